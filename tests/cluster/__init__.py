@@ -1,0 +1,7 @@
+"""A real one-node Hadoop cluster for tests. See docs/test-cluster.md."""
+
+from .cluster import Cluster
+from .errors import ClusterError
+from .variation import Variation
+
+__all__ = ["Cluster", "ClusterError", "Variation"]

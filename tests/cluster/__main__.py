@@ -1,0 +1,73 @@
+"""The command line behind scripts/cluster."""
+
+import argparse
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+from .cluster import Cluster, take_down
+from .errors import ClusterError
+from .folders import default_folder
+from .variation import Variation
+
+
+def up(options: argparse.Namespace) -> None:
+    # Unwind on SIGTERM as on Ctrl-C, so that a half-started cluster is stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    cluster = Cluster.start(options.dir, Variation(options.version, dict(options.set), options.docker))
+    print(f"Hadoop {cluster.variation.version} is up in {cluster.folder}")
+    print(f"ResourceManager: {cluster.rm_url}")
+    print(f"NameNode:        {cluster.namenode_url}")
+
+
+def env(options: argparse.Namespace) -> None:
+    cluster = Cluster.load(options.dir)
+    for name, value in cluster.environment().items():
+        print(f"export {name}={shlex.quote(value)}")
+
+
+def down(options: argparse.Namespace) -> None:
+    take_down(options.dir)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="scripts/cluster", description="Run a one-node Hadoop cluster.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(action, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(action.__name__, help=summary)
+        command.set_defaults(action=action)
+        command.add_argument("--dir", type=Path, default=default_folder(), help="default: %(default)s")
+        return command
+
+    start = add(up, "start the cluster, unless it is up")
+    start.add_argument("--version", default=Variation.version, help="of Hadoop; default: %(default)s")
+    start.add_argument(
+        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="a Hadoop setting"
+    )
+    start.add_argument("--docker", action="store_true", help="add Docker and pretend GPUs; needs root")
+    add(env, "print the shell exports that point a client at the cluster")
+    add(down, "end all that the cluster started and remove its folder")
+    return parser
+
+
+def main() -> None:
+    options = _parser().parse_args()
+    try:
+        options.action(options)
+    except (ClusterError, OSError) as error:
+        sys.exit(f"cluster: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

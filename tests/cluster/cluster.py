@@ -1,0 +1,144 @@
+"""The handle that tests hold on a cluster."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from . import daemons, folders
+from .errors import ClusterError
+from .hdfs_contents import populate_hdfs
+from .install import install_hadoop
+from .jars import hadoop_jars
+from .plan import SUPERUSER, Plan, free_ports
+from .processes import end_all
+from .settings import default_settings
+from .tools import java_home, system_python
+from .variation import Variation
+
+READY_FILE = "ready"
+
+
+class Cluster:
+    superuser = SUPERUSER
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.folder = plan.folder
+        self.variation = plan.variation
+        self.hadoop_home = plan.hadoop_home
+        self.conf_dir = plan.conf_dir
+        self.shared_dir = plan.shared_dir
+        self.rm_url = plan.url("resourcemanager")
+        self.namenode_url = plan.url("namenode")
+        self.nodemanager_url = plan.url("nodemanager")
+
+    @classmethod
+    def start(cls, folder: Path, variation: Variation = Variation()) -> "Cluster":  # noqa: B008 (frozen)
+        """Start a cluster in the folder, or return the same one if it is up there already."""
+        folder = folders.checked(folder)
+        if variation.docker:
+            raise ClusterError("The Docker variation is not available.")
+        java_home()
+        system_python()
+        jars = hadoop_jars(variation.version)
+        with folders.locked(folder):
+            if running := cls._whole_cluster_in(folder):
+                if running.variation != variation:
+                    raise ClusterError(f"{folder} runs {running.variation}. Take it down first.")
+                return running
+            _clear(folder)
+            cluster = cls(Plan(folder, variation, "localhost", free_ports()))
+            try:
+                cluster._build(jars)
+            except BaseException:
+                _clear(folder)
+                folder.rmdir()
+                raise
+            return cluster
+
+    @classmethod
+    def load(cls, folder: Path) -> "Cluster":
+        """Return the cluster that is up in the folder."""
+        cluster = cls(Plan.load(folders.checked(folder)))
+        if not (cluster.folder / READY_FILE).exists() or not any(cluster._daemon_pids()):
+            raise ClusterError(f"The cluster in {folder} is not up. Run `scripts/cluster up`.")
+        return cluster
+
+    def stop(self) -> None:
+        """End everything that the cluster started, and remove its folder."""
+        take_down(self.folder)
+
+    def environment(self, user: str = "alice") -> dict[str, str]:
+        return {"HADOOP_CONF_DIR": str(self.conf_dir), "HADOOP_USER_NAME": user}
+
+    def network(self) -> contextlib.AbstractContextManager[None]:
+        """Put the calling thread where it can reach the cluster."""
+        return contextlib.nullcontext()
+
+    def yarn(self, *args: str, user: str = "alice") -> subprocess.CompletedProcess[bytes]:
+        """Run Hadoop's own `yarn` command."""
+        with self.network():
+            return subprocess.run(
+                [self.hadoop_home / "bin/yarn", *args],
+                env=os.environ | self.environment(user),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=180,
+            )
+
+    def start_daemon(self, name: str) -> None:
+        with self.network():
+            if not daemons.process(self._plan, name).pid:
+                daemons.launch(self._plan, name)
+            daemons.wait_until_ready(self._plan, name)
+
+    def stop_daemon(self, name: str) -> None:
+        daemons.process(self._plan, name).stop()
+
+    def restart(self, daemon_name: str) -> None:
+        self.stop_daemon(daemon_name)
+        self.start_daemon(daemon_name)
+
+    @classmethod
+    def _whole_cluster_in(cls, folder: Path) -> "Cluster | None":
+        try:
+            cluster = cls.load(folder)
+        except ClusterError:
+            return None
+        return cluster if all(cluster._daemon_pids()) else None
+
+    def _daemon_pids(self) -> list[int | None]:
+        return [daemons.process(self._plan, name).pid for name in daemons.DAEMONS]
+
+    def _build(self, jars: list[Path]) -> None:
+        plan = self._plan
+        plan.save()
+        self.folder.chmod(0o755)
+        self.shared_dir.mkdir()
+        self.shared_dir.chmod(0o1777)
+        install_hadoop(plan, jars, default_settings(plan) | dict(plan.variation.settings))
+        with self.network():
+            # The NameNode goes last but for its worker, so that the others start while it is formatted.
+            for name in ("resourcemanager", "nodemanager", "zookeeper", "namenode", "datanode"):
+                daemons.launch(plan, name)
+            for name in daemons.DAEMONS:
+                daemons.wait_until_ready(plan, name)
+            populate_hdfs(plan)
+        (self.folder / READY_FILE).touch()
+
+
+def take_down(folder: Path) -> None:
+    """Remove whatever is left of a cluster, be it whole, broken or gone."""
+    folder = folders.checked(folder)
+    if not folder.exists():
+        end_all(folder)
+        return
+    with folders.locked(folder):
+        _clear(folder)
+        folder.rmdir()
+
+
+def _clear(folder: Path) -> None:
+    end_all(folder)
+    folders.empty(folder)

@@ -1,0 +1,96 @@
+"""Where a cluster's parts are: its folders, address and ports."""
+
+import json
+import random
+import socket
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from .errors import ClusterError
+from .variation import Variation
+
+PLAN_FILE = "cluster.json"
+SUPERUSER = "hadoop"
+USERS = ("alice", "bob")
+PORT_NAMES = (
+    "namenode",
+    "namenode-web",
+    "datanode",
+    "datanode-ipc",
+    "datanode-web",
+    "resourcemanager",
+    "resourcemanager-admin",
+    "resourcemanager-scheduler",
+    "resourcemanager-tracker",
+    "resourcemanager-web",
+    "nodemanager",
+    "nodemanager-localizer",
+    "nodemanager-web",
+    "zookeeper",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    variation: Variation
+    host: str
+    ports: dict[str, int]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Plan":
+        try:
+            saved = json.loads((folder / PLAN_FILE).read_text())
+            return cls(folder, Variation(**saved["variation"]), saved["host"], saved["ports"])
+        except (OSError, ValueError, KeyError, TypeError):
+            raise ClusterError(f"No cluster is up in {folder}. Run `scripts/cluster up`.") from None
+
+    def save(self) -> None:
+        saved = {"variation": asdict(self.variation), "host": self.host, "ports": self.ports}
+        (self.folder / PLAN_FILE).write_text(json.dumps(saved, indent=2) + "\n")
+
+    def address(self, port_name: str) -> str:
+        return f"{self.host}:{self.ports[port_name]}"
+
+    def url(self, daemon: str) -> str:
+        return "http://" + self.address(f"{daemon}-web")
+
+    @property
+    def hadoop_home(self) -> Path:
+        return self.folder / "hadoop"
+
+    @property
+    def conf_dir(self) -> Path:
+        return self.hadoop_home / "etc/hadoop"
+
+    @property
+    def data_dir(self) -> Path:
+        return self.folder / "data"
+
+    @property
+    def node_local_dir(self) -> Path:
+        return self.folder / "node/local"
+
+    @property
+    def node_log_dir(self) -> Path:
+        return self.folder / "node/logs"
+
+    @property
+    def shared_dir(self) -> Path:
+        return self.folder / "shared"
+
+
+def free_ports() -> dict[str, int]:
+    # Below the kernel's ephemeral range, where no outgoing connection can take a port before its daemon
+    # does. SystemRandom, because test runners seed the usual generator alike in every process.
+    candidates = random.SystemRandom().sample(range(10000, 32000), 500)
+    return dict(zip(PORT_NAMES, filter(_is_free, candidates), strict=False))
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True

@@ -1,0 +1,110 @@
+"""The Hadoop settings of the default cluster."""
+
+from .plan import SUPERUSER, USERS, Plan
+
+FRAMEWORK_ARCHIVE = "/yarn-services/service-dep.tar.gz"
+JVM_OPTIONS = (
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+    # These JVMs are short-lived and share few cores, so start-up time is all that counts.
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+    "-Xmx512m",
+)
+JAR_FOLDERS = ("common", "common/lib", "hdfs", "hdfs/lib", "yarn", "yarn/lib")
+
+
+def default_settings(plan: Plan) -> dict[str, str]:
+    return _addresses(plan) | _storage(plan) | _services(plan) | _limits() | _queues() | _quickness()
+
+
+def _addresses(plan: Plan) -> dict[str, str]:
+    return {
+        "fs.defaultFS": "hdfs://" + plan.address("namenode"),
+        "dfs.namenode.http-address": plan.address("namenode-web"),
+        "dfs.datanode.hostname": plan.host,
+        "dfs.datanode.address": plan.address("datanode"),
+        "dfs.datanode.ipc.address": plan.address("datanode-ipc"),
+        "dfs.datanode.http.address": plan.address("datanode-web"),
+        "yarn.resourcemanager.hostname": plan.host,
+        "yarn.resourcemanager.address": plan.address("resourcemanager"),
+        "yarn.resourcemanager.admin.address": plan.address("resourcemanager-admin"),
+        "yarn.resourcemanager.scheduler.address": plan.address("resourcemanager-scheduler"),
+        "yarn.resourcemanager.resource-tracker.address": plan.address("resourcemanager-tracker"),
+        "yarn.resourcemanager.webapp.address": plan.address("resourcemanager-web"),
+        "yarn.nodemanager.hostname": plan.host,
+        "yarn.nodemanager.address": plan.address("nodemanager"),
+        "yarn.nodemanager.localizer.address": plan.address("nodemanager-localizer"),
+        "yarn.nodemanager.webapp.address": plan.address("nodemanager-web"),
+        "hadoop.registry.zk.quorum": plan.address("zookeeper"),
+    }
+
+
+def _storage(plan: Plan) -> dict[str, str]:
+    # hadoop.tmp.dir keeps its default on purpose: masters of different users collide in it on HDFS, as
+    # they do on real sites, and the client has to cope.
+    groups = [f"{user}={user}" for user in (SUPERUSER, *USERS)]
+    return {
+        "dfs.namenode.name.dir": (plan.data_dir / "namenode").as_uri(),
+        "dfs.datanode.data.dir": (plan.data_dir / "datanode").as_uri(),
+        "dfs.replication": "1",
+        "dfs.permissions.enabled": "true",
+        "hadoop.user.group.static.mapping.overrides": ";".join(["dr.who=", *groups]),
+        "yarn.nodemanager.local-dirs": str(plan.node_local_dir),
+        "yarn.nodemanager.log-dirs": str(plan.node_log_dir),
+        "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
+        "yarn.node-attribute.fs-store.root-dir": (plan.data_dir / "node-attributes").as_uri(),
+        "yarn.log-aggregation-enable": "true",
+    }
+
+
+def _services(plan: Plan) -> dict[str, str]:
+    jars = [f"{plan.hadoop_home}/share/hadoop/{folder}/*" for folder in JAR_FOLDERS]
+    return {
+        "yarn.webapp.api-service.enable": "true",
+        # The archive is all but empty, which spares each master 100 MB. Its jars come from the node.
+        "yarn.service.framework.path": FRAMEWORK_ARCHIVE,
+        "yarn.service.classpath": ",".join(jars),
+        "yarn.service.am.java.opts": " ".join(JVM_OPTIONS),
+    }
+
+
+def _limits() -> dict[str, str]:
+    return {
+        "yarn.nodemanager.resource.memory-mb": str(48 * 1024),
+        "yarn.nodemanager.resource.cpu-vcores": "128",
+        "yarn.scheduler.minimum-allocation-mb": "64",
+        "yarn.scheduler.maximum-allocation-mb": "8192",
+        "yarn.scheduler.maximum-allocation-vcores": "8",
+        "yarn.nodemanager.pmem-check-enabled": "true",
+        "yarn.nodemanager.vmem-check-enabled": "false",
+        # Left on, this hands memory limits to cgroups, which are not in use.
+        "yarn.nodemanager.resource.memory.enforced": "false",
+    }
+
+
+def _queues() -> dict[str, str]:
+    settings = {
+        "resource-calculator": "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+        "maximum-am-resource-percent": "1.0",
+        "per-node-heartbeat.maximum-offswitch-assignments": "100",
+        "root.queues": "default,research,tiny",
+    }
+    # Percentages of the node: tiny's 4.25 is just over 2 GiB, and 5 vcores.
+    for queue, share, maximum in (("default", 60, 100), ("research", 35.75, 100), ("tiny", 4.25, 4.25)):
+        settings[f"root.{queue}.capacity"] = str(share)
+        settings[f"root.{queue}.maximum-capacity"] = str(maximum)
+        settings[f"root.{queue}.user-limit-factor"] = "100"
+    return {f"yarn.scheduler.capacity.{key}": value for key, value in settings.items()}
+
+
+def _quickness() -> dict[str, str]:
+    return {
+        "hadoop.service.shutdown.timeout": "1s",
+        "dfs.heartbeat.interval": "1s",
+        "dfs.namenode.safemode.extension": "0",
+        "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": "50",
+        "yarn.resourcemanager.connect.retry-interval.ms": "500",
+        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "200",
+        "yarn.nodemanager.container-monitor.interval-ms": "500",
+    }

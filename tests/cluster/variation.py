@@ -1,0 +1,22 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How a cluster differs from the default one."""
+
+    version: str = "3.4.2"
+    settings: Mapping[str, str] = field(default_factory=dict)
+    docker: bool = False
+
+    def __post_init__(self) -> None:
+        # A copy in Hadoop's spelling, so that a variation equals itself after being saved and loaded.
+        spelled = {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in self.settings.items()
+        }
+        object.__setattr__(self, "settings", spelled)
+
+    def __hash__(self) -> int:
+        return hash((self.version, frozenset(self.settings.items()), self.docker))
