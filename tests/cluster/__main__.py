@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from .cluster import Cluster, take_down
+from .docker.network import PrivateNetwork
 from .errors import ClusterError
 from .folders import default_folder
 from .variation import Variation
@@ -25,6 +26,9 @@ def env(options: argparse.Namespace) -> None:
     cluster = Cluster.load(options.dir)
     for name, value in cluster.environment().items():
         print(f"export {name}={shlex.quote(value)}")
+    if cluster.variation.docker:
+        print("# This cluster has a network of its own. For a shell that reaches it:")
+        print(f"# nsenter --net={PrivateNetwork(cluster.folder).path}")
 
 
 def down(options: argparse.Namespace) -> None:

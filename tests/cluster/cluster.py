@@ -6,6 +6,11 @@ import subprocess
 from pathlib import Path
 
 from . import daemons, folders
+from .docker.engine import Engine
+from .docker.images import ensure_image
+from .docker.network import ADDRESS, PrivateNetwork
+from .docker.node import docker_settings, install_executor
+from .docker.registry import private_registry
 from .errors import ClusterError
 from .hdfs_contents import populate_hdfs
 from .install import install_hadoop
@@ -38,7 +43,7 @@ class Cluster:
         """Start a cluster in the folder, or return the same one if it is up there already."""
         folder = folders.checked(folder)
         if variation.docker:
-            raise ClusterError("The Docker variation is not available.")
+            Engine(folder).check_requirements()
         java_home()
         system_python()
         jars = hadoop_jars(variation.version)
@@ -48,7 +53,7 @@ class Cluster:
                     raise ClusterError(f"{folder} runs {running.variation}. Take it down first.")
                 return running
             _clear(folder)
-            cluster = cls(Plan(folder, variation, "localhost", free_ports()))
+            cluster = cls(Plan(folder, variation, ADDRESS if variation.docker else "localhost", free_ports()))
             try:
                 cluster._build(jars)
             except BaseException:
@@ -70,11 +75,14 @@ class Cluster:
         take_down(self.folder)
 
     def environment(self, user: str = "alice") -> dict[str, str]:
-        return {"HADOOP_CONF_DIR": str(self.conf_dir), "HADOOP_USER_NAME": user}
+        exports = {"HADOOP_CONF_DIR": str(self.conf_dir), "HADOOP_USER_NAME": user}
+        if self.variation.docker:
+            exports["DOCKER_HOST"] = self._engine.host
+        return exports
 
     def network(self) -> contextlib.AbstractContextManager[None]:
-        """Put the calling thread where it can reach the cluster."""
-        return contextlib.nullcontext()
+        """Put the calling thread, and the threads and processes it starts, where they reach the cluster."""
+        return PrivateNetwork(self.folder).inside() if self.variation.docker else contextlib.nullcontext()
 
     def yarn(self, *args: str, user: str = "alice") -> subprocess.CompletedProcess[bytes]:
         """Run Hadoop's own `yarn` command."""
@@ -86,6 +94,18 @@ class Cluster:
                 capture_output=True,
                 timeout=180,
             )
+
+    def docker(self, *args: str) -> subprocess.CompletedProcess[bytes]:
+        """Run the `docker` command against the cluster's engine."""
+        return self._engine.call(*args)
+
+    def image(self, kind: str) -> str:
+        """Return the name of a test image, building it on first use."""
+        return ensure_image(self._engine, kind)
+
+    def private_registry(self) -> contextlib.AbstractContextManager[tuple[str, Path]]:
+        """Yield the name of an image that needs a login, and a Docker config.json that holds the login."""
+        return private_registry(self._engine)
 
     def start_daemon(self, name: str) -> None:
         with self.network():
@@ -100,6 +120,14 @@ class Cluster:
         self.stop_daemon(daemon_name)
         self.start_daemon(daemon_name)
 
+    @property
+    def _engine(self) -> Engine:
+        if not self.variation.docker:
+            raise ClusterError(
+                "This cluster has no Docker. Start it with Variation(docker=True) or --docker."
+            )
+        return Engine(self.folder)
+
     @classmethod
     def _whole_cluster_in(cls, folder: Path) -> "Cluster | None":
         try:
@@ -109,7 +137,8 @@ class Cluster:
         return cluster if all(cluster._daemon_pids()) else None
 
     def _daemon_pids(self) -> list[int | None]:
-        return [daemons.process(self._plan, name).pid for name in daemons.DAEMONS]
+        pids = [daemons.process(self._plan, name).pid for name in daemons.DAEMONS]
+        return [*pids, self._engine.process.pid] if self.variation.docker else pids
 
     def _build(self, jars: list[Path]) -> None:
         plan = self._plan
@@ -117,7 +146,10 @@ class Cluster:
         self.folder.chmod(0o755)
         self.shared_dir.mkdir()
         self.shared_dir.chmod(0o1777)
-        install_hadoop(plan, jars, default_settings(plan) | dict(plan.variation.settings))
+        settings = default_settings(plan) | (docker_settings(plan) if self.variation.docker else {})
+        install_hadoop(plan, jars, settings | dict(self.variation.settings))
+        if self.variation.docker:
+            self._start_docker()
         with self.network():
             # The NameNode goes last but for its worker, so that the others start while it is formatted.
             for name in ("resourcemanager", "nodemanager", "zookeeper", "namenode", "datanode"):
@@ -127,18 +159,30 @@ class Cluster:
             populate_hdfs(plan)
         (self.folder / READY_FILE).touch()
 
+    def _start_docker(self) -> None:
+        install_executor(self._plan, self._engine)
+        PrivateNetwork(self.folder).create()
+        with self.network():
+            self._engine.launch()
+        self._engine.wait_until_ready()
+
 
 def take_down(folder: Path) -> None:
     """Remove whatever is left of a cluster, be it whole, broken or gone."""
     folder = folders.checked(folder)
     if not folder.exists():
-        end_all(folder)
+        _end(folder)
         return
     with folders.locked(folder):
         _clear(folder)
         folder.rmdir()
 
 
-def _clear(folder: Path) -> None:
+def _end(folder: Path) -> None:
     end_all(folder)
+    Engine(folder).remove_cgroups()
+
+
+def _clear(folder: Path) -> None:
+    _end(folder)
     folders.empty(folder)

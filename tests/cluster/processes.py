@@ -50,7 +50,7 @@ class Background:
         except (OSError, ValueError):
             return None
         # The reaper's mark, since a process's own environment reads as empty while it calls exec.
-        parent = _parent(pid)
+        parent = parent_of(pid)
         return pid if parent and _is_marked(parent, self.folder) else None
 
     def wait_until(self, ready: Callable[[], object], seconds: float = 180) -> None:
@@ -88,7 +88,7 @@ def end_all(folder: Path) -> None:
 def _family(folder: Path) -> set[int]:
     """The live processes that carry the cluster's mark, and their descendants."""
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    parents = {pid: parent for pid in pids if (parent := _parent(pid)) is not None}
+    parents = {pid: parent for pid in pids if (parent := parent_of(pid)) is not None}
     family: set[int] = set()
     generation = {pid for pid in parents if _is_marked(pid, folder)}
     while generation:
@@ -97,7 +97,7 @@ def _family(folder: Path) -> set[int]:
     return family
 
 
-def _parent(pid: int) -> int | None:
+def parent_of(pid: int) -> int | None:
     fields = _read(pid, "stat").rpartition(b")")[2].split()
     return int(fields[1]) if fields else None
 
