@@ -123,9 +123,7 @@ class Cluster:
     @property
     def _engine(self) -> Engine:
         if not self.variation.docker:
-            raise ClusterError(
-                "This cluster has no Docker. Start it with Variation(docker=True) or --docker."
-            )
+            raise ClusterError("This cluster has no Docker. Start it with Variation(docker=True) or --docker.")
         return Engine(self.folder)
 
     @classmethod

@@ -56,13 +56,9 @@ def _node_is_registered(plan: Plan) -> bool:
 
 
 DAEMONS = {
-    "zookeeper": Daemon(
-        "org.apache.zookeeper.server.ZooKeeperServerMain", lambda plan: _listens(plan, "zookeeper")
-    ),
+    "zookeeper": Daemon("org.apache.zookeeper.server.ZooKeeperServerMain", lambda plan: _listens(plan, "zookeeper")),
     "namenode": Daemon("org.apache.hadoop.hdfs.server.namenode.NameNode", _namenode_serves),
-    "resourcemanager": Daemon(
-        "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", _resourcemanager_serves
-    ),
+    "resourcemanager": Daemon("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", _resourcemanager_serves),
     "datanode": Daemon("org.apache.hadoop.hdfs.server.datanode.DataNode", _hdfs_is_writable, "namenode"),
     "nodemanager": Daemon(
         "org.apache.hadoop.yarn.server.nodemanager.NodeManager", _node_is_registered, "resourcemanager"

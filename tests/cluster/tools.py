@@ -37,9 +37,7 @@ def run(*command: str | Path, timeout: float = 60, **options) -> str:
     """Return a command's output, or raise with the end of it."""
     words = [str(word) for word in command]
     try:
-        result = subprocess.run(
-            words, capture_output=True, text=True, errors="replace", timeout=timeout, **options
-        )
+        result = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
     except subprocess.TimeoutExpired:
         raise ClusterError(f"`{shlex.join(words)}` did not end within {timeout:g} s.") from None
     if result.returncode:

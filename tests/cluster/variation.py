@@ -13,8 +13,7 @@ class Variation:
     def __post_init__(self) -> None:
         # A copy in Hadoop's spelling, so that a variation equals itself after being saved and loaded.
         spelled = {
-            key: str(value).lower() if isinstance(value, bool) else str(value)
-            for key, value in self.settings.items()
+            key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in self.settings.items()
         }
         object.__setattr__(self, "settings", spelled)
 

@@ -27,6 +27,4 @@ class Site(NamedTuple):
         return subprocess.call([*self.docker, *args], env=self.docker_environment, timeout=timeout, **streams)
 
     def docker_output(self, *args: str, timeout: float | None = DOCKER_TIMEOUT) -> str:
-        return subprocess.check_output(
-            [*self.docker, *args], env=self.docker_environment, timeout=timeout, text=True
-        )
+        return subprocess.check_output([*self.docker, *args], env=self.docker_environment, timeout=timeout, text=True)

@@ -45,9 +45,7 @@ class Engine:
         self._home.mkdir()
         settings_file = self._home / "daemon.json"
         settings_file.write_text(json.dumps(self._settings(), indent=2))
-        hidden = [
-            path for path in SYSTEM_FOLDERS if os.path.isdir(path) and not self.folder.is_relative_to(path)
-        ]
+        hidden = [path for path in SYSTEM_FOLDERS if os.path.isdir(path) and not self.folder.is_relative_to(path)]
         script = "".join(f"mount -t tmpfs tmpfs {path} && " for path in hidden) + 'exec "$@"'
         unshare = [require("unshare", "util-linux"), "--mount", "--propagation=private"]
         dockerd = [require("dockerd", "docker.io"), f"--config-file={settings_file}"]

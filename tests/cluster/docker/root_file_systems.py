@@ -71,9 +71,7 @@ def _add_python(root: Path) -> None:
 
 def _add_tensorboard(root: Path) -> None:
     # The machine's pip, since only that one knows how this machine reaches its package index.
-    pip = (
-        [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [require("pip3", "python3-pip")]
-    )
+    pip = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [require("pip3", "python3-pip")]
     target = root / f"usr/local/lib/python{PYTHON_VERSION}/dist-packages"
     options = [f"--target={target}", f"--python-version={PYTHON_VERSION}", "--only-binary=:all:"]
     run(*pip, "install", *options, *TENSORBOARD_PACKAGES, timeout=1200, umask=0o022)

@@ -1,0 +1,67 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  Every setting, with its default. Copy what you change to submarine.xml in the Hadoop configuration
+  folder (for a site) or in ~/.submarine (for yourself). A site can add <final>true</final>.
+-->
+<configuration>
+  <property>
+    <name>submarine.runtime.class</name>
+    <value></value>
+    <description>
+      Where jobs run: yarn, local, a Java Submarine runtime factory (which means yarn), or MODULE:CLASS.
+      Empty means yarn where a Hadoop configuration is found, and local elsewhere.
+    </description>
+  </property>
+  <property>
+    <name>submarine.tensorflow.chief-name</name>
+    <value>chief</value>
+    <description>
+      The first worker's type in TF_CONFIG: chief, or master as in Java Submarine. TensorFlow 2 refuses
+      master.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.start-timeout-seconds</name>
+    <value>1800</value>
+    <description>
+      How long a task waits, from its own start, for the job's other tasks. Past it the job fails and
+      frees what it held.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.finish-grace-seconds</name>
+    <value>30</value>
+    <description>
+      How long the workers of a job with parameter servers may outlast the chief before they are
+      stopped.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.stop-grace-seconds</name>
+    <value>30</value>
+    <description>
+      The time between SIGTERM and SIGKILL when a task is stopped.
+    </description>
+  </property>
+  <property>
+    <name>submarine.agent.heartbeat-timeout-seconds</name>
+    <value>60</value>
+    <description>
+      How long a task may be silent before the job counts it as lost.
+    </description>
+  </property>
+  <property>
+    <name>submarine.http.timeout-seconds</name>
+    <value>60</value>
+    <description>
+      How long the client waits for each answer from the cluster.
+    </description>
+  </property>
+  <property>
+    <name>submarine.wait.outage-limit-seconds</name>
+    <value>900</value>
+    <description>
+      How long a wait rides out a cluster that does not answer.
+    </description>
+  </property>
+</configuration>

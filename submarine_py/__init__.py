@@ -1,0 +1,29 @@
+"""Run machine-learning training on Hadoop YARN. The names here are the public API; all else is private."""
+
+from .client import Client
+from .errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError, WaitTimeout
+from .job.localization import Localization
+from .job.model import EndRule, Job, Role
+from .job.resources import Resources
+from .job.status import Event, JobStatus, Reason, State, TaskStatus
+
+__version__ = "0.1.0"
+__all__ = [
+    "Client",
+    "ClusterUnavailable",
+    "EndRule",
+    "Event",
+    "InvalidInput",
+    "Job",
+    "JobNotFound",
+    "JobStatus",
+    "Localization",
+    "NameInUse",
+    "Reason",
+    "Resources",
+    "Role",
+    "State",
+    "SubmarineError",
+    "TaskStatus",
+    "WaitTimeout",
+]

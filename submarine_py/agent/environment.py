@@ -1,0 +1,56 @@
+"""The environment of a task's command: the container's, mended, then ours, then the user's."""
+
+import contextlib
+import locale
+import os
+from typing import Dict
+
+from .formats import Plan, RolePlan
+from .frameworks import FRAMEWORKS, ClusterMap
+from .text import from_native
+
+_JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
+
+
+def for_task(plan: Plan, role: RolePlan, index: int, cluster: ClusterMap) -> Dict[str, str]:
+    env = _mended_container_environment()
+    env.update(
+        SUBMARINE_JOB=plan.job,
+        SUBMARINE_ROLE=role.name,
+        SUBMARINE_INDEX=str(index),
+        _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
+        _TASK_INDEX=str(index),
+    )
+    if role.name in cluster:
+        env.update(FRAMEWORKS[plan.framework](plan, cluster, role.name, index))
+    env.update(role.env)
+    return env
+
+
+def _mended_container_environment() -> Dict[str, str]:
+    env = {from_native(name): from_native(value) for name, value in os.environ.items()}
+    # Hadoop's scripts cap it for their JVMs, which slows training that uses many threads.
+    env.pop("MALLOC_ARENA_MAX", None)
+    # A job submitted from inside another job's task must not inherit its place in that cluster.
+    env.pop("TF_CONFIG", None)
+    # Output goes to a file, where Python would hold it back.
+    env.setdefault("PYTHONUNBUFFERED", "1")
+    # YARN sets /home/, which only root can write to.
+    home = os.environ.get("HOME", "")
+    if home.rstrip("/") in ("", "/home") or not os.access(home, os.W_OK):
+        os.makedirs("__submarine_home", exist_ok=True)
+        env["HOME"] = from_native(os.path.abspath("__submarine_home"))
+    # YARN forces en_US.UTF-8, which many nodes and images lack.
+    wanted = env.get("LC_ALL") or env.get("LANG", "C")
+    if wanted in ("C", "POSIX") or not _has_locale(wanted):
+        env.pop("LC_ALL", None)
+        env["LANG"] = next(name for name in ("C.UTF-8", "en_US.UTF-8", "C") if _has_locale(name))
+        env.setdefault("PYTHONIOENCODING", "utf-8")
+    return env
+
+
+def _has_locale(name: str) -> bool:
+    with contextlib.suppress(locale.Error):
+        locale.setlocale(locale.LC_COLLATE, name)
+        return True
+    return False

@@ -1,0 +1,145 @@
+"""Where jobs are stored: the operations that the local disk and HDFS both give atomically."""
+
+import contextlib
+import os
+import posixpath
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from typing import Any, Callable, Iterable, Iterator, List, NamedTuple, Optional, Tuple, Type, TypeVar
+
+from . import formats
+from .text import from_native, to_native
+
+T = TypeVar("T")
+CHUNK_BYTES = 1024 * 1024
+PRIVATE = 0o600
+TEMPORARY_PREFIX = "._submarine-"
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    size: int
+    modified: float
+
+
+class Content(NamedTuple):
+    """Bytes to write. `chunks` starts again at each call, so that a write can be repeated."""
+
+    chunks: Callable[[], Iterable[bytes]]
+    size: Optional[int] = None
+
+
+def content_of(data: bytes) -> Content:
+    return Content(lambda: [data], len(data))
+
+
+def temporary_beside(path: str) -> str:
+    """A name that readers of the folder pass over: Hadoop's, TensorBoard's and ours."""
+    return posixpath.join(posixpath.dirname(path), TEMPORARY_PREFIX + os.urandom(8).hex())
+
+
+class FileSystem(ABC):
+    """Paths are absolute. Faults are `OSError`s."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Optional[Entry]: ...
+
+    @abstractmethod
+    def list(self, folder: str) -> List[Entry]:
+        """Empty for a folder that does not exist."""
+
+    @abstractmethod
+    def read(self, path: str, offset: int = 0) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
+        """Makes missing parents. Others may see the file half written: see `publish`."""
+
+    @abstractmethod
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        """Without `replace`, exactly one of those who race for `target` is spared a `FileExistsError`."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Takes folders with all they hold, and minds no missing path."""
+
+    @abstractmethod
+    def make_folder(self, path: str, mode: int = 0o700) -> None: ...
+
+    def publish(self, path: str, content: Content, replace: bool, mode: int = PRIVATE) -> None:
+        """Make the file appear whole, or not at all."""
+        temporary = temporary_beside(path)
+        try:
+            self.write(temporary, content, mode)
+            self.rename(temporary, path, replace)
+        except BaseException:
+            with contextlib.suppress(Exception):
+                self.delete(temporary)
+            raise
+
+    def walk(self, folder: str, prefix: str = "") -> Iterator[Tuple[str, Entry]]:
+        """Everything below `folder`, with relative paths, parents first."""
+        for entry in sorted(self.list(folder)):
+            if not entry.name.startswith(TEMPORARY_PREFIX):
+                yield prefix + entry.name, entry
+                if entry.is_folder:
+                    yield from self.walk(posixpath.join(folder, entry.name), f"{prefix}{entry.name}/")
+
+    def save(self, path: str, document: Any, replace: bool) -> None:
+        self.publish(path, content_of(formats.encode(document)), replace)
+
+    def load(self, path: str, kind: Type[T]) -> Optional[T]:
+        try:
+            return formats.from_json(kind, formats.decode(b"".join(self.read(path))))
+        except FileNotFoundError:
+            return None
+        except formats.FormatError as error:
+            raise formats.FormatError(f"Cannot read {path}: {error}.") from error
+
+
+class LocalFileSystem(FileSystem):
+    def stat(self, path: str) -> Optional[Entry]:
+        try:
+            info = os.stat(to_native(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return Entry(posixpath.basename(path), stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime)
+
+    def list(self, folder: str) -> List[Entry]:
+        try:
+            names = os.listdir(to_native(folder))
+        except FileNotFoundError:
+            return []
+        entries = (self.stat(posixpath.join(folder, from_native(name))) for name in names)
+        return [entry for entry in entries if entry]
+
+    def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
+        with open(to_native(path), "rb") as file:
+            file.seek(offset)
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
+        os.makedirs(os.path.dirname(to_native(path)), exist_ok=True)
+        with open(to_native(path), "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.writelines(content.chunks())
+
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        source, target = to_native(source), to_native(target)
+        if replace or os.path.isdir(source):
+            os.replace(source, target)
+        else:
+            os.link(source, target)
+            os.unlink(source)
+
+    def delete(self, path: str) -> None:
+        path = to_native(path)
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
+
+    def make_folder(self, path: str, mode: int = 0o700) -> None:
+        os.makedirs(to_native(path), mode, exist_ok=True)

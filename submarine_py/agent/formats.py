@@ -1,0 +1,166 @@
+"""The JSON files that the client and the agents share. docs/stored-formats.md describes them."""
+
+import json
+from typing import Any, Dict, List, NamedTuple, Optional, Type, TypeVar
+
+Json = Dict[str, Any]
+T = TypeVar("T")
+
+VERSION = 1
+# In a task's working directory.
+AGENT_LINK = "__submarine_agent"
+PLAN_LINK = "__submarine_plan"
+KEY_LINK = "__submarine_key"
+# In a run's folder in the store.
+PLAN_FILE = "plan.json"
+KEY_FILE = "key.pem"
+LEADER_FILE = "leader.json"
+STATE_FILE = "state.json"
+NOTE_FILE = "note.json"
+# In a task's log folder.
+STDOUT_LOG = "stdout.txt"
+STDERR_LOG = "stderr.txt"
+AGENT_LOG = "agent.log"
+
+
+class FormatError(ValueError):
+    """A stored file is damaged, or from a newer release."""
+
+
+class Placement(NamedTuple):
+    """Makes what the runtime localized as `link` appear at `target`."""
+
+    link: str
+    target: str
+    writable: bool
+    # YARN makes every file executable. These are the ones that were; None where that is not known.
+    executables: Optional[List[str]]
+
+
+class RolePlan(NamedTuple):
+    name: str
+    replicas: int
+    end_rule: str
+    command: str
+    env: Dict[str, str]
+    files: List[Placement]
+
+
+class Plan(NamedTuple):
+    """Everything that an agent needs to know. It holds secrets, so it is private."""
+
+    job: str
+    framework: str
+    tf_chief_name: str
+    roles: List[RolePlan]
+    store: Json
+    run_folder: str
+    start_timeout: float
+    finish_grace: float
+    stop_grace: float
+    heartbeat_timeout: float
+    secrets: List[str]
+
+    def role(self, name: str) -> RolePlan:
+        return next(role for role in self.roles if role.name == name)
+
+    @property
+    def leader(self) -> str:
+        return task_name(self.roles[0].name, 0)
+
+
+class Outcome(NamedTuple):
+    """How a run ended. `reason` is a value of the client's `Reason`."""
+
+    reason: str
+    message: str
+    time: float
+    task: Optional[str] = None
+    exit_code: Optional[int] = None
+    stderr: str = ""
+
+
+class TaskState(NamedTuple):
+    phase: str = "Pending"
+    ip: Optional[str] = None
+    agent_port: Optional[int] = None
+    port: Optional[int] = None
+    node: Optional[str] = None
+    node_http_port: Optional[str] = None
+    container: Optional[str] = None
+    exit_code: Optional[int] = None
+    started: Optional[float] = None
+    ended: Optional[float] = None
+
+
+class RunEvent(NamedTuple):
+    time: float
+    source: str
+    message: str
+    warning: bool
+
+
+class RunState(NamedTuple):
+    """What the leader knows. `outcome` is set before any task is stopped, and is final once `ended` is."""
+
+    tasks: Dict[str, TaskState]
+    events: List[RunEvent]
+    started: Optional[float] = None
+    outcome: Optional[Outcome] = None
+    ended: Optional[float] = None
+    # Every task said goodbye, so nothing is left that could keep the application alive.
+    all_left: bool = False
+
+
+def task_name(role: str, index: int) -> str:
+    return f"{role}-{index}"
+
+
+def encode(document: Any) -> bytes:
+    return json.dumps(dict(to_json(document), version=VERSION), separators=(",", ":")).encode()
+
+
+def decode(content: bytes) -> Json:
+    try:
+        document: Json = json.loads(content.decode())
+        newer = document["version"] > VERSION
+    except (ValueError, TypeError, KeyError) as error:
+        raise FormatError("it is damaged") from error
+    if newer:
+        raise FormatError("a newer release wrote it; upgrade submarine-py")
+    return document
+
+
+def to_json(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [to_json(item) for item in value]
+    return value
+
+
+def from_json(kind: Type[T], value: Any) -> T:
+    """Build `kind` by its annotations. Unknown fields are left out, so a later release may add some."""
+    try:
+        built: T = _build(kind, value)
+    except (TypeError, AttributeError) as error:
+        raise FormatError("it is damaged") from error
+    return built
+
+
+def _build(kind: Any, value: Any) -> Any:
+    arguments: Any = getattr(kind, "__args__", None) or ()
+    if type(None) in arguments:
+        return None if value is None else _build(arguments[0], value)
+    if hasattr(kind, "_fields"):
+        fields = kind.__annotations__
+        return kind(**{name: _build(fields[name], item) for name, item in value.items() if name in fields})
+    if len(arguments) == 2:
+        return {key: _build(arguments[1], item) for key, item in value.items()}
+    if len(arguments) == 1:
+        return [_build(arguments[0], item) for item in value]
+    if kind in (str, bool, int, float) and not isinstance(value, (int, float) if kind is float else kind):
+        raise TypeError(kind)
+    return value

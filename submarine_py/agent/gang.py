@@ -1,0 +1,126 @@
+"""The end rules: what each thing that happens to a task means for the job. No input or output."""
+
+import signal
+import time
+from typing import Dict, Iterable, List, Optional
+
+from .formats import Outcome, Plan, RunEvent, RunState, TaskState, task_name
+from .frameworks import ClusterMap
+
+_NAMES_SHOWN = 10
+
+
+class Gang:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._rules = {
+            task_name(role.name, index): role.end_rule for role in plan.roles for index in range(role.replicas)
+        }
+        # A sidecar alone in a job is the job.
+        if self._rules[plan.leader] == "sidecar":
+            self._rules[plan.leader] = "awaited"
+        self.tasks: Dict[str, TaskState] = {name: TaskState() for name in self._rules}
+        self.missing = {name for name in self._rules if not self.is_sidecar(name)}
+        self.awaited = {name for name, rule in self._rules.items() if rule == "awaited"}
+        self.trailing = {name for name, rule in self._rules.items() if rule == "trailing"}
+        self.outcome: Optional[Outcome] = None
+        self.started: Optional[float] = None
+        self._events: List[RunEvent] = []
+
+    def is_sidecar(self, name: str) -> bool:
+        return self._rules[name] == "sidecar"
+
+    def state(self) -> RunState:
+        return RunState(dict(self.tasks), list(self._events), self.started, self.outcome)
+
+    def cluster_map(self) -> ClusterMap:
+        cluster: ClusterMap = {}
+        for name, task in self.tasks.items():
+            if not self.is_sidecar(name):
+                cluster.setdefault(name.rpartition("-")[0], []).append(f"{task.ip}:{task.port}")
+        return cluster
+
+    def register(self, name: str, task: TaskState) -> bool:
+        """Refuses a second registration: a restarted master launches finished tasks again."""
+        if self.outcome or name not in self.tasks or self.tasks[name].phase != "Pending":
+            return False
+        self.tasks[name] = task._replace(phase="Waiting")
+        self.missing.discard(name)
+        self.note(name, f"Got a container on {task.node}")
+        return True
+
+    def start(self) -> None:
+        self.started = time.time()
+        self.note("job", "Every task is ready; starting the commands")
+
+    def task_started(self, name: str) -> None:
+        self.tasks[name] = self.tasks[name]._replace(phase="Running", started=time.time())
+
+    def task_exited(self, name: str, code: int, stopped: bool, stderr: str) -> None:
+        phase = "Stopped" if stopped else "Error" if code else "Completed"
+        self.tasks[name] = self.tasks[name]._replace(phase=phase, exit_code=code, ended=time.time())
+        if stopped:
+            self.note(name, "Stopped")
+        elif code and not self.outcome:
+            self.task_failed(name, "task_failed", f"{name} exited with code {_describe(code)}.", code, stderr)
+        else:
+            # Once the job is ending, a task may die of the others being stopped.
+            self.note(name, f"Exited with code {_describe(code)}", warning=bool(code))
+            self.awaited.discard(name)
+            self.trailing.discard(name)
+            if not self.awaited and not self.trailing:
+                self.complete()
+
+    def task_left(self, name: str, phase: str) -> None:
+        if self.tasks[name].ended is None:
+            self.tasks[name] = self.tasks[name]._replace(phase=phase, ended=time.time())
+
+    def task_failed(self, name: str, reason: str, message: str, code: Optional[int] = None, stderr: str = "") -> None:
+        if self.is_sidecar(name):
+            self.note(name, " ".join([message, *stderr.strip().splitlines()[-1:]]), warning=True)
+        else:
+            self.note(name, message, warning=True)
+            self._decide(Outcome(reason, message, time.time(), name, code, stderr))
+
+    def complete(self) -> None:
+        """The awaited tasks are done, and the trailing ones are too or have had their grace."""
+        if not self.outcome:
+            message = "Every awaited task exited with code 0."
+            if self.trailing:
+                grace = self._plan.finish_grace
+                message += f" Stopped, as still running {grace:g} s later: {name_list(self.trailing)}."
+            self.end("completed", message)
+
+    def miss_start_deadline(self) -> None:
+        if self.missing and not self.outcome:
+            self.end("start_deadline", start_deadline_message(self._plan.start_timeout, self.missing))
+
+    def end(self, reason: str, message: str) -> None:
+        self.note("job", message, warning=reason != "completed")
+        self._decide(Outcome(reason, message, time.time()))
+
+    def note(self, source: str, message: str, warning: bool = False) -> None:
+        self._events.append(RunEvent(time.time(), source, message, warning))
+
+    def _decide(self, outcome: Outcome) -> None:
+        """The earliest failure stands. Success stands only until a task's last steps fail."""
+        if not self.outcome or self.outcome.reason == "completed":
+            self.outcome = outcome
+
+
+def start_deadline_message(seconds: float, missing: Iterable[str]) -> str:
+    return (
+        f"{name_list(missing)} did not start within {seconds:g} s. "
+        "Ask for less than the queue has free, or raise --start_timeout."
+    )
+
+
+def name_list(names: Iterable[str]) -> str:
+    ordered = sorted(names, key=lambda name: (name.rpartition("-")[0], len(name), name))
+    more = f" and {len(ordered) - _NAMES_SHOWN} more" if len(ordered) > _NAMES_SHOWN else ""
+    return ", ".join(ordered[:_NAMES_SHOWN]) + more
+
+
+def _describe(code: int) -> str:
+    names = {128 + number: number.name for number in signal.Signals}
+    return f"{code} ({names[code]})" if code in names else str(code)

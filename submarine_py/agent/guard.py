@@ -1,0 +1,53 @@
+"""Two processes that clean up after each other, so that no SIGKILL leaves a task's processes behind.
+
+YARN kills a container's process group, which misses whatever started a session of its own, as torchrun's
+workers do. So the guard stays in that group, and the agent leaves it. If the agent dies, the guard
+inherits its descendants and kills them. If the guard dies, the agent sees their pipe close and does the same.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+import traceback
+
+from . import process_tree
+
+
+def main() -> int:
+    process_tree.adopt_orphans()
+    guard_is_gone, guard_is_here = os.pipe()
+    agent = os.fork()
+    if agent == 0:
+        os.close(guard_is_here)
+        # Not sys.exit, which would wait for threads that are stuck on HDFS.
+        os._exit(_run_agent(guard_is_gone))
+
+    def pass_on(_number: int, _frame: object) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(agent, signal.SIGTERM)
+            os.kill(agent, signal.SIGCONT)
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, pass_on)
+    while True:
+        pid, status = os.wait()
+        if pid == agent:
+            process_tree.kill_descendants()
+            return process_tree.exit_code(status)
+
+
+def _run_agent(guard_is_gone: int) -> int:
+    try:
+        os.setsid()
+        process_tree.adopt_orphans()
+        # Imported after the fork, to keep the guard small.
+        from .main import run
+
+        return run(sys.argv[1], int(sys.argv[2]), guard_is_gone)
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    finally:
+        process_tree.kill_descendants()
+        sys.stderr.flush()

@@ -1,0 +1,142 @@
+"""The leader's side of the protocol: gather the tasks, start them, stop them, and write the outcome."""
+
+import asyncio
+import logging
+import posixpath
+import time
+from typing import Callable, Dict, Optional, Set
+
+from . import formats
+from .channel import MESSAGE, Link, LinkLost, encode_message
+from .filesystem import FileSystem
+from .formats import Json, Plan, RunState, TaskState
+from .gang import Gang
+from .recorder import Recorder
+from .waiting import wait_for_event
+
+log = logging.getLogger(__name__)
+_RECORD_BEFORE_SIGNAL_SECONDS = 3
+_RECORD_OUTCOME_SECONDS = 120
+_LEAVE_SECONDS = 60
+
+
+class Leader:
+    """The leader's own task joins over the channel, like any other."""
+
+    def __init__(self, plan: Plan, store: FileSystem) -> None:
+        self._plan = plan
+        self._gang = Gang(plan)
+        self._links: Dict[str, Link] = {}
+        self._busy: Set[str] = set()
+        self._start_message = b""
+        self._ended: Optional[float] = None
+        self._progress = asyncio.Event()
+        self._recorder = Recorder(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self._state)
+
+    async def run(self, seconds_to_start: float) -> bool:
+        """Returns whether the job succeeded."""
+        gang = self._gang
+        self._recorder.changed()
+        self._expect_start_within(seconds_to_start)
+        await self._until(lambda: not gang.missing or gang.outcome)
+        if not gang.outcome:
+            self._start()
+        await self._until(lambda: not gang.awaited or gang.outcome)
+        if not await self._until(lambda: gang.outcome, self._plan.finish_grace):
+            gang.complete()
+        await self._recorder.flush(_RECORD_BEFORE_SIGNAL_SECONDS)
+        await self._stop_everyone()
+        self._ended = time.time()
+        await self._recorder.flush(_RECORD_OUTCOME_SECONDS)
+        log.info("outcome: %s", gang.outcome and gang.outcome.message)
+        return bool(gang.outcome and gang.outcome.reason == "completed")
+
+    async def serve_task(self, link: Link, hello: Json) -> None:
+        name = hello["task"]
+        if not self._gang.register(name, formats.from_json(TaskState, hello["place"])):
+            link.send("release")
+            await link.drain()
+            return
+        self._links[name] = link
+        self._busy.add(name)
+        link.keep_alive(self._plan.heartbeat_timeout)
+        self._expect_start_within(hello["seconds_to_start"])
+        if self._start_message:
+            self._start_task(name)
+        try:
+            self._handle(name, hello)
+            while True:
+                self._handle(name, await link.receive())
+        except LinkLost as loss:
+            del self._links[name]
+            if name in self._busy:
+                self._lose(name, str(loss))
+            self._changed()
+
+    def _handle(self, name: str, message: Json) -> None:
+        if message["type"] == "exited":
+            self._gang.task_exited(name, message["code"], message["stopped"], message["stderr"])
+        # Any message may tell of a problem, so that the leader never sees the step without it.
+        if message.get("problem"):
+            self._gang.task_failed(name, *message["problem"])
+        if message["type"] == "done":
+            self._gang.task_left(name, "Stopped")
+            self._busy.discard(name)
+            self._links[name].send("release")
+        self._changed()
+
+    def _lose(self, name: str, how: str) -> None:
+        self._busy.discard(name)
+        self._gang.task_left(name, "Lost")
+        self._gang.task_failed(name, "task_lost", f"{name} on {self._gang.tasks[name].node} was lost: {how}.")
+
+    def _expect_start_within(self, seconds: float) -> None:
+        """The task that has waited longest sets the deadline."""
+
+        def check() -> None:
+            self._gang.miss_start_deadline()
+            self._progress.set()
+
+        asyncio.get_event_loop().call_later(seconds, check)
+
+    def _start(self) -> None:
+        self._gang.start()
+        self._start_message = encode_message("start", cluster=self._gang.cluster_map())
+        for name in self._busy:
+            self._start_task(name)
+        self._changed()
+
+    def _start_task(self, name: str) -> None:
+        self._links[name].send_frame(MESSAGE, self._start_message)
+        self._gang.task_started(name)
+
+    async def _stop_everyone(self) -> None:
+        for name in list(self._busy):
+            self._links[name].send("stop", grace=self._plan.stop_grace)
+            if self._gang.is_sidecar(name):
+                self._gang.task_left(name, "Stopped")
+                self._busy.discard(name)
+        if not await self._until(lambda: not self._busy, self._plan.stop_grace + _LEAVE_SECONDS):
+            for name in sorted(self._busy):
+                self._lose(name, "it did not finish stopping")
+        # A task that missed its release would exit with an error, and YARN would hold that against the job.
+        await self._until(lambda: all(self._is_expendable(name) for name in self._links), _LEAVE_SECONDS)
+
+    def _is_expendable(self, name: str) -> bool:
+        return self._gang.is_sidecar(name) or self._gang.tasks[name].phase == "Lost"
+
+    def _state(self) -> RunState:
+        all_left = all(task.phase not in ("Pending", "Lost") for task in self._gang.tasks.values())
+        return self._gang.state()._replace(ended=self._ended, all_left=bool(self._ended) and all_left)
+
+    def _changed(self) -> None:
+        self._progress.set()
+        self._recorder.changed()
+
+    async def _until(self, condition: Callable[[], object], seconds: Optional[float] = None) -> bool:
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while not condition():
+            self._progress.clear()
+            if not await wait_for_event(self._progress, deadline and deadline - time.monotonic()):
+                return bool(condition())
+        return True

@@ -1,0 +1,159 @@
+"""One agent's life. Its exit code is what YARN makes the application's final status from."""
+
+import asyncio
+import logging
+import os
+import resource
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Optional
+
+from . import channel, formats, network, process_tree
+from .channel import Link, LinkLost
+from .formats import Json, Plan, TaskState
+from .gang import start_deadline_message
+from .leader import Leader
+from .member import Member
+from .rendezvous import LeaderAddress, Rendezvous
+from .task import Task
+from .waiting import first_of, in_thread
+from .webhdfs import open_store
+
+log = logging.getLogger(__name__)
+_ORPHAN_SECONDS = 4
+
+
+def run(role: str, index: int, guard_is_gone: int) -> int:
+    # The command has stdout and stderr to itself.
+    log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[log_file])
+    with open(formats.PLAN_LINK, "rb") as file:
+        plan = formats.from_json(Plan, formats.decode(file.read()))
+    # The leader has a socket for each task.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # YARN counts virtual memory too.
+    threading.stack_size(1024 * 1024)
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    loop.set_default_executor(ThreadPoolExecutor(4))
+    agent = Agent(Task(plan, plan.role(role), index))
+    loop.add_signal_handler(signal.SIGTERM, agent.terminate)
+    loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
+    return 0 if loop.run_until_complete(agent.run()) else 1
+
+
+class Agent:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._plan = task.plan
+        self._store = open_store(self._plan.store)
+        self._rendezvous = Rendezvous(self._plan, self._store)
+        self._leader: Optional[Leader] = None
+        self._member: Optional[Member] = None
+        self._held_port, port = network.hold_port()
+        self._place = TaskState(
+            ip=network.own_address(self._plan.store),
+            port=port,
+            node=os.environ.get("NM_HOST") or socket.gethostname(),
+            node_http_port=os.environ.get("NM_HTTP_PORT"),
+            container=os.environ.get("CONTAINER_ID"),
+        )
+
+    async def run(self) -> bool:
+        ip = str(self._place.ip)
+        port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
+        self._place = self._place._replace(agent_port=port)
+        log.info("%s of %s listens on %s:%d", self._task.name, self._plan.job, ip, port)
+        if self._task.name == self._plan.leader:
+            return await self._lead(LeaderAddress(ip, port))
+        return await self._take_part(None) or self._task.role.end_rule == "sidecar"
+
+    def terminate(self) -> None:
+        log.warning("got SIGTERM")
+        if self._member:
+            self._member.terminate()
+        else:
+            os._exit(128 + signal.SIGTERM)
+
+    def lose_guard(self, pipe: int) -> None:
+        """The container is gone. Free what it held at once, and stay only long enough to say so."""
+        loop = asyncio.get_event_loop()
+        loop.remove_reader(pipe)
+        self.terminate()
+        process_tree.signal_descendants(signal.SIGKILL)
+        loop.call_later(_ORPHAN_SECONDS, _vanish)
+
+    async def _lead(self, address: LeaderAddress) -> bool:
+        if not await self._rendezvous.claim_lead(address.ip, address.port):
+            log.warning("this run already has, or had, a leader; running nothing")
+            outcome = await self._rendezvous.outcome()
+            return bool(outcome and outcome.reason == "completed")
+        self._leader = Leader(self._plan, self._store)
+        leading = asyncio.ensure_future(self._leader.run(self._rendezvous.seconds_to_start))
+        taking_part = asyncio.ensure_future(self._take_part(address))
+        await first_of(leading, taking_part)
+        if taking_part.done():
+            taking_part.result()  # A fault here ends the agent, and with it the job.
+        return await leading
+
+    async def _take_part(self, leader: Optional[LeaderAddress]) -> bool:
+        """Returns whether the leader has this task's result, or has no use for it."""
+        problem = await in_thread(self._task.prepare)
+        leader = leader or await self._rendezvous.find_leader()
+        if not leader:
+            await self._give_up("start_deadline", start_deadline_message(self._plan.start_timeout, [self._plan.leader]))
+            return False
+        link = await self._call(leader)
+        if not link:
+            return bool(await self._rendezvous.outcome())
+        self._member = Member(self._task, link)
+        try:
+            await self._member.run(self._place, self._rendezvous.seconds_to_start, problem)
+        except LinkLost as loss:
+            stopping = asyncio.ensure_future(self._member.stop_alone())
+            if not self._member.told_to_stop:
+                await self._give_up("task_lost", f"{self._plan.leader} at {leader.ip} was lost: {loss}.")
+            await stopping
+            return False
+        return True
+
+    async def _call(self, leader: LeaderAddress) -> Optional[Link]:
+        context = channel.tls_context(formats.KEY_LINK, server=False)
+        deadline = time.monotonic() + self._plan.heartbeat_timeout
+        while True:
+            try:
+                return await channel.connect(leader.ip, leader.port, context)
+            except OSError as error:
+                if await self._rendezvous.outcome():
+                    log.info("the run has ended; running nothing")
+                    return None
+                if time.monotonic() > deadline:
+                    message = (
+                        f"{self._task.name} cannot reach {self._plan.leader} at {leader.ip}:{leader.port}: "
+                        f"{error}. Tasks need to reach each other's ephemeral ports."
+                    )
+                    await self._give_up("task_lost", message)
+                    return None
+            await asyncio.sleep(2)
+
+    async def _give_up(self, reason: str, message: str) -> None:
+        if self._task.role.end_rule != "sidecar":
+            await self._rendezvous.leave_note(reason, message, self._plan.leader)
+
+    async def _serve(self, link: Link, request: Json) -> None:
+        if request["type"] == "join" and self._task.name == self._plan.leader:
+            # A follower can read our address before the reply to our claim is back.
+            for _ in range(int(self._plan.heartbeat_timeout * 20)):
+                if self._leader:
+                    return await self._leader.serve_task(link, request)
+                await asyncio.sleep(0.05)
+        return None
+
+
+def _vanish() -> None:
+    process_tree.kill_descendants()
+    os._exit(1)

@@ -1,0 +1,81 @@
+"""Every task's side of the protocol: register with the leader, run when told, report, and leave."""
+
+import asyncio
+import logging
+from typing import Awaitable, Optional
+
+from . import formats
+from .channel import Link
+from .formats import TaskState
+from .frameworks import ClusterMap
+from .task import Problem, Task
+
+log = logging.getLogger(__name__)
+
+
+class Member:
+    def __init__(self, task: Task, link: Link) -> None:
+        self._task = task
+        self._link = link
+        self._work: Optional[Awaitable[None]] = None
+        self.told_to_stop = False
+
+    async def run(self, place: TaskState, seconds_to_start: float, problem: Optional[Problem]) -> None:
+        """Returns once the leader has let this task go. Raises `LinkLost` if the leader goes first."""
+        link, task = self._link, self._task
+        link.send(
+            "join",
+            task=task.name,
+            place=formats.to_json(place),
+            seconds_to_start=seconds_to_start,
+            problem=problem,
+        )
+        link.keep_alive(task.plan.heartbeat_timeout)
+        if problem:
+            self._begin(None)
+        try:
+            while True:
+                message = await link.receive()
+                if message["type"] == "start":
+                    self._begin(message["cluster"])
+                elif message["type"] == "stop":
+                    self.told_to_stop = True
+                    task.stop(0 if task.role.end_rule == "sidecar" else message["grace"])
+                    self._begin(None)
+                elif message["type"] == "release":
+                    return
+        finally:
+            link.close()
+
+    def terminate(self) -> None:
+        """The container is being ended from outside. Whatever the command then returns is no success."""
+        task = self._task
+        if not task.stopping.is_set():
+            message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
+            self._link.send("problem", problem=("task_terminated", message))
+            task.stop(task.plan.stop_grace)
+            self._begin(None)
+
+    async def stop_alone(self) -> None:
+        self._task.stop(self._task.plan.stop_grace)
+        if self._work:
+            await self._work
+
+    def _begin(self, cluster: Optional[ClusterMap]) -> None:
+        if not self._work:
+            self._work = asyncio.ensure_future(self._run_and_report(cluster))
+
+    async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
+        """With no cluster, the job ended before it began, and there is only the goodbye."""
+        task, problem = self._task, None
+        try:
+            if cluster is not None:
+                code, stopped = await task.run(cluster)
+                stderr = task.stderr_tail() if code and not stopped else ""
+                self._link.send("exited", code=code, stopped=stopped, stderr=stderr)
+                problem = await task.finish()
+        except Exception as error:
+            # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.
+            log.exception("the task could not be run")
+            problem = "launch_failed", f"{task.name} could not run its command: {error}."
+        self._link.send("done", problem=problem)

@@ -1,0 +1,39 @@
+"""The address that a task advertises, and the port that it holds for its framework."""
+
+import contextlib
+import os
+import socket
+from typing import Iterator, Tuple
+from urllib.parse import urlsplit
+
+from .formats import Json
+
+
+def own_address(store: Json) -> str:
+    """The address by which this container reaches its node's name or, failing that, the NameNode.
+
+    Asking for a route avoids `docker0`, and a host name that the node maps to loopback.
+    """
+    return next((ip for ip in _route_sources(store) if not ip.startswith("127.")), "127.0.0.1")
+
+
+def _route_sources(store: Json) -> Iterator[str]:
+    if not store:
+        return
+    for host in filter(None, [os.environ.get("NM_HOST")] + [urlsplit(url).hostname for url in store["urls"]]):
+        # Connecting a datagram socket sends nothing.
+        with contextlib.suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((host, 9))
+            yield probe.getsockname()[0]
+
+
+def hold_port(preferred: int = 0) -> Tuple[socket.socket, int]:
+    """Bound but not listening: the framework can bind it too, and the kernel gives it to nobody else."""
+    holder = socket.socket()
+    try:
+        # Before SO_REUSEADDR is set, so that this fails if another agent holds the port.
+        holder.bind(("", preferred))
+    except OSError:
+        holder.bind(("", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return holder, holder.getsockname()[1]

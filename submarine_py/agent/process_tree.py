@@ -1,0 +1,78 @@
+"""Finding and ending everything that this process started, however it detached itself. Linux only."""
+
+import contextlib
+import os
+import signal
+import time
+from typing import Dict, List, NamedTuple, Optional
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Process(NamedTuple):
+    pid: int
+    state: str
+    parent: int
+    cpu_ticks: int
+    start_ticks: int
+    resident_pages: int
+
+
+def adopt_orphans() -> None:
+    """Have orphaned descendants become our children rather than init's, so that they stay findable."""
+    # Some builds of Python lack ctypes. Orphans then escape, but the job can still run.
+    with contextlib.suppress(ImportError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def look_up(pid: int) -> Optional[Process]:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        cpu_ticks = sum(int(ticks) for ticks in fields[11:15])
+        return Process(pid, fields[0].decode(), int(fields[1]), cpu_ticks, int(fields[19]), int(fields[21]))
+    except (OSError, IndexError):
+        return None
+
+
+def descendants() -> List[Process]:
+    """Parents first. Zombies count: one may still have live threads, and the rest are about to be reaped."""
+    children: Dict[int, List[Process]] = {}
+    for process in filter(None, (look_up(int(name)) for name in os.listdir("/proc") if name.isdigit())):
+        children.setdefault(process.parent, []).append(process)
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found.extend(children.pop(process.pid, []))
+    return found
+
+
+def signal_descendants(number: int) -> bool:
+    """Returns whether there were any."""
+    processes = descendants()
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, number)
+    return bool(processes)
+
+
+def reap() -> Dict[int, int]:
+    """The exit codes of the children that have ended, by process id."""
+    codes = {}
+    with contextlib.suppress(ChildProcessError):
+        for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+            codes[pid] = exit_code(status)
+    return codes
+
+
+def kill_descendants(limit_seconds: float = 10) -> None:
+    deadline = time.monotonic() + limit_seconds
+    while signal_descendants(signal.SIGKILL) and time.monotonic() < deadline:
+        time.sleep(0.01)
+        reap()
+
+
+def exit_code(wait_status: int) -> int:
+    """As a shell gives it: 128 and the number, for a signal."""
+    return 128 + os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)

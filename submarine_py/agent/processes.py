@@ -1,0 +1,53 @@
+"""Starting and stopping a task's processes from the event loop."""
+
+import asyncio
+import signal
+import subprocess
+import time
+from typing import Any, Dict, List, Tuple
+
+from . import process_tree
+from .text import to_bytes
+
+_KILL_SECONDS = 30
+_Running = Tuple["subprocess.Popen[bytes]", "asyncio.Future[int]"]
+
+
+class Processes:
+    """Reaps every child, the adopted ones too, so nothing else in the agent may wait for one."""
+
+    def __init__(self) -> None:
+        self._running: Dict[int, _Running] = {}
+        asyncio.get_event_loop().add_signal_handler(signal.SIGCHLD, self._reap)
+
+    def start(self, words: List[str], env: Dict[str, str], **options: Any) -> Tuple[int, "asyncio.Future[int]"]:
+        """Returns the process id, which also names its new process group, and its exit code to come."""
+        process = subprocess.Popen(
+            [to_bytes(word) for word in words],
+            env={to_bytes(name): to_bytes(value) for name, value in env.items()},
+            start_new_session=True,
+            **options,
+        )
+        exit_code = asyncio.get_event_loop().create_future()
+        self._running[process.pid] = process, exit_code
+        return process.pid, exit_code
+
+    async def stop_all(self, grace: float) -> None:
+        """SIGTERM, then SIGKILL for whatever is left after `grace` seconds."""
+        if not process_tree.signal_descendants(signal.SIGTERM):
+            return
+        deadline, pause = time.monotonic() + grace, 0.01
+        while time.monotonic() < deadline and process_tree.descendants():
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+        deadline = time.monotonic() + _KILL_SECONDS
+        while time.monotonic() < deadline and process_tree.signal_descendants(signal.SIGKILL):
+            await asyncio.sleep(0.02)
+
+    def _reap(self) -> None:
+        for pid, code in process_tree.reap().items():
+            if pid in self._running:
+                process, exit_code = self._running.pop(pid)
+                process.returncode = code
+                if not exit_code.done():
+                    exit_code.set_result(code)

@@ -1,0 +1,16 @@
+"""Plans hold UTF-8 text, but Python 3.6 takes file names to be ASCII where the locale is missing."""
+
+import os
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def to_native(text: str) -> str:
+    """The string that makes this interpreter hand the text's own bytes to the system."""
+    return os.fsdecode(to_bytes(text))
+
+
+def from_native(name: str) -> str:
+    return os.fsencode(name).decode("utf-8", "surrogateescape")

@@ -1,0 +1,31 @@
+"""Waiting on the event loop, in ways that Python 3.6 has too."""
+
+import asyncio
+from typing import Any, Awaitable, Callable, Optional, TypeVar
+
+T = TypeVar("T")
+
+
+def in_thread(work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+    """For file and HDFS work, which must not hold up the heartbeats."""
+    return asyncio.get_event_loop().run_in_executor(None, work, *arguments)
+
+
+async def wait_for_event(event: asyncio.Event, seconds: Optional[float]) -> bool:
+    """Returns whether the event was set in time."""
+    try:
+        await asyncio.wait_for(event.wait(), seconds)
+    except asyncio.TimeoutError:
+        return event.is_set()
+    return True
+
+
+async def first_of(*awaitables: Awaitable[Any]) -> None:
+    """Wait until one is done. Futures go on; coroutines are cancelled."""
+    futures = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    try:
+        await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for index, future in enumerate(futures):
+            if future is not awaitables[index]:
+                future.cancel()

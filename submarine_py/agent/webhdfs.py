@@ -1,0 +1,157 @@
+"""HDFS over WebHDFS. The client reuses it with a transport of its own, which carries the user's login."""
+
+import contextlib
+import errno
+import http.client
+import json
+import posixpath
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
+from urllib.parse import quote, urlencode, urlsplit
+
+from .filesystem import CHUNK_BYTES, PRIVATE, Content, Entry, FileSystem, LocalFileSystem
+from .formats import Json
+from .text import to_bytes
+
+_TIMEOUT_SECONDS = 60
+_ERROR_NUMBERS = {
+    "AccessControlException": errno.EACCES,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "FileAlreadyExistsException": errno.EEXIST,
+    "FileNotFoundException": errno.ENOENT,
+    "InvalidToken": errno.EACCES,
+    "NSQuotaExceededException": errno.EDQUOT,
+    "ParentNotDirectoryException": errno.ENOTDIR,
+    "SafeModeException": errno.EROFS,
+    "SecurityException": errno.EACCES,
+}
+
+
+class Reply(NamedTuple):
+    status: int
+    location: Optional[str]
+    body: Iterator[bytes]
+
+
+Transport = Callable[[str, str, Optional[Content]], Reply]
+
+
+class NotActive(ConnectionError):
+    """This NameNode is a standby, or is still starting."""
+
+
+class WebHdfs(FileSystem):
+    def __init__(self, urls: List[str], login: Dict[str, str], transport: Transport) -> None:
+        self._urls = list(urls)
+        self._login = login
+        self._transport = transport
+
+    def stat(self, path: str) -> Optional[Entry]:
+        try:
+            return _entry(self.ask("GET", path, "GETFILESTATUS")["FileStatus"], posixpath.basename(path))
+        except FileNotFoundError:
+            return None
+
+    def list(self, folder: str) -> List[Entry]:
+        try:
+            statuses = self.ask("GET", folder, "LISTSTATUS")["FileStatuses"]["FileStatus"]
+        except FileNotFoundError:
+            return []
+        # A file lists itself, with no name.
+        return [_entry(status, status["pathSuffix"]) for status in statuses if status["pathSuffix"]]
+
+    def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
+        yield from self._request("GET", path, {"op": "OPEN", "offset": offset}).body
+
+    def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
+        query = {"op": "CREATE", "overwrite": "true", "permission": f"{mode:o}"}
+        b"".join(self._request("PUT", path, query, content).body)
+
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        # With no option, a rename onto a folder moves the source into it.
+        self.ask("PUT", source, "RENAME", destination=target, renameoptions="OVERWRITE" if replace else "NONE")
+
+    def delete(self, path: str) -> None:
+        self.ask("DELETE", path, "DELETE", recursive="true")
+
+    def make_folder(self, path: str, mode: int = 0o700) -> None:
+        self.ask("PUT", path, "MKDIRS", permission=f"{mode:o}")
+
+    def ask(self, method: str, path: str, operation: str, **query: str) -> Json:
+        body = b"".join(self._request(method, path, dict(query, op=operation)).body)
+        return _parse(body or b"{}", 200)
+
+    def _request(self, method: str, path: str, query: Dict[str, Any], content: Optional[Content] = None) -> Reply:
+        parameters = urlencode(dict(query, **self._login), quote_via=quote, errors="surrogateescape")
+        resource = f"/webhdfs/v1{quote(to_bytes(path))}?{parameters}"
+        *others, last = self._urls
+        for url in others:
+            with contextlib.suppress(ConnectionError):
+                return self._request_from(url, method, resource, content)
+        return self._request_from(last, method, resource, content)
+
+    def _request_from(self, url: str, method: str, resource: str, content: Optional[Content]) -> Reply:
+        reply = self._transport(method, url + resource, None)
+        if reply.status == 307 and reply.location:
+            b"".join(reply.body)
+            reply = self._transport(method, reply.location, content)
+        elif content and reply.status < 300:
+            raise ConnectionError(f"{url} named no DataNode to write to")
+        if reply.status >= 300:
+            raise _error(_parse(b"".join(reply.body), reply.status))
+        self._urls = sorted(self._urls, key=url.__ne__)
+        return reply
+
+
+def _entry(status: Json, name: str) -> Entry:
+    return Entry(name, status["type"] == "DIRECTORY", status["length"], status["modificationTime"] / 1000)
+
+
+def _parse(body: bytes, status: int) -> Json:
+    try:
+        return dict(json.loads(body.decode()))
+    except (ValueError, TypeError):
+        raise ConnectionError(f"WebHDFS is not at that address: it answered HTTP {status} with no JSON") from None
+
+
+def _error(answer: Json) -> OSError:
+    remote = answer.get("RemoteException", {})
+    name, message = remote.get("exception", ""), (remote.get("message") or "HDFS refused").split("\n\tat ")[0]
+    if name in ("StandbyException", "RetriableException", "ObserverRetryOnActiveException"):
+        return NotActive(message)
+    return OSError(_ERROR_NUMBERS.get(name, errno.EIO), message.strip())
+
+
+def standard_library_transport(method: str, url: str, content: Optional[Content]) -> Reply:
+    parts = urlsplit(url)
+    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+    connection = connect(parts.netloc, timeout=_TIMEOUT_SECONDS)
+    headers = {"Content-Type": "application/octet-stream"} if content else {}
+    if content and content.size is not None:
+        headers["Content-Length"] = str(content.size)
+
+    def body() -> Iterator[bytes]:
+        with contextlib.closing(connection), _as_connection_error(parts.netloc):
+            yield from iter(lambda: response.read(CHUNK_BYTES), b"")
+            # Reading in pieces does not notice by itself that the body stopped short.
+            if response.length:
+                raise http.client.IncompleteRead(b"", response.length)
+
+    with _as_connection_error(parts.netloc):
+        connection.request(method, f"{parts.path}?{parts.query}", content and content.chunks(), headers)
+        response = connection.getresponse()
+    return Reply(response.status, response.getheader("Location"), body())
+
+
+@contextlib.contextmanager
+def _as_connection_error(address: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, http.client.HTTPException) as error:
+        raise ConnectionError(f"cannot reach HDFS at {address}: {error!r}") from error
+
+
+def open_store(description: Json) -> FileSystem:
+    """The file system that a plan describes: its NameNodes and user, or nothing for the local disk."""
+    if not description:
+        return LocalFileSystem()
+    return WebHdfs(description["urls"], {"user.name": description["user"]}, standard_library_transport)

@@ -1,0 +1,1 @@
+"""The commands. Each parses its flags, calls the public API and prints."""

@@ -1,0 +1,54 @@
+"""`submarine job show`"""
+
+import click
+
+from . import options
+from .java_syntax import JavaCommand
+from .printing import plain, print_document
+
+# Java's labels in Java's order, then ours.
+_LABELS = {
+    "applicationId": "Application Id",
+    "inputPath": "Input Path",
+    "savedModelPath": "Saved Model Path",
+    "checkpointPath": "Checkpoint Path",
+    "runParameters": "Run Parameters",
+    "state": "State",
+    "reason": "Reason",
+    "message": "Message",
+}
+
+
+@click.command("show", cls=JavaCommand)
+@click.option("--name", required=True, metavar="NAME", help="The job's name.")
+@options.output
+@options.runtime
+@options.verbose
+def command(name: str, output: str) -> None:
+    """Show how a job was submitted, its state, and why it ended.
+
+    \b
+    Example:
+      submarine job show --name mnist
+    """
+    status = options.client().status(name)
+    fields = {
+        "name": status.name,
+        "applicationId": status.application_id,
+        "inputPath": status.input_path,
+        "savedModelPath": status.saved_model_path,
+        "checkpointPath": status.checkpoint_path,
+        "runParameters": status.run_parameters,
+        "state": status.state,
+        "reason": status.reason,
+        "message": status.message,
+        "failedTask": status.failed_task,
+        "exitCode": status.exit_code,
+    }
+    if output != "wide":
+        print_document(fields, output)
+        return
+    click.echo("Job Meta Info:")
+    for key, label in _LABELS.items():
+        if fields[key]:
+            click.echo(f"\t{label}: {plain(str(fields[key]))}")

@@ -1,0 +1,140 @@
+"""Hadoop's XML configuration files, read as `org.apache.hadoop.conf.Configuration` reads them."""
+
+import getpass
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from lxml import etree
+
+from ..errors import InvalidInput
+
+_XINCLUDE = "{http://www.w3.org/2001/XInclude}"
+_VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
+_ENVIRONMENT_VARIABLE = re.compile(r"env\.([^-]+?)(?:(:?-)(.*))?")
+_MAX_SUBSTITUTIONS = 20
+_MAX_INCLUDE_DEPTH = 20
+
+
+def find_folder() -> Path | None:
+    """The Hadoop configuration folder, if this machine has one. One that is named but absent is an error."""
+    for variable, below in (("HADOOP_CONF_DIR", ""), ("HADOOP_HOME", "etc/hadoop")):
+        if os.environ.get(variable):
+            folder = Path(os.environ[variable], below).expanduser()
+            if folder.is_dir():
+                return folder
+            # Distributions point HADOOP_HOME at the jars and keep the files in /etc.
+            if variable == "HADOOP_CONF_DIR" or not os.path.isdir("/etc/hadoop/conf"):
+                raise InvalidInput(
+                    f"{variable} leads to {folder}, which is not a folder. Set HADOOP_CONF_DIR to the "
+                    f"folder that holds core-site.xml, or unset {variable} to run jobs on this machine."
+                )
+    return Path("/etc/hadoop/conf") if os.path.isdir("/etc/hadoop/conf") else None
+
+
+class Configuration:
+    """Properties from files loaded in turn. A later file wins, except over a `<final>` property."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, str] = {}
+        self._sources: dict[str, Path] = {}
+        self._final: set[str] = set()
+
+    def load(self, path: Path) -> None:
+        for element, source in _properties(_parse(path), path, depth=0):
+            name, value = _field(element, "name").strip(), _field(element, "value")
+            if name and name not in self._final:
+                if value:
+                    self._values[name], self._sources[name] = value, source
+                if _field(element, "final").strip().lower() == "true":
+                    self._final.add(name)
+                    self._sources[name] = source
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def is_final(self, key: str) -> bool:
+        return key in self._final
+
+    def source(self, key: str) -> Path | None:
+        return self._sources.get(key)
+
+    def get(self, key: str, default: str = "") -> str:
+        return self._expand(key, self._values.get(key, default)).strip()
+
+    def get_list(self, key: str, default: str = "") -> list[str]:
+        return [item.strip() for item in self.get(key, default).split(",") if item.strip()]
+
+    def is_true(self, key: str) -> bool:
+        return self.get(key).lower() == "true"
+
+    def _expand(self, key: str, raw: str) -> str:
+        text = raw
+        for _ in range(_MAX_SUBSTITUTIONS):
+            variable = _VARIABLE.search(text)
+            value = self._look_up(variable[1]) if variable else None
+            if not variable or value is None:
+                return text
+            if variable[0] in value:
+                return raw
+            text = text[: variable.start()] + value + text[variable.end() :]
+        raise InvalidInput(
+            f"{key} in {self.source(key)} needs more than {_MAX_SUBSTITUTIONS} substitutions of ${{...}}. "
+            "Look for properties that refer to each other."
+        )
+
+    def _look_up(self, name: str) -> str | None:
+        if variable := _ENVIRONMENT_VARIABLE.fullmatch(name):
+            value = os.environ.get(variable[1])
+            unset = value is None or (variable[2] == ":-" and not value)
+            return variable[3] if unset else value
+        # The Java system properties that site files use.
+        if name == "user.name":
+            return getpass.getuser()
+        if name == "user.home":
+            return str(Path.home())
+        return self._values.get(name)
+
+
+def _parse(path: Path) -> etree._Element:
+    parser = etree.XMLParser(
+        resolve_entities="internal",  # type: ignore[arg-type]
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+    )
+    try:
+        root = etree.fromstring(path.read_bytes(), parser)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
+    except etree.XMLSyntaxError as error:
+        raise InvalidInput(f"{path} is not well-formed XML: {error.msg}. Mend that line.") from error
+    if etree.QName(root).localname not in ("configuration", "property"):
+        raise InvalidInput(f"{path} starts with <{root.tag}>. It must be a <configuration> of <property> items.")
+    return root
+
+
+def _properties(element: etree._Element, path: Path, depth: int) -> Iterator[tuple[etree._Element, Path]]:
+    """Includes are followed here, not by lxml, so that a broken one is an error that names its file."""
+    if element.tag == _XINCLUDE + "include":
+        href = element.get("href", "")
+        included = path.parent / re.sub(r"^file:(//)?", "", href)
+        if depth > _MAX_INCLUDE_DEPTH:
+            raise InvalidInput(f"{path} includes itself, by way of {href}. Remove that include.")
+        if included.is_file():
+            yield from _properties(_parse(included), included, depth + 1)
+            return
+        if element.find(_XINCLUDE + "fallback") is None:
+            raise InvalidInput(
+                f"{path} includes {href}, which is not a file on this machine. Mend the href, or add an <xi:fallback>."
+            )
+    if etree.QName(element).localname == "property":
+        yield element, path
+    else:
+        for child in element:
+            yield from _properties(child, path, depth)
+
+
+def _field(element: etree._Element, name: str) -> str:
+    return element.findtext("{*}" + name) or element.get(name, "")

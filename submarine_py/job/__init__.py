@@ -1,0 +1,1 @@
+"""The job model, its grammars, states and end reasons. No network."""

@@ -1,0 +1,80 @@
+"""A file or folder that tasks find on their own disk, and the `SOURCE:TARGET[:ro|rw]` grammar."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from ..errors import InvalidInput
+
+RESERVED_PREFIX = "__submarine"
+# YARN puts these in every container's working directory.
+_TAKEN_BY_YARN = {"container_tokens", "launch_container.sh", "tmp", "sysfs"}
+_MODES = {"rw": True, "wr": True, "ro": False}
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+]*://|file:/")
+
+
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
+
+
+@dataclass(frozen=True)
+class Localization:
+    """Put `source`, a local path or a URL, at `target`.
+
+    The target `.` keeps the source's name. A relative target is inside the working directory; an
+    absolute one needs Docker.
+    """
+
+    source: str
+    target: str = "."
+    writable: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.source:
+            raise InvalidInput("The source is empty. Write SOURCE:TARGET, such as train.py:.")
+        if ".." in self.target.split("/"):
+            raise InvalidInput(f"The target {self.target!r} has '..' in it. Use '.', './name' or './a/b'.")
+        first = self.path.split("/")[0]
+        if self.path.strip("/") in ("", ".") or "\0" in self.source + self.path:
+            raise InvalidInput(f"The target {self.target!r} gives the item no name. Write one, as in ./name.")
+        if first in _TAKEN_BY_YARN or first.startswith(RESERVED_PREFIX):
+            raise InvalidInput(
+                f"The name {first!r} is taken in a container's working directory. "
+                f"Choose another target, such as ./my-{first.strip('_')}."
+            )
+
+    @property
+    def path(self) -> str:
+        """Where the item lands: relative to the working directory, or absolute."""
+        if self.target.endswith("/") or self.target in ("", "."):
+            return posixpath.normpath(posixpath.join(self.target, self._source_name))
+        return posixpath.normpath(self.target)
+
+    @property
+    def _source_name(self) -> str:
+        if not is_url(self.source):
+            return os.path.basename(os.path.abspath(os.path.expanduser(self.source)))
+        if self.source.lower().startswith(("http://", "https://")):
+            return posixpath.basename(unquote(urlsplit(self.source).path).rstrip("/"))
+        return posixpath.basename(self.source.rstrip("/"))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `SOURCE[:TARGET[:ro|rw]]`. The source may hold colons, as in `hdfs://nn:8020/data:.`."""
+        rest, colon, mode = text.rpartition(":")
+        if not colon or mode.lower() not in _MODES:
+            rest, mode = text, "rw"
+        source, colon, target = rest.rpartition(":")
+        if not colon or _is_part_of_url(source, target):
+            source, target = rest, "."
+        return cls(source, target, _MODES[mode.lower()])
+
+
+def _is_part_of_url(before: str, after: str) -> bool:
+    """Whether the colon between the two belongs to a URL's scheme, login or port."""
+    if ":" not in before:
+        return is_url(f"{before}:{after}")
+    return is_url(before) and not before.startswith("file:") and "/" not in before.partition("://")[2]

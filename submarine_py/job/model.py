@@ -1,0 +1,139 @@
+"""The one job model. Every command dialect translates into it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import permutations
+
+from ..errors import InvalidInput
+from .localization import Localization
+from .resources import Resources
+
+MAX_TASKS = 10_000
+# Linux passes no longer NAME=VALUE string to a program (MAX_ARG_STRLEN), and 2 MiB in all by default.
+MAX_VARIABLE_BYTES = 128 * 1024 - 1
+MAX_ENVIRONMENT_BYTES = 1024 * 1024
+FRAMEWORKS = ("tensorflow",)
+_NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")
+
+
+class EndRule(StrEnum):
+    """How a role's tasks count towards the job's end."""
+
+    AWAITED = "awaited"
+    """Must exit 0."""
+    TRAILING = "trailing"
+    """Must not fail, but may never exit: stopped a grace period after the awaited tasks are done."""
+    SERVED = "served"
+    """Stopped once the others are done; fails the job if it fails first."""
+    SIDECAR = "sidecar"
+    """Never delays or fails the job. Alone in a job, it runs until it is stopped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Role:
+    """Tasks that are alike. `env` and `files` add to the job's."""
+
+    name: str
+    command: str = field(repr=False)
+    resources: Resources
+    replicas: int = 1
+    end_rule: EndRule = EndRule.AWAITED
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    files: Sequence[Localization] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "role")
+        if self.replicas < 1:
+            raise InvalidInput(f"The role {self.name} needs at least 1 task, not {self.replicas}.")
+        if not self.command.strip() or "\0" in self.command:
+            raise InvalidInput(f"The role {self.name} needs a command, with no NUL character in it.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A job to submit. Task 0 of its first role is the chief. Options left at None take the site's value."""
+
+    name: str
+    roles: Sequence[Role]
+    framework: str = "tensorflow"
+    queue: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    files: Sequence[Localization] = field(default=(), repr=False)
+    input_path: str | None = None
+    checkpoint_path: str | None = None
+    saved_model_path: str | None = None
+    tf_chief_name: str | None = None
+    start_timeout: float | None = None
+    finish_grace: float | None = None
+    run_parameters: Sequence[str] = field(default=(), repr=False)
+    """The command-line words that describe this job, kept for `job show` with secrets masked."""
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "job")
+        if self.framework not in FRAMEWORKS:
+            raise InvalidInput(f"Unknown framework {self.framework!r}. Use one of: {', '.join(FRAMEWORKS)}.")
+        self._check_roles()
+        for role in self.roles:
+            _check_environment(self.env_of(role))
+            _check_targets(self.files_of(role))
+
+    def env_of(self, role: Role) -> dict[str, str]:
+        return {**self.env, **role.env}
+
+    def files_of(self, role: Role) -> list[Localization]:
+        return list(dict.fromkeys([*self.files, *role.files]))
+
+    def _check_roles(self) -> None:
+        names = [role.name for role in self.roles]
+        if not names or len(set(names)) < len(names):
+            raise InvalidInput("A job needs at least one role, and each role a name of its own.")
+        if self.name in names:
+            raise InvalidInput(
+                f"YARN refuses a job that is named like one of its roles. Try my-{self.name} as the name."
+            )
+        lone_sidecar = len(names) == 1 and self.roles[0].end_rule == EndRule.SIDECAR
+        if self.roles[0].end_rule != EndRule.AWAITED and not lone_sidecar:
+            raise InvalidInput(f"The first role, {names[0]}, holds the chief, so it must be awaited.")
+        tasks = sum(role.replicas for role in self.roles)
+        if tasks > MAX_TASKS:
+            raise InvalidInput(f"The job has {tasks} tasks; the most is {MAX_TASKS}.")
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def check_name(name: str, kind: str) -> None:
+    if not is_name(name):
+        mended = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")[:63].rstrip("-")
+        raise InvalidInput(
+            f"{name!r} is not a valid {kind} name. YARN allows up to 63 lower-case letters, digits and "
+            f"dashes, starting with a letter, such as {mended or 'my-' + kind}."
+        )
+
+
+def _check_environment(env: Mapping[str, str]) -> None:
+    total = 0
+    for name, value in env.items():
+        if not name or re.search(r"[=\s\0]", name) or "\0" in value:
+            raise InvalidInput(
+                f"The variable {name.partition(' ')[0]!r} cannot be set: write NAME=VALUE, with no space "
+                "in the name and no NUL character."
+            )
+        size = len(f"{name}={value}".encode(errors="surrogateescape"))
+        total += size
+        if size > MAX_VARIABLE_BYTES or total > MAX_ENVIRONMENT_BYTES:
+            raise InvalidInput(
+                f"The environment is too large at {name}: Linux takes 128 KiB for one variable, and a job "
+                "1 MiB for all. Put the value in a file and localize that."
+            )
+
+
+def _check_targets(files: Sequence[Localization]) -> None:
+    for outer, inner in permutations([item.path for item in files], 2):
+        if outer == inner:
+            raise InvalidInput(f"Two items are localized to {outer!r}. Give one of them another target.")
+        if inner.startswith(outer + "/"):
+            raise InvalidInput(f"The target {inner!r} is inside the target {outer!r}. Move one of them.")

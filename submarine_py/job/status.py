@@ -1,0 +1,105 @@
+"""States, end reasons, and what a caller learns about a job."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from .resources import Resources
+
+
+class State(StrEnum):
+    QUEUING = "QUEUING"
+    """Waiting for the queue to admit it."""
+    PENDING = "PENDING"
+    """Admitted, but not every task has its container yet."""
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+    UNKNOWN = "UNKNOWN"
+    """Over, but nothing is left that says how it ended."""
+
+    @property
+    def ended(self) -> bool:
+        return self not in (State.QUEUING, State.PENDING, State.RUNNING)
+
+
+class Reason(StrEnum):
+    """Why a job ended."""
+
+    COMPLETED = "completed"
+    TASK_FAILED = "task_failed"
+    TASK_LOST = "task_lost"
+    TASK_TERMINATED = "task_terminated"
+    LAUNCH_FAILED = "launch_failed"
+    START_DEADLINE = "start_deadline"
+    NEVER_LAUNCHED = "never_launched"
+    APPLICATION_FAILED = "application_failed"
+    KILLED = "killed"
+    FORGOTTEN = "forgotten"
+
+    @property
+    def state(self) -> State:
+        return _STATE_OF_REASON.get(self, State.FAILED)
+
+
+_STATE_OF_REASON = {
+    Reason.COMPLETED: State.SUCCEEDED,
+    Reason.KILLED: State.KILLED,
+    Reason.FORGOTTEN: State.UNKNOWN,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskStatus:
+    """One task. `state` is Pending, Waiting (for the others), Running, Completed, Error, Stopped or Lost."""
+
+    role: str
+    index: int
+    state: str
+    resources: Resources
+    exit_code: int | None = None
+    node: str | None = None
+    ip: str | None = None
+    container_id: str | None = None
+    started: float | None = None
+    ended: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}-{self.index}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    time: float
+    source: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus:
+    """A job at one moment. Times are Unix seconds. `message` says why the job waits, or why it ended."""
+
+    name: str
+    state: State
+    message: str
+    reason: Reason | None = None
+    failed_task: str | None = None
+    exit_code: int | None = None
+    stderr_tail: str = ""
+    run_id: str = ""
+    runtime: str
+    application_id: str | None = None
+    user: str
+    queue: str | None = None
+    framework: str
+    created: float | None = None
+    started: float | None = None
+    ended: float | None = None
+    input_path: str | None = None
+    checkpoint_path: str | None = None
+    saved_model_path: str | None = None
+    run_parameters: str = ""
+    tasks: tuple[TaskStatus, ...] = ()
+    events: tuple[Event, ...] = ()

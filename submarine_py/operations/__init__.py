@@ -1,0 +1,1 @@
+"""What the client does with a job, in the same way on every runtime."""

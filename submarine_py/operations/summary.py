@@ -1,0 +1,76 @@
+"""Builds the `JobStatus` that callers see."""
+
+from ..agent.formats import Outcome, RunState, TaskState, task_name
+from ..agent.gang import name_list
+from ..job.model import EndRule
+from ..job.status import Event, JobStatus, Reason, State, TaskStatus
+from ..runtimes.base import Phase, Report, Runtime
+from ..staging.records import Record, RoleRecord
+
+
+def summarize(
+    runtime: Runtime, record: Record, state: RunState | None, report: Report | None, outcome: Outcome | None
+) -> JobStatus:
+    reason = Reason(outcome.reason) if outcome else None
+    job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, state, report)
+    ended = outcome and ((state and state.ended) or outcome.time)
+    events = state.events if state else []
+    return JobStatus(
+        name=record.name,
+        state=job_state,
+        message=message,
+        reason=reason,
+        failed_task=outcome.task if outcome else None,
+        exit_code=outcome.exit_code if outcome else None,
+        stderr_tail=outcome.stderr if outcome else "",
+        run_id=record.run_id,
+        runtime=runtime.name,
+        application_id=record.application_id,
+        user=record.user,
+        queue=record.queue or (report.queue if report else None),
+        framework=record.framework,
+        created=record.created,
+        started=state.started if state else None,
+        ended=ended or None,
+        input_path=record.input_path,
+        checkpoint_path=record.checkpoint_path,
+        saved_model_path=record.saved_model_path,
+        run_parameters=record.run_parameters,
+        tasks=tuple(_task(role, i, state, ended or None) for role in record.roles for i in range(role.replicas)),
+        events=tuple(Event(**event._asdict()) for event in events),
+    )
+
+
+def _live(record: Record, state: RunState | None, report: Report | None) -> tuple[State, str]:
+    if state and state.outcome:
+        return (State.RUNNING if state.started else State.PENDING), f"Ending: {state.outcome.message}"
+    if state and state.started:
+        return State.RUNNING, "The tasks are running."
+    if state:
+        needed = [role for role in record.roles if role.end_rule != EndRule.SIDECAR]
+        names = (task_name(role.name, index) for role in needed for index in range(role.replicas))
+        missing = [name for name in names if state.tasks[name].phase == "Pending"]
+        return State.PENDING, f"Waiting for {name_list(missing)} to start." if missing else "Starting."
+    if not report:
+        return State.QUEUING, "Being submitted."
+    if report.phase == Phase.QUEUED:
+        return State.QUEUING, "Waiting for YARN to start the job's master."
+    return State.PENDING, "Waiting for the first task to start."
+
+
+def _task(role: RoleRecord, index: int, state: RunState | None, job_ended: float | None) -> TaskStatus:
+    task = state.tasks[task_name(role.name, index)] if state else TaskState()
+    # A leader that was killed leaves its tasks as they last were.
+    overtaken = job_ended and task.ended is None
+    return TaskStatus(
+        role=role.name,
+        index=index,
+        state="Stopped" if overtaken else task.phase,
+        resources=role.resources,
+        exit_code=task.exit_code,
+        node=task.node,
+        ip=task.ip,
+        container_id=task.container,
+        started=task.started,
+        ended=job_ended if overtaken else task.ended,
+    )

@@ -1,0 +1,78 @@
+"""Waiting for a run's end, and ending an application that nothing else would."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from .. import settings
+from ..agent.formats import Outcome, task_name
+from ..agent.gang import start_deadline_message
+from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
+from ..job.status import JobStatus, Reason
+from ..runtimes.base import Phase
+from .faults import explained
+from .run import Observation, Run
+
+log = logging.getLogger(__name__)
+# YARN needs about 6 s to end an application whose leader has left.
+_LINGER_SECONDS = 30
+# Agents keep the start deadline themselves, and can say more. This is for when none ever ran.
+_DEADLINE_MARGIN_SECONDS = 15
+
+
+def wait(run: Run, timeout: float | None, on_change: Callable[[JobStatus], None] | None) -> JobStatus:
+    began = time.monotonic()
+    outage_limit = run.runtime.settings.get(settings.OUTAGE_LIMIT)
+    watch = _Watch(run)
+    failing_since, shown = None, None
+    while True:
+        try:
+            with explained():
+                status, over = watch.poll()
+        except SubmarineError as fault:
+            if failing_since is None:
+                failing_since = time.monotonic()
+                log.warning("%s Still waiting.", fault)
+            if time.monotonic() - failing_since >= outage_limit:
+                raise ClusterUnavailable(f"{fault} Gave up waiting; the job may still be running.") from fault
+        else:
+            failing_since = None
+            if on_change and status != shown:
+                on_change(shown := status)
+            if over:
+                return status
+        waited = time.monotonic() - began
+        if timeout is not None and waited >= timeout:
+            raise WaitTimeout(f"{run.record.name} has not ended after {timeout:g} s. It keeps running.")
+        # Quick for short jobs, and gentle on a shared cluster for long ones.
+        pause = min(max(waited / 60, 0.2), 5)
+        time.sleep(pause if timeout is None else min(pause, timeout - waited))
+
+
+class _Watch:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._first_seen: dict[str, float] = {}
+
+    def poll(self) -> tuple[JobStatus, bool]:
+        run = self._run
+        seen = run.observe()
+        if seen.status.state.ended and (self._left_tidily(seen) or not run.is_live()):
+            return seen.status, True
+        if self._has_lasted("outcome", bool(seen.state and seen.state.ended), _LINGER_SECONDS):
+            run.end()
+        leaderless = bool(not seen.state and seen.report and seen.report.phase == Phase.RUNNING)
+        if self._has_lasted("no leader", leaderless, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
+            leader = task_name(run.record.roles[0].name, 0)
+            message = start_deadline_message(run.record.start_timeout, [leader])
+            run.end(Outcome(Reason.START_DEADLINE, message, time.time(), leader))
+        return seen.status, False
+
+    def _left_tidily(self, seen: Observation) -> bool:
+        return bool(seen.state and seen.state.all_left and not self._run.runtime.ends_promptly)
+
+    def _has_lasted(self, condition: str, holds: bool, seconds: float) -> bool:
+        if not holds:
+            self._first_seen.pop(condition, None)
+            return False
+        return time.monotonic() - self._first_seen.setdefault(condition, time.monotonic()) > seconds

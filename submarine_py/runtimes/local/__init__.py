@@ -1,0 +1,1 @@
+"""Jobs as detached processes on this machine."""

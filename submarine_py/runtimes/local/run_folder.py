@@ -1,0 +1,45 @@
+"""What the local supervisor and the client share, in a run's folder."""
+
+import fcntl
+from pathlib import Path
+from typing import NamedTuple
+
+REQUEST = "request.json"
+SUPERVISOR = "supervisor.json"
+SUPERVISOR_LOG = "supervisor.log"
+KILL_REQUEST = "kill.json"
+RESULT = "result.json"
+# Held by the supervisor and by every agent, so it is free exactly when all of them are gone.
+LOCK = "lock"
+
+
+class SupervisorIdentity(NamedTuple):
+    pid: int
+    # Tells this process from a later one with the same id.
+    start_ticks: int
+
+
+class KillRequest(NamedTuple):
+    diagnostics: str
+
+
+class Result(NamedTuple):
+    phase: str
+    diagnostics: str
+    ended: float
+
+
+def task_folder(run: Path, task: str) -> Path:
+    """Holds the task's log files, and its working directory `work`."""
+    return run / "tasks" / task
+
+
+def is_live(run: Path) -> bool:
+    try:
+        with open(run / LOCK, "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

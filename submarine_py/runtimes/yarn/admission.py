@@ -1,0 +1,58 @@
+"""Refusing what the cluster can never run. YARN itself would accept much of it, and then hang or crash."""
+
+import difflib
+import re
+
+from ...errors import InvalidInput
+from ...hadoop.resource_manager import ResourceManager
+from ...job.model import Job, Role
+
+_UNITS = {"memory-mb": "MiB of memory"}
+
+
+def check(job: Job, resource_manager: ResourceManager) -> None:
+    if job.queue:
+        _check_queue(job.queue, resource_manager)
+    largest = resource_manager.largest_container()
+    for role in job.roles:
+        _check_role(role, largest)
+
+
+def _wanted(role: Role) -> dict[str, int]:
+    return {"memory-mb": role.resources.memory_mb, "vcores": role.resources.vcores, **role.resources.other}
+
+
+def _check_role(role: Role, largest: dict[str, int]) -> None:
+    for kind, amount in _wanted(role).items():
+        if kind not in largest:
+            raise InvalidInput(
+                f"This cluster has no resource type {kind}, which {role.name} asks for. It has {', '.join(largest)}."
+            )
+        if amount > largest[kind]:
+            raise InvalidInput(
+                f"{role.name} asks for {amount} {_UNITS.get(kind, kind)}, but this cluster gives one "
+                f"container at most {largest[kind]}. Ask for less."
+            )
+
+
+def _check_queue(name: str, resource_manager: ResourceManager) -> None:
+    """YARN answers an unknown queue with a failed application, which would stay in its lists."""
+    if not re.fullmatch(r"[\w.@-]+", name):
+        raise InvalidInput(f"{name!r} is not a queue name: it may have letters, digits and . _ - @ only.")
+    queues = resource_manager.capacity_queues()
+    if queues is None or any(_makes_queues_on_demand(queue) for queue in queues):
+        return
+    leaves = [queue for queue in queues if queue.get("type") == "capacitySchedulerLeafQueueInfo"]
+    for queue in leaves:
+        # Hadoop 3.2 reports no paths.
+        if name in (queue["queueName"], queue.get("queuePath", f"root.{queue['queueName']}")):
+            if queue["state"] != "RUNNING":
+                raise InvalidInput(f"The queue {name} is {queue['state']} and takes no jobs. Choose another.")
+            return
+    names = sorted(queue["queueName"] for queue in leaves)
+    nearest = names if len(names) <= 20 else difflib.get_close_matches(name, names, n=20, cutoff=0)
+    raise InvalidInput(f"This cluster has no queue {name} that takes jobs. Use one of: {', '.join(nearest)}.")
+
+
+def _makes_queues_on_demand(queue: dict[str, object]) -> bool:
+    return bool(queue.get("autoCreateChildQueueEnabled")) or queue.get("autoCreationEligibility", "off") != "off"

@@ -1,0 +1,99 @@
+"""The `submarine.*` settings: the site's files, then the user's own, then environment variables."""
+
+import difflib
+import logging
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from .errors import InvalidInput
+from .hadoop.configuration import Configuration, find_folder
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_SITE_FILES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml", "submarine.xml", "submarine-site.xml")
+
+
+@dataclass(frozen=True)
+class Key(Generic[T]):
+    name: str
+    default: str
+    convert: Callable[[str], T]
+    expected: str = "text"
+
+
+def _amount(name: str, default: str, *, may_be_zero: bool = False) -> Key[float]:
+    def convert(text: str) -> float:
+        number = float(text)
+        if not math.isfinite(number) or number < 0 or (number == 0 and not may_be_zero):
+            raise ValueError(text)
+        return number
+
+    return Key(name, default, convert, "a number, 0 or more" if may_be_zero else "a number above 0")
+
+
+def _choice(name: str, *choices: str) -> Key[str]:
+    return Key(name, choices[0], lambda text: choices[choices.index(text.lower())], " or ".join(choices))
+
+
+RUNTIME = Key("submarine.runtime.class", "", str)
+TF_CHIEF_NAME = _choice("submarine.tensorflow.chief-name", "chief", "master")
+START_TIMEOUT = _amount("submarine.job.start-timeout-seconds", "1800")
+FINISH_GRACE = _amount("submarine.job.finish-grace-seconds", "30", may_be_zero=True)
+STOP_GRACE = _amount("submarine.job.stop-grace-seconds", "30", may_be_zero=True)
+HEARTBEAT_TIMEOUT = _amount("submarine.agent.heartbeat-timeout-seconds", "60")
+HTTP_TIMEOUT = _amount("submarine.http.timeout-seconds", "60")
+OUTAGE_LIMIT = _amount("submarine.wait.outage-limit-seconds", "900", may_be_zero=True)
+KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
+
+
+class Settings:
+    def __init__(self, hadoop_folder: Path | None = None) -> None:
+        self.hadoop_folder = hadoop_folder or find_folder()
+        self.configuration = Configuration()
+        site_files = [self.hadoop_folder / name for name in _SITE_FILES] if self.hadoop_folder else []
+        for path in [*site_files, self.home / "submarine.xml"]:
+            if os.path.lexists(path):
+                self.configuration.load(path)
+        self._point_out_typos()
+
+    @cached_property
+    def home(self) -> Path:
+        """The user's own settings and caches, and everything of the local runtime."""
+        return Path(os.environ.get("SUBMARINE_HOME") or "~/.submarine").expanduser().absolute()
+
+    def get(self, key: Key[T], chosen: T | None = None) -> T:
+        """The key's value. `chosen`, from a flag, wins unless the site made the key final."""
+        variable = re.sub(r"[.-]", "_", key.name).upper()
+        final = self.configuration.is_final(key.name)
+        source = self.configuration.source(key.name)
+        if os.environ.get(variable) and not final:
+            value = _convert(key, os.environ[variable].strip(), f"the variable {variable}")
+        else:
+            value = _convert(key, self.configuration.get(key.name, key.default), str(source))
+        if chosen is None:
+            return value
+        chosen = _convert(key, str(chosen), "the job's options")
+        if final and chosen != value:
+            raise InvalidInput(f"{source} makes {key.name} final at {value}, so it cannot be {chosen}.")
+        return chosen
+
+    def _point_out_typos(self) -> None:
+        known = [key.name for key in KEYS]
+        for name in self.configuration:
+            if name.lower().startswith("submarine") and name not in known:
+                for meant in difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.85):
+                    source = self.configuration.source(name)
+                    log.warning("%s in %s is not a setting. Did you mean %s?", name, source, meant)
+
+
+def _convert(key: Key[T], text: str, source: str) -> T:
+    try:
+        return key.convert(text)
+    except ValueError:
+        raise InvalidInput(f"{key.name} is {text!r} in {source}. It must be {key.expected}.") from None

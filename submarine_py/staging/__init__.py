@@ -1,0 +1,1 @@
+"""Getting a job's files and records into the store."""

@@ -1,0 +1,65 @@
+"""A folder as a tar stream of known length, whose bytes depend only on the content."""
+
+import tarfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..agent.filesystem import CHUNK_BYTES, Content
+
+# 2000-01-01. A real time would change the content's hash; an earlier one upsets zip, and so `pip install`.
+_FIXED_TIME = 946684800
+_END = bytes(2 * tarfile.BLOCKSIZE)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file if it has `read`, a symlink if it has `link`, and else a folder."""
+
+    path: str
+    size: int = 0
+    executable: bool = False
+    link: str | None = None
+    read: Callable[[], Iterable[bytes]] | None = None
+
+
+def tar(members: Sequence[Member]) -> Content:
+    headers = [_header(member) for member in members]
+
+    def pieces() -> Iterator[bytes]:
+        for member, header in zip(members, headers, strict=True):
+            yield header
+            if member.read:
+                yield from member.read()
+                yield bytes(_padding(member.size))
+        yield _END
+
+    size = sum(map(len, headers)) + sum(member.size + _padding(member.size) for member in members) + len(_END)
+    return Content(lambda: _gathered(pieces()), size)
+
+
+def _header(member: Member) -> bytes:
+    info = tarfile.TarInfo(member.path)
+    info.mtime, info.size, info.linkname = _FIXED_TIME, member.size, member.link or ""
+    info.type = tarfile.REGTYPE if member.read else tarfile.SYMTYPE if member.link else tarfile.DIRTYPE
+    info.mode = 0o644 if member.read and not member.executable else 0o755
+    # GNU's format keeps names as bytes; with PAX, the node's tar would convert them to its own locale.
+    return info.tobuf(tarfile.GNU_FORMAT)
+
+
+def _padding(size: int) -> int:
+    return -size % tarfile.BLOCKSIZE
+
+
+def _gathered(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Many small files would otherwise be as many small packets."""
+    buffer = bytearray()
+    for piece in pieces:
+        if len(piece) >= CHUNK_BYTES and not buffer:
+            yield piece
+            continue
+        buffer += piece
+        if len(buffer) >= CHUNK_BYTES or len(piece) >= CHUNK_BYTES:
+            yield bytes(buffer)
+            buffer.clear()
+    if buffer:
+        yield bytes(buffer)

@@ -1,0 +1,87 @@
+"""Job records. Each run of a name has the next number, and taking that number is the claim on the name."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from ..errors import NameInUse
+from ..job.resources import Resources
+from .store import Store
+
+_RECORD_FILE = re.compile(r"record-(\d+)\.json")
+
+
+class RoleRecord(NamedTuple):
+    name: str
+    replicas: int
+    end_rule: str
+    memory_mb: int
+    vcores: int
+    other: dict[str, int]
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(memory_mb=self.memory_mb, vcores=self.vcores, other=self.other)
+
+
+class Record(NamedTuple):
+    """Written before the launch, and again once the application's id is known. It holds no secret."""
+
+    name: str
+    number: int
+    run_id: str
+    user: str
+    framework: str
+    roles: list[RoleRecord]
+    created: float
+    start_timeout: float
+    stop_grace: float
+    run_parameters: str
+    queue: str | None = None
+    input_path: str | None = None
+    checkpoint_path: str | None = None
+    saved_model_path: str | None = None
+    application_id: str | None = None
+
+
+class Records:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def names(self) -> list[str]:
+        return sorted(entry.name for entry in self._store.files.list(self._store.jobs) if entry.is_folder)
+
+    def numbers(self, name: str) -> list[int]:
+        entries = self._store.files.list(self._store.job_folder(name))
+        return sorted(int(match[1]) for entry in entries if (match := _RECORD_FILE.fullmatch(entry.name)))
+
+    def read(self, name: str, number: int) -> Record | None:
+        return self._store.files.load(self._path(name, number), Record)
+
+    def latest(self, name: str) -> Record | None:
+        # A refused submit takes its record back, perhaps between our listing and our reading.
+        return next(filter(None, (self.read(name, number) for number in reversed(self.numbers(name)))), None)
+
+    def claim(self, record: Record, previous: Record | None) -> None:
+        """`previous` is the run that the caller found to be the latest, and over."""
+        clash = NameInUse(f"Another submit took the name {record.name} just now. Choose another name.")
+        try:
+            self._store.files.save(self._path(record.name, record.number), record, replace=False)
+        except FileExistsError:
+            raise clash from None
+        # The name may have been deleted and used again since the caller looked.
+        others = [number for number in self.numbers(record.name) if number != record.number]
+        before = self.read(record.name, others[-1]) if others else None
+        if before and before.run_id != (previous and previous.run_id):
+            self.remove(record)
+            raise clash
+
+    def update(self, record: Record) -> None:
+        self._store.files.save(self._path(record.name, record.number), record, replace=True)
+
+    def remove(self, record: Record) -> None:
+        self._store.files.delete(self._store.run_folder(record.name, record.run_id))
+        self._store.files.delete(self._path(record.name, record.number))
+
+    def _path(self, name: str, number: int) -> str:
+        return posixpath.join(self._store.job_folder(name), f"record-{number}.json")

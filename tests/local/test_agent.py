@@ -1,0 +1,177 @@
+"""The agent, in real processes, on the oldest Python that it supports and on the client's."""
+
+import json
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from submarine_py.staging import run_key
+from tests.support import scenarios
+from tests.support.parts import require
+from tests.support.scenarios import FOREVER, ME, after, by_role
+from tests.support.user import until
+
+TELL_AGENT = f"echo $PPID > $SPOT/{ME}"
+DETACH = "(env -i SUBMARINE_HOME=$SUBMARINE_HOME setsid sleep 600 &)"
+
+
+@pytest.fixture(params=["3.6", "current"])
+def user(request, local):
+    python = os.environ.get("SUBMARINE_TEST_OLD_PYTHON", "") if request.param == "3.6" else sys.executable
+    require(os.path.exists(python), "Python 3.6 in SUBMARINE_TEST_OLD_PYTHON, which scripts/test installs")
+    local.env["PATH"] = os.path.dirname(python) + os.pathsep + local.env["PATH"]
+    # As in a YARN container, on a node that lacks the locale.
+    local.env |= {"LC_ALL": "xx_XX.UTF-8", "HOME": "/home/", "MALLOC_ARENA_MAX": "4"}
+    local.python = python
+    return local
+
+
+def run_folder(user, name="j"):
+    return next((user.home / "jobs" / name / "runs").iterdir())
+
+
+def agent_of(user, task):
+    return psutil.Process(int(user.evidence(task)))
+
+
+def relaunch(user, role, index):
+    """Start a task's agent again, as a restarted master would."""
+    run, work = run_folder(user), user.folder / f"again-{role}"
+    work.mkdir()
+    agent = next((user.home / "cache").iterdir())
+    for link, source in {"agent": agent, "plan": run / "plan.json", "key": run / "key.pem"}.items():
+        (work / f"__submarine_{link}").symlink_to(source)
+    command = ["/bin/sh", "__submarine_agent", role, str(index)]
+    return subprocess.run(command, cwd=work, env=user.env | {"LOG_DIR": str(work)}, timeout=60).returncode
+
+
+def test_tasks_get_their_variables_and_files(user):
+    flags = [*scenarios.AWKWARD_FLAGS, *scenarios.make_awkward_folder(user), "--wait_all_workers"]
+    dump = f"readlink /proc/$PPID/exe > $SPOT/python; touch ~/x && env -0 > $SPOT/{ME}"
+    command = f"{dump}; test {ME} != master-0 || {{ {after('ps-0')}; {scenarios.LOOK_AT_AWKWARD_FOLDER}\n}}"
+    user.job("j", command, *flags, workers=3, ps=f"{dump}; {FOREVER}").ok()
+
+    assert user.evidence("python") == os.path.realpath(user.python)
+    scenarios.assert_awkward_values_arrived(user.folder / "worker-1")
+    scenarios.assert_awkward_folder_arrived(user)
+    seen = {task: scenarios.environment_in(user.folder / task) for task in ("master-0", "worker-1", "ps-0")}
+    configs = {task: json.loads(env[b"TF_CONFIG"]) for task, env in seen.items()}
+    cluster = configs["ps-0"]["cluster"]
+    assert {role: len(hosts) for role, hosts in cluster.items()} == {"chief": 1, "worker": 2, "ps": 1}
+    assert configs["master-0"] == {
+        "cluster": cluster,
+        "task": {"type": "chief", "index": 0},
+        "environment": "cloud",
+    }
+    assert configs["worker-1"]["task"] == {"type": "worker", "index": 1}
+    chief = seen["master-0"]
+    assert (chief[b"_TASK_TYPE"], seen["worker-1"][b"_TASK_INDEX"]) == (b"PRIMARY_WORKER", b"1")
+    assert chief[b"HOME"] != b"/home/"
+    assert chief[b"LANG"].endswith(b"UTF-8")
+    assert not {b"MALLOC_ARENA_MAX", b"LC_ALL"} & chief.keys()
+
+
+def test_the_first_failure_is_blamed_with_its_stderr(user):
+    fail = f"{after('ready')}; seq 100 >&2; echo login $API_TOKEN refused >&2; exit 3"
+    stubborn = f"trap '' TERM; {DETACH}; echo > $SPOT/ready; {FOREVER}"
+    result = user.job(
+        "j",
+        by_role(master=stubborn, worker=fail),
+        *("--env", "API_TOKEN=hunter2!"),
+        workers=2,
+        env={"SUBMARINE_JOB_STOP_GRACE_SECONDS": "0.3"},
+    )
+    assert result.code == 1
+    assert "worker-0 exited with code 3" in result.err
+    assert "  100\n  login *** refused" in result.err
+    assert user.ending("j") == ("FAILED", "task_failed", "worker-0", 3)
+    assert not user.processes()
+
+
+def test_servers_get_sigterm_and_time_to_finish_once_the_chief_is_done(user):
+    serve = f"""bash -c 'trap "sleep 0.3; echo saved > $SPOT/{ME}; exit" TERM; touch $SPOT/up-{ME}; sleep 600 & wait'"""
+    chief = f"{after('up-ps-0')}; {after('up-worker-0')}; {DETACH}"
+    result = user.job("j", by_role(master=chief, worker=serve), "--finish_grace", 0.1, workers=2, ps=serve).ok()
+    assert "Stopped, as still running 0.1 s later: worker-0" in result.out
+    assert user.evidence("ps-0") == user.evidence("worker-0") == "saved"
+    assert not user.processes()
+
+
+@pytest.mark.parametrize(
+    ("victim", "process", "number", "reason"),
+    [
+        ("worker-0", "agent", signal.SIGKILL, "task_lost"),
+        ("master-0", "agent", signal.SIGKILL, "task_lost"),
+        ("worker-0", "guard", signal.SIGKILL, "task_terminated"),
+        ("master-0", "guard", signal.SIGTERM, "task_terminated"),
+        ("worker-0", "agent", signal.SIGSTOP, "task_lost"),
+    ],
+)
+def test_a_task_that_is_ended_from_outside_fails_the_job(user, victim, process, number, reason):
+    # The command exits 0 at SIGTERM, which must not pass for success.
+    command = f"trap 'exit 0' TERM; {DETACH}; {TELL_AGENT}; sleep 600 & wait"
+    impatient = {"SUBMARINE_AGENT_HEARTBEAT_TIMEOUT_SECONDS": "3"} if number == signal.SIGSTOP else {}
+    waiting = user.start_job("j", command, workers=2, env=impatient)
+    agents = {task: agent_of(user, task) for task in ("master-0", "worker-0")}
+    (agents[victim] if process == "agent" else agents[victim].parent()).send_signal(number)
+    assert waiting.result().code == 1
+    assert user.ending("j")[:3] == ("FAILED", reason, victim)
+    assert not user.processes()
+
+
+@pytest.mark.parametrize(("late_role", "missing"), [("worker", "worker-0, worker-1"), ("master", "master-0")])
+def test_the_start_deadline_names_the_missing_tasks(user, late_role, missing):
+    # A python3 that keeps one role's agents from starting, as a full queue would.
+    user.write("bin/python3", f'#!/bin/sh\n[ "$4" = {late_role} ] && exec sleep 600\nexec {user.python} "$@"', 0o755)
+    path = {"PATH": f"{user.folder}/bin:{user.env['PATH']}"}
+    result = user.job("j", "echo > $SPOT/ran", "--start_timeout", 2, workers=3, env=path)
+    assert result.code == 1
+    assert f"{missing} did not start within 2 s" in result.err
+    assert user.ending("j")[:2] == ("FAILED", "start_deadline")
+    assert not (user.folder / "ran").exists()
+
+
+def test_finished_work_never_runs_twice(user):
+    command = by_role(master=after("go"), worker="echo once >> $SPOT/runs")
+    waiting = user.start_job("j", command, workers=2)
+    user.evidence("runs")
+    assert relaunch(user, "worker", 0) == 0
+    assert relaunch(user, "master", 0) == 1
+    user.write("go")
+    waiting.result().ok()
+    for folder in user.folder.glob("again-*"):
+        folder.rename(folder.with_name(f"first-{folder.name}"))
+    assert relaunch(user, "worker", 0) == relaunch(user, "master", 0) == 0
+    assert user.evidence("runs") == "once"
+
+
+def test_only_a_holder_of_the_runs_key_is_heard(user):
+    waiting = user.start_job("j", f"{TELL_AGENT}; {after('go')}")
+    user.evidence("master-0")
+    leader = json.loads((run_folder(user) / "leader.json").read_text())
+
+    def answer_to_joining(key_file):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if key_file:
+            context.load_cert_chain(key_file)
+        message = b'{"type": "join", "task": "nobody-0", "place": {}}'
+        try:
+            with context.wrap_socket(socket.create_connection((leader["ip"], leader["port"]), 30)) as link:
+                link.sendall(bytes([0, 0, 0, 0, len(message)]) + message)
+                return link.recv(100)
+        except (ssl.SSLError, ConnectionError):
+            return b""
+
+    assert answer_to_joining(None) == b""
+    assert answer_to_joining(user.write("other.pem", run_key.create("other"))) == b""
+    assert b"release" in answer_to_joining(run_folder(user) / "key.pem")
+    user.write("go")
+    waiting.result().ok()
+    until(lambda: not user.processes(), "the job's processes to end")

@@ -1,0 +1,38 @@
+"""The real parts that tests run on."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.cluster import Cluster, Variation
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def require(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def shared_cluster(variable, **variation):
+    """A new cluster or, to save its start while developing, the one in the folder that `variable` names."""
+    if os.environ.get(variable):
+        yield Cluster.load(Path(os.environ[variable]))
+        return
+    cluster = Cluster.start(Path(tempfile.mkdtemp(prefix="submarine-test-")), Variation(**variation))
+    try:
+        yield cluster
+    finally:
+        cluster.stop()
+
+
+def write_xml(path, properties, final=()):
+    items = "".join(
+        f"<property><name>{name}</name><value>{value}</value><final>{str(name in final).lower()}</final></property>"
+        for name, value in properties.items()
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"<configuration>{items}</configuration>")
+    return path

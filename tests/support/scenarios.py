@@ -1,0 +1,94 @@
+"""Jobs and checks that both runtimes must get right."""
+
+import json
+import os
+
+ME = "$SUBMARINE_ROLE-$SUBMARINE_INDEX"
+FOREVER = "sleep 600"
+AWKWARD_VALUES = {
+    "QUOTES": b"""it's "quoted" \\" \\""",
+    "SHELL_SYNTAX": b"$HOME ${USER} $(touch hacked) `touch hacked` ; && > x",
+    "YARN_SYNTAX": b"{{PWD}} <LOG_DIR> <CPS> ${COMPONENT_ID} %input_path%",
+    "LINES": b"one\ntwo\r\n\tthree\n",
+    "ACCENTS": "caf\u00e9 \u6a21\u578b \U0001f680".encode(),
+    "NOT_UTF8": b"caf\xe9",
+    "LARGE": b"0123456789" * 10240,
+    "EMPTY": b"",
+}
+AWKWARD_FLAGS = [word for name, value in AWKWARD_VALUES.items() for word in (b"--env", name.encode() + b"=" + value)]
+
+
+def after(evidence):
+    return f"until test -e $SPOT/{evidence}; do sleep 0.05; done"
+
+
+def by_role(**commands):
+    return "case $SUBMARINE_ROLE in " + " ".join(f"{role}) {text};;" for role, text in commands.items()) + " esac"
+
+
+def environment_in(path):
+    return dict(item.split(b"=", 1) for item in path.read_bytes().split(b"\0") if item)
+
+
+def assert_awkward_values_arrived(path):
+    arrived = environment_in(path)
+    assert {name: arrived[name.encode()] for name in AWKWARD_VALUES} == AWKWARD_VALUES
+
+
+def bind_own_port(peers):
+    """A command that listens on its port in TF_CONFIG, and holds it until `peers` tasks do."""
+    script = f"""
+import glob, json, os, socket, time
+config = json.loads(os.environ["TF_CONFIG"])
+host, port = config["cluster"][config["task"]["type"]][config["task"]["index"]].split(":")
+server = socket.socket()
+server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+server.bind((host, int(port)))
+server.listen(1)
+open(os.environ["SPOT"] + "/port-" + port, "x").close()
+for _ in range(2400):
+    if len(glob.glob(os.environ["SPOT"] + "/port-*")) == {peers}:
+        break
+    time.sleep(0.1)
+else:
+    raise SystemExit("the other tasks never came")
+"""
+    return f"python3 -c '{script}'"
+
+
+def make_awkward_folder(user):
+    user.write("project/run.sh", "echo ran", mode=0o755)
+    user.write("project/sub dir/donn\u00e9es $(x).txt", "data")
+    (user.folder / "project/empty").mkdir()
+    os.symlink("run.sh", user.folder / "project/link")
+    os.symlink("/no/such/file", user.folder / "project/dangling")
+    user.write("main.py", "import helper; print(helper.WORD)")
+    user.write("helper.py", "WORD = 'sibling'")
+    user.write("other/main.py", "other")
+    targets = ["project:.", "main.py:.", "helper.py", 'other/main.py:./a b/"c".py']
+    return [word for target in targets for word in ("--localization", target)]
+
+
+LOOK_AT_AWKWARD_FOLDER = """python3 main.py > $SPOT/imported; python3 - > $SPOT/seen <<'END'
+import json, os
+from pathlib import Path
+data = b"project/sub dir/donn\\xc3\\xa9es $(x).txt"
+print(json.dumps({
+    "data": open(data).read(),
+    "other": Path('a b/"c".py').read_text(),
+    "empty": os.listdir("project/empty"),
+    "links": [os.readlink("project/link"), os.readlink("project/dangling")],
+    "modes": [os.stat(path).st_mode & 0o700 for path in ("project/run.sh", data)],
+}))
+END"""
+
+
+def assert_awkward_folder_arrived(user):
+    assert user.evidence("imported") == "sibling"
+    assert json.loads(user.evidence("seen")) == {
+        "data": "data",
+        "other": "other",
+        "empty": [],
+        "links": ["run.sh", "/no/such/file"],
+        "modes": [0o700, 0o600],
+    }

@@ -1,0 +1,25 @@
+import subprocess
+
+import pytest
+
+from tests.support.parts import REPOSITORY
+from tests.support.user import User, processes_with
+
+
+@pytest.mark.parametrize(
+    "flags", [pytest.param([], marks=pytest.mark.slow), pytest.param(["--yarn"], marks=pytest.mark.cluster)]
+)
+def test_the_quickstart_trains(tmp_path, flags):
+    with User(tmp_path, {}) as user:
+        done = subprocess.run(
+            [REPOSITORY / "scripts/quickstart", *flags],
+            env=user.env,
+            capture_output=True,
+            text=True,
+            timeout=550,
+        )
+    # The example itself fails unless its loss falls.
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "State: SUCCEEDED" in done.stdout
+    assert ("to YARN" in done.stdout) == bool(flags)
+    assert not processes_with("SUBMARINE_JOB", "quickstart")

@@ -1,0 +1,146 @@
+"""Handing jobs to the real cluster."""
+
+import json
+
+import pytest
+
+from tests.support import hadoop, scenarios
+from tests.support.relay import Relay, unused_port
+from tests.support.scenarios import after
+from tests.support.user import Started, unique, until
+
+pytestmark = pytest.mark.cluster
+JOBS = "/user/alice/submarine/jobs"
+
+
+@pytest.fixture(scope="module")
+def jobs(new_user):
+    user = new_user()
+    flags = [*scenarios.AWKWARD_FLAGS, *scenarios.make_awkward_folder(user), "--queue", "research"]
+    crowded = ("--queue", "tiny", "--start_timeout", 5)
+    return {
+        "text": Started(user, "text", f"env -0 > $SPOT/env; {scenarios.LOOK_AT_AWKWARD_FOLDER}", *flags),
+        "crowded": Started(new_user(), "crowded", "true", *crowded, workers=4, resources="memory=512M"),
+    }
+
+
+@pytest.mark.usefixtures("jobs")
+@pytest.mark.parametrize(
+    ("flags", "resources", "words"),
+    [
+        (["--queue", "reserch"], "memory=1G", "Use one of: default, research, tiny"),
+        (["--queue", "root"], "memory=1G", "no queue root that takes jobs"),
+        ([], "memory=9G", "at most 8192"),
+        ([], "memory=1G,vcores=99", "at most 8"),
+        ([], "memory=1G,gpu=1", "no resource type yarn.io/gpu"),
+    ],
+)
+def test_a_refused_job_leaves_no_record_and_no_application(cluster, alice, flags, resources, words):
+    name = unique("refused")
+    alice.job(name, "true", *flags, resources=resources).refused(2, words)
+    assert name not in hadoop.names_in(cluster, JOBS)
+    assert not hadoop.applications_named(cluster, name)
+
+
+def test_an_unreachable_name_node_exits_3(cluster, alice):
+    nowhere = f"localhost:{unused_port()}"
+    env = hadoop.configuration_with(cluster, alice.folder / "conf", {hadoop.address(cluster.namenode_url): nowhere})
+    alice.job("j", "true", env=env).refused(3, f"Cannot reach the NameNode at {nowhere}")
+    assert not hadoop.applications_named(cluster, "j")
+
+
+def test_a_user_with_no_home_is_told_so(new_user):
+    new_user("carol").job("j", "true").refused(1, "Permission denied", "home folder")
+
+
+def test_a_dry_run_changes_nothing_and_keeps_user_text_out_of_the_spec(cluster, alice):
+    name = unique("dry")
+    alice.write("marker.txt", name)
+    flags = [
+        "--env",
+        "A=marker",
+        "--env",
+        "MY_TOKEN=marker",
+        "--localization",
+        "marker.txt:./a/marker",
+        "--dry-run",
+    ]
+    cached = hadoop.names_in(cluster, "/user/alice/submarine/cache")
+    plan = alice.job(name, "echo marker", *flags, workers=3, ps="echo marker").json()
+    components = plan["service"]["components"]
+    assert [(c["name"], c["number_of_containers"]) for c in components] == [
+        ("master", 1),
+        ("worker", 2),
+        ("ps", 1),
+    ]
+    assert "marker" not in json.dumps(plan["service"])
+    assert plan["roles"][0]["env"]["MY_TOKEN"] == "***"
+    assert plan["files"] == [{"source": "marker.txt", "target": "a/marker", "bytes": len(name), "upload": True}]
+    assert name not in hadoop.names_in(cluster, JOBS)
+    assert components[0]["configuration"]["files"][-1]["src_file"].rpartition("/")[2] not in cached
+
+
+def test_another_tools_service_is_left_alone(cluster, alice):
+    name = unique("foreign")
+    spec = f"/user/alice/.yarn/services/{name}/{name}.json"
+    hadoop.put(cluster, spec, json.dumps({"name": name}))
+    alice.job(name, "true").refused(2, f"yarn app -destroy {name}")
+    assert hadoop.hdfs(cluster, spec, "GETFILESTATUS").ok
+    alice.run("job", "show", "--name", name).refused(4)
+
+
+def test_text_and_files_arrive_byte_for_byte(cluster, jobs):
+    job = jobs["text"]
+    job.result().ok()
+    scenarios.assert_awkward_values_arrived(job.user.folder / "env")
+    scenarios.assert_awkward_folder_arrived(job.user)
+    assert hadoop.applications_named(cluster, job.name)[0]["queue"] == "root.research"
+    run = f"{JOBS}/{job.name}/runs/" + hadoop.names_in(cluster, f"{JOBS}/{job.name}/runs")[0]
+    assert {s["permission"] for s in hadoop.hdfs(cluster, run, "LISTSTATUS").json()["FileStatuses"]["FileStatus"]} == {
+        "600"
+    }
+    assert hadoop.hdfs(cluster, JOBS, "LISTSTATUS", user="bob").status_code == 403
+
+
+def test_a_job_that_cannot_get_all_its_tasks_lets_go_of_the_rest(cluster, jobs):
+    job = jobs["crowded"]
+    assert job.result().code == 1
+    assert job.ending()[:2] == ("FAILED", "start_deadline")
+    assert hadoop.final_status(cluster, job.name) == "FAILED"
+
+
+def test_of_twenty_submits_one_wins_and_the_name_is_free_after_its_end(cluster, alice):
+    name = unique("race")
+    submits = [alice.start_job(name, f"echo {n} >> $SPOT/ran; {after('go')}", wait=False) for n in range(20)]
+    codes = [submit.result().code for submit in submits]
+    assert sorted(codes) == [0] + [2] * 19
+    assert alice.evidence("ran") == str(codes.index(0))
+    assert len(hadoop.applications_named(cluster, name)) == 1
+    alice.write("go")
+    until(lambda: alice.show(name)["state"] == "SUCCEEDED", "the winner's end")
+    alice.job(name, "echo again >> $SPOT/ran").ok()
+    assert alice.evidence("ran").splitlines() == [str(codes.index(0)), "again"]
+
+
+def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, alice):
+    with Relay(hadoop.address(cluster.rm_url)) as relay:
+        env = hadoop.configuration_with(cluster, alice.folder / "conf", {hadoop.address(cluster.rm_url): relay.address})
+        job = Started(alice, "polled", f"echo > $SPOT/up; {after('go')}", env=env)
+        until(lambda: hadoop.applications_named(cluster, job.name), "the submit")
+        unanswered, relay.mute = unique("unanswered"), b"POST /app/v1/services"
+        alice.job(unanswered, "true", env=env).refused(3, "may have started")
+
+        alice.evidence("up")
+        relay.down, relay.cuts = True, 0
+        until(lambda: relay.cuts >= 3, "polls to fail")
+        relay.down = False
+        alice.write("go")
+        assert "Still waiting" in job.result().ok().err
+    assert hadoop.final_status(cluster, unanswered) == "SUCCEEDED"
+    assert alice.show(unanswered)["applicationId"] == hadoop.applications_named(cluster, unanswered)[0]["id"]
+
+
+def test_ten_jobs_at_once_get_no_port_clash(alice):
+    started = [Started(alice, "ports", scenarios.bind_own_port(20), workers=2) for _ in range(10)]
+    for job in started:
+        job.result().ok()
