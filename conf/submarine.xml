@@ -64,4 +64,49 @@
       How long a wait rides out a cluster that does not answer.
     </description>
   </property>
+  <property>
+    <name>submarine.localization.max-allowed-file-size-mb</name>
+    <value>2048</value>
+    <description>
+      The most data that one localized file or folder may hold, in MiB.
+    </description>
+  </property>
+  <property>
+    <name>submarine.outputs.interval-seconds</name>
+    <value>30</value>
+    <description>
+      How often a running task's outputs are copied to the checkpoint path, and TensorBoard's event
+      files from it.
+    </description>
+  </property>
+  <property>
+    <name>submarine.outputs.last-copy-timeout-seconds</name>
+    <value>1800</value>
+    <description>
+      How long a task that has ended may take to copy its outputs, before the job fails.
+    </description>
+  </property>
+  <property>
+    <name>submarine.agent.python</name>
+    <value></value>
+    <description>
+      An archive of a Python for agents in containers that have none. Empty means spare-python.tar.gz in
+      the user's submarine folder, where `submarine install-python` puts it.
+    </description>
+  </property>
+  <property>
+    <name>submarine.tensorboard.docker-image</name>
+    <value></value>
+    <description>
+      TensorBoard's image where a job names none for it. Empty means the job's image.
+    </description>
+  </property>
+  <property>
+    <name>submarine.docker.provided-files</name>
+    <value>/etc/passwd,/etc/hosts</value>
+    <description>
+      The files that a Docker container gets from us, so that its user has a name and its host name
+      resolves. Each hides the file of that name in the container. Write none for neither.
+    </description>
+  </property>
 </configuration>

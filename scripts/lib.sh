@@ -24,8 +24,24 @@ need_packages() {
         fail "could not install ${missing[*]}. Install them, and run this again."
 }
 
+# For the tests that run as root. Only the programs are needed, so no service is started.
+need_docker_tools() {
+    ((EUID == 0)) || return 0
+    local policy=/usr/sbin/policy-rc.d
+    if [[ -e $policy ]]; then
+        need_packages docker.io docker-registry debootstrap iproute2
+    else
+        (
+            trap 'rm -f $policy' EXIT
+            printf '#!/bin/sh\nexit 101\n' >$policy && chmod +x $policy
+            need_packages docker.io docker-registry debootstrap iproute2
+        )
+    fi
+}
+
 need_cluster_tools() {
     command -v java >/dev/null || need_packages openjdk-17-jdk-headless
+    command -v git >/dev/null || need_packages git
     command -v mvn >/dev/null || need_packages maven
     [[ -x /usr/bin/python3 ]] || need_packages python3
 }

@@ -2,8 +2,10 @@
 
 from .client import Client
 from .errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError, WaitTimeout
+from .job.docker import Mount
 from .job.localization import Localization
 from .job.model import EndRule, Job, Role
+from .job.quicklink import Quicklink
 from .job.resources import Resources
 from .job.status import Event, JobStatus, Reason, State, TaskStatus
 
@@ -18,7 +20,9 @@ __all__ = [
     "JobNotFound",
     "JobStatus",
     "Localization",
+    "Mount",
     "NameInUse",
+    "Quicklink",
     "Reason",
     "Resources",
     "Role",

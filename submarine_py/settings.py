@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,11 +49,20 @@ STOP_GRACE = _amount("submarine.job.stop-grace-seconds", "30", may_be_zero=True)
 HEARTBEAT_TIMEOUT = _amount("submarine.agent.heartbeat-timeout-seconds", "60")
 HTTP_TIMEOUT = _amount("submarine.http.timeout-seconds", "60")
 OUTAGE_LIMIT = _amount("submarine.wait.outage-limit-seconds", "900", may_be_zero=True)
+SIZE_LIMIT = _amount("submarine.localization.max-allowed-file-size-mb", "2048", may_be_zero=True)
+COPY_INTERVAL = _amount("submarine.outputs.interval-seconds", "30")
+LAST_COPY_TIMEOUT = _amount("submarine.outputs.last-copy-timeout-seconds", "1800")
+AGENT_PYTHON = Key("submarine.agent.python", "", str)
+TENSORBOARD_IMAGE = Key("submarine.tensorboard.docker-image", "", str)
+PROVIDED_FILES = Key(
+    "submarine.docker.provided-files", "/etc/passwd,/etc/hosts", lambda text: re.split(r"[,\s]+", text)
+)
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
 
 
 class Settings:
-    def __init__(self, hadoop_folder: Path | None = None) -> None:
+    def __init__(self, hadoop_folder: Path | None = None, overrides: Mapping[str, str] | None = None) -> None:
+        self._overrides = overrides or {}
         self.hadoop_folder = hadoop_folder or find_folder()
         self.configuration = Configuration()
         site_files = [self.hadoop_folder / name for name in _SITE_FILES] if self.hadoop_folder else []
@@ -72,24 +81,32 @@ class Settings:
         variable = re.sub(r"[.-]", "_", key.name).upper()
         final = self.configuration.is_final(key.name)
         source = self.configuration.source(key.name)
+        if key.name in self._overrides:
+            overridden = _convert(key, self._overrides[key.name], "the job's options")
+            chosen = overridden if chosen is None else chosen
+        elif chosen is not None:
+            chosen = _convert(key, str(chosen), "the job's options")
         if os.environ.get(variable) and not final:
             value = _convert(key, os.environ[variable].strip(), f"the variable {variable}")
         else:
             value = _convert(key, self.configuration.get(key.name, key.default), str(source))
         if chosen is None:
             return value
-        chosen = _convert(key, str(chosen), "the job's options")
         if final and chosen != value:
             raise InvalidInput(f"{source} makes {key.name} final at {value}, so it cannot be {chosen}.")
         return chosen
 
     def _point_out_typos(self) -> None:
         known = [key.name for key in KEYS]
-        for name in self.configuration:
+        for name in [*self.configuration, *self._overrides]:
             if name.lower().startswith("submarine") and name not in known:
-                for meant in difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.85):
-                    source = self.configuration.source(name)
-                    log.warning("%s in %s is not a setting. Did you mean %s?", name, source, meant)
+                meant = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.85)
+                hint = f" Did you mean {meant[0]}?" if meant else ""
+                # A site's file may well hold the keys of the Java client's server.
+                if name in self._overrides:
+                    log.warning("%s is not a setting, so it has no effect.%s", name, hint)
+                elif meant:
+                    log.warning("%s in %s is not a setting.%s", name, self.configuration.source(name), hint)
 
 
 def _convert(key: Key[T], text: str, source: str) -> T:

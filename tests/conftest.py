@@ -35,4 +35,5 @@ def local(tmp_path):
 
 @pytest.fixture(scope="session")
 def cluster():
-    yield from shared_cluster("SUBMARINE_TEST_CLUSTER")
+    with shared_cluster("SUBMARINE_TEST_CLUSTER") as started:
+        yield started

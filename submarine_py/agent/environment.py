@@ -5,25 +5,39 @@ import locale
 import os
 from typing import Dict
 
-from .formats import Plan, RolePlan
+from . import container
+from .formats import ENV_LINK, Plan, RolePlan, TaskState
 from .frameworks import FRAMEWORKS, ClusterMap
 from .text import from_native
 
 _JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
 
 
-def for_task(plan: Plan, role: RolePlan, index: int, cluster: ClusterMap) -> Dict[str, str]:
+def for_task(
+    plan: Plan, role: RolePlan, index: int, place: TaskState, cluster: ClusterMap, output_folder: str
+) -> Dict[str, str]:
     env = _mended_container_environment()
     env.update(
         SUBMARINE_JOB=plan.job,
         SUBMARINE_ROLE=role.name,
         SUBMARINE_INDEX=str(index),
+        SUBMARINE_OUTPUT_DIR=from_native(output_folder),
+        SUBMARINE_HOST=str(place.ip),
+        SUBMARINE_PORT=str(place.port),
         _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
         _TASK_INDEX=str(index),
     )
     if role.name in cluster:
         env.update(FRAMEWORKS[plan.framework](plan, cluster, role.name, index))
+    env.update(container.write_site_files(plan.site_files))
     env.update(role.env)
+    if "DOCKER_JAVA_HOME" in env or "DOCKER_HADOOP_HDFS_HOME" in env:
+        env.update(container.libhdfs_variables(env))
+    if role.python_env:
+        prefix = from_native(os.path.abspath(ENV_LINK))
+        env["PATH"] = f"{prefix}/bin:{env.get('PATH', os.defpath)}"
+        env["CONDA_PREFIX" if os.path.isdir(f"{ENV_LINK}/conda-meta") else "VIRTUAL_ENV"] = prefix
+        env.pop("PYTHONHOME", None)
     return env
 
 

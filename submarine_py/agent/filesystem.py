@@ -66,7 +66,17 @@ class FileSystem(ABC):
         """Takes folders with all they hold, and minds no missing path."""
 
     @abstractmethod
+    def delete_if_empty(self, folder: str) -> bool: ...
+
+    @abstractmethod
     def make_folder(self, path: str, mode: int = 0o700) -> None: ...
+
+    def escape(self, path: str) -> str:
+        """A local file's path, spelt so that this file system takes it."""
+        return path
+
+    def unescape(self, path: str) -> str:
+        return path
 
     def publish(self, path: str, content: Content, replace: bool, mode: int = PRIVATE) -> None:
         """Make the file appear whole, or not at all."""
@@ -140,6 +150,12 @@ class LocalFileSystem(FileSystem):
                 shutil.rmtree(path)
             else:
                 os.unlink(path)
+
+    def delete_if_empty(self, folder: str) -> bool:
+        with contextlib.suppress(OSError):
+            os.rmdir(to_native(folder))
+            return True
+        return False
 
     def make_folder(self, path: str, mode: int = 0o700) -> None:
         os.makedirs(to_native(path), mode, exist_ok=True)

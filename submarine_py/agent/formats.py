@@ -1,16 +1,25 @@
 """The JSON files that the client and the agents share. docs/stored-formats.md describes them."""
 
 import json
-from typing import Any, Dict, List, NamedTuple, Optional, Type, TypeVar
+import re
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Type, TypeVar
 
 Json = Dict[str, Any]
 T = TypeVar("T")
 
 VERSION = 1
+# A role of this name gets the job's event files in its output folder, and uploads nothing.
+TENSORBOARD = "tensorboard"
 # In a task's working directory.
 AGENT_LINK = "__submarine_agent"
 PLAN_LINK = "__submarine_plan"
 KEY_LINK = "__submarine_key"
+ENV_LINK = "__submarine_env"
+PYTHON_LINK = "__submarine_python"
+PASSWD_LINK = "__submarine_passwd"
+HOSTS_LINK = "__submarine_hosts"
+# In a job's folder in the store, where Java Submarine has it.
+DEFAULT_CHECKPOINT_PATH = "staging/checkpoint_path"
 # In a run's folder in the store.
 PLAN_FILE = "plan.json"
 KEY_FILE = "key.pem"
@@ -25,6 +34,13 @@ AGENT_LOG = "agent.log"
 
 class FormatError(ValueError):
     """A stored file is damaged, or from a newer release."""
+
+
+class Place(NamedTuple):
+    """A path, and how an agent opens its file system."""
+
+    store: Json
+    path: str
 
 
 class Placement(NamedTuple):
@@ -44,6 +60,8 @@ class RolePlan(NamedTuple):
     command: str
     env: Dict[str, str]
     files: List[Placement]
+    image: Optional[str]
+    python_env: bool
 
 
 class Plan(NamedTuple):
@@ -60,6 +78,14 @@ class Plan(NamedTuple):
     stop_grace: float
     heartbeat_timeout: float
     secrets: List[str]
+    # The checkpoint path, unless the client found that it cannot write there.
+    outputs: Optional[Place]
+    resume: bool
+    copy_interval: float
+    last_copy_timeout: float
+    # Set for a TensorBoard that shows every job.
+    all_jobs_folder: Optional[str]
+    site_files: Dict[str, str]
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)
@@ -114,6 +140,15 @@ class RunState(NamedTuple):
 
 def task_name(role: str, index: int) -> str:
     return f"{role}-{index}"
+
+
+def record_file(number: int) -> str:
+    return f"record-{number}.json"
+
+
+def record_numbers(file_names: Iterable[str]) -> List[int]:
+    matches = (re.fullmatch(r"record-(\d+)\.json", name) for name in file_names)
+    return sorted(int(match.group(1)) for match in matches if match)
 
 
 def encode(document: Any) -> bytes:

@@ -1,8 +1,9 @@
 """What each framework needs to find its peers: one function from the cluster map to variables."""
 
 import json
-from typing import Callable, Dict, List
+from typing import Callable, Dict, List, Tuple
 
+from . import network
 from .formats import Plan
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
@@ -22,4 +23,33 @@ def tensorflow(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Dict[s
     return {"TF_CONFIG": json.dumps(config)}
 
 
-FRAMEWORKS: Dict[str, Callable[[Plan, ClusterMap, str, int], Dict[str, str]]] = {"tensorflow": tensorflow}
+def pytorch(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Dict[str, str]:
+    addresses, rank = _ranked(plan, cluster, role, index)
+    ip, _, port = addresses[0].rpartition(":")
+    # torchrun reads the PET_ variables, and overwrites the others for its children. Without them, each
+    # container would train alone and report success.
+    return {
+        "MASTER_ADDR": ip,
+        "MASTER_PORT": port,
+        "RANK": str(rank),
+        "WORLD_SIZE": str(len(addresses)),
+        "LOCAL_RANK": "0",
+        "PET_MASTER_ADDR": ip,
+        "PET_MASTER_PORT": port,
+        "PET_NODE_RANK": str(rank),
+        "PET_NNODES": str(len(addresses)),
+        # Gloo would go by the host name, which may not resolve, or resolve to loopback.
+        "GLOO_SOCKET_IFNAME": network.interface_of(addresses[rank].rpartition(":")[0]),
+    }
+
+
+def _ranked(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Tuple[List[str], int]:
+    """Every address, the chief's first, and this task's place among them."""
+    addresses = [address for each in plan.roles for address in cluster.get(each.name, [])]
+    return addresses, addresses.index(cluster[role][index])
+
+
+FRAMEWORKS: Dict[str, Callable[[Plan, ClusterMap, str, int], Dict[str, str]]] = {
+    "tensorflow": tensorflow,
+    "pytorch": pytorch,
+}

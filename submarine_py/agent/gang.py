@@ -27,6 +27,10 @@ class Gang:
         self.started: Optional[float] = None
         self._events: List[RunEvent] = []
 
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.outcome and self.outcome.reason == "completed")
+
     def is_sidecar(self, name: str) -> bool:
         return self._rules[name] == "sidecar"
 
@@ -104,7 +108,7 @@ class Gang:
 
     def _decide(self, outcome: Outcome) -> None:
         """The earliest failure stands. Success stands only until a task's last steps fail."""
-        if not self.outcome or self.outcome.reason == "completed":
+        if not self.outcome or self.succeeded:
             self.outcome = outcome
 
 

@@ -49,7 +49,7 @@ class Leader:
         self._ended = time.time()
         await self._recorder.flush(_RECORD_OUTCOME_SECONDS)
         log.info("outcome: %s", gang.outcome and gang.outcome.message)
-        return bool(gang.outcome and gang.outcome.reason == "completed")
+        return gang.succeeded
 
     async def serve_task(self, link: Link, hello: Json) -> None:
         name = hello["task"]
@@ -76,6 +76,8 @@ class Leader:
     def _handle(self, name: str, message: Json) -> None:
         if message["type"] == "exited":
             self._gang.task_exited(name, message["code"], message["stopped"], message["stderr"])
+        if message["type"] == "warning":
+            self._gang.note(name, message["text"], warning=True)
         # Any message may tell of a problem, so that the leader never sees the step without it.
         if message.get("problem"):
             self._gang.task_failed(name, *message["problem"])
@@ -112,11 +114,12 @@ class Leader:
 
     async def _stop_everyone(self) -> None:
         for name in list(self._busy):
-            self._links[name].send("stop", grace=self._plan.stop_grace)
+            self._links[name].send("stop", grace=self._plan.stop_grace, succeeded=self._gang.succeeded)
             if self._gang.is_sidecar(name):
                 self._gang.task_left(name, "Stopped")
                 self._busy.discard(name)
-        if not await self._until(lambda: not self._busy, self._plan.stop_grace + _LEAVE_SECONDS):
+        limit = self._plan.stop_grace + self._plan.last_copy_timeout + _LEAVE_SECONDS
+        if not await self._until(lambda: not self._busy, limit):
             for name in sorted(self._busy):
                 self._lose(name, "it did not finish stopping")
         # A task that missed its release would exit with an error, and YARN would hold that against the job.

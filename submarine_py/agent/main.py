@@ -19,11 +19,12 @@ from .leader import Leader
 from .member import Member
 from .rendezvous import LeaderAddress, Rendezvous
 from .task import Task
-from .waiting import first_of, in_thread
+from .waiting import first_of
 from .webhdfs import open_store
 
 log = logging.getLogger(__name__)
 _ORPHAN_SECONDS = 4
+_TENSORBOARD_PORT = 6006
 
 
 def run(role: str, index: int, guard_is_gone: int) -> int:
@@ -40,10 +41,19 @@ def run(role: str, index: int, guard_is_gone: int) -> int:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     loop.set_default_executor(ThreadPoolExecutor(4))
-    agent = Agent(Task(plan, plan.role(role), index))
+    held_port, port = network.hold_port(_TENSORBOARD_PORT if role == formats.TENSORBOARD else 0)
+    place = TaskState(
+        ip=network.own_address(plan.store),
+        port=port,
+        node=os.environ.get("NM_HOST") or socket.gethostname(),
+        node_http_port=os.environ.get("NM_HTTP_PORT"),
+        container=os.environ.get("CONTAINER_ID"),
+    )
+    agent = Agent(Task(plan, plan.role(role), index, place))
     loop.add_signal_handler(signal.SIGTERM, agent.terminate)
     loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
-    return 0 if loop.run_until_complete(agent.run()) else 1
+    with held_port:
+        return 0 if loop.run_until_complete(agent.run()) else 1
 
 
 class Agent:
@@ -54,19 +64,11 @@ class Agent:
         self._rendezvous = Rendezvous(self._plan, self._store)
         self._leader: Optional[Leader] = None
         self._member: Optional[Member] = None
-        self._held_port, port = network.hold_port()
-        self._place = TaskState(
-            ip=network.own_address(self._plan.store),
-            port=port,
-            node=os.environ.get("NM_HOST") or socket.gethostname(),
-            node_http_port=os.environ.get("NM_HTTP_PORT"),
-            container=os.environ.get("CONTAINER_ID"),
-        )
 
     async def run(self) -> bool:
-        ip = str(self._place.ip)
+        ip = str(self._task.place.ip)
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
-        self._place = self._place._replace(agent_port=port)
+        self._task.place = self._task.place._replace(agent_port=port)
         log.info("%s of %s listens on %s:%d", self._task.name, self._plan.job, ip, port)
         if self._task.name == self._plan.leader:
             return await self._lead(LeaderAddress(ip, port))
@@ -102,7 +104,7 @@ class Agent:
 
     async def _take_part(self, leader: Optional[LeaderAddress]) -> bool:
         """Returns whether the leader has this task's result, or has no use for it."""
-        problem = await in_thread(self._task.prepare)
+        problem = await self._task.prepare()
         leader = leader or await self._rendezvous.find_leader()
         if not leader:
             await self._give_up("start_deadline", start_deadline_message(self._plan.start_timeout, [self._plan.leader]))
@@ -112,7 +114,7 @@ class Agent:
             return bool(await self._rendezvous.outcome())
         self._member = Member(self._task, link)
         try:
-            await self._member.run(self._place, self._rendezvous.seconds_to_start, problem)
+            await self._member.run(self._rendezvous.seconds_to_start, problem)
         except LinkLost as loss:
             stopping = asyncio.ensure_future(self._member.stop_alone())
             if not self._member.told_to_stop:

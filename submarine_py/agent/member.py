@@ -4,9 +4,8 @@ import asyncio
 import logging
 from typing import Awaitable, Optional
 
-from . import formats
+from . import formats, stderr_tail
 from .channel import Link
-from .formats import TaskState
 from .frameworks import ClusterMap
 from .task import Problem, Task
 
@@ -19,14 +18,15 @@ class Member:
         self._link = link
         self._work: Optional[Awaitable[None]] = None
         self.told_to_stop = False
+        task.warn = lambda text: link.send("warning", text=text)
 
-    async def run(self, place: TaskState, seconds_to_start: float, problem: Optional[Problem]) -> None:
+    async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
         """Returns once the leader has let this task go. Raises `LinkLost` if the leader goes first."""
         link, task = self._link, self._task
         link.send(
             "join",
             task=task.name,
-            place=formats.to_json(place),
+            place=formats.to_json(task.place),
             seconds_to_start=seconds_to_start,
             problem=problem,
         )
@@ -40,7 +40,7 @@ class Member:
                     self._begin(message["cluster"])
                 elif message["type"] == "stop":
                     self.told_to_stop = True
-                    task.stop(0 if task.role.end_rule == "sidecar" else message["grace"])
+                    task.stop(0 if task.role.end_rule == "sidecar" else message["grace"], message["succeeded"])
                     self._begin(None)
                 elif message["type"] == "release":
                     return
@@ -71,7 +71,7 @@ class Member:
         try:
             if cluster is not None:
                 code, stopped = await task.run(cluster)
-                stderr = task.stderr_tail() if code and not stopped else ""
+                stderr = stderr_tail.read(task.plan.secrets) if code and not stopped else ""
                 self._link.send("exited", code=code, stopped=stopped, stderr=stderr)
                 problem = await task.finish()
         except Exception as error:

@@ -1,12 +1,16 @@
 """The address that a task advertises, and the port that it holds for its framework."""
 
 import contextlib
+import fcntl
 import os
 import socket
+import struct
 from typing import Iterator, Tuple
 from urllib.parse import urlsplit
 
 from .formats import Json
+
+_SIOCGIFADDR = 0x8915
 
 
 def own_address(store: Json) -> str:
@@ -25,6 +29,17 @@ def _route_sources(store: Json) -> Iterator[str]:
         with contextlib.suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
             probe.connect((host, 9))
             yield probe.getsockname()[0]
+
+
+def interface_of(ip: str) -> str:
+    """The name of the network interface that has the address; empty if none has it as its first."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        for _, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):
+                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
+                if socket.inet_ntoa(answer[20:24]) == ip:
+                    return name
+    return ""
 
 
 def hold_port(preferred: int = 0) -> Tuple[socket.socket, int]:

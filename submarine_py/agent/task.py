@@ -1,19 +1,21 @@
-"""One task's command: its files, its run, and its stop."""
+"""One task's command: its preparation, its run, its stop and its last copy."""
 
 import asyncio
 import logging
 import os
-import re
 import shutil
 import subprocess
-from typing import Dict, Optional, Tuple
+import time
+from typing import Awaitable, Callable, Dict, Optional, Tuple
 
-from . import environment, formats, workspace
-from .formats import Plan, RolePlan
+from . import container, environment, formats, workspace
+from .formats import Plan, RolePlan, TaskState
 from .frameworks import ClusterMap
+from .gang import name_list
+from .output_folder import OutputFolder
 from .processes import Processes
-from .text import to_bytes
-from .waiting import first_of
+from .text import from_native, to_bytes
+from .waiting import first_of, in_thread
 
 log = logging.getLogger(__name__)
 # A reason and a message.
@@ -21,67 +23,104 @@ Problem = Tuple[str, str]
 _SCRIPT = "__submarine_command"
 # Without this the shell dies at SIGTERM, and hides how the program that it was waiting for ended.
 _SCRIPT_START = b"trap exit TERM; "
-_TAIL_BYTES = 4096
-_TAIL_LINES = 20
 _KILLED = 137
+_CLASS_PATH_SECONDS = 60
 
 
 class Task:
-    def __init__(self, plan: Plan, role: RolePlan, index: int) -> None:
+    def __init__(self, plan: Plan, role: RolePlan, index: int, place: TaskState) -> None:
         self.plan = plan
         self.role = role
         self.index = index
+        self.place = place
         self.name = formats.task_name(role.name, index)
         self.processes = Processes()
         self.env: Dict[str, str] = {}
         self.stopping = asyncio.Event()
+        self.warn: Callable[[str], None] = log.warning
+        self._outputs = OutputFolder(plan, role, self.name == plan.leader)
         self._grace = plan.stop_grace
+        self._job_succeeded = False
+        self._command_ended = asyncio.Event()
+        self._copying: Optional[Awaitable[None]] = None
+        self._exit = (0, 0.0)
 
-    def prepare(self) -> Optional[Problem]:
+    async def prepare(self) -> Optional[Problem]:
+        if self.role.image and container.image_was_ignored():
+            return "image_refused", (
+                f"The node ignored the image {self.role.image} and started {self.name} outside Docker. "
+                "Ask the admin for LinuxContainerExecutor with the docker runtime, or use --python_env instead."
+            )
+        if self.role.python_env and not os.access(f"{formats.ENV_LINK}/bin/python", os.X_OK):
+            return "launch_failed", (
+                f"The shipped environment has no bin/python that {self.name} can run. A virtual environment needs "
+                "its base Python at the same path on the node; a conda environment brings its own."
+            )
         try:
-            for item in self.role.files:
-                workspace.place(item)
-            with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
-                script.write(_SCRIPT_START + to_bytes(self.role.command.lstrip()) + b"\n")
+            await in_thread(self._set_up)
         except OSError as error:
             return "launch_failed", f"{self.name} could not set up its working directory: {error}."
         return None
 
-    def stop(self, grace: float) -> None:
+    def _set_up(self) -> None:
+        container.introduce_self(str(self.place.ip))
+        workspace.place_all(self.role.files)
+        with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
+            script.write(_SCRIPT_START + to_bytes(self.role.command.lstrip()) + b"\n")
+        self._outputs.prepare()
+
+    def stop(self, grace: float, job_succeeded: bool = False) -> None:
         if not self.stopping.is_set():
-            self._grace = grace
+            self._grace, self._job_succeeded = grace, job_succeeded
             self.stopping.set()
 
     async def run(self, cluster: ClusterMap) -> Tuple[int, bool]:
         """Returns the command's exit code, and whether it was stopped."""
-        self.env = environment.for_task(self.plan, self.role, self.index, cluster)
+        self.env = environment.for_task(self.plan, self.role, self.index, self.place, cluster, self._outputs.path)
+        if "DOCKER_HADOOP_HDFS_HOME" in self.env:
+            await self._add_hadoop_class_path()
         shell = shutil.which("bash") or "/bin/sh"
         # The command writes straight to the container's log files.
         pid, exit_code = self.processes.start([shell, _SCRIPT], self.env, stdin=subprocess.DEVNULL)
         log.info("started the command as process %d", pid)
+        self._copying = asyncio.ensure_future(self._outputs.keep_copying(self._command_ended, self.warn))
         await first_of(exit_code, self.stopping.wait())
         stopped = not exit_code.done()
         if stopped:
+            self._command_ended.set()
             await self.processes.stop_all(self._grace)
         code = exit_code.result() if exit_code.done() else _KILLED
         log.info("the command %s with code %d", "was stopped" if stopped else "exited", code)
+        # A server's files are whole when it is stopped because the job is done.
+        self._exit = (0 if stopped and self._job_succeeded else code, time.time())
+        self._command_ended.set()
         return code, stopped
 
     async def finish(self) -> Optional[Problem]:
-        """End whatever the command left running."""
+        """End whatever the command left running, and copy the outputs once more."""
         await self.processes.stop_all(self._grace)
+        if self._copying:
+            await self._copying
+        try:
+            left_out = await self._outputs.copy_last(*self._exit)
+        except OSError as error:
+            return "outputs_not_saved", f"{self.name} could not save its outputs: {str(error).splitlines()[0]}"
+        if left_out:
+            self.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
         return None
 
-    def stderr_tail(self) -> str:
-        # Far enough back that a secret on the edge of the tail is still found whole.
-        margin = max([len(to_bytes(secret)) for secret in self.plan.secrets], default=0)
-        try:
-            with open(os.path.join(os.environ["LOG_DIR"], formats.STDERR_LOG), "rb") as file:
-                file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES - margin))
-                tail = file.read(_TAIL_BYTES + margin)
-        except OSError:
-            return ""
-        for secret in sorted(map(to_bytes, self.plan.secrets), key=len, reverse=True):
-            tail = tail.replace(secret, b"\0" * len(secret))
-        tail = re.sub(b"\0+", b"***", tail[-_TAIL_BYTES:])
-        return "\n".join(tail.decode("utf-8", "replace").splitlines()[-_TAIL_LINES:])
+    async def _add_hadoop_class_path(self) -> None:
+        """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""
+        hadoop = f"{self.env['DOCKER_HADOOP_HDFS_HOME']}/bin/hadoop"
+        with open("__submarine_classpath", "wb+") as output:
+            try:
+                _, exit_code = self.processes.start([hadoop, "classpath", "--glob"], self.env, stdout=output)
+                if await asyncio.wait_for(exit_code, _CLASS_PATH_SECONDS):
+                    raise OSError(f"exit code {exit_code.result()}")
+            except (OSError, asyncio.TimeoutError) as error:
+                self.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
+                return
+            output.seek(0)
+            jars = from_native(os.fsdecode(output.read())).strip()
+        parts = (self.env.get("HADOOP_CONF_DIR"), jars, self.role.env.get("CLASSPATH"))
+        self.env["CLASSPATH"] = ":".join(filter(None, parts))

@@ -18,6 +18,8 @@ _ERROR_NUMBERS = {
     "DSQuotaExceededException": errno.EDQUOT,
     "FileAlreadyExistsException": errno.EEXIST,
     "FileNotFoundException": errno.ENOENT,
+    "IllegalArgumentException": errno.EINVAL,
+    "InvalidPathException": errno.EINVAL,
     "InvalidToken": errno.EACCES,
     "NSQuotaExceededException": errno.EDQUOT,
     "ParentNotDirectoryException": errno.ENOTDIR,
@@ -72,6 +74,18 @@ class WebHdfs(FileSystem):
 
     def delete(self, path: str) -> None:
         self.ask("DELETE", path, "DELETE", recursive="true")
+
+    def delete_if_empty(self, folder: str) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(self.ask("DELETE", folder, "DELETE", recursive="false")["boolean"])
+        return False
+
+    def escape(self, path: str) -> str:
+        # HDFS refuses colons, which folders named for a time have.
+        return path.replace(":", "%3A")
+
+    def unescape(self, path: str) -> str:
+        return path.replace("%3A", ":")
 
     def make_folder(self, path: str, mode: int = 0o700) -> None:
         self.ask("PUT", path, "MKDIRS", permission=f"{mode:o}")

@@ -1,5 +1,6 @@
 """Puts localized items where the user asked. YARN never sees those names: it would paste them into bash."""
 
+import contextlib
 import os
 import shutil
 from typing import List
@@ -11,11 +12,21 @@ from .text import from_native, to_native
 _COPY_UP_TO_BYTES = 16 * 1024 * 1024
 
 
-def place(item: Placement) -> None:
+def place_all(items: List[Placement]) -> None:
+    for item in sorted(items, key=lambda item: os.path.isabs(item.target)):
+        _place(item)
+
+
+def _place(item: Placement) -> None:
     source, target = os.path.realpath(item.link), to_native(item.target)
     if os.path.isdir(source) and item.writable:
         _restore_modes(source, item)
-    if os.path.isabs(target):  # Docker has mounted it.
+    elif item.writable:
+        os.chmod(source, _mode(item, executable=item.executables != []))
+    if os.path.isabs(target):
+        # Docker has mounted it. As in Java, it is in the working directory too, if the name is free.
+        with contextlib.suppress(FileExistsError):
+            os.symlink(target, os.path.basename(target))
         return
     os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
     if os.path.isdir(source) or os.path.getsize(source) > _COPY_UP_TO_BYTES:

@@ -44,6 +44,7 @@ def command(name: str, output: str) -> None:
         "message": status.message,
         "failedTask": status.failed_task,
         "exitCode": status.exit_code,
+        "links": status.links,
     }
     if output != "wide":
         print_document(fields, output)
@@ -52,3 +53,5 @@ def command(name: str, output: str) -> None:
     for key, label in _LABELS.items():
         if fields[key]:
             click.echo(f"\t{label}: {plain(str(fields[key]))}")
+    for label, url in status.links.items():
+        click.echo(f"\t{label}: {url}")

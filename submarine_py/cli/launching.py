@@ -1,19 +1,23 @@
 """What happens once a command has its `Job`: the dry run, or the submit and the wait."""
 
 import contextlib
-import sys
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Sequence
 
 import click
 
-from .. import Job
+from .. import Client, InvalidInput, Job, JobStatus, WaitTimeout
 from . import options
-from .printing import plain, print_document, say
+from .printing import print_document, say
+from .progress import progress_bars
 from .waiting import wait_and_report
 
+log = logging.getLogger(__name__)
+_TENSORBOARD_SECONDS = 90
 
-def launch(job: Job, *, dry_run: bool, wait: bool) -> int:
-    client = options.client()
+
+def launch(job: Job, *, dry_run: bool, wait: bool, conf: Sequence[str]) -> int:
+    client = options.client(_settings(conf))
     if dry_run:
         print_document(client.dry_run(job), "json")
         return 0
@@ -28,31 +32,34 @@ def launch(job: Job, *, dry_run: bool, wait: bool) -> int:
         say(f"  {role.replicas} x {role.name}: {role.resources}")
     if wait:
         return wait_and_report(client, status)
+    if any(role.is_tensorboard for role in job.roles):
+        _announce_tensorboard(client, status)
     say(f"To see how it is doing: submarine job show --name {job.name}")
     return 0
 
 
-@contextlib.contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int | None], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import console, progress
+def _settings(conf: Sequence[str]) -> dict[str, str]:
+    settings = {}
+    for key, equals, value in (assignment.partition("=") for assignment in conf):
+        if not key.startswith("submarine."):
+            log.warning("--conf %s has no effect: only submarine.* settings do.", key)
+        elif not equals:
+            raise InvalidInput(f"--conf {key} needs a value. Write --conf {key}=VALUE.")
+        else:
+            settings[key] = value
+    return settings
 
-    bars = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.DownloadColumn(binary_units=True),
-        progress.TransferSpeedColumn(),
-        console=console.Console(stderr=True),
-        transient=True,
-    )
-    tasks: dict[str, progress.TaskID] = {}
 
-    def show(name: str, done: int, total: int | None) -> None:
-        if name not in tasks:
-            tasks[name] = bars.add_task(plain(name))
-        bars.update(tasks[name], completed=done, total=total)
+def _announce_tensorboard(client: Client, status: JobStatus) -> None:
+    """Its address is known only once it has a container."""
+    say("Waiting for TensorBoard's address. Ctrl-C leaves the job running.")
+    with contextlib.suppress(WaitTimeout, KeyboardInterrupt):
+        status = client.wait(status, timeout=_TENSORBOARD_SECONDS, until=_tensorboard_has_started)
+    if status.tensorboard_url:
+        click.echo(f"TensorBoard: {status.tensorboard_url}")
+    else:
+        say("TensorBoard is not running now. `job show` gives its address while it is.")
 
-    with bars:
-        yield show
+
+def _tensorboard_has_started(status: JobStatus) -> bool:
+    return any(task.role == "tensorboard" and task.state not in ("Pending", "Waiting") for task in status.tasks)

@@ -13,6 +13,7 @@ from .. import SubmarineError, __version__
 from .printing import say
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+_COMMANDS = {"download": "download", "tensorboard": "tensorboard", "install-python": "install_python"}
 _INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -32,7 +33,7 @@ class LazyGroup(click.Group):
         return command
 
 
-@click.group(cls=LazyGroup, modules={}, context_settings=HELP_OPTIONS)
+@click.group(cls=LazyGroup, modules=_COMMANDS, context_settings=HELP_OPTIONS)
 @click.version_option(__version__, message="submarine-py %(version)s")
 def submarine() -> None:
     """Run machine-learning training on Hadoop YARN, or on this machine."""

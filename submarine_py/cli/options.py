@@ -53,5 +53,5 @@ output = click.option(
 )
 
 
-def client() -> Client:
-    return Client(click.get_current_context().meta.get("runtime"))
+def client(settings: dict[str, str] | None = None) -> Client:
+    return Client(click.get_current_context().meta.get("runtime"), settings=settings)

@@ -3,7 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lxml import etree
@@ -40,10 +40,12 @@ class Configuration:
         self._values: dict[str, str] = {}
         self._sources: dict[str, Path] = {}
         self._final: set[str] = set()
+        self._keys_by_file: dict[str, list[str]] = {}
 
     def load(self, path: Path) -> None:
         for element, source in _properties(_parse(path), path, depth=0):
             name, value = _field(element, "name").strip(), _field(element, "value")
+            self._keys_by_file.setdefault(path.name, []).append(name)
             if name and name not in self._final:
                 if value:
                     self._values[name], self._sources[name] = value, source
@@ -68,6 +70,18 @@ class Configuration:
 
     def is_true(self, key: str) -> bool:
         return self.get(key).lower() == "true"
+
+    def as_files(self, names: Iterable[str]) -> dict[str, str]:
+        """Those of the named files that were loaded, made to stand alone: their includes stay on this machine."""
+        files = {}
+        for name in self._keys_by_file.keys() & set(names):
+            root = etree.Element("configuration")
+            for key in filter(self._values.__contains__, dict.fromkeys(self._keys_by_file[name])):
+                item = etree.SubElement(root, "property")
+                etree.SubElement(item, "name").text = key
+                etree.SubElement(item, "value").text = self._values[key]
+            files[name] = etree.tostring(root, encoding="unicode", pretty_print=True)
+        return files
 
     def _expand(self, key: str, raw: str) -> str:
         text = raw

@@ -59,10 +59,10 @@ class Session:
         # urllib3 derives every failure to connect, a refusal included, from this class.
         connected = not isinstance(getattr(next(iter(error.args), None), "reason", None), ConnectTimeoutError)
         kind = ClusterUnavailable if connected else NotConnected
-        return kind(f"Cannot reach {where}: {_root_cause(error)}. {self._hint}")
+        return kind(f"Cannot reach {where}: {root_cause(error)}. {self._hint}")
 
 
-def _root_cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     if isinstance(error, requests.Timeout):
         return "it did not answer in time"
     while deeper := error.__cause__ or error.__context__:

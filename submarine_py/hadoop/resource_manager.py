@@ -37,6 +37,12 @@ def amounts(resource: Json | None) -> dict[str, int]:
     return {entry["name"]: int(entry["value"]) for entry in types}
 
 
+def node_capacity(node: Json) -> dict[str, int]:
+    # Hadoop 3.2 reports no total.
+    used, free = amounts(node.get("usedResource")), amounts(node.get("availableResource"))
+    return {kind: used.get(kind, 0) + amount for kind, amount in free.items()}
+
+
 class ResourceManager:
     def __init__(self, site: Site, timeout: float) -> None:
         self._urls = site.resource_manager_urls()
@@ -65,6 +71,9 @@ class ResourceManager:
     def largest_container(self) -> dict[str, int]:
         """Every resource type of the cluster, with the most that one container may have."""
         return amounts(self._call("POST", "/ws/v1/cluster/apps/new-application")["maximum-resource-capability"])
+
+    def nodes(self) -> list[Json]:
+        return as_list(self._call("GET", "/ws/v1/cluster/nodes")["nodes"], "node")
 
     def capacity_queues(self) -> list[Json] | None:
         """Every queue, parents too; None under another scheduler, which may make queues on demand."""

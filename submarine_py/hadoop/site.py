@@ -17,12 +17,15 @@ class Site:
     def __init__(self, configuration: Configuration, folder: Path) -> None:
         self.configuration = configuration
         self.folder = folder
-        for name in ("core-site.xml", "yarn-site.xml"):
-            if not (folder / name).exists():
-                raise InvalidInput(
-                    f"{folder} has no {name}. Copy the cluster's client configuration there, point "
-                    "HADOOP_CONF_DIR at it, or pass --runtime local to run on this machine."
-                )
+        self.nameservices = configuration.get_list("dfs.nameservices")
+        self.require("core-site.xml")
+
+    def require(self, file_name: str) -> None:
+        if not (self.folder / file_name).exists():
+            raise InvalidInput(
+                f"{self.folder} has no {file_name}. Copy the cluster's client configuration there, point "
+                "HADOOP_CONF_DIR at it, or pass --runtime local to run on this machine."
+            )
 
     @cached_property
     def user(self) -> str:
@@ -45,7 +48,34 @@ class Site:
             )
         return match[1]
 
+    def follow_mount_table(self, table: str, path: str) -> str:
+        """The `hdfs://` URI that a viewfs path stands for."""
+        for mount_point, target in self._mount_table(table):
+            if f"{path}/".startswith(f"{mount_point}/"):
+                if not target.startswith("hdfs://"):
+                    raise InvalidInput(f"viewfs://{table}{path} leads to {target}, which is not HDFS.")
+                return target + path[len(mount_point) :]
+        raise InvalidInput(f"The viewfs mount table {table} in {self.folder} has no link for {path}.")
+
+    def on_default_fs(self, prefix: str, path: str) -> str | None:
+        """How the default file system, which is all that YARN Services reads, names a path of the HDFS `prefix`."""
+        if not self.default_fs.startswith("viewfs:"):
+            return self.default_fs + path
+        for mount_point, target in self._mount_table(self.default_fs.partition("://")[2]):
+            if f"{prefix}{path}/".startswith(f"{target}/"):
+                return mount_point + f"{prefix}{path}"[len(target) :]
+        return None
+
+    def _mount_table(self, table: str) -> list[tuple[str, str]]:
+        """Mount points and their targets, the longest first."""
+        prefix = f"fs.viewfs.mounttable.{table}.link"
+        links = {key[len(prefix) + 1 :].rstrip("/"): key for key in self.configuration if key.startswith(f"{prefix}./")}
+        for key in filter(self.configuration.get, (f"{prefix}Fallback", f"{prefix}MergeSlash")):
+            links[""] = key
+        return [(point, self.configuration.get(links[point]).rstrip("/")) for point in sorted(links, key=len)[::-1]]
+
     def resource_manager_urls(self) -> list[str]:
+        self.require("yarn-site.xml")
         get = self.configuration.get
         secure = self._is_https("yarn.http.policy")
         key, port = (f"{_RM}.webapp.https.address", 8090) if secure else (f"{_RM}.webapp.address", 8088)
@@ -65,7 +95,7 @@ class Site:
         """The web addresses of the HDFS that `hdfs://AUTHORITY` names: a nameservice, or a host and port."""
         secure = self._is_https("dfs.http.policy")
         key, port = ("dfs.namenode.https-address", 9871) if secure else ("dfs.namenode.http-address", 9870)
-        if authority not in self.configuration.get_list("dfs.nameservices"):
+        if authority not in self.nameservices:
             return [self._url(secure, key, _split(authority, "fs.defaultFS")[0], port)]
         ids = self.configuration.get_list(f"dfs.ha.namenodes.{authority}")
         urls = []

@@ -5,16 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import permutations
+from typing import Self
 
 from ..errors import InvalidInput
+from . import docker
+from .docker import Mount
 from .localization import Localization
+from .quicklink import Quicklink
 from .resources import Resources
 
 MAX_TASKS = 10_000
 # Linux passes no longer NAME=VALUE string to a program (MAX_ARG_STRLEN), and 2 MiB in all by default.
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
-FRAMEWORKS = ("tensorflow",)
+FRAMEWORKS = ("tensorflow", "pytorch")
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")
 
 
@@ -33,7 +37,7 @@ class EndRule(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Role:
-    """Tasks that are alike. `env` and `files` add to the job's."""
+    """Tasks that are alike. `env`, `files` and `mounts` add to the job's, and `image` replaces it."""
 
     name: str
     command: str = field(repr=False)
@@ -42,6 +46,23 @@ class Role:
     end_rule: EndRule = EndRule.AWAITED
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     files: Sequence[Localization] = field(default=(), repr=False)
+    image: str | None = None
+    mounts: Sequence[Mount] = ()
+
+    @classmethod
+    def tensorboard(cls, *, resources: Resources | None = None, image: str | None = None) -> Self:
+        """TensorBoard on the job's outputs or, as a job's only role, on those of all the user's jobs."""
+        return cls(
+            name="tensorboard",
+            command='tensorboard --logdir "$SUBMARINE_OUTPUT_DIR" --host "$SUBMARINE_HOST" --port "$SUBMARINE_PORT"',
+            resources=resources or Resources(memory_mb=4096),
+            end_rule=EndRule.SIDECAR,
+            image=image,
+        )
+
+    @property
+    def is_tensorboard(self) -> bool:
+        return self.name == "tensorboard"
 
     def __post_init__(self) -> None:
         check_name(self.name, "role")
@@ -64,6 +85,13 @@ class Job:
     input_path: str | None = None
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
+    resume: bool = False
+    image: str | None = None
+    mounts: Sequence[Mount] = ()
+    docker_network: str | None = None
+    docker_client_config: str | None = None
+    python_env: str | None = None
+    quicklinks: Sequence[Quicklink] = ()
     tf_chief_name: str | None = None
     start_timeout: float | None = None
     finish_grace: float | None = None
@@ -78,12 +106,55 @@ class Job:
         for role in self.roles:
             _check_environment(self.env_of(role))
             _check_targets(self.files_of(role))
+            self._check_docker(role)
+        if not any(map(self.image_of, self.roles)) and (self.docker_network or self.docker_client_config):
+            raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
+        self._check_quicklinks()
+
+    @property
+    def is_tensorboard_only(self) -> bool:
+        return all(role.is_tensorboard for role in self.roles)
+
+    # Scripts for YARN often give the image, the mounts and the network as YARN's own variables.
+    def image_of(self, role: Role) -> str | None:
+        return role.image or self.image or self.env_of(role).get(docker.IMAGE) or None
+
+    def mounts_of(self, role: Role) -> list[Mount]:
+        listed = [Mount.parse(text) for text in self.env_of(role).get(docker.MOUNTS, "").split(",") if text.strip()]
+        return list(dict.fromkeys([*listed, *self.mounts, *role.mounts]))
+
+    def network_of(self, role: Role) -> str | None:
+        return self.docker_network or self.env_of(role).get(docker.NETWORK) or None
 
     def env_of(self, role: Role) -> dict[str, str]:
         return {**self.env, **role.env}
 
     def files_of(self, role: Role) -> list[Localization]:
         return list(dict.fromkeys([*self.files, *role.files]))
+
+    def _check_docker(self, role: Role) -> None:
+        docker.check_runtime_variables({**self.env_of(role), docker.NETWORK: self.network_of(role) or ""})
+        targets = [item.path for item in self.files_of(role) if item.path.startswith("/")]
+        targets += [mount.target for mount in self.mounts_of(role)]
+        for target in targets:
+            docker.check_mount_path(target)
+            if targets.count(target) > 1:
+                raise InvalidInput(f"Two things are mounted at {target}. Give one of them another target.")
+        if image := self.image_of(role):
+            docker.check_image(image)
+        elif targets:
+            raise InvalidInput(
+                f"The absolute target {targets[0]} needs Docker, and {role.name} has no image. "
+                f"Add --docker_image, or localize to a relative target such as .{targets[0]}"
+            )
+
+    def _check_quicklinks(self) -> None:
+        tasks = [f"{role.name}-{index}" for role in self.roles for index in range(role.replicas)]
+        for link in self.quicklinks:
+            if link.task not in tasks:
+                raise InvalidInput(
+                    f"The quicklink {link.label} names {link.task}. The tasks are {', '.join(tasks[:20])}."
+                )
 
     def _check_roles(self) -> None:
         names = [role.name for role in self.roles]
@@ -93,6 +164,8 @@ class Job:
             raise InvalidInput(
                 f"YARN refuses a job that is named like one of its roles. Try my-{self.name} as the name."
             )
+        if "ps" in names and self.framework != "tensorflow":
+            raise InvalidInput(f"Parameter servers are for TensorFlow; a {self.framework} job has none.")
         lone_sidecar = len(names) == 1 and self.roles[0].end_rule == EndRule.SIDECAR
         if self.roles[0].end_rule != EndRule.AWAITED and not lone_sidecar:
             raise InvalidInput(f"The first role, {names[0]}, holds the chief, so it must be awaited.")

@@ -1,9 +1,11 @@
 """States, end reasons, and what a caller learns about a job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from .resources import Resources
+
+TENSORBOARD_LINK = "TensorBoard"
 
 
 class State(StrEnum):
@@ -30,6 +32,9 @@ class Reason(StrEnum):
     TASK_FAILED = "task_failed"
     TASK_LOST = "task_lost"
     TASK_TERMINATED = "task_terminated"
+    OUTPUTS_NOT_SAVED = "outputs_not_saved"
+    IMAGE_REFUSED = "image_refused"
+    MOUNT_REFUSED = "mount_refused"
     LAUNCH_FAILED = "launch_failed"
     START_DEADLINE = "start_deadline"
     NEVER_LAUNCHED = "never_launched"
@@ -103,3 +108,9 @@ class JobStatus:
     run_parameters: str = ""
     tasks: tuple[TaskStatus, ...] = ()
     events: tuple[Event, ...] = ()
+    links: dict[str, str] = field(default_factory=dict)
+    """TensorBoard and the job's quicklinks, by label, while their tasks run."""
+
+    @property
+    def tensorboard_url(self) -> str | None:
+        return self.links.get(TENSORBOARD_LINK)

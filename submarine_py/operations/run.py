@@ -12,7 +12,7 @@ from ..agent.formats import Outcome, RunState
 from ..errors import JobNotFound
 from ..job.model import is_name
 from ..job.status import JobStatus, Reason
-from ..runtimes.base import Report, Runtime
+from ..runtimes.base import Phase, Report, Runtime
 from ..staging.records import Record, Records
 from . import verdict
 from .summary import summarize
@@ -83,6 +83,12 @@ class Run:
         if self._is_launched():
             self.runtime.kill(self.record, verdict.ENDED_BY_CLIENT)
 
+    def see_off(self, seconds: float) -> None:
+        """Give a finished run's application time to end by itself, and then end it."""
+        if not self.await_end(seconds):
+            self.end()
+            self.await_end(seconds)
+
     def await_end(self, seconds: float) -> bool:
         deadline, pause = time.monotonic() + seconds, 0.05
         while self.is_live():
@@ -107,7 +113,8 @@ class Run:
 
     def _judge(self, state: RunState | None, report: Report | None) -> Outcome:
         note = self._files.load(self.path(formats.NOTE_FILE), Outcome)
-        outcome = verdict.without_leader(state, note, report)
+        fault = self.runtime.explain(self.record, report) if report and report.phase == Phase.FAILED else None
+        outcome = verdict.without_leader(state, note, report, fault)
         if report:
             # A status must still be readable where nothing can be written, as in safe mode.
             with contextlib.suppress(OSError):

@@ -1,11 +1,12 @@
 """Submitting a job: check, upload, claim the name, launch. A refusal at any step leaves no run behind."""
 
 import contextlib
+import dataclasses
 import logging
 import posixpath
-import time
 from collections.abc import Callable
 
+from .. import settings
 from ..agent import formats
 from ..agent.filesystem import content_of
 from ..agent.formats import Json
@@ -15,8 +16,8 @@ from ..job.status import JobStatus
 from ..runtimes.base import Runtime, StartUncertain
 from ..staging import run_key
 from ..staging.cache import Cache, Located, Progress
-from ..staging.records import Record, Records
-from ..staging.store import Store
+from ..staging.records import Records
+from . import checkpoints
 from .draft import Draft
 from .run import Run
 from .summary import summarize
@@ -26,43 +27,47 @@ _OLD_APPLICATION_SECONDS = 30
 
 
 def dry_run(runtime: Runtime, job: Job) -> Json:
-    draft = Draft(runtime, job)
+    draft = Draft(runtime, _with_site_defaults(runtime, job))
+    checkpoints.check_chosen_path(draft, dry_run=True)
     cache = Cache(runtime.store, runtime.settings.home / "hashes", remember=False)
     try:
-        runtime.check(job)
-        staged = draft.locate(cache.locate)
+        runtime.check(draft.job)
+        draft.shipment.add_spare_python()
+        staged = draft.shipment.locate(cache.locate, draft.folder)
     except ClusterUnavailable as fault:
         log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", fault)
-        staged = draft.locate(lambda item: Located(item, cache.path_of(item), present=False))
+        staged = draft.shipment.locate(lambda item: Located(item, cache.path_of(item), present=False), draft.folder)
     return draft.preview(staged)
 
 
 def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     store, records = runtime.store, Records(runtime.store)
-    draft = Draft(runtime, job)
-    runtime.check(job)
+    draft = Draft(runtime, _with_site_defaults(runtime, job))
+    runtime.check(draft.job)
     previous = _finished_run(runtime, job.name)
     store.files.make_folder(store.root)
+    checkpoints.check_chosen_path(draft, dry_run=False)
+    runtime.prepare(draft.job, progress)
+    draft.shipment.add_spare_python()
     cache = Cache(store, runtime.settings.home / "hashes", remember=True)
-    staged = draft.locate(cache.locate)
-    cache.upload([staged.agent], None)
-    cache.upload(list(staged.located.values()), progress)
-    request = runtime.request(staged.launch)
+    staged = draft.shipment.locate(cache.locate, draft.folder)
+    launch = draft.launch(staged)
+    request = runtime.request(launch)
+    cache.upload([located for _, located in staged.parcels], progress)
 
     record = draft.record(previous.record.number + 1 if previous else 1)
     records.claim(record, previous.record if previous else None)
     with contextlib.ExitStack() as undo:
         undo.callback(_quietly, lambda: records.remove(record))
         if previous:
-            _see_off(previous)
+            previous.see_off(_OLD_APPLICATION_SECONDS)
         runtime.release_name(job.name)
-        files = store.files
-        files.write(posixpath.join(draft.folder, formats.PLAN_FILE), content_of(formats.encode(draft.plan)))
-        files.write(posixpath.join(draft.folder, formats.KEY_FILE), content_of(run_key.create(draft.run_id)))
-        if not job.checkpoint_path:
-            _make_checkpoint_folder(store, job.name, previous.record if previous else None, undo)
+        store.files.write(posixpath.join(draft.folder, formats.PLAN_FILE), content_of(formats.encode(draft.plan())))
+        store.files.write(posixpath.join(draft.folder, formats.KEY_FILE), content_of(run_key.create(draft.run_id)))
+        if draft.has_default_checkpoint_path:
+            checkpoints.make_default_path(store, draft, previous.record if previous else None, undo)
         try:
-            application_id = runtime.start(staged.launch, request)
+            application_id = runtime.start(launch, request)
         except (StartUncertain, KeyboardInterrupt):
             undo.pop_all()
             raise
@@ -71,6 +76,15 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     # The job runs by now. Without this write, its application is still found through the runtime.
     _quietly(lambda: records.update(record))
     return summarize(runtime, record, None, None, None)
+
+
+def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
+    image = runtime.settings.get(settings.TENSORBOARD_IMAGE)
+    roles = [
+        dataclasses.replace(role, image=image) if image and role.is_tensorboard and not role.image else role
+        for role in job.roles
+    ]
+    return dataclasses.replace(job, roles=roles)
 
 
 def _finished_run(runtime: Runtime, name: str) -> Run | None:
@@ -85,23 +99,6 @@ def _finished_run(runtime: Runtime, name: str) -> Run | None:
             "Wait for its end, stop it, or choose another name."
         )
     return run
-
-
-def _see_off(previous: Run) -> None:
-    if not previous.await_end(_OLD_APPLICATION_SECONDS):
-        previous.end()
-        previous.await_end(_OLD_APPLICATION_SECONDS)
-
-
-def _make_checkpoint_folder(store: Store, name: str, previous: Record | None, undo: contextlib.ExitStack) -> None:
-    """A new run must not take an earlier run's checkpoints for its own, nor write over them."""
-    files, folder = store.files, store.default_checkpoint_path(name)
-    if files.list(folder):
-        aside = f"{folder}-{previous.run_id if previous else time.strftime('%Y%m%d-%H%M%S')}"
-        files.rename(folder, aside, replace=False)
-        undo.callback(_quietly, lambda: files.rename(aside, folder, replace=True))
-        log.info("Moved the last run's outputs to %s", store.uri(aside))
-    files.make_folder(folder, 0o755)
 
 
 def _quietly(step: Callable[[], None]) -> None:

@@ -1,9 +1,9 @@
 """Builds the `JobStatus` that callers see."""
 
-from ..agent.formats import Outcome, RunState, TaskState, task_name
+from ..agent.formats import TENSORBOARD, Outcome, RunState, TaskState, task_name
 from ..agent.gang import name_list
 from ..job.model import EndRule
-from ..job.status import Event, JobStatus, Reason, State, TaskStatus
+from ..job.status import TENSORBOARD_LINK, Event, JobStatus, Reason, State, TaskStatus
 from ..runtimes.base import Phase, Report, Runtime
 from ..staging.records import Record, RoleRecord
 
@@ -29,7 +29,7 @@ def summarize(
         user=record.user,
         queue=record.queue or (report.queue if report else None),
         framework=record.framework,
-        created=record.created,
+        created=record.created or None,
         started=state.started if state else None,
         ended=ended or None,
         input_path=record.input_path,
@@ -37,6 +37,7 @@ def summarize(
         saved_model_path=record.saved_model_path,
         run_parameters=record.run_parameters,
         tasks=tuple(_task(role, i, state, ended or None) for role in record.roles for i in range(role.replicas)),
+        links={} if outcome or not state else _links(record, state),
         events=tuple(Event(**event._asdict()) for event in events),
     )
 
@@ -55,7 +56,20 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
         return State.QUEUING, "Being submitted."
     if report.phase == Phase.QUEUED:
         return State.QUEUING, "Waiting for YARN to start the job's master."
+    if not record.roles:
+        return State.RUNNING, "YARN says that this job of the Java client is running."
     return State.PENDING, "Waiting for the first task to start."
+
+
+def _links(record: Record, state: RunState) -> dict[str, str]:
+    running = {name: task for name, task in state.tasks.items() if task.phase == "Running"}
+    links = {}
+    if tensorboard := running.get(task_name(TENSORBOARD, 0)):
+        links[TENSORBOARD_LINK] = f"http://{tensorboard.ip}:{tensorboard.port}/"
+    for link in record.links:
+        if link.task in running:
+            links[link.label] = f"{link.scheme}://{running[link.task].ip}:{link.port}/"
+    return links
 
 
 def _task(role: RoleRecord, index: int, state: RunState | None, job_ended: float | None) -> TaskStatus:

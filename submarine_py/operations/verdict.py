@@ -5,6 +5,7 @@ import time
 from ..agent.formats import Outcome, RunState
 from ..job.status import Reason
 from ..runtimes.base import Phase, Report
+from ..runtimes.launch_faults import Fault
 
 ENDED_BY_CLIENT = "Ended by the submarine client, which has stored the reason."
 # An agent sees these the same way whether the application was killed or one container was. YARN knows which.
@@ -18,7 +19,7 @@ def leaders_own(state: RunState | None) -> Outcome | None:
     return None
 
 
-def without_leader(state: RunState | None, note: Outcome | None, report: Report | None) -> Outcome:
+def without_leader(state: RunState | None, note: Outcome | None, report: Report | None, fault: Fault | None) -> Outcome:
     """For a run whose application is over, or forgotten, and that has no such last word."""
     when = (report and report.ended) or time.time()
     # A success counts only once the leader has seen every task off.
@@ -28,6 +29,8 @@ def without_leader(state: RunState | None, note: Outcome | None, report: Report 
             return failure
     if report and report.phase == Phase.KILLED and ENDED_BY_CLIENT not in report.diagnostics:
         return Outcome(Reason.KILLED, _sentence(report.diagnostics) or "The application was stopped.", when)
+    if fault:
+        return Outcome(fault.reason, fault.message, when, fault.task)
     if failures:
         return failures[0]
     if not report:

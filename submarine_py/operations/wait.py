@@ -20,7 +20,12 @@ _LINGER_SECONDS = 30
 _DEADLINE_MARGIN_SECONDS = 15
 
 
-def wait(run: Run, timeout: float | None, on_change: Callable[[JobStatus], None] | None) -> JobStatus:
+def wait(
+    run: Run,
+    timeout: float | None,
+    on_change: Callable[[JobStatus], None] | None,
+    until: Callable[[JobStatus], bool] | None = None,
+) -> JobStatus:
     began = time.monotonic()
     outage_limit = run.runtime.settings.get(settings.OUTAGE_LIMIT)
     watch = _Watch(run)
@@ -39,7 +44,7 @@ def wait(run: Run, timeout: float | None, on_change: Callable[[JobStatus], None]
             failing_since = None
             if on_change and status != shown:
                 on_change(shown := status)
-            if over:
+            if over or (until and until(status)):
                 return status
         waited = time.monotonic() - began
         if timeout is not None and waited >= timeout:
@@ -61,6 +66,10 @@ class _Watch:
             return seen.status, True
         if self._has_lasted("outcome", bool(seen.state and seen.state.ended), _LINGER_SECONDS):
             run.end()
+        if seen.report and seen.report.live and "Invalid resource request" in seen.report.diagnostics:
+            # YARN would leave the application running for good.
+            message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
+            run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
         leaderless = bool(not seen.state and seen.report and seen.report.phase == Phase.RUNNING)
         if self._has_lasted("no leader", leaderless, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
             leader = task_name(run.record.roles[0].name, 0)

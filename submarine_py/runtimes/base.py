@@ -6,12 +6,17 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
-from ..agent.formats import Json
+from ..agent.formats import Json, Place
 from ..errors import ClusterUnavailable
-from ..job.model import Job
+from ..job.localization import is_url
+from ..job.model import Job, Role
 from ..settings import Settings
+from ..staging.cache import Progress
+from ..staging.locations import Location, Locations, on_local_disk, split_url
 from ..staging.records import Record
 from ..staging.store import Store
+from . import docker_login
+from .launch_faults import Fault
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,18 @@ class StoredFile:
     unpack: bool = False
     reusable: bool = False
     """Nothing changes it, so a node may keep its copy for later jobs."""
+    mount_at: str | None = None
+    """Where Docker must mount it as well; writable unless it is reusable."""
 
 
 @dataclass(frozen=True)
 class Launch:
     job: Job
     run_id: str
+    run_folder: str
     files: Mapping[str, Sequence[StoredFile]]
     """By role."""
+    outputs: Place | None
 
 
 class Phase(Enum):
@@ -71,6 +80,31 @@ class Runtime(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.locations = Locations(settings)
+
+    @abstractmethod
+    def locate(self, path: str) -> Location | None:
+        """Where a path of the job's is, if this runtime's agents can read and write there."""
+
+    def path_for_tasks(self, path: str) -> str:
+        """A path of the job's, as a command must be given it."""
+        return path
+
+    @abstractmethod
+    def system_files(self, job: Job, role: Role) -> list[str]:
+        """Which of /etc/passwd and /etc/hosts a container needs from us, to know its user and host name."""
+
+    def docker_logins(self, job: Job) -> bytes | None:
+        text = job.docker_client_config
+        if not text:
+            return None
+        on_hadoop = is_url(text) and not text.startswith("file:")
+        return docker_login.read(
+            self.locations.on_hadoop(text) if on_hadoop else on_local_disk(split_url(text)[2]), text
+        )
+
+    def prepare(self, job: Job, progress: Progress | None) -> None:  # noqa: B027 - not every runtime has any
+        """Slow work that the job's start needs, done before its name is claimed."""
 
     @abstractmethod
     def check(self, job: Job) -> None:
@@ -95,6 +129,10 @@ class Runtime(ABC):
     @abstractmethod
     def kill(self, record: Record, diagnostics: str) -> None:
         """Safe to repeat. The run's report must then carry `diagnostics`."""
+
+    @abstractmethod
+    def explain(self, record: Record, report: Report) -> Fault | None:
+        """What the runtime knows of a failed run that no agent could see."""
 
     def release_name(self, name: str) -> None:  # noqa: B027 - not every runtime holds on to names
         """Remove what the runtime keeps of a finished run, where that would block the name."""

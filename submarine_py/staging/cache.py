@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import posixpath
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -35,12 +36,15 @@ class Cache:
         self._remember = remember
 
     def path_of(self, item: Item) -> str:
-        return posixpath.join(self._store.cache, self._hash(item) + item.archive_suffix)
+        if item.in_place:
+            return item.in_place
+        # With no way to tell whether a download has changed, it is fetched each time.
+        name = self._hash(item) if item.is_local else item.fingerprint or os.urandom(32).hex()
+        return posixpath.join(self._store.cache, name + (f"-{item.copy}" if item.copy else "") + item.archive_suffix)
 
     def locate(self, item: Item) -> Located:
         path = self.path_of(item)
-        entry = self._store.files.stat(path)
-        return Located(item, path, entry is not None)
+        return Located(item, path, bool(item.in_place or self._store.files.stat(path)))
 
     def upload(self, wanted: Sequence[Located], progress: Progress | None) -> None:
         missing = {located.path: located.item for located in wanted if not located.present}

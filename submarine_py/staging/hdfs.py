@@ -11,7 +11,21 @@ from ..hadoop.http import Session
 from ..hadoop.site import Site
 
 
-def connect(site: Site, urls: list[str], timeout: float) -> WebHdfs:
+class Connections:
+    """One for each HDFS, so that it remembers the active NameNode."""
+
+    def __init__(self, site: Site, timeout: float) -> None:
+        self._site = site
+        self._timeout = timeout
+        self._open: dict[tuple[str, ...], WebHdfs] = {}
+
+    def to(self, urls: list[str]) -> WebHdfs:
+        if tuple(urls) not in self._open:
+            self._open[tuple(urls)] = _connect(self._site, urls, self._timeout)
+        return self._open[tuple(urls)]
+
+
+def _connect(site: Site, urls: list[str], timeout: float) -> WebHdfs:
     hint = f"Check that it is up, and its address in {site.folder / 'hdfs-site.xml'}."
     name_node = Session("NameNode", hint, timeout)
     data_node = Session("DataNode", "This machine must be able to reach the DataNodes' web ports.", timeout)

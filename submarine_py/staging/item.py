@@ -1,14 +1,21 @@
 """Something that tasks need on their disks, as the cache sees it."""
 
+import hashlib
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..agent.filesystem import Content
+from ..agent.filesystem import Content, content_of
+from ..errors import SubmarineError
+
+# File times are coarse, so a file this young could change again and keep its time.
+_SETTLED_SECONDS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
     source: str
-    """For messages; masked."""
+    """For messages, with secrets masked."""
     size: int | None
     """Of its data, if known."""
     content: Content
@@ -17,4 +24,35 @@ class Item:
     executables: list[str] | None = None
     """Those of its files that are executable; a lone file is named "". None if that is not known."""
     fingerprint: str | None = None
-    """Changes whenever the content may have, and is cheap to find. None if there is no such thing."""
+    """Cheap to find, and changes whenever the content may have. None if there is no such thing."""
+    is_local: bool = True
+    """Cheap to read twice, so it is named for its content's hash. Others are named for their fingerprint."""
+    in_place: str | None = None
+    """Its path on the store's own file system, if it can be used from there."""
+    copy: int = 0
+    """Tells apart equal items that must not share one folder on a node."""
+
+
+def item_of(source: str, data: bytes) -> Item:
+    return Item(source=source, size=len(data), content=content_of(data), executables=[])
+
+
+def fingerprint_of(facts: object, times: Iterable[float] = ()) -> str | None:
+    now = time.time()
+    if any(abs(now - changed) < _SETTLED_SECONDS for changed in times):
+        return None
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def changed_meanwhile(source: str) -> SubmarineError:
+    return SubmarineError(f"{source} changed while it was being read. Submit again once it is still.")
+
+
+def exactly(size: int, chunks: Iterable[bytes], source: str) -> Iterator[bytes]:
+    for chunk in chunks:
+        size -= len(chunk)
+        if size < 0:
+            break
+        yield chunk
+    if size:
+        raise changed_meanwhile(source)

@@ -1,21 +1,17 @@
 """Files and folders on the client's disk."""
 
-import hashlib
 import logging
 import os
 import stat
-import time
 from collections.abc import Iterator
 from functools import partial
 
 from ..agent.filesystem import CHUNK_BYTES, Content
-from ..errors import InvalidInput, SubmarineError
+from ..errors import InvalidInput
 from . import archive
-from .item import Item
+from .item import Item, changed_meanwhile, fingerprint_of
 
 log = logging.getLogger(__name__)
-# File times are coarse, so a file this young could change again and keep its times.
-_SETTLED_SECONDS = 2
 
 
 def open_local(source: str) -> Item:
@@ -40,7 +36,9 @@ def open_local(source: str) -> Item:
         content=archive.tar(members) if is_folder else Content(partial(_read, root, info), info.st_size),
         archive_suffix=".tar" if is_folder else "",
         executables=[member.path for member in members if member.executable],
-        fingerprint=_fingerprint(root, found),
+        fingerprint=fingerprint_of(
+            [root, [(path, _identity(info)) for path, info in found]], (info.st_ctime for _, info in found)
+        ),
     )
 
 
@@ -71,7 +69,7 @@ def _read(path: str, seen: os.stat_result) -> Iterator[bytes]:
             for offset in range(0, seen.st_size, CHUNK_BYTES):
                 chunk = file.read(min(CHUNK_BYTES, seen.st_size - offset))
                 if _identity(os.fstat(file.fileno())) != _identity(seen):
-                    raise SubmarineError(f"{path} changed while it was being read. Submit again once it is still.")
+                    raise changed_meanwhile(path)
                 yield chunk
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
@@ -79,9 +77,3 @@ def _read(path: str, seen: os.stat_result) -> Iterator[bytes]:
 
 def _identity(info: os.stat_result) -> tuple[int, ...]:
     return info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns
-
-
-def _fingerprint(root: str, found: list[tuple[str, os.stat_result]]) -> str | None:
-    if any(info.st_ctime > time.time() - _SETTLED_SECONDS for _, info in found):
-        return None
-    return hashlib.sha256(repr([root, [(path, _identity(info)) for path, info in found]]).encode()).hexdigest()

@@ -1,14 +1,12 @@
 """Job records. Each run of a name has the next number, and taking that number is the claim on the name."""
 
 import posixpath
-import re
 from typing import NamedTuple
 
+from ..agent.formats import Place, record_file, record_numbers
 from ..errors import NameInUse
 from ..job.resources import Resources
 from .store import Store
-
-_RECORD_FILE = re.compile(r"record-(\d+)\.json")
 
 
 class RoleRecord(NamedTuple):
@@ -18,10 +16,18 @@ class RoleRecord(NamedTuple):
     memory_mb: int
     vcores: int
     other: dict[str, int]
+    image: str | None = None
 
     @property
     def resources(self) -> Resources:
         return Resources(memory_mb=self.memory_mb, vcores=self.vcores, other=self.other)
+
+
+class LinkRecord(NamedTuple):
+    label: str
+    scheme: str
+    task: str
+    port: int
 
 
 class Record(NamedTuple):
@@ -37,11 +43,16 @@ class Record(NamedTuple):
     start_timeout: float
     stop_grace: float
     run_parameters: str
+    links: list[LinkRecord]
     queue: str | None = None
     input_path: str | None = None
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
+    outputs: Place | None = None
     application_id: str | None = None
+
+    def image_of(self, role_name: str) -> str | None:
+        return next((role.image for role in self.roles if role.name == role_name), None)
 
 
 class Records:
@@ -52,8 +63,7 @@ class Records:
         return sorted(entry.name for entry in self._store.files.list(self._store.jobs) if entry.is_folder)
 
     def numbers(self, name: str) -> list[int]:
-        entries = self._store.files.list(self._store.job_folder(name))
-        return sorted(int(match[1]) for entry in entries if (match := _RECORD_FILE.fullmatch(entry.name)))
+        return record_numbers(entry.name for entry in self._store.files.list(self._store.job_folder(name)))
 
     def read(self, name: str, number: int) -> Record | None:
         return self._store.files.load(self._path(name, number), Record)
@@ -84,4 +94,4 @@ class Records:
         self._store.files.delete(self._path(record.name, record.number))
 
     def _path(self, name: str, number: int) -> str:
-        return posixpath.join(self._store.job_folder(name), f"record-{number}.json")
+        return posixpath.join(self._store.job_folder(name), record_file(number))

@@ -1,28 +1,21 @@
 """Where one user's jobs are kept: `submarine/` in the HDFS home, or the local runtime's folder."""
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import replace
 
-from ..agent.filesystem import FileSystem
-from ..agent.formats import Json
+from ..agent.formats import DEFAULT_CHECKPOINT_PATH
+from .locations import Location
 
 
-@dataclass(frozen=True)
 class Store:
-    files: FileSystem
-    root: str
-    uri_prefix: str
-    """What makes a path a full URI: `hdfs://namenode:8020`, or nothing on the local disk."""
-    description: Json
-    """How an agent opens the same file system."""
-
-    @property
-    def jobs(self) -> str:
-        return posixpath.join(self.root, "jobs")
-
-    @property
-    def cache(self) -> str:
-        return posixpath.join(self.root, "cache")
+    def __init__(self, root: Location) -> None:
+        self._root = root
+        self.files = root.files
+        self.root = root.path
+        self.description = root.description
+        self.jobs = posixpath.join(self.root, "jobs")
+        self.spare_python = posixpath.join(self.root, "spare-python.tar.gz")
+        self.cache = posixpath.join(self.root, "cache")
 
     def job_folder(self, name: str) -> str:
         return posixpath.join(self.jobs, name)
@@ -31,7 +24,10 @@ class Store:
         return posixpath.join(self.jobs, name, "runs", run_id)
 
     def default_checkpoint_path(self, name: str) -> str:
-        return posixpath.join(self.jobs, name, "staging", "checkpoint_path")
+        return posixpath.join(self.jobs, name, DEFAULT_CHECKPOINT_PATH)
 
     def uri(self, path: str) -> str:
-        return self.uri_prefix + path
+        return self._root.uri_prefix + path
+
+    def location(self, path: str) -> Location:
+        return replace(self._root, path=path)

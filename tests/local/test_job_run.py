@@ -41,7 +41,7 @@ def test_flags_take_one_dash_or_two_with_or_without_equals(local):
     plan = local.run("job", "run", *words).json()
     assert (plan["runtime"], plan["service"], plan["files"]) == ("local", None, [])
     assert [(role["name"], role["replicas"]) for role in plan["roles"]] == [("master", 1), ("worker", 1)]
-    assert plan["roles"][1]["command"] == 'echo "-odd"'
+    assert plan["roles"][1]["command"] == f'echo "{local.folder}/-odd"'
     assert plan["roles"][1]["env"].items() >= {"P": "a:b", "BARE": ""}.items()
     assert not local.home.exists()
 

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+@contextmanager
 def shared_cluster(variable, **variation):
     """A new cluster or, to save its start while developing, the one in the folder that `variable` names."""
     if os.environ.get(variable):

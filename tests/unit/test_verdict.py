@@ -31,13 +31,13 @@ def state(reason=None, ended=None):
 )
 def test_verdict(seen, note, phase, reason):
     report = Report(phase=phase) if phase else None
-    outcome = verdict.leaders_own(seen) or verdict.without_leader(seen, note and Outcome(note, "", 0), report)
+    outcome = verdict.leaders_own(seen) or verdict.without_leader(seen, note and Outcome(note, "", 0), report, None)
     assert outcome.reason == reason
 
 
 def test_the_clients_own_tidying_up_is_not_a_kill():
     report = Report(phase=Phase.KILLED, diagnostics=f"Killed by alice. Diagnostic: {verdict.ENDED_BY_CLIENT}")
-    assert verdict.without_leader(state("task_lost", ended=1), None, report).reason == "task_lost"
+    assert verdict.without_leader(state("task_lost", ended=1), None, report, None).reason == "task_lost"
 
 
 def test_one_reason_alone_is_success():

@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -10,7 +11,7 @@ from tests.support.user import User, processes_with
     "flags", [pytest.param([], marks=pytest.mark.slow), pytest.param(["--yarn"], marks=pytest.mark.cluster)]
 )
 def test_the_quickstart_trains(tmp_path, flags):
-    with User(tmp_path, {}) as user:
+    with User(tmp_path, {"TMPDIR": str(tmp_path)}) as user:
         done = subprocess.run(
             [REPOSITORY / "scripts/quickstart", *flags],
             env=user.env,
@@ -21,5 +22,7 @@ def test_the_quickstart_trains(tmp_path, flags):
     # The example itself fails unless its loss falls.
     assert done.returncode == 0, done.stdout + done.stderr
     assert "State: SUCCEEDED" in done.stdout
+    assert float(re.search(r"ckpt-8: accuracy (\S+)", done.stdout)[1]) > 0.8
+    assert "tensorboard" in done.stdout
     assert ("to YARN" in done.stdout) == bool(flags)
     assert not processes_with("SUBMARINE_JOB", "quickstart")

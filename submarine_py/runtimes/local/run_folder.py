@@ -11,6 +11,8 @@ KILL_REQUEST = "kill.json"
 RESULT = "result.json"
 # Held by the supervisor and by every agent, so it is free exactly when all of them are gone.
 LOCK = "lock"
+# An exit code, as on YARN.
+DOCKER_COULD_NOT_START = 7
 
 
 class SupervisorIdentity(NamedTuple):

@@ -5,21 +5,25 @@ import dataclasses
 import fcntl
 import getpass
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 from ...agent import process_tree
-from ...agent.filesystem import LocalFileSystem
 from ...agent.formats import Json
 from ...errors import InvalidInput, SubmarineError
-from ...job.model import Job
-from ...settings import Settings
+from ...job.localization import is_url
+from ...job.model import EndRule, Job, Role
+from ...settings import PROVIDED_FILES, Settings
+from ...staging.cache import Progress
+from ...staging.locations import HADOOP_SCHEMES, Location, on_local_disk, split_url
 from ...staging.records import Record
 from ...staging.store import Store
+from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime
-from . import run_folder
+from . import gpus, run_folder
 from .run_folder import KillRequest, Result, SupervisorIdentity
 
 _DETACH_SECONDS = 60
@@ -37,22 +41,73 @@ class LocalRuntime(Runtime):
         super().__init__(settings)
         self.user = getpass.getuser()
         self.location = "this machine (the local runtime)"
-        self.store = Store(files=LocalFileSystem(), root=str(settings.home), uri_prefix="", description={})
+        self.store = Store(on_local_disk(str(settings.home)))
+
+    def locate(self, path: str) -> Location | None:
+        scheme, _, local_path = split_url(path)
+        if scheme in ("", "file"):
+            return on_local_disk(local_path)
+        return self.locations.on_hadoop(path) if scheme in HADOOP_SCHEMES else None
+
+    def path_for_tasks(self, path: str) -> str:
+        """A task runs in a folder of its own, and may have no libhdfs to tell it what `hdfs://default` is."""
+        location = self.locate(path) if not is_url(path) or path.startswith("hdfs://default/") else None
+        if not location or location.description:
+            return path
+        return location.path + ("/" if path.endswith("/") else "")
+
+    def system_files(self, job: Job, role: Role) -> list[str]:
+        return [path for path in self.settings.get(PROVIDED_FILES) if path == "/etc/passwd"]
 
     def check(self, job: Job) -> None:
         if sys.platform != "linux":
             raise InvalidInput("The local runtime needs Linux. Set HADOOP_CONF_DIR to submit to a cluster.")
+        gpus.assign(job)
+        self.docker_logins(job)
+        for role in job.roles:
+            if job.network_of(role) not in (None, "host"):
+                raise InvalidInput("The local runtime's containers use the host network. Leave the network out.")
+            for mount in job.mounts_of(role):
+                if not os.path.exists(mount.source):
+                    raise InvalidInput(f"Cannot mount {mount.source}: it does not exist on this machine.")
+
+    def prepare(self, job: Job, progress: Progress | None) -> None:
+        for image in filter(None, dict.fromkeys(map(job.image_of, job.roles))):
+            from .engine import pull_if_missing
+
+            pull_if_missing(image, self.docker_logins(job), progress)
 
     def request(self, launch: Launch) -> Json:
+        job, devices = launch.job, gpus.assign(launch.job)
         roles = [
             {
                 "name": role.name,
                 "replicas": role.replicas,
+                "is_sidecar": role.end_rule == EndRule.SIDECAR and role is not job.roles[0],
                 "files": [dataclasses.asdict(stored) for stored in launch.files[role.name]],
+                "gpus": devices[role.name],
+                "image": job.image_of(role),
+                "memory_mb": role.resources.memory_mb,
+                "vcores": role.resources.vcores,
+                "mounts": self._mounts(launch, role) if job.image_of(role) else [],
             }
-            for role in launch.job.roles
+            for role in job.roles
         ]
         return {"roles": roles}
+
+    def _mounts(self, launch: Launch, role: Role) -> list[tuple[str, str, bool]]:
+        """The user's mounts, and the job's own paths where they are on this machine."""
+        job = launch.job
+        own = {launch.run_folder: True}
+        if job.is_tensorboard_only and not job.checkpoint_path:
+            own[self.store.jobs] = False
+        if job.input_path and os.path.exists(input_path := self.path_for_tasks(job.input_path)):
+            own[input_path.rstrip("/")] = False
+        if launch.outputs and not launch.outputs.store:
+            own[launch.outputs.path] = True
+        mounts = {path: (path, path, writable) for path, writable in own.items() if path}
+        mounts |= {mount.target: (mount.source, mount.target, mount.writable) for mount in job.mounts_of(role)}
+        return list(mounts.values())
 
     def start(self, launch: Launch, request: Json) -> str:
         run = Path(self.store.run_folder(launch.job.name, launch.run_id))
@@ -93,6 +148,10 @@ class LocalRuntime(Runtime):
             self.store.files.save(str(run / run_folder.KILL_REQUEST), KillRequest(diagnostics), replace=True)
             with contextlib.suppress(ProcessLookupError):
                 os.kill(identity.pid, signal.SIGTERM)
+
+    def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
+        failed = re.match(r"The agent of ((\S+)-\d+) ", report.diagnostics)
+        return launch_faults.explain(failed[1], record.image_of(failed[2]), report.diagnostics) if failed else None
 
     def _run(self, record: Record) -> Path:
         return Path(self.store.run_folder(record.name, record.run_id))

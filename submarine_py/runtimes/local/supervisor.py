@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -20,6 +22,7 @@ _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 # As under YARN, the leader has a moment to say why a job failed before everything is killed.
 _SECONDS_AFTER_FAILURE = 5
 _SECONDS_AFTER_SIGTERM = 1
+_SECONDS_TO_REMOVE_CONTAINERS = 120
 
 
 def main(run: str, lock: int) -> None:
@@ -41,6 +44,8 @@ class Supervisor:
         self._files = LocalFileSystem()
         self._localized = run / "localized"
         self._agents: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}
+        self._sidecars: set[str] = set()
+        self._has_containers = False
 
     def run(self) -> None:
         process_tree.adopt_orphans()
@@ -63,17 +68,33 @@ class Supervisor:
         work.mkdir(parents=True)
         for stored in role["files"]:
             (work / stored["link"]).symlink_to(self._localize(stored))
+        env = {**os.environ, "LOG_DIR": str(logs), "WORK_DIR": str(work), "PWD": str(work)}
+        words = ["/bin/sh", f"./{formats.AGENT_LINK}", role["name"], str(index)]
+        if role["image"]:
+            words = self._words_for_docker(role, index, logs)
+            env["PYTHONPATH"] = os.pathsep.join(sys.path)
+            self._has_containers = True
+        elif role["gpus"][index]:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(role["gpus"][index])
         with open(logs / formats.STDOUT_LOG, "ab") as stdout, open(logs / formats.STDERR_LOG, "ab") as stderr:
             agent = subprocess.Popen(
-                ["/bin/sh", f"./{formats.AGENT_LINK}", role["name"], str(index)],
+                words,
                 cwd=work,
-                env={**os.environ, "LOG_DIR": str(logs), "WORK_DIR": str(work), "PWD": str(work)},
+                env=env,
                 stdout=stdout,
                 stderr=stderr,
                 pass_fds=[self._lock],
                 preexec_fn=_end_with_supervisor,
             )
         self._agents[agent.pid] = name, agent
+        if role["is_sidecar"]:
+            self._sidecars.add(name)
+
+    def _words_for_docker(self, role: Json, index: int, logs: Path) -> list[str]:
+        mounted = [stored for stored in role["files"] if stored["mount_at"]]
+        mounts = [(str(self._localize(stored)), stored["mount_at"], not stored["reusable"]) for stored in mounted]
+        order = {"role": role, "index": index, "logs": str(logs), "mounts": role["mounts"] + mounts}
+        return [sys.executable, "-P", "-m", f"{__package__}.container", json.dumps(order)]
 
     def _localize(self, stored: Json) -> Path:
         """A copy that the run's tasks share, so that none of them can spoil the cache."""
@@ -105,11 +126,18 @@ class Supervisor:
             for pid, (name, code) in self._reap().items():
                 if pid == leader and code == 0:
                     return "SUCCEEDED", ""
-                if code and not failure:
-                    failure = f"The agent of {name} exited with code {code}."
+                if code and not failure and name not in self._sidecars:
+                    failure = self._describe_failure(name, code)
                     deadline = time.monotonic() + _SECONDS_AFTER_FAILURE
             if failure and not self._agents:
                 return "FAILED", failure
+
+    def _describe_failure(self, name: str, code: int) -> str:
+        failure = f"The agent of {name} ended with exit code {code}."
+        if code == run_folder.DOCKER_COULD_NOT_START:
+            said = (run_folder.task_folder(self._run, name) / formats.STDERR_LOG).read_text(errors="replace")
+            return f"{failure} {said[-1000:]}"
+        return failure
 
     def _reap(self) -> dict[int, tuple[str, int]]:
         ended = {}
@@ -124,7 +152,9 @@ class Supervisor:
         for pid in self._agents:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
-        deadline = time.monotonic() + _SECONDS_AFTER_SIGTERM
+        deadline = time.monotonic() + (
+            _SECONDS_TO_REMOVE_CONTAINERS if self._has_containers else _SECONDS_AFTER_SIGTERM
+        )
         while self._agents and signal.sigtimedwait({signal.SIGCHLD}, max(0, deadline - time.monotonic())):
             self._reap()
         process_tree.kill_descendants()

@@ -4,7 +4,7 @@ import difflib
 import re
 
 from ...errors import InvalidInput
-from ...hadoop.resource_manager import ResourceManager
+from ...hadoop.resource_manager import ResourceManager, node_capacity
 from ...job.model import Job, Role
 
 _UNITS = {"memory-mb": "MiB of memory"}
@@ -16,6 +16,11 @@ def check(job: Job, resource_manager: ResourceManager) -> None:
     largest = resource_manager.largest_container()
     for role in job.roles:
         _check_role(role, largest)
+    # The list of nodes is long, and YARN's own maximum already follows the largest node's memory and vcores.
+    if special := [role for role in job.roles if role.resources.other]:
+        nodes = [node_capacity(node) for node in resource_manager.nodes() if node["state"] == "RUNNING"]
+        for role in special:
+            _check_a_node_fits(role, nodes)
 
 
 def _wanted(role: Role) -> dict[str, int]:
@@ -33,6 +38,14 @@ def _check_role(role: Role, largest: dict[str, int]) -> None:
                 f"{role.name} asks for {amount} {_UNITS.get(kind, kind)}, but this cluster gives one "
                 f"container at most {largest[kind]}. Ask for less."
             )
+
+
+def _check_a_node_fits(role: Role, nodes: list[dict[str, int]]) -> None:
+    wanted = _wanted(role)
+    if not any(all(node.get(kind, 0) >= amount for kind, amount in wanted.items()) for node in nodes):
+        best = max(nodes, key=lambda node: [node.get(kind, 0) for kind in reversed(wanted)], default={})
+        has = ", ".join(f"{best.get(kind, 0)} {_UNITS.get(kind, kind)}" for kind in wanted)
+        raise InvalidInput(f"No node can hold {role.name} ({role.resources}). The largest has {has}. Ask for less.")
 
 
 def _check_queue(name: str, resource_manager: ResourceManager) -> None:

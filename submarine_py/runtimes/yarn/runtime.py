@@ -1,23 +1,26 @@
 """Starts jobs through the Services API, and follows them by their application reports."""
 
 import json
+import logging
 import re
-from urllib.parse import urlsplit
 
 from ... import settings
+from ...agent.filesystem import content_of
 from ...agent.formats import Json
 from ...errors import ClusterUnavailable, InvalidInput, NameInUse, SubmarineError
 from ...hadoop.http import NotConnected
 from ...hadoop.resource_manager import NoSuchApi, Refused, ResourceManager
-from ...hadoop.site import Site
-from ...job.model import Job
-from ...staging import hdfs
+from ...job.model import Job, Role
+from ...staging.locations import HADOOP_SCHEMES, Location, split_url
 from ...staging.records import Record
 from ...staging.store import Store
+from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime, StartUncertain
 from . import admission
-from .spec import OUR_DESCRIPTION, SiteFacts, service_spec
+from .spec import DOCKER_LOGINS_FILE, OUR_DESCRIPTION, SiteFacts, service_spec
 
+log = logging.getLogger(__name__)
+_DOCKER = "yarn.nodemanager.runtime.linux.docker"
 _PHASE_OF_FINAL_STATUS = {"SUCCEEDED": Phase.SUCCEEDED, "KILLED": Phase.KILLED, "ENDED": Phase.KILLED}
 
 
@@ -27,31 +30,50 @@ class YarnRuntime(Runtime):
 
     def __init__(self, site_settings: settings.Settings) -> None:
         super().__init__(site_settings)
-        if not site_settings.hadoop_folder:
-            raise InvalidInput(
-                "The yarn runtime needs the cluster's configuration. "
-                "Set HADOOP_CONF_DIR to the folder that holds core-site.xml and yarn-site.xml."
-            )
-        self._site = site = Site(site_settings.configuration, site_settings.hadoop_folder)
-        timeout = site_settings.get(settings.HTTP_TIMEOUT)
-        self._resource_manager = ResourceManager(site, timeout)
-        urls = site.name_node_urls(urlsplit(site.default_fs).netloc)
+        self._site = site = self.locations.site
+        self._resource_manager = ResourceManager(site, site_settings.get(settings.HTTP_TIMEOUT))
         self.user = site.user
         self.location = f"YARN at {self._resource_manager.url}"
-        self.store = Store(
-            files=hdfs.connect(site, urls, timeout),
-            root=f"{site.home}/submarine",
-            uri_prefix=site.default_fs,
-            description={"urls": urls, "user": site.user},
-        )
+        self.store = Store(self.locations.on_hadoop("submarine"))
+        self._dns_domain = site.configuration.get("hadoop.registry.dns.domain-name")
+
+    def locate(self, path: str) -> Location | None:
+        return self.locations.on_hadoop(path) if split_url(path)[0] in ("", *HADOOP_SCHEMES) else None
+
+    def system_files(self, job: Job, role: Role) -> list[str]:
+        configuration = self._site.configuration
+        by_the_site = [
+            *configuration.get_list(f"{_DOCKER}.default-ro-mounts"),
+            *configuration.get_list(f"{_DOCKER}.default-rw-mounts"),
+        ]
+        needless = {mount.rpartition(":")[2] for mount in by_the_site}
+        # On any other network, Docker itself makes the host name resolve.
+        network = job.network_of(role) or configuration.get(f"{_DOCKER}.default-container-network", "host")
+        if self._dns_domain or network != "host":
+            needless.add("/etc/hosts")
+        return [path for path in self.settings.get(settings.PROVIDED_FILES) if path not in needless]
 
     def check(self, job: Job) -> None:
+        self.docker_logins(job)
+        if any("@" in (job.image_of(role) or "") for role in job.roles):
+            log.warning("Many nodes refuse an image that is named by its digest. If yours do, use a tag.")
+        if any(job.network_of(role) == "none" for role in job.roles):
+            raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
         admission.check(job, self._resource_manager)
 
     def request(self, launch: Launch) -> Json:
-        return service_spec(launch, SiteFacts(default_fs=self._site.default_fs, root=self.store.root))
+        prefix = self.store.uri("")
+        facts = SiteFacts(
+            user=self.user,
+            home=self._site.home,
+            dns_domain=self._dns_domain,
+            on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,
+        )
+        return service_spec(launch, facts)
 
     def start(self, launch: Launch, request: Json) -> str:
+        if logins := self.docker_logins(launch.job):
+            self.store.files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(logins))
         try:
             return self._resource_manager.create_service(request)
         except NoSuchApi:
@@ -82,6 +104,13 @@ class YarnRuntime(Runtime):
         except Refused as refusal:
             if refusal.status != 404:
                 raise
+
+    def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
+        failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) |(\S+)-(\d+) : container_", report.diagnostics)
+        if not failed:
+            return None
+        role, index = filter(None, failed.groups())
+        return launch_faults.explain(f"{role}-{index}", record.image_of(role), report.diagnostics)
 
     def release_name(self, name: str) -> None:
         spec = self._stored_spec(name)

@@ -1,0 +1,25 @@
+"""`submarine download`"""
+
+from pathlib import Path
+
+import click
+
+from . import options
+from .printing import plain, say
+
+
+@click.command("download")
+@click.argument("job")
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@options.runtime
+@options.verbose
+def command(job: str, folder: Path | None) -> None:
+    """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty.
+
+    \b
+    Example:
+      submarine download mnist results
+    """
+    files = options.client().download(job, folder or job)
+    say(f"Downloaded {len(files)} files.")
+    click.echo(plain(str(folder or job)))

@@ -1,0 +1,32 @@
+"""`submarine tensorboard`"""
+
+import signal
+
+import click
+
+from . import options
+from .printing import say
+
+
+@click.command("tensorboard")
+@click.argument("jobs", metavar="JOB...", nargs=-1, required=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=6006, help="Default: 6006. If it is taken, a free one.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on. TensorBoard has no login.")
+@options.runtime
+@options.verbose
+def command(jobs: tuple[str, ...], port: int, host: str) -> None:
+    """Serve the curves of live or finished jobs on this machine, until Ctrl-C.
+
+    \b
+    Example:
+      submarine tensorboard mnist mnist-wide
+    """
+
+    def announce(url: str) -> None:
+        click.echo(url)
+        say("Press Ctrl-C to stop serving. The jobs are not affected.")
+
+    # So that TensorBoard and the fetched files are cleaned up then too.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    options.client().serve_tensorboard(jobs, host=host, port=port, on_start=announce)

@@ -1,0 +1,57 @@
+"""Images, mounts and the other Docker options. YARN pastes them into bash, so each has its allowed characters."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ..errors import InvalidInput
+
+RUNTIME_PREFIX = "YARN_CONTAINER_RUNTIME_"
+MOUNTS = f"{RUNTIME_PREFIX}DOCKER_MOUNTS"
+IMAGE = f"{RUNTIME_PREFIX}DOCKER_IMAGE"
+NETWORK = f"{RUNTIME_PREFIX}DOCKER_CONTAINER_NETWORK"
+_IMAGE = re.compile(r"([a-zA-Z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9_./-]*(:[\w.-]+)?(@sha256:[0-9a-f]{12,64})?", re.ASCII)
+_MOUNT_PATH = re.compile(r"/[\w ./+=@~-]*")
+_RUNTIME_VALUE = re.compile(r"[\w ./:,+=@-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A node's file or folder, seen at `target` in a Docker container. The site decides which are allowed."""
+
+    source: str
+    target: str
+    writable: bool = True
+
+    def __post_init__(self) -> None:
+        check_mount_path(self.source)
+        check_mount_path(self.target)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `SOURCE[:TARGET[:ro|rw]]`."""
+        source, *rest = text.strip().split(":")
+        mode = rest[1].lower() if len(rest) > 1 else "rw"
+        if len(rest) > 2 or mode not in ("ro", "rw"):
+            raise InvalidInput(f"{text!r} is not a mount. Write /on/the/node:/in/the/container:ro (or :rw).")
+        return cls(source, rest[0] if rest else source, mode == "rw")
+
+
+def check_mount_path(path: str) -> None:
+    if not _MOUNT_PATH.fullmatch(path):
+        raise InvalidInput(
+            f"Cannot mount {path!r}: the path must be absolute, with only letters, digits, spaces and _ . / + = @ ~ -"
+        )
+
+
+def check_image(image: str) -> None:
+    if not _IMAGE.fullmatch(image):
+        raise InvalidInput(f"{image!r} is not an image name. Write [HOST[:PORT]/]PATH[:TAG], the path in lower case.")
+
+
+def check_runtime_variables(env: Mapping[str, str]) -> None:
+    for name, value in env.items():
+        plain = re.fullmatch(r"\w+", name, re.ASCII) and _RUNTIME_VALUE.fullmatch(value)
+        if name.startswith(RUNTIME_PREFIX) and name != MOUNTS and not plain:
+            raise InvalidInput(f"{name} goes to YARN itself, so it may hold only letters, digits and _ . / : , + = @ -")

@@ -1,0 +1,54 @@
+"""The Docker engine, as the local runtime's client needs it: reachable, and holding the job's images."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import docker
+import requests
+
+from ...errors import InvalidInput, SubmarineError
+from ...staging.cache import Progress
+
+
+@contextmanager
+def connected() -> Iterator[Any]:
+    try:
+        engine = docker.from_env()
+        try:
+            yield engine
+        finally:
+            engine.close()
+    except (docker.errors.DockerException, requests.RequestException) as error:
+        raise SubmarineError(
+            f"The job has an image, but Docker cannot be used: {getattr(error, 'explanation', None) or error}. "
+            "Start Docker and join its group, or set DOCKER_HOST."
+        ) from None
+
+
+def pull_if_missing(image: str, logins: bytes | None, progress: Progress | None) -> None:
+    with connected() as engine:
+        try:
+            engine.api.inspect_image(image)
+        except docker.errors.ImageNotFound:
+            _pull(engine, image, logins, progress)
+
+
+def _pull(engine: Any, image: str, logins: bytes | None, progress: Progress | None) -> None:
+    login = None
+    if logins:
+        registry, _ = docker.auth.resolve_repository_name(docker.utils.parse_repository_tag(image)[0])
+        login = docker.auth.load_config(config_dict=json.loads(logins)).resolve_authconfig(registry)
+    try:
+        for step in engine.api.pull(image, stream=True, decode=True, auth_config=login):
+            if "error" in step:
+                raise docker.errors.APIError("", explanation=step["error"])
+            if progress and step.get("status") == "Downloading":
+                detail = step["progressDetail"]
+                progress(f"{image} {step['id']}", detail.get("current", 0), detail.get("total"))
+    except docker.errors.APIError as error:
+        raise InvalidInput(
+            f"Cannot pull the image {image}: {error.explanation}. "
+            "Check its name and tag; for a private registry, use `docker login` or --docker_client_config."
+        ) from None

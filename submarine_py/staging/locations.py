@@ -1,0 +1,95 @@
+"""What a path or URL means: which file system, and where on it."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .. import settings
+from ..agent.filesystem import FileSystem, LocalFileSystem
+from ..agent.formats import Json, Place
+from ..errors import InvalidInput
+from ..hadoop.site import Site
+
+if TYPE_CHECKING:
+    from .hdfs import Connections
+
+HADOOP_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")
+# As in Hadoop, the path is taken as it is typed: % ? and # are ordinary characters.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]*):(?://([^/]*))?(/.*|)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Location:
+    files: FileSystem
+    path: str
+    uri_prefix: str
+    """What makes a path a full URI: `hdfs://namenode:8020`, or nothing on the local disk."""
+    description: Json
+    """How an agent opens the same file system."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.description, self.path)
+
+
+def split_url(text: str) -> tuple[str, str, str]:
+    """The scheme, the authority and the path. A plain path has neither of the first two."""
+    url = _URL.fullmatch(text)
+    return (url[1].lower(), url[2] or "", url[3] or "/") if url else ("", "", text)
+
+
+def on_local_disk(path: str) -> Location:
+    return Location(LocalFileSystem(), os.path.abspath(os.path.expanduser(path)), "", {})
+
+
+class Locations:
+    def __init__(self, site_settings: settings.Settings) -> None:
+        self._settings = site_settings
+
+    @cached_property
+    def site(self) -> Site:
+        if not self._settings.hadoop_folder:
+            raise InvalidInput(
+                "This needs the cluster's configuration. "
+                "Set HADOOP_CONF_DIR to the folder that holds core-site.xml and yarn-site.xml."
+            )
+        return Site(self._settings.configuration, self._settings.hadoop_folder)
+
+    def on_hadoop(self, text: str) -> Location:
+        """As in libhdfs, `hdfs://default` is the default file system: the local disk, if no site names one."""
+        scheme, authority, path = split_url(text)
+        if scheme.endswith("webhdfs") and authority:
+            url = f"{'https' if scheme == 'swebhdfs' else 'http'}://{authority}"
+            if authority not in self.site.nameservices and url not in self._default_urls():
+                return self._connect([url], path, f"{scheme}://{authority}")
+            scheme, authority = "hdfs", authority if authority in self.site.nameservices else ""
+        if authority in ("", "default"):
+            get = self._settings.configuration.get
+            if scheme and authority and not (get("fs.defaultFS") or get("fs.default.name")):
+                return on_local_disk(path)
+            scheme, authority, _ = split_url(self.site.default_fs)
+        if not path.startswith("/"):
+            path = f"{self.site.home}/{path}"
+        path = posixpath.normpath("/" + path.lstrip("/"))
+        if scheme == "viewfs":
+            _, authority, path = split_url(self.site.follow_mount_table(authority, path))
+        return self._connect(self.site.name_node_urls(authority), path, f"hdfs://{authority}")
+
+    def reopen(self, place: Place) -> Location:
+        return self._connect(place.store["urls"], place.path, "") if place.store else on_local_disk(place.path)
+
+    def _default_urls(self) -> list[str]:
+        scheme, authority, _ = split_url(self.site.default_fs)
+        return self.site.name_node_urls(authority) if scheme == "hdfs" else []
+
+    @cached_property
+    def _connections(self) -> "Connections":
+        from .hdfs import Connections
+
+        return Connections(self.site, self._settings.get(settings.HTTP_TIMEOUT))
+
+    def _connect(self, urls: list[str], path: str, uri_prefix: str) -> Location:
+        return Location(self._connections.to(urls), path, uri_prefix, {"urls": urls, "user": self.site.user})

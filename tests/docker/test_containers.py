@@ -1,0 +1,133 @@
+"""What a Docker container gets, and what is said when it cannot start, on YARN and on the local runtime."""
+
+import json
+import os
+
+import pytest
+
+from tests.support import hadoop, scenarios
+from tests.support.parts import require
+from tests.support.scenarios import FOREVER, ME
+from tests.support.user import Started, until
+
+pytestmark = pytest.mark.docker
+LOCAL = {"SUBMARINE_RUNTIME_CLASS": "local"}
+LOOK_AROUND = """
+set -e
+python3 -c 'import socket; socket.gethostbyname(socket.gethostname())'
+touch ~/x /opt/rw/new && echo more >> /opt/rw/a && echo more >> /etc/one/conf.txt
+if touch /opt/ro/new 2>/dev/null; then exit 9; fi
+echo $(whoami) $(df --output=size -m /dev/shm | tail -1) $(cat /opt/ro/a /etc/two/conf.txt) > $SPOT/report
+"""
+FAULTS = {
+    "missing": (
+        ["--docker_image", "no-such-image:1"],
+        "image_refused",
+        "no-such-image:1 of master-0 could not be found",
+    ),
+    "forbidden": (["python", "--mount", "/var/log:/x:ro"], "mount_refused", "does not allow the mount /var/log:/x:ro"),
+    "no-bash": (["no-bash"], "image_refused", "has no bash"),
+    "no-python": (["bare"], "launch_failed", "submarine install-python"),
+    "swallowed": (["swallowing-entrypoint"], "launch_failed", "ENTRYPOINT"),
+}
+
+
+def start_fault(user, name):
+    flags = FAULTS[name][0]
+    return Started(user, name, "true", *(flags if name == "missing" else [*user.in_docker(flags[0]), *flags[1:]]))
+
+
+def start_looking_around(user, *flags):
+    for name in ("rw/a", "ro/a", "one/conf.txt", "two/conf.txt"):
+        user.write(name, name.partition("/")[0])
+    items = ["rw:/opt/rw", "ro:/opt/ro:ro", "one/conf.txt:/etc/one/conf.txt", "two/conf.txt:/etc/two/conf.txt:ro"]
+    flags = [
+        *flags,
+        *(word for item in items for word in ("--localization", item)),
+        *scenarios.make_awkward_folder(user),
+    ]
+    command = f"{LOOK_AROUND}\n[ {ME} = worker-0 ] || {{ {scenarios.LOOK_AT_AWKWARD_FOLDER}\n}}"
+    return Started(user, "look", command, *user.in_docker("python"), *flags, workers=2)
+
+
+@pytest.fixture(scope="module")
+def jobs(cluster, new_user):
+    only_ps = new_user()
+    return {
+        "host": start_looking_around(new_user()),
+        "bridge": start_looking_around(new_user(), "--docker_network", "bridge"),
+        "local": start_looking_around(new_user(**LOCAL)),
+        "ps": Started(
+            only_ps, "ps", FOREVER, *only_ps.in_docker("python"), "--ps_docker_image", "gone:1", workers=2, ps=FOREVER
+        ),
+        **{name: start_fault(new_user(), name) for name in FAULTS},
+    }
+
+
+@pytest.mark.parametrize("name", ["host", "bridge", "local"])
+def test_a_container_has_a_user_a_host_name_shared_memory_and_its_files(jobs, name):
+    job = jobs[name]
+    job.result().ok()
+    user, shared_memory_mb, files = job.user.evidence("report").split()
+    assert (user, files) == ("root" if name == "local" else "alice", "rotwo")
+    assert int(shared_memory_mb) >= 256
+    scenarios.assert_awkward_folder_arrived(job.user)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_container_that_cannot_start_is_explained(cluster, jobs, name):
+    job, (_, reason, words) = jobs[name], FAULTS[name]
+    assert job.result().code == 1
+    assert words in job.result().err
+    assert job.ending()[:2] == ("FAILED", reason)
+
+
+def test_one_roles_missing_image_frees_the_other_tasks(cluster, jobs):
+    job = jobs["ps"]
+    assert "gone:1 of ps-0" in job.result().err
+    assert job.ending()[:3] == ("FAILED", "image_refused", "ps-0")
+    assert hadoop.final_status(cluster, job.name) == "FAILED"
+
+
+@pytest.mark.parametrize("name", ["no-bash", "no-python", "swallowed"])
+def test_the_local_runtime_explains_them_too(new_user, name):
+    job, (_, reason, words) = start_fault(new_user(**LOCAL), name), FAULTS[name]
+    assert words in job.result().err
+    assert job.ending()[:2] == ("FAILED", reason)
+
+
+def test_what_cannot_run_is_refused_before_any_upload(cluster, new_user):
+    user = new_user()
+    user.job("j", "true", resources="memory=1G,gpu=5").refused(2, "5 yarn.io/gpu", "at most 4")
+    user.job("j" * 60, "true", "--docker_image", "i").refused(2, "Shorten the job's name by 11")
+    new_user(**LOCAL).job("j", "true", "--docker_image", "gone:1").refused(2, "Cannot pull the image gone:1")
+
+
+def test_the_local_runtime_sets_limits_and_removes_its_containers(cluster, new_user):
+    with new_user(**LOCAL, CUDA_VISIBLE_DEVICES="2,3") as user:
+        command = f"echo $NVIDIA_VISIBLE_DEVICES > $SPOT/gpus; {FOREVER}"
+        waiting = user.start_job("j", command, *user.in_docker("python"), resources="memory=300M,gpu=2")
+        assert user.evidence("gpus") == "2,3"
+        label = f"label=submarine.task={next(user.home.glob('jobs/j/runs/*/tasks/master-0'))}"
+        container = cluster.docker("ps", "-q", "--filter", label).stdout.decode().strip()
+        limits = json.loads(cluster.docker("inspect", container).stdout)[0]["HostConfig"]
+        assert (limits["Memory"], limits["NanoCpus"]) == (300 << 20, 10**9)
+        os.kill(json.loads(next(user.home.glob("jobs/j/runs/*/supervisor.json")).read_text())["pid"], 15)
+        assert waiting.result().code == 1
+        until(lambda: not cluster.docker("ps", "-aq", "--filter", label).stdout, "the container's removal", 30)
+
+
+def test_a_private_registry(cluster, new_user):
+    with cluster.private_registry() as (image, login):
+        refused = Started(new_user(), "no-login", "true", "--docker_image", image)
+        assert "--docker_client_config" in refused.result().err
+        for user in (new_user(), new_user(**LOCAL)):
+            Started(user, "login", "true", "--docker_image", image, "--docker_client_config", login).result().ok()
+            cluster.docker("rmi", "--force", image)
+
+
+def test_the_spare_python_lets_an_image_with_none_run(new_user):
+    require(os.path.exists(os.environ.get("SUBMARINE_TEST_OLD_PYTHON", "")), "the conda environment of scripts/test")
+    bob = new_user("bob")
+    bob.run("install-python", "--from", os.path.dirname(os.path.dirname(os.environ["SUBMARINE_TEST_OLD_PYTHON"]))).ok()
+    Started(bob, "spare", "! command -v python3", *bob.in_docker("bare"), workers=2).result().ok()
