@@ -4,6 +4,7 @@ import argparse
 import shlex
 import signal
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from .cluster import Cluster, take_down
@@ -16,7 +17,8 @@ from .variation import Variation
 def up(options: argparse.Namespace) -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that a half-started cluster is stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    cluster = Cluster.start(options.dir, Variation(options.version, dict(options.set), options.docker))
+    chosen = {field.name: getattr(options, field.name) for field in fields(Variation) if field.name != "settings"}
+    cluster = Cluster.start(options.dir, Variation(settings=dict(options.set), **chosen))
     print(f"Hadoop {cluster.variation.version} is up in {cluster.folder}")
     print(f"ResourceManager: {cluster.rm_url}")
     print(f"NameNode:        {cluster.namenode_url}")
@@ -58,6 +60,10 @@ def _parser() -> argparse.ArgumentParser:
         "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="a Hadoop setting"
     )
     start.add_argument("--docker", action="store_true", help="add Docker and pretend GPUs; needs root")
+    start.add_argument(
+        "--no-services-api", dest="services_api", action="store_false", help="no Services API and no ZooKeeper"
+    )
+    start.add_argument("--kerberos", action="store_true", help="add a KDC and secure every daemon")
     add(env, "print the shell exports that point a client at the cluster")
     add(down, "end all that the cluster started and remove its folder")
     return parser

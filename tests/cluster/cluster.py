@@ -15,6 +15,8 @@ from .errors import ClusterError
 from .hdfs_contents import populate_hdfs
 from .install import install_hadoop
 from .jars import hadoop_jars
+from .kerberos.hadoop import compile_secure_io, kerberos_settings
+from .kerberos.realm import Realm, check_kerberos_requirements
 from .plan import SUPERUSER, Plan, free_ports
 from .processes import end_all
 from .settings import default_settings
@@ -44,6 +46,8 @@ class Cluster:
         folder = folders.checked(folder)
         if variation.docker:
             Engine(folder).check_requirements()
+        if variation.kerberos:
+            check_kerberos_requirements()
         java_home()
         system_python()
         jars = hadoop_jars(variation.version)
@@ -75,10 +79,21 @@ class Cluster:
         take_down(self.folder)
 
     def environment(self, user: str = "alice") -> dict[str, str]:
-        exports = {"HADOOP_CONF_DIR": str(self.conf_dir), "HADOOP_USER_NAME": user}
+        exports = {"HADOOP_CONF_DIR": str(self.conf_dir)}
+        exports |= self._realm.ticket_environment(user) if self.variation.kerberos else {"HADOOP_USER_NAME": user}
         if self.variation.docker:
             exports["DOCKER_HOST"] = self._engine.host
         return exports
+
+    def principal(self, user: str) -> str:
+        return self._realm.principal(user)
+
+    def keytab(self, user: str) -> Path:
+        return self._realm.keytab(user)
+
+    def kinit(self, user: str, cache_path: Path, lifetime: str = "1h") -> None:
+        """Put a new ticket in the file. The lifetime is in kinit's spelling, such as 2s."""
+        self._realm.kinit(user, cache_path, lifetime)
 
     def network(self) -> contextlib.AbstractContextManager[None]:
         """Put the calling thread, and the threads and processes it starts, where they reach the cluster."""
@@ -86,10 +101,11 @@ class Cluster:
 
     def yarn(self, *args: str, user: str = "alice") -> subprocess.CompletedProcess[bytes]:
         """Run Hadoop's own `yarn` command."""
+        inherited = {name: value for name, value in os.environ.items() if name != "HADOOP_USER_NAME"}
         with self.network():
             return subprocess.run(
                 [self.hadoop_home / "bin/yarn", *args],
-                env=os.environ | self.environment(user),
+                env=inherited | self.environment(user),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=180,
@@ -126,6 +142,12 @@ class Cluster:
             raise ClusterError("This cluster has no Docker. Start it with Variation(docker=True) or --docker.")
         return Engine(self.folder)
 
+    @property
+    def _realm(self) -> Realm:
+        if not self.variation.kerberos:
+            raise ClusterError("This cluster has no Kerberos. Start it with Variation(kerberos=True) or --kerberos.")
+        return Realm(self._plan)
+
     @classmethod
     def _whole_cluster_in(cls, folder: Path) -> "Cluster | None":
         try:
@@ -135,7 +157,7 @@ class Cluster:
         return cluster if all(cluster._daemon_pids()) else None
 
     def _daemon_pids(self) -> list[int | None]:
-        pids = [daemons.process(self._plan, name).pid for name in daemons.DAEMONS]
+        pids = [daemons.process(self._plan, name).pid for name in self._plan.daemons]
         return [*pids, self._engine.process.pid] if self.variation.docker else pids
 
     def _build(self, jars: list[Path]) -> None:
@@ -145,14 +167,21 @@ class Cluster:
         self.shared_dir.mkdir()
         self.shared_dir.chmod(0o1777)
         settings = default_settings(plan) | (docker_settings(plan) if self.variation.docker else {})
+        if self.variation.kerberos:
+            settings |= kerberos_settings(plan)
         install_hadoop(plan, jars, settings | dict(self.variation.settings))
         if self.variation.docker:
             self._start_docker()
+        if self.variation.kerberos:
+            self._realm.create()
+            self.start_daemon("kdc")
+            compile_secure_io(plan)
         with self.network():
             # The NameNode goes last but for its worker, so that the others start while it is formatted.
             for name in ("resourcemanager", "nodemanager", "zookeeper", "namenode", "datanode"):
-                daemons.launch(plan, name)
-            for name in daemons.DAEMONS:
+                if name in plan.daemons:
+                    daemons.launch(plan, name)
+            for name in self._plan.daemons:
                 daemons.wait_until_ready(plan, name)
             populate_hdfs(plan)
         (self.folder / READY_FILE).touch()

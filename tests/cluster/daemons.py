@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .errors import ClusterError
 from .install import class_path, hadoop_environment, java_command
+from .kerberos.realm import Realm
 from .plan import SUPERUSER, Plan
 from .processes import Background
 from .tools import run
@@ -21,7 +22,7 @@ class Daemon:
 
 
 def _bean(plan: Plan, daemon: str, name: str) -> dict:
-    beans = json_or_empty(f"{plan.url(daemon)}/jmx?qry=Hadoop:{name}").get("beans")
+    beans = json_or_empty(plan, f"{plan.url(daemon)}/jmx?qry=Hadoop:{name}").get("beans")
     return beans[0] if beans else {}
 
 
@@ -32,7 +33,7 @@ def _listens(plan: Plan, port_name: str) -> bool:
 
 
 def _namenode_serves(plan: Plan) -> bool:
-    return bool(json_or_empty(f"{plan.url('namenode')}/webhdfs/v1/?op=GETFILESTATUS&user.name={SUPERUSER}"))
+    return bool(json_or_empty(plan, f"{plan.url('namenode')}/webhdfs/v1/?op=GETFILESTATUS&user.name={SUPERUSER}"))
 
 
 def _hdfs_is_writable(plan: Plan) -> bool:
@@ -46,16 +47,17 @@ def _hdfs_is_writable(plan: Plan) -> bool:
 
 
 def _resourcemanager_serves(plan: Plan) -> bool:
-    info = json_or_empty(f"{plan.url('resourcemanager')}/ws/v1/cluster/info").get("clusterInfo", {})
+    info = json_or_empty(plan, f"{plan.url('resourcemanager')}/ws/v1/cluster/info").get("clusterInfo", {})
     return info.get("state") == "STARTED"
 
 
 def _node_is_registered(plan: Plan) -> bool:
-    nodes = json_or_empty(f"{plan.url('resourcemanager')}/ws/v1/cluster/nodes?states=RUNNING").get("nodes")
-    return bool(nodes and nodes.get("node") and json_or_empty(f"{plan.url('nodemanager')}/ws/v1/node/info"))
+    nodes = json_or_empty(plan, f"{plan.url('resourcemanager')}/ws/v1/cluster/nodes?states=RUNNING").get("nodes")
+    return bool(nodes and nodes.get("node") and json_or_empty(plan, f"{plan.url('nodemanager')}/ws/v1/node/info"))
 
 
 DAEMONS = {
+    "kdc": Daemon("", lambda plan: _listens(plan, "kdc")),
     "zookeeper": Daemon("org.apache.zookeeper.server.ZooKeeperServerMain", lambda plan: _listens(plan, "zookeeper")),
     "namenode": Daemon("org.apache.hadoop.hdfs.server.namenode.NameNode", _namenode_serves),
     "resourcemanager": Daemon("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", _resourcemanager_serves),
@@ -67,19 +69,22 @@ DAEMONS = {
 
 
 def process(plan: Plan, name: str) -> Background:
-    if name not in DAEMONS:
-        raise ClusterError(f"There is no daemon {name!r}. Choose from {', '.join(DAEMONS)}.")
+    if name not in plan.daemons:
+        raise ClusterError(f"There is no daemon {name!r}. Choose from {', '.join(plan.daemons)}.")
     return Background(plan.folder, name)
 
 
 def launch(plan: Plan, name: str) -> None:
     background = process(plan, name)
+    if name == "kdc":
+        Realm(plan).launch(background)
+        return
     arguments = []
     if name == "zookeeper":
         arguments = [_write_zookeeper_settings(plan)]
     elif name == "namenode" and not (plan.data_dir / "namenode").exists():
-        run(*_command(plan, name), "-format", "-nonInteractive", env=_environment(plan), timeout=180)
-    background.start([*_command(plan, name), *arguments], _environment(plan))
+        run(*_command(plan, name), "-format", "-nonInteractive", env=_environment(plan, name), timeout=180)
+    background.start([*_command(plan, name), *arguments], _environment(plan, name))
 
 
 def wait_until_ready(plan: Plan, name: str) -> None:
@@ -100,8 +105,13 @@ def _command(plan: Plan, name: str) -> list[str]:
     return [*java_command(plan), f"-Djava.io.tmpdir={scratch}", DAEMONS[name].main_class]
 
 
-def _environment(plan: Plan) -> dict[str, str]:
-    return hadoop_environment(plan) | {"CLASSPATH": class_path(plan), "HADOOP_USER_NAME": SUPERUSER}
+def _environment(plan: Plan, name: str) -> dict[str, str]:
+    environment = hadoop_environment(plan) | {"CLASSPATH": class_path(plan)}
+    if not plan.variation.kerberos:
+        environment["HADOOP_USER_NAME"] = SUPERUSER
+    elif name == "nodemanager":
+        environment["CLASSPATH"] = f"{plan.stand_in_classes}:{class_path(plan)}"
+    return environment
 
 
 def _write_zookeeper_settings(plan: Plan) -> str:

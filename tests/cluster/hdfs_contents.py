@@ -12,7 +12,7 @@ from .web import request
 def populate_hdfs(plan: Plan) -> None:
     def put(path: str, op: str, body: bytes | None = None, **parameters: str) -> None:
         query = urlencode({"op": op, "user.name": SUPERUSER, **parameters})
-        request("PUT", f"{plan.url('namenode')}/webhdfs/v1{path}?{query}", body)
+        request(plan, "PUT", f"{plan.url('namenode')}/webhdfs/v1{path}?{query}", body)
 
     for path, permission in (("/user", "755"), ("/tmp", "1777"), ("/tmp/logs", "1777")):
         put(path, "MKDIRS")
@@ -21,7 +21,8 @@ def populate_hdfs(plan: Plan) -> None:
     for user in USERS:
         put(f"/user/{user}", "MKDIRS", permission="755")
         put(f"/user/{user}", "SETOWNER", owner=user, group=user)
-    put(FRAMEWORK_ARCHIVE, "CREATE", _empty_archive(), permission="644")
+    if plan.variation.services_api:
+        put(FRAMEWORK_ARCHIVE, "CREATE", _empty_archive(), permission="644")
 
 
 def _empty_archive() -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
+from .kerberos.realm import Realm
 from .plan import Plan
 from .settings import JAR_FOLDERS, JVM_OPTIONS
 from .tools import java_home
@@ -63,6 +64,7 @@ def java_command(plan: Plan) -> list[str]:
         "-Djava.net.preferIPv4Stack=true",
         f"-Dhadoop.home.dir={plan.hadoop_home}",
         f"-Dservice.libdir={plan.hadoop_home}/share/hadoop/yarn",
+        *([f"-Djava.security.krb5.conf={Realm(plan).config}"] if plan.variation.kerberos else []),
     ]
 
 

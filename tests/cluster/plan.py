@@ -27,6 +27,7 @@ PORT_NAMES = (
     "nodemanager-localizer",
     "nodemanager-web",
     "zookeeper",
+    "kdc",
 )
 
 
@@ -54,6 +55,23 @@ class Plan:
 
     def url(self, daemon: str) -> str:
         return "http://" + self.address(f"{daemon}-web")
+
+    @property
+    def daemons(self) -> list[str]:
+        """The names of this cluster's daemons, in the order in which they become ready."""
+        wanted = {
+            "kdc": self.variation.kerberos,
+            "zookeeper": self.variation.services_api,
+            "namenode": True,
+            "resourcemanager": True,
+            "datanode": True,
+            "nodemanager": True,
+        }
+        return [name for name, runs in wanted.items() if runs]
+
+    @property
+    def stand_in_classes(self) -> Path:
+        return self.data_dir / "classes"
 
     @property
     def hadoop_home(self) -> Path:

@@ -36,7 +36,6 @@ def _addresses(plan: Plan) -> dict[str, str]:
         "yarn.nodemanager.address": plan.address("nodemanager"),
         "yarn.nodemanager.localizer.address": plan.address("nodemanager-localizer"),
         "yarn.nodemanager.webapp.address": plan.address("nodemanager-web"),
-        "hadoop.registry.zk.quorum": plan.address("zookeeper"),
     }
 
 
@@ -59,9 +58,12 @@ def _storage(plan: Plan) -> dict[str, str]:
 
 
 def _services(plan: Plan) -> dict[str, str]:
+    if not plan.variation.services_api:
+        return {}
     jars = [f"{plan.hadoop_home}/share/hadoop/{folder}/*" for folder in JAR_FOLDERS]
     return {
         "yarn.webapp.api-service.enable": "true",
+        "hadoop.registry.zk.quorum": plan.address("zookeeper"),
         # The archive is all but empty, which spares each master 100 MB. Its jars come from the node.
         "yarn.service.framework.path": FRAMEWORK_ARCHIVE,
         "yarn.service.classpath": ",".join(jars),

@@ -1,6 +1,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .errors import ClusterError
+
 
 @dataclass(frozen=True)
 class Variation:
@@ -9,6 +11,8 @@ class Variation:
     version: str = "3.4.2"
     settings: Mapping[str, str] = field(default_factory=dict)
     docker: bool = False
+    services_api: bool = True
+    kerberos: bool = False
 
     def __post_init__(self) -> None:
         # A copy in Hadoop's spelling, so that a variation equals itself after being saved and loaded.
@@ -16,6 +20,8 @@ class Variation:
             key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in self.settings.items()
         }
         object.__setattr__(self, "settings", spelled)
+        if self.docker and self.kerberos:
+            raise ClusterError("The Docker variation cannot be combined with Kerberos.")
 
     def __hash__(self) -> int:
-        return hash((self.version, frozenset(self.settings.items()), self.docker))
+        return hash(frozenset((vars(self) | {"settings": frozenset(self.settings.items())}).items()))
