@@ -28,6 +28,8 @@ def env(options: argparse.Namespace) -> None:
     cluster = Cluster.load(options.dir)
     for name, value in cluster.environment().items():
         print(f"export {name}={shlex.quote(value)}")
+    if cluster.variation.tls:
+        print(f"# The CA of this cluster: {cluster.ca_bundle}")
     if cluster.variation.docker:
         print("# This cluster has a network of its own. For a shell that reaches it:")
         print(f"# nsenter --net={PrivateNetwork(cluster.folder).path}")
@@ -64,6 +66,8 @@ def _parser() -> argparse.ArgumentParser:
         "--no-services-api", dest="services_api", action="store_false", help="no Services API and no ZooKeeper"
     )
     start.add_argument("--kerberos", action="store_true", help="add a KDC and secure every daemon")
+    start.add_argument("--ha", action="store_true", help="add a second ResourceManager and NameNode")
+    start.add_argument("--tls", action="store_true", help="serve HTTPS only, with a test CA")
     add(env, "print the shell exports that point a client at the cluster")
     add(down, "end all that the cluster started and remove its folder")
     return parser

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from . import daemons, folders
+from . import daemons, folders, ha, tls
 from .docker.engine import Engine
 from .docker.images import ensure_image
 from .docker.network import ADDRESS, PrivateNetwork
@@ -15,6 +15,7 @@ from .errors import ClusterError
 from .hdfs_contents import populate_hdfs
 from .install import install_hadoop
 from .jars import hadoop_jars
+from .java import java_home_for
 from .kerberos.hadoop import compile_secure_io, kerberos_settings
 from .kerberos.realm import Realm, check_kerberos_requirements
 from .plan import SUPERUSER, Plan, free_ports
@@ -36,9 +37,21 @@ class Cluster:
         self.hadoop_home = plan.hadoop_home
         self.conf_dir = plan.conf_dir
         self.shared_dir = plan.shared_dir
-        self.rm_url = plan.url("resourcemanager")
-        self.namenode_url = plan.url("namenode")
         self.nodemanager_url = plan.url("nodemanager")
+
+    @property
+    def rm_url(self) -> str:
+        return self._plan.url(ha.chosen(self._plan, "resourcemanager"))
+
+    @property
+    def namenode_url(self) -> str:
+        return self._plan.url(ha.chosen(self._plan, "namenode"))
+
+    @property
+    def ca_bundle(self) -> Path:
+        if not self.variation.tls:
+            raise ClusterError("This cluster has no CA. Start it with Variation(tls=True) or --tls.")
+        return tls.ca_bundle(self._plan)
 
     @classmethod
     def start(cls, folder: Path, variation: Variation = Variation()) -> "Cluster":  # noqa: B008 (frozen)
@@ -51,6 +64,7 @@ class Cluster:
         java_home()
         system_python()
         jars = hadoop_jars(variation.version)
+        java_home_for(variation)
         with folders.locked(folder):
             if running := cls._whole_cluster_in(folder):
                 if running.variation != variation:
@@ -132,6 +146,11 @@ class Cluster:
     def stop_daemon(self, name: str) -> None:
         daemons.process(self._plan, name).stop()
 
+    def fail_over(self, role: str) -> None:
+        """Make the other "resourcemanager" or "namenode" active, and wait until it serves."""
+        with self.network():
+            daemons.fail_over(self._plan, role)
+
     def restart(self, daemon_name: str) -> None:
         self.stop_daemon(daemon_name)
         self.start_daemon(daemon_name)
@@ -169,6 +188,11 @@ class Cluster:
         settings = default_settings(plan) | (docker_settings(plan) if self.variation.docker else {})
         if self.variation.kerberos:
             settings |= kerberos_settings(plan)
+        if self.variation.ha:
+            settings |= ha.ha_settings(plan)
+        if self.variation.tls:
+            settings |= tls.tls_settings(plan)
+            tls.create_certificates(plan)
         install_hadoop(plan, jars, settings | dict(self.variation.settings))
         if self.variation.docker:
             self._start_docker()
@@ -177,11 +201,8 @@ class Cluster:
             self.start_daemon("kdc")
             compile_secure_io(plan)
         with self.network():
-            # The NameNode goes last but for its worker, so that the others start while it is formatted.
-            for name in ("resourcemanager", "nodemanager", "zookeeper", "namenode", "datanode"):
-                if name in plan.daemons:
-                    daemons.launch(plan, name)
-            for name in self._plan.daemons:
+            daemons.launch_all(plan)
+            for name in plan.daemons:
                 daemons.wait_until_ready(plan, name)
             populate_hdfs(plan)
         (self.folder / READY_FILE).touch()

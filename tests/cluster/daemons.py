@@ -1,69 +1,35 @@
-"""Hadoop's daemons: how each one starts, and how to tell that it is ready."""
+"""The cluster's daemons: starting each one, and waiting for it."""
 
-import json
-import socket
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from . import ha, readiness
 from .errors import ClusterError
 from .install import class_path, hadoop_environment, java_command
 from .kerberos.realm import Realm
 from .plan import SUPERUSER, Plan
 from .processes import Background
 from .tools import run
-from .web import json_or_empty
 
 
 @dataclass(frozen=True)
-class Daemon:
-    main_class: str
-    is_ready: Callable[[Plan], bool]
+class Role:
+    main_class: str | None
+    is_ready: Callable[[Plan, str], bool]
     reports_to: str | None = None
 
 
-def _bean(plan: Plan, daemon: str, name: str) -> dict:
-    beans = json_or_empty(plan, f"{plan.url(daemon)}/jmx?qry=Hadoop:{name}").get("beans")
-    return beans[0] if beans else {}
-
-
-def _listens(plan: Plan, port_name: str) -> bool:
-    with socket.socket() as probe:
-        probe.settimeout(5)
-        return probe.connect_ex((plan.host, plan.ports[port_name])) == 0
-
-
-def _namenode_serves(plan: Plan) -> bool:
-    return bool(json_or_empty(plan, f"{plan.url('namenode')}/webhdfs/v1/?op=GETFILESTATUS&user.name={SUPERUSER}"))
-
-
-def _hdfs_is_writable(plan: Plan) -> bool:
-    namenode = _bean(plan, "namenode", "service=NameNode,name=NameNodeInfo")
-    if namenode.get("Safemode") != "" or not json.loads(namenode.get("LiveNodes") or "{}"):
-        return False
-    # The NameNode still lists a DataNode that has just been stopped, so ask the DataNode too.
-    datanode = _bean(plan, "datanode", "service=DataNode,name=DataNodeInfo")
-    links = json.loads(datanode.get("BPServiceActorInfo") or "[]")
-    return any(link["ActorState"] == "RUNNING" for link in links)
-
-
-def _resourcemanager_serves(plan: Plan) -> bool:
-    info = json_or_empty(plan, f"{plan.url('resourcemanager')}/ws/v1/cluster/info").get("clusterInfo", {})
-    return info.get("state") == "STARTED"
-
-
-def _node_is_registered(plan: Plan) -> bool:
-    nodes = json_or_empty(plan, f"{plan.url('resourcemanager')}/ws/v1/cluster/nodes?states=RUNNING").get("nodes")
-    return bool(nodes and nodes.get("node") and json_or_empty(plan, f"{plan.url('nodemanager')}/ws/v1/node/info"))
-
-
-DAEMONS = {
-    "kdc": Daemon("", lambda plan: _listens(plan, "kdc")),
-    "zookeeper": Daemon("org.apache.zookeeper.server.ZooKeeperServerMain", lambda plan: _listens(plan, "zookeeper")),
-    "namenode": Daemon("org.apache.hadoop.hdfs.server.namenode.NameNode", _namenode_serves),
-    "resourcemanager": Daemon("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", _resourcemanager_serves),
-    "datanode": Daemon("org.apache.hadoop.hdfs.server.datanode.DataNode", _hdfs_is_writable, "namenode"),
-    "nodemanager": Daemon(
-        "org.apache.hadoop.yarn.server.nodemanager.NodeManager", _node_is_registered, "resourcemanager"
+ROLES = {
+    "kdc": Role(None, readiness.listens),
+    "zookeeper": Role("org.apache.zookeeper.server.ZooKeeperServerMain", readiness.listens),
+    "namenode": Role("org.apache.hadoop.hdfs.server.namenode.NameNode", readiness.namenode_has_started),
+    "resourcemanager": Role(
+        "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", readiness.resourcemanager_has_started
+    ),
+    "datanode": Role("org.apache.hadoop.hdfs.server.datanode.DataNode", readiness.hdfs_is_writable, "namenode"),
+    "nodemanager": Role(
+        "org.apache.hadoop.yarn.server.nodemanager.NodeManager", readiness.node_is_registered, "resourcemanager"
     ),
 }
 
@@ -74,42 +40,79 @@ def process(plan: Plan, name: str) -> Background:
     return Background(plan.folder, name)
 
 
+def launch_all(plan: Plan) -> None:
+    # HDFS goes last, so that the others start while it is formatted.
+    for name in sorted(plan.daemons, key=lambda name: _role(name) in ("namenode", "datanode")):
+        if not process(plan, name).pid:
+            launch(plan, name)
+
+
 def launch(plan: Plan, name: str) -> None:
     background = process(plan, name)
     if name == "kdc":
         Realm(plan).launch(background)
         return
-    arguments = []
-    if name == "zookeeper":
-        arguments = [_write_zookeeper_settings(plan)]
-    elif name == "namenode" and not (plan.data_dir / "namenode").exists():
-        run(*_command(plan, name), "-format", "-nonInteractive", env=_environment(plan, name), timeout=180)
-    background.start([*_command(plan, name), *arguments], _environment(plan, name))
+    if name == "namenode" and not (plan.data_dir / "namenode").exists():
+        _format_hdfs(plan)
+    background.start(_command(plan, name), _environment(plan, name))
 
 
 def wait_until_ready(plan: Plan, name: str) -> None:
-    """Wait for the daemon, then for its link to its master or worker, if that one runs."""
-    daemon, background = DAEMONS[name], process(plan, name)
-    if daemon.reports_to and not process(plan, daemon.reports_to).pid:
-        background.wait_until(lambda: _listens(plan, f"{name}-web"))
+    """Wait for the daemon, then for its link to its master or workers, if those run."""
+    role, background = ROLES[_role(name)], process(plan, name)
+    if role.reports_to and not process(plan, ha.chosen(plan, role.reports_to)).pid:
+        background.wait_until(lambda: readiness.listens(plan, f"{name}-web"))
         return
-    background.wait_until(lambda: daemon.is_ready(plan))
-    for worker, details in DAEMONS.items():
-        if details.reports_to == name and process(plan, worker).pid:
-            wait_until_ready(plan, worker)
+    background.wait_until(lambda: role.is_ready(plan, name))
+    if _role(name) in ha.ADMIN_TOOLS and name == ha.chosen(plan, _role(name)):
+        if plan.variation.ha:
+            ha.make_active(plan, name)
+        background.wait_until(lambda: readiness.is_active(plan, name))
+        for worker in plan.daemons:
+            if ROLES[_role(worker)].reports_to == _role(name) and process(plan, worker).pid:
+                wait_until_ready(plan, worker)
+
+
+def fail_over(plan: Plan, role: str) -> None:
+    if not plan.variation.ha:
+        raise ClusterError("This cluster has no standby. Start it with Variation(ha=True) or --ha.")
+    if role not in ha.ADMIN_TOOLS:
+        raise ClusterError(f"{role!r} cannot fail over. Choose from {', '.join(ha.ADMIN_TOOLS)}.")
+    old = ha.chosen(plan, role)
+    new = f"{role}2" if old == role else role
+    if not process(plan, new).pid:
+        raise ClusterError(f"The standby, {new}, is stopped.")
+    if process(plan, old).pid:
+        ha.make_standby(plan, old)
+    ha.choose_other(plan, role)
+    wait_until_ready(plan, new)
+
+
+def _role(name: str) -> str:
+    return name.removesuffix("2")
+
+
+def _format_hdfs(plan: Plan) -> None:
+    run(*_command(plan, "namenode"), "-format", "-nonInteractive", env=_environment(plan, "namenode"), timeout=180)
+    if plan.variation.ha:
+        shutil.copytree(plan.data_dir / "namenode", plan.data_dir / "namenode2")
 
 
 def _command(plan: Plan, name: str) -> list[str]:
-    scratch = plan.data_dir / "tmp"
+    scratch = plan.data_dir / "tmp" / name
     scratch.mkdir(parents=True, exist_ok=True)
-    return [*java_command(plan), f"-Djava.io.tmpdir={scratch}", DAEMONS[name].main_class]
+    java = [*java_command(plan), f"-Djava.io.tmpdir={scratch}"]
+    main_class = str(ROLES[_role(name)].main_class)
+    if name == "zookeeper":
+        return [*java, main_class, _write_zookeeper_settings(plan)]
+    return [*java, main_class, *(ha.identity_arguments(name) if plan.variation.ha else [])]
 
 
 def _environment(plan: Plan, name: str) -> dict[str, str]:
     environment = hadoop_environment(plan) | {"CLASSPATH": class_path(plan)}
     if not plan.variation.kerberos:
         environment["HADOOP_USER_NAME"] = SUPERUSER
-    elif name == "nodemanager":
+    elif _role(name) == "nodemanager":
         environment["CLASSPATH"] = f"{plan.stand_in_classes}:{class_path(plan)}"
     return environment
 

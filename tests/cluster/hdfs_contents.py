@@ -4,6 +4,7 @@ import io
 import tarfile
 from urllib.parse import urlencode
 
+from . import ha
 from .plan import SUPERUSER, USERS, Plan
 from .settings import FRAMEWORK_ARCHIVE
 from .web import request
@@ -12,7 +13,7 @@ from .web import request
 def populate_hdfs(plan: Plan) -> None:
     def put(path: str, op: str, body: bytes | None = None, **parameters: str) -> None:
         query = urlencode({"op": op, "user.name": SUPERUSER, **parameters})
-        request(plan, "PUT", f"{plan.url('namenode')}/webhdfs/v1{path}?{query}", body)
+        request(plan, "PUT", f"{plan.url(ha.chosen(plan, 'namenode'))}/webhdfs/v1{path}?{query}", body)
 
     for path, permission in (("/user", "755"), ("/tmp", "1777"), ("/tmp/logs", "1777")):
         put(path, "MKDIRS")

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
+from .java import java_home_for, jvm_options
 from .kerberos.realm import Realm
 from .plan import Plan
-from .settings import JAR_FOLDERS, JVM_OPTIONS
-from .tools import java_home
+from .settings import JAR_FOLDERS
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -28,6 +28,8 @@ SETTING_PLACES = {
     "yarn.nodemanager.resource-type.": "node-resources.xml",
     "yarn.": "yarn-site.xml",
     "dfs.": "hdfs-site.xml",
+    "ssl.server.": "ssl-server.xml",
+    "ssl.client.": "ssl-client.xml",
     "": "core-site.xml",
 }
 
@@ -53,14 +55,14 @@ def hadoop_environment(plan: Plan) -> dict[str, str]:
     homes = ("HADOOP_HOME", "HADOOP_COMMON_HOME", "HADOOP_HDFS_HOME", "HADOOP_YARN_HOME")
     return dict.fromkeys(homes, str(plan.hadoop_home)) | {
         "HADOOP_CONF_DIR": str(plan.conf_dir),
-        "JAVA_HOME": str(java_home()),
+        "JAVA_HOME": str(java_home_for(plan.variation)),
     }
 
 
 def java_command(plan: Plan) -> list[str]:
     return [
-        str(java_home() / "bin/java"),
-        *JVM_OPTIONS,
+        str(java_home_for(plan.variation) / "bin/java"),
+        *jvm_options(plan.variation),
         "-Djava.net.preferIPv4Stack=true",
         f"-Dhadoop.home.dir={plan.hadoop_home}",
         f"-Dservice.libdir={plan.hadoop_home}/share/hadoop/yarn",

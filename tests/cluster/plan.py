@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import socket
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -29,6 +30,10 @@ PORT_NAMES = (
     "zookeeper",
     "kdc",
 )
+# The second daemon of a kind has a 2 after its name.
+PORT_NAMES += tuple(
+    re.sub(r"^\w+", r"\g<0>2", name) for name in PORT_NAMES if re.match("namenode|resourcemanager|nodemanager", name)
+)
 
 
 @dataclass(frozen=True)
@@ -50,20 +55,29 @@ class Plan:
         saved = {"variation": asdict(self.variation), "host": self.host, "ports": self.ports}
         (self.folder / PLAN_FILE).write_text(json.dumps(saved, indent=2) + "\n")
 
+    def host_of(self, port_name: str) -> str:
+        return self.host
+
     def address(self, port_name: str) -> str:
-        return f"{self.host}:{self.ports[port_name]}"
+        return f"{self.host_of(port_name)}:{self.ports[port_name]}"
 
     def url(self, daemon: str) -> str:
-        return "http://" + self.address(f"{daemon}-web")
+        return f"{self.scheme}://" + self.address(f"{daemon}-web")
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.variation.tls else "http"
 
     @property
     def daemons(self) -> list[str]:
         """The names of this cluster's daemons, in the order in which they become ready."""
         wanted = {
             "kdc": self.variation.kerberos,
-            "zookeeper": self.variation.services_api,
+            "zookeeper": self.variation.services_api or self.variation.ha,
             "namenode": True,
+            "namenode2": self.variation.ha,
             "resourcemanager": True,
+            "resourcemanager2": self.variation.ha,
             "datanode": True,
             "nodemanager": True,
         }

@@ -1,16 +1,9 @@
 """The Hadoop settings of the default cluster."""
 
+from .java import jvm_options
 from .plan import SUPERUSER, USERS, Plan
 
 FRAMEWORK_ARCHIVE = "/yarn-services/service-dep.tar.gz"
-JVM_OPTIONS = (
-    "--add-opens=java.base/java.lang=ALL-UNNAMED",
-    # These JVMs are short-lived and share few cores, so start-up time is all that counts.
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "-XX:-UsePerfData",
-    "-Xmx512m",
-)
 JAR_FOLDERS = ("common", "common/lib", "hdfs", "hdfs/lib", "yarn", "yarn/lib")
 
 
@@ -18,25 +11,48 @@ def default_settings(plan: Plan) -> dict[str, str]:
     return _addresses(plan) | _storage(plan) | _services(plan) | _limits() | _queues() | _quickness()
 
 
-def _addresses(plan: Plan) -> dict[str, str]:
+def namenode_web_key(plan: Plan) -> str:
+    return f"dfs.namenode.{plan.scheme}-address"
+
+
+def resourcemanager_addresses(plan: Plan, name: str) -> dict[str, str]:
     return {
-        "fs.defaultFS": "hdfs://" + plan.address("namenode"),
-        "dfs.namenode.http-address": plan.address("namenode-web"),
+        "yarn.resourcemanager.hostname": plan.host,
+        "yarn.resourcemanager.address": plan.address(name),
+        "yarn.resourcemanager.admin.address": plan.address(f"{name}-admin"),
+        "yarn.resourcemanager.scheduler.address": plan.address(f"{name}-scheduler"),
+        "yarn.resourcemanager.resource-tracker.address": plan.address(f"{name}-tracker"),
+        f"yarn.resourcemanager.{_webapp_key(plan)}": plan.address(f"{name}-web"),
+    }
+
+
+def nodemanager_addresses(plan: Plan, name: str) -> dict[str, str]:
+    return {
+        "yarn.nodemanager.hostname": plan.host_of(name),
+        "yarn.nodemanager.address": plan.address(name),
+        "yarn.nodemanager.localizer.address": plan.address(f"{name}-localizer"),
+        f"yarn.nodemanager.{_webapp_key(plan)}": plan.address(f"{name}-web"),
+    }
+
+
+def _webapp_key(plan: Plan) -> str:
+    return "webapp.https.address" if plan.variation.tls else "webapp.address"
+
+
+def _addresses(plan: Plan) -> dict[str, str]:
+    workers = nodemanager_addresses(plan, "nodemanager") | {
         "dfs.datanode.hostname": plan.host,
         "dfs.datanode.address": plan.address("datanode"),
         "dfs.datanode.ipc.address": plan.address("datanode-ipc"),
-        "dfs.datanode.http.address": plan.address("datanode-web"),
-        "yarn.resourcemanager.hostname": plan.host,
-        "yarn.resourcemanager.address": plan.address("resourcemanager"),
-        "yarn.resourcemanager.admin.address": plan.address("resourcemanager-admin"),
-        "yarn.resourcemanager.scheduler.address": plan.address("resourcemanager-scheduler"),
-        "yarn.resourcemanager.resource-tracker.address": plan.address("resourcemanager-tracker"),
-        "yarn.resourcemanager.webapp.address": plan.address("resourcemanager-web"),
-        "yarn.nodemanager.hostname": plan.host,
-        "yarn.nodemanager.address": plan.address("nodemanager"),
-        "yarn.nodemanager.localizer.address": plan.address("nodemanager-localizer"),
-        "yarn.nodemanager.webapp.address": plan.address("nodemanager-web"),
+        f"dfs.datanode.{plan.scheme}.address": plan.address("datanode-web"),
     }
+    if plan.variation.ha:  # The masters' addresses are then given for each id.
+        return workers
+    namenode = {
+        "fs.defaultFS": "hdfs://" + plan.address("namenode"),
+        namenode_web_key(plan): plan.address("namenode-web"),
+    }
+    return workers | namenode | resourcemanager_addresses(plan, "resourcemanager")
 
 
 def _storage(plan: Plan) -> dict[str, str]:
@@ -67,7 +83,7 @@ def _services(plan: Plan) -> dict[str, str]:
         # The archive is all but empty, which spares each master 100 MB. Its jars come from the node.
         "yarn.service.framework.path": FRAMEWORK_ARCHIVE,
         "yarn.service.classpath": ",".join(jars),
-        "yarn.service.am.java.opts": " ".join(JVM_OPTIONS),
+        "yarn.service.am.java.opts": " ".join(jvm_options(plan.variation)),
     }
 
 

@@ -13,6 +13,8 @@ class Variation:
     docker: bool = False
     services_api: bool = True
     kerberos: bool = False
+    ha: bool = False
+    tls: bool = False
 
     def __post_init__(self) -> None:
         # A copy in Hadoop's spelling, so that a variation equals itself after being saved and loaded.
@@ -20,8 +22,12 @@ class Variation:
             key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in self.settings.items()
         }
         object.__setattr__(self, "settings", spelled)
-        if self.docker and self.kerberos:
-            raise ClusterError("The Docker variation cannot be combined with Kerberos.")
+        if self.docker and (self.kerberos or self.tls or self.needs_java_8):
+            raise ClusterError("Docker cannot be combined with Kerberos, TLS or a Hadoop before 3.3.")
+
+    @property
+    def needs_java_8(self) -> bool:
+        return self.version.startswith(("3.0.", "3.1.", "3.2."))
 
     def __hash__(self) -> int:
         return hash(frozenset((vars(self) | {"settings": frozenset(self.settings.items())}).items()))

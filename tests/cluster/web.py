@@ -2,12 +2,14 @@
 
 import http.client
 import json
+import ssl
 import subprocess
 from urllib.parse import urlsplit
 
 from .errors import ClusterError
 from .kerberos.realm import Realm
 from .plan import SUPERUSER, Plan
+from .tls import ca_bundle
 from .tools import require
 
 Answer = tuple[int, str | None, bytes]
@@ -34,7 +36,11 @@ def json_or_empty(plan: Plan, url: str) -> dict:
 
 def _exchange(plan: Plan, method: str, url: str, body: bytes | None) -> Answer:
     parts = urlsplit(url)
-    connection = http.client.HTTPConnection(parts.netloc, timeout=30)
+    if plan.variation.tls:
+        trust = ssl.create_default_context(cafile=ca_bundle(plan))
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=30, context=trust)
+    else:
+        connection = http.client.HTTPConnection(parts.netloc, timeout=30)
     try:
         connection.request(method, f"{parts.path}?{parts.query}", body)
         response = connection.getresponse()
@@ -47,6 +53,8 @@ def _exchange_with_spnego(plan: Plan, method: str, url: str, body: bytes | None)
     """As the superuser, through curl: the standard library has no GSSAPI."""
     command = [require("curl", "curl"), "--disable", "--silent", "--show-error", "--max-time", "30", "--negotiate"]
     command += ["--user", ":", "--request", method, "--write-out", r"\n%{http_code} %{redirect_url}"]
+    if plan.variation.tls:
+        command += ["--cacert", str(ca_bundle(plan))]
     if body is not None:
         command += ["--header", "Content-Type: application/octet-stream", "--data-binary", "@-"]
     environment = Realm(plan).keytab_environment(SUPERUSER)

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+from ..java import jvm_options
 from ..plan import Plan
-from ..settings import JVM_OPTIONS
 from ..tools import system_python
 from .engine import Engine
 from .registry import REGISTRY
@@ -19,7 +19,7 @@ def docker_settings(plan: Plan) -> dict[str, str]:
         "container-executor.class": "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",
         "linux-container-executor.path": str(_executor(plan)),
         "linux-container-executor.cgroups.mount-path": str(_pretend_cgroups(plan)),
-        "container-localizer.java.opts": " ".join(JVM_OPTIONS),
+        "container-localizer.java.opts": " ".join(jvm_options(plan.variation)),
         "runtime.linux.allowed-runtimes": "default,docker",
         "resource-plugins": "yarn.io/gpu",
         "resource-plugins.gpu.allowed-gpu-devices": ",".join(f"{n}:{n}" for n in range(GPUS)),
