@@ -7,7 +7,8 @@ from .job.localization import Localization
 from .job.model import EndRule, Job, Role
 from .job.quicklink import Quicklink
 from .job.resources import Resources
-from .job.status import Event, JobStatus, Reason, State, TaskStatus
+from .job.status import Event, JobStatus, Pruned, Reason, State, TaskStatus
+from .job.usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage
 
 __version__ = "0.1.0"
 __all__ = [
@@ -15,13 +16,18 @@ __all__ = [
     "ClusterUnavailable",
     "EndRule",
     "Event",
+    "GpuUsage",
     "InvalidInput",
     "Job",
     "JobNotFound",
     "JobStatus",
     "Localization",
+    "LogChunk",
     "Mount",
     "NameInUse",
+    "Node",
+    "NodeJob",
+    "Pruned",
     "Quicklink",
     "Reason",
     "Resources",
@@ -29,5 +35,6 @@ __all__ = [
     "State",
     "SubmarineError",
     "TaskStatus",
+    "TaskUsage",
     "WaitTimeout",
 ]

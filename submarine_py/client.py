@@ -1,25 +1,30 @@
 """The one way in to jobs, for programs and for the commands alike."""
 
+import builtins
 import os
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal
 
 from . import runtimes
-from .errors import JobNotFound
+from .errors import InvalidInput
 from .job.model import Job
-from .job.status import JobStatus
+from .job.status import JobStatus, Pruned
+from .job.usage import LogChunk, Node, TaskUsage
 from .operations.faults import explained
-from .operations.run import Run
+from .operations.lookup import find, find_ours
 from .settings import Settings
 
 
 class Client:
     """One user's jobs on one runtime. Every method raises only `SubmarineError` and its subclasses.
 
-    Where a method takes a `job`, that is a name, which means its latest run, or a `JobStatus`, which
-    means the very run that it describes. Notices go to the logger `submarine_py`.
+    Where a method takes a `job`, that is a name, which means its latest run, or an application's id or
+    a `JobStatus`, which mean that very run. Notices go to the logger `submarine_py`.
     """
+
+    # Each method imports its own work, since importing costs more than most requests do.
 
     @explained()
     def __init__(
@@ -57,14 +62,14 @@ class Client:
     @explained()
     def status(self, job: str | JobStatus) -> JobStatus:
         """Also knows the jobs that the Java client submitted."""
-        try:
-            return Run.find(self._runtime, job).status()
-        except JobNotFound:
-            from .operations.java_job import java_status
+        return find(self._runtime, job).explained_status()
 
-            if status := java_status(self._runtime, job if isinstance(job, str) else job.name):
-                return status
-            raise
+    @explained()
+    def list(self, *, all_users: bool = False) -> builtins.list[JobStatus]:
+        """The latest run of each name. Of other users' jobs there is only what YARN tells everyone."""
+        from .operations.listing import list_jobs
+
+        return list_jobs(self._runtime, all_users)
 
     @explained()
     def wait(
@@ -81,14 +86,92 @@ class Client:
         """
         from .operations.wait import wait
 
-        return wait(Run.find(self._runtime, job), timeout, on_change, until)
+        return wait(find_ours(self._runtime, job), timeout, on_change, until)
 
     @explained()
-    def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> list[Path]:
+    def logs(
+        self,
+        job: str | JobStatus,
+        *,
+        instance: str | None = None,
+        all_instances: bool = False,
+        follow: bool = False,
+        tail: int | None = None,
+        stream: Literal["stdout", "stderr"] | None = None,
+        diagnose: bool = False,
+    ) -> Iterator[LogChunk]:
+        """The chief's stdout and stderr, unless told otherwise. `tail` counts the lines of each file.
+
+        `follow` goes on until the job ends. `diagnose` gives the agent's and the master's own logs instead.
+        """
+        from .operations.logs import Logs
+
+        if stream not in (None, "stdout", "stderr") or (tail or 0) < 0:
+            raise InvalidInput("stream must be stdout or stderr, and tail 0 or more.")
+        streams = [stream] if stream else ["stdout", "stderr"]
+        return Logs(find(self._runtime, job), instance, all_instances, streams, diagnose).read(follow, tail)
+
+    @explained()
+    def exec(
+        self,
+        job: str | JobStatus,
+        command: Sequence[str] = (),
+        *,
+        instance: str | None = None,
+        stdin: BinaryIO | None = None,
+        stdout: BinaryIO | None = None,
+        stderr: BinaryIO | None = None,
+        terminal: bool = False,
+    ) -> int:
+        """Run a command, or a shell, in a running task's container, and return its exit code.
+
+        Its output goes to this process's by default. With `terminal`, `stdin` must be one.
+        """
+        from .operations.agents import Agents
+
+        if isinstance(command, str) or (terminal and not (stdin and stdin.isatty())):
+            raise InvalidInput("command must be a list of words, and with terminal, stdin must be a terminal.")
+        streams = stdin, stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
+        return Agents(find_ours(self._runtime, job)).execute(instance, command, streams, terminal)
+
+    @explained()
+    def usage(self, job: str | JobStatus) -> dict[str, TaskUsage]:
+        """What each running task uses now, by task name."""
+        from .operations.agents import Agents
+
+        return Agents(find_ours(self._runtime, job)).usage()
+
+    @explained()
+    def nodes(self, *, with_jobs: bool = False) -> builtins.list[Node]:
+        return self._runtime.nodes(with_jobs, self.list)
+
+    @explained()
+    def stop(self, job: str | JobStatus, *, grace: float | None = None) -> JobStatus:
+        """SIGTERM, `grace` seconds to save, then a kill. Returns once nothing is held. Safe to repeat."""
+        from .operations.stop import stop
+
+        return stop(find_ours(self._runtime, job), grace)
+
+    @explained()
+    def delete(self, name: str, *, purge: bool = False) -> None:
+        """Stop the job and remove the records of all its runs. Its outputs stay, unless `purge`."""
+        from .operations.cleanup import delete
+
+        delete(self._runtime, name, purge)
+
+    @explained()
+    def prune(self, seconds: float, *, dry_run: bool = False) -> builtins.list[Pruned]:
+        """Remove runs that ended at least `seconds` ago, and cache entries that no other run uses. Outputs stay."""
+        from .operations.cleanup import prune
+
+        return prune(self._runtime, seconds, dry_run)
+
+    @explained()
+    def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> builtins.list[Path]:
         """Copy the job's checkpoint path into a new or empty folder. Returns the files."""
         from .operations.results import download
 
-        return download(Run.find(self._runtime, job), Path(folder))
+        return download(find_ours(self._runtime, job), Path(folder))
 
     @explained()
     def serve_tensorboard(
@@ -102,7 +185,7 @@ class Client:
         """Run TensorBoard on this machine until interrupted. `on_start` gets its URL."""
         from .operations.results import serve_tensorboard
 
-        serve_tensorboard([Run.find(self._runtime, job) for job in jobs], host, port, on_start)
+        serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, on_start)
 
     @explained()
     def install_python(self, conda_env: str | os.PathLike[str] | None = None) -> str:

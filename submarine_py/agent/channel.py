@@ -4,6 +4,7 @@ A frame is a kind (1 byte), a length (4 bytes, big-endian) and that many bytes.
 """
 
 import asyncio
+import contextlib
 import json
 import ssl
 import struct
@@ -14,6 +15,7 @@ from .formats import Json
 MESSAGE, DATA, ERROR_DATA = range(3)
 MAX_FRAME_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 15
+_GOODBYE_SECONDS = 3600
 _HEADER = struct.Struct("!BI")
 
 
@@ -37,6 +39,8 @@ class Link:
         self._writer = writer
         self._closed = False
         self._silence_limit: Optional[float] = None
+        # Older Pythons allow only one waiter at a time.
+        self._draining = asyncio.Lock()
 
     def send(self, kind: str, **fields: Any) -> None:
         self.send_frame(MESSAGE, encode_message(kind, **fields))
@@ -48,7 +52,8 @@ class Link:
 
     async def drain(self) -> None:
         try:
-            await self._writer.drain()
+            async with self._draining:
+                await self._writer.drain()
         except OSError as error:
             raise LinkLost("the connection broke") from error
 
@@ -74,11 +79,22 @@ class Link:
                 return message
 
     def keep_alive(self, silence_limit: float) -> None:
-        """Send heartbeats from now on, and expect them."""
+        self.expect_heartbeats(silence_limit)
+        self.send_heartbeats(silence_limit)
+
+    def expect_heartbeats(self, silence_limit: float) -> None:
         self._silence_limit = silence_limit
+
+    def send_heartbeats(self, silence_limit: float) -> None:
         if not self._closed:
             self.send("heartbeat")
-            asyncio.get_event_loop().call_later(silence_limit / 6, self.keep_alive, silence_limit)
+            asyncio.get_event_loop().call_later(silence_limit / 6, self.send_heartbeats, silence_limit)
+
+    async def see_off(self) -> None:
+        """Let the caller close first. Closing with input unread would reset the connection and lose our reply."""
+        with contextlib.suppress(OSError, asyncio.TimeoutError):
+            while await asyncio.wait_for(self._reader.read(65536), _GOODBYE_SECONDS):
+                pass
 
     def close(self) -> None:
         if not self._closed:
@@ -113,6 +129,7 @@ async def listen(ip: str, context: ssl.SSLContext, serve: Callable[[Link, Json],
         link = Link(reader, writer)
         try:
             await serve(link, await asyncio.wait_for(link.receive(), CONNECT_SECONDS))
+            await link.see_off()
         except (LinkLost, asyncio.TimeoutError):
             pass
         finally:

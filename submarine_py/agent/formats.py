@@ -62,6 +62,8 @@ class RolePlan(NamedTuple):
     files: List[Placement]
     image: Optional[str]
     python_env: bool
+    memory_mb: int
+    gpus: int
 
 
 class Plan(NamedTuple):
@@ -171,7 +173,7 @@ def to_json(value: Any) -> Any:
         value = value._asdict()
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)):
         return [to_json(item) for item in value]
     return value
 

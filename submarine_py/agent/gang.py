@@ -7,8 +7,6 @@ from typing import Dict, Iterable, List, Optional
 from .formats import Outcome, Plan, RunEvent, RunState, TaskState, task_name
 from .frameworks import ClusterMap
 
-_NAMES_SHOWN = 10
-
 
 class Gang:
     def __init__(self, plan: Plan) -> None:
@@ -100,7 +98,7 @@ class Gang:
             self.end("start_deadline", start_deadline_message(self._plan.start_timeout, self.missing))
 
     def end(self, reason: str, message: str) -> None:
-        self.note("job", message, warning=reason != "completed")
+        self.note("job", message, warning=reason not in ("completed", "stopped"))
         self._decide(Outcome(reason, message, time.time()))
 
     def note(self, source: str, message: str, warning: bool = False) -> None:
@@ -119,10 +117,17 @@ def start_deadline_message(seconds: float, missing: Iterable[str]) -> str:
     )
 
 
-def name_list(names: Iterable[str]) -> str:
+def over_memory_message(task: str, memory_mb: int) -> str:
+    return (
+        f"{task} was killed for using more than its {memory_mb} MiB of physical memory: "
+        "ask for more, with memory= in its resources or with --memory."
+    )
+
+
+def name_list(names: Iterable[str], most: int = 10) -> str:
     ordered = sorted(names, key=lambda name: (name.rpartition("-")[0], len(name), name))
-    more = f" and {len(ordered) - _NAMES_SHOWN} more" if len(ordered) > _NAMES_SHOWN else ""
-    return ", ".join(ordered[:_NAMES_SHOWN]) + more
+    more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + more
 
 
 def _describe(code: int) -> str:

@@ -29,6 +29,7 @@ class Leader:
         self._links: Dict[str, Link] = {}
         self._busy: Set[str] = set()
         self._start_message = b""
+        self._stop_grace = plan.stop_grace
         self._ended: Optional[float] = None
         self._progress = asyncio.Event()
         self._recorder = Recorder(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self._state)
@@ -72,6 +73,13 @@ class Leader:
             if name in self._busy:
                 self._lose(name, str(loss))
             self._changed()
+            raise
+
+    def stop(self, message: str, grace: Optional[float]) -> None:
+        if not self._gang.outcome:
+            self._stop_grace = self._stop_grace if grace is None else grace
+            self._gang.end("stopped", message)
+            self._changed()
 
     def _handle(self, name: str, message: Json) -> None:
         if message["type"] == "exited":
@@ -114,11 +122,11 @@ class Leader:
 
     async def _stop_everyone(self) -> None:
         for name in list(self._busy):
-            self._links[name].send("stop", grace=self._plan.stop_grace, succeeded=self._gang.succeeded)
+            self._links[name].send("stop", grace=self._stop_grace, succeeded=self._gang.succeeded)
             if self._gang.is_sidecar(name):
                 self._gang.task_left(name, "Stopped")
                 self._busy.discard(name)
-        limit = self._plan.stop_grace + self._plan.last_copy_timeout + _LEAVE_SECONDS
+        limit = self._stop_grace + self._plan.last_copy_timeout + _LEAVE_SECONDS
         if not await self._until(lambda: not self._busy, limit):
             for name in sorted(self._busy):
                 self._lose(name, "it did not finish stopping")

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
-from . import channel, formats, network, process_tree
+from . import channel, formats, network, process_tree, sessions, usage
 from .channel import Link, LinkLost
 from .formats import Json, Plan, TaskState
 from .gang import start_deadline_message
@@ -147,12 +147,22 @@ class Agent:
             await self._rendezvous.leave_note(reason, message, self._plan.leader)
 
     async def _serve(self, link: Link, request: Json) -> None:
-        if request["type"] == "join" and self._task.name == self._plan.leader:
+        task, kind = self._task, request["type"]
+        if kind == "exec":
+            await sessions.serve(task, link, request)
+        elif kind == "usage":
+            link.send("usage", **await usage.measure(task.processes, task.env, task.role.gpus > 0))
+        elif kind == "stop" and self._leader:
+            self._leader.stop(request["message"], request["grace"])
+            link.send("stopping")
+        elif kind == "join" and task.name == self._plan.leader:
             # A follower can read our address before the reply to our claim is back.
             for _ in range(int(self._plan.heartbeat_timeout * 20)):
                 if self._leader:
                     return await self._leader.serve_task(link, request)
                 await asyncio.sleep(0.05)
+        else:
+            raise LinkLost(f"it asked for {kind}")
         return None
 
 

@@ -70,7 +70,9 @@ class Member:
         task, problem = self._task, None
         try:
             if cluster is not None:
-                code, stopped = await task.run(cluster)
+                code, stopped, cause = await task.run(cluster)
+                if cause:
+                    self._link.send("problem", problem=cause)
                 stderr = stderr_tail.read(task.plan.secrets) if code and not stopped else ""
                 self._link.send("exited", code=code, stopped=stopped, stderr=stderr)
                 problem = await task.finish()

@@ -8,14 +8,14 @@ import subprocess
 import time
 from typing import Awaitable, Callable, Dict, Optional, Tuple
 
-from . import container, environment, formats, workspace
+from . import container, environment, formats, usage, workspace
 from .formats import Plan, RolePlan, TaskState
 from .frameworks import ClusterMap
-from .gang import name_list
+from .gang import name_list, over_memory_message
 from .output_folder import OutputFolder
 from .processes import Processes
-from .text import from_native, to_bytes
-from .waiting import first_of, in_thread
+from .text import to_bytes
+from .waiting import first_of, in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
 # A reason and a message.
@@ -41,6 +41,7 @@ class Task:
         self._outputs = OutputFolder(plan, role, self.name == plan.leader)
         self._grace = plan.stop_grace
         self._job_succeeded = False
+        self._command_began = asyncio.Event()
         self._command_ended = asyncio.Event()
         self._copying: Optional[Awaitable[None]] = None
         self._exit = (0, 0.0)
@@ -74,15 +75,20 @@ class Task:
             self._grace, self._job_succeeded = grace, job_succeeded
             self.stopping.set()
 
-    async def run(self, cluster: ClusterMap) -> Tuple[int, bool]:
-        """Returns the command's exit code, and whether it was stopped."""
+    async def await_running(self, seconds: float) -> bool:
+        return await wait_for_event(self._command_began, seconds) and not self._command_ended.is_set()
+
+    async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
+        """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
         self.env = environment.for_task(self.plan, self.role, self.index, self.place, cluster, self._outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
         shell = shutil.which("bash") or "/bin/sh"
+        memory_kills = usage.out_of_memory_kills()
         # The command writes straight to the container's log files.
         pid, exit_code = self.processes.start([shell, _SCRIPT], self.env, stdin=subprocess.DEVNULL)
         log.info("started the command as process %d", pid)
+        self._command_began.set()
         self._copying = asyncio.ensure_future(self._outputs.keep_copying(self._command_ended, self.warn))
         await first_of(exit_code, self.stopping.wait())
         stopped = not exit_code.done()
@@ -94,7 +100,9 @@ class Task:
         # A server's files are whole when it is stopped because the job is done.
         self._exit = (0 if stopped and self._job_succeeded else code, time.time())
         self._command_ended.set()
-        return code, stopped
+        if code == _KILLED and not stopped and usage.out_of_memory_kills() > memory_kills:
+            return code, stopped, ("over_memory", over_memory_message(self.name, self.role.memory_mb))
+        return code, stopped, None
 
     async def finish(self) -> Optional[Problem]:
         """End whatever the command left running, and copy the outputs once more."""
@@ -112,15 +120,10 @@ class Task:
     async def _add_hadoop_class_path(self) -> None:
         """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""
         hadoop = f"{self.env['DOCKER_HADOOP_HDFS_HOME']}/bin/hadoop"
-        with open("__submarine_classpath", "wb+") as output:
-            try:
-                _, exit_code = self.processes.start([hadoop, "classpath", "--glob"], self.env, stdout=output)
-                if await asyncio.wait_for(exit_code, _CLASS_PATH_SECONDS):
-                    raise OSError(f"exit code {exit_code.result()}")
-            except (OSError, asyncio.TimeoutError) as error:
-                self.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
-                return
-            output.seek(0)
-            jars = from_native(os.fsdecode(output.read())).strip()
-        parts = (self.env.get("HADOOP_CONF_DIR"), jars, self.role.env.get("CLASSPATH"))
+        try:
+            jars = await self.processes.capture([hadoop, "classpath", "--glob"], self.env, _CLASS_PATH_SECONDS)
+        except OSError as error:
+            self.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
+            return
+        parts = (self.env.get("HADOOP_CONF_DIR"), jars.strip(), self.role.env.get("CLASSPATH"))
         self.env["CLASSPATH"] = ":".join(filter(None, parts))

@@ -9,10 +9,9 @@ from .printing import plain, say
 
 
 @click.command("download")
-@click.argument("job")
+@options.job_argument()
 @click.argument("folder", required=False, type=click.Path(path_type=Path))
-@options.runtime
-@options.verbose
+@options.common
 def command(job: str, folder: Path | None) -> None:
     """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty.
 

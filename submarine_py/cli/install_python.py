@@ -15,8 +15,7 @@ from .printing import plain, say
     type=click.Path(path_type=Path),
     help="A conda environment to take. Default: a new one from conda-forge.",
 )
-@options.runtime
-@options.verbose
+@options.common
 def command(prefix: Path | None) -> None:
     """Store a spare Python, so that jobs run in images and on nodes that have none. Needed once.
 

@@ -63,7 +63,7 @@ class _Rewriter:
                 "put quotes around a value that has spaces, and repeat the flag for another value."
             )
         near = difflib.get_close_matches(name.lstrip("-").lower().replace("-", "_"), self._options, n=1)
-        if "f" in self._options and re.match(r"-f[^=]", word) and not near:
+        if "f" in self._options and not self._options["f"].is_flag and re.match(r"-f[^=]", word) and not near:
             return self._options["f"], word[2:]
         self._ctx.fail(f"Unknown flag {name}." + (f" Did you mean --{near[0]}?" if near else ""))
 

@@ -51,8 +51,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @click.option("--insecure", is_flag=True, help="Has no effect; it belonged to the TonY runtime.")
 @options.stack(*(click.option(f"--{flag}", hidden=True) for flag in (*_MXNET_FLAGS, "keytab", "principal")))
 @click.option("--distribute_keytab", is_flag=True, hidden=True)
-@options.runtime
-@options.verbose
+@options.common
 @click.pass_context
 def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequence[str], **flags: Any) -> int:
     """Submit a training job. Flags take one dash or two, with or without `=`.
@@ -71,6 +70,8 @@ def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Se
         raise InvalidInput("Schedulers belong to MXNet, which does not run on YARN Services. Leave those flags out.")
     if any([fields.pop(flag, None) for flag in ("keytab", "principal", "distribute_keytab")]):
         raise InvalidInput("This release cannot log in with Kerberos, so it takes no keytab or principal.")
+    if "namespace" in ctx.meta:
+        fields.setdefault("queue", ctx.meta["namespace"])
     wait = fields.pop("wait_job_finish", False)
     return launch(JavaJob(**fields).to_job(ctx.meta["words"]), dry_run=dry_run, wait=wait, conf=conf)
 

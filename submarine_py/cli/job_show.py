@@ -22,8 +22,7 @@ _LABELS = {
 @click.command("show", cls=JavaCommand)
 @click.option("--name", required=True, metavar="NAME", help="The job's name.")
 @options.output
-@options.runtime
-@options.verbose
+@options.common
 def command(name: str, output: str) -> None:
     """Show how a job was submitted, its state, and why it ended.
 

@@ -25,7 +25,7 @@ def launch(job: Job, *, dry_run: bool, wait: bool, conf: Sequence[str]) -> int:
         with progress_bars() as on_progress:
             status = client.submit(job, on_progress=on_progress)
     except KeyboardInterrupt:
-        say(f"Interrupted. To see whether the job was started: submarine job show --name {job.name}")
+        say(f"Interrupted. To see whether the job was started: submarine get {job.name}")
         raise click.Abort from None
     click.echo(f"Submitted {job.name} to {client.location} as {status.application_id}")
     for role in job.roles:
@@ -34,7 +34,7 @@ def launch(job: Job, *, dry_run: bool, wait: bool, conf: Sequence[str]) -> int:
         return wait_and_report(client, status)
     if any(role.is_tensorboard for role in job.roles):
         _announce_tensorboard(client, status)
-    say(f"To see how it is doing: submarine job show --name {job.name}")
+    say(f"To see how it is doing: submarine get {job.name}")
     return 0
 
 
@@ -58,7 +58,7 @@ def _announce_tensorboard(client: Client, status: JobStatus) -> None:
     if status.tensorboard_url:
         click.echo(f"TensorBoard: {status.tensorboard_url}")
     else:
-        say("TensorBoard is not running now. `job show` gives its address while it is.")
+        say("TensorBoard is not running now. `submarine get` gives its address while it is.")
 
 
 def _tensorboard_has_started(status: JobStatus) -> bool:

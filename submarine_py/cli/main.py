@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import signal
 import sys
 from importlib import import_module
@@ -10,38 +11,94 @@ from typing import Any
 import click
 
 from .. import SubmarineError, __version__
+from . import options
 from .printing import say
 
-HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-_COMMANDS = {"download": "download", "tensorboard": "tensorboard", "install-python": "install_python"}
-_INTERRUPTED = 128 + signal.SIGINT
+_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
+_COMMANDS = {
+    "list": "list_jobs",
+    "get": "get",
+    "logs": "logs",
+    "attach": "attach",
+    "wait": "wait",
+    "stop": "stop:stop",
+    "delete": "stop:delete",
+    "prune": "prune",
+    "download": "download",
+    "tensorboard": "tensorboard",
+    "install-python": "install_python",
+    "completion": "completion",
+}
+_JOB_COMMANDS = {
+    "run": "job_run",
+    "show": "job_show",
+    "list": "list_jobs",
+    "logs": "logs:java_command",
+    "stop": "stop:java_stop",
+    "delete": "stop:java_delete",
+}
 
 
 class LazyGroup(click.Group):
-    def __init__(self, *args: Any, modules: dict[str, str], **options: Any) -> None:
-        """`modules` maps each subcommand to the module that has it as `command`."""
-        super().__init__(*args, **options)
+    def __init__(self, *args: Any, modules: dict[str, str], **details: Any) -> None:
+        """`modules` maps each subcommand to `MODULE:NAME`, or to the module that has it as `command`."""
+        super().__init__(*args, **details)
         self._modules = modules
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self._modules, *self.commands]
+        return [*self.commands, *self._modules]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._modules:
+        where = self._modules.get(_ALIASES.get(cmd_name, cmd_name))
+        if not where:
             return super().get_command(ctx, cmd_name)
-        command: click.Command = import_module(f"{__package__}.{self._modules[cmd_name]}").command
+        module, _, name = where.partition(":")
+        command: click.Command = getattr(import_module(f"{__package__}.{module}"), name or "command")
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
 
-@click.group(cls=LazyGroup, modules=_COMMANDS, context_settings=HELP_OPTIONS)
+
+@click.group(
+    cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
 @click.version_option(__version__, message="submarine-py %(version)s")
+@options.namespace
+@options.common
 def submarine() -> None:
-    """Run machine-learning training on Hadoop YARN, or on this machine."""
+    """Run machine-learning training on Hadoop YARN, or on this machine.
+
+    \b
+    Example:
+      submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish
+      submarine logs hello
+    """
 
 
-@submarine.group(cls=LazyGroup, modules={"run": "job_run", "show": "job_show"})
+@submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
 def job() -> None:
-    """Hadoop Submarine's commands, with its flags."""
+    """Hadoop Submarine's commands, with its flags.
+
+    \b
+    Example:
+      submarine job show --name mnist
+    """
+
+
+@submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
+def top() -> None:
+    """Show the use of GPUs, vcores and memory.
+
+    \b
+    Example:
+      submarine top node
+    """
 
 
 class _Notices(logging.Handler):
@@ -73,4 +130,4 @@ def _run() -> int:
         say(f"Error: {error}")
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        return _INTERRUPTED
+        return 128 + signal.SIGINT

@@ -8,6 +8,8 @@ import click
 
 def plain(text: str, keep: str = "") -> str:
     """Control characters, which could garble a terminal, shown as escapes."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -15,11 +17,14 @@ def say(message: str) -> None:
     click.echo(plain(message, keep="\n\t"), err=True)
 
 
-def print_document(document: Any, output_format: str) -> None:
-    if output_format == "yaml":
-        import yaml
+def as_text(document: Any, output_format: str) -> str:
+    if output_format == "json":
+        return json.dumps(document, indent=4)
+    import yaml
 
-        # Through JSON, so that enums and tuples come out as plain values.
-        click.echo(yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, allow_unicode=True), nl=False)
-    else:
-        click.echo(json.dumps(document, indent=4))
+    # Through JSON, so that enums and tuples come out as plain values.
+    return yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, allow_unicode=True).rstrip("\n")
+
+
+def print_document(document: Any, output_format: str) -> None:
+    click.echo(as_text(document, output_format))

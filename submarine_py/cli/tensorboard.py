@@ -9,11 +9,10 @@ from .printing import say
 
 
 @click.command("tensorboard")
-@click.argument("jobs", metavar="JOB...", nargs=-1, required=True)
+@options.job_argument("jobs", metavar="JOB...", nargs=-1, required=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=6006, help="Default: 6006. If it is taken, a free one.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on. TensorBoard has no login.")
-@options.runtime
-@options.verbose
+@options.common
 def command(jobs: tuple[str, ...], port: int, host: str) -> None:
     """Serve the curves of live or finished jobs on this machine, until Ctrl-C.
 

@@ -32,7 +32,7 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
         status = client.wait(job, timeout=timeout, on_change=show)
     except KeyboardInterrupt:
         name = job if isinstance(job, str) else job.name
-        say(f"Stopped waiting. The job keeps running; see it with: submarine job show --name {name}")
+        say(f"Stopped waiting. The job keeps running; see it with: submarine get {name}")
         raise click.Abort from None
     if status.state != State.SUCCEEDED:
         say(status.message)

@@ -1,5 +1,6 @@
 """The ResourceManager's REST APIs: applications, queues and YARN Services."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -56,13 +57,35 @@ class ResourceManager:
 
     def application(self, application_id: str) -> Json | None:
         """None once the ResourceManager has forgotten it."""
+        answer = self._get_if_known(f"/ws/v1/cluster/apps/{application_id}")
+        return answer and answer["app"]
+
+    def applications(self, **query: str) -> list[Json]:
+        return as_list(self._call("GET", "/ws/v1/cluster/apps", query)["apps"], "app")
+
+    def attempts(self, application_id: str) -> list[Json] | None:
+        answer = self._get_if_known(f"/ws/v1/cluster/apps/{application_id}/appattempts")
+        return None if answer is None else as_list(answer["appAttempts"], "appAttempt")
+
+    def containers(self, application_id: str) -> list[Json]:
+        """The live ones. Empty where the user may not see the application."""
+        with contextlib.suppress(Refused):
+            for attempt in (self.attempts(application_id) or [])[-1:]:
+                path = f"/ws/v1/cluster/apps/{application_id}/appattempts/{attempt['appAttemptId']}/containers"
+                answer = self._call("GET", path)
+                return as_list(answer.get("containers", answer), "container")
+        return []
+
+    def node_web_address(self, node_id: str) -> str | None:
+        answer = self._get_if_known(f"/ws/v1/cluster/nodes/{node_id}")
+        return (answer["node"].get("nodeHTTPAddress") or None) if answer else None
+
+    def setting(self, key: str) -> str:
+        """The ResourceManager's own value, for keys that a client's files often lack. Empty if it does not say."""
         try:
-            report: Json = self._call("GET", f"/ws/v1/cluster/apps/{application_id}")["app"]
-        except Refused as refusal:
-            if refusal.status == 404:
-                return None
-            raise
-        return report
+            return str(self._call("GET", "/conf", {"name": key})["property"]["value"])
+        except (SubmarineError, KeyError):
+            return ""
 
     def kill(self, application_id: str, diagnostics: str) -> None:
         body = {"state": "KILLED", "diagnostics": diagnostics}
@@ -89,6 +112,14 @@ class ResourceManager:
 
     def delete_service(self, name: str) -> None:
         self._call("DELETE", f"/app/v1/services/{name}")
+
+    def _get_if_known(self, path: str) -> Json | None:
+        try:
+            return self._call("GET", path)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
 
     def _call(self, method: str, path: str, query: dict[str, str] | None = None, **options: Any) -> Json:
         """Try each ResourceManager in turn, but never repeat a change that may have arrived."""

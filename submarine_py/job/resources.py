@@ -41,6 +41,11 @@ class Resources:
     def gpus(self) -> int:
         return self.other.get(GPU, 0)
 
+    @property
+    def amounts(self) -> dict[str, int]:
+        """By YARN's names for the resource types."""
+        return {"memory-mb": self.memory_mb, "vcores": self.vcores, **self.other}
+
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read a resource string such as `memory=4G,vcores=2,gpu=1`. The last of a repeated key wins."""

@@ -32,6 +32,10 @@ class Reason(StrEnum):
     TASK_FAILED = "task_failed"
     TASK_LOST = "task_lost"
     TASK_TERMINATED = "task_terminated"
+    OVER_MEMORY = "over_memory"
+    OVER_VIRTUAL_MEMORY = "over_virtual_memory"
+    NODE_LOST = "node_lost"
+    PREEMPTED = "preempted"
     OUTPUTS_NOT_SAVED = "outputs_not_saved"
     IMAGE_REFUSED = "image_refused"
     MOUNT_REFUSED = "mount_refused"
@@ -39,6 +43,7 @@ class Reason(StrEnum):
     START_DEADLINE = "start_deadline"
     NEVER_LAUNCHED = "never_launched"
     APPLICATION_FAILED = "application_failed"
+    STOPPED = "stopped"
     KILLED = "killed"
     FORGOTTEN = "forgotten"
 
@@ -49,6 +54,7 @@ class Reason(StrEnum):
 
 _STATE_OF_REASON = {
     Reason.COMPLETED: State.SUCCEEDED,
+    Reason.STOPPED: State.KILLED,
     Reason.KILLED: State.KILLED,
     Reason.FORGOTTEN: State.UNKNOWN,
 }
@@ -98,7 +104,9 @@ class JobStatus:
     application_id: str | None = None
     user: str
     queue: str | None = None
+    priority: int | None = None
     framework: str
+    labels: dict[str, str] = field(default_factory=dict)
     created: float | None = None
     started: float | None = None
     ended: float | None = None
@@ -114,3 +122,13 @@ class JobStatus:
     @property
     def tensorboard_url(self) -> str | None:
         return self.links.get(TENSORBOARD_LINK)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pruned:
+    """Something that a prune removes. `kind` is `job`, `run` (an earlier run of a name) or `cache`."""
+
+    kind: str
+    name: str
+    age: float
+    size: int | None = None

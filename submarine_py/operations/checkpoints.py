@@ -25,6 +25,7 @@ def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
         probe = temporary_beside(posixpath.join(outputs.path, "probe"))
         try:
             outputs.files.make_folder(outputs.path, 0o755)
+            draft.outputs_were_empty = not outputs.files.list(outputs.path)
             outputs.files.write(probe, content_of(b""))
             outputs.files.delete(probe)
         except OSError as error:

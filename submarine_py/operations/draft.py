@@ -1,6 +1,7 @@
 """Works out all that a submit would store and send. A dry run prints this; a submit carries it out."""
 
 import os
+import posixpath
 import time
 
 from .. import settings
@@ -23,6 +24,7 @@ class Draft:
         self.shipment = Shipment(runtime, job)
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
+        self.outputs_were_empty = False
         self._paths = self._path_texts()
         self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
         self._roles = [self._role_plan(role) for role in job.roles]
@@ -57,7 +59,7 @@ class Draft:
             site_files=self._site_files(),
         )
 
-    def record(self, number: int) -> Record:
+    def record(self, number: int, staged: Staged) -> Record:
         job, plan = self.job, self.plan()
         paths = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
         return Record(
@@ -70,6 +72,9 @@ class Draft:
             created=time.time(),
             start_timeout=plan.start_timeout,
             stop_grace=plan.stop_grace,
+            heartbeat_timeout=plan.heartbeat_timeout,
+            cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
+            began_outputs=self.outputs_were_empty,
             run_parameters=pasteable([self._masked(secrets.mask_argument(word)) for word in job.run_parameters]),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             queue=job.queue,
@@ -140,6 +145,8 @@ class Draft:
             files=self.shipment.placements(role),
             image=self.job.image_of(role),
             python_env=bool(self.job.python_env),
+            memory_mb=role.resources.memory_mb,
+            gpus=role.resources.gpus,
         )
 
     def _role_record(self, role: Role) -> RoleRecord:

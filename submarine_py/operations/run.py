@@ -1,19 +1,16 @@
 """One run of a job, and its status: from the record, the leader's state and the runtime's report."""
 
 import contextlib
-import difflib
+import dataclasses
 import posixpath
 import time
 from dataclasses import dataclass
-from typing import Self
 
 from ..agent import formats
 from ..agent.formats import Outcome, RunState
-from ..errors import JobNotFound
-from ..job.model import is_name
-from ..job.status import JobStatus, Reason
-from ..runtimes.base import Phase, Report, Runtime
-from ..staging.records import Record, Records
+from ..job.status import JobStatus, Reason, State
+from ..runtimes.base import Report, Runtime
+from ..staging.records import Record
 from . import verdict
 from .summary import summarize
 
@@ -28,6 +25,9 @@ class Observation:
     state: RunState | None
     report: Report | None
     """None where the status needed none."""
+    outcome: Outcome | None
+    is_final: bool
+    """Whether the outcome is stored, so that no later look can give another."""
 
 
 class Run:
@@ -37,39 +37,36 @@ class Run:
         self._files = runtime.store.files
         self._folder = runtime.store.run_folder(record.name, record.run_id)
 
-    @classmethod
-    def find(cls, runtime: Runtime, job: str | JobStatus) -> Self:
-        """The latest run of a name, or the very run that a status is of."""
-        records = Records(runtime.store)
-        name = job if isinstance(job, str) else job.name
-        record = records.latest(name) if is_name(name) else None
-        while record and isinstance(job, JobStatus) and record.run_id != job.run_id:
-            record = records.read(name, record.number - 1)
-        if not record:
-            near = difflib.get_close_matches(name.lower(), [n for n in records.names() if n != name], n=3)
-            hint = f" Did you mean {' or '.join(near)}?" if near else ""
-            raise JobNotFound(f"{runtime.user} has no job named {name!r} on {runtime.location}.{hint}")
-        return cls(runtime, record)
-
     def path(self, name: str) -> str:
         return posixpath.join(self._folder, name)
 
     def status(self) -> JobStatus:
         return self.observe().status
 
+    def explained_status(self) -> JobStatus:
+        """With why its tasks get no containers, which costs more requests than a poll should."""
+        status = self.status()
+        waiting = (self.record.role(task.role) for task in status.tasks if task.state == "Pending")
+        role = next(waiting, None) if status.state == State.PENDING else None
+        why = self.runtime.why_waiting(status.queue, role) if role else ""
+        return dataclasses.replace(status, message=f"{status.message} {why}".strip())
+
     def observe(self) -> Observation:
-        state = self._state()
+        state = self.state()
         report = None
         outcome = verdict.leaders_own(state) or self._files.load(self.path(_VERDICT_FILE), Outcome)
+        is_final = bool(outcome)
         if not self._is_launched():
-            outcome = outcome or self._expired_claim()
+            outcome = outcome or self._note() or self._expired_claim()
         elif not outcome:
             report = self.runtime.report(self.record)
             if not (report and report.live):
                 # The leader may have finished since the first look.
-                state = self._state()
+                state = self.state()
                 outcome = verdict.leaders_own(state) or self._judge(state, report)
-        return Observation(summarize(self.runtime, self.record, state, report, outcome), state, report)
+        return Observation(
+            summarize(self.runtime, self.record, state, report, outcome), state, report, outcome, is_final
+        )
 
     def is_live(self) -> bool:
         """Whether the runtime still holds anything for it, which can outlast the job's outcome."""
@@ -79,7 +76,9 @@ class Run:
     def end(self, outcome: Outcome | None = None) -> None:
         """Kill what is left, for a reason that is already stored or is given here."""
         if outcome:
-            self._files.save(self.path(formats.NOTE_FILE), outcome, replace=True)
+            # Freeing the containers matters more than saying why.
+            with contextlib.suppress(OSError):
+                self._files.save(self.path(formats.NOTE_FILE), outcome, replace=True)
         if self._is_launched():
             self.runtime.kill(self.record, verdict.ENDED_BY_CLIENT)
 
@@ -98,8 +97,11 @@ class Run:
             pause = min(pause * 1.5, 0.5)
         return True
 
-    def _state(self) -> RunState | None:
+    def state(self) -> RunState | None:
         return self._files.load(self.path(formats.STATE_FILE), RunState)
+
+    def _note(self) -> Outcome | None:
+        return self._files.load(self.path(formats.NOTE_FILE), Outcome)
 
     def _is_launched(self) -> bool:
         if not self.record.application_id:
@@ -112,8 +114,9 @@ class Run:
         return Outcome(Reason.NEVER_LAUNCHED, message, expires) if time.time() > expires else None
 
     def _judge(self, state: RunState | None, report: Report | None) -> Outcome:
-        note = self._files.load(self.path(formats.NOTE_FILE), Outcome)
-        fault = self.runtime.explain(self.record, report) if report and report.phase == Phase.FAILED else None
+        note, fault = self._note(), None
+        if report and verdict.needs_explaining(state, note, report):
+            fault = self.runtime.explain(self.record, report)
         outcome = verdict.without_leader(state, note, report, fault)
         if report:
             # A status must still be readable where nothing can be written, as in safe mode.

@@ -65,14 +65,13 @@ class Shipment:
         by_role = {role.name: self._parcels(role) for role in self._job.roles}
         parcels = {parcel.link: parcel for each in by_role.values() for parcel in each}
         located = {link: find(parcel.item) for link, parcel in parcels.items()}
-        # A node keeps one copy for each path, so equal items that can be written to need paths of their own.
+        # A node keeps one copy of each path, and makes only one link to it, so equal items need paths of their own.
         seen: Counter[str] = Counter()
         for link, parcel in parcels.items():
-            if parcel.writable and parcel.item.archive_suffix:
-                copy = seen[located[link].path]
-                seen[located[link].path] += 1
-                if copy:
-                    located[link] = find(dataclasses.replace(parcel.item, copy=copy))
+            copy = seen[located[link].path]
+            seen[located[link].path] += 1
+            if copy:
+                located[link] = find(dataclasses.replace(parcel.item, copy=copy, in_place=None))
         private = [
             StoredFile(formats.PLAN_LINK, posixpath.join(run_folder, formats.PLAN_FILE)),
             StoredFile(formats.KEY_LINK, posixpath.join(run_folder, formats.KEY_FILE)),

@@ -10,7 +10,7 @@ from .. import settings
 from ..agent import formats
 from ..agent.filesystem import content_of
 from ..agent.formats import Json
-from ..errors import ClusterUnavailable, NameInUse
+from ..errors import ClusterUnavailable, NameInUse, SubmarineError
 from ..job.model import Job
 from ..job.status import JobStatus
 from ..runtimes.base import Runtime, StartUncertain
@@ -55,13 +55,15 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     request = runtime.request(launch)
     cache.upload([located for _, located in staged.parcels], progress)
 
-    record = draft.record(previous.record.number + 1 if previous else 1)
+    record = draft.record(previous.record.number + 1 if previous else 1, staged)
     records.claim(record, previous.record if previous else None)
     with contextlib.ExitStack() as undo:
         undo.callback(_quietly, lambda: records.remove(record))
         if previous:
             previous.see_off(_OLD_APPLICATION_SECONDS)
         runtime.release_name(job.name)
+        # The record keeps prune away from these from now on, but one may have run meanwhile.
+        cache.upload([cache.look_again(located) for _, located in staged.parcels], progress)
         store.files.write(posixpath.join(draft.folder, formats.PLAN_FILE), content_of(formats.encode(draft.plan())))
         store.files.write(posixpath.join(draft.folder, formats.KEY_FILE), content_of(run_key.create(draft.run_id)))
         if draft.has_default_checkpoint_path:
@@ -73,7 +75,11 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
             raise
         undo.pop_all()
     record = record._replace(application_id=application_id)
-    # The job runs by now. Without this write, its application is still found through the runtime.
+    # The job runs by now. Without these steps, its application is still found through the runtime.
+    with contextlib.suppress(SubmarineError):
+        # The site's rules may have chosen the queue.
+        report = runtime.report(record)
+        record = record._replace(queue=(report and report.queue) or record.queue)
     _quietly(lambda: records.update(record))
     return summarize(runtime, record, None, None, None)
 
@@ -96,7 +102,7 @@ def _finished_run(runtime: Runtime, name: str) -> Run | None:
     if not status.state.ended:
         raise NameInUse(
             f"The name {name} is held by a job that is {status.state}. "
-            "Wait for its end, stop it, or choose another name."
+            f"Wait for its end, run `submarine stop {name}`, or choose another name."
         )
     return run
 

@@ -1,6 +1,8 @@
 """Builds the `JobStatus` that callers see."""
 
-from ..agent.formats import TENSORBOARD, Outcome, RunState, TaskState, task_name
+import re
+
+from ..agent.formats import TENSORBOARD, Outcome, RunEvent, RunState, TaskState, task_name
 from ..agent.gang import name_list
 from ..job.model import EndRule
 from ..job.status import TENSORBOARD_LINK, Event, JobStatus, Reason, State, TaskStatus
@@ -14,7 +16,10 @@ def summarize(
     reason = Reason(outcome.reason) if outcome else None
     job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, state, report)
     ended = outcome and ((state and state.ended) or outcome.time)
-    events = state.events if state else []
+    events = [RunEvent(record.created, "job", "Submitted", False)] if record.roles else []
+    events += state.events if state else []
+    if outcome and all(event.message != outcome.message for event in events):
+        events.append(RunEvent(outcome.time, outcome.task or "job", outcome.message, job_state == State.FAILED))
     return JobStatus(
         name=record.name,
         state=job_state,
@@ -28,7 +33,9 @@ def summarize(
         application_id=record.application_id,
         user=record.user,
         queue=record.queue or (report.queue if report else None),
+        priority=record.priority,
         framework=record.framework,
+        labels={label.name: label.value for label in record.labels},
         created=record.created or None,
         started=state.started if state else None,
         ended=ended or None,
@@ -55,9 +62,12 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
     if not report:
         return State.QUEUING, "Being submitted."
     if report.phase == Phase.QUEUED:
+        if limit := re.search(r"(Queue|User)'s AM resource limit exceeded", report.diagnostics):
+            whose = "its" if limit[1] == "Queue" else "your"
+            return State.QUEUING, f"The queue {report.queue} is full: it runs as many jobs as {whose} limit allows."
         return State.QUEUING, "Waiting for YARN to start the job's master."
     if not record.roles:
-        return State.RUNNING, "YARN says that this job of the Java client is running."
+        return State.RUNNING, "YARN says that the application is running."
     return State.PENDING, "Waiting for the first task to start."
 
 

@@ -19,6 +19,11 @@ def leaders_own(state: RunState | None) -> Outcome | None:
     return None
 
 
+def needs_explaining(state: RunState | None, note: Outcome | None, report: Report) -> bool:
+    """Whether what the runtime saw of the containers could change the verdict."""
+    return without_leader(state, note, report, None).reason in (*_SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
+
+
 def without_leader(state: RunState | None, note: Outcome | None, report: Report | None, fault: Fault | None) -> Outcome:
     """For a run whose application is over, or forgotten, and that has no such last word."""
     when = (report and report.ended) or time.time()
@@ -37,7 +42,7 @@ def without_leader(state: RunState | None, note: Outcome | None, report: Report 
         message = "The ResourceManager no longer knows this application, and the job left no outcome."
         return Outcome(Reason.FORGOTTEN, message, when)
     if report.phase != Phase.SUCCEEDED:
-        detail = _sentence(report.diagnostics) or "It gave no reason; see the application's logs."
+        detail = f"{_sentence(report.diagnostics)} See `submarine logs --diagnose`.".strip()
         return Outcome(Reason.APPLICATION_FAILED, f"The application failed before the job ended. {detail}", when)
     if state:
         # The leader exits 0 only on success, also when it can no longer write to the store.
@@ -50,4 +55,4 @@ def without_leader(state: RunState | None, note: Outcome | None, report: Report 
 
 
 def _sentence(diagnostics: str) -> str:
-    return " ".join(diagnostics.split())[:1000]
+    return " ".join(diagnostics.partition("Failing this attempt")[0].split())[:500]

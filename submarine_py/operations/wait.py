@@ -8,7 +8,7 @@ from .. import settings
 from ..agent.formats import Outcome, task_name
 from ..agent.gang import start_deadline_message
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
-from ..job.status import JobStatus, Reason
+from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Phase
 from .faults import explained
 from .run import Observation, Run
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _LINGER_SECONDS = 30
 # Agents keep the start deadline themselves, and can say more. This is for when none ever ran.
 _DEADLINE_MARGIN_SECONDS = 15
+_LOOK_FOR_FAULTS_SECONDS = 30
 
 
 def wait(
@@ -70,6 +71,11 @@ class _Watch:
             # YARN would leave the application running for good.
             message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
             run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
+        if seen.report and self._has_lasted("pending", seen.status.state == State.PENDING, _LOOK_FOR_FAULTS_SECONDS):
+            # YARN neither replaces a container that failed before its agent ran, nor always ends the job for it.
+            del self._first_seen["pending"]
+            if fault := run.runtime.explain(run.record, seen.report):
+                run.end(Outcome(fault.reason, fault.message, time.time(), fault.task))
         leaderless = bool(not seen.state and seen.report and seen.report.phase == Phase.RUNNING)
         if self._has_lasted("no leader", leaderless, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
             leader = task_name(run.record.roles[0].name, 0)

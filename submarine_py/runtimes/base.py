@@ -1,7 +1,7 @@
 """What a runtime does: start an agent for each task, report on them as a whole, and kill them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
@@ -10,13 +10,16 @@ from ..agent.formats import Json, Place
 from ..errors import ClusterUnavailable
 from ..job.localization import is_url
 from ..job.model import Job, Role
+from ..job.status import JobStatus
+from ..job.usage import Node
 from ..settings import Settings
 from ..staging.cache import Progress
 from ..staging.locations import Location, Locations, on_local_disk, split_url
-from ..staging.records import Record
+from ..staging.records import Record, RoleRecord
 from ..staging.store import Store
 from . import docker_login
 from .launch_faults import Fault
+from .log_files import LogFiles
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Report:
     diagnostics: str = ""
     queue: str | None = None
     ended: float | None = None
+    application_id: str | None = None
+    name: str = ""
+    user: str = ""
+    started: float | None = None
 
     @property
     def live(self) -> bool:
@@ -134,5 +141,23 @@ class Runtime(ABC):
     def explain(self, record: Record, report: Report) -> Fault | None:
         """What the runtime knows of a failed run that no agent could see."""
 
-    def release_name(self, name: str) -> None:  # noqa: B027 - not every runtime holds on to names
-        """Remove what the runtime keeps of a finished run, where that would block the name."""
+    @abstractmethod
+    def log_files(self, record: Record) -> LogFiles: ...
+
+    @abstractmethod
+    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]: ...
+
+    def applications(self) -> list[Report]:
+        """Every user's, as far as the runtime knows of other users."""
+        return []
+
+    def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
+        """Why a task of the role has no container yet, if that can be told."""
+        return ""
+
+    @abstractmethod
+    def release_name(self, name: str) -> None:
+        """Remove what the runtime keeps of a finished run, where that would block the name.
+
+        Raises `NameInUse` if something live, or not ours, has it.
+        """

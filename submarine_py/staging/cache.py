@@ -43,8 +43,10 @@ class Cache:
         return posixpath.join(self._store.cache, name + (f"-{item.copy}" if item.copy else "") + item.archive_suffix)
 
     def locate(self, item: Item) -> Located:
-        path = self.path_of(item)
-        return Located(item, path, bool(item.in_place or self._store.files.stat(path)))
+        return self.look_again(Located(item, self.path_of(item), present=False))
+
+    def look_again(self, located: Located) -> Located:
+        return Located(located.item, located.path, bool(located.item.in_place or self._store.files.stat(located.path)))
 
     def upload(self, wanted: Sequence[Located], progress: Progress | None) -> None:
         missing = {located.path: located.item for located in wanted if not located.present}

@@ -30,7 +30,7 @@ class Item:
     in_place: str | None = None
     """Its path on the store's own file system, if it can be used from there."""
     copy: int = 0
-    """Tells apart equal items that must not share one folder on a node."""
+    """Tells apart equal items of one job."""
 
 
 def item_of(source: str, data: bytes) -> Item:

@@ -1,6 +1,7 @@
 """Job records. Each run of a name has the next number, and taking that number is the claim on the name."""
 
 import posixpath
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..agent.formats import Place, record_file, record_numbers
@@ -30,6 +31,11 @@ class LinkRecord(NamedTuple):
     port: int
 
 
+class Label(NamedTuple):
+    name: str
+    value: str
+
+
 class Record(NamedTuple):
     """Written before the launch, and again once the application's id is known. It holds no secret."""
 
@@ -39,11 +45,18 @@ class Record(NamedTuple):
     user: str
     framework: str
     roles: list[RoleRecord]
-    created: float
-    start_timeout: float
-    stop_grace: float
-    run_parameters: str
-    links: list[LinkRecord]
+    created: float = 0
+    start_timeout: float = 0
+    stop_grace: float = 0
+    heartbeat_timeout: float = 0
+    run_parameters: str = ""
+    links: Sequence[LinkRecord] = ()
+    cached: Sequence[str] = ()
+    """The cache entries that it uses."""
+    priority: int | None = None
+    labels: Sequence[Label] = ()
+    began_outputs: bool = False
+    """Whether a checkpoint path that the user chose was empty before this run."""
     queue: str | None = None
     input_path: str | None = None
     checkpoint_path: str | None = None
@@ -51,8 +64,8 @@ class Record(NamedTuple):
     outputs: Place | None = None
     application_id: str | None = None
 
-    def image_of(self, role_name: str) -> str | None:
-        return next((role.image for role in self.roles if role.name == role_name), None)
+    def role(self, name: str) -> RoleRecord | None:
+        return next((role for role in self.roles if role.name == name), None)
 
 
 class Records:
@@ -68,9 +81,13 @@ class Records:
     def read(self, name: str, number: int) -> Record | None:
         return self._store.files.load(self._path(name, number), Record)
 
-    def latest(self, name: str) -> Record | None:
+    def history(self, name: str) -> Iterator[Record]:
+        """The latest run first."""
         # A refused submit takes its record back, perhaps between our listing and our reading.
-        return next(filter(None, (self.read(name, number) for number in reversed(self.numbers(name)))), None)
+        return filter(None, (self.read(name, number) for number in reversed(self.numbers(name))))
+
+    def latest(self, name: str) -> Record | None:
+        return next(self.history(name), None)
 
     def claim(self, record: Record, previous: Record | None) -> None:
         """`previous` is the run that the caller found to be the latest, and over."""

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 
 import pytest
 
 from tests.support import hadoop, scenarios
 from tests.support.parts import require
 from tests.support.scenarios import FOREVER, ME
+from tests.support.terminal import assert_attach_is_a_real_terminal
 from tests.support.user import Started, until
 
 pytestmark = pytest.mark.docker
@@ -98,7 +100,7 @@ def test_the_local_runtime_explains_them_too(new_user, name):
 
 def test_what_cannot_run_is_refused_before_any_upload(cluster, new_user):
     user = new_user()
-    user.job("j", "true", resources="memory=1G,gpu=5").refused(2, "5 yarn.io/gpu", "at most 4")
+    user.job("j", "true", resources="memory=1G,gpu=5").refused(2, "5 GPUs", "at most 4")
     user.job("j" * 60, "true", "--docker_image", "i").refused(2, "Shorten the job's name by 11")
     new_user(**LOCAL).job("j", "true", "--docker_image", "gone:1").refused(2, "Cannot pull the image gone:1")
 
@@ -131,3 +133,24 @@ def test_the_spare_python_lets_an_image_with_none_run(new_user):
     bob = new_user("bob")
     bob.run("install-python", "--from", os.path.dirname(os.path.dirname(os.environ["SUBMARINE_TEST_OLD_PYTHON"]))).ok()
     Started(bob, "spare", "! command -v python3", *bob.in_docker("bare"), workers=2).result().ok()
+
+
+def test_attach_enters_the_container_and_busy_gpus_are_named(cluster, new_user):
+    user = new_user()
+    holder = Started(user, "holder", FOREVER, *user.in_docker("python"), workers=2, resources="memory=256M,gpu=3")
+    user.await_state(holder.name, "RUNNING")
+    waiter = Started(user, "waiter", "true", resources="memory=256M,gpu=4")
+    assert user.run("attach", holder.name, "--", "test", "-e", "/.dockerenv").code == 0
+    assert_attach_is_a_real_terminal(user, holder.name)
+    busy = "The GPUs are busy: a master task needs 4 GPUs, and no node has more than 2 free"
+    until(lambda: busy in user.run("get", waiter.name).out, "the reason to wait")
+    out = user.run("top", "node", "-d").ok().out
+    assert re.search(rf"{holder.name} +Running +6 ", out) and "6/8 (75.0%)" in out
+    user.run("stop", holder.name).ok()
+    waiter.result().ok()
+
+
+def test_a_local_container_over_its_memory_is_explained(new_user):
+    user = new_user(**LOCAL)
+    assert user.job("j", "python3 -c 'b\"x\" * (900 << 20)'", *user.in_docker("python")).code == 1
+    assert user.ending("j")[:3] == ("FAILED", "over_memory", "master-0")

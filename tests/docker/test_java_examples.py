@@ -34,7 +34,7 @@ def java_flags(cluster):
     tools = cluster.shared_dir / unique("tools")
     parts = {"java": java_home(), "hadoop": cluster.hadoop_home, "packages": sysconfig.get_path("purelib")}
     for name, source in parts.items():
-        leave_out = shutil.ignore_patterns("src.zip", "docs", "man", "legal", "*-site.xml", "include", "__editable__*")
+        leave_out = shutil.ignore_patterns("src.zip", "man", "legal", "*-site.xml", "include", "__editable__*")
         shutil.copytree(
             source, tools / name, copy_function=link_or_copy, ignore=leave_out, ignore_dangling_symlinks=True
         )

@@ -1,7 +1,9 @@
 """The agent, in real processes, on the oldest Python that it supports and on the client's."""
 
+import getpass
 import json
 import os
+import random
 import signal
 import socket
 import ssl
@@ -149,6 +151,37 @@ def test_finished_work_never_runs_twice(user):
         folder.rename(folder.with_name(f"first-{folder.name}"))
     assert relaunch(user, "worker", 0) == relaunch(user, "master", 0) == 0
     assert user.evidence("runs") == "once"
+
+
+def test_attach_passes_bytes_and_the_exit_code(user):
+    waiting = user.start_job("j", FOREVER, "--env", "GREETING=caf\u00e9", workers=2)
+    user.await_state("j", "RUNNING")
+    data = random.Random(1).randbytes(5_000_000)
+    script = "cat; echo $GREETING $SUBMARINE_ROLE $(basename $PWD) >&2; exit 7"
+    result = user.run("attach", "j", "-i", "j-worker-0", "--", "sh", "-c", script, stdin=data)
+    assert (result.code, result.raw == data, result.err) == (7, True, "caf\u00e9 worker work\n")
+    assert user.run("attach", "j", "--", "head", "-c", "3", stdin=data).raw == data[:3]
+    assert user.run("attach", "j", "no-such-program").code == 127
+
+    reader = user.start("attach", "j", "--", "yes", "endless")
+    reader.process.stdout.read(10)
+    reader.process.stdout.close()
+    assert reader.process.wait(60) == 141
+    until(lambda: all(process.name() != "yes" for process in user.processes()), "the abandoned command's end")
+    assert user.get("j")["status"] == "RUNNING"
+    user.run("stop", "j").ok()
+    assert waiting.result().code == 1
+
+
+def test_stop_gives_time_to_save_and_keeps_what_was_saved(user):
+    save = "sleep 0.5; echo saved > $SUBMARINE_OUTPUT_DIR/model; exit 0"
+    waiting = user.start_job("j", f"""bash -c 'trap "{save}" TERM; echo > $SPOT/up; sleep 600 & wait'""")
+    user.evidence("up")
+    for _ in range(2):
+        assert user.run("stop", "j").ok().out == f"j KILLED: Stopped by {getpass.getuser()}.\n"
+    assert user.evidence("submarine-home/jobs/j/staging/checkpoint_path/model") == "saved"
+    assert waiting.result().code == 1
+    assert user.ending("j")[:2] == ("KILLED", "stopped")
 
 
 def test_only_a_holder_of_the_runs_key_is_heard(user):

@@ -37,4 +37,4 @@ def await_scalars(url, expected):
 
 
 def tensorboard_url(user, name):
-    return until(lambda: user.show(name)["links"].get("TensorBoard"), "TensorBoard's address")
+    return until(lambda: user.run("get", name).code == 0 and user.get(name)["tensorboard"], "TensorBoard's address")

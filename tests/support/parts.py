@@ -18,7 +18,7 @@ def require(present, what):
 
 
 @contextmanager
-def shared_cluster(variable, **variation):
+def shared_cluster(variable="", **variation):
     """A new cluster or, to save its start while developing, the one in the folder that `variable` names."""
     if os.environ.get(variable):
         yield Cluster.load(Path(os.environ[variable]))

@@ -117,6 +117,12 @@ class User:
     def show(self, name):
         return self.run("job", "show", "--name", name, "-o", "json").json()
 
+    def get(self, name, *flags):
+        return self.run("get", name, "-o", "json", *flags).json()
+
+    def await_state(self, name, state):
+        until(lambda: f'"status": "{state}"' in self.run("get", name, "-o", "json").out, f"{name} to be {state}")
+
     def ending(self, name):
         shown = self.show(name)
         return shown["state"], shown["reason"], shown["failedTask"], shown["exitCode"]

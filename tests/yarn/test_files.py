@@ -78,7 +78,7 @@ def test_sources_on_the_cluster_arrive_and_files_are_used_in_place(jobs, data):
     files = job.user.job("j", "true", *job.user.flags, "--dry-run").json()["service"]["components"][0]["configuration"][
         "files"
     ]
-    assert [data in file["src_file"] for file in files[-5:]] == [True, False, False, True, True]
+    assert [data in file["src_file"] for file in files[-5:]] == [True, False, False, False, True]
     assert [file.get("visibility") for file in files[-5:]] == [None, None, "PRIVATE", None, None]
     job.user.job("j", "true", "--localization", f"hdfs://{data}/gone:.").refused(2, "does not exist")
 

@@ -15,7 +15,7 @@ def assign(job: Job) -> dict[str, list[list[str]]]:
         if unknown := set(role.resources.other) - {GPU}:
             raise InvalidInput(f"The local runtime has no resource type {min(unknown)}, which {role.name} asks for.")
     wanted = sum(role.replicas * role.resources.gpus for role in job.roles)
-    free = _devices() if wanted else []
+    free = devices() if wanted else []
     if wanted > len(free):
         raise InvalidInput(
             f"The job asks for {wanted} GPU(s), but nvidia-smi finds {len(free)} on this machine. "
@@ -27,7 +27,7 @@ def assign(job: Job) -> dict[str, list[list[str]]]:
     }
 
 
-def _devices() -> list[str]:
+def devices() -> list[str]:
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [device.strip() for device in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if device.strip()]
     if not shutil.which("nvidia-smi"):

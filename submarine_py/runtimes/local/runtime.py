@@ -9,13 +9,16 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from ...agent import process_tree
 from ...agent.formats import Json
-from ...errors import InvalidInput, SubmarineError
+from ...errors import InvalidInput, NameInUse, SubmarineError
 from ...job.localization import is_url
 from ...job.model import EndRule, Job, Role
+from ...job.status import JobStatus
+from ...job.usage import Node
 from ...settings import PROVIDED_FILES, Settings
 from ...staging.cache import Progress
 from ...staging.locations import HADOOP_SCHEMES, Location, on_local_disk, split_url
@@ -23,7 +26,8 @@ from ...staging.records import Record
 from ...staging.store import Store
 from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime
-from . import gpus, run_folder
+from . import gpus, machine, run_folder
+from .logs import LocalLogFiles
 from .run_folder import KillRequest, Result, SupervisorIdentity
 
 _DETACH_SECONDS = 60
@@ -151,7 +155,18 @@ class LocalRuntime(Runtime):
 
     def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
         failed = re.match(r"The agent of ((\S+)-\d+) ", report.diagnostics)
-        return launch_faults.explain(failed[1], record.image_of(failed[2]), report.diagnostics) if failed else None
+        role = record.role(failed[2]) if failed else None
+        return launch_faults.explain(failed[1], role.image, report.diagnostics) if failed and role else None
+
+    def log_files(self, record: Record) -> LocalLogFiles:
+        return LocalLogFiles(self._run(record))
+
+    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
+        return [machine.as_node(own_jobs(), with_jobs)]
+
+    def release_name(self, name: str) -> None:
+        if any(map(run_folder.is_live, Path(self.store.job_folder(name), "runs").glob("*"))):
+            raise NameInUse(f"A run of {name} still has processes on this machine. Try again when it has ended.")
 
     def _run(self, record: Record) -> Path:
         return Path(self.store.run_folder(record.name, record.run_id))

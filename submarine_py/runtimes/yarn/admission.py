@@ -6,8 +6,7 @@ import re
 from ...errors import InvalidInput
 from ...hadoop.resource_manager import ResourceManager, node_capacity
 from ...job.model import Job, Role
-
-_UNITS = {"memory-mb": "MiB of memory"}
+from .capacity import describe
 
 
 def check(job: Job, resource_manager: ResourceManager) -> None:
@@ -23,28 +22,24 @@ def check(job: Job, resource_manager: ResourceManager) -> None:
             _check_a_node_fits(role, nodes)
 
 
-def _wanted(role: Role) -> dict[str, int]:
-    return {"memory-mb": role.resources.memory_mb, "vcores": role.resources.vcores, **role.resources.other}
-
-
 def _check_role(role: Role, largest: dict[str, int]) -> None:
-    for kind, amount in _wanted(role).items():
+    for kind, amount in role.resources.amounts.items():
         if kind not in largest:
             raise InvalidInput(
                 f"This cluster has no resource type {kind}, which {role.name} asks for. It has {', '.join(largest)}."
             )
         if amount > largest[kind]:
             raise InvalidInput(
-                f"{role.name} asks for {amount} {_UNITS.get(kind, kind)}, but this cluster gives one "
+                f"{role.name} asks for {describe(amount, kind)}, but this cluster gives one "
                 f"container at most {largest[kind]}. Ask for less."
             )
 
 
 def _check_a_node_fits(role: Role, nodes: list[dict[str, int]]) -> None:
-    wanted = _wanted(role)
+    wanted = role.resources.amounts
     if not any(all(node.get(kind, 0) >= amount for kind, amount in wanted.items()) for node in nodes):
         best = max(nodes, key=lambda node: [node.get(kind, 0) for kind in reversed(wanted)], default={})
-        has = ", ".join(f"{best.get(kind, 0)} {_UNITS.get(kind, kind)}" for kind in wanted)
+        has = ", ".join(describe(best.get(kind, 0), kind) for kind in wanted)
         raise InvalidInput(f"No node can hold {role.name} ({role.resources}). The largest has {has}. Ask for less.")
 
 

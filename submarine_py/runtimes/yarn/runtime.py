@@ -3,20 +3,26 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 
 from ... import settings
 from ...agent.filesystem import content_of
 from ...agent.formats import Json
 from ...errors import ClusterUnavailable, InvalidInput, NameInUse, SubmarineError
 from ...hadoop.http import NotConnected
+from ...hadoop.node_manager import NodeManagers
 from ...hadoop.resource_manager import NoSuchApi, Refused, ResourceManager
 from ...job.model import Job, Role
+from ...job.status import JobStatus
+from ...job.usage import Node
 from ...staging.locations import HADOOP_SCHEMES, Location, split_url
-from ...staging.records import Record
+from ...staging.records import Record, RoleRecord
 from ...staging.store import Store
 from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime, StartUncertain
-from . import admission
+from . import admission, capacity, master_log
+from .aggregated_logs import Aggregated
+from .logs import YarnLogFiles
 from .spec import DOCKER_LOGINS_FILE, OUR_DESCRIPTION, SiteFacts, service_spec
 
 log = logging.getLogger(__name__)
@@ -87,7 +93,7 @@ class YarnRuntime(Runtime):
             raise
         except ClusterUnavailable as fault:
             raise StartUncertain(
-                f"{fault} The job may have started all the same: see `submarine job show --name {launch.job.name}`."
+                f"{fault} The job may have started all the same: see `submarine get {launch.job.name}`."
             ) from None
 
     def find_application(self, record: Record) -> str | None:
@@ -106,11 +112,40 @@ class YarnRuntime(Runtime):
                 raise
 
     def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
-        failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) |(\S+)-(\d+) : container_", report.diagnostics)
-        if not failed:
+        # The report names a container only if it made the master give up.
+        failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", report.diagnostics)
+        role = record.role(failed[1]) if failed else None
+        if (
+            failed
+            and role
+            and (fault := launch_faults.explain(f"{role.name}-{failed[2]}", role.image, report.diagnostics))
+        ):
+            return fault
+        try:
+            return master_log.first_fault(record, self.log_files(record).master_text())
+        except (SubmarineError, OSError) as error:
+            log.debug("Cannot read the master's log: %s", error)
             return None
-        role, index = filter(None, failed.groups())
-        return launch_faults.explain(f"{role}-{index}", record.image_of(role), report.diagnostics)
+
+    def log_files(self, record: Record) -> YarnLogFiles:
+        def setting(key: str) -> str:
+            return self._site.configuration.get(key) or self._resource_manager.setting(key)
+
+        application_id = str(record.application_id)
+        nodes = NodeManagers(self._site, self.settings.get(settings.HTTP_TIMEOUT))
+        aggregated = Aggregated(self.locations, setting, record.user, application_id)
+        return YarnLogFiles(application_id, self._resource_manager, nodes, aggregated)
+
+    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
+        return capacity.nodes(self._resource_manager, with_jobs)
+
+    def applications(self) -> list[Report]:
+        return [
+            _report(application) for application in self._resource_manager.applications(applicationTypes="yarn-service")
+        ]
+
+    def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
+        return capacity.why_waiting(self._resource_manager, queue, role)
 
     def release_name(self, name: str) -> None:
         spec = self._stored_spec(name)
@@ -149,6 +184,10 @@ def _report(application: Json) -> Report:
         diagnostics=application.get("diagnostics", "").strip(),
         queue=application.get("queue"),
         ended=application.get("finishedTime", 0) / 1000 or None,
+        application_id=application["id"],
+        name=application["name"],
+        user=application["user"],
+        started=application.get("startedTime", 0) / 1000 or None,
     )
 
 

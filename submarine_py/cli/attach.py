@@ -1,0 +1,35 @@
+"""`submarine attach`"""
+
+import signal
+import sys
+
+import click
+
+from . import instance_options, options
+
+
+@click.command("attach")
+@options.job_argument()
+@click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
+@instance_options.flags
+@options.filters
+@options.common
+def command(job: str, words: tuple[str, ...], instance: str | None, container: str | None) -> int:
+    """Run a shell or a command in a running task's container. Exits with that command's code.
+
+    \b
+    Examples:
+      submarine attach mnist -i worker-0
+      submarine attach mnist -- cat config.json > config.json
+    """
+    # So that the terminal is put back then too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    client = options.client()
+    return client.exec(
+        options.selected(client, job),
+        words,
+        instance=instance_options.choose(instance, container),
+        stdin=sys.stdin.buffer if sys.stdin else None,
+        # A terminal would change the bytes on their way to a file or a pipe.
+        terminal=bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty(),
+    )

@@ -1,0 +1,75 @@
+"""Containers' log files, from the node that still has them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import requests
+
+from ..errors import ClusterUnavailable, SubmarineError
+from .http import Session
+from .site import Site
+from .tfile import Damaged, Stream
+
+_CHUNK_BYTES = 256 * 1024
+_FIRST_MARGIN_BYTES = 4096
+_MAX_HEADER_BYTES = 4096
+
+
+class LogGone(ClusterUnavailable):
+    """The node does not have the file, or not any more."""
+
+
+def read_log_header(stream: Stream) -> int | None:
+    """Reads up to the content, and returns the whole file's length. `yarn logs` writes the same header."""
+    header = b""
+    while not header.endswith(b"LogContents:\n"):
+        if stream.at_end():
+            return None
+        header = header[-_MAX_HEADER_BYTES:] + stream.read(1)
+    length = re.search(rb"LogLength:(\d+)\nLogContents:\n$", header)
+    return int(length[1]) if length else None
+
+
+class NodeManagers:
+    def __init__(self, site: Site, timeout: float) -> None:
+        self._site = site
+        self._session = Session("NodeManager", "This machine must be able to reach the nodes' web ports.", timeout)
+
+    def log_size(self, node: str, container: str, name: str) -> int:
+        with self._last_bytes(node, container, name, 0) as (length, _):
+            return length
+
+    def read_log(self, node: str, container: str, name: str, offset: int, known_size: int) -> Iterator[bytes]:
+        """The node serves only a file's last so many bytes, and the file may grow between two requests."""
+        margin = _FIRST_MARGIN_BYTES
+        while True:
+            wanted = known_size - offset + margin
+            with self._last_bytes(node, container, name, wanted) as (length, stream):
+                start = max(0, length - wanted)
+                if start <= offset:
+                    stream.skip(min(offset, length) - start)
+                    yield from stream.take(max(0, length - offset))
+                    return
+            known_size, margin = length, max(margin * 4, 2 * (start - offset))
+
+    @contextmanager
+    def _last_bytes(self, node: str, container: str, name: str, count: int) -> Iterator[tuple[int, Stream]]:
+        url = f"{self._site.node_manager_url(node)}/ws/v1/node/containers/{container}/logs/{name}"
+        with self._session.request(
+            "GET", url, params={"size": -count, "user.name": self._site.user}, stream=True
+        ) as reply:
+            if reply.status_code != 200:
+                if "not authorized" in reply.text:
+                    raise SubmarineError(f"{self._site.user} may not read the logs of {container}.")
+                raise LogGone(f"{node} has no {name} of {container}.")
+            try:
+                stream = Stream(reply.iter_content(_CHUNK_BYTES))
+                length = read_log_header(stream)
+                if length is None:
+                    raise Damaged
+                yield length, stream
+            except requests.RequestException as error:
+                raise self._session.explain(error, url) from None
+            except Damaged:
+                raise LogGone(f"{node} stopped sending {name} of {container}.") from None

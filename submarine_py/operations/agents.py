@@ -1,0 +1,173 @@
+"""Talking to a run's agents over their channel: commands, measurements and the request to stop."""
+
+import asyncio
+import contextlib
+import logging
+import ssl
+import tempfile
+import termios
+import threading
+import tty
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any, BinaryIO, TypeVar
+
+from ..agent import channel, formats, remote
+from ..agent.formats import Json, TaskState
+from ..errors import ClusterUnavailable, SubmarineError
+from ..job.usage import GpuUsage, TaskUsage
+from . import instances
+from .run import Run
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_ANSWER_SECONDS = 15
+_PARALLEL_CALLS = 64
+
+
+class Agents:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def execute(
+        self,
+        instance: str | None,
+        words: Sequence[str],
+        streams: tuple[BinaryIO | None, BinaryIO, BinaryIO],
+        terminal: bool,
+    ) -> int:
+        seen, job = self._run.observe(), self._run.record.name
+        containers = {task.name: task.container_id for task in seen.status.tasks}
+        name = instances.resolve(job, list(containers), instance, containers)
+        task = seen.state.tasks[name] if seen.state else TaskState()
+        if seen.status.state.ended or task.phase != "Running":
+            now = f"{job} is {seen.status.state}" if seen.status.state != "RUNNING" else f"it is {task.phase}"
+            raise SubmarineError(f"{job}-{name} is not running: {now}. See its output with: submarine logs {job}")
+        keyboard = streams[0].fileno() if terminal and streams[0] else None
+        if terminal:
+            log.info("Attaching to %s-%s on %s. Leave with `exit`.", job, name, task.node)
+
+        async def session() -> int:
+            link = await self._connect(name, task)
+            link.expect_heartbeats(self._run.record.heartbeat_timeout)
+            try:
+                with _raw(keyboard):
+                    return await remote.run(link, list(words), *streams, terminal=keyboard)
+            except channel.LinkLost as loss:
+                raise SubmarineError(
+                    f"The session in {job}-{name} ended early: {loss}. The task may have ended."
+                ) from None
+            except remote.Refused as refusal:
+                raise SubmarineError(str(refusal)) from None
+
+        return _run_apart(session)
+
+    def usage(self) -> dict[str, TaskUsage]:
+        seen = self._run.observe()
+        live = seen.state.tasks if seen.state and not seen.status.state.ended else {}
+        running = {name: task for name, task in live.items() if task.phase == "Running"}
+
+        async def ask_all() -> list[Json | BaseException]:
+            slots = asyncio.Semaphore(_PARALLEL_CALLS)
+
+            async def ask(name: str) -> Json:
+                async with slots:
+                    return await self._ask(name, running[name], "usage")
+
+            return await asyncio.gather(*map(ask, running), return_exceptions=True)
+
+        answers = dict(zip(running, _run_apart(ask_all), strict=True))
+        faults = [answer for answer in answers.values() if isinstance(answer, BaseException)]
+        if faults and len(faults) == len(answers):
+            raise faults[0]
+        if faults:
+            log.warning("%s", faults[0])
+        return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
+
+    def ask_to_stop(self, leader: str, task: TaskState, message: str, grace: float | None) -> None:
+        _run_apart(lambda: self._ask(leader, task, "stop", message=message, grace=grace))
+
+    async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
+        link = await self._connect(name, task)
+        link.expect_heartbeats(_ANSWER_SECONDS)
+        try:
+            link.send(kind, **fields)
+            return await link.receive()
+        except channel.LinkLost as loss:
+            raise ClusterUnavailable(f"{name} at {task.ip}:{task.agent_port} did not answer: {loss}.") from None
+        finally:
+            link.close()
+
+    async def _connect(self, name: str, task: TaskState) -> channel.Link:
+        context = self._context
+        try:
+            return await channel.connect(str(task.ip), task.agent_port or 0, context)
+        except OSError as error:
+            raise ClusterUnavailable(
+                f"Cannot reach {name} on {task.node} at {task.ip}:{task.agent_port}: {_cause(error)}. "
+                "This needs the nodes' ephemeral ports, so try from a machine inside the cluster's firewall."
+            ) from None
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        # The ssl module reads keys only from files. This one is private, and gone at once.
+        with tempfile.NamedTemporaryFile() as key:
+            key.writelines(self._run.runtime.store.files.read(self._run.path(formats.KEY_FILE)))
+            key.flush()
+            return channel.tls_context(key.name, server=False)
+
+
+def _cause(error: OSError) -> str:
+    return "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error) or repr(error)
+
+
+def _usage(answer: Json) -> TaskUsage:
+    gpus = (
+        GpuUsage(
+            index=gpu["index"], percent=gpu["percent"], memory_used_bytes=gpu["used"], memory_total_bytes=gpu["total"]
+        )
+        for gpu in answer["gpus"]
+    )
+    return TaskUsage(cores=answer["cores"], memory_bytes=answer["memory"], gpus=tuple(gpus))
+
+
+@contextlib.contextmanager
+def _raw(terminal: int | None) -> Iterator[None]:
+    """Every key, Ctrl-C too, then goes to the remote terminal."""
+    if terminal is None:
+        yield
+        return
+    before = termios.tcgetattr(terminal)
+    tty.setraw(terminal, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(terminal, termios.TCSADRAIN, before)
+
+
+def _run_apart(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """In a thread of its own, since the caller's may already run an event loop, as a notebook's does."""
+    result: Future[T] = Future()
+    cancel: Future[Callable[[], object]] = Future()
+
+    async def main() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(start())
+        cancel.set_result(lambda: loop.call_soon_threadsafe(task.cancel))
+        return await task
+
+    def work() -> None:
+        try:
+            result.set_result(asyncio.run(main()))
+        except BaseException as error:
+            result.set_exception(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        return result.result()
+    finally:
+        if not result.done():  # Interrupted.
+            with contextlib.suppress(RuntimeError):
+                cancel.result()()
+            thread.join(2)

@@ -1,0 +1,127 @@
+"""Reading and following a run's logs. Each file has an offset, so no byte is repeated or dropped."""
+
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+
+from .. import settings
+from ..agent import formats
+from ..agent.gang import name_list
+from ..errors import ClusterUnavailable, SubmarineError
+from ..job.usage import LogChunk
+from ..runtimes.log_files import APPLICATION_MASTER, LogFile
+from . import instances
+from .faults import explained
+from .run import Observation, Run
+
+log = logging.getLogger(__name__)
+_STREAM_FILES = {"stdout": formats.STDOUT_LOG, "stderr": formats.STDERR_LOG}
+# Between a job's end and the logs' arrival on HDFS, a node may refuse them.
+_MOVING_SECONDS = 60
+_FIRST_TAIL_BYTES = 64 * 1024
+
+
+class Logs:
+    def __init__(self, run: Run, instance: str | None, everyone: bool, streams: Sequence[str], diagnose: bool) -> None:
+        self._run = run
+        self._seen = seen = run.observe()
+        self._files = run.runtime.log_files(run.record) if run.record.application_id else None
+        tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
+        if not everyone and (tasks or instance or not diagnose):
+            containers = {task.name: task.container_id for task in seen.status.tasks}
+            tasks = [instances.resolve(run.record.name, tasks, instance, containers)]
+        names = (formats.AGENT_LOG, "prelaunch.err") if diagnose else [_STREAM_FILES[stream] for stream in streams]
+        self._offsets: dict[tuple[str, str], int | None] = {(task, name): None for task in tasks for name in names}
+        self._complete: set[tuple[str, str]] = set()
+        if diagnose and self._files:
+            self._offsets |= {(APPLICATION_MASTER, name): None for name in self._files.master_files}
+
+    def read(self, follow: bool, tail: int | None) -> Iterator[LogChunk]:
+        outage_limit = self._run.runtime.settings.get(settings.OUTAGE_LIMIT) if follow else _MOVING_SECONDS
+        began, failing_since, ended_at, pause, announced = time.monotonic(), None, None, 0.1, False
+        while True:
+            try:
+                with explained():
+                    # Before the reading, so that the last pass sees all that the tasks wrote.
+                    ended = self._seen.status.state.ended
+                    missing = yield from self._pass(tail, everything=follow)
+                    ended_at = ended_at or (time.monotonic() if ended else None)
+                    if (ended or not follow) and not self._is_worth_waiting(missing, ended_at):
+                        return self._name_missing(missing)
+                    if missing and not announced and not ended:
+                        announced = True
+                        log.info("Waiting for %s to start.", name_list({task for task, _ in missing}))
+                    time.sleep(pause)
+                    pause = min(0.2 + (time.monotonic() - began) / 30, 2)
+                    self._seen, failing_since = self._run.observe(), None
+            except ClusterUnavailable as fault:
+                if failing_since is None:
+                    failing_since = time.monotonic()
+                    log.debug("%s Trying again.", fault)
+                if time.monotonic() - failing_since >= outage_limit:
+                    raise
+                time.sleep(1)
+
+    def _pass(self, tail: int | None, everything: bool) -> Generator[LogChunk, None, list[tuple[str, str]]]:
+        missing = []
+        for key, offset in self._offsets.items():
+            if key in self._complete and not everything:
+                continue
+            file = self._find(*key, self._seen)
+            if not file:
+                missing.append(key)
+                continue
+            position = offset if offset is not None else 0 if tail is None else _start_of_last_lines(file, tail)
+            self._offsets[key] = position
+            for data in file.read(position) if file.size > position else ():
+                self._offsets[key] = position = position + len(data)
+                yield LogChunk(task=key[0], file=key[1], data=data)
+            self._complete.add(key)
+        # Only one of the files of YARN's own is expected to be there.
+        return [key for key in missing if key[1] in (*_STREAM_FILES.values(), formats.AGENT_LOG)]
+
+    def _find(self, task: str, name: str, seen: Observation) -> LogFile | None:
+        if not self._files and self._run.record.application_id:
+            self._files = self._run.runtime.log_files(self._run.record)
+        known = seen.state.tasks.get(task) if seen.state else None
+        # Finding a task that has no agent yet takes the master's log, which is too much for every poll.
+        awaited = self._run.record.roles and not seen.status.state.ended and not (known and known.ip)
+        if not self._files or (awaited and task != APPLICATION_MASTER):
+            return None
+        return self._files.find(task, known, name)
+
+    def _is_worth_waiting(self, missing: list[tuple[str, str]], ended_at: float | None) -> bool:
+        ran = {name for name, task in self._seen.state.tasks.items() if task.ip} if self._seen.state else set()
+        in_time = ended_at is not None and time.monotonic() - ended_at < _MOVING_SECONDS
+        return bool(in_time and self._files and ran & {task for task, _ in missing} and self._files.may_still_come())
+
+    def _name_missing(self, missing: list[tuple[str, str]]) -> None:
+        if not missing:
+            return
+        status = self._seen.status
+        why = (self._files.why_missing() if self._files else "") or f"The job is {status.state}: {status.message}"
+        message = f"There are no logs of {name_list({task for task, _ in missing})}"
+        message += f". {why}" if status.state.ended else f" yet. {why} Use -f to wait for them."
+        if all(offset is None for offset in self._offsets.values()):
+            raise SubmarineError(message)
+        log.warning("%s", message)
+
+
+def _start_of_last_lines(file: LogFile, lines: int) -> int:
+    window = _FIRST_TAIL_BYTES
+    while lines:
+        start = position = max(0, file.size - window)
+        line_starts = deque([0] if start == 0 else [], maxlen=lines)
+        for data in file.read(start):
+            # A line end in the last place starts no further line.
+            counted = data[: max(0, file.size - 1 - position)]
+            line_starts.extend(position + found.end() for found in re.finditer(b"\n", counted))
+            position += len(data)
+            if position >= file.size:
+                break
+        if len(line_starts) == lines or start == 0:
+            return line_starts[0]
+        window *= 16
+    return file.size

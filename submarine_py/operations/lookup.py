@@ -1,0 +1,58 @@
+"""The one way from what a caller names to a run."""
+
+import difflib
+
+from ..errors import JobNotFound, SubmarineError
+from ..job.model import is_name
+from ..job.status import JobStatus
+from ..runtimes.base import Runtime
+from ..staging.records import Record, Records
+from . import foreign
+from .run import Run
+
+
+def find(runtime: Runtime, job: str | JobStatus) -> Run:
+    """A name means its latest run; a status or an application's id, that very run. It may be a foreign one."""
+    records = Records(runtime.store)
+    if isinstance(job, JobStatus) and job.run_id:
+        record = next((record for record in records.history(job.name) if record.run_id == job.run_id), None)
+        return _run_of(runtime, record, job.name)
+    name = job if isinstance(job, str) else job.application_id or job.name
+    if foreign.APPLICATION_ID.fullmatch(name) and runtime.name == "yarn":
+        stranger = foreign.by_application_id(runtime, name)
+        forgotten = stranger.record.name == name
+        record = _by_application_id(runtime, name, records.names() if forgotten else [stranger.record.name])
+        return _run_of(runtime, record, name) if record or forgotten else stranger
+    if name.startswith("local_"):
+        return _run_of(runtime, _by_application_id(runtime, name, records.names()), name)
+    record = records.latest(name) if is_name(name) else None
+    return (None if record else foreign.by_java_name(runtime, name)) or _run_of(runtime, record, name)
+
+
+def find_ours(runtime: Runtime, job: str | JobStatus) -> Run:
+    run = find(runtime, job)
+    if isinstance(run, foreign.ForeignRun):
+        raise SubmarineError(
+            f"{run.record.name} was submitted by another client or user, so only its status and logs can be read. "
+            f"Use Hadoop's own commands on {run.record.application_id}."
+        )
+    return run
+
+
+def not_found(runtime: Runtime, name: str) -> JobNotFound:
+    records = Records(runtime.store)
+    near = difflib.get_close_matches(name.lower(), [other for other in records.names() if other != name], n=3)
+    near = [other for other in near if records.numbers(other)]
+    hint = f"Did you mean {' or '.join(near)}?" if near else "See `submarine list`."
+    return JobNotFound(f"{runtime.user} has no job named {name!r} on {runtime.location}. {hint}")
+
+
+def _run_of(runtime: Runtime, record: Record | None, name: str) -> Run:
+    if not record:
+        raise not_found(runtime, name)
+    return Run(runtime, record)
+
+
+def _by_application_id(runtime: Runtime, application_id: str, names: list[str]) -> Record | None:
+    every = (record for name in filter(is_name, names) for record in Records(runtime.store).history(name))
+    return next((record for record in every if record.application_id == application_id), None)

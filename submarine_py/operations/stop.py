@@ -1,0 +1,61 @@
+"""Stopping a job: gently through the channel where that can be reached, and then by the runtime's kill."""
+
+import contextlib
+import logging
+import time
+
+from .. import settings
+from ..agent import formats
+from ..agent.formats import Outcome, task_name
+from ..agent.rendezvous import LeaderAddress
+from ..errors import ClusterUnavailable, SubmarineError
+from ..job.status import JobStatus, Reason
+from .agents import Agents
+from .run import Run
+
+log = logging.getLogger(__name__)
+_MARGIN_SECONDS = 60
+
+
+def stop(run: Run, grace: float | None) -> JobStatus:
+    """Returns once the runtime holds nothing more for the job."""
+    record, seen = run.record, run.observe()
+    if seen.status.state.ended:
+        run.see_off(_MARGIN_SECONDS / 2)
+        return seen.status
+    outcome = Outcome(Reason.STOPPED, f"Stopped by {run.runtime.user}.", time.time())
+    leader = task_name(record.roles[0].name, 0)
+    if seen.state and seen.state.started:
+        try:
+            Agents(run).ask_to_stop(leader, seen.state.tasks[leader], outcome.message, grace)
+        except ClusterUnavailable as fault:
+            if not _has_last_word(run):
+                log.warning("%s Killing the job instead, with no time to save.", fault)
+        else:
+            limit = record.stop_grace if grace is None else grace
+            _await_last_word(run, limit + run.runtime.settings.get(settings.LAST_COPY_TIMEOUT) + _MARGIN_SECONDS)
+    else:
+        # A submit that is still on its way then launches agents that run nothing.
+        with contextlib.suppress(OSError):
+            run.runtime.store.files.save(run.path(formats.LEADER_FILE), LeaderAddress(), replace=False)
+    state = run.state()
+    ended_by_itself = state and state.ended and state.outcome and state.outcome.reason != Reason.STOPPED
+    if ended_by_itself:
+        run.see_off(_MARGIN_SECONDS / 2)
+    else:
+        run.end(outcome)
+    if not run.await_end(_MARGIN_SECONDS):
+        raise SubmarineError(f"{record.name} was told to end, but {record.application_id} is still running. Try again.")
+    return run.status()
+
+
+def _has_last_word(run: Run) -> bool:
+    state = run.state()
+    return bool(state and state.ended)
+
+
+def _await_last_word(run: Run, seconds: float) -> None:
+    deadline, pause = time.monotonic() + seconds, 0.1
+    while time.monotonic() < deadline and not _has_last_word(run) and run.is_live():
+        time.sleep(pause)
+        pause = min(pause * 1.3, 2)

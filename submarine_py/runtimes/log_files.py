@@ -1,0 +1,36 @@
+"""How a runtime gives access to a run's log files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..agent.formats import TaskState
+
+APPLICATION_MASTER = "application-master"
+"""Stands in the place of a task's name, for YARN's master or the local supervisor."""
+
+
+@dataclass(frozen=True)
+class LogFile:
+    size: int
+    read: Callable[[int], Iterator[bytes]]
+    """From an offset to the end, which may by then lie past `size`."""
+
+
+class LogFiles(ABC):
+    master_files: tuple[str, ...]
+
+    @abstractmethod
+    def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
+        """None if the file is not there, or not yet. `known` is what the leader knew of the task."""
+
+    def tasks(self) -> list[str]:
+        """For an application that has no record."""
+        return []
+
+    def may_still_come(self) -> bool:
+        """Whether files of an ended run may be on their way from one place to another."""
+        return False
+
+    def why_missing(self) -> str:
+        return ""

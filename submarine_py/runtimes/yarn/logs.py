@@ -1,0 +1,102 @@
+"""A run's log files on YARN: on the nodes at first, and then on HDFS."""
+
+import contextlib
+import re
+from typing import NamedTuple
+
+from ...agent.formats import TaskState
+from ...errors import ClusterUnavailable
+from ...hadoop.node_manager import LogGone, NodeManagers
+from ...hadoop.resource_manager import ResourceManager
+from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
+from .aggregated_logs import Aggregated
+
+_MASTER_TAIL_BYTES = 16 * 1024 * 1024
+_ASSIGNMENT = re.compile(r"Assigned (container_\w+) to component instance (\S+) and launch on host (\S+)")
+
+
+class _Container(NamedTuple):
+    id: str
+    host: str | None
+    web_address: str | None
+
+
+class YarnLogFiles(LogFiles):
+    # Which of these the master logs to depends on the site's log4j settings.
+    master_files = ("serviceam.log", "serviceam-out.txt", "serviceam-err.txt", "prelaunch.err")
+
+    def __init__(
+        self, application_id: str, resource_manager: ResourceManager, nodes: NodeManagers, aggregated: Aggregated
+    ) -> None:
+        self._application_id = application_id
+        self._resource_manager = resource_manager
+        self._nodes = nodes
+        self._aggregated = aggregated
+        self._containers: dict[str, _Container] = {}
+        self._unreachable: ClusterUnavailable | None = None
+
+    def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
+        container = self._container(task, known)
+        if not container:
+            return None
+        # The node deletes its copy only after the one on HDFS is whole, so this order misses nothing.
+        if node := container.web_address:
+            try:
+                size = self._nodes.log_size(node, container.id, name)
+                return LogFile(size, lambda offset: self._nodes.read_log(node, container.id, name, offset, size))
+            except LogGone:
+                pass
+            except ClusterUnavailable as fault:
+                self._unreachable = fault
+        return self._aggregated.find(container.host, container.id, name)
+
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(task for _, task, _ in _ASSIGNMENT.findall(self.master_text())))
+
+    def master_text(self) -> str:
+        files = filter(None, (self.find(APPLICATION_MASTER, None, name) for name in self.master_files[:3]))
+        tails = (b"".join(file.read(max(0, file.size - _MASTER_TAIL_BYTES))) for file in files if file.size)
+        return b"".join(tails).decode(errors="replace")
+
+    def may_still_come(self) -> bool:
+        return self._aggregation() in ("NOT_START", "RUNNING", "RUNNING_WITH_FAILURE")
+
+    def why_missing(self) -> str:
+        if self._unreachable:
+            return str(self._unreachable)
+        if self._aggregation() == "DISABLED":
+            return "This cluster does not aggregate logs, and nodes keep them for only a few hours."
+        return ""
+
+    def _aggregation(self) -> str:
+        return str((self._resource_manager.application(self._application_id) or {}).get("logAggregationStatus"))
+
+    def _container(self, task: str, known: TaskState | None) -> _Container | None:
+        if known and known.container:
+            return _Container(known.container, known.node, f"{known.node}:{known.node_http_port}")
+        if task not in self._containers:
+            if task == APPLICATION_MASTER:
+                self._find_master()
+            else:
+                self._find_in_masters_log(task)
+        return self._containers.get(task)
+
+    def _find_master(self) -> None:
+        attempts = self._resource_manager.attempts(self._application_id)
+        if attempts is None:
+            # Forgotten, so there is only the usual name to go by.
+            container = f"{self._application_id.replace('application', 'container')}_01_000001"
+            self._containers[APPLICATION_MASTER] = _Container(container, None, None)
+        elif attempts and attempts[-1].get("containerId"):
+            last = attempts[-1]
+            host = last["nodeId"].rpartition(":")[0]
+            self._containers[APPLICATION_MASTER] = _Container(last["containerId"], host, last["nodeHttpAddress"])
+
+    def _find_in_masters_log(self, task: str) -> None:
+        """For a task whose agent never reported."""
+        for container, assigned, node_id in _ASSIGNMENT.findall(self.master_text()):
+            if assigned == task:
+                address = None
+                with contextlib.suppress(ClusterUnavailable):
+                    address = self._resource_manager.node_web_address(node_id)
+                self._containers[task] = _Container(container, node_id.rpartition(":")[0], address)

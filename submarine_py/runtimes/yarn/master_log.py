@@ -1,0 +1,59 @@
+"""Why containers ended, from the service master's log, which is the only place where YARN says."""
+
+import re
+
+from ...agent.gang import over_memory_message
+from ...job.status import Reason
+from ...staging.records import Record
+from .. import launch_faults
+from ..launch_faults import Fault
+
+_FAILURE = re.compile(
+    r"\[COMPINSTANCE (\S+)-(\d+) : \S+\] failed without retry, exitStatus=(?:null|(.*?), ExitStatus: (-?\d+), IP)",
+    re.DOTALL,
+)
+_ABORTED, _DISKS_FAILED, _PREEMPTED, _NEVER_STARTED = -100, -101, -102, -1000
+
+
+def first_fault(record: Record, text: str) -> Fault | None:
+    """Passes over ordinary exits, which are the agents' own doing, and over sidecars, which fail no job."""
+    for failure in _FAILURE.finditer(text):
+        role = record.role(failure[1])
+        if role and role.end_rule == "sidecar" and role is not record.roles[0]:
+            continue
+        task, said = f"{failure[1]}-{failure[2]}", failure[3]
+        if said is None:
+            errors = re.findall(r"ERROR .*? - (.*(?:\n[\w.]+(?:Exception|Error)\b.*)?)", text[: failure.start()])
+            cause = " ".join(errors[-1].split())[:500] if errors else "see `submarine logs --diagnose`"
+            return Fault(task, Reason.LAUNCH_FAILED, f"YARN could not launch {task}: {cause}")
+        memory_mb = role.memory_mb if role else 0
+        fault = _by_yarns_doing(task, int(failure[4]), said, memory_mb)
+        if fault := fault or launch_faults.explain(task, role.image if role else None, said):
+            return fault
+    return None
+
+
+def _by_yarns_doing(task: str, status: int, said: str, memory_mb: int) -> Fault | None:
+    if "beyond the 'VIRTUAL' memory limit" in said:
+        return Fault(
+            task,
+            Reason.OVER_VIRTUAL_MEMORY,
+            f"{task} went over YARN's limit on virtual memory: ask for more than {memory_mb} MiB, or ask the admin "
+            "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled.",
+        )
+    if "beyond the 'PHYSICAL' memory limit" in said:
+        return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
+    if status == _PREEMPTED:
+        message = f"{task} was preempted, to give its resources to another queue: submit again, with --resume."
+        return Fault(task, Reason.PREEMPTED, message)
+    if status == _DISKS_FAILED or (status == _ABORTED and "lost" in said):
+        return Fault(
+            task, Reason.NODE_LOST, f"The node of {task} was lost or became unhealthy: submit again, with --resume."
+        )
+    if status == _NEVER_STARTED:
+        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {_first_line(said)}")
+    return None
+
+
+def _first_line(said: str) -> str:
+    return said.partition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
