@@ -1,4 +1,4 @@
-"""A real one-node Hadoop cluster for tests. See docs/test-cluster.md."""
+"""A real Hadoop cluster for tests. See docs/test-cluster.md."""
 
 from .cluster import Cluster
 from .errors import ClusterError

@@ -30,7 +30,7 @@ def env(options: argparse.Namespace) -> None:
         print(f"export {name}={shlex.quote(value)}")
     if cluster.variation.tls:
         print(f"# The CA of this cluster: {cluster.ca_bundle}")
-    if cluster.variation.docker:
+    if cluster.variation.has_own_network:
         print("# This cluster has a network of its own. For a shell that reaches it:")
         print(f"# nsenter --net={PrivateNetwork(cluster.folder).path}")
 
@@ -47,7 +47,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="scripts/cluster", description="Run a one-node Hadoop cluster.")
+    parser = argparse.ArgumentParser(prog="scripts/cluster", description="Run a Hadoop cluster for tests.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(action, summary: str) -> argparse.ArgumentParser:
@@ -68,6 +68,8 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument("--kerberos", action="store_true", help="add a KDC and secure every daemon")
     start.add_argument("--ha", action="store_true", help="add a second ResourceManager and NameNode")
     start.add_argument("--tls", action="store_true", help="serve HTTPS only, with a test CA")
+    start.add_argument("--nodes", type=int, choices=(1, 2), default=1, help="2 needs root; default: %(default)s")
+    start.add_argument("--httpfs", action="store_true", help="add an HttpFS gateway")
     add(env, "print the shell exports that point a client at the cluster")
     add(down, "end all that the cluster started and remove its folder")
     return parser

@@ -6,22 +6,17 @@ import subprocess
 from pathlib import Path
 
 from . import daemons, folders, ha, tls
+from .build import build, check_requirements
 from .docker.engine import Engine
 from .docker.images import ensure_image
 from .docker.network import ADDRESS, PrivateNetwork
-from .docker.node import docker_settings, install_executor
 from .docker.registry import private_registry
 from .errors import ClusterError
-from .hdfs_contents import populate_hdfs
-from .install import install_hadoop
 from .jars import hadoop_jars
-from .java import java_home_for
-from .kerberos.hadoop import compile_secure_io, kerberos_settings
-from .kerberos.realm import Realm, check_kerberos_requirements
-from .plan import SUPERUSER, Plan, free_ports
+from .kerberos.realm import Realm
+from .nodes import Node
+from .plan import NODE_ADDRESSES, SUPERUSER, Plan, free_ports
 from .processes import end_all
-from .settings import default_settings
-from .tools import java_home, system_python
 from .variation import Variation
 
 READY_FILE = "ready"
@@ -38,6 +33,7 @@ class Cluster:
         self.conf_dir = plan.conf_dir
         self.shared_dir = plan.shared_dir
         self.nodemanager_url = plan.url("nodemanager")
+        self.node_addresses = [plan.host_of(name) for name in NODE_ADDRESSES if name in plan.daemons]
 
     @property
     def rm_url(self) -> str:
@@ -46,6 +42,12 @@ class Cluster:
     @property
     def namenode_url(self) -> str:
         return self._plan.url(ha.chosen(self._plan, "namenode"))
+
+    @property
+    def httpfs_url(self) -> str:
+        if not self.variation.httpfs:
+            raise ClusterError("This cluster has no HttpFS. Start it with Variation(httpfs=True) or --httpfs.")
+        return self._plan.url("httpfs")
 
     @property
     def ca_bundle(self) -> Path:
@@ -57,23 +59,18 @@ class Cluster:
     def start(cls, folder: Path, variation: Variation = Variation()) -> "Cluster":  # noqa: B008 (frozen)
         """Start a cluster in the folder, or return the same one if it is up there already."""
         folder = folders.checked(folder)
-        if variation.docker:
-            Engine(folder).check_requirements()
-        if variation.kerberos:
-            check_kerberos_requirements()
-        java_home()
-        system_python()
+        check_requirements(folder, variation)
         jars = hadoop_jars(variation.version)
-        java_home_for(variation)
         with folders.locked(folder):
             if running := cls._whole_cluster_in(folder):
                 if running.variation != variation:
                     raise ClusterError(f"{folder} runs {running.variation}. Take it down first.")
                 return running
             _clear(folder)
-            cluster = cls(Plan(folder, variation, ADDRESS if variation.docker else "localhost", free_ports()))
+            cluster = cls(Plan(folder, variation, ADDRESS if variation.has_own_network else "localhost", free_ports()))
             try:
-                cluster._build(jars)
+                build(cluster._plan, jars)
+                (folder / READY_FILE).touch()
             except BaseException:
                 _clear(folder)
                 folder.rmdir()
@@ -111,7 +108,7 @@ class Cluster:
 
     def network(self) -> contextlib.AbstractContextManager[None]:
         """Put the calling thread, and the threads and processes it starts, where they reach the cluster."""
-        return PrivateNetwork(self.folder).inside() if self.variation.docker else contextlib.nullcontext()
+        return PrivateNetwork(self.folder).inside() if self.variation.has_own_network else contextlib.nullcontext()
 
     def yarn(self, *args: str, user: str = "alice") -> subprocess.CompletedProcess[bytes]:
         """Run Hadoop's own `yarn` command."""
@@ -151,6 +148,18 @@ class Cluster:
         with self.network():
             daemons.fail_over(self._plan, role)
 
+    def cut_off(self, index: int) -> None:
+        """Take the node's link down. Its processes go on."""
+        self._node(index).set_link(up=False)
+
+    def reconnect(self, index: int) -> None:
+        """Bring the node's link up, and wait until the ResourceManager lists it as running."""
+        node = self._node(index)
+        node.set_link(up=True)
+        if daemons.process(self._plan, node.daemon).pid:
+            with self.network():
+                daemons.wait_until_ready(self._plan, node.daemon)
+
     def restart(self, daemon_name: str) -> None:
         self.stop_daemon(daemon_name)
         self.start_daemon(daemon_name)
@@ -175,44 +184,16 @@ class Cluster:
             return None
         return cluster if all(cluster._daemon_pids()) else None
 
+    def _node(self, index: int) -> Node:
+        if self.variation.nodes != 2:
+            raise ClusterError("This cluster has one node. Start it with Variation(nodes=2) or --nodes 2.")
+        if index not in (0, 1):
+            raise ClusterError(f"There is no node {index!r}. Choose 0 or 1.")
+        return Node(self._plan, list(NODE_ADDRESSES)[index])
+
     def _daemon_pids(self) -> list[int | None]:
         pids = [daemons.process(self._plan, name).pid for name in self._plan.daemons]
         return [*pids, self._engine.process.pid] if self.variation.docker else pids
-
-    def _build(self, jars: list[Path]) -> None:
-        plan = self._plan
-        plan.save()
-        self.folder.chmod(0o755)
-        self.shared_dir.mkdir()
-        self.shared_dir.chmod(0o1777)
-        settings = default_settings(plan) | (docker_settings(plan) if self.variation.docker else {})
-        if self.variation.kerberos:
-            settings |= kerberos_settings(plan)
-        if self.variation.ha:
-            settings |= ha.ha_settings(plan)
-        if self.variation.tls:
-            settings |= tls.tls_settings(plan)
-            tls.create_certificates(plan)
-        install_hadoop(plan, jars, settings | dict(self.variation.settings))
-        if self.variation.docker:
-            self._start_docker()
-        if self.variation.kerberos:
-            self._realm.create()
-            self.start_daemon("kdc")
-            compile_secure_io(plan)
-        with self.network():
-            daemons.launch_all(plan)
-            for name in plan.daemons:
-                daemons.wait_until_ready(plan, name)
-            populate_hdfs(plan)
-        (self.folder / READY_FILE).touch()
-
-    def _start_docker(self) -> None:
-        install_executor(self._plan, self._engine)
-        PrivateNetwork(self.folder).create()
-        with self.network():
-            self._engine.launch()
-        self._engine.wait_until_ready()
 
 
 def take_down(folder: Path) -> None:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from . import ha, readiness
 from .errors import ClusterError
+from .httpfs import prepare_httpfs
 from .install import class_path, hadoop_environment, java_command
 from .kerberos.realm import Realm
+from .nodes import Node
 from .plan import SUPERUSER, Plan
 from .processes import Background
 from .tools import run
@@ -31,6 +33,7 @@ ROLES = {
     "nodemanager": Role(
         "org.apache.hadoop.yarn.server.nodemanager.NodeManager", readiness.node_is_registered, "resourcemanager"
     ),
+    "httpfs": Role("org.apache.hadoop.fs.http.server.HttpFSServerWebServer", readiness.serves_webhdfs, "namenode"),
 }
 
 
@@ -103,8 +106,12 @@ def _command(plan: Plan, name: str) -> list[str]:
     scratch.mkdir(parents=True, exist_ok=True)
     java = [*java_command(plan), f"-Djava.io.tmpdir={scratch}"]
     main_class = str(ROLES[_role(name)].main_class)
+    if name == "httpfs":
+        return [*java, *prepare_httpfs(plan), main_class]
     if name == "zookeeper":
         return [*java, main_class, _write_zookeeper_settings(plan)]
+    if _role(name) == "nodemanager" and plan.variation.nodes == 2:
+        return Node(plan, name).nodemanager_command(java, main_class)
     return [*java, main_class, *(ha.identity_arguments(name) if plan.variation.ha else [])]
 
 

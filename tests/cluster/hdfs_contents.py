@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import zipfile
 from urllib.parse import urlencode
 
 from . import ha
@@ -23,11 +24,26 @@ def populate_hdfs(plan: Plan) -> None:
         put(f"/user/{user}", "MKDIRS", permission="755")
         put(f"/user/{user}", "SETOWNER", owner=user, group=user)
     if plan.variation.services_api:
-        put(FRAMEWORK_ARCHIVE, "CREATE", _empty_archive(), permission="644")
+        put(FRAMEWORK_ARCHIVE, "CREATE", _framework_archive(plan), permission="644")
 
 
-def _empty_archive() -> bytes:
+def _framework_archive(plan: Plan) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         archive.addfile(tarfile.TarInfo("jars-come-from-the-node"))
+        if plan.variation.needs_java_8:  # Those versions have no yarn.service.classpath.
+            jar = _jar_that_points_to_the_node(plan)
+            entry = tarfile.TarInfo("node-jars.jar")
+            entry.size = len(jar)
+            archive.addfile(entry, io.BytesIO(jar))
+    return buffer.getvalue()
+
+
+def _jar_that_points_to_the_node(plan: Plan) -> bytes:
+    header = "Class-Path: " + " ".join(jar.as_uri() for jar in sorted(plan.hadoop_home.rglob("*.jar")))
+    # A manifest's lines hold at most 72 bytes, and a leading space continues the line above.
+    lines = [header[start : start + 70] for start in range(0, len(header), 70)]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", "Manifest-Version: 1.0\n" + "\n ".join(lines) + "\n")
     return buffer.getvalue()

@@ -28,6 +28,7 @@ SETTING_PLACES = {
     "yarn.nodemanager.resource-type.": "node-resources.xml",
     "yarn.": "yarn-site.xml",
     "dfs.": "hdfs-site.xml",
+    "httpfs.": "httpfs-site.xml",
     "ssl.server.": "ssl-server.xml",
     "ssl.client.": "ssl-client.xml",
     "": "core-site.xml",

@@ -13,6 +13,8 @@ from .variation import Variation
 PLAN_FILE = "cluster.json"
 SUPERUSER = "hadoop"
 USERS = ("alice", "bob")
+# Of the two-node variation, next to the masters' address.
+NODE_ADDRESSES = {"nodemanager": "198.51.100.11", "nodemanager2": "198.51.100.12"}
 PORT_NAMES = (
     "namenode",
     "namenode-web",
@@ -29,6 +31,7 @@ PORT_NAMES = (
     "nodemanager-web",
     "zookeeper",
     "kdc",
+    "httpfs-web",
 )
 # The second daemon of a kind has a 2 after its name.
 PORT_NAMES += tuple(
@@ -56,7 +59,8 @@ class Plan:
         (self.folder / PLAN_FILE).write_text(json.dumps(saved, indent=2) + "\n")
 
     def host_of(self, port_name: str) -> str:
-        return self.host
+        daemon = port_name.partition("-")[0]
+        return NODE_ADDRESSES.get(daemon, self.host) if self.variation.nodes == 2 else self.host
 
     def address(self, port_name: str) -> str:
         return f"{self.host_of(port_name)}:{self.ports[port_name]}"
@@ -80,6 +84,8 @@ class Plan:
             "resourcemanager2": self.variation.ha,
             "datanode": True,
             "nodemanager": True,
+            "nodemanager2": self.variation.nodes == 2,
+            "httpfs": self.variation.httpfs,
         }
         return [name for name, runs in wanted.items() if runs]
 

@@ -22,9 +22,13 @@ def resourcemanager_has_started(plan: Plan, name: str) -> bool:
     return _cluster_info(plan, name).get("state") == "STARTED"
 
 
+def serves_webhdfs(plan: Plan, name: str) -> bool:
+    return bool(json_or_empty(plan, f"{plan.url(name)}/webhdfs/v1/?op=GETFILESTATUS&user.name={SUPERUSER}"))
+
+
 def is_active(plan: Plan, name: str) -> bool:
     if name.startswith("namenode"):
-        return bool(json_or_empty(plan, f"{plan.url(name)}/webhdfs/v1/?op=GETFILESTATUS&user.name={SUPERUSER}"))
+        return serves_webhdfs(plan, name)
     return _cluster_info(plan, name).get("haState") == "ACTIVE"
 
 
