@@ -109,4 +109,11 @@
       resolves. Each hides the file of that name in the container. Write none for neither.
     </description>
   </property>
+  <property>
+    <name>submarine.job.default-resources</name>
+    <value>memory=4G,vcores=1</value>
+    <description>
+      The memory and vcores of each task of `submarine submit` that names none.
+    </description>
+  </property>
 </configuration>

@@ -2,6 +2,7 @@
 
 from .client import Client
 from .errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError, WaitTimeout
+from .job.code_sync import CodeSync
 from .job.docker import Mount
 from .job.localization import Localization
 from .job.model import EndRule, Job, Role
@@ -14,6 +15,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Client",
     "ClusterUnavailable",
+    "CodeSync",
     "EndRule",
     "Event",
     "GpuUsage",

@@ -10,11 +10,12 @@ from typing import Any, BinaryIO, Literal
 from . import runtimes
 from .errors import InvalidInput
 from .job.model import Job
+from .job.resources import Resources
 from .job.status import JobStatus, Pruned
 from .job.usage import LogChunk, Node, TaskUsage
 from .operations.faults import explained
 from .operations.lookup import find, find_ours
-from .settings import Settings
+from .settings import DEFAULT_RESOURCES, Settings
 
 
 class Client:
@@ -44,6 +45,11 @@ class Client:
     def location(self) -> str:
         """Where this client's jobs run, in words."""
         return self._runtime.location
+
+    @property
+    def default_resources(self) -> Resources:
+        """What the site suggests for a task whose user names none."""
+        return self._runtime.settings.get(DEFAULT_RESOURCES)
 
     @explained()
     def dry_run(self, job: Job) -> dict[str, Any]:

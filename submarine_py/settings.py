@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from .errors import InvalidInput
 from .hadoop.configuration import Configuration, find_folder
+from .job.resources import Resources
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -56,6 +57,9 @@ AGENT_PYTHON = Key("submarine.agent.python", "", str)
 TENSORBOARD_IMAGE = Key("submarine.tensorboard.docker-image", "", str)
 PROVIDED_FILES = Key(
     "submarine.docker.provided-files", "/etc/passwd,/etc/hosts", lambda text: re.split(r"[,\s]+", text)
+)
+DEFAULT_RESOURCES = Key(
+    "submarine.job.default-resources", "memory=4G,vcores=1", Resources.parse, "like memory=4G,vcores=1"
 )
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
 

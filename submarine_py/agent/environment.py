@@ -24,11 +24,13 @@ def for_task(
         SUBMARINE_OUTPUT_DIR=from_native(output_folder),
         SUBMARINE_HOST=str(place.ip),
         SUBMARINE_PORT=str(place.port),
+        WORK_DIR=from_native(os.getcwd()),
         _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
         _TASK_INDEX=str(index),
     )
     if role.name in cluster:
-        env.update(FRAMEWORKS[plan.framework](plan, cluster, role.name, index))
+        variables = FRAMEWORKS[plan.framework](plan, cluster, role.name, index)
+        env.update((name, value) for name, value in variables.items() if value)
     env.update(container.write_site_files(plan.site_files))
     env.update(role.env)
     if "DOCKER_JAVA_HOME" in env or "DOCKER_HADOOP_HDFS_HOME" in env:

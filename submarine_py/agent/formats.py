@@ -64,6 +64,8 @@ class RolePlan(NamedTuple):
     python_env: bool
     memory_mb: int
     gpus: int
+    # How many processes torchrun or mpirun starts in each task.
+    slots: str
 
 
 class Plan(NamedTuple):
@@ -88,6 +90,13 @@ class Plan(NamedTuple):
     # Set for a TensorBoard that shows every job.
     all_jobs_folder: Optional[str]
     site_files: Dict[str, str]
+    shell: str
+    working_dir: Optional[str]
+    # Where tasks write events: a folder in the container, which is copied out, or a place that they write to.
+    logdir: Optional[str]
+    remote_logdir: Optional[Place]
+    retries: int
+    run_timeout: Optional[float]
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)
@@ -138,6 +147,9 @@ class RunState(NamedTuple):
     ended: Optional[float] = None
     # Every task said goodbye, so nothing is left that could keep the application alive.
     all_left: bool = False
+    attempt: int = 1
+    # The outcome is only that of this attempt.
+    will_retry: bool = False
 
 
 def task_name(role: str, index: int) -> str:

@@ -3,7 +3,7 @@
 import json
 from typing import Callable, Dict, List, Tuple
 
-from . import network
+from . import mpi, network
 from .formats import Plan
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
@@ -38,6 +38,7 @@ def pytorch(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Dict[str,
         "PET_MASTER_PORT": port,
         "PET_NODE_RANK": str(rank),
         "PET_NNODES": str(len(addresses)),
+        "PET_NPROC_PER_NODE": plan.role(role).slots,
         # Gloo would go by the host name, which may not resolve, or resolve to loopback.
         "GLOO_SOCKET_IFNAME": network.interface_of(addresses[rank].rpartition(":")[0]),
     }
@@ -49,7 +50,31 @@ def _ranked(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Tuple[Lis
     return addresses, addresses.index(cluster[role][index])
 
 
+def jax(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Dict[str, str]:
+    addresses, rank = _ranked(plan, cluster, role, index)
+    return {
+        "JAX_COORDINATOR_ADDRESS": addresses[0],
+        # JAX does not read these two. They are for scripts that pass them to initialize().
+        "JAX_NUM_PROCESSES": str(len(addresses)),
+        "JAX_PROCESS_ID": str(rank),
+        # A bare initialize() knows only a few launchers, so we look like Open MPI.
+        "OMPI_MCA_orte_hnp_uri": f"0.0;tcp://{addresses[0]}",
+        "OMPI_COMM_WORLD_SIZE": str(len(addresses)),
+        "OMPI_COMM_WORLD_RANK": str(rank),
+        "OMPI_COMM_WORLD_LOCAL_RANK": "0",
+        # Under Open MPI it would take only one GPU.
+        "JAX_LOCAL_DEVICE_IDS": ",".join(map(str, range(plan.role(role).gpus))),
+    }
+
+
+def any_mpi(plan: Plan, cluster: ClusterMap, role: str, index: int) -> Dict[str, str]:
+    return mpi.variables(plan, plan.role(role), network.interface_of(cluster[role][index].rpartition(":")[0]))
+
+
 FRAMEWORKS: Dict[str, Callable[[Plan, ClusterMap, str, int], Dict[str, str]]] = {
     "tensorflow": tensorflow,
     "pytorch": pytorch,
+    "jax": jax,
+    "mpi": any_mpi,
 }
+"""A variable whose value is empty is left unset."""

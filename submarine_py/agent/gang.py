@@ -2,7 +2,7 @@
 
 import signal
 import time
-from typing import Dict, Iterable, List, Optional
+from typing import Dict, Iterable, List, Optional, Set
 
 from .formats import Outcome, Plan, RunEvent, RunState, TaskState, task_name
 from .frameworks import ClusterMap
@@ -14,13 +14,13 @@ class Gang:
         self._rules = {
             task_name(role.name, index): role.end_rule for role in plan.roles for index in range(role.replicas)
         }
-        # A sidecar alone in a job is the job.
-        if self._rules[plan.leader] == "sidecar":
-            self._rules[plan.leader] = "awaited"
+        # Even as the first of some trailing workers, or as a sidecar that is alone in its job.
+        self._rules[plan.leader] = "awaited"
         self.tasks: Dict[str, TaskState] = {name: TaskState() for name in self._rules}
         self.missing = {name for name in self._rules if not self.is_sidecar(name)}
-        self.awaited = {name for name, rule in self._rules.items() if rule == "awaited"}
-        self.trailing = {name for name, rule in self._rules.items() if rule == "trailing"}
+        self.awaited, self.trailing = self._with_rule("awaited"), self._with_rule("trailing")
+        self.attempt = 1
+        self.retries_left = plan.retries
         self.outcome: Optional[Outcome] = None
         self.started: Optional[float] = None
         self._events: List[RunEvent] = []
@@ -29,11 +29,25 @@ class Gang:
     def succeeded(self) -> bool:
         return bool(self.outcome and self.outcome.reason == "completed")
 
+    @property
+    def will_retry(self) -> bool:
+        return bool(self.retries_left and self.outcome and self.outcome.reason == "task_failed")
+
+    def is_awaited(self, name: str) -> bool:
+        return self._rules[name] == "awaited"
+
     def is_sidecar(self, name: str) -> bool:
         return self._rules[name] == "sidecar"
 
     def state(self) -> RunState:
-        return RunState(dict(self.tasks), list(self._events), self.started, self.outcome)
+        return RunState(
+            dict(self.tasks),
+            list(self._events),
+            self.started,
+            self.outcome,
+            attempt=self.attempt,
+            will_retry=self.will_retry,
+        )
 
     def cluster_map(self) -> ClusterMap:
         cluster: ClusterMap = {}
@@ -52,8 +66,27 @@ class Gang:
         return True
 
     def start(self) -> None:
-        self.started = time.time()
-        self.note("job", "Every task is ready; starting the commands")
+        self.started = self.started or time.time()
+        of = f" (attempt {self.attempt} of {self._plan.retries + 1})" if self._plan.retries else ""
+        self.note("job", f"Every task is ready; starting the commands{of}")
+
+    def begin_retry(self) -> None:
+        self.attempt, self.retries_left, self.outcome = self.attempt + 1, self.retries_left - 1, None
+        self.awaited, self.trailing = self._with_rule("awaited"), self._with_rule("trailing")
+        for name, task in self.tasks.items():
+            if not self.is_sidecar(name):
+                self.tasks[name] = task._replace(phase="Waiting", exit_code=None, ended=None)
+
+    def forgo_retries(self) -> None:
+        self.retries_left = 0
+
+    def interrupt(self, reason: str, message: str) -> bool:
+        """End the job, unless it is ending already. Returns whether this decided its outcome."""
+        if self.outcome and not self.will_retry:
+            return False
+        self.outcome = None
+        self.end(reason, message)
+        return True
 
     def task_started(self, name: str) -> None:
         self.tasks[name] = self.tasks[name]._replace(phase="Running", started=time.time())
@@ -104,8 +137,14 @@ class Gang:
     def note(self, source: str, message: str, warning: bool = False) -> None:
         self._events.append(RunEvent(time.time(), source, message, warning))
 
+    def _with_rule(self, wanted: str) -> Set[str]:
+        return {name for name, rule in self._rules.items() if rule == wanted}
+
     def _decide(self, outcome: Outcome) -> None:
         """The earliest failure stands. Success stands only until a task's last steps fail."""
+        # A retry needs every container, and mends only a failure of the user's code.
+        if outcome.reason != "task_failed":
+            self.forgo_retries()
         if not self.outcome or self.succeeded:
             self.outcome = outcome
 

@@ -15,6 +15,10 @@ from . import process_tree
 
 
 def main() -> int:
+    if sys.argv[1] == "--remote-shell":
+        from . import remote_shell
+
+        os._exit(remote_shell.main(sys.argv[2], sys.argv[3:]))
     process_tree.adopt_orphans()
     guard_is_gone, guard_is_here = os.pipe()
     agent = os.fork()

@@ -27,7 +27,9 @@ class Leader:
         self._plan = plan
         self._gang = Gang(plan)
         self._links: Dict[str, Link] = {}
+        # Those that have yet to say that they are done, and those that have but are kept for a retry.
         self._busy: Set[str] = set()
+        self._held: Set[str] = set()
         self._start_message = b""
         self._stop_grace = plan.stop_grace
         self._ended: Optional[float] = None
@@ -40,13 +42,14 @@ class Leader:
         self._recorder.changed()
         self._expect_start_within(seconds_to_start)
         await self._until(lambda: not gang.missing or gang.outcome)
-        if not gang.outcome:
-            self._start()
-        await self._until(lambda: not gang.awaited or gang.outcome)
-        if not await self._until(lambda: gang.outcome, self._plan.finish_grace):
-            gang.complete()
-        await self._recorder.flush(_RECORD_BEFORE_SIGNAL_SECONDS)
-        await self._stop_everyone()
+        if self._plan.run_timeout:
+            asyncio.get_event_loop().call_later(self._plan.run_timeout, self._end_overdue)
+        await self._attempt()
+        while gang.will_retry:
+            gang.begin_retry()
+            self._busy, self._held = self._busy | self._held, set()
+            await self._attempt()
+        await self._see_everyone_off()
         self._ended = time.time()
         await self._recorder.flush(_RECORD_OUTCOME_SECONDS)
         log.info("outcome: %s", gang.outcome and gang.outcome.message)
@@ -56,7 +59,6 @@ class Leader:
         name = hello["task"]
         if not self._gang.register(name, formats.from_json(TaskState, hello["place"])):
             link.send("release")
-            await link.drain()
             return
         self._links[name] = link
         self._busy.add(name)
@@ -72,27 +74,62 @@ class Leader:
             del self._links[name]
             if name in self._busy:
                 self._lose(name, str(loss))
+            elif name in self._held:
+                self._held.discard(name)
+                self._gang.forgo_retries()
             self._changed()
             raise
 
     def stop(self, message: str, grace: Optional[float]) -> None:
-        if not self._gang.outcome:
-            self._stop_grace = self._stop_grace if grace is None else grace
-            self._gang.end("stopped", message)
-            self._changed()
+        if self._gang.interrupt("stopped", message) and grace is not None:
+            self._stop_grace = grace
+        self._changed()
+
+    async def _attempt(self) -> None:
+        gang = self._gang
+        if not gang.outcome:
+            self._start()
+        # The grace begins once the last copies are done, so that an evaluator can still see the last checkpoint.
+        await self._until(lambda: gang.outcome or not (gang.awaited or any(map(gang.is_awaited, self._busy))))
+        if not await self._until(lambda: gang.outcome, self._plan.finish_grace):
+            gang.complete()
+        await self._recorder.flush(_RECORD_BEFORE_SIGNAL_SECONDS)
+        workers = {name for name in self._busy if not gang.is_sidecar(name)}
+        for name in workers:
+            self._links[name].send("stop", grace=self._stop_grace, succeeded=gang.succeeded)
+        limit = self._stop_grace + self._plan.last_copy_timeout + _LEAVE_SECONDS
+        if not await self._until(lambda: workers.isdisjoint(self._busy), limit):
+            for name in sorted(workers & self._busy):
+                self._lose(name, "it did not finish stopping")
+
+    async def _see_everyone_off(self) -> None:
+        for name in self._busy:  # Only sidecars are left, and nobody waits for them.
+            self._links[name].send("stop", grace=0, succeeded=False)
+            self._gang.task_left(name, "Stopped")
+        self._busy.clear()
+        self._gang.forgo_retries()
+        self._changed()
+        # A task that missed its release would exit with an error, and YARN would hold that against the job.
+        await self._until(lambda: all(self._is_expendable(name) for name in self._links), _LEAVE_SECONDS)
 
     def _handle(self, name: str, message: Json) -> None:
+        gang = self._gang
         if message["type"] == "exited":
-            self._gang.task_exited(name, message["code"], message["stopped"], message["stderr"])
+            gang.task_exited(name, message["code"], message["stopped"], message["stderr"])
         if message["type"] == "warning":
-            self._gang.note(name, message["text"], warning=True)
+            gang.note(name, message["text"], warning=True)
         # Any message may tell of a problem, so that the leader never sees the step without it.
-        if message.get("problem"):
-            self._gang.task_failed(name, *message["problem"])
+        if message.get("problem") and name in self._busy:
+            gang.task_failed(name, *message["problem"])
+        elif message.get("problem") and name in self._held:
+            gang.forgo_retries()
         if message["type"] == "done":
-            self._gang.task_left(name, "Stopped")
+            gang.task_left(name, "Stopped")
             self._busy.discard(name)
-            self._links[name].send("release")
+            if gang.is_sidecar(name):
+                self._links[name].send("release")
+            else:
+                self._held.add(name)
         self._changed()
 
     def _lose(self, name: str, how: str) -> None:
@@ -109,29 +146,24 @@ class Leader:
 
         asyncio.get_event_loop().call_later(seconds, check)
 
+    def _end_overdue(self) -> None:
+        self._gang.interrupt("run_deadline", f"It ran for longer than its limit of {self._plan.run_timeout:g} s.")
+        self._changed()
+
     def _start(self) -> None:
         self._gang.start()
-        self._start_message = encode_message("start", cluster=self._gang.cluster_map())
+        self._start_message = encode_message("start", cluster=self._gang.cluster_map(), attempt=self._gang.attempt)
+        # An MPI launcher calls the others. It always leads, so nobody else needs their ports.
+        agents = {name: (task.ip, task.agent_port) for name, task in self._gang.tasks.items()}
+        self._links[self._plan.leader].send("agents", agents=agents)
         for name in self._busy:
-            self._start_task(name)
+            if self._gang.tasks[name].phase == "Waiting":
+                self._start_task(name)
         self._changed()
 
     def _start_task(self, name: str) -> None:
         self._links[name].send_frame(MESSAGE, self._start_message)
         self._gang.task_started(name)
-
-    async def _stop_everyone(self) -> None:
-        for name in list(self._busy):
-            self._links[name].send("stop", grace=self._stop_grace, succeeded=self._gang.succeeded)
-            if self._gang.is_sidecar(name):
-                self._gang.task_left(name, "Stopped")
-                self._busy.discard(name)
-        limit = self._stop_grace + self._plan.last_copy_timeout + _LEAVE_SECONDS
-        if not await self._until(lambda: not self._busy, limit):
-            for name in sorted(self._busy):
-                self._lose(name, "it did not finish stopping")
-        # A task that missed its release would exit with an error, and YARN would hold that against the job.
-        await self._until(lambda: all(self._is_expendable(name) for name in self._links), _LEAVE_SECONDS)
 
     def _is_expendable(self, name: str) -> bool:
         return self._gang.is_sidecar(name) or self._gang.tasks[name].phase == "Lost"
@@ -141,6 +173,8 @@ class Leader:
         return self._gang.state()._replace(ended=self._ended, all_left=bool(self._ended) and all_left)
 
     def _changed(self) -> None:
+        while self._held and not self._gang.retries_left:
+            self._links[self._held.pop()].send("release")
         self._progress.set()
         self._recorder.changed()
 

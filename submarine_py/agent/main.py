@@ -19,7 +19,7 @@ from .leader import Leader
 from .member import Member
 from .rendezvous import LeaderAddress, Rendezvous
 from .task import Task
-from .waiting import first_of
+from .waiting import first_of, in_thread
 from .webhdfs import open_store
 
 log = logging.getLogger(__name__)
@@ -121,6 +121,7 @@ class Agent:
                 await self._give_up("task_lost", f"{self._plan.leader} at {leader.ip} was lost: {loss}.")
             await stopping
             return False
+        await in_thread(self._task.clean_up)
         return True
 
     async def _call(self, leader: LeaderAddress) -> Optional[Link]:

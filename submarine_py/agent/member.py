@@ -17,30 +17,31 @@ class Member:
         self._task = task
         self._link = link
         self._work: Optional[Awaitable[None]] = None
+        self._terminated = False
         self.told_to_stop = False
         task.warn = lambda text: link.send("warning", text=text)
 
     async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
         """Returns once the leader has let this task go. Raises `LinkLost` if the leader goes first."""
         link, task = self._link, self._task
-        link.send(
-            "join",
-            task=task.name,
-            place=formats.to_json(task.place),
-            seconds_to_start=seconds_to_start,
-            problem=problem,
-        )
+        place = formats.to_json(task.place)
+        link.send("join", task=task.name, place=place, seconds_to_start=seconds_to_start, problem=problem)
         link.keep_alive(task.plan.heartbeat_timeout)
         if problem:
             self._begin(None)
         try:
             while True:
                 message = await link.receive()
-                if message["type"] == "start":
-                    self._begin(message["cluster"])
+                if message["type"] == "agents":
+                    task.agents = message["agents"]
+                elif message["type"] == "start":
+                    if message["attempt"] > task.attempt and self._work:
+                        self._work, self.told_to_stop = None, False
+                        task.begin_attempt(message["attempt"])
+                    self._begin(None if self._terminated else message["cluster"])
                 elif message["type"] == "stop":
                     self.told_to_stop = True
-                    task.stop(0 if task.role.end_rule == "sidecar" else message["grace"], message["succeeded"])
+                    task.stop(message["grace"], message["succeeded"])
                     self._begin(None)
                 elif message["type"] == "release":
                     return
@@ -50,7 +51,8 @@ class Member:
     def terminate(self) -> None:
         """The container is being ended from outside. Whatever the command then returns is no success."""
         task = self._task
-        if not task.stopping.is_set():
+        if not self._terminated:
+            self._terminated = True
             message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
             self._link.send("problem", problem=("task_terminated", message))
             task.stop(task.plan.stop_grace)

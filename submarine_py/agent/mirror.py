@@ -14,12 +14,18 @@ _ATTEMPTS = 5
 
 class Mirror:
     def __init__(
-        self, files: FileSystem, remote: str, local: str, wanted: Callable[[str], bool] = lambda path: True
+        self,
+        files: FileSystem,
+        remote: str,
+        local: str,
+        wanted: Callable[[str], bool] = lambda path: True,
+        on_fetch: Callable[[str], None] = lambda path: None,
     ) -> None:
         self._files = files
         self._remote = remote
         self._local = local
         self._wanted = wanted
+        self._on_fetch = on_fetch
         self.copied: Dict[str, Entry] = {}
 
     def update(self) -> bool:
@@ -40,6 +46,12 @@ class Mirror:
         for path, entry in sorted(new, key=lambda item: item[1].modified):
             self._fetch(path, entry)
             self.copied[path] = entry
+            self._on_fetch(self._files.unescape(path))
+        # Old checkpoints would fill the disk. TensorBoard has use for old events, though.
+        for path in set(self.copied) - {path for path, _ in entries}:
+            del self.copied[path]
+            if self._wanted(path) and not is_event_file(path):
+                LocalFileSystem().delete(self._target(path))
         return bool(new)
 
     def _fetch(self, path: str, entry: Entry) -> None:

@@ -1,4 +1,4 @@
-"""A task's `$SUBMARINE_OUTPUT_DIR`, and when it is copied: out for most tasks, and in for TensorBoard."""
+"""A task's `$SUBMARINE_OUTPUT_DIR` and log folder, and when they are copied, out or in."""
 
 import asyncio
 import errno
@@ -14,7 +14,7 @@ from .all_jobs import AllJobs
 from .formats import Plan, RolePlan
 from .mirror import Mirror
 from .outputs import Changed, Uploader, is_event_file
-from .text import from_native
+from .text import from_native, to_native
 from .waiting import in_thread, wait_for_event
 from .webhdfs import open_store
 
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 _FIRST_PAUSE_SECONDS = 3
 _BUSY_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 5
+# An evaluator has only the grace period to see the last checkpoint.
+_EVALUATOR_PAUSE_SECONDS = 5
 # Trying again would only keep the task's GPUs for longer.
 _LASTING_FAULTS = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EISDIR, errno.EINVAL)
 
@@ -30,58 +32,90 @@ class OutputFolder:
     def __init__(self, plan: Plan, role: RolePlan, is_chief: bool) -> None:
         self.path = os.path.realpath("__submarine_output")
         self._plan = plan
-        self._shows_events = role.name == formats.TENSORBOARD
+        self._role = role
         self._is_chief = is_chief
-        self._uploader: Optional[Uploader] = None
-        self._fetch: Optional[Callable[[], object]] = None
+        self._uploaders: List[Uploader] = []
+        self._fetchers: List[Callable[[], object]] = []
+        self._checkpoints: Optional[Mirror] = None
+        self._all_saved = False
 
     def prepare(self) -> None:
         os.makedirs(self.path, exist_ok=True)
         plan, local = self._plan, from_native(self.path)
-        if plan.all_jobs_folder:
-            self._fetch = AllJobs(open_store(plan.store), plan.all_jobs_folder, local, open_store).update
+        if self._role.name == formats.TENSORBOARD:
+            if plan.all_jobs_folder:
+                self._fetchers.append(AllJobs(open_store(plan.store), plan.all_jobs_folder, local, open_store).update)
+            for place in filter(None, (plan.outputs, plan.remote_logdir)):
+                self._fetchers.append(Mirror(open_store(place.store), place.path, local, is_event_file).update)
+            return
+        if plan.logdir:
+            os.makedirs(to_native(plan.logdir), exist_ok=True)
         if not plan.outputs:
             return
-        files = open_store(plan.outputs.store)
-        if self._shows_events:
-            self._fetch = Mirror(files, plan.outputs.path, local, is_event_file).update
-            return
-        if plan.resume:
-            Mirror(files, plan.outputs.path, local).update()
+        files, remote = open_store(plan.outputs.store), plan.outputs.path
         plan_file = open_store(plan.store).stat(posixpath.join(plan.run_folder, formats.PLAN_FILE))
         run_began = plan_file.modified if plan_file else 0
-        self._uploader = Uploader(files, plan.outputs.path, self.path, self._is_chief, run_began)
+        uploader = Uploader(files, remote, self.path, self._is_chief, run_began)
+        self._uploaders.append(uploader)
+        if plan.logdir:
+            below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
+            self._uploaders.append(
+                Uploader(files, below, os.path.realpath(to_native(plan.logdir)), self._is_chief, run_began)
+            )
+        self._checkpoints = Mirror(
+            files, remote, local, lambda path: not uploader.has_uploaded(files.unescape(path)), uploader.adopt
+        )
+        if plan.resume:
+            self.fetch_checkpoints()
+        if self._role.name == "evaluator":
+            self._fetchers.append(self.fetch_checkpoints)
+
+    def fetch_checkpoints(self) -> None:
+        """What the checkpoint path holds of earlier runs and of other tasks."""
+        if self._checkpoints:
+            self._checkpoints.update()
 
     async def keep_copying(self, finished: asyncio.Event, warn: Callable[[str], None]) -> None:
         interval, warned = self._plan.copy_interval, False
+        if self._role.name == "evaluator":
+            interval = min(interval, _EVALUATOR_PAUSE_SECONDS)
         pause = next_pause = min(_FIRST_PAUSE_SECONDS, interval)
-        while (self._uploader or self._fetch) and not await wait_for_event(finished, next_pause):
+        while (self._uploaders or self._fetchers) and not await wait_for_event(finished, next_pause):
             # Soon at first, for the user who watches a job start.
             pause = next_pause = min(pause * 1.2, interval)
             try:
-                if self._fetch:
-                    await in_thread(self._fetch)
-                if self._uploader:
-                    busy = await in_thread(self._uploader.copy_while_running)
-                    next_pause = min(_BUSY_PAUSE_SECONDS, pause) if busy else pause
+                if await in_thread(self._copy):
+                    next_pause = min(_BUSY_PAUSE_SECONDS, pause)
             except OSError as error:
                 log.warning("cannot copy: %s", error)
                 if not warned:
                     warn(f"Cannot copy to or from the checkpoint path, and will keep trying: {error}")
                 warned = True
 
+    def _copy(self) -> bool:
+        """Returns whether the task was in the middle of writing."""
+        busy = [uploader.copy_while_running() for uploader in self._uploaders]
+        for fetch in self._fetchers:
+            fetch()
+        return any(busy)
+
     async def copy_last(self, exit_code: int, ended: float) -> List[str]:
         """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
-        if not self._uploader:
-            if not self._shows_events and any(names for _, _, names in os.walk(self.path)):
+        self._all_saved = False
+        if not self._uploaders:
+            if self._role.name != formats.TENSORBOARD and any(names for _, _, names in os.walk(self.path)):
                 raise OSError("this client cannot write to the checkpoint path, as it said at submit")
             return []
         deadline = time.monotonic() + self._plan.last_copy_timeout
+
+        def copy() -> List[str]:
+            return [path for uploader in self._uploaders for path in uploader.copy_last(exit_code, ended)]
+
         while True:
             try:
-                copying = in_thread(self._uploader.copy_last, exit_code, ended)
-                left_out = await asyncio.wait_for(copying, deadline - time.monotonic())
-                break
+                left_out = await asyncio.wait_for(in_thread(copy), deadline - time.monotonic())
+                self._all_saved = not left_out
+                return left_out
             except asyncio.TimeoutError:
                 raise OSError(f"the copy took over {self._plan.last_copy_timeout:g} s") from None
             except (OSError, Changed) as error:
@@ -89,7 +123,8 @@ class OutputFolder:
                     raise OSError(getattr(error, "strerror", None) or str(error)) from error
                 log.warning("cannot copy, trying again: %s", error)
             await asyncio.sleep(_RETRY_SECONDS)
-        if not left_out:
-            # The local runtime keeps working directories, and should not keep everything twice.
-            await in_thread(shutil.rmtree, self.path, True)
-        return left_out
+
+    def discard_if_saved(self) -> None:
+        """The local runtime keeps working directories, and should not keep everything twice."""
+        if self._all_saved:
+            shutil.rmtree(self.path, ignore_errors=True)

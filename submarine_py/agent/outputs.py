@@ -54,10 +54,15 @@ class Uploader:
         self._is_chief = is_chief
         self._run_began = run_began
         self._folders: Set[str] = set()
-        # What is there already, as after a resume, is not this task's to upload.
-        self._sent = {file.path: file for file in self._scan()}
-        self._made_folders = set(self._folders)
+        self._sent: Dict[str, LocalFile] = {}
         self._uploaded: Dict[str, Optional[Entry]] = {}
+
+    def adopt(self, path: str) -> None:
+        """The file was fetched from the checkpoint path, so it is not this task's to upload."""
+        self._sent[path] = _describe(path, os.stat(os.path.join(self._local, to_native(path))))
+
+    def has_uploaded(self, path: str) -> bool:
+        return path in self._uploaded
 
     def copy_while_running(self) -> bool:
         """Returns whether it had to leave something for later."""
@@ -89,7 +94,7 @@ class Uploader:
         self._publish([file for file in changed if file not in doubtful])
         if exit_code == 0:
             self._delete(self._gone(present))
-            for folder in sorted(self._folders - self._made_folders):
+            for folder in sorted(self._folders - {posixpath.dirname(file.path) for file in present} - {"."}):
                 self._files.make_folder(self._target(folder), 0o755)
         return [file.path for file in doubtful]
 

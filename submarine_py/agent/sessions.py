@@ -39,7 +39,7 @@ async def serve(task: Task, link: Link, request: Json) -> None:
 async def _run(task: Task, link: Link, request: Json, ours: List[int]) -> int:
     words = request["words"] or [shutil.which("bash") or "/bin/sh"]
     terminal, env = request.get("terminal"), dict(task.env)
-    options: Dict[str, Any] = {}
+    options: Dict[str, Any] = {"cwd": task.working_dir}
     if terminal:
         stdin, their_end = os.openpty()
         _resize(stdin, terminal)

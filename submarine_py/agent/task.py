@@ -5,16 +5,17 @@ import logging
 import os
 import shutil
 import subprocess
+import sys
 import time
 from typing import Awaitable, Callable, Dict, Optional, Tuple
 
-from . import container, environment, formats, usage, workspace
+from . import container, environment, formats, mpi, usage, workspace
 from .formats import Plan, RolePlan, TaskState
 from .frameworks import ClusterMap
 from .gang import name_list, over_memory_message
 from .output_folder import OutputFolder
 from .processes import Processes
-from .text import to_bytes
+from .text import from_native, to_bytes, to_native
 from .waiting import first_of, in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
@@ -36,10 +37,16 @@ class Task:
         self.name = formats.task_name(role.name, index)
         self.processes = Processes()
         self.env: Dict[str, str] = {}
-        self.stopping = asyncio.Event()
+        self.agents: Dict[str, Tuple[str, int]] = {}
+        self.working_dir = to_native(plan.working_dir or ".") if role.name != formats.TENSORBOARD else "."
         self.warn: Callable[[str], None] = log.warning
         self._outputs = OutputFolder(plan, role, self.name == plan.leader)
-        self._grace = plan.stop_grace
+        self.begin_attempt(1)
+
+    def begin_attempt(self, attempt: int) -> None:
+        self.attempt = attempt
+        self.stopping = asyncio.Event()
+        self._grace = self.plan.stop_grace
         self._job_succeeded = False
         self._command_began = asyncio.Event()
         self._command_ended = asyncio.Event()
@@ -66,6 +73,7 @@ class Task:
     def _set_up(self) -> None:
         container.introduce_self(str(self.place.ip))
         workspace.place_all(self.role.files)
+        os.makedirs(self.working_dir, exist_ok=True)
         with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
             script.write(_SCRIPT_START + to_bytes(self.role.command.lstrip()) + b"\n")
         self._outputs.prepare()
@@ -83,10 +91,18 @@ class Task:
         self.env = environment.for_task(self.plan, self.role, self.index, self.place, cluster, self._outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
-        shell = shutil.which("bash") or "/bin/sh"
+        self.env["SUBMARINE_ATTEMPT"] = str(self.attempt)
+        if self.plan.framework == "mpi" and self.name == self.plan.leader:
+            for_mpirun = mpi.set_up_launcher(self.plan, self.agents, self.env.get("PATH", os.defpath))
+            self.env.update(item for item in for_mpirun.items() if item[0] == "PATH" or item[0] not in self.role.env)
+        if self.attempt > 1:
+            print(f"submarine: attempt {self.attempt} of {self.plan.retries + 1}", file=sys.stderr, flush=True)
+            # Every rank loads the checkpoint, though only one wrote it.
+            await in_thread(self._outputs.fetch_checkpoints)
+        words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
         memory_kills = usage.out_of_memory_kills()
         # The command writes straight to the container's log files.
-        pid, exit_code = self.processes.start([shell, _SCRIPT], self.env, stdin=subprocess.DEVNULL)
+        pid, exit_code = self.processes.start(words, self.env, stdin=subprocess.DEVNULL, cwd=self.working_dir)
         log.info("started the command as process %d", pid)
         self._command_began.set()
         self._copying = asyncio.ensure_future(self._outputs.keep_copying(self._command_ended, self.warn))
@@ -116,6 +132,9 @@ class Task:
         if left_out:
             self.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
         return None
+
+    def clean_up(self) -> None:
+        self._outputs.discard_if_saved()
 
     async def _add_hadoop_class_path(self) -> None:
         """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""

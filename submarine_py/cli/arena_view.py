@@ -76,8 +76,9 @@ def heading(job: JobStatus) -> str:
         "EndTime": moment(job.ended),
         "ApplicationId": job.application_id,
     }
-    optional = {"Reason": job.reason, "Message": job.message, "Outputs": job.checkpoint_path, **job.labels}
-    return block(fields | {key: value for key, value in optional.items() if value and key not in fields})
+    optional = {"Reason": job.reason, "Message": job.message, "Outputs": job.checkpoint_path, "Commit": job.commit}
+    optional["Labels"] = ",".join(f"{name}={value}" for name, value in job.labels.items())
+    return block(fields | {key: value for key, value in optional.items() if value})
 
 
 def gpu_columns(gpu: GpuUsage | None) -> list[str | None]:
@@ -122,6 +123,8 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "submitTimestamp": int(job.created or 0),
         "endTimestamp": int(job.ended or 0),
         "checkpointPath": job.checkpoint_path,
+        "commit": job.commit,
+        "attempt": job.attempt,
         "links": job.links,
         "labels": job.labels,
     }

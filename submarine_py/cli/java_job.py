@@ -1,13 +1,10 @@
 """Translates the Java client's description of a job, from flags or a job file, into the job model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from .. import EndRule, InvalidInput, Job, Localization, Mount, Quicklink, Resources, Role
-
-T = TypeVar("T")
+from .roles import blaming, each, mpi_roles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +61,9 @@ class JavaJob:
             roles=self._roles(),
             queue=self.queue or None,
             env={**self.envs, **_environment(self.env)},
-            files=_each(Localization.parse, self.localization, "--localization"),
-            mounts=_each(Mount.parse, self.mount, "--mount"),
-            quicklinks=_each(Quicklink.parse, self.quicklink, "--quicklink"),
+            files=each(Localization.parse, self.localization, "--localization"),
+            mounts=each(Mount.parse, self.mount, "--mount"),
+            quicklinks=each(Quicklink.parse, self.quicklink, "--quicklink"),
             input_path=self.input_path or None,
             checkpoint_path=self.checkpoint_path or None,
             saved_model_path=self.saved_model_path or None,
@@ -90,7 +87,9 @@ class JavaJob:
         if not self.num_workers and not self.tensorboard:
             raise InvalidInput("With no workers there is nothing to run. Give some, or add --tensorboard.")
         roles = []
-        if self.num_workers:
+        if self.num_workers and self.framework.strip().lower() == "mpi":
+            roles += mpi_roles(self._role("worker"), self.num_workers)
+        elif self.num_workers:
             worker = self._role("worker")
             roles.append(replace(worker, name="master"))
             if self.num_workers > 1:
@@ -100,7 +99,7 @@ class JavaJob:
         if self.num_ps:
             roles.append(replace(self._role("ps"), replicas=self.num_ps, end_rule=EndRule.SERVED))
         if self.tensorboard:
-            with _blaming("--tensorboard_resources"):
+            with blaming("--tensorboard_resources"):
                 resources = Resources.parse(self.tensorboard_resources) if self.tensorboard_resources else None
             roles.append(Role.tensorboard(resources=resources, image=self.tensorboard_docker_image or None))
         return roles
@@ -111,7 +110,7 @@ class JavaJob:
             raise InvalidInput(f"The {name} role needs resources. Add --{name}_resources memory=4G,vcores=2.")
         if not command or command.isspace():
             raise InvalidInput(f"The {name} role needs a command. Add --{name}_launch_cmd 'python train.py'.")
-        with _blaming(f"--{name}_resources"):
+        with blaming(f"--{name}_resources"):
             parsed = Resources.parse(resources)
         # A flag overrides the file, a role's own variables included.
         env = {key: value for key, value in getattr(self, f"{name}_envs").items() if key not in _environment(self.env)}
@@ -121,8 +120,8 @@ class JavaJob:
             resources=parsed,
             image=getattr(self, f"{name}_docker_image") or None,
             env=env,
-            files=_each(Localization.parse, getattr(self, f"{name}_localizations"), f"roles.{name}.localizations"),
-            mounts=_each(Mount.parse, getattr(self, f"{name}_mounts"), f"roles.{name}.mounts"),
+            files=each(Localization.parse, getattr(self, f"{name}_localizations"), f"roles.{name}.localizations"),
+            mounts=each(Mount.parse, getattr(self, f"{name}_mounts"), f"roles.{name}.mounts"),
         )
 
 
@@ -134,16 +133,3 @@ def _environment(assignments: Sequence[str]) -> dict[str, str]:
         old, joint = env.get(name, ""), "," if name.endswith("_MOUNTS") else ":"
         env[name] = old + (joint if old and value and not old.endswith(joint) else "") + value
     return env
-
-
-def _each(parse: Callable[[str], T], texts: Sequence[str], flag: str) -> list[T]:
-    with _blaming(flag):
-        return [parse(text) for text in texts]
-
-
-@contextmanager
-def _blaming(flag: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInput as error:
-        raise InvalidInput(f"{flag}: {error}") from None

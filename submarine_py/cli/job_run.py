@@ -10,7 +10,7 @@ from .. import InvalidInput, Localization
 from . import job_options, options
 from .java_job import JavaJob
 from .java_syntax import JavaCommand
-from .launching import launch
+from .launching import client_for, launch
 
 log = logging.getLogger(__name__)
 _COUNT = click.IntRange(min=0)
@@ -20,7 +20,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @click.command("run", cls=JavaCommand)
 @click.option("--name", metavar="NAME", help="Lower-case letters, digits and dashes. Required.")
 @click.option("-f", "--f", "job_file", metavar="FILE", help="A YAML job file. A flag overrides it.")
-@click.option("--framework", metavar="NAME", help="tensorflow (the default) or pytorch.")
+@click.option("--framework", metavar="NAME", help="tensorflow (the default), pytorch, mpi or jax.")
 @click.option("--num_workers", type=_COUNT, metavar="N", help="Workers, the chief among them. Default: 1.")
 @click.option("--worker_resources", metavar="LIST", help="For each worker, such as memory=4G,vcores=2,gpu=1.")
 @click.option("--worker_launch_cmd", metavar="COMMAND", help="What each worker runs, in bash.")
@@ -73,7 +73,8 @@ def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Se
     if "namespace" in ctx.meta:
         fields.setdefault("queue", ctx.meta["namespace"])
     wait = fields.pop("wait_job_finish", False)
-    return launch(JavaJob(**fields).to_job(ctx.meta["words"]), dry_run=dry_run, wait=wait, conf=conf)
+    job = JavaJob(**fields).to_job(ctx.meta["words"])
+    return launch(client_for(conf), job, dry_run=dry_run, wait=wait)
 
 
 def _over_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import click
 
 from .. import Client, InvalidInput, Job, JobStatus, WaitTimeout
+from . import arena_view as view
 from . import options
 from .printing import print_document, say
 from .progress import progress_bars
@@ -16,8 +17,7 @@ log = logging.getLogger(__name__)
 _TENSORBOARD_SECONDS = 90
 
 
-def launch(job: Job, *, dry_run: bool, wait: bool, conf: Sequence[str]) -> int:
-    client = options.client(_settings(conf))
+def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
     if dry_run:
         print_document(client.dry_run(job), "json")
         return 0
@@ -30,6 +30,10 @@ def launch(job: Job, *, dry_run: bool, wait: bool, conf: Sequence[str]) -> int:
     click.echo(f"Submitted {job.name} to {client.location} as {status.application_id}")
     for role in job.roles:
         say(f"  {role.replicas} x {role.name}: {role.resources}")
+    gpus, vcores = view.requested(status, "gpus"), view.requested(status, "vcores")
+    say(f"  In all: {len(status.tasks)} tasks, {gpus} GPUs, {vcores} vcores, {view.total_memory(status)} of memory")
+    if status.commit:
+        say(f"  Code: commit {status.commit}")
     if wait:
         return wait_and_report(client, status)
     if any(role.is_tensorboard for role in job.roles):
@@ -38,7 +42,7 @@ def launch(job: Job, *, dry_run: bool, wait: bool, conf: Sequence[str]) -> int:
     return 0
 
 
-def _settings(conf: Sequence[str]) -> dict[str, str]:
+def client_for(conf: Sequence[str]) -> Client:
     settings = {}
     for key, equals, value in (assignment.partition("=") for assignment in conf):
         if not key.startswith("submarine."):
@@ -47,7 +51,7 @@ def _settings(conf: Sequence[str]) -> dict[str, str]:
             raise InvalidInput(f"--conf {key} needs a value. Write --conf {key}=VALUE.")
         else:
             settings[key] = value
-    return settings
+    return options.client(settings)
 
 
 def _announce_tensorboard(client: Client, status: JobStatus) -> None:

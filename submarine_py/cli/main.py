@@ -16,6 +16,7 @@ from .printing import say
 
 _ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 _COMMANDS = {
+    "submit": "submit",
     "list": "list_jobs",
     "get": "get",
     "logs": "logs",

@@ -1,5 +1,6 @@
 """The one job model. Every command dialect translates into it."""
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +10,9 @@ from typing import Self
 
 from ..errors import InvalidInput
 from . import docker
+from .code_sync import CodeSync
 from .docker import Mount
-from .localization import Localization
+from .localization import Localization, is_url
 from .quicklink import Quicklink
 from .resources import Resources
 
@@ -18,7 +20,7 @@ MAX_TASKS = 10_000
 # Linux passes no longer NAME=VALUE string to a program (MAX_ARG_STRLEN), and 2 MiB in all by default.
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
-FRAMEWORKS = ("tensorflow", "pytorch")
+FRAMEWORKS = ("tensorflow", "pytorch", "mpi", "jax")
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")
 
 
@@ -82,6 +84,11 @@ class Job:
     queue: str | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     files: Sequence[Localization] = field(default=(), repr=False)
+    code: CodeSync | None = None
+    working_dir: str | None = None
+    shell: str = "bash"
+    logdir: str | None = None
+    """Where tasks write events: a folder that is copied to the checkpoint path, or an HDFS URL."""
     input_path: str | None = None
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
@@ -92,6 +99,13 @@ class Job:
     docker_client_config: str | None = None
     python_env: str | None = None
     quicklinks: Sequence[Quicklink] = ()
+    processes_per_task: str | None = None
+    """For torchrun, a number, `auto`, `cpu` or `gpu`; for MPI, each worker's slots."""
+    retries: int = 0
+    priority: int | None = None
+    node_label: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    run_timeout: float | None = None
     tf_chief_name: str | None = None
     start_timeout: float | None = None
     finish_grace: float | None = None
@@ -105,11 +119,12 @@ class Job:
         self._check_roles()
         for role in self.roles:
             _check_environment(self.env_of(role))
-            _check_targets(self.files_of(role))
+            _check_targets(self.targets_of(role))
             self._check_docker(role)
         if not any(map(self.image_of, self.roles)) and (self.docker_network or self.docker_client_config):
             raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
         self._check_quicklinks()
+        self._check_options()
 
     @property
     def is_tensorboard_only(self) -> bool:
@@ -132,9 +147,23 @@ class Job:
     def files_of(self, role: Role) -> list[Localization]:
         return list(dict.fromkeys([*self.files, *role.files]))
 
+    def targets_of(self, role: Role) -> list[str]:
+        """Where the role's files and the job's code land."""
+        code = [Localization("code", self.code.target)] if self.code and not role.is_tensorboard else []
+        return [item.path for item in (*self.files_of(role), *code)]
+
+    def scratch_of(self, role: Role) -> str | None:
+        """An absolute log folder, which Docker must make writable for a task that is not root."""
+        wanted = self.logdir and self.logdir.startswith("/") and not role.is_tensorboard
+        mounted = [*self.targets_of(role), *(mount.target for mount in self.mounts_of(role))]
+        inside_a_mount = any(f"{self.logdir}/".startswith(f"{target}/") for target in mounted)
+        return posixpath.normpath(str(self.logdir)) if wanted and not inside_a_mount else None
+
     def _check_docker(self, role: Role) -> None:
         docker.check_runtime_variables({**self.env_of(role), docker.NETWORK: self.network_of(role) or ""})
-        targets = [item.path for item in self.files_of(role) if item.path.startswith("/")]
+        targets = [
+            target for target in (*self.targets_of(role), self.scratch_of(role)) if target and target.startswith("/")
+        ]
         targets += [mount.target for mount in self.mounts_of(role)]
         for target in targets:
             docker.check_mount_path(target)
@@ -144,9 +173,34 @@ class Job:
             docker.check_image(image)
         elif targets:
             raise InvalidInput(
-                f"The absolute target {targets[0]} needs Docker, and {role.name} has no image. "
-                f"Add --docker_image, or localize to a relative target such as .{targets[0]}"
+                f"The absolute path {targets[0]} needs Docker, and {role.name} has no image. "
+                f"Add an image, or use a relative path such as .{targets[0]} (with --localization, for a file)."
             )
+
+    def _check_options(self) -> None:
+        words = "|auto|cpu|gpu" if self.framework == "pytorch" else ""
+        if self.processes_per_task is not None and not re.fullmatch(
+            f"[1-9][0-9]{{0,5}}{words}", self.processes_per_task
+        ):
+            raise InvalidInput(f"--nproc-per-node must be a number above 0{words.replace('|', ' or ')}.")
+        if self.shell not in ("bash", "sh"):
+            raise InvalidInput(f"The shell must be bash or sh, not {self.shell!r}.")
+        if self.retries < 0 or (self.priority or 0) < 0 or not (self.run_timeout is None or self.run_timeout > 0):
+            raise InvalidInput("Retries and the priority must be 0 or more, and the running timeout above 0.")
+        if self.node_label is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]*", self.node_label, re.ASCII):
+            raise InvalidInput(f"{self.node_label!r} is not a node label: it may have letters, digits, _ and -.")
+        if (
+            self.logdir
+            and not is_url(self.logdir)
+            and posixpath.basename(posixpath.normpath(self.logdir)) in ("", ".", "..")
+        ):
+            raise InvalidInput(f"--logdir must be a folder of its own, such as logs, not {self.logdir!r}.")
+        if (
+            self.framework == "mpi"
+            and not self.is_tensorboard_only
+            and all(r.end_rule != EndRule.SERVED for r in self.roles)
+        ):
+            raise InvalidInput("An MPI job needs workers: a served role after the launcher.")
 
     def _check_quicklinks(self) -> None:
         tasks = [f"{role.name}-{index}" for role in self.roles for index in range(role.replicas)]
@@ -167,8 +221,8 @@ class Job:
         if "ps" in names and self.framework != "tensorflow":
             raise InvalidInput(f"Parameter servers are for TensorFlow; a {self.framework} job has none.")
         lone_sidecar = len(names) == 1 and self.roles[0].end_rule == EndRule.SIDECAR
-        if self.roles[0].end_rule != EndRule.AWAITED and not lone_sidecar:
-            raise InvalidInput(f"The first role, {names[0]}, holds the chief, so it must be awaited.")
+        if self.roles[0].end_rule in (EndRule.SERVED, EndRule.SIDECAR) and not lone_sidecar:
+            raise InvalidInput(f"The first role, {names[0]}, holds the chief, so it must be awaited or trailing.")
         tasks = sum(role.replicas for role in self.roles)
         if tasks > MAX_TASKS:
             raise InvalidInput(f"The job has {tasks} tasks; the most is {MAX_TASKS}.")
@@ -204,8 +258,8 @@ def _check_environment(env: Mapping[str, str]) -> None:
             )
 
 
-def _check_targets(files: Sequence[Localization]) -> None:
-    for outer, inner in permutations([item.path for item in files], 2):
+def _check_targets(targets: Sequence[str]) -> None:
+    for outer, inner in permutations(targets, 2):
         if outer == inner:
             raise InvalidInput(f"Two items are localized to {outer!r}. Give one of them another target.")
         if inner.startswith(outer + "/"):

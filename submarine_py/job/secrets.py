@@ -6,19 +6,21 @@ from collections.abc import Mapping
 MASK = "***"
 _SECRET_WORDS = {"apikey", "auth", "authorization", "credential", "credentials", "pass", "pat", "pwd", "sas"}
 _SECRET_ENDINGS = ("key", "passphrase", "passwd", "password", "secret", "sig", "signature", "token")
-_URL_LOGIN = re.compile(r"(?<=://)([^/\s:@]*:)[^/\s]+(?=@)|(?<=http://)[^/\s:]+(?=@)|(?<=https://)[^/\s:]+(?=@)")
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]+(?=@)|(?<=http://)[^/\s:]+(?=@)|(?<=https://)[^/\s:]+(?=@)")
 _NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])(?:(--[\w.-]+) +(?!-)|([\w.-]+)=)")
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s;&|'"])+""")
 
 
 def is_secret(name: str) -> bool:
+    if name == "GIT_SYNC_USERNAME":  # Often a token.
+        return True
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
     return any(word.lower() in _SECRET_WORDS or word.lower().endswith(_SECRET_ENDINGS) for word in words)
 
 
 def mask_text(text: str) -> str:
     """Mask URL logins, and the values of `SECRET_NAME=...` and `--secret-name ...`, in a command or URL."""
-    text = _URL_LOGIN.sub(lambda login: (login[1] or "") + MASK, text)
+    text = _URL_LOGIN.sub(MASK, text)
     pieces, copied = [], 0
     for name in _NAME_BEFORE_VALUE.finditer(text):
         if name.start() >= copied and is_secret(name[1] or name[2]):

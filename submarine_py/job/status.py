@@ -41,6 +41,7 @@ class Reason(StrEnum):
     MOUNT_REFUSED = "mount_refused"
     LAUNCH_FAILED = "launch_failed"
     START_DEADLINE = "start_deadline"
+    RUN_DEADLINE = "run_deadline"
     NEVER_LAUNCHED = "never_launched"
     APPLICATION_FAILED = "application_failed"
     STOPPED = "stopped"
@@ -114,6 +115,9 @@ class JobStatus:
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
     run_parameters: str = ""
+    commit: str | None = None
+    """Of the code that was fetched from git."""
+    attempt: int = 1
     tasks: tuple[TaskStatus, ...] = ()
     events: tuple[Event, ...] = ()
     links: dict[str, str] = field(default_factory=dict)

@@ -5,13 +5,15 @@ import posixpath
 import time
 
 from .. import settings
-from ..agent.formats import Json, Plan, RolePlan
+from ..agent.formats import Json, Place, Plan, RolePlan
+from ..errors import InvalidInput
 from ..job import placeholders, secrets
+from ..job.localization import is_url
 from ..job.model import Job, Role
 from ..job.shell_words import pasteable
 from ..runtimes.base import Launch, Runtime
 from ..staging.locations import Location
-from ..staging.records import LinkRecord, Record, RoleRecord
+from ..staging.records import Label, LinkRecord, Record, RoleRecord
 from .shipment import Shipment, Staged
 
 
@@ -57,6 +59,14 @@ class Draft:
             last_copy_timeout=get(settings.LAST_COPY_TIMEOUT),
             all_jobs_folder=store.jobs if job.is_tensorboard_only and not job.checkpoint_path else None,
             site_files=self._site_files(),
+            shell=job.shell,
+            working_dir=job.working_dir,
+            logdir=posixpath.normpath(posixpath.join(job.working_dir or "", job.logdir))
+            if job.logdir and not is_url(job.logdir)
+            else None,
+            remote_logdir=self._remote_logdir(),
+            retries=job.retries,
+            run_timeout=job.run_timeout,
         )
 
     def record(self, number: int, staged: Staged) -> Record:
@@ -77,6 +87,9 @@ class Draft:
             began_outputs=self.outputs_were_empty,
             run_parameters=pasteable([self._masked(secrets.mask_argument(word)) for word in job.run_parameters]),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
+            commit=self.shipment.commit,
+            priority=job.priority,
+            labels=[Label(*pair) for pair in secrets.mask_env(job.labels).items()],
             queue=job.queue,
             input_path=paths["input_path"],
             checkpoint_path=paths["checkpoint_path"],
@@ -109,6 +122,16 @@ class Draft:
             return store.location(store.default_checkpoint_path(self.job.name))
         return self._runtime.locate(self.job.checkpoint_path) if self.job.checkpoint_path else None
 
+    def _remote_logdir(self) -> Place | None:
+        if not self.job.logdir or not is_url(self.job.logdir):
+            return None
+        location = self._runtime.locate(self.job.logdir)
+        if not location:
+            raise InvalidInput(
+                "TensorBoard cannot read that --logdir. Give a folder in the container, or an hdfs:// URL."
+            )
+        return location.place
+
     def _path_texts(self) -> dict[str, str | None]:
         job, store, for_tasks = self.job, self._runtime.store, self._runtime.path_for_tasks
         default = store.uri(store.jobs if job.is_tensorboard_only else store.default_checkpoint_path(job.name))
@@ -136,6 +159,9 @@ class Draft:
 
     def _role_plan(self, role: Role) -> RolePlan:
         path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
+        if self.shipment.commit:
+            path_variables["SUBMARINE_COMMIT"] = self.shipment.commit
+        wanted = role.resources
         return RolePlan(
             name=role.name,
             replicas=role.replicas,
@@ -145,8 +171,10 @@ class Draft:
             files=self.shipment.placements(role),
             image=self.job.image_of(role),
             python_env=bool(self.job.python_env),
-            memory_mb=role.resources.memory_mb,
-            gpus=role.resources.gpus,
+            memory_mb=wanted.memory_mb,
+            gpus=wanted.gpus,
+            slots=self.job.processes_per_task
+            or str(wanted.gpus or (wanted.vcores if self.job.framework == "mpi" else 1)),
         )
 
     def _role_record(self, role: Role) -> RoleRecord:

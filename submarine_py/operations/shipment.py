@@ -3,6 +3,7 @@
 import dataclasses
 import ipaddress
 import posixpath
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,10 +14,12 @@ from ..agent import formats
 from ..agent.formats import Placement
 from ..job.localization import RESERVED_PREFIX, Localization
 from ..job.model import Job, Role
+from ..job.secrets import mask_text
 from ..runtimes.base import Runtime, StoredFile
-from ..staging import agent_bundle
+from ..staging import agent_bundle, archive, code
 from ..staging.cache import Located
 from ..staging.item import Item, item_of
+from ..staging.local_source import open_local
 from ..staging.python_env import open_environment
 from ..staging.sources import Sources
 
@@ -43,6 +46,15 @@ class Shipment:
         wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
         self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
         self._for_all = [Parcel(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
+        self._code: list[Parcel] = []
+        self.commit = None
+        if job.code:
+            # Removed with this object, since the upload reads from it.
+            self._fetched = tempfile.TemporaryDirectory(prefix="submarine-code-")
+            self.commit = code.fetch(job.code, Path(self._fetched.name), runtime.locations, self._sources)
+            item = dataclasses.replace(open_local(self._fetched.name), source=mask_text(job.code.source))
+            target = posixpath.normpath(job.code.target)
+            self._code = [Parcel(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, is_users=True)]
         if job.python_env:
             environment = open_environment(job.python_env, self._sources)
             self._for_all.append(Parcel(formats.ENV_LINK, environment, is_users=True))
@@ -58,8 +70,7 @@ class Shipment:
             self._for_all.append(Parcel(formats.PYTHON_LINK, item))
 
     def placements(self, role: Role) -> list[Placement]:
-        parcels = [self._users[wanted] for wanted in self._job.files_of(role)]
-        return [Placement(p.link, str(p.target), p.writable, p.item.executables) for p in parcels]
+        return [Placement(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role)]
 
     def locate(self, find: Callable[[Item], Located], run_folder: str) -> "Staged":
         by_role = {role.name: self._parcels(role) for role in self._job.roles}
@@ -82,8 +93,11 @@ class Shipment:
     def _open(self, wanted: Localization, link: str) -> Parcel:
         return Parcel(link, self._sources.open(wanted.source), wanted.writable, wanted.path, is_users=True)
 
+    def _placed(self, role: Role) -> list[Parcel]:
+        return [self._users[wanted] for wanted in self._job.files_of(role)] + self._code * (not role.is_tensorboard)
+
     def _parcels(self, role: Role) -> list[Parcel]:
-        users = [self._users[wanted] for wanted in self._job.files_of(role)]
+        users = self._placed(role)
         if not self._job.image_of(role):
             return self._for_all + users
         taken = {parcel.target for parcel in users} | {mount.target for mount in self._job.mounts_of(role)}
@@ -92,7 +106,14 @@ class Shipment:
             Parcel(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"),
             Parcel(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"),
         ]
-        return self._for_all + [parcel for parcel in system if parcel.target in provided] + users
+        system = [parcel for parcel in system if parcel.target in provided]
+        # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
+        if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
+            empty = dataclasses.replace(
+                item_of("an empty /root", b""), content=archive.tar([archive.Member("code")]), archive_suffix=".tar"
+            )
+            system.append(Parcel(f"{RESERVED_PREFIX}_root", empty, True, "/root"))
+        return self._for_all + system + users
 
 
 @dataclass(frozen=True)

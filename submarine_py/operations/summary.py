@@ -43,6 +43,8 @@ def summarize(
         checkpoint_path=record.checkpoint_path,
         saved_model_path=record.saved_model_path,
         run_parameters=record.run_parameters,
+        commit=record.commit,
+        attempt=state.attempt if state else 1,
         tasks=tuple(_task(role, i, state, ended or None) for role in record.roles for i in range(role.replicas)),
         links={} if outcome or not state else _links(record, state),
         events=tuple(Event(**event._asdict()) for event in events),
@@ -51,9 +53,11 @@ def summarize(
 
 def _live(record: Record, state: RunState | None, report: Report | None) -> tuple[State, str]:
     if state and state.outcome:
-        return (State.RUNNING if state.started else State.PENDING), f"Ending: {state.outcome.message}"
+        return (
+            State.RUNNING if state.started else State.PENDING
+        ), f"{'Retrying' if state.will_retry else 'Ending'}: {state.outcome.message}"
     if state and state.started:
-        return State.RUNNING, "The tasks are running."
+        return State.RUNNING, "The tasks are running" + (f" (attempt {state.attempt})." if state.attempt > 1 else ".")
     if state:
         needed = [role for role in record.roles if role.end_rule != EndRule.SIDECAR]
         names = (task_name(role.name, index) for role in needed for index in range(role.replicas))

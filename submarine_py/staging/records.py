@@ -53,6 +53,7 @@ class Record(NamedTuple):
     links: Sequence[LinkRecord] = ()
     cached: Sequence[str] = ()
     """The cache entries that it uses."""
+    commit: str | None = None
     priority: int | None = None
     labels: Sequence[Label] = ()
     began_outputs: bool = False

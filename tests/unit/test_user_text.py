@@ -41,7 +41,7 @@ def test_a_placeholder_needs_its_path():
         ("AWS_SECRET_ACCESS_KEY=a b c", "AWS_SECRET_ACCESS_KEY=***"),
         ("--env=HF_TOKEN=x\ny", "--env=HF_TOKEN=***"),
         ("-env=PGPASSWORD=x", "-env=PGPASSWORD=***"),
-        ("DB=postgres://me:p@ss@db/x", "DB=postgres://me:***@db/x"),
+        ("DB=postgres://me:p@ss@db/x", "DB=postgres://***@db/x"),
         ("https://ghp123@git/x:.", "https://***@git/x:."),
         ("https://h/x?sv=1&sig=abc&b=2", "https://h/x?sv=1&sig=***&b=2"),
         (

@@ -64,6 +64,7 @@ def _options(engine: Any, role: Json, index: int, logs: Path, mounts: list[tuple
         "environment": environment,
         "network_mode": "host",
         "mounts": [Mount(target, source, "bind", read_only=not writable) for source, target, writable in mounts],
+        "tmpfs": {role["scratch"]: "mode=1777"} if role["scratch"] else None,
         "mem_limit": f"{role['memory_mb']}m",
         "memswap_limit": f"{role['memory_mb']}m",
         "shm_size": f"{role['memory_mb']}m",

@@ -66,6 +66,8 @@ class LocalRuntime(Runtime):
     def check(self, job: Job) -> None:
         if sys.platform != "linux":
             raise InvalidInput("The local runtime needs Linux. Set HADOOP_CONF_DIR to submit to a cluster.")
+        if job.priority is not None or job.node_label:
+            raise InvalidInput("The local runtime has no queue and one node, so it takes no priority or selector.")
         gpus.assign(job)
         self.docker_logins(job)
         for role in job.roles:
@@ -91,6 +93,7 @@ class LocalRuntime(Runtime):
                 "files": [dataclasses.asdict(stored) for stored in launch.files[role.name]],
                 "gpus": devices[role.name],
                 "image": job.image_of(role),
+                "scratch": job.scratch_of(role),
                 "memory_mb": role.resources.memory_mb,
                 "vcores": role.resources.vcores,
                 "mounts": self._mounts(launch, role) if job.image_of(role) else [],

@@ -96,7 +96,9 @@ def _docker_variables(launch: Launch, role: Role) -> dict[str, str]:
     # Docker's 64 MB are too few for data loaders.
     tmpfs = f"{docker.RUNTIME_PREFIX}DOCKER_TMPFS_MOUNTS"
     shared_memory = [] if any(target == "/dev/shm" for _, target, _ in mounts) else ["/dev/shm"]
-    env[tmpfs] = ",".join(dict.fromkeys(filter(None, [*env.get(tmpfs, "").split(","), *shared_memory])))
+    env[tmpfs] = ",".join(
+        dict.fromkeys(filter(None, [*env.get(tmpfs, "").split(","), *shared_memory, launch.job.scratch_of(role)]))
+    )
     # YARN fails the launch over an empty list.
     return {name: value for name, value in env.items() if value}
 

@@ -1,0 +1,28 @@
+"""Code that the client fetches once, at submit and as the user, so that every task gets the same."""
+
+from dataclasses import dataclass, field
+
+from ..errors import InvalidInput
+
+MODES = ("git", "rsync", "hdfs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeSync:
+    """A git repository lands in `target/REPOSITORY`, and what rsync or HDFS gives in `target`.
+
+    `ref` is a branch, a tag or a full commit id. The login is used for the fetch alone, and never stored.
+    """
+
+    mode: str
+    source: str = field(repr=False)
+    target: str = "code"
+    ref: str | None = None
+    username: str | None = field(default=None, repr=False)
+    password: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise InvalidInput(f"Unknown sync mode {self.mode!r}. Use one of: {', '.join(MODES)}.")
+        if not self.source or "\0" in self.source:
+            raise InvalidInput("Code sync needs a source. Add --sync-source URL.")
