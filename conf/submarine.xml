@@ -116,4 +116,56 @@
       The memory and vcores of each task of `submarine submit` that names none.
     </description>
   </property>
+  <property>
+    <name>submarine.yarn.submit</name>
+    <value>auto</value>
+    <description>
+      How the job is handed to YARN: services (the Services API), direct (the plain application API), or
+      auto, which takes the first where it is on.
+    </description>
+  </property>
+  <property>
+    <name>submarine.yarn.services-jar</name>
+    <value></value>
+    <description>
+      For direct submits on distributions whose yarn.application.classpath lacks
+      hadoop-yarn-services-core: its path on the nodes.
+    </description>
+  </property>
+  <property>
+    <name>submarine.kerberos.keytab</name>
+    <value></value>
+    <description>
+      A keytab to log in with. Empty means the ticket from kinit.
+    </description>
+  </property>
+  <property>
+    <name>submarine.kerberos.principal</name>
+    <value></value>
+    <description>
+      The principal in that keytab.
+    </description>
+  </property>
+  <property>
+    <name>submarine.http.ca-bundle</name>
+    <value></value>
+    <description>
+      A PEM file of the authorities that signed the cluster's HTTPS certificates. Empty means the usual
+      ones.
+    </description>
+  </property>
+  <property>
+    <name>submarine.http.verify-certificates</name>
+    <value>true</value>
+    <description>
+      Whether to verify the cluster's HTTPS certificates.
+    </description>
+  </property>
+  <property>
+    <name>submarine.hdfs.httpfs-address</name>
+    <value></value>
+    <description>
+      The URL of an HttpFS gateway that the client uses in place of WebHDFS.
+    </description>
+  </property>
 </configuration>

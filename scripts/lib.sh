@@ -24,17 +24,16 @@ need_packages() {
         fail "could not install ${missing[*]}. Install them, and run this again."
 }
 
-# For the tests that run as root. Only the programs are needed, so no service is started.
-need_docker_tools() {
-    ((EUID == 0)) || return 0
+# Only their programs are needed, so as root no service is started.
+need_server_packages() {
     local policy=/usr/sbin/policy-rc.d
-    if [[ -e $policy ]]; then
-        need_packages docker.io docker-registry debootstrap iproute2
+    if [[ -e $policy ]] || ((EUID != 0)); then
+        need_packages "$@"
     else
         (
             trap 'rm -f $policy' EXIT
             printf '#!/bin/sh\nexit 101\n' >$policy && chmod +x $policy
-            need_packages docker.io docker-registry debootstrap iproute2
+            need_packages "$@"
         )
     fi
 }
@@ -64,12 +63,15 @@ need_venv() {
     export PATH=$PWD/.venv/bin:$PATH
 }
 
-# The agent must run on Python 3.6, which conda-forge still has.
-need_old_python() {
-    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/submarine-py/python3.6 conda
-    if [[ ! -x $prefix/bin/python3 ]] && conda=$(command -v micromamba mamba conda | head -n 1) && [[ $conda ]]; then
-        echo "Installing Python 3.6 for the agent's tests" >&2
-        "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge python=3.6 >/dev/null
+# Makes an environment of conda-forge's packages in the cache. With no conda, the tests that need it say so.
+need_conda_env() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/submarine-py/$1 conda
+    shift
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return 0
+    if [[ ! -e $prefix/.whole ]]; then
+        echo "Installing $* from conda-forge" >&2
+        rm -rf "$prefix"
+        "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
+        touch "$prefix/.whole"
     fi
-    export SUBMARINE_TEST_OLD_PYTHON=${SUBMARINE_TEST_OLD_PYTHON:-$prefix/bin/python3}
 }

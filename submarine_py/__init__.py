@@ -8,7 +8,7 @@ from .job.localization import Localization
 from .job.model import EndRule, Job, Role
 from .job.quicklink import Quicklink
 from .job.resources import Resources
-from .job.status import Event, JobStatus, Pruned, Reason, State, TaskStatus
+from .job.status import Event, Finding, JobStatus, Pruned, Reason, State, TaskStatus
 from .job.usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage
 
 __version__ = "0.1.0"
@@ -18,6 +18,7 @@ __all__ = [
     "CodeSync",
     "EndRule",
     "Event",
+    "Finding",
     "GpuUsage",
     "InvalidInput",
     "Job",

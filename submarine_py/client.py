@@ -11,7 +11,7 @@ from . import runtimes
 from .errors import InvalidInput
 from .job.model import Job
 from .job.resources import Resources
-from .job.status import JobStatus, Pruned
+from .job.status import Finding, JobStatus, Pruned
 from .job.usage import LogChunk, Node, TaskUsage
 from .operations.faults import explained
 from .operations.lookup import find, find_ours
@@ -192,6 +192,12 @@ class Client:
         from .operations.results import serve_tensorboard
 
         serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, on_start)
+
+    def check(self, *, queue: str | None = None, run_job: bool = False) -> Iterator[Finding]:
+        """Try each thing that jobs need. With `run_job`, also run a tiny job and attach to it."""
+        from .operations.check import check
+
+        return check(self._runtime, queue, run_job)
 
     @explained()
     def install_python(self, conda_env: str | os.PathLike[str] | None = None) -> str:

@@ -42,6 +42,12 @@ def _choice(name: str, *choices: str) -> Key[str]:
     return Key(name, choices[0], lambda text: choices[choices.index(text.lower())], " or ".join(choices))
 
 
+def _web_address(text: str) -> str:
+    if not re.fullmatch(r"(https?://[^/\s]+(/\S*)?)?", text):
+        raise ValueError(text)
+    return text.rstrip("/").removesuffix("/webhdfs/v1")
+
+
 RUNTIME = Key("submarine.runtime.class", "", str)
 TF_CHIEF_NAME = _choice("submarine.tensorflow.chief-name", "chief", "master")
 START_TIMEOUT = _amount("submarine.job.start-timeout-seconds", "1800")
@@ -61,6 +67,18 @@ PROVIDED_FILES = Key(
 DEFAULT_RESOURCES = Key(
     "submarine.job.default-resources", "memory=4G,vcores=1", Resources.parse, "like memory=4G,vcores=1"
 )
+SUBMIT_ROUTE = _choice("submarine.yarn.submit", "auto", "services", "direct")
+SERVICES_JAR = Key("submarine.yarn.services-jar", "", str)
+KEYTAB = Key("submarine.kerberos.keytab", "", str)
+PRINCIPAL = Key("submarine.kerberos.principal", "", str)
+CA_BUNDLE = Key("submarine.http.ca-bundle", "", str)
+VERIFY_CERTIFICATES = Key(
+    "submarine.http.verify-certificates",
+    "true",
+    lambda text: bool(("false", "true").index(text.lower())),
+    "true or false",
+)
+HTTPFS = Key("submarine.hdfs.httpfs-address", "", _web_address, "a URL such as https://gateway:14000")
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
 
 

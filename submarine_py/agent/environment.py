@@ -6,7 +6,7 @@ import os
 from typing import Dict
 
 from . import container
-from .formats import ENV_LINK, Plan, RolePlan, TaskState
+from .formats import ENV_LINK, KEYTAB_LINK, Plan, RolePlan, TaskState
 from .frameworks import FRAMEWORKS, ClusterMap
 from .text import from_native
 
@@ -32,6 +32,8 @@ def for_task(
         variables = FRAMEWORKS[plan.framework](plan, cluster, role.name, index)
         env.update((name, value) for name, value in variables.items() if value)
     env.update(container.write_site_files(plan.site_files))
+    if os.path.exists(KEYTAB_LINK):
+        env["KRB5_CLIENT_KTNAME"] = from_native(os.path.abspath(KEYTAB_LINK))
     env.update(role.env)
     if "DOCKER_JAVA_HOME" in env or "DOCKER_HADOOP_HDFS_HOME" in env:
         env.update(container.libhdfs_variables(env))

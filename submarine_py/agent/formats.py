@@ -16,6 +16,7 @@ PLAN_LINK = "__submarine_plan"
 KEY_LINK = "__submarine_key"
 ENV_LINK = "__submarine_env"
 PYTHON_LINK = "__submarine_python"
+KEYTAB_LINK = "__submarine_keytab"
 PASSWD_LINK = "__submarine_passwd"
 HOSTS_LINK = "__submarine_hosts"
 # In a job's folder in the store, where Java Submarine has it.
@@ -23,6 +24,8 @@ DEFAULT_CHECKPOINT_PATH = "staging/checkpoint_path"
 # In a run's folder in the store.
 PLAN_FILE = "plan.json"
 KEY_FILE = "key.pem"
+# Logins that only the start needs. The folder is removed when the run ends.
+LOGINS_FOLDER = "logins"
 LEADER_FILE = "leader.json"
 STATE_FILE = "state.json"
 NOTE_FILE = "note.json"
@@ -30,6 +33,8 @@ NOTE_FILE = "note.json"
 STDOUT_LOG = "stdout.txt"
 STDERR_LOG = "stderr.txt"
 AGENT_LOG = "agent.log"
+# Starts the line with an outcome that the leader could not store.
+OUTCOME_MARK = "submarine outcome: "
 
 
 class FormatError(ValueError):
@@ -97,6 +102,11 @@ class Plan(NamedTuple):
     remote_logdir: Optional[Place]
     retries: int
     run_timeout: Optional[float]
+    kerberos: bool = False
+    ca_certificates: Optional[str] = None
+    verify_certificates: bool = True
+    # How long the ResourceManager waits for a silent node.
+    node_expiry: Optional[float] = None
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)

@@ -45,6 +45,9 @@ def _run_agent(guard_is_gone: int) -> int:
     try:
         os.setsid()
         process_tree.adopt_orphans()
+        # YARN starts containers as background jobs, which ignore these, and every command would inherit that.
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
         # Imported after the fork, to keep the guard small.
         from .main import run
 

@@ -1,7 +1,9 @@
 """The leader's side of the protocol: gather the tasks, start them, stop them, and write the outcome."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import posixpath
 import time
 from typing import Callable, Dict, Optional, Set
@@ -9,10 +11,10 @@ from typing import Callable, Dict, Optional, Set
 from . import formats
 from .channel import MESSAGE, Link, LinkLost, encode_message
 from .filesystem import FileSystem
-from .formats import Json, Plan, RunState, TaskState
+from .formats import Json, Outcome, Plan, RunState, TaskState
 from .gang import Gang
 from .recorder import Recorder
-from .waiting import wait_for_event
+from .waiting import in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
 _RECORD_BEFORE_SIGNAL_SECONDS = 3
@@ -25,6 +27,7 @@ class Leader:
 
     def __init__(self, plan: Plan, store: FileSystem) -> None:
         self._plan = plan
+        self._store = store
         self._gang = Gang(plan)
         self._links: Dict[str, Link] = {}
         # Those that have yet to say that they are done, and those that have but are kept for a retry.
@@ -51,7 +54,11 @@ class Leader:
             await self._attempt()
         await self._see_everyone_off()
         self._ended = time.time()
-        await self._recorder.flush(_RECORD_OUTCOME_SECONDS)
+        removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, formats.LOGINS_FOLDER))
+        with contextlib.suppress(OSError, asyncio.TimeoutError):
+            await asyncio.wait_for(removal, _RECORD_BEFORE_SIGNAL_SECONDS)
+        if not await self._recorder.flush(_RECORD_OUTCOME_SECONDS) and gang.outcome:
+            _tell_yarn(gang.outcome)
         log.info("outcome: %s", gang.outcome and gang.outcome.message)
         return gang.succeeded
 
@@ -185,3 +192,10 @@ class Leader:
             if not await wait_for_event(self._progress, deadline and deadline - time.monotonic()):
                 return bool(condition())
         return True
+
+
+def _tell_yarn(outcome: Outcome) -> None:
+    """YARN quotes the end of this file when a container fails, which is a way out that needs no token."""
+    with contextlib.suppress(OSError), open(os.path.join(os.environ["LOG_DIR"], "prelaunch.err"), "ab") as file:
+        brief = outcome._replace(message=outcome.message[:1000], stderr="")
+        file.write(b"\n" + formats.OUTCOME_MARK.encode() + formats.encode(brief) + b"\n")

@@ -11,16 +11,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
-from . import channel, formats, network, process_tree, sessions, usage
+from . import channel, formats, network, node_watch, process_tree, sessions, usage
 from .channel import Link, LinkLost
 from .formats import Json, Plan, TaskState
 from .gang import start_deadline_message
 from .leader import Leader
 from .member import Member
 from .rendezvous import LeaderAddress, Rendezvous
+from .stores import open_store
 from .task import Task
 from .waiting import first_of, in_thread
-from .webhdfs import open_store
 
 log = logging.getLogger(__name__)
 _ORPHAN_SECONDS = 4
@@ -60,7 +60,7 @@ class Agent:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._plan = task.plan
-        self._store = open_store(self._plan.store)
+        self._store = open_store(self._plan, self._plan.store)
         self._rendezvous = Rendezvous(self._plan, self._store)
         self._leader: Optional[Leader] = None
         self._member: Optional[Member] = None
@@ -70,6 +70,8 @@ class Agent:
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.place = self._task.place._replace(agent_port=port)
         log.info("%s of %s listens on %s:%d", self._task.name, self._plan.job, ip, port)
+        if self._plan.node_expiry:
+            self._watch = asyncio.ensure_future(node_watch.watch(self._plan.node_expiry, self._lose_node))
         if self._task.name == self._plan.leader:
             return await self._lead(LeaderAddress(ip, port))
         return await self._take_part(None) or self._task.role.end_rule == "sidecar"
@@ -88,6 +90,14 @@ class Agent:
         self.terminate()
         process_tree.signal_descendants(signal.SIGKILL)
         loop.call_later(_ORPHAN_SECONDS, _vanish)
+
+    def _lose_node(self) -> None:
+        if not self._member:
+            os._exit(1)
+        task = self._task
+        self._member.terminate(
+            ("node_lost", f"The node of {task.name}, {task.place.node}, was lost: its NodeManager is down.")
+        )
 
     async def _lead(self, address: LeaderAddress) -> bool:
         if not await self._rendezvous.claim_lead(address.ip, address.port):

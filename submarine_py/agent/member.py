@@ -48,13 +48,13 @@ class Member:
         finally:
             link.close()
 
-    def terminate(self) -> None:
+    def terminate(self, problem: Optional[Problem] = None) -> None:
         """The container is being ended from outside. Whatever the command then returns is no success."""
         task = self._task
         if not self._terminated:
             self._terminated = True
             message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
-            self._link.send("problem", problem=("task_terminated", message))
+            self._link.send("problem", problem=problem or ("task_terminated", message))
             task.stop(task.plan.stop_grace)
             self._begin(None)
 

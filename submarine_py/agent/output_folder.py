@@ -7,6 +7,7 @@ import os
 import posixpath
 import shutil
 import time
+from functools import partial
 from typing import Callable, List, Optional
 
 from . import formats
@@ -14,14 +15,15 @@ from .all_jobs import AllJobs
 from .formats import Plan, RolePlan
 from .mirror import Mirror
 from .outputs import Changed, Uploader, is_event_file
+from .stores import last_moment_of_login, open_store
 from .text import from_native, to_native
 from .waiting import in_thread, wait_for_event
-from .webhdfs import open_store
 
 log = logging.getLogger(__name__)
 _FIRST_PAUSE_SECONDS = 3
 _BUSY_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 5
+_LAST_CALL_SECONDS = 600
 # An evaluator has only the grace period to see the last checkpoint.
 _EVALUATOR_PAUSE_SECONDS = 5
 # Trying again would only keep the task's GPUs for longer.
@@ -44,16 +46,18 @@ class OutputFolder:
         plan, local = self._plan, from_native(self.path)
         if self._role.name == formats.TENSORBOARD:
             if plan.all_jobs_folder:
-                self._fetchers.append(AllJobs(open_store(plan.store), plan.all_jobs_folder, local, open_store).update)
+                self._fetchers.append(
+                    AllJobs(open_store(plan, plan.store), plan.all_jobs_folder, local, partial(open_store, plan)).update
+                )
             for place in filter(None, (plan.outputs, plan.remote_logdir)):
-                self._fetchers.append(Mirror(open_store(place.store), place.path, local, is_event_file).update)
+                self._fetchers.append(Mirror(open_store(plan, place.store), place.path, local, is_event_file).update)
             return
         if plan.logdir:
             os.makedirs(to_native(plan.logdir), exist_ok=True)
         if not plan.outputs:
             return
-        files, remote = open_store(plan.outputs.store), plan.outputs.path
-        plan_file = open_store(plan.store).stat(posixpath.join(plan.run_folder, formats.PLAN_FILE))
+        files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
+        plan_file = open_store(plan, plan.store).stat(posixpath.join(plan.run_folder, formats.PLAN_FILE))
         run_began = plan_file.modified if plan_file else 0
         uploader = Uploader(files, remote, self.path, self._is_chief, run_began)
         self._uploaders.append(uploader)
@@ -80,7 +84,11 @@ class OutputFolder:
         if self._role.name == "evaluator":
             interval = min(interval, _EVALUATOR_PAUSE_SECONDS)
         pause = next_pause = min(_FIRST_PAUSE_SECONDS, interval)
-        while (self._uploaders or self._fetchers) and not await wait_for_event(finished, next_pause):
+        last_call = self._last_call()
+        while self._uploaders or self._fetchers:
+            until_last_call = last_call - time.time()
+            if await wait_for_event(finished, until_last_call if 0 < until_last_call < next_pause else next_pause):
+                return
             # Soon at first, for the user who watches a job start.
             pause = next_pause = min(pause * 1.2, interval)
             try:
@@ -91,6 +99,11 @@ class OutputFolder:
                 if not warned:
                     warn(f"Cannot copy to or from the checkpoint path, and will keep trying: {error}")
                 warned = True
+
+    def _last_call(self) -> float:
+        """Shortly before the job's token ends, after which nothing more can be copied. 0 if it has none."""
+        end = last_moment_of_login(self._plan, self._plan.outputs.store) if self._plan.outputs else None
+        return end - min(_LAST_CALL_SECONDS, (end - time.time()) / 4) if end else 0
 
     def _copy(self) -> bool:
         """Returns whether the task was in the middle of writing."""

@@ -20,18 +20,19 @@ class Recorder:
         self._changed = asyncio.Event()
         self._urgent = asyncio.Event()
         self._waiting: List[asyncio.Event] = []
+        self._refused = False
         self._writer = asyncio.ensure_future(self._keep_writing())
 
     def changed(self) -> None:
         self._changed.set()
 
-    async def flush(self, limit_seconds: float) -> None:
-        """Wait, up to the limit, until the state as it is now has been written."""
+    async def flush(self, limit_seconds: float) -> bool:
+        """Wait, up to the limit, until the state as it is now has been written. Returns whether it was."""
         written = asyncio.Event()
         self._waiting.append(written)
         self._changed.set()
         self._urgent.set()
-        await wait_for_event(written, limit_seconds)
+        return await wait_for_event(written, limit_seconds) and not self._refused
 
     async def _keep_writing(self) -> None:
         while True:
@@ -41,8 +42,10 @@ class Recorder:
             waiting, self._waiting = self._waiting, []
             try:
                 await in_thread(self._store.save, self._path, self._snapshot(), True)
+                self._refused = False
             except PermissionError as error:
                 # An expired token never mends, so nobody should wait for this.
+                self._refused = True
                 log.warning("may not write the job's state: %s", error)
             except OSError as error:
                 log.warning("cannot write the job's state, trying again: %s", error)

@@ -5,14 +5,18 @@ import errno
 import http.client
 import json
 import posixpath
+import ssl
+import time
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
 from urllib.parse import quote, urlencode, urlsplit
 
-from .filesystem import CHUNK_BYTES, PRIVATE, Content, Entry, FileSystem, LocalFileSystem
+from .filesystem import CHUNK_BYTES, PRIVATE, Content, Entry, FileSystem
 from .formats import Json
 from .text import to_bytes
 
 _TIMEOUT_SECONDS = 60
+_FAILOVER_SECONDS = 90
+_NOT_ACTIVE = ("StandbyException", "RetriableException", "ObserverRetryOnActiveException")
 _ERROR_NUMBERS = {
     "AccessControlException": errno.EACCES,
     "DSQuotaExceededException": errno.EDQUOT,
@@ -20,7 +24,6 @@ _ERROR_NUMBERS = {
     "FileNotFoundException": errno.ENOENT,
     "IllegalArgumentException": errno.EINVAL,
     "InvalidPathException": errno.EINVAL,
-    "InvalidToken": errno.EACCES,
     "NSQuotaExceededException": errno.EDQUOT,
     "ParentNotDirectoryException": errno.ENOTDIR,
     "SafeModeException": errno.EROFS,
@@ -42,10 +45,17 @@ class NotActive(ConnectionError):
 
 
 class WebHdfs(FileSystem):
-    def __init__(self, urls: List[str], login: Dict[str, str], transport: Transport) -> None:
+    def __init__(
+        self,
+        urls: List[str],
+        login: Dict[str, str],
+        transport: Transport,
+        on_failover: Callable[[str], None] = lambda url: None,
+    ) -> None:
         self._urls = list(urls)
         self._login = login
         self._transport = transport
+        self._on_failover = on_failover
 
     def stat(self, path: str) -> Optional[Entry]:
         try:
@@ -70,7 +80,22 @@ class WebHdfs(FileSystem):
 
     def rename(self, source: str, target: str, replace: bool) -> None:
         # With no option, a rename onto a folder moves the source into it.
-        self.ask("PUT", source, "RENAME", destination=target, renameoptions="OVERWRITE" if replace else "NONE")
+        options = "OVERWRITE" if replace else "NONE"
+        try:
+            if self.ask("PUT", source, "RENAME", destination=target, renameoptions=options).get("boolean", True):
+                return
+        except FileNotFoundError:
+            # It was done, but the reply was lost in a failover.
+            if len(self._urls) > 1 and self.stat(target) and not self.stat(source):
+                return
+            raise
+        # HttpFS knows no options, and only says "false".
+        if not self.stat(source) or not self.stat(target):
+            raise OSError(errno.EIO, f"HDFS did not rename {source} to {target}")
+        if not replace:
+            raise FileExistsError(errno.EEXIST, f"{target} already exists")
+        self.delete(target)
+        self.rename(source, target, replace=False)
 
     def delete(self, path: str) -> None:
         self.ask("DELETE", path, "DELETE", recursive="true")
@@ -97,11 +122,19 @@ class WebHdfs(FileSystem):
     def _request(self, method: str, path: str, query: Dict[str, Any], content: Optional[Content] = None) -> Reply:
         parameters = urlencode(dict(query, **self._login), quote_via=quote, errors="surrogateescape")
         resource = f"/webhdfs/v1{quote(to_bytes(path))}?{parameters}"
-        *others, last = self._urls
-        for url in others:
-            with contextlib.suppress(ConnectionError):
-                return self._request_from(url, method, resource, content)
-        return self._request_from(last, method, resource, content)
+        deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
+        while True:
+            faults = []
+            for url in self._urls:
+                try:
+                    return self._request_from(url, method, resource, content)
+                except ConnectionError as fault:
+                    faults.append(fault)
+            # One that answers but is not active may be about to be. If none answers, waiting is no use.
+            in_failover = in_failover or any(isinstance(fault, NotActive) for fault in faults)
+            if not in_failover or time.monotonic() > deadline:
+                raise next((fault for fault in faults if not isinstance(fault, NotActive)), faults[0])
+            time.sleep(1)
 
     def _request_from(self, url: str, method: str, resource: str, content: Optional[Content]) -> Reply:
         reply = self._transport(method, url + resource, None)
@@ -112,7 +145,10 @@ class WebHdfs(FileSystem):
             raise ConnectionError(f"{url} named no DataNode to write to")
         if reply.status >= 300:
             raise _error(_parse(b"".join(reply.body), reply.status))
-        self._urls = sorted(self._urls, key=url.__ne__)
+        # A standby hands out DataNodes to write to, just as the active one does.
+        if url != self._urls[0] and not content:
+            self._urls = sorted(self._urls, key=url.__ne__)
+            self._on_failover(url)
         return reply
 
 
@@ -130,15 +166,22 @@ def _parse(body: bytes, status: int) -> Json:
 def _error(answer: Json) -> OSError:
     remote = answer.get("RemoteException", {})
     name, message = remote.get("exception", ""), (remote.get("message") or "HDFS refused").split("\n\tat ")[0]
-    if name in ("StandbyException", "RetriableException", "ObserverRetryOnActiveException"):
+    # A standby that is shown a token wraps its answer in a SecurityException.
+    if "safe mode" not in message and any(word in name + message for word in _NOT_ACTIVE):
         return NotActive(message)
+    if "InvalidToken" in name + message:
+        # Hadoop's own text describes the token.
+        return OSError(errno.EACCES, "the job's HDFS delegation token has expired, or was cancelled")
     return OSError(_ERROR_NUMBERS.get(name, errno.EIO), message.strip())
 
 
-def standard_library_transport(method: str, url: str, content: Optional[Content]) -> Reply:
+def standard_library_transport(
+    tls: Optional[ssl.SSLContext], method: str, url: str, content: Optional[Content]
+) -> Reply:
     parts = urlsplit(url)
-    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    connection = connect(parts.netloc, timeout=_TIMEOUT_SECONDS)
+    connection = http.client.HTTPConnection(parts.netloc, timeout=_TIMEOUT_SECONDS)
+    if parts.scheme == "https":
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=_TIMEOUT_SECONDS, context=tls)
     headers = {"Content-Type": "application/octet-stream"} if content else {}
     if content and content.size is not None:
         headers["Content-Length"] = str(content.size)
@@ -162,10 +205,3 @@ def _as_connection_error(address: str) -> Iterator[None]:
         yield
     except (OSError, http.client.HTTPException) as error:
         raise ConnectionError(f"cannot reach HDFS at {address}: {error!r}") from error
-
-
-def open_store(description: Json) -> FileSystem:
-    """The file system that a plan describes: its NameNodes and user, or nothing for the local disk."""
-    if not description:
-        return LocalFileSystem()
-    return WebHdfs(description["urls"], {"user.name": description["user"]}, standard_library_transport)

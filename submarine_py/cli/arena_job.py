@@ -51,6 +51,7 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
         logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),
         checkpoint_path=flags["checkpoint_path"],
         resume=flags["resume"],
+        distribute_keytab=flags["distribute_keytab"],
         image=flags["image"],
         docker_network=_network(flags, in_docker),
         docker_client_config=flags["docker_client_config"],

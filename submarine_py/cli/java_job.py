@@ -22,6 +22,7 @@ class JavaJob:
     docker_client_config: str | None = None
     python_env: str | None = None
     resume: bool = False
+    distribute_keytab: bool = False
     env: Sequence[str] = ()
     envs: Mapping[str, str] = field(default_factory=dict)
     localization: Sequence[str] = ()
@@ -72,6 +73,7 @@ class JavaJob:
             docker_client_config=self.docker_client_config or None,
             python_env=self.python_env or None,
             resume=self.resume,
+            distribute_keytab=self.distribute_keytab,
             tf_chief_name=self.tf_chief_name,
             start_timeout=self.start_timeout,
             finish_grace=self.finish_grace,

@@ -37,6 +37,7 @@ def shared(command: F) -> F:
             metavar="SECONDS",
             help="With parameter servers: how long workers may outlast the chief. Default: 30.",
         ),
+        _option("distribute_keytab", is_flag=True, help="Give the tasks your --keytab, until the job ends."),
         _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),
         _option("dry_run", is_flag=True, help="Print what would be sent, as JSON, and change nothing."),
     )(command)

@@ -49,8 +49,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @click.option("--wait_job_finish", is_flag=True, help="Wait for the end, and exit 0 only on success.")
 @job_options.shared
 @click.option("--insecure", is_flag=True, help="Has no effect; it belonged to the TonY runtime.")
-@options.stack(*(click.option(f"--{flag}", hidden=True) for flag in (*_MXNET_FLAGS, "keytab", "principal")))
-@click.option("--distribute_keytab", is_flag=True, hidden=True)
+@options.stack(*(click.option(f"--{flag}", hidden=True) for flag in _MXNET_FLAGS))
 @options.common
 @click.pass_context
 def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequence[str], **flags: Any) -> int:
@@ -68,8 +67,8 @@ def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Se
         log.warning("--insecure has no effect: the tasks' channel always uses TLS.")
     if any([fields.pop(flag, None) not in (None, "0") for flag in _MXNET_FLAGS]):
         raise InvalidInput("Schedulers belong to MXNet, which does not run on YARN Services. Leave those flags out.")
-    if any([fields.pop(flag, None) for flag in ("keytab", "principal", "distribute_keytab")]):
-        raise InvalidInput("This release cannot log in with Kerberos, so it takes no keytab or principal.")
+    for name in fields.keys() & {"keytab", "principal"}:
+        ctx.meta.setdefault(name, fields.pop(name))
     if "namespace" in ctx.meta:
         fields.setdefault("queue", ctx.meta["namespace"])
     wait = fields.pop("wait_job_finish", False)

@@ -27,6 +27,7 @@ _COMMANDS = {
     "prune": "prune",
     "download": "download",
     "tensorboard": "tensorboard",
+    "check": "check",
     "install-python": "install_python",
     "completion": "completion",
 }

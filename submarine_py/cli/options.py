@@ -57,6 +57,8 @@ def _remembered(*names: str, **details: Any) -> Callable[[F], F]:
 def common(command: F) -> F:
     return stack(
         _remembered("--runtime", metavar="NAME", help="yarn or local. Default: yarn where Hadoop is configured."),
+        _remembered("--keytab", metavar="FILE", help="Log in with this keytab, not with kinit's ticket."),
+        _remembered("--principal", metavar="NAME", help="The keytab's principal."),
         click.option("--verbose", is_flag=True, expose_value=False, callback=_set_level, help="Show each request."),
         click.option(
             "--loglevel",
@@ -92,7 +94,9 @@ def job_argument(name: str = "job", **details: Any) -> Callable[[F], F]:
 
 
 def client(settings: dict[str, str] | None = None) -> Client:
-    return Client(click.get_current_context().meta.get("runtime"), settings=settings)
+    meta = click.get_current_context().meta
+    login = {f"submarine.kerberos.{name}": meta[name] for name in ("keytab", "principal") if name in meta}
+    return Client(meta.get("runtime"), settings=(settings or {}) | login)
 
 
 def passes_filters(status: JobStatus, any_queue: bool = False) -> bool:

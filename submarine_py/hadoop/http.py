@@ -1,7 +1,11 @@
 """One HTTP session for each Hadoop service: it carries the login, the timeout and plain error messages."""
 
+import contextlib
+import hashlib
 import logging
 import os
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,6 +13,7 @@ import requests
 from urllib3.exceptions import ConnectTimeoutError
 
 from ..errors import ClusterUnavailable
+from .kerberos import Login
 
 log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
@@ -18,53 +23,102 @@ class NotConnected(ClusterUnavailable):
     """No connection was made, so the request certainly had no effect."""
 
 
+class NoAnswer(ClusterUnavailable):
+    """The request was sent, and may still be at work."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """How this client talks to the cluster."""
+
+    timeout: float
+    verify: str | bool
+    """A file of trusted authorities, or whether to verify at all."""
+    login: Login | None
+    memory: Path
+    """A folder in which to remember which daemon of a pair is active."""
+
+    def active_first(self, urls: list[str]) -> list[str]:
+        with contextlib.suppress(OSError, ValueError):
+            return sorted(urls, key=self._memory_of(urls).read_text().__ne__)
+        return list(urls)
+
+    def remember_active(self, urls: list[str], url: str) -> None:
+        # It only saves a request.
+        with contextlib.suppress(OSError):
+            self.memory.mkdir(parents=True, exist_ok=True)
+            self._memory_of(urls).write_text(url)
+
+    def _memory_of(self, urls: list[str]) -> Path:
+        return self.memory / hashlib.sha256(" ".join(sorted(urls)).encode()).hexdigest()
+
+
 class Session:
     """Daemons on one host overwrite each other's login cookie, so services never share a session."""
 
-    def __init__(self, service: str, hint: str, timeout: float) -> None:
+    def __init__(self, service: str, hint: str, access: Access, logs_in: bool = True) -> None:
         self._service = service
         self._hint = hint
-        self._timeout = timeout
+        self._access = access
+        self._login = access.login if logs_in else None
         self._session = requests.Session()
 
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         # A query may hold a token, so messages leave it out.
         log.debug("%s %s", method, url.partition("?")[0])
-        timeout = options.pop("timeout", self._timeout)
+        timeout = self._access.timeout
         try:
             response = self._session.request(
                 method,
                 url,
                 allow_redirects=False,
                 timeout=(min(_CONNECT_SECONDS, timeout), timeout),
+                verify=self._access.verify,
+                auth=self._login.auth() if self._login else None,
                 **options,
             )
         except requests.RequestException as error:
             raise self.explain(error, url) from None
         if response.status_code == 401:
+            if self._login:
+                raise self._login.explain_refusal(self._service, str(urlsplit(url).hostname))
             raise ClusterUnavailable(
-                f"The {self._service} at {urlsplit(url).netloc} refused the login. "
-                "It asks for Kerberos, which this client does not speak."
+                f"The {self._service} at {urlsplit(url).netloc} asks for a login, but core-site.xml does not set "
+                "hadoop.security.authentication to kerberos. Get the cluster's current client configuration."
             )
         return response
 
     def explain(self, error: requests.RequestException, url: str) -> ClusterUnavailable:
         where = f"the {self._service} at {urlsplit(url).netloc}"
-        if isinstance(error, requests.exceptions.ProxyError | requests.exceptions.InvalidProxyURL):
-            names = [name for name in os.environ if name.lower() in ("http_proxy", "https_proxy", "all_proxy")]
+        proxies = [name for name in os.environ if name.lower() in (f"{urlsplit(url).scheme}_proxy", "all_proxy")]
+        about_proxy = (
+            requests.exceptions.ProxyError | requests.exceptions.InvalidURL | requests.exceptions.InvalidSchema
+        )
+        if proxies and isinstance(error, about_proxy):
             return NotConnected(
-                f"Cannot reach {where} through the proxy in {' and '.join(names)}. "
+                f"Cannot reach {where} through the proxy in {' and '.join(proxies)}. "
                 "Mend that variable, or add the cluster's hosts to no_proxy."
+            )
+        if isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return NotConnected(
+                f"The certificate of {where} is not trusted: {getattr(_deepest(error), 'verify_message', 'unknown')}. "
+                "Set submarine.http.ca-bundle to a PEM file with your site's certificate authority."
             )
         # urllib3 derives every failure to connect, a refusal included, from this class.
         connected = not isinstance(getattr(next(iter(error.args), None), "reason", None), ConnectTimeoutError)
-        kind = ClusterUnavailable if connected else NotConnected
+        kind = (
+            NoAnswer if isinstance(error, requests.ReadTimeout) else ClusterUnavailable if connected else NotConnected
+        )
         return kind(f"Cannot reach {where}: {root_cause(error)}. {self._hint}")
 
 
 def root_cause(error: BaseException) -> str:
     if isinstance(error, requests.Timeout):
         return "it did not answer in time"
+    return getattr(_deepest(error), "strerror", None) or type(_deepest(error)).__name__
+
+
+def _deepest(error: BaseException) -> BaseException:
     while deeper := error.__cause__ or error.__context__:
         error = deeper
-    return getattr(error, "strerror", None) or type(error).__name__
+    return error

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import requests
 
 from ..errors import ClusterUnavailable, SubmarineError
-from .http import Session
+from .http import Access, Session
 from .site import Site
 from .tfile import Damaged, Stream
 
@@ -32,9 +32,10 @@ def read_log_header(stream: Stream) -> int | None:
 
 
 class NodeManagers:
-    def __init__(self, site: Site, timeout: float) -> None:
+    def __init__(self, site: Site, access: Access, user: str) -> None:
+        self._user = user
         self._site = site
-        self._session = Session("NodeManager", "This machine must be able to reach the nodes' web ports.", timeout)
+        self._session = Session("NodeManager", "This machine must be able to reach the nodes' web ports.", access)
 
     def log_size(self, node: str, container: str, name: str) -> int:
         with self._last_bytes(node, container, name, 0) as (length, _):
@@ -56,12 +57,10 @@ class NodeManagers:
     @contextmanager
     def _last_bytes(self, node: str, container: str, name: str, count: int) -> Iterator[tuple[int, Stream]]:
         url = f"{self._site.node_manager_url(node)}/ws/v1/node/containers/{container}/logs/{name}"
-        with self._session.request(
-            "GET", url, params={"size": -count, "user.name": self._site.user}, stream=True
-        ) as reply:
+        with self._session.request("GET", url, params={"size": -count, "user.name": self._user}, stream=True) as reply:
             if reply.status_code != 200:
                 if "not authorized" in reply.text:
-                    raise SubmarineError(f"{self._site.user} may not read the logs of {container}.")
+                    raise SubmarineError(f"{self._user} may not read the logs of {container}.")
                 raise LogGone(f"{node} has no {name} of {container}.")
             try:
                 stream = Stream(reply.iter_content(_CHUNK_BYTES))

@@ -2,15 +2,21 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
+import requests
+
 from ..errors import ClusterUnavailable, SubmarineError
-from .http import NotConnected, Session
+from .http import Access, NotConnected, Session
 from .site import Site
 
 Json = dict[str, Any]
+LIVE_STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
+_FAILOVER_SECONDS = 90
 
 
 class Refused(SubmarineError):
@@ -22,8 +28,8 @@ class Refused(SubmarineError):
         self.explanation = explanation
 
 
-class NoSuchApi(SubmarineError):
-    """The ResourceManager serves nothing at that path."""
+class NoSuchApi(ClusterUnavailable):
+    """The server has no JSON at that path."""
 
 
 def as_list(parent: Any, key: str) -> list[Json]:
@@ -45,15 +51,45 @@ def node_capacity(node: Json) -> dict[str, int]:
 
 
 class ResourceManager:
-    def __init__(self, site: Site, timeout: float) -> None:
-        self._urls = site.resource_manager_urls()
-        self._user = site.user
+    def __init__(self, site: Site, access: Access, user: str) -> None:
+        self._access = access
+        self._urls = access.active_first(site.resource_manager_urls())
+        self._user = user
         hint = f"Check that it is up, and its address in {site.folder / 'yarn-site.xml'}."
-        self._session = Session("ResourceManager", hint, timeout)
+        self._session = Session("ResourceManager", hint, access)
 
     @property
     def url(self) -> str:
         return self._urls[0]
+
+    @property
+    def host(self) -> str:
+        return str(urlsplit(self.url).hostname)
+
+    @property
+    def is_highly_available(self) -> bool:
+        return len(self._urls) > 1
+
+    @cached_property
+    def version(self) -> str:
+        return str(self._call("GET", "/ws/v1/cluster/info", asks_any=True)["clusterInfo"]["hadoopVersion"])
+
+    def has_services_api(self) -> bool:
+        """With the API off, the answer is 404, 500 or 503, depending on the version and on who asked first."""
+        try:
+            return "hadoop_version" in self._call("GET", "/app/v1/services/version")
+        except (NoSuchApi, Refused):
+            return False
+
+    def new_application_id(self) -> str:
+        return str(self._new_application()["application-id"])
+
+    def submit(self, application: Json) -> None:
+        self._call("POST", "/ws/v1/cluster/apps", json=application)
+
+    def node_labels(self) -> list[str]:
+        answer = self._call("GET", "/ws/v1/cluster/get-node-labels")
+        return [label["name"] for label in as_list((answer or {}).get("nodeLabelsInfo", answer), "nodeLabelInfo")]
 
     def application(self, application_id: str) -> Json | None:
         """None once the ResourceManager has forgotten it."""
@@ -83,17 +119,17 @@ class ResourceManager:
     def setting(self, key: str) -> str:
         """The ResourceManager's own value, for keys that a client's files often lack. Empty if it does not say."""
         try:
-            return str(self._call("GET", "/conf", {"name": key})["property"]["value"])
+            return str(self._call("GET", "/conf", {"name": key}, asks_any=True)["property"]["value"])
         except (SubmarineError, KeyError):
             return ""
 
     def kill(self, application_id: str, diagnostics: str) -> None:
         body = {"state": "KILLED", "diagnostics": diagnostics}
-        self._call("PUT", f"/ws/v1/cluster/apps/{application_id}/state", json=body)
+        self._call("PUT", f"/ws/v1/cluster/apps/{application_id}/state", json=body, repeatable=True)
 
     def largest_container(self) -> dict[str, int]:
         """Every resource type of the cluster, with the most that one container may have."""
-        return amounts(self._call("POST", "/ws/v1/cluster/apps/new-application")["maximum-resource-capability"])
+        return amounts(self._new_application()["maximum-resource-capability"])
 
     def nodes(self) -> list[Json]:
         return as_list(self._call("GET", "/ws/v1/cluster/nodes")["nodes"], "node")
@@ -121,39 +157,57 @@ class ResourceManager:
                 return None
             raise
 
-    def _call(self, method: str, path: str, query: dict[str, str] | None = None, **options: Any) -> Json:
-        """Try each ResourceManager in turn, but never repeat a change that may have arrived."""
-        fault = ClusterUnavailable("No ResourceManager is active. Try again when the failover is over.")
-        for url in list(self._urls):
-            try:
-                response = self._session.request(
-                    method,
-                    url + path,
-                    params={"user.name": self._user, **(query or {})},
-                    headers={"Accept": "application/json"},
-                    **options,
-                )
-            except ClusterUnavailable as error:
-                if method != "GET" and not isinstance(error, NotConnected):
-                    raise
-                fault = error
-                continue
-            if response.status_code == 307:  # A standby.
-                continue
-            self._urls.sort(key=url.__ne__)
-            try:
-                answer: Json = response.json()
-            except ValueError:
-                if response.status_code == 404:
-                    raise NoSuchApi(f"The server at {urlsplit(url).netloc} has no {path}.") from None
-                raise ClusterUnavailable(
-                    f"The server at {urlsplit(url).netloc} answered HTTP {response.status_code} with no JSON. "
-                    "Check that this is the ResourceManager's web address."
-                ) from None
-            if not response.ok:
-                raise Refused(response.status_code, _explanation(answer))
-            return answer
-        raise fault
+    def _new_application(self) -> Json:
+        return self._call("POST", "/ws/v1/cluster/apps/new-application", repeatable=True)
+
+    def _call(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None = None,
+        repeatable: bool = False,
+        asks_any: bool = False,
+        **options: Any,
+    ) -> Json:
+        """Try each ResourceManager in turn, but never repeat a change that may have arrived.
+
+        `asks_any` is for what a standby answers too.
+        """
+        params, headers = {"user.name": self._user, **(query or {})}, {"Accept": "application/json"}
+        deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
+        while True:
+            fault = ClusterUnavailable("No ResourceManager is active. Try again when the failover is over.")
+            for url in self._urls:
+                try:
+                    response = self._session.request(method, url + path, params=params, headers=headers, **options)
+                except ClusterUnavailable as error:
+                    if method != "GET" and not repeatable and not isinstance(error, NotConnected):
+                        raise
+                    fault = error
+                    continue
+                if response.status_code == 307:  # A standby.
+                    in_failover = self.is_highly_available
+                    continue
+                if url != self._urls[0] and not asks_any:
+                    self._urls = sorted(self._urls, key=url.__ne__)
+                    self._access.remember_active(self._urls, url)
+                return _parse(response, path)
+            if not in_failover or time.monotonic() > deadline:
+                raise fault
+            time.sleep(1)
+
+
+def _parse(response: requests.Response, path: str) -> Json:
+    try:
+        answer: Json = response.json() if response.content or not response.ok else {}
+    except ValueError:
+        raise NoSuchApi(
+            f"The server at {urlsplit(response.url).netloc} answered {path} with HTTP {response.status_code} and no "
+            "JSON. Check that this is the ResourceManager's web address."
+        ) from None
+    if not response.ok:
+        raise Refused(response.status_code, _explanation(answer))
+    return answer
 
 
 def _explanation(answer: Json) -> str:

@@ -1,8 +1,8 @@
-"""Where a cluster's web services are, and who we are to them, by the site's files."""
+"""Where a cluster's web services are, by the site's files."""
 
-import getpass
-import os
+import contextlib
 import re
+import socket
 from functools import cached_property
 from pathlib import Path
 
@@ -27,13 +27,19 @@ class Site:
                 "HADOOP_CONF_DIR at it, or pass --runtime local to run on this machine."
             )
 
-    @cached_property
-    def user(self) -> str:
-        return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
-
     @property
-    def home(self) -> str:
-        return f"{self.configuration.get('dfs.user.home.dir.prefix', '/user').rstrip('/')}/{self.user}"
+    def uses_kerberos(self) -> bool:
+        return self.configuration.get("hadoop.security.authentication").lower() == "kerberos"
+
+    def token_service(self, authority: str) -> str:
+        """The name under which Hadoop's own clients look for the token of `hdfs://AUTHORITY`."""
+        if self.configuration.get_list(f"dfs.ha.namenodes.{authority}"):
+            return f"ha-hdfs:{authority}"
+        host, port = _split(self.configuration.get(f"dfs.namenode.rpc-address.{authority}", authority), "fs.defaultFS")
+        if self.configuration.get("hadoop.security.token.service.use_ip", "true").lower() == "true":
+            with contextlib.suppress(OSError):
+                host = socket.gethostbyname(host)
+        return f"{host}:{port or 8020}"
 
     @cached_property
     def default_fs(self) -> str:

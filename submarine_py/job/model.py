@@ -102,6 +102,8 @@ class Job:
     processes_per_task: str | None = None
     """For torchrun, a number, `auto`, `cpu` or `gpu`; for MPI, each worker's slots."""
     retries: int = 0
+    distribute_keytab: bool = False
+    """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
     priority: int | None = None
     node_label: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)

@@ -136,3 +136,12 @@ class Pruned:
     name: str
     age: float
     size: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """The result of one check. `level` is `ok`, `warn` or `fail`."""
+
+    name: str
+    level: str
+    message: str

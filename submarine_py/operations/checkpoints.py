@@ -49,7 +49,8 @@ def make_default_path(store: Store, draft: Draft, previous: Record | None, undo:
         @undo.callback
         def move_back() -> None:
             with contextlib.suppress(OSError):
-                files.rename(aside, folder, replace=True)
+                files.delete_if_empty(folder)
+                files.rename(aside, folder, replace=False)
 
         log.info("Moved the last run's outputs to %s", store.uri(aside))
     files.make_folder(folder, 0o755)

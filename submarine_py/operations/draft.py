@@ -3,6 +3,7 @@
 import os
 import posixpath
 import time
+from pathlib import Path
 
 from .. import settings
 from ..agent.formats import Json, Place, Plan, RolePlan
@@ -30,6 +31,7 @@ class Draft:
         self._paths = self._path_texts()
         self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
         self._roles = [self._role_plan(role) for role in job.roles]
+        self.keytab = self._keytab()
         self.plan()  # Refuses a bad setting before anything is sent.
 
     @property
@@ -67,6 +69,7 @@ class Draft:
             remote_logdir=self._remote_logdir(),
             retries=job.retries,
             run_timeout=job.run_timeout,
+            **self._runtime.agent_facts(),
         )
 
     def record(self, number: int, staged: Staged) -> Record:
@@ -121,6 +124,12 @@ class Draft:
         if self.has_default_checkpoint_path:
             return store.location(store.default_checkpoint_path(self.job.name))
         return self._runtime.locate(self.job.checkpoint_path) if self.job.checkpoint_path else None
+
+    def _keytab(self) -> bytes | None:
+        path = self._runtime.settings.get(settings.KEYTAB)
+        if self.job.distribute_keytab and not path:
+            raise InvalidInput("--distribute_keytab needs --keytab and --principal.")
+        return Path(path).expanduser().read_bytes() if self.job.distribute_keytab else None
 
     def _remote_logdir(self) -> Place | None:
         if not self.job.logdir or not is_url(self.job.logdir):

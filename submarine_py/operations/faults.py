@@ -24,7 +24,11 @@ def explained() -> Iterator[None]:
         raise SubmarineError(str(error)) from error
     except OSError as error:
         cause = (error.strerror or str(error)).splitlines()[0].rstrip(".")
-        if isinstance(error, ConnectionError) or "safe mode" in cause:
+        if "safe mode" in str(error):
+            raise ClusterUnavailable(
+                "HDFS is in safe mode, so nothing can be written. Wait until it has started, or ask the admin."
+            ) from error
+        if isinstance(error, ConnectionError):
             raise ClusterUnavailable(f"HDFS is not available: {cause}. Try again later.") from error
         where = f" ({error.filename})" if error.filename else ""
         raise SubmarineError(f"{cause}{where}. {_FIXES.get(error.errno or 0, '')}".strip()) from error

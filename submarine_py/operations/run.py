@@ -121,5 +121,6 @@ class Run:
         if report:
             # A status must still be readable where nothing can be written, as in safe mode.
             with contextlib.suppress(OSError):
+                self._files.delete(self.path(formats.LOGINS_FOLDER))
                 self._files.save(self.path(_VERDICT_FILE), outcome, replace=False)
         return outcome

@@ -23,6 +23,7 @@ from ..staging.local_source import open_local
 from ..staging.python_env import open_environment
 from ..staging.sources import Sources
 
+KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
 _PASSWD = b"root:x:0:0:root:/root:/bin/bash\n"
 _HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
 
@@ -87,6 +88,8 @@ class Shipment:
             StoredFile(formats.PLAN_LINK, posixpath.join(run_folder, formats.PLAN_FILE)),
             StoredFile(formats.KEY_LINK, posixpath.join(run_folder, formats.KEY_FILE)),
         ]
+        if self._job.distribute_keytab:
+            private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(run_folder, KEYTAB_FILE)))
         files = {role: private + [_stored(p, located[p.link]) for p in each] for role, each in by_role.items()}
         return Staged(files, [(parcel, located[link]) for link, parcel in parcels.items()])
 

@@ -20,6 +20,7 @@ from ..staging.records import Records
 from . import checkpoints
 from .draft import Draft
 from .run import Run
+from .shipment import KEYTAB_FILE
 from .summary import summarize
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
         cache.upload([cache.look_again(located) for _, located in staged.parcels], progress)
         store.files.write(posixpath.join(draft.folder, formats.PLAN_FILE), content_of(formats.encode(draft.plan())))
         store.files.write(posixpath.join(draft.folder, formats.KEY_FILE), content_of(run_key.create(draft.run_id)))
+        if draft.keytab:
+            store.files.write(posixpath.join(draft.folder, KEYTAB_FILE), content_of(draft.keytab))
         if draft.has_default_checkpoint_path:
             checkpoints.make_default_path(store, draft, previous.record if previous else None, undo)
         try:

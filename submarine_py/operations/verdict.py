@@ -35,7 +35,7 @@ def without_leader(state: RunState | None, note: Outcome | None, report: Report 
     if report and report.phase == Phase.KILLED and ENDED_BY_CLIENT not in report.diagnostics:
         return Outcome(Reason.KILLED, _sentence(report.diagnostics) or "The application was stopped.", when)
     if fault:
-        return Outcome(fault.reason, fault.message, when, fault.task)
+        return Outcome(fault.reason, fault.message, when, fault.task, fault.exit_code)
     if failures:
         return failures[0]
     if not report:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import ClassVar
 
 from ..agent.formats import Json, Place
-from ..errors import ClusterUnavailable
+from ..errors import ClusterUnavailable, SubmarineError
 from ..job.localization import is_url
 from ..job.model import Job, Role
 from ..job.status import JobStatus
@@ -73,6 +73,10 @@ class Report:
 
 class StartUncertain(ClusterUnavailable):
     """The request to start may have arrived, so the run's record must stay."""
+
+
+class Caveat(SubmarineError):
+    """Raised by a check that passes, but with something that the user should know."""
 
 
 class Runtime(ABC):
@@ -146,6 +150,14 @@ class Runtime(ABC):
 
     @abstractmethod
     def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]: ...
+
+    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        """For `submarine check`, by name. Each says what it found, or raises."""
+        return {}
+
+    def agent_facts(self) -> Json:
+        """The plan's fields about the cluster."""
+        return {}
 
     def applications(self) -> list[Report]:
         """Every user's, as far as the runtime knows of other users."""

@@ -1,8 +1,10 @@
 """Turns what YARN or Docker said of a container that failed into the cause and the fix."""
 
+import contextlib
 import re
 from typing import NamedTuple
 
+from ..agent import formats
 from ..job.status import Reason
 
 NO_PYTHON = 86
@@ -10,9 +12,10 @@ NO_PYTHON = 86
 
 
 class Fault(NamedTuple):
-    task: str
+    task: str | None
     reason: Reason
     message: str
+    exit_code: int | None = None
 
 
 # In order: the first pattern that is found decides. {0} is its first group.
@@ -83,6 +86,16 @@ _CAUSES = [
         "`submarine install-python` once, or use an image or a --python_env that has one.",
     ),
 ]
+
+
+def leaders_word(said: str) -> Fault | None:
+    """An outcome that the leader could not store, as YARN quotes it."""
+    for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", said, re.MULTILINE):
+        with contextlib.suppress(ValueError):
+            outcome = formats.from_json(formats.Outcome, formats.decode(line.encode()))
+            if Reason(outcome.reason) != Reason.COMPLETED:
+                return Fault(outcome.task, Reason(outcome.reason), outcome.message, outcome.exit_code)
+    return None
 
 
 def explain(task: str, image: str | None, said: str) -> Fault | None:

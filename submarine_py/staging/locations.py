@@ -1,5 +1,6 @@
 """What a path or URL means: which file system, and where on it."""
 
+import getpass
 import os
 import posixpath
 import re
@@ -10,11 +11,13 @@ from typing import TYPE_CHECKING
 from .. import settings
 from ..agent.filesystem import FileSystem, LocalFileSystem
 from ..agent.formats import Json, Place
+from ..agent.tokens import HDFS_KIND
+from ..agent.webhdfs import WebHdfs
 from ..errors import InvalidInput
 from ..hadoop.site import Site
 
 if TYPE_CHECKING:
-    from .hdfs import Connections
+    from ..hadoop.http import Access
 
 HADOOP_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")
 # As in Hadoop, the path is taken as it is typed: % ? and # are ordinary characters.
@@ -48,6 +51,7 @@ def on_local_disk(path: str) -> Location:
 class Locations:
     def __init__(self, site_settings: settings.Settings) -> None:
         self._settings = site_settings
+        self._connections: dict[tuple[str, ...], WebHdfs] = {}
 
     @cached_property
     def site(self) -> Site:
@@ -72,24 +76,65 @@ class Locations:
                 return on_local_disk(path)
             scheme, authority, _ = split_url(self.site.default_fs)
         if not path.startswith("/"):
-            path = f"{self.site.home}/{path}"
+            path = f"{self.home}/{path}"
         path = posixpath.normpath("/" + path.lstrip("/"))
         if scheme == "viewfs":
             _, authority, path = split_url(self.site.follow_mount_table(authority, path))
         return self._connect(self.site.name_node_urls(authority), path, f"hdfs://{authority}")
 
     def reopen(self, place: Place) -> Location:
-        return self._connect(place.store["urls"], place.path, "") if place.store else on_local_disk(place.path)
+        if not place.store:
+            return on_local_disk(place.path)
+        return Location(self._hdfs(place.store["urls"]), place.path, "", place.store)
+
+    def delegation_token(self, place: Place, renewer: str) -> dict[str, str]:
+        """A token for the place's HDFS, by the name under which Hadoop looks for it."""
+        service, files = place.store["token_service"], self._hdfs(place.store["urls"])
+        answer = files.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=HDFS_KIND.decode(), service=service)
+        return {service: answer["Token"]["urlString"]}
+
+    @cached_property
+    def access(self) -> "Access":
+        from .hdfs import access_for
+
+        return access_for(self.site, self._settings)
+
+    @cached_property
+    def user(self) -> str:
+        """Who the user is on the cluster."""
+        if not self.access.login:
+            return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+        if self.site.configuration.get("hadoop.security.auth_to_local", "DEFAULT") == "DEFAULT":
+            return re.split("[/@]", self.access.login.principal)[0]
+        # The site has rules of its own, and its NameNode applies them.
+        scheme, authority, _ = split_url(self.site.default_fs)
+        if scheme == "viewfs":
+            authority = self.site.nameservices[0]
+        home = self._hdfs(self.site.name_node_urls(authority)).ask("GET", "/", "GETHOMEDIRECTORY")["Path"]
+        return posixpath.basename(str(home))
+
+    @property
+    def home(self) -> str:
+        return f"{self.site.configuration.get('dfs.user.home.dir.prefix', '/user').rstrip('/')}/{self.user}"
 
     def _default_urls(self) -> list[str]:
         scheme, authority, _ = split_url(self.site.default_fs)
         return self.site.name_node_urls(authority) if scheme == "hdfs" else []
 
-    @cached_property
-    def _connections(self) -> "Connections":
-        from .hdfs import Connections
+    def _hdfs(self, urls: list[str]) -> WebHdfs:
+        """One connection for each HDFS, so that it keeps its login and knows its active NameNode."""
+        from .hdfs import connect
 
-        return Connections(self.site, self._settings.get(settings.HTTP_TIMEOUT))
+        if tuple(urls) not in self._connections:
+            gateway = self._settings.get(settings.HTTPFS)
+            route = [gateway] if gateway and urls == self._default_urls() else urls
+            self._connections[tuple(urls)] = connect(
+                self.site, self.access, route, None if self.access.login else self.user
+            )
+        return self._connections[tuple(urls)]
 
     def _connect(self, urls: list[str], path: str, uri_prefix: str) -> Location:
-        return Location(self._connections.to(urls), path, uri_prefix, {"urls": urls, "user": self.site.user})
+        description = {"urls": urls, "user": self.user}
+        if self.access.login:
+            description["token_service"] = self.site.token_service(split_url(uri_prefix)[1])
+        return Location(self._hdfs(urls), path, uri_prefix, description)

@@ -7,7 +7,6 @@ import re
 import pytest
 
 from tests.support import hadoop, scenarios
-from tests.support.parts import require
 from tests.support.scenarios import FOREVER, ME
 from tests.support.terminal import assert_attach_is_a_real_terminal
 from tests.support.user import Started, until
@@ -123,16 +122,9 @@ def test_a_private_registry(cluster, new_user):
     with cluster.private_registry() as (image, login):
         refused = Started(new_user(), "no-login", "true", "--docker_image", image)
         assert "--docker_client_config" in refused.result().err
-        for user in (new_user(), new_user(**LOCAL)):
+        for user in (new_user(), new_user(SUBMARINE_YARN_SUBMIT="direct"), new_user(**LOCAL)):
             Started(user, "login", "true", "--docker_image", image, "--docker_client_config", login).result().ok()
             cluster.docker("rmi", "--force", image)
-
-
-def test_the_spare_python_lets_an_image_with_none_run(new_user):
-    require(os.path.exists(os.environ.get("SUBMARINE_TEST_OLD_PYTHON", "")), "the conda environment of scripts/test")
-    bob = new_user("bob")
-    bob.run("install-python", "--from", os.path.dirname(os.path.dirname(os.environ["SUBMARINE_TEST_OLD_PYTHON"]))).ok()
-    Started(bob, "spare", "! command -v python3", *bob.in_docker("bare"), workers=2).result().ok()
 
 
 def test_attach_enters_the_container_and_busy_gpus_are_named(cluster, new_user):

@@ -15,7 +15,7 @@ import pytest
 
 from submarine_py.staging import run_key
 from tests.support import scenarios
-from tests.support.parts import require
+from tests.support.parts import conda_env
 from tests.support.scenarios import FOREVER, ME, after, by_role
 from tests.support.user import until
 
@@ -25,8 +25,7 @@ DETACH = "(env -i SUBMARINE_HOME=$SUBMARINE_HOME setsid sleep 600 &)"
 
 @pytest.fixture(params=["3.6", "current"])
 def user(request, local):
-    python = os.environ.get("SUBMARINE_TEST_OLD_PYTHON", "") if request.param == "3.6" else sys.executable
-    require(os.path.exists(python), "Python 3.6 in SUBMARINE_TEST_OLD_PYTHON, which scripts/test installs")
+    python = str(conda_env("python3.6") / "bin/python3") if request.param == "3.6" else sys.executable
     local.env["PATH"] = os.path.dirname(python) + os.pathsep + local.env["PATH"]
     # As in a YARN container, on a node that lacks the locale.
     local.env |= {"LC_ALL": "xx_XX.UTF-8", "HOME": "/home/", "MALLOC_ARENA_MAX": "4"}
@@ -182,6 +181,16 @@ def test_stop_gives_time_to_save_and_keeps_what_was_saved(user):
     assert user.evidence("submarine-home/jobs/j/staging/checkpoint_path/model") == "saved"
     assert waiting.result().code == 1
     assert user.ending("j")[:2] == ("KILLED", "stopped")
+
+
+def test_a_retry_keeps_the_agent_and_the_outputs(user):
+    command = "cd $SUBMARINE_OUTPUT_DIR; echo $PPID >> agents; [ $SUBMARINE_ATTEMPT = 2 ] && uniq -d agents | grep -q ."
+    user.run("submit", "pytorch", "--name", "j", "--retry", 1, "--wait", command).ok()
+
+
+def test_the_remote_shell_of_mpi_runs_in_the_worker(user):
+    command = "$OMPI_MCA_plm_rsh_agent worker-1 'echo $SUBMARINE_INDEX' \\; pwd -P | tr '\\n' ' ' | grep '^1 .*/worker-1/work'"
+    user.run("submit", "mpi", "--name", "j", "--workers", 2, "--wait", command).ok()
 
 
 def test_only_a_holder_of_the_runs_key_is_heard(user):

@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from functools import partial
-from pathlib import Path
 
 import boto3
 import pytest
@@ -21,7 +20,7 @@ from submarine_py.staging.cache import Cache
 from submarine_py.staging.local_source import open_local
 from submarine_py.staging.locations import on_local_disk
 from submarine_py.staging.store import Store
-from tests.support.parts import require, write_xml
+from tests.support.parts import conda_env, write_xml
 
 LIMIT = "submarine.localization.max-allowed-file-size-mb"
 MIB = 1024 * 1024
@@ -154,10 +153,7 @@ def test_a_packed_environment_comes_first_on_the_path(local, kind):
         (next(prefix.glob("lib/*/site-packages")) / "only_here.py").write_text("")
         check = "import only_here"
     else:
-        require(
-            os.path.exists(os.environ.get("SUBMARINE_TEST_OLD_PYTHON", "")), "the conda environment of scripts/test"
-        )
-        prefix = Path(os.environ["SUBMARINE_TEST_OLD_PYTHON"]).parents[1]
+        prefix = conda_env("python3.6")
         check = "assert sys.version_info[:2] == (3, 6)"
     command = f"python -c 'import sys; {check}; print(sys.prefix)' > $SPOT/prefix"
     local.job("j", command, "--python_env", prefix).ok()

@@ -9,6 +9,8 @@ from tests.support.scenarios import FOREVER, ME, after, by_role
 from tests.support.terminal import Terminal, assert_attach_is_a_real_terminal
 from tests.support.user import User
 
+# So that one worker starts the module's jobs, and not each.
+pytestmark = pytest.mark.xdist_group("watching")
 # There is no GPU here. These lines are in the format that nvidia-smi's manual gives.
 NVIDIA_SMI = (
     "#!/bin/sh\necho '0, GPU-a, 98, 15641, 16276'\necho '1, GPU-b, [N/A], 3, 16276'\necho '2, GPU-c, 5, 0, 16276'"

@@ -17,6 +17,13 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def conda_env(name):
+    """One that scripts/test has installed."""
+    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "submarine-py", name)
+    require((prefix / "bin/python3").exists(), f"the conda environment {name}, which scripts/test installs")
+    return prefix
+
+
 @contextmanager
 def shared_cluster(variable="", **variation):
     """A new cluster or, to save its start while developing, the one in the folder that `variable` names."""

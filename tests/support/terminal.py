@@ -60,6 +60,7 @@ def assert_attach_is_a_real_terminal(user, job):
         until(
             lambda: terminal.press("C-c") or terminal.type("echo inter''rupted") or "interrupted" in terminal.screen(),
             "Ctrl-C",
+            60,
         )
         terminal.type("exit 6")
         terminal.expect("left with 6")

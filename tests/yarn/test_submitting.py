@@ -128,7 +128,8 @@ def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, alice):
         job = Started(alice, "polled", f"echo > $SPOT/up; {after('go')}", env=env)
         until(lambda: hadoop.applications_named(cluster, job.name), "the submit")
         unanswered, relay.mute = unique("unanswered"), b"POST /app/v1/services"
-        alice.job(unanswered, "true", env=env).refused(3, "may have started")
+        alice.job(unanswered, "true", env=env).ok()
+        assert relay.cuts
 
         alice.evidence("up")
         relay.down, relay.cuts = True, 0
@@ -137,7 +138,9 @@ def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, alice):
         alice.write("go")
         assert "Still waiting" in job.result().ok().err
     assert hadoop.final_status(cluster, unanswered) == "SUCCEEDED"
-    assert alice.show(unanswered)["applicationId"] == hadoop.applications_named(cluster, unanswered)[0]["id"]
+    assert [alice.show(unanswered)["applicationId"]] == [
+        a["id"] for a in hadoop.applications_named(cluster, unanswered)
+    ]
 
 
 def test_ten_jobs_at_once_get_no_port_clash(alice):

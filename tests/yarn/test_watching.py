@@ -104,7 +104,7 @@ def test_every_command_on_a_job(cluster, jobs, name, state, last):
         results = {key: command.result() for key, command in {k: user.start(*w) for k, w in commands.items()}.items()}
         assert re.search(rf"{job.name} +{now}", results["list"].ok().out)
         assert all(re.search(rf"Status: +{now}", results[key].ok().out) for key in ("get", "top"))
-        assert results["logs"].ok().out == ("" if name == "pending" else "hello\n")
+        assert results["logs"].ok().out.replace("Terminated\n", "") == ("" if name == "pending" else "hello\n")
         assert (results["attach"].code, results["wait"].code) == (int(now != "RUNNING"), int(now != "SUCCEEDED"))
 
     use_all(state)

@@ -22,7 +22,7 @@ def connected() -> Iterator[Any]:
             engine.close()
     except (docker.errors.DockerException, requests.RequestException) as error:
         raise SubmarineError(
-            f"The job has an image, but Docker cannot be used: {getattr(error, 'explanation', None) or error}. "
+            f"Docker cannot be used, so no job with an image can run: {getattr(error, 'explanation', None) or error}. "
             "Start Docker and join its group, or set DOCKER_HOST."
         ) from None
 

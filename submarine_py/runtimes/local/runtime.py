@@ -25,7 +25,7 @@ from ...staging.locations import HADOOP_SCHEMES, Location, on_local_disk, split_
 from ...staging.records import Record
 from ...staging.store import Store
 from .. import launch_faults
-from ..base import Launch, Phase, Report, Runtime
+from ..base import Caveat, Launch, Phase, Report, Runtime
 from . import gpus, machine, run_folder
 from .logs import LocalLogFiles
 from .run_folder import KillRequest, Result, SupervisorIdentity
@@ -51,7 +51,21 @@ class LocalRuntime(Runtime):
         scheme, _, local_path = split_url(path)
         if scheme in ("", "file"):
             return on_local_disk(local_path)
-        return self.locations.on_hadoop(path) if scheme in HADOOP_SCHEMES else None
+        location = self.locations.on_hadoop(path) if scheme in HADOOP_SCHEMES else None
+        # Only YARN gives agents a token.
+        return None if location and "token_service" in location.description else location
+
+    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        def docker() -> str:
+            from .engine import connected
+
+            try:
+                with connected() as engine:
+                    return f"version {engine.version()['Version']}"
+            except SubmarineError as fault:
+                raise Caveat(str(fault)) from None
+
+        return {"resource types": lambda: f"{os.cpu_count()} cores, {len(gpus.devices())} GPUs", "Docker": docker}
 
     def path_for_tasks(self, path: str) -> str:
         """A task runs in a folder of its own, and may have no libhdfs to tell it what `hdfs://default` is."""

@@ -11,7 +11,16 @@ from .capacity import describe
 
 def check(job: Job, resource_manager: ResourceManager) -> None:
     if job.queue:
-        _check_queue(job.queue, resource_manager)
+        check_queue(job.queue, resource_manager)
+    if job.priority:
+        highest = resource_manager.setting("yarn.cluster.max-application-priority")
+        if highest.isdecimal() and job.priority > int(highest):
+            raise InvalidInput(
+                f"This cluster's highest priority is {highest}. Ask for no more, or ask the admin to raise "
+                "yarn.cluster.max-application-priority."
+            )
+    if job.node_label and job.node_label not in (labels := resource_manager.node_labels()):
+        raise InvalidInput(f"This cluster has no node label {job.node_label}. It has: {', '.join(labels) or 'none'}.")
     largest = resource_manager.largest_container()
     for role in job.roles:
         _check_role(role, largest)
@@ -43,7 +52,7 @@ def _check_a_node_fits(role: Role, nodes: list[dict[str, int]]) -> None:
         raise InvalidInput(f"No node can hold {role.name} ({role.resources}). The largest has {has}. Ask for less.")
 
 
-def _check_queue(name: str, resource_manager: ResourceManager) -> None:
+def check_queue(name: str, resource_manager: ResourceManager) -> None:
     """YARN answers an unknown queue with a failed application, which would stay in its lists."""
     if not re.fullmatch(r"[\w.@-]+", name):
         raise InvalidInput(f"{name!r} is not a queue name: it may have letters, digits and . _ - @ only.")

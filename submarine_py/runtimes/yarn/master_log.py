@@ -30,7 +30,7 @@ def first_fault(record: Record, text: str) -> Fault | None:
         fault = _by_yarns_doing(task, int(failure[4]), said, memory_mb)
         if fault := fault or launch_faults.explain(task, role.image if role else None, said):
             return fault
-    return None
+    return launch_faults.leaders_word(text)
 
 
 def _by_yarns_doing(task: str, status: int, said: str, memory_mb: int) -> Fault | None:

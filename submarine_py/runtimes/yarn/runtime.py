@@ -1,29 +1,32 @@
 """Starts jobs through the Services API, and follows them by their application reports."""
 
-import json
 import logging
 import re
+import time
 from collections.abc import Callable
+from pathlib import Path
 
 from ... import settings
-from ...agent.filesystem import content_of
 from ...agent.formats import Json
-from ...errors import ClusterUnavailable, InvalidInput, NameInUse, SubmarineError
-from ...hadoop.http import NotConnected
+from ...errors import InvalidInput, SubmarineError
 from ...hadoop.node_manager import NodeManagers
-from ...hadoop.resource_manager import NoSuchApi, Refused, ResourceManager
+from ...hadoop.resource_manager import Refused, ResourceManager
 from ...job.model import Job, Role
-from ...job.status import JobStatus
+from ...job.status import JobStatus, Reason
 from ...job.usage import Node
+from ...staging.cache import Progress
 from ...staging.locations import HADOOP_SCHEMES, Location, split_url
 from ...staging.records import Record, RoleRecord
 from ...staging.store import Store
 from .. import launch_faults
-from ..base import Launch, Phase, Report, Runtime, StartUncertain
+from ..base import Launch, Phase, Report, Runtime
 from . import admission, capacity, master_log
 from .aggregated_logs import Aggregated
+from .checks import Checks
+from .direct import APPLICATION_TYPE
 from .logs import YarnLogFiles
-from .spec import DOCKER_LOGINS_FILE, OUR_DESCRIPTION, SiteFacts, service_spec
+from .services import Services
+from .spec import SiteFacts, service_spec
 
 log = logging.getLogger(__name__)
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"
@@ -37,10 +40,12 @@ class YarnRuntime(Runtime):
     def __init__(self, site_settings: settings.Settings) -> None:
         super().__init__(site_settings)
         self._site = site = self.locations.site
-        self._resource_manager = ResourceManager(site, site_settings.get(settings.HTTP_TIMEOUT))
-        self.user = site.user
+        self.user = self.locations.user
+        self._resource_manager = ResourceManager(site, self.locations.access, self.user)
+        self._services = Services(site_settings, self.locations, self._resource_manager)
         self.location = f"YARN at {self._resource_manager.url}"
         self.store = Store(self.locations.on_hadoop("submarine"))
+        self._has_answered = False
         self._dns_domain = site.configuration.get("hadoop.registry.dns.domain-name")
 
     def locate(self, path: str) -> Location | None:
@@ -65,40 +70,55 @@ class YarnRuntime(Runtime):
             log.warning("Many nodes refuse an image that is named by its digest. If yours do, use a tag.")
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
+        self._services.is_direct(job)
         admission.check(job, self._resource_manager)
+        self._has_answered = True
 
     def request(self, launch: Launch) -> Json:
-        prefix = self.store.uri("")
+        prefix, is_direct = self.store.uri(""), False
+        version: tuple[int, ...] = (3, 3)
+        if self._has_answered:  # A dry run also works with no cluster.
+            version = tuple(map(int, re.findall(r"\d+", self._resource_manager.version)[:2]))
+            is_direct = self._services.is_direct(launch.job)
         facts = SiteFacts(
             user=self.user,
-            home=self._site.home,
+            home=self.locations.home,
+            is_direct=is_direct,
+            has_visibility=version >= (3, 3),
+            kerberos=self._site.uses_kerberos,
             dns_domain=self._dns_domain,
             on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,
         )
         return service_spec(launch, facts)
 
+    def agent_facts(self) -> Json:
+        trust = self.locations.access.verify
+        secure = self.store.description["urls"][0].startswith("https:")
+        expiry = self._site.configuration.get("yarn.nm.liveness-monitor.expiry-interval-ms")
+        return {
+            "kerberos": self._site.uses_kerberos,
+            "verify_certificates": bool(trust),
+            # A container's own store knows nothing of the site's authority. PEM files may have comments in any script.
+            "ca_certificates": Path(trust).read_text("ascii", "ignore")
+            if secure and isinstance(trust, str) and Path(trust).is_file()
+            else None,
+            "node_expiry": int(expiry) / 1000 if expiry.isdecimal() else 600,
+        }
+
+    def prepare(self, job: Job, progress: Progress | None) -> None:
+        life = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
+        seconds = int(life) / 1000 if life.isdecimal() else 7 * 86400
+        if self._site.uses_kerberos and (job.run_timeout or seconds) >= seconds:
+            log.info(
+                "The job's HDFS token lasts until %s. The job can run on after that, but cannot save outputs.",
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + seconds)),
+            )
+
     def start(self, launch: Launch, request: Json) -> str:
-        if logins := self.docker_logins(launch.job):
-            self.store.files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(logins))
-        try:
-            return self._resource_manager.create_service(request)
-        except NoSuchApi:
-            raise SubmarineError(
-                "This cluster has the YARN Services API off. "
-                "Ask its admin to set yarn.webapp.api-service.enable to true."
-            ) from None
-        except Refused as refusal:
-            raise _explain_refusal(refusal, launch.job.name) from None
-        except NotConnected:
-            raise
-        except ClusterUnavailable as fault:
-            raise StartUncertain(
-                f"{fault} The job may have started all the same: see `submarine get {launch.job.name}`."
-            ) from None
+        return self._services.start(launch, request, self.docker_logins(launch.job))
 
     def find_application(self, record: Record) -> str | None:
-        spec = self._stored_spec(record.name)
-        return spec.get("id") if spec and spec.get("version") == record.run_id else None
+        return self._services.find_application(record.name, record.run_id)
 
     def report(self, record: Record) -> Report | None:
         application = self._resource_manager.application(str(record.application_id))
@@ -112,6 +132,14 @@ class YarnRuntime(Runtime):
                 raise
 
     def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
+        if told := launch_faults.leaders_word(report.diagnostics):
+            return told
+        if "ServiceMaster" in report.diagnostics and re.search("ClassNotFound|not find or load", report.diagnostics):
+            message = (
+                "The nodes' class path lacks YARN's service master. "
+                f"Set {settings.SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
+            )
+            return launch_faults.Fault(None, Reason.LAUNCH_FAILED, message)
         # The report names a container only if it made the master give up.
         failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", report.diagnostics)
         role = record.role(failed[1]) if failed else None
@@ -132,7 +160,7 @@ class YarnRuntime(Runtime):
             return self._site.configuration.get(key) or self._resource_manager.setting(key)
 
         application_id = str(record.application_id)
-        nodes = NodeManagers(self._site, self.settings.get(settings.HTTP_TIMEOUT))
+        nodes = NodeManagers(self._site, self.locations.access, self.user)
         aggregated = Aggregated(self.locations, setting, record.user, application_id)
         return YarnLogFiles(application_id, self._resource_manager, nodes, aggregated)
 
@@ -141,36 +169,19 @@ class YarnRuntime(Runtime):
 
     def applications(self) -> list[Report]:
         return [
-            _report(application) for application in self._resource_manager.applications(applicationTypes="yarn-service")
+            _report(application)
+            for application in self._resource_manager.applications(applicationTypes=f"yarn-service,{APPLICATION_TYPE}")
         ]
 
     def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
         return capacity.why_waiting(self._resource_manager, queue, role)
 
-    def release_name(self, name: str) -> None:
-        spec = self._stored_spec(name)
-        if spec is None:
-            return
-        application = self._resource_manager.application(spec["id"]) if spec.get("id") else None
-        if spec.get("description") != OUR_DESCRIPTION or (application and _report(application).live):
-            raise _name_taken(name)
-        try:
-            self._resource_manager.delete_service(name)
-        except Refused:
-            # It also fails over ZooKeeper's registry, after it has removed the service.
-            if self._stored_spec(name) is not None:
-                raise
+    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        route = self.settings.get(settings.SUBMIT_ROUTE)
+        return Checks(self.locations, self._resource_manager, self._services, route).all(queue)
 
-    def _stored_spec(self, name: str) -> Json | None:
-        """YARN keeps each service's spec in its owner's home, and adds the application's id to it."""
-        base = self._site.configuration.get("yarn.service.base.path") or f"{self._site.home}/.yarn"
-        try:
-            content = b"".join(self.store.files.read(f"{base}/services/{name}/{name}.json"))
-            return dict(json.loads(content))
-        except FileNotFoundError:
-            return None
-        except ValueError:  # YARN rewrites it in place.
-            return {}
+    def release_name(self, name: str) -> None:
+        self._services.release_name(name)
 
 
 def _report(application: Json) -> Report:
@@ -189,20 +200,3 @@ def _report(application: Json) -> Report:
         user=application["user"],
         started=application.get("startedTime", 0) / 1000 or None,
     )
-
-
-def _name_taken(name: str) -> NameInUse:
-    return NameInUse(
-        f"YARN has a service named {name} that is not a finished job of this client. "
-        f"Choose another name, or remove it with `yarn app -destroy {name}`."
-    )
-
-
-def _explain_refusal(refusal: Refused, name: str) -> SubmarineError:
-    if "already taken" in refusal.explanation or "already exists" in refusal.explanation:
-        return _name_taken(name)
-    if refusal.status in (401, 403):
-        return ClusterUnavailable(str(refusal))
-    if refusal.status == 400 or re.search(r"queue|exceeds", refusal.explanation, re.IGNORECASE):
-        return InvalidInput(str(refusal))
-    return refusal

@@ -6,21 +6,26 @@ No text of the user's goes into it, since YARN pastes it into bash unescaped and
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...agent.formats import AGENT_LINK, Json
+from ...agent.formats import AGENT_LINK, LOGINS_FOLDER, Json
 from ...errors import InvalidInput
 from ...job import docker
 from ...job.model import EndRule, Job, Role
 from ..base import Launch, StoredFile
 
 OUR_DESCRIPTION = "A submarine-py job"
-DOCKER_LOGINS_FILE = "docker-config.json"
+DOCKER_LOGINS_FILE = f"{LOGINS_FOLDER}/docker-config.json"
 _MAX_HOST_NAME = 64
+_KRB5_CONF = "/etc/krb5.conf"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SiteFacts:
     user: str
     home: str
+    is_direct: bool
+    has_visibility: bool
+    """Hadoop 3.2 refuses a spec that says who may reuse a file."""
+    kerberos: bool
     dns_domain: str
     """Empty where the site has no registry DNS."""
     on_default_fs: Callable[[str], str]
@@ -38,6 +43,18 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
         # The master makes a folder at this path on HDFS. The site's value belongs to whoever came first.
         "hadoop.tmp.dir": f"{site.home}/submarine/tmp",
     }
+    if site.kerberos:
+        # With a ticket alone, the master dies at a secure registry.
+        properties["hadoop.registry.secure"] = "false"
+    if site.is_direct and not site.dns_domain:
+        # Nothing would clear what the master wrote there, and with no ZooKeeper it would stall for a minute.
+        registry = {
+            "quorum": "127.0.0.1:1",
+            "retry.times": "0",
+            "connection.timeout.ms": "50",
+            "session.timeout.ms": "50",
+        }
+        properties |= {f"hadoop.registry.zk.{key}": value for key, value in registry.items()}
     return {
         "name": job.name,
         "version": launch.run_id,
@@ -45,7 +62,11 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
         **({"queue": job.queue} if job.queue else {}),
         **({"artifact": _artifact(job.image)} if job.image else {}),
         **({"quicklinks": links} if (links := _quicklinks(job, site)) else {}),
-        **({"docker_client_config": site.on_default_fs(logins)} if job.docker_client_config else {}),
+        **(
+            {"docker_client_config": site.on_default_fs(logins)}
+            if job.docker_client_config and not site.is_direct
+            else {}
+        ),
         "configuration": {"properties": properties},
         "components": [_component(launch, role, site) for role in job.roles],
     }
@@ -76,7 +97,7 @@ def _component(launch: Launch, role: Role, site: SiteFacts) -> Json:
         "resource": resource,
         "configuration": {
             "properties": properties,
-            "env": _docker_variables(launch, role) if image else {},
+            "env": _docker_variables(launch, role, site) if image else {},
             "files": [_file(stored, site) for stored in launch.files[role.name]],
         },
     }
@@ -86,10 +107,13 @@ def _artifact(image: str) -> Json:
     return {"type": "DOCKER", "id": image}
 
 
-def _docker_variables(launch: Launch, role: Role) -> dict[str, str]:
+def _docker_variables(launch: Launch, role: Role, site: SiteFacts) -> dict[str, str]:
     env = {name: value for name, value in launch.job.env_of(role).items() if name.startswith(docker.RUNTIME_PREFIX)}
     mounts = [(mount.source, mount.target, mount.writable) for mount in launch.job.mounts_of(role)]
     mounts += [(item.link, item.mount_at, not item.reusable) for item in launch.files[role.name] if item.mount_at]
+    logs_in = launch.job.distribute_keytab or "DOCKER_HADOOP_HDFS_HOME" in launch.job.env_of(role)
+    if site.kerberos and logs_in and all(target != _KRB5_CONF for _, target, _ in mounts):
+        mounts.append((_KRB5_CONF, _KRB5_CONF, False))
     env[docker.MOUNTS] = ",".join(f"{source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in mounts)
     # The agent needs YARN's launch script, which a site can turn off by default.
     env[f"{docker.RUNTIME_PREFIX}DOCKER_RUN_OVERRIDE_DISABLE"] = "false"
@@ -131,5 +155,5 @@ def _file(stored: StoredFile, site: SiteFacts) -> Json:
         "type": "ARCHIVE" if stored.unpack else "STATIC",
         "src_file": site.on_default_fs(stored.path),
         "dest_file": stored.link,
-        **({"visibility": "PRIVATE"} if stored.reusable else {}),
+        **({"visibility": "PRIVATE"} if stored.reusable and site.has_visibility else {}),
     }

@@ -1,0 +1,183 @@
+"""Handing a service spec to YARN, by either route, and taking it back. A retry never starts a job twice."""
+
+import contextlib
+import json
+import re
+from functools import cached_property
+
+from ... import settings
+from ...agent.filesystem import content_of
+from ...agent.formats import Json
+from ...errors import ClusterUnavailable, InvalidInput, NameInUse, SubmarineError
+from ...hadoop.http import NoAnswer, NotConnected
+from ...hadoop.resource_manager import LIVE_STATES, NoSuchApi, Refused, ResourceManager
+from ...job.model import Job
+from ...staging.locations import Location, Locations
+from ..base import Launch, StartUncertain
+from . import direct
+from .spec import DOCKER_LOGINS_FILE, OUR_DESCRIPTION
+
+_TRIES = 3
+
+
+class Services:
+    def __init__(
+        self, site_settings: settings.Settings, locations: Locations, resource_manager: ResourceManager
+    ) -> None:
+        self._settings = site_settings
+        self._locations = locations
+        self._resource_manager = resource_manager
+
+    def is_direct(self, job: Job | None = None) -> bool:
+        route = self._settings.get(settings.SUBMIT_ROUTE)
+        if job and (job.priority is not None or job.node_label):
+            if route == "services":
+                raise InvalidInput(
+                    f"The Services API takes no priority or node label. Set {settings.SUBMIT_ROUTE.name} to auto."
+                )
+            return True
+        return route == "direct" or (route == "auto" and not self.api_is_on)
+
+    @cached_property
+    def api_is_on(self) -> bool:
+        return self._resource_manager.has_services_api()
+
+    def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+        name = launch.job.name
+        try:
+            if self.is_direct(launch.job):
+                return self._start_directly(launch, spec, docker_logins)
+            if docker_logins:
+                self._folder(name).files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(docker_logins))
+            return self._start_through_api(launch, spec)
+        except NoSuchApi:
+            raise SubmarineError(
+                f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto."
+            ) from None
+        except Refused as refusal:
+            raise _explain_refusal(refusal, name) from None
+
+    def find_application(self, name: str, run_id: str) -> str | None:
+        spec = self._stored_spec(name)
+        if not spec or spec.get("version") != run_id:
+            return None
+        if spec.get("id"):
+            return str(spec["id"]) if self._resource_manager.application(spec["id"]) else None
+        # The Services API adds the id to the spec only after it has started the application.
+        query = {"user": self._locations.user, "applicationTags": f"name: {name}", "states": ",".join(LIVE_STATES)}
+        return next((application["id"] for application in self._resource_manager.applications(**query)), None)
+
+    def release_name(self, name: str) -> None:
+        spec = self._stored_spec(name)
+        if spec is None:
+            return
+        application = self._resource_manager.application(spec["id"]) if spec.get("id") else None
+        if spec.get("description") != OUR_DESCRIPTION or (application and application["state"] in LIVE_STATES):
+            raise _name_taken(name)
+        if application and application["applicationType"] != direct.APPLICATION_TYPE:
+            # This also clears ZooKeeper's registry, and fails if it may not.
+            with contextlib.suppress(Refused, NoSuchApi):
+                self._resource_manager.delete_service(name)
+        self._remove_spec(name)
+
+    def _start_through_api(self, launch: Launch, spec: Json) -> str:
+        name = launch.job.name
+        for _ in range(_TRIES):
+            try:
+                return self._resource_manager.create_service(spec)
+            except (NotConnected, NoSuchApi):
+                raise
+            except ClusterUnavailable as fault:
+                lost = fault
+            try:
+                if application_id := self.find_application(name, launch.run_id):
+                    return application_id
+                # One that merely has not answered yet may still start the job.
+                if isinstance(lost, NoAnswer) or not self._resource_manager.is_highly_available:
+                    break
+                if (self._stored_spec(name) or {}).get("version") == launch.run_id:
+                    self._remove_spec(name)
+            except ClusterUnavailable:
+                break
+        raise _uncertain(lost, name)
+
+    def _start_directly(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+        job, locations, folder = launch.job, self._locations, self._folder(launch.job.name)
+        application_id, path = self._resource_manager.new_application_id(), f"{folder.path}/{job.name}.json"
+        tokens = direct.registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {}
+        if locations.access.login:
+            renewer = self._setting("yarn.resourcemanager.principal").replace("_HOST", self._resource_manager.host)
+            for place in filter(None, (folder.place, launch.outputs)):
+                tokens |= locations.delegation_token(place, renewer)
+        request = direct.application(
+            job,
+            application_id,
+            locations.site.on_default_fs(folder.uri_prefix, path) or path,
+            self._setting,
+            self._settings.get(settings.SERVICES_JAR),
+            None if locations.access.login else locations.user,
+            tokens,
+        )
+        try:
+            folder.files.publish(path, content_of(json.dumps(spec | {"id": application_id}).encode()), replace=False)
+        except FileExistsError:
+            raise _name_taken(job.name) from None
+        sent = False
+        for _ in range(_TRIES):
+            try:
+                # The ResourceManager takes a second request with the same id for the first.
+                self._resource_manager.submit(request)
+                return application_id
+            except (Refused, ClusterUnavailable) as fault:
+                if not sent and isinstance(fault, Refused | NotConnected):
+                    self._remove_spec(job.name)
+                    raise
+                sent, lost = True, fault
+        raise _uncertain(lost, job.name)
+
+    def _setting(self, key: str) -> str:
+        return self._locations.site.configuration.get(key) or self._resource_manager.setting(key)
+
+    def _folder(self, name: str) -> Location:
+        """Where YARN keeps a service's spec."""
+        base = self._locations.site.configuration.get("yarn.service.base.path") or ".yarn"
+        return self._locations.on_hadoop(f"{base}/services/{name}")
+
+    def _stored_spec(self, name: str) -> Json | None:
+        folder = self._folder(name)
+        try:
+            return dict(json.loads(b"".join(folder.files.read(f"{folder.path}/{name}.json"))))
+        except FileNotFoundError:
+            return None
+        except ValueError:  # YARN rewrites it in place.
+            return {}
+
+    def _remove_spec(self, name: str) -> None:
+        folder = self._folder(name)
+        folder.files.delete(folder.path)
+
+
+def _uncertain(fault: SubmarineError, name: str) -> StartUncertain:
+    return StartUncertain(f"{fault} The job may have started all the same: see `submarine get {name}`.")
+
+
+def _name_taken(name: str) -> NameInUse:
+    return NameInUse(
+        f"YARN has a service named {name} that is not a finished job of this client. "
+        f"Choose another name, or remove it with `yarn app -destroy {name}`."
+    )
+
+
+def _explain_refusal(refusal: Refused, name: str) -> SubmarineError:
+    if "already taken" in refusal.explanation or "already exists" in refusal.explanation:
+        return _name_taken(name)
+    if "not allowed to impersonate" in refusal.explanation:
+        return ClusterUnavailable(
+            f"{refusal}. The Services API needs the admin to make the ResourceManager's user a proxy user "
+            f"(hadoop.proxyuser.USER.hosts and .groups). Or do without it: --conf {settings.SUBMIT_ROUTE.name}=direct"
+        )
+    if refusal.status in (401, 403):
+        return ClusterUnavailable(str(refusal))
+    if refusal.status == 400 or re.search(r"queue|exceeds", refusal.explanation, re.IGNORECASE):
+        return InvalidInput(str(refusal))
+    return refusal

@@ -1,0 +1,105 @@
+"""Code from real git repositories and a real rsync daemon."""
+
+import base64
+import contextlib
+import http.server
+import os
+import shutil
+import socket
+import subprocess
+import threading
+from functools import partial
+
+import pytest
+
+from tests.support.frameworks import Submitted
+from tests.support.parts import require
+from tests.support.relay import unused_port
+from tests.support.user import until
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@t.example"]
+    return subprocess.check_output(["git", "-C", folder, *identity, *words], text=True).strip()
+
+
+@pytest.fixture
+def repository(local):
+    folder = local.write("-my.repo.git/version", "main").parent
+    git(folder, "init", "-q", "-b", "main")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "one")
+    git(folder, "checkout", "-qb", "next")
+    local.write("-my.repo.git/version", "next")
+    git(folder, "commit", "-qam", "two")
+    git(folder, "checkout", "-q", "main")
+    git(folder, "update-server-info")
+    return folder
+
+
+def sync(user, mode, source, *flags, command="true"):
+    return Submitted(user, "jax", "--sync-mode", mode, f"--sync-source={source}", *flags, command)
+
+
+def test_every_task_gets_one_commit_which_is_recorded(local, repository):
+    command = "echo $(cat code/-my.repo/version) $(ls -A code/-my.repo) $SUBMARINE_COMMIT"
+    job = sync(local, "git", repository.name, "--workers", 2, "--env", "GIT_SYNC_BRANCH=next", command=command)
+    commit = git(repository, "rev-parse", "next")
+    assert job.output() == f"[worker-0] next version {commit}\n[worker-1] next version {commit}\n"
+    assert job.get()["commit"] == commit
+
+
+@pytest.mark.parametrize("in_url", [True, False])
+def test_a_login_is_used_and_then_forgotten(local, repository, in_url):
+    class Guarded(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] == "Basic " + base64.b64encode(b"robot7:hunter2!").decode():
+                return super().do_GET()
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="code"')
+            self.end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=local.folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        where = f"127.0.0.1:{server.server_port}/{repository.name}/.git"
+        login = [] if in_url else ["--env", "GIT_SYNC_USERNAME=robot7", "--env", "GIT_SYNC_PASSWORD=hunter2!"]
+        job = sync(
+            local, "git", f"http://{'robot7:hunter2!@' * in_url}{where}", *login, command="env; cat code/*/version"
+        )
+        assert job.output().endswith("main\n")
+        sync(local, "git", f"http://robot7:wrong99@{where}").result().refused(2, "Check the address and your login")
+        server.shutdown()
+    stored = b"".join(path.read_bytes() for path in local.home.rglob("*") if path.is_file())
+    assert b"hunter2" not in stored and b"robot7" not in stored
+
+
+def test_bad_sources_are_named(local, repository):
+    sync(local, "git", repository, "--env", "GIT_SYNC_BRANCH=gone").result().refused(
+        2, "has no branch, tag or commit gone"
+    )
+    sync(local, "git", f"http://127.0.0.1:{unused_port()}/x.git").result().refused(2, "Cannot fetch http://127.0.0.1")
+    for mode, option in (("git", "--upload-pack"), ("rsync", "--rsh")):
+        sync(local, mode, f"{option}=touch {local.folder}/ran").result().refused(2, "Cannot fetch")
+    assert not (local.folder / "ran").exists()
+
+
+def test_rsync(local):
+    require(shutil.which("rsync"), "rsync")
+    local.write("served/project/a.py", "served")
+    module = f"use chroot = no\nuid = {os.getuid()}\ngid = {os.getgid()}\nreverse lookup = no\n[m]\npath = {local.folder}/served\n"
+    port = unused_port()
+    words = ["rsync", "--daemon", "--no-detach", "--address=127.0.0.1", f"--port={port}"]
+
+    def listening():
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with subprocess.Popen(
+        [*words, f"--config={local.write('rsyncd.conf', module)}"], stdin=subprocess.DEVNULL
+    ) as daemon:
+        try:
+            until(listening, "rsync's daemon", 30)
+            job = sync(local, "rsync", f"rsync://127.0.0.1:{port}/m/project", command="cat code/project/a.py")
+            assert job.output() == "[worker-0] served\n"
+        finally:
+            daemon.terminate()
