@@ -47,9 +47,10 @@ def variables(plan: Plan, role: RolePlan, interface: str) -> Dict[str, str]:
     if role.end_rule != "served":
         return dict(env, HYDRA_IFACE=interface)
     if not role.image:
-        # Workers on one node share its host name, which these two take to mean one worker.
+        # Workers on one node share its host name, so they would share their files in /tmp and /dev/shm.
         os.makedirs(FOLDER, exist_ok=True)
-        env.update(OMPI_MCA_btl_vader_backing_directory=_path(""), OMPI_MCA_coll="^han")
+        folders = ("OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base")
+        env.update(dict.fromkeys(folders, _path("")), OMPI_MCA_coll="^han")
     return env
 
 
@@ -74,11 +75,15 @@ def set_up_launcher(plan: Plan, agents: Dict[str, Tuple[str, int]], path: str) -
         _write(f"bin/{name}", [_WRAPPER])
     return {
         "PATH": f"{_path('bin')}:{path}",
-        "OMPI_MCA_plm_rsh_agent": _path("rsh"),
+        # Each daemon checks that this program exists, though only mpirun runs it.
+        "OMPI_MCA_plm_rsh_agent": f"/bin/sh {_path('rsh')}",
         "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+        # A daemon that has detached can die unseen, and mpirun would then wait for ever.
+        "OMPI_MCA_orte_leave_session_attached": "1",
+        "PRTE_MCA_prte_leave_session_attached": "1",
         "OMPI_MCA_orte_default_hostfile": _path("hosts"),
         "OMPI_MCA_if_base_do_not_resolve": "1",
-        "PRTE_MCA_plm_ssh_agent": _path("rsh"),
+        "PRTE_MCA_plm_ssh_agent": f"/bin/sh {_path('rsh')}",
         "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
         "PRTE_MCA_prte_default_hostfile": _path("hosts"),
         "HYDRA_LAUNCHER": "rsh",

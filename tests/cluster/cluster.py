@@ -140,6 +140,9 @@ class Cluster:
                 daemons.launch(self._plan, name)
             daemons.wait_until_ready(self._plan, name)
 
+    def pid_of(self, name: str) -> int | None:
+        return daemons.process(self._plan, name).pid
+
     def stop_daemon(self, name: str) -> None:
         daemons.process(self._plan, name).stop()
 

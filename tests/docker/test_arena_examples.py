@@ -43,7 +43,8 @@ def test_an_mpi_job_with_a_config_file_on_an_image_with_no_python(cluster, new_u
 def test_code_lands_in_arenas_home_and_the_logdir_reaches_tensorboard(cluster, new_user):
     user = new_user()
     user.write("project/write.py", events.WRITER)
-    command = f"touch /root/x; (echo 4; {after('go')}) | SUBMARINE_OUTPUT_DIR=/training_logs python3 /root/code/project/write.py"
+    write = "SUBMARINE_OUTPUT_DIR=/training_logs python3 /root/code/project/write.py"
+    command = f"touch /root/x && (echo 4; {after('go')}) | {write}"
     job = Submitted(
         user,
         "tf",

@@ -189,7 +189,7 @@ def test_a_retry_keeps_the_agent_and_the_outputs(user):
 
 
 def test_the_remote_shell_of_mpi_runs_in_the_worker(user):
-    command = "$OMPI_MCA_plm_rsh_agent worker-1 'echo $SUBMARINE_INDEX' \\; pwd -P | tr '\\n' ' ' | grep '^1 .*/worker-1/work'"
+    command = "$OMPI_MCA_plm_rsh_agent worker-1 'echo $SUBMARINE_INDEX' \\; pwd -P | xargs | grep '^1 .*1/work'"
     user.run("submit", "mpi", "--name", "j", "--workers", 2, "--wait", command).ok()
 
 

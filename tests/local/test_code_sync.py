@@ -86,7 +86,8 @@ def test_bad_sources_are_named(local, repository):
 def test_rsync(local):
     require(shutil.which("rsync"), "rsync")
     local.write("served/project/a.py", "served")
-    module = f"use chroot = no\nuid = {os.getuid()}\ngid = {os.getgid()}\nreverse lookup = no\n[m]\npath = {local.folder}/served\n"
+    module = f"use chroot = no\nuid = {os.getuid()}\ngid = {os.getgid()}\nreverse lookup = no\n"
+    module += f"[m]\npath = {local.folder}/served\n"
     port = unused_port()
     words = ["rsync", "--daemon", "--no-detach", "--address=127.0.0.1", f"--port={port}"]
 

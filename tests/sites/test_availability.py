@@ -43,7 +43,8 @@ def test_an_untrusted_certificate_is_refused_unless_the_user_says_otherwise(alic
 
 
 def test_a_wait_the_logs_and_the_agents_follow_failovers(cluster, alice):
-    command = f"echo $CONTAINER_ID >> $SPOT/$SUBMARINE_JOB-{ME}; echo before; {after('go')}; echo after | tee $SUBMARINE_OUTPUT_DIR/x"
+    command = f"echo $CONTAINER_ID >> $SPOT/$SUBMARINE_JOB-{ME}; echo before; {after('go')}; "
+    command += "echo after | tee $SUBMARINE_OUTPUT_DIR/x"
     jobs = [
         Started(alice, route, command, "--conf", f"submarine.yarn.submit={route}", workers=2)
         for route in ("services", "direct")

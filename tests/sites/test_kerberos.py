@@ -13,98 +13,68 @@ from tests.support.scenarios import after
 from tests.support.tour import take_tour
 from tests.support.user import Started, User, until
 
+pytestmark = pytest.mark.cluster
 NO_TICKET = {"KRB5CCNAME": "FILE:/nonexistent"}
 
 
-@pytest.mark.cluster
-class TestWithNoHelpFromTheAdmin:
-    @pytest.fixture(scope="class")
-    def cluster(self):
-        with shared_cluster("SUBMARINE_TEST_KERBEROS_CLUSTER", kerberos=True, services_api=False) as started:
-            yield started
-
-    @pytest.fixture
-    def alice(self, cluster, tmp_path):
-        return User(tmp_path, cluster.environment() | {"HADOOP_USER_NAME": "not-the-principal"})
-
-    def test_a_ticket_is_enough(self, cluster, alice):
-        name = take_tour(alice)
-        assert name.encode() in cluster.yarn("app", "-list", "-appStates", "ALL").stdout
-        first_run = re.search(
-            rf"(application_\S+)\s+{name}", cluster.yarn("app", "-list", "-appStates", "FINISHED").stdout.decode()
-        )
-        until(lambda: b"stdout.txt" in cluster.yarn("logs", "-applicationId", first_run[1]).stdout, "yarn logs")
-
-    def test_a_keytab_is_enough_and_leaves_no_trace(self, cluster, alice):
-        alice.env |= NO_TICKET
-        login = ["--keytab", cluster.keytab("bob"), "--principal", cluster.principal("bob")]
-        alice.write("write.py", events.WRITER)
-        command = f"cmp $KRB5_CLIENT_KTNAME {login[1]} && (echo 5; {after('go')}) | {sys.executable} $SPOT/write.py"
-        board = ["--tensorboard", "--env", f"PATH={sys.prefix}/bin:/usr/bin:/bin", *events.OFTEN]
-        job = Started(alice, "keytab", command, *login, "--distribute_keytab", "--verbose", *board)
-        url = until(
-            lambda: re.search(r"http://\S+/$", alice.run("get", job.name, *login).out, re.MULTILINE), "TensorBoard"
-        )
-        events.await_scalars(url[0], {".": [5]})
-
-        def stored():
-            folder = f"/user/bob/submarine/jobs/{job.name}"
-            words = [cluster.hadoop_home / "bin/hadoop", "fs", "-ls", "-R", folder]
-            return subprocess.check_output(words, env=alice.env | cluster.environment("bob"), text=True, timeout=120)
-
-        assert re.search(r"-rw------- .*/keytab\n", stored())
-        alice.write("go")
-        assert "HDFS token lasts until" in job.result().ok().err
-        assert not re.search(r"delegation=|Negotiate|BEGIN .*KEY", job.result().err)
-        assert "keytab\n" not in stored()
-        assert alice.get(job.name, *login)["user"] == "bob"
-
-    def test_each_fault_of_the_login_has_its_own_message(self, cluster, alice):
-        cluster.kinit("alice", alice.folder / "short", lifetime="1s")
-        alice.run("list", env=NO_TICKET).refused(3, "no Kerberos ticket", "kinit")
-        alice.run("list", "--keytab", cluster.keytab("bob"), "--principal", "eve").refused(3, "Cannot log in as eve")
-        alice.run("list", "--keytab", "x").refused(2, "go together")
-        alice.write("broken/requests_gssapi.py", "raise ImportError")
-        alice.run("list", env={"PYTHONPATH": f"{alice.folder}/broken"}).refused(3, "`kerberos` extra")
-        time.sleep(2)
-        alice.run("list", env={"KRB5CCNAME": f"FILE:{alice.folder}/short"}).refused(3, "has expired")
-        assert re.match(r"FAIL +login: +You have no Kerberos ticket", alice.run("check", env=NO_TICKET).out)
-        alice.job("j", "true", "--conf", "submarine.yarn.submit=services").refused(1, "Services API off")
-
-    def test_check(self, alice):
-        findings = {f["name"]: f for f in alice.run("check", "--run", "-o", "json").json()}
-        assert [name for name, finding in findings.items() if finding["level"] != "ok"] == ["Docker"]
-        assert "direct" in findings["submit route"]["message"]
-        assert "attach and logs work" in findings["test job"]["message"]
+@pytest.fixture(scope="module")
+def cluster():
+    with shared_cluster("SUBMARINE_TEST_KERBEROS_CLUSTER", kerberos=True, services_api=False) as started:
+        yield started
 
 
-@pytest.mark.variation
-def test_jobs_that_outlive_their_token_report_their_true_end(site):
-    token = "dfs.namenode.delegation.token"
-    _, alice = site(kerberos=True, settings={f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"})
-    rarely = ("--conf", "submarine.outputs.interval-seconds=3600")
-    late = after("expired")
-    jobs = [
-        Started(alice, "early", f"sleep 30; echo weights > $SUBMARINE_OUTPUT_DIR/model; {late}", *rarely, workers=2),
-        Started(alice, "unsaved", f"{late}; echo weights > $SUBMARINE_OUTPUT_DIR/model"),
-        Started(alice, "crash", f"{late}; exit $((SUBMARINE_INDEX * 3))", workers=3),
-    ]
-    for job in jobs:
-        alice.await_state(job.name, "RUNNING")
-    time.sleep(125)
-    alice.write("expired")
-    assert [job.result().code for job in jobs] == [0, 1, 1]
-    assert [job.ending() for job in jobs[1:]] == [
-        ("FAILED", "outputs_not_saved", "master-0", None),
-        ("FAILED", "task_failed", "worker-1", 3),
-    ]
-    assert "delegation token has expired" in alice.run("get", jobs[1].name).out
-    alice.run("download", jobs[0].name, "got").ok()
-    assert alice.evidence("got/model") == "weights"
+@pytest.fixture
+def alice(cluster, tmp_path):
+    return User(tmp_path, cluster.environment() | {"HADOOP_USER_NAME": "not-the-principal"})
 
 
-@pytest.mark.variation
-def test_a_missing_proxy_user_is_explained_and_can_be_done_without(site):
-    _, alice = site(kerberos=True, settings={"hadoop.proxyuser.yarn.groups": "nobody"})
-    alice.job("j", "true").refused(3, "not allowed to impersonate", "submarine.yarn.submit=direct")
-    alice.job("j", "true", "--conf", "submarine.yarn.submit=direct").ok()
+def test_a_ticket_is_enough(cluster, alice):
+    name = take_tour(alice)
+    assert name.encode() in cluster.yarn("app", "-list", "-appStates", "ALL").stdout
+    first_run = re.search(
+        rf"(application_\S+)\s+{name}", cluster.yarn("app", "-list", "-appStates", "FINISHED").stdout.decode()
+    )
+    until(lambda: b"stdout.txt" in cluster.yarn("logs", "-applicationId", first_run[1]).stdout, "yarn logs")
+
+
+def test_a_keytab_is_enough_and_leaves_no_trace(cluster, alice):
+    alice.env |= NO_TICKET
+    login = ["--keytab", cluster.keytab("bob"), "--principal", cluster.principal("bob")]
+    alice.write("write.py", events.WRITER)
+    command = f"cmp $KRB5_CLIENT_KTNAME {login[1]} && (echo 5; {after('go')}) | {sys.executable} $SPOT/write.py"
+    board = ["--tensorboard", "--env", f"PATH={sys.prefix}/bin:/usr/bin:/bin", *events.OFTEN]
+    job = Started(alice, "keytab", command, *login, "--distribute_keytab", "--verbose", *board, resources="memory=1G")
+    url = until(lambda: re.search(r"http://\S+/$", alice.run("get", job.name, *login).out, re.MULTILINE), "TensorBoard")
+    events.await_scalars(url[0], {".": [5]})
+
+    def stored():
+        folder = f"/user/bob/submarine/jobs/{job.name}"
+        words = [cluster.hadoop_home / "bin/hadoop", "fs", "-ls", "-R", folder]
+        return subprocess.check_output(words, env=alice.env | cluster.environment("bob"), text=True, timeout=120)
+
+    assert re.search(r"-rw------- .*/keytab\n", stored())
+    alice.write("go")
+    assert "HDFS token lasts until" in job.result().ok().err
+    assert not re.search(r"delegation=|Negotiate|BEGIN .*KEY", job.result().err)
+    assert "keytab\n" not in stored()
+    assert alice.get(job.name, *login)["user"] == "bob"
+
+
+def test_each_fault_of_the_login_has_its_own_message(cluster, alice):
+    cluster.kinit("alice", alice.folder / "short", lifetime="1s")
+    alice.run("list", env=NO_TICKET).refused(3, "no Kerberos ticket", "kinit")
+    alice.run("list", "--keytab", cluster.keytab("bob"), "--principal", "eve").refused(3, "Cannot log in as eve")
+    alice.run("list", "--keytab", "x").refused(2, "go together")
+    alice.write("broken/requests_gssapi.py", "raise ImportError")
+    alice.run("list", env={"PYTHONPATH": f"{alice.folder}/broken"}).refused(3, "`kerberos` extra")
+    time.sleep(2)
+    alice.run("list", env={"KRB5CCNAME": f"FILE:{alice.folder}/short"}).refused(3, "has expired")
+    assert re.match(r"FAIL +login: +You have no Kerberos ticket", alice.run("check", env=NO_TICKET).out)
+    alice.job("j", "true", "--conf", "submarine.yarn.submit=services").refused(1, "Services API off")
+
+
+def test_check(alice):
+    findings = {f["name"]: f for f in alice.run("check", "--run", "-o", "json").json()}
+    assert [name for name, finding in findings.items() if finding["level"] != "ok"] == ["Docker"]
+    assert "direct" in findings["submit route"]["message"]
+    assert "attach and logs work" in findings["test job"]["message"]

@@ -59,7 +59,7 @@ def start_mpi(user, flavour, *flags, workers=2):
     rank = (
         'test "$(pwd -P)" = "$WORK_DIR" && touch "$SUBMARINE_OUTPUT_DIR/$SUBMARINE_INDEX" && exec python3 allreduce.py'
     )
-    words = ["--workers", workers, "--nproc-per-node", 2, "--running-timeout", "4m", *flags, f"mpirun sh -c '{rank}'"]
+    words = ["--workers", workers, "--nproc-per-node", 2, "--running-timeout", "2m", *flags, f"mpirun sh -c '{rank}'"]
     return Submitted(user, "mpi", *tools, *words)
 
 

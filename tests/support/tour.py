@@ -3,7 +3,8 @@
 from .scenarios import FOREVER, ME, by_role
 from .user import Started
 
-SAVE_AT_STOP = f"""bash -c 'trap "echo saved > $SUBMARINE_OUTPUT_DIR/{ME}; exit" TERM; echo hello; echo > $SPOT/{ME}; sleep 600 & wait'"""
+SAVE = f"echo saved > $SUBMARINE_OUTPUT_DIR/{ME}; exit"
+SAVE_AT_STOP = f"""bash -c 'trap "{SAVE}" TERM; echo hello; echo > $SPOT/{ME}; sleep 600 & wait'"""
 
 
 def take_tour(user, *flags):

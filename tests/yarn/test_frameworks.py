@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import frameworks, hadoop
 from tests.support.frameworks import Submitted
-from tests.support.scenarios import FOREVER, ME, by_role
+from tests.support.scenarios import FOREVER, ME, after, by_role
 from tests.support.user import unique
 
 pytestmark = pytest.mark.cluster
@@ -30,7 +30,7 @@ def jobs(cluster, new_user):
     crash_once = (
         f"echo $CONTAINER_ID >> $SPOT/{ME}; [ $SUBMARINE_ATTEMPT = 1 ] || exec python3 train.py; "
         "sed -i 's/^EPOCHS = 5/EPOCHS = 2/' train.py; python3 train.py; sed -i 's/^EPOCHS = 2/EPOCHS = 5/' train.py; "
-        f"echo > $SPOT/{ME}.done; [ $RANK = 0 ] || {{ until [ -e $SPOT/master-0.done ]; do sleep 0.1; done; exit 1; }}; :"
+        f"[ $RANK = 0 ] && echo > $SPOT/saved || {{ {after('saved')}; sleep 1; exit 1; }}"
     )
     return {
         **{flavour: frameworks.start_mpi(new_user(), flavour) for flavour in ("openmpi4", "mpich")},

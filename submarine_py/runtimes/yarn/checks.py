@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ... import settings
 from ...errors import SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
@@ -14,11 +13,10 @@ from .services import Services
 
 
 class Checks:
-    def __init__(self, locations: Locations, resource_manager: ResourceManager, services: Services, route: str) -> None:
+    def __init__(self, locations: Locations, resource_manager: ResourceManager, services: Services) -> None:
         self._locations = locations
         self._resource_manager = resource_manager
         self._services = services
-        self._route = route
 
     def all(self, queue: str | None) -> dict[str, Callable[[], str]]:
         return {
@@ -43,11 +41,6 @@ class Checks:
         )
 
     def _submit_route(self) -> str:
-        if self._route == "services" and not self._services.api_is_on:
-            raise SubmarineError(
-                f"The Services API is off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin to turn on "
-                "yarn.webapp.api-service.enable."
-            )
         return "direct, through the application API" if self._services.is_direct() else "the Services API"
 
     def _queue(self, name: str) -> str:

@@ -177,8 +177,7 @@ class YarnRuntime(Runtime):
         return capacity.why_waiting(self._resource_manager, queue, role)
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
-        route = self.settings.get(settings.SUBMIT_ROUTE)
-        return Checks(self.locations, self._resource_manager, self._services, route).all(queue)
+        return Checks(self.locations, self._resource_manager, self._services).all(queue)
 
     def release_name(self, name: str) -> None:
         self._services.release_name(name)

@@ -36,10 +36,15 @@ class Services:
                     f"The Services API takes no priority or node label. Set {settings.SUBMIT_ROUTE.name} to auto."
                 )
             return True
-        return route == "direct" or (route == "auto" and not self.api_is_on)
+        if route == "services" and not self._api_is_on:
+            raise SubmarineError(
+                f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin "
+                "to turn on yarn.webapp.api-service.enable."
+            )
+        return route == "direct" or not self._api_is_on
 
     @cached_property
-    def api_is_on(self) -> bool:
+    def _api_is_on(self) -> bool:
         return self._resource_manager.has_services_api()
 
     def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
@@ -50,10 +55,7 @@ class Services:
             if docker_logins:
                 self._folder(name).files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(docker_logins))
             return self._start_through_api(launch, spec)
-        except NoSuchApi:
-            raise SubmarineError(
-                f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto."
-            ) from None
+
         except Refused as refusal:
             raise _explain_refusal(refusal, name) from None
 
@@ -85,7 +87,7 @@ class Services:
         for _ in range(_TRIES):
             try:
                 return self._resource_manager.create_service(spec)
-            except (NotConnected, NoSuchApi):
+            except NotConnected:
                 raise
             except ClusterUnavailable as fault:
                 lost = fault
