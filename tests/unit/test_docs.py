@@ -1,0 +1,32 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from submarine_py import Reason, settings
+from tests.support.parts import REPOSITORY
+
+DOCS = REPOSITORY / "docs"
+
+
+@pytest.mark.parametrize("page", [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        headings = [
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.M)
+        ]
+        assert anchor in ["", *headings]
+
+
+def test_every_end_reason_and_setting_is_in_the_manual():
+    assert [reason for reason in Reason if f"`{reason}`" not in (DOCS / "watching.md").read_text()] == []
+    names = [key.name.removeprefix("submarine.") for key in settings.KEYS]
+    assert [name for name in names if f"`{name}`" not in (DOCS / "admin.md").read_text()] == []
+
+
+def test_the_python_example_runs(local):
+    example = re.search(r"```python\n(.*?)```", (DOCS / "python-api.md").read_text(), re.DOTALL)[1]
+    printed = subprocess.check_output([sys.executable, "-c", example], env=local.env, text=True, timeout=120)
+    assert printed == "worker-0 rank 0\nworker-1 rank 1\n"
