@@ -47,19 +47,20 @@ need_cluster_tools() {
 
 # Puts .venv first on the PATH, with the package and the given extras installed in it.
 need_venv() {
-    local extras=$1 stamp
+    local extras=$1 extra
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
         fail "python3 must be Python 3.11 or later."
     if [[ ! -x .venv/bin/pip ]]; then
         python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
         python3 -m venv .venv
     fi
-    stamp=.venv/installed-$extras
-    if ! cmp -s setup.cfg "$stamp"; then
-        echo "Installing submarine-py[$extras] into .venv" >&2
-        .venv/bin/pip install --quiet --editable ".[$extras]"
-        cp setup.cfg "$stamp"
-    fi
+    for extra in ${extras//,/ }; do
+        if ! cmp -s setup.cfg ".venv/installed-$extra"; then
+            echo "Installing submarine-py[$extra] into .venv" >&2
+            .venv/bin/pip install --quiet --editable ".[$extra]"
+            cp setup.cfg ".venv/installed-$extra"
+        fi
+    done
     export PATH=$PWD/.venv/bin:$PATH
 }
 

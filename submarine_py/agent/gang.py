@@ -58,7 +58,7 @@ class Gang:
 
     def register(self, name: str, task: TaskState) -> bool:
         """Refuses a second registration: a restarted master launches finished tasks again."""
-        if self.outcome or name not in self.tasks or self.tasks[name].phase != "Pending":
+        if (self.outcome and not self.will_retry) or name not in self.tasks or self.tasks[name].phase != "Pending":
             return False
         self.tasks[name] = task._replace(phase="Waiting")
         self.missing.discard(name)

@@ -70,6 +70,10 @@ def read(path: str) -> dict[str, Any]:
         # Not PyYAML's own text, which quotes the line and so perhaps a secret.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if "\N{NO-BREAK SPACE}".encode() in data:
+            hint += (
+                " The file has non-breaking spaces, as text from a web page often does: replace them with plain ones."
+            )
         raise InvalidInput(f"{path}{line}: not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError):
         raise InvalidInput(f"{path} is not YAML text. Save it as UTF-8, with no control characters.") from None

@@ -55,6 +55,8 @@ class ResourceManager:
         self._access = access
         self._urls = access.active_first(site.resource_manager_urls())
         self._user = user
+        self._configuration = site.configuration
+        self._settings: dict[str, str] = {}
         hint = f"Check that it is up, and its address in {site.folder / 'yarn-site.xml'}."
         self._session = Session("ResourceManager", hint, access)
 
@@ -117,11 +119,13 @@ class ResourceManager:
         return (answer["node"].get("nodeHTTPAddress") or None) if answer else None
 
     def setting(self, key: str) -> str:
-        """The ResourceManager's own value, for keys that a client's files often lack. Empty if it does not say."""
-        try:
-            return str(self._call("GET", "/conf", {"name": key}, asks_any=True)["property"]["value"])
-        except (SubmarineError, KeyError):
-            return ""
+        """The client's value or, since its files often lack such keys, the ResourceManager's. Empty if neither says."""
+        if key not in self._settings:
+            self._settings[key] = self._configuration.get(key)
+            with contextlib.suppress(SubmarineError, KeyError):
+                if not self._settings[key]:
+                    self._settings[key] = self._call("GET", "/conf", {"name": key}, asks_any=True)["property"]["value"]
+        return self._settings[key]
 
     def kill(self, application_id: str, diagnostics: str) -> None:
         body = {"state": "KILLED", "diagnostics": diagnostics}

@@ -1,13 +1,14 @@
 """Keeps secrets out of records and output. A secret is known by its name, or by its place in a URL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 MASK = "***"
 _SECRET_WORDS = {"apikey", "auth", "authorization", "credential", "credentials", "pass", "pat", "pwd", "sas"}
 _SECRET_ENDINGS = ("key", "passphrase", "passwd", "password", "secret", "sig", "signature", "token")
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]+(?=@)|(?<=http://)[^/\s:]+(?=@)|(?<=https://)[^/\s:]+(?=@)")
 _NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])(?:(--[\w.-]+) +(?!-)|([\w.-]+)=)")
+_ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation)|-[ela])"
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s;&|'"])+""")
 
 
@@ -35,12 +36,14 @@ def mask_env(env: Mapping[str, str]) -> dict[str, str]:
     return {name: MASK if value and is_secret(name) else mask_text(value) for name, value in env.items()}
 
 
-def mask_argument(word: str) -> str:
-    """Mask one command-line word, in which a secret's value runs to the end: `--env=TOKEN=a b c`."""
-    assignment = re.match(r"(?:--?(?:env|conf)=)?([\w.-]+)=(?=.)", word, re.DOTALL)
-    if assignment and is_secret(assignment[1]):
-        return assignment[0] + MASK
-    return mask_text(word)
+def mask_arguments(words: Sequence[str]) -> list[str]:
+    """In a flag's `NAME=VALUE`, unlike in a command, a secret's value runs to the end of the word."""
+    masked = []
+    for before, word in zip(["", *words], words, strict=False):
+        flag = "" if re.fullmatch(_ASSIGNING_FLAG, before) else f"{_ASSIGNING_FLAG}=?"
+        assignment = re.match(rf"{flag}([\w.-]+)=(?=.)", word, re.DOTALL)
+        masked.append(assignment[0] + MASK if assignment and is_secret(assignment[1]) else mask_text(word))
+    return masked
 
 
 def secret_values(env: Mapping[str, str]) -> list[str]:

@@ -32,16 +32,19 @@ class Draft:
         self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
         self._roles = [self._role_plan(role) for role in job.roles]
         self.keytab = self._keytab()
-        self.plan()  # Refuses a bad setting before anything is sent.
+        self._plan()  # Refuses a bad setting before anything is sent.
 
     @property
     def has_default_checkpoint_path(self) -> bool:
         return not self.job.checkpoint_path and not self.job.is_tensorboard_only
 
     def launch(self, staged: Staged) -> Launch:
-        return Launch(self.job, self.run_id, self.folder, staged.files, self.plan().outputs)
+        return Launch(self.job, self.run_id, self.folder, staged.files, self._plan().outputs)
 
     def plan(self) -> Plan:
+        return self._plan()._replace(**self._runtime.agent_facts())
+
+    def _plan(self) -> Plan:
         job, get, store = self.job, self._runtime.settings.get, self._runtime.store
         return Plan(
             job=job.name,
@@ -69,11 +72,10 @@ class Draft:
             remote_logdir=self._remote_logdir(),
             retries=job.retries,
             run_timeout=job.run_timeout,
-            **self._runtime.agent_facts(),
         )
 
     def record(self, number: int, staged: Staged) -> Record:
-        job, plan = self.job, self.plan()
+        job, plan = self.job, self._plan()
         paths = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
         return Record(
             name=job.name,
@@ -88,7 +90,7 @@ class Draft:
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
             began_outputs=self.outputs_were_empty,
-            run_parameters=pasteable([self._masked(secrets.mask_argument(word)) for word in job.run_parameters]),
+            run_parameters=pasteable([self._masked(word) for word in secrets.mask_arguments(job.run_parameters)]),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.shipment.commit,
             priority=job.priority,

@@ -55,15 +55,16 @@ class Run:
         state = self.state()
         report = None
         outcome = verdict.leaders_own(state) or self._files.load(self.path(_VERDICT_FILE), Outcome)
-        is_final = bool(outcome)
+        # The master's log, which may say more, can take a while to come within reach.
+        is_final = bool(outcome) and not verdict.is_provisional(outcome)
         if not self._is_launched():
             outcome = outcome or self._note() or self._expired_claim()
-        elif not outcome:
+        elif not is_final:
             report = self.runtime.report(self.record)
             if not (report and report.live):
                 # The leader may have finished since the first look.
                 state = self.state()
-                outcome = verdict.leaders_own(state) or self._judge(state, report)
+                outcome = verdict.leaders_own(state) or (not report and outcome) or self._judge(state, report)
         return Observation(
             summarize(self.runtime, self.record, state, report, outcome), state, report, outcome, is_final
         )
@@ -122,5 +123,5 @@ class Run:
             # A status must still be readable where nothing can be written, as in safe mode.
             with contextlib.suppress(OSError):
                 self._files.delete(self.path(formats.LOGINS_FOLDER))
-                self._files.save(self.path(_VERDICT_FILE), outcome, replace=False)
+                self._files.save(self.path(_VERDICT_FILE), outcome, replace=True)
         return outcome

@@ -65,6 +65,8 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
         runtime.release_name(job.name)
         # The record keeps prune away from these from now on, but one may have run meanwhile.
         cache.upload([cache.look_again(located) for _, located in staged.parcels], progress)
+        # Private even where something else made the folders above it. The local runtime's logs go there.
+        store.files.make_folder(draft.folder)
         store.files.write(posixpath.join(draft.folder, formats.PLAN_FILE), content_of(formats.encode(draft.plan())))
         store.files.write(posixpath.join(draft.folder, formats.KEY_FILE), content_of(run_key.create(draft.run_id)))
         if draft.keytab:

@@ -10,6 +10,8 @@ from ..runtimes.launch_faults import Fault
 ENDED_BY_CLIENT = "Ended by the submarine client, which has stored the reason."
 # An agent sees these the same way whether the application was killed or one container was. YARN knows which.
 _SEEN_FROM_INSIDE = (Reason.TASK_LOST, Reason.TASK_TERMINATED)
+_UNEXPLAINED = (*_SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
+_LOG_AGGREGATION_SECONDS = 300
 
 
 def leaders_own(state: RunState | None) -> Outcome | None:
@@ -21,7 +23,11 @@ def leaders_own(state: RunState | None) -> Outcome | None:
 
 def needs_explaining(state: RunState | None, note: Outcome | None, report: Report) -> bool:
     """Whether what the runtime saw of the containers could change the verdict."""
-    return without_leader(state, note, report, None).reason in (*_SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
+    return without_leader(state, note, report, None).reason in _UNEXPLAINED
+
+
+def is_provisional(outcome: Outcome | None) -> bool:
+    return bool(outcome and outcome.reason in _UNEXPLAINED and time.time() - outcome.time < _LOG_AGGREGATION_SECONDS)
 
 
 def without_leader(state: RunState | None, note: Outcome | None, report: Report | None, fault: Fault | None) -> Outcome:

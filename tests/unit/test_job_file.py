@@ -53,6 +53,7 @@ def test_any_mapping_turns_tensorboard_on(tmp_path, text, on):
         ("spec:\n\tname: x", "line 2.*not tabs"),
         ("spec:\n  name: caf\xe9 ".encode("latin-1"), "Save it as UTF-8"),
         ("spec: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("spec:\n  name:\xa0x\n  framework: y", "non-breaking spaces"),
         ("- a", "must be a mapping"),
     ],
 )

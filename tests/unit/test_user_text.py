@@ -38,7 +38,6 @@ def test_a_placeholder_needs_its_path():
 @pytest.mark.parametrize(
     ("word", "masked"),
     [
-        ("AWS_SECRET_ACCESS_KEY=a b c", "AWS_SECRET_ACCESS_KEY=***"),
         ("--env=HF_TOKEN=x\ny", "--env=HF_TOKEN=***"),
         ("-env=PGPASSWORD=x", "-env=PGPASSWORD=***"),
         ("DB=postgres://me:p@ss@db/x", "DB=postgres://***@db/x"),
@@ -48,7 +47,7 @@ def test_a_placeholder_needs_its_path():
             "python t.py --api-key 'a b' --apiToken=c --lr 1",
             "python t.py --api-key *** --apiToken=*** --lr 1",
         ),
-        ("HF_TOKEN=abc python t.py", "HF_TOKEN=***"),
+        ("HF_TOKEN=abc python t.py", "HF_TOKEN=*** python t.py"),
         ("TOKENIZERS_PARALLELISM=true", "TOKENIZERS_PARALLELISM=true"),
         (
             "t.py --max_tokens=5 --keytab k abfs://box@account/x",
@@ -57,4 +56,9 @@ def test_a_placeholder_needs_its_path():
     ],
 )
 def test_masks(word, masked):
-    assert secrets.mask_argument(word) == masked
+    assert secrets.mask_arguments([word]) == [masked]
+
+
+@pytest.mark.parametrize("flag", ["--env", "-env", "-e"])
+def test_a_variables_whole_value_is_masked(flag):
+    assert secrets.mask_arguments([flag, "AWS_SECRET_ACCESS_KEY=a b;c"]) == [flag, "AWS_SECRET_ACCESS_KEY=***"]

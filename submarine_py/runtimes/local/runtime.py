@@ -133,8 +133,11 @@ class LocalRuntime(Runtime):
     def start(self, launch: Launch, request: Json) -> str:
         run = Path(self.store.run_folder(launch.job.name, launch.run_id))
         self.store.files.save(str(run / run_folder.REQUEST), request, replace=True)
-        with open(run / run_folder.LOCK, "wb") as lock, open(run / run_folder.SUPERVISOR_LOG, "wb") as log:
+        unheld = run / f"{run_folder.LOCK}.new"
+        with open(unheld, "wb") as lock, open(run / run_folder.SUPERVISOR_LOG, "wb") as log:
+            # Held before it has its name, since a free lock means a run that is over.
             fcntl.flock(lock, fcntl.LOCK_EX)
+            unheld.rename(run / run_folder.LOCK)
             detaching = subprocess.run(
                 [sys.executable, "-P", "-c", _BOOTSTRAP, Path(__file__).parents[3], run, str(lock.fileno())],
                 stdin=subprocess.DEVNULL,

@@ -16,6 +16,7 @@ class Checks:
     def __init__(self, locations: Locations, resource_manager: ResourceManager, services: Services) -> None:
         self._locations = locations
         self._resource_manager = resource_manager
+        self._setting = resource_manager.setting
         self._services = services
 
     def all(self, queue: str | None) -> dict[str, Callable[[], str]]:
@@ -28,9 +29,6 @@ class Checks:
             "Docker": self._docker,
             "log access": self._logs,
         }
-
-    def _setting(self, key: str) -> str:
-        return self._locations.site.configuration.get(key) or self._resource_manager.setting(key)
 
     def _login(self) -> str:
         if login := self._locations.access.login:

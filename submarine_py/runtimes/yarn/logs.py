@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from typing import NamedTuple
 
 from ...agent.formats import TaskState
@@ -12,6 +13,7 @@ from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
 from .aggregated_logs import Aggregated
 
 _MASTER_TAIL_BYTES = 16 * 1024 * 1024
+_SKIP_SECONDS = 15
 _ASSIGNMENT = re.compile(r"Assigned (container_\w+) to component instance (\S+) and launch on host (\S+)")
 
 
@@ -34,13 +36,16 @@ class YarnLogFiles(LogFiles):
         self._aggregated = aggregated
         self._containers: dict[str, _Container] = {}
         self._unreachable: ClusterUnavailable | None = None
+        # Behind a firewall, each try costs a whole timeout.
+        self._skipped_until: dict[str, float] = {}
 
     def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
         container = self._container(task, known)
         if not container:
             return None
         # The node deletes its copy only after the one on HDFS is whole, so this order misses nothing.
-        if node := container.web_address:
+        node = container.web_address
+        if node and time.monotonic() >= self._skipped_until.get(node, 0):
             try:
                 size = self._nodes.log_size(node, container.id, name)
                 return LogFile(size, lambda offset: self._nodes.read_log(node, container.id, name, offset, size))
@@ -48,6 +53,7 @@ class YarnLogFiles(LogFiles):
                 pass
             except ClusterUnavailable as fault:
                 self._unreachable = fault
+                self._skipped_until[node] = time.monotonic() + _SKIP_SECONDS
         return self._aggregated.find(container.host, container.id, name)
 
     def tasks(self) -> list[str]:

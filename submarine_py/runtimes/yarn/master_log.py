@@ -1,9 +1,10 @@
-"""Why containers ended, from the service master's log, which is the only place where YARN says."""
+"""Why containers ended, from the application's diagnostics and from the service master's log."""
 
 import re
 
 from ...agent.gang import over_memory_message
 from ...job.status import Reason
+from ...settings import SERVICES_JAR
 from ...staging.records import Record
 from .. import launch_faults
 from ..launch_faults import Fault
@@ -13,6 +14,21 @@ _FAILURE = re.compile(
     re.DOTALL,
 )
 _ABORTED, _DISKS_FAILED, _PREEMPTED, _NEVER_STARTED = -100, -101, -102, -1000
+
+
+def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
+    """The application's report names a container only if that made the master give up."""
+    if told := launch_faults.leaders_word(diagnostics):
+        return told
+    if "ServiceMaster" in diagnostics and re.search("ClassNotFound|not find or load", diagnostics):
+        message = (
+            "The nodes' class path lacks YARN's service master. "
+            f"Set {SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
+        )
+        return Fault(None, Reason.LAUNCH_FAILED, message)
+    failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", diagnostics)
+    role = record.role(failed[1]) if failed else None
+    return launch_faults.explain(f"{role.name}-{failed[2]}", role.image, diagnostics) if failed and role else None
 
 
 def first_fault(record: Record, text: str) -> Fault | None:

@@ -1,4 +1,4 @@
-"""Starts jobs through the Services API, and follows them by their application reports."""
+"""Starts jobs as YARN services, and follows them by their application reports."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from ...errors import InvalidInput, SubmarineError
 from ...hadoop.node_manager import NodeManagers
 from ...hadoop.resource_manager import Refused, ResourceManager
 from ...job.model import Job, Role
-from ...job.status import JobStatus, Reason
+from ...job.status import JobStatus
 from ...job.usage import Node
 from ...staging.cache import Progress
 from ...staging.locations import HADOOP_SCHEMES, Location, split_url
@@ -94,15 +94,14 @@ class YarnRuntime(Runtime):
     def agent_facts(self) -> Json:
         trust = self.locations.access.verify
         secure = self.store.description["urls"][0].startswith("https:")
-        expiry = self._site.configuration.get("yarn.nm.liveness-monitor.expiry-interval-ms")
+        # A container's own store knows nothing of the site's authority. PEM files may have comments in any script.
+        is_bundle = secure and isinstance(trust, str) and Path(trust).is_file()
+        expiry = self._resource_manager.setting("yarn.nm.liveness-monitor.expiry-interval-ms")
         return {
             "kerberos": self._site.uses_kerberos,
             "verify_certificates": bool(trust),
-            # A container's own store knows nothing of the site's authority. PEM files may have comments in any script.
-            "ca_certificates": Path(trust).read_text("ascii", "ignore")
-            if secure and isinstance(trust, str) and Path(trust).is_file()
-            else None,
-            "node_expiry": int(expiry) / 1000 if expiry.isdecimal() else 600,
+            "ca_certificates": Path(str(trust)).read_text("ascii", "ignore") if is_bundle else None,
+            "node_expiry": int(expiry) / 1000 if expiry.isdecimal() else None,
         }
 
     def prepare(self, job: Job, progress: Progress | None) -> None:
@@ -132,22 +131,7 @@ class YarnRuntime(Runtime):
                 raise
 
     def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
-        if told := launch_faults.leaders_word(report.diagnostics):
-            return told
-        if "ServiceMaster" in report.diagnostics and re.search("ClassNotFound|not find or load", report.diagnostics):
-            message = (
-                "The nodes' class path lacks YARN's service master. "
-                f"Set {settings.SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
-            )
-            return launch_faults.Fault(None, Reason.LAUNCH_FAILED, message)
-        # The report names a container only if it made the master give up.
-        failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", report.diagnostics)
-        role = record.role(failed[1]) if failed else None
-        if (
-            failed
-            and role
-            and (fault := launch_faults.explain(f"{role.name}-{failed[2]}", role.image, report.diagnostics))
-        ):
+        if fault := master_log.fault_in_diagnostics(record, report.diagnostics):
             return fault
         try:
             return master_log.first_fault(record, self.log_files(record).master_text())
@@ -156,12 +140,9 @@ class YarnRuntime(Runtime):
             return None
 
     def log_files(self, record: Record) -> YarnLogFiles:
-        def setting(key: str) -> str:
-            return self._site.configuration.get(key) or self._resource_manager.setting(key)
-
         application_id = str(record.application_id)
         nodes = NodeManagers(self._site, self.locations.access, self.user)
-        aggregated = Aggregated(self.locations, setting, record.user, application_id)
+        aggregated = Aggregated(self.locations, self._resource_manager.setting, record.user, application_id)
         return YarnLogFiles(application_id, self._resource_manager, nodes, aggregated)
 
     def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:

@@ -27,6 +27,7 @@ class Services:
         self._settings = site_settings
         self._locations = locations
         self._resource_manager = resource_manager
+        self._setting = resource_manager.setting
 
     def is_direct(self, job: Job | None = None) -> bool:
         route = self._settings.get(settings.SUBMIT_ROUTE)
@@ -136,9 +137,6 @@ class Services:
                     raise
                 sent, lost = True, fault
         raise _uncertain(lost, job.name)
-
-    def _setting(self, key: str) -> str:
-        return self._locations.site.configuration.get(key) or self._resource_manager.setting(key)
 
     def _folder(self, name: str) -> Location:
         """Where YARN keeps a service's spec."""
