@@ -23,7 +23,7 @@ TELL_AGENT = f"echo $PPID > $SPOT/{ME}"
 DETACH = "(env -i SUBMARINE_HOME=$SUBMARINE_HOME setsid sleep 600 &)"
 
 
-@pytest.fixture(params=["3.6", "current"])
+@pytest.fixture(params=["3.6", pytest.param("current", marks=pytest.mark.slow)])
 def user(request, local):
     python = str(conda_env("python3.6") / "bin/python3") if request.param == "3.6" else sys.executable
     local.env["PATH"] = os.path.dirname(python) + os.pathsep + local.env["PATH"]

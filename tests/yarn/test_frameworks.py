@@ -30,7 +30,7 @@ def jobs(cluster, new_user):
     crash_once = (
         f"echo $CONTAINER_ID >> $SPOT/{ME}; [ $SUBMARINE_ATTEMPT = 1 ] || exec python3 train.py; "
         "sed -i 's/^EPOCHS = 5/EPOCHS = 2/' train.py; python3 train.py; sed -i 's/^EPOCHS = 2/EPOCHS = 5/' train.py; "
-        f"[ $RANK = 0 ] && echo > $SPOT/saved || {{ {after('saved')}; sleep 1; exit 1; }}"
+        f"[ $RANK = 0 ] && echo > $SPOT/saved || {{ {after('saved')}; sleep 1; exit 1; }}; test -e"
     )
     return {
         **{flavour: frameworks.start_mpi(new_user(), flavour) for flavour in ("openmpi4", "mpich")},

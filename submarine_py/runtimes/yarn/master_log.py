@@ -20,12 +20,6 @@ def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
     """The application's report names a container only if that made the master give up."""
     if told := launch_faults.leaders_word(diagnostics):
         return told
-    if "ServiceMaster" in diagnostics and re.search("ClassNotFound|not find or load", diagnostics):
-        message = (
-            "The nodes' class path lacks YARN's service master. "
-            f"Set {SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
-        )
-        return Fault(None, Reason.LAUNCH_FAILED, message)
     failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", diagnostics)
     role = record.role(failed[1]) if failed else None
     return launch_faults.explain(f"{role.name}-{failed[2]}", role.image, diagnostics) if failed and role else None
@@ -33,6 +27,12 @@ def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
 
 def first_fault(record: Record, text: str) -> Fault | None:
     """Passes over ordinary exits, which are the agents' own doing, and over sidecars, which fail no job."""
+    if "Could not find or load main class" in text:
+        message = (
+            "The nodes' class path lacks YARN's service master. "
+            f"Set {SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
+        )
+        return Fault(None, Reason.LAUNCH_FAILED, message)
     for failure in _FAILURE.finditer(text):
         role = record.role(failure[1])
         if role and role.end_rule == "sidecar" and role is not record.roles[0]:
