@@ -154,7 +154,8 @@ class Agent:
             await asyncio.sleep(2)
 
     async def _give_up(self, reason: str, message: str) -> None:
-        if self._task.role.end_rule != "sidecar":
+        # A sidecar's own troubles fail no job, but the start deadline is every agent's to keep.
+        if self._task.role.end_rule != "sidecar" or reason == "start_deadline":
             await self._rendezvous.leave_note(reason, message, self._plan.leader)
 
     async def _serve(self, link: Link, request: Json) -> None:
