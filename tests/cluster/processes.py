@@ -13,7 +13,7 @@ from .tools import SYSTEM_PATH, last_lines
 from .waiting import became_true, wait_for
 
 # In the environment of each daemon and of its reaper, with the cluster's folder as the value.
-MARK = "SUBMARINE_TEST_CLUSTER"
+MARK = "STARTED_BY_SUBMARINE_TEST_CLUSTER"
 
 
 class Background:
