@@ -38,7 +38,8 @@ class NodeManagers:
         self._session = Session("NodeManager", "This machine must be able to reach the nodes' web ports.", access)
 
     def log_size(self, node: str, container: str, name: str) -> int:
-        with self._last_bytes(node, container, name, 0) as (length, _):
+        # Hadoop 3.2 sends the header, and so the length, only along with some content.
+        with self._last_bytes(node, container, name, 1) as (length, _):
             return length
 
     def read_log(self, node: str, container: str, name: str, offset: int, known_size: int) -> Iterator[bytes]:
@@ -64,10 +65,7 @@ class NodeManagers:
                 raise LogGone(f"{node} has no {name} of {container}.")
             try:
                 stream = Stream(reply.iter_content(_CHUNK_BYTES))
-                length = read_log_header(stream)
-                if length is None:
-                    raise Damaged
-                yield length, stream
+                yield read_log_header(stream) or 0, stream
             except requests.RequestException as error:
                 raise self._session.explain(error, url) from None
             except Damaged:
