@@ -17,6 +17,8 @@ from tests.support.parts import require
 from tests.support.relay import unused_port
 from tests.support.user import until
 
+pytestmark = pytest.mark.slow
+
 
 def git(folder, *words):
     identity = ["-c", "user.name=t", "-c", "user.email=t@t.example"]

@@ -14,6 +14,7 @@ from submarine_py.cli.main import submarine
 from tests.support.relay import unused_port
 from tests.support.scenarios import FOREVER
 
+pytestmark = pytest.mark.slow
 SAVE = "echo model > $SUBMARINE_OUTPUT_DIR/model"
 
 

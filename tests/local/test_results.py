@@ -10,6 +10,7 @@ from tests.support.events import OFTEN
 from tests.support.scenarios import ME, after
 from tests.support.user import until
 
+pytestmark = pytest.mark.slow
 OUT = "$SUBMARINE_OUTPUT_DIR"
 
 
@@ -58,7 +59,6 @@ def test_a_tensorboard_that_cannot_start_is_a_warning(local):
     assert "tensorboard-0 exited with code 9. no luck" in result.err
 
 
-@pytest.mark.slow
 def test_curves_are_served_on_the_client_for_finished_and_live_jobs(local):
     local.write("write.py", events.WRITER)
     write = f"{sys.executable} $SPOT/write.py"

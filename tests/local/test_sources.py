@@ -22,6 +22,7 @@ from submarine_py.staging.locations import on_local_disk
 from submarine_py.staging.store import Store
 from tests.support.parts import conda_env, write_xml
 
+pytestmark = pytest.mark.slow
 LIMIT = "submarine.localization.max-allowed-file-size-mb"
 MIB = 1024 * 1024
 
@@ -86,7 +87,6 @@ def test_the_limit_is_on_each_items_data_and_a_final_one_holds(local):
     local.job("j", "true", "--localization", "equal:.").ok()
 
 
-@pytest.mark.slow
 def test_s3_files_and_folders(local):
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -144,7 +144,6 @@ def test_a_file_that_changes_during_its_upload_never_enters_the_cache(local, cac
     assert not list((local.folder / "store/cache").iterdir())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["venv", "conda"])
 def test_a_packed_environment_comes_first_on_the_path(local, kind):
     if kind == "venv":

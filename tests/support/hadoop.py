@@ -23,6 +23,11 @@ def put(cluster, path, data):
     hdfs(cluster, path, "CREATE", "PUT", data=data, overwrite="true").raise_for_status()
 
 
+def make_home(cluster, user):
+    hdfs(cluster, f"/user/{user}", "MKDIRS", "PUT", cluster.superuser).raise_for_status()
+    hdfs(cluster, f"/user/{user}", "SETOWNER", "PUT", cluster.superuser, owner=user).raise_for_status()
+
+
 def names_in(cluster, path, user="alice"):
     answer = hdfs(cluster, path, "LISTSTATUS", user=user)
     return [] if answer.status_code == 404 else [s["pathSuffix"] for s in answer.json()["FileStatuses"]["FileStatus"]]

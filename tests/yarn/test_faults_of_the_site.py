@@ -15,10 +15,8 @@ pytestmark = pytest.mark.cluster
 
 def test_a_full_quota(cluster, new_user):
     name = unique("full")
-    admin = {"method": "PUT", "user": cluster.superuser}
-    hadoop.hdfs(cluster, f"/user/{name}", "MKDIRS", **admin).raise_for_status()
-    hadoop.hdfs(cluster, f"/user/{name}", "SETOWNER", owner=name, **admin).raise_for_status()
-    hadoop.hdfs(cluster, f"/user/{name}", "SETQUOTA", storagespacequota=1, **admin).raise_for_status()
+    hadoop.make_home(cluster, name)
+    hadoop.hdfs(cluster, f"/user/{name}", "SETQUOTA", "PUT", cluster.superuser, storagespacequota=1).raise_for_status()
     new_user(name).job("j", "true").refused(1, "quota", "Delete files")
     assert hadoop.names_in(cluster, f"/user/{name}/submarine/cache", user=name) == []
 
