@@ -29,3 +29,8 @@ def test_yarns_own_reason_is_found_among_other_ends(status, said, reason, words)
     fault = master_log.first_fault(RECORD, text)
     assert (fault.task, fault.reason) == ("worker-1", reason)
     assert words in fault.message
+
+
+def test_a_memory_kill_counts_even_if_the_agent_left_with_code_0():
+    text = line("worker-1", 0, "is running 9B beyond the 'PHYSICAL' memory limit.").replace("failed", "succeeded")
+    assert master_log.first_fault(RECORD, line("worker-0", 0).replace("failed", "succeeded") + text).task == "worker-1"

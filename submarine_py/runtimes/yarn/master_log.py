@@ -9,8 +9,10 @@ from ...staging.records import Record
 from .. import launch_faults
 from ..launch_faults import Fault
 
-_FAILURE = re.compile(
-    r"\[COMPINSTANCE (\S+)-(\d+) : \S+\] failed without retry, exitStatus=(?:null|(.*?), ExitStatus: (-?\d+), IP)",
+# A container that YARN is killing has "succeeded" if its agent reports and leaves before the SIGKILL.
+_END = re.compile(
+    r"\[COMPINSTANCE (\S+)-(\d+) : \S+\] (?:failed|succeeded) without retry, "
+    r"exitStatus=(?:null|(.*?), ExitStatus: (-?\d+), IP)",
     re.DOTALL,
 )
 _ABORTED, _DISKS_FAILED, _PREEMPTED, _NEVER_STARTED = -100, -101, -102, -1000
@@ -33,7 +35,7 @@ def first_fault(record: Record, text: str) -> Fault | None:
             f"Set {SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
         )
         return Fault(None, Reason.LAUNCH_FAILED, message)
-    for failure in _FAILURE.finditer(text):
+    for failure in _END.finditer(text):
         role = record.role(failure[1])
         if role and role.end_rule == "sidecar" and role is not record.roles[0]:
             continue
