@@ -87,7 +87,8 @@ def test_one_roles_missing_image_frees_the_other_tasks(cluster, jobs):
     job = jobs["ps"]
     assert "gone:1 of ps-0" in job.result().err
     assert job.ending()[:3] == ("FAILED", "image_refused", "ps-0")
-    assert hadoop.final_status(cluster, job.name) == "FAILED"
+    # Whichever comes first ends it: YARN's master, or the waiting client's look for containers that never started.
+    assert hadoop.final_status(cluster, job.name) in ("FAILED", "KILLED")
 
 
 @pytest.mark.parametrize("name", ["no-bash", "no-python", "swallowed"])
