@@ -168,4 +168,12 @@
       The URL of an HttpFS gateway that the client uses in place of WebHDFS.
     </description>
   </property>
+  <property>
+    <name>submarine.cron.scheduler</name>
+    <value>auto</value>
+    <description>
+      auto starts the user's scheduler when a schedule is made or resumed. none leaves the ticking to
+      `submarine cron tick` or `submarine cron serve`.
+    </description>
+  </property>
 </configuration>

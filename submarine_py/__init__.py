@@ -8,14 +8,16 @@ from .job.localization import Localization
 from .job.model import EndRule, Job, Role
 from .job.quicklink import Quicklink
 from .job.resources import Resources
+from .job.schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
 from .job.status import Event, Finding, JobStatus, Pruned, Reason, State, TaskStatus
 from .job.usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage
+from .version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "Client",
     "ClusterUnavailable",
     "CodeSync",
+    "ConcurrencyPolicy",
     "EndRule",
     "Event",
     "Finding",
@@ -35,6 +37,9 @@ __all__ = [
     "Reason",
     "Resources",
     "Role",
+    "Schedule",
+    "ScheduleStatus",
+    "ScheduledRun",
     "State",
     "SubmarineError",
     "TaskStatus",

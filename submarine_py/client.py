@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from . import runtimes
 from .errors import InvalidInput
@@ -16,6 +16,9 @@ from .job.usage import LogChunk, Node, TaskUsage
 from .operations.faults import explained
 from .operations.lookup import find, find_ours
 from .settings import DEFAULT_RESOURCES, Settings
+
+if TYPE_CHECKING:
+    from .cron.api import Cron
 
 
 class Client:
@@ -50,6 +53,13 @@ class Client:
     def default_resources(self) -> Resources:
         """What the site suggests for a task whose user names none."""
         return self._runtime.settings.get(DEFAULT_RESOURCES)
+
+    @property
+    def cron(self) -> "Cron":
+        """The user's schedules."""
+        from .cron.api import Cron
+
+        return Cron(self._runtime)
 
     @explained()
     def dry_run(self, job: Job) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """The `submarine.*` settings: the site's files, then the user's own, then environment variables."""
 
+import copy
 import difflib
 import logging
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from .errors import InvalidInput
 from .hadoop.configuration import Configuration, find_folder
@@ -79,7 +80,13 @@ VERIFY_CERTIFICATES = Key(
     "true or false",
 )
 HTTPFS = Key("submarine.hdfs.httpfs-address", "", _web_address, "a URL such as https://gateway:14000")
+CRON_SCHEDULER = _choice("submarine.cron.scheduler", "auto", "none")
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
+
+
+def is_about_connecting(key: Key[Any]) -> bool:
+    """Such a key is for whoever runs the client, and no part of a job."""
+    return key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron") or key is SERVICES_JAR
 
 
 class Settings:
@@ -100,7 +107,7 @@ class Settings:
 
     def get(self, key: Key[T], chosen: T | None = None) -> T:
         """The key's value. `chosen`, from a flag, wins unless the site made the key final."""
-        variable = re.sub(r"[.-]", "_", key.name).upper()
+        variable = _variable_of(key)
         final = self.configuration.is_final(key.name)
         source = self.configuration.source(key.name)
         if key.name in self._overrides:
@@ -118,6 +125,21 @@ class Settings:
             raise InvalidInput(f"{source} makes {key.name} final at {value}, so it cannot be {chosen}.")
         return chosen
 
+    def own_texts(self, keys: Iterable[Key[Any]]) -> dict[str, str]:
+        """Those of the keys that the user set, in any way, and not the site."""
+        texts = {}
+        for key in keys:
+            in_own_file = self.configuration.source(key.name) == self.home / "submarine.xml"
+            text = os.environ.get(_variable_of(key), "").strip() or in_own_file * self.configuration.get(key.name)
+            if (text or key.name in self._overrides) and not self.configuration.is_final(key.name):
+                texts[key.name] = self._overrides.get(key.name, text)
+        return texts
+
+    def overridden(self, overrides: Mapping[str, str]) -> Self:
+        other = copy.copy(self)
+        other._overrides = {**self._overrides, **overrides}
+        return other
+
     def _point_out_typos(self) -> None:
         known = [key.name for key in KEYS]
         for name in [*self.configuration, *self._overrides]:
@@ -129,6 +151,10 @@ class Settings:
                     log.warning("%s is not a setting, so it has no effect.%s", name, hint)
                 elif meant:
                     log.warning("%s in %s is not a setting.%s", name, self.configuration.source(name), hint)
+
+
+def _variable_of(key: Key[Any]) -> str:
+    return re.sub(r"[.-]", "_", key.name).upper()
 
 
 def _convert(key: Key[T], text: str, source: str) -> T:

@@ -80,4 +80,4 @@ def _pass_or_refuse(ctx: click.Context, flag: str, value: str) -> None:
     known = [name for option in ctx.command.params for name in option.opts]
     near = difflib.get_close_matches(flag, known, n=1, cutoff=0.8)
     hint = f"Did you mean {near[0]}?" if near else "If it belongs to your command, put the whole command in quotes."
-    ctx.fail(f"`submit {ctx.command.name}` has no flag {flag}. {hint}")
+    ctx.fail(f"`{ctx.command_path.partition(' ')[2]}` has no flag {flag}. {hint}")

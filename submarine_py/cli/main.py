@@ -25,6 +25,7 @@ _COMMANDS = {
     "stop": "stop:stop",
     "delete": "stop:delete",
     "prune": "prune",
+    "cron": "cron",
     "download": "download",
     "tensorboard": "tensorboard",
     "check": "check",

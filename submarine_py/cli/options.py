@@ -99,10 +99,14 @@ def client(settings: dict[str, str] | None = None) -> Client:
     return Client(meta.get("runtime"), settings=(settings or {}) | login)
 
 
+def is_chosen_queue(queue: str | None) -> bool:
+    chosen = click.get_current_context().meta.get("namespace")
+    return not chosen or f".{queue or 'default'}".endswith(f".{chosen.removeprefix('root.')}")
+
+
 def passes_filters(status: JobStatus, any_queue: bool = False) -> bool:
     meta = click.get_current_context().meta
-    queue = None if any_queue else meta.get("namespace")
-    in_queue = not queue or f".{status.queue or 'default'}".endswith(f".{queue.removeprefix('root.')}")
+    in_queue = any_queue or is_chosen_queue(status.queue)
     return in_queue and ("type" not in meta or status.framework == FRAMEWORK_OF_TYPE[meta["type"]])
 
 

@@ -47,6 +47,20 @@ def delete(runtime: Runtime, name: str, purge: bool) -> None:
         log.info("Its outputs stay in %s; --purge deletes them.", store.uri(posixpath.join(folder, "staging")))
 
 
+def delete_run(run: Run) -> None:
+    """One run alone, with no word about its outputs, which stay."""
+    stop(run, None)
+    _release(run.runtime, run.record.name)
+    Records(run.runtime.store).remove(run.record)
+    _tidy(run.runtime, run.record.name)
+
+
+def delete_remains(runtime: Runtime, name: str, run_id: str) -> None:
+    """Of a run that has no record."""
+    runtime.store.files.delete(runtime.store.run_folder(name, run_id))
+    _tidy(runtime, name)
+
+
 def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
     if not seconds >= 0:
         raise InvalidInput(f"The age to prune at must be 0 or more, not {seconds}.")

@@ -1,11 +1,14 @@
 """Works out all that a submit would store and send. A dry run prints this; a submit carries it out."""
 
+import dataclasses
 import os
 import posixpath
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from .. import settings
+from ..agent import formats
 from ..agent.formats import Json, Place, Plan, RolePlan
 from ..errors import InvalidInput
 from ..job import placeholders, secrets
@@ -13,38 +16,52 @@ from ..job.localization import is_url
 from ..job.model import Job, Role
 from ..job.shell_words import pasteable
 from ..runtimes.base import Launch, Runtime
+from ..staging import run_key
+from ..staging.item import Item
 from ..staging.locations import Location
 from ..staging.records import Label, LinkRecord, Record, RoleRecord
-from .shipment import Shipment, Staged
+from .shipment import KEYTAB_FILE, Shipment, Staged
+
+
+def new_run_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(3).hex()
 
 
 class Draft:
-    def __init__(self, runtime: Runtime, job: Job) -> None:
-        self.job = job
+    def __init__(self, runtime: Runtime, job: Job, kept: Mapping[str, Item] | None = None) -> None:
+        """`kept` stands in for the sources of those names."""
+        self.job = job = _with_site_defaults(runtime, job)
         self._runtime = runtime
-        self.run_id = time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(3).hex()
+        self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
-        self.shipment = Shipment(runtime, job)
+        self.shipment = Shipment(runtime, job, kept or {})
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
         self.outputs_were_empty = False
         self._paths = self._path_texts()
         self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
         self._roles = [self._role_plan(role) for role in job.roles]
-        self.keytab = self._keytab()
-        self._plan()  # Refuses a bad setting before anything is sent.
+        self._keytab = self._read_keytab()
+        self._plan = self._plan_without_outputs()
 
     @property
     def has_default_checkpoint_path(self) -> bool:
         return not self.job.checkpoint_path and not self.job.is_tensorboard_only
 
-    def launch(self, staged: Staged) -> Launch:
-        return Launch(self.job, self.run_id, self.folder, staged.files, self._plan().outputs)
+    @property
+    def _outputs_place(self) -> Place | None:
+        return self.outputs.place if self.outputs else None
 
-    def plan(self) -> Plan:
-        return self._plan()._replace(**self._runtime.agent_facts())
+    def launch(self, staged: Staged, application_id: str | None = None) -> Launch:
+        return Launch(self.job, self.run_id, self.folder, staged.files, self._outputs_place, application_id)
 
-    def _plan(self) -> Plan:
+    def private_files(self) -> dict[str, bytes]:
+        """What the run's folder must hold, by name."""
+        plan = self._plan._replace(outputs=self._outputs_place, **self._runtime.agent_facts())
+        files = {formats.PLAN_FILE: formats.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
+        return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
+
+    def _plan_without_outputs(self) -> Plan:
         job, get, store = self.job, self._runtime.settings.get, self._runtime.store
         return Plan(
             job=job.name,
@@ -58,7 +75,7 @@ class Draft:
             stop_grace=get(settings.STOP_GRACE),
             heartbeat_timeout=get(settings.HEARTBEAT_TIMEOUT),
             secrets=self._secrets,
-            outputs=self.outputs.place if self.outputs else None,
+            outputs=None,
             resume=job.resume,
             copy_interval=get(settings.COPY_INTERVAL),
             last_copy_timeout=get(settings.LAST_COPY_TIMEOUT),
@@ -75,7 +92,7 @@ class Draft:
         )
 
     def record(self, number: int, staged: Staged) -> Record:
-        job, plan = self.job, self._plan()
+        job, plan = self.job, self._plan
         paths = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
         return Record(
             name=job.name,
@@ -100,7 +117,7 @@ class Draft:
             checkpoint_path=paths["checkpoint_path"],
             saved_model_path=paths["saved_model_path"],
             # A TensorBoard only reads its path, which is some other job's.
-            outputs=None if job.is_tensorboard_only else plan.outputs,
+            outputs=None if job.is_tensorboard_only else self._outputs_place,
         )
 
     def preview(self, staged: Staged) -> Json:
@@ -127,7 +144,7 @@ class Draft:
             return store.location(store.default_checkpoint_path(self.job.name))
         return self._runtime.locate(self.job.checkpoint_path) if self.job.checkpoint_path else None
 
-    def _keytab(self) -> bytes | None:
+    def _read_keytab(self) -> bytes | None:
         path = self._runtime.settings.get(settings.KEYTAB)
         if self.job.distribute_keytab and not path:
             raise InvalidInput("--distribute_keytab needs --keytab and --principal.")
@@ -199,3 +216,12 @@ class Draft:
             dict(wanted.other),
             self.job.image_of(role),
         )
+
+
+def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
+    image = runtime.settings.get(settings.TENSORBOARD_IMAGE)
+    roles = [
+        dataclasses.replace(role, image=image) if image and role.is_tensorboard and not role.image else role
+        for role in job.roles
+    ]
+    return dataclasses.replace(job, roles=roles)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ..agent import formats
 from ..agent.formats import Outcome, RunState
+from ..agent.rendezvous import LeaderAddress
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Report, Runtime
 from ..staging.records import Record
@@ -82,6 +83,11 @@ class Run:
                 self._files.save(self.path(formats.NOTE_FILE), outcome, replace=True)
         if self._is_launched():
             self.runtime.kill(self.record, verdict.ENDED_BY_CLIENT)
+
+    def forbid_start(self) -> None:
+        """A submit that is still on its way then launches agents that run nothing."""
+        with contextlib.suppress(FileExistsError):
+            self._files.save(self.path(formats.LEADER_FILE), LeaderAddress(), replace=False)
 
     def see_off(self, seconds: float) -> None:
         """Give a finished run's application time to end by itself, and then end it."""

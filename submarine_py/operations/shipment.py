@@ -5,7 +5,7 @@ import ipaddress
 import posixpath
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,10 +39,11 @@ class Parcel:
 
 
 class Shipment:
-    def __init__(self, runtime: Runtime, job: Job) -> None:
+    def __init__(self, runtime: Runtime, job: Job, kept: Mapping[str, Item]) -> None:
         """Opens every source, so a missing or oversized one is refused before anything is sent."""
         self._runtime = runtime
         self._job = job
+        self._kept = kept
         self._sources = Sources(runtime.settings, runtime.locations, runtime.store)
         wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
         self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
@@ -57,15 +58,14 @@ class Shipment:
             target = posixpath.normpath(job.code.target)
             self._code = [Parcel(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, is_users=True)]
         if job.python_env:
-            environment = open_environment(job.python_env, self._sources)
-            self._for_all.append(Parcel(formats.ENV_LINK, environment, is_users=True))
+            self._for_all.append(Parcel(formats.ENV_LINK, self._environment(job.python_env), is_users=True))
 
     def add_spare_python(self) -> None:
         """Needs the store, unlike the rest."""
         chosen = self._runtime.settings.get(settings.AGENT_PYTHON)
         default = self._runtime.store.spare_python
         if chosen:
-            self._for_all.append(Parcel(formats.PYTHON_LINK, open_environment(chosen, self._sources)))
+            self._for_all.append(Parcel(formats.PYTHON_LINK, self._environment(chosen)))
         elif self._runtime.store.files.stat(default):
             item = dataclasses.replace(item_of("the spare Python", b""), archive_suffix=".tar.gz", in_place=default)
             self._for_all.append(Parcel(formats.PYTHON_LINK, item))
@@ -94,7 +94,11 @@ class Shipment:
         return Staged(files, [(parcel, located[link]) for link, parcel in parcels.items()])
 
     def _open(self, wanted: Localization, link: str) -> Parcel:
-        return Parcel(link, self._sources.open(wanted.source), wanted.writable, wanted.path, is_users=True)
+        item = self._kept.get(wanted.source) or self._sources.open(wanted.source)
+        return Parcel(link, item, wanted.writable, wanted.path, is_users=True)
+
+    def _environment(self, source: str) -> Item:
+        return self._kept.get(source) or open_environment(source, self._sources)
 
     def _placed(self, role: Role) -> list[Parcel]:
         return [self._users[wanted] for wanted in self._job.files_of(role)] + self._code * (not role.is_tensorboard)
@@ -105,11 +109,11 @@ class Shipment:
             return self._for_all + users
         taken = {parcel.target for parcel in users} | {mount.target for mount in self._job.mounts_of(role)}
         provided = set(self._runtime.system_files(self._job, role)) - taken
-        system = [
-            Parcel(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"),
-            Parcel(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"),
-        ]
-        system = [parcel for parcel in system if parcel.target in provided]
+        system = []
+        if "/etc/passwd" in provided:
+            system.append(Parcel(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"))
+        if "/etc/hosts" in provided:
+            system.append(Parcel(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
         # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
         if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
             empty = dataclasses.replace(

@@ -17,13 +17,13 @@ log = logging.getLogger(__name__)
 _MARGIN_SECONDS = 60
 
 
-def stop(run: Run, grace: float | None) -> JobStatus:
+def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
     """Returns once the runtime holds nothing more for the job."""
     record, seen = run.record, run.observe()
     if seen.status.state.ended:
         run.see_off(_MARGIN_SECONDS / 2)
         return seen.status
-    outcome = Outcome(Reason.STOPPED, f"Stopped by {run.runtime.user}.", time.time())
+    outcome = Outcome(Reason.STOPPED, message or f"Stopped by {run.runtime.user}.", time.time())
     leader = task_name(record.roles[0].name, 0)
     if seen.state and seen.state.started:
         try:

@@ -1,26 +1,23 @@
 """Submitting a job: check, upload, claim the name, launch. A refusal at any step leaves no run behind."""
 
 import contextlib
-import dataclasses
 import logging
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from .. import settings
-from ..agent import formats
 from ..agent.filesystem import content_of
 from ..agent.formats import Json
 from ..errors import ClusterUnavailable, NameInUse, SubmarineError
 from ..job.model import Job
 from ..job.status import JobStatus
-from ..runtimes.base import Runtime, StartUncertain
-from ..staging import run_key
+from ..runtimes.base import Launch, Runtime, StartUncertain
 from ..staging.cache import Cache, Located, Progress
 from ..staging.records import Records
+from ..staging.store import Store
 from . import checkpoints
 from .draft import Draft
 from .run import Run
-from .shipment import KEYTAB_FILE
+from .shipment import Staged
 from .summary import summarize
 
 log = logging.getLogger(__name__)
@@ -28,9 +25,9 @@ _OLD_APPLICATION_SECONDS = 30
 
 
 def dry_run(runtime: Runtime, job: Job) -> Json:
-    draft = Draft(runtime, _with_site_defaults(runtime, job))
+    draft = Draft(runtime, job)
     checkpoints.check_chosen_path(draft, dry_run=True)
-    cache = Cache(runtime.store, runtime.settings.home / "hashes", remember=False)
+    cache = _cache(runtime, remember=False)
     try:
         runtime.check(draft.job)
         draft.shipment.add_spare_python()
@@ -43,19 +40,10 @@ def dry_run(runtime: Runtime, job: Job) -> Json:
 
 def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     store, records = runtime.store, Records(runtime.store)
-    draft = Draft(runtime, _with_site_defaults(runtime, job))
+    draft = Draft(runtime, job)
     runtime.check(draft.job)
     previous = _finished_run(runtime, job.name)
-    store.files.make_folder(store.root)
-    checkpoints.check_chosen_path(draft, dry_run=False)
-    runtime.prepare(draft.job, progress)
-    draft.shipment.add_spare_python()
-    cache = Cache(store, runtime.settings.home / "hashes", remember=True)
-    staged = draft.shipment.locate(cache.locate, draft.folder)
-    launch = draft.launch(staged)
-    request = runtime.request(launch)
-    cache.upload([located for _, located in staged.parcels], progress)
-
+    staged, launch, request = stage(runtime, draft, progress)
     record = draft.record(previous.record.number + 1 if previous else 1, staged)
     records.claim(record, previous.record if previous else None)
     with contextlib.ExitStack() as undo:
@@ -64,13 +52,9 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
             previous.see_off(_OLD_APPLICATION_SECONDS)
         runtime.release_name(job.name)
         # The record keeps prune away from these from now on, but one may have run meanwhile.
+        cache = _cache(runtime)
         cache.upload([cache.look_again(located) for _, located in staged.parcels], progress)
-        # Private even where something else made the folders above it. The local runtime's logs go there.
-        store.files.make_folder(draft.folder)
-        store.files.write(posixpath.join(draft.folder, formats.PLAN_FILE), content_of(formats.encode(draft.plan())))
-        store.files.write(posixpath.join(draft.folder, formats.KEY_FILE), content_of(run_key.create(draft.run_id)))
-        if draft.keytab:
-            store.files.write(posixpath.join(draft.folder, KEYTAB_FILE), content_of(draft.keytab))
+        write_private_files(store, draft.folder, draft.private_files())
         if draft.has_default_checkpoint_path:
             checkpoints.make_default_path(store, draft, previous.record if previous else None, undo)
         try:
@@ -89,13 +73,31 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     return summarize(runtime, record, None, None, None)
 
 
-def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
-    image = runtime.settings.get(settings.TENSORBOARD_IMAGE)
-    roles = [
-        dataclasses.replace(role, image=image) if image and role.is_tensorboard and not role.image else role
-        for role in job.roles
-    ]
-    return dataclasses.replace(job, roles=roles)
+def stage(
+    runtime: Runtime, draft: Draft, progress: Progress | None, application_id: str | None = None
+) -> tuple[Staged, Launch, Json]:
+    """The slow part of a submit, which needs no claim on the name. Returns the runtime's request too."""
+    runtime.store.files.make_folder(runtime.store.root)
+    checkpoints.check_chosen_path(draft, dry_run=False)
+    runtime.prepare(draft.job, progress)
+    draft.shipment.add_spare_python()
+    cache = _cache(runtime)
+    staged = draft.shipment.locate(cache.locate, draft.folder)
+    launch = draft.launch(staged, application_id)
+    request = runtime.request(launch)
+    cache.upload([located for _, located in staged.parcels], progress)
+    return staged, launch, request
+
+
+def write_private_files(store: Store, folder: str, files: Mapping[str, bytes]) -> None:
+    # Private even where something else made the folders above it. The local runtime's logs go there.
+    store.files.make_folder(folder)
+    for name, data in files.items():
+        store.files.write(posixpath.join(folder, name), content_of(data))
+
+
+def _cache(runtime: Runtime, remember: bool = True) -> Cache:
+    return Cache(runtime.store, runtime.settings.home / "hashes", remember=remember)
 
 
 def _finished_run(runtime: Runtime, name: str) -> Run | None:

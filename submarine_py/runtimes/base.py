@@ -1,10 +1,11 @@
 """What a runtime does: start an agent for each task, report on them as a whole, and kill them."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from ..agent.formats import Json, Place
 from ..errors import ClusterUnavailable, SubmarineError
@@ -43,6 +44,10 @@ class Launch:
     files: Mapping[str, Sequence[StoredFile]]
     """By role."""
     outputs: Place | None
+    application_id: str | None = None
+    """From `reserve_id`. With it, `start` may be repeated, also by several processes at once."""
+    is_daemon: bool = False
+    """Its one task is no agent, and is started again until it exits 0."""
 
 
 class Phase(Enum):
@@ -93,6 +98,17 @@ class Runtime(ABC):
         self.settings = settings
         self.locations = Locations(settings)
 
+    @property
+    def login_lifetime(self) -> float | None:
+        """For how many seconds an application can use the store, where its login expires."""
+        return None
+
+    def with_settings(self, overrides: Mapping[str, str]) -> Self:
+        """The same connections, for a job that has settings of its own."""
+        other = copy.copy(self)
+        other.settings = self.settings.overridden(overrides)
+        return other
+
     @abstractmethod
     def locate(self, path: str) -> Location | None:
         """Where a path of the job's is, if this runtime's agents can read and write there."""
@@ -120,6 +136,10 @@ class Runtime(ABC):
     @abstractmethod
     def check(self, job: Job) -> None:
         """Refuse a job that can never run here. Changes nothing."""
+
+    def reserve_id(self, run_id: str) -> str:
+        """An application's id, taken before its start."""
+        raise SubmarineError(f"The runtime {self.name} cannot run scheduled jobs.")
 
     @abstractmethod
     def request(self, launch: Launch) -> Json:

@@ -5,6 +5,7 @@ import posixpath
 import re
 import shutil
 import subprocess
+import tempfile
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,6 +20,7 @@ from .sources import Sources
 
 _FETCH_SECONDS = 1800
 _WEB_LOGIN = re.compile(r"(https?://)([^/:]*)(?::([^/]*))?@(.*)")
+_DAEMON_URL = re.compile(r"(https?|git|rsync)://|[^/:]+::")
 # The login stays off the command line, which other users of this machine can read.
 _CREDENTIAL_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$SYNC_USERNAME" "$SYNC_PASSWORD"; }; f"""
 
@@ -26,7 +28,7 @@ _CREDENTIAL_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$SYNC_USER
 def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) -> str | None:
     """Returns the commit, if the source has such a thing."""
     if sync.mode == "git":
-        return _git(sync, folder)
+        return _git(sync, folder, {})
     if sync.mode == "rsync":
         _run(
             sync,
@@ -45,7 +47,25 @@ def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) 
     return None
 
 
-def _git(sync: CodeSync, folder: Path) -> str:
+def check_as_stranger(sync: CodeSync) -> None:
+    """Refuses a git or rsync source that answers only to this account's keys, agent or credential helper."""
+    if not _DAEMON_URL.match(sync.source) and not is_on_disk(sync):
+        raise InvalidInput(f"{mask_text(sync.source)} needs your SSH key.")
+    with tempfile.TemporaryDirectory(prefix="submarine-code-") as folder:
+        env = dict.fromkeys(("HOME", "XDG_CONFIG_HOME"), folder) | {"GIT_CONFIG_GLOBAL": os.devnull}
+        env |= {"GIT_CONFIG_COUNT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS": "", "GIT_SSH_COMMAND": "false"}
+        if sync.mode == "git":
+            _git(sync, Path(folder), env)
+        else:
+            words = ["rsync", "--list-only", "--timeout=300", "--", sync.source]
+            _run(sync, words, {"RSYNC_PASSWORD": sync.password or ""})
+
+
+def is_on_disk(sync: CodeSync) -> bool:
+    return sync.mode != "hdfs" and (sync.source.startswith("file:") or os.path.exists(os.path.expanduser(sync.source)))
+
+
+def _git(sync: CodeSync, folder: Path, own_env: dict[str, str]) -> str:
     url, username, password = sync.source, sync.username, sync.password
     if login := _WEB_LOGIN.fullmatch(url):
         url, username, password = (
@@ -67,7 +87,7 @@ def _git(sync: CodeSync, folder: Path) -> str:
         options += ["-c", "credential.helper=", "-c", f"credential.{server[0]}.helper={_CREDENTIAL_HELPER}"]
 
     def git(*words: str) -> str:
-        return _run(sync, ["git", *options, *words], env)
+        return _run(sync, ["git", *options, *words], env | own_env)
 
     git("init", "--quiet")
     git("config", "--", "remote.origin.url", url)

@@ -31,6 +31,8 @@ from .logs import LocalLogFiles
 from .run_folder import KillRequest, Result, SupervisorIdentity
 
 _DETACH_SECONDS = 60
+# Locked by whoever is starting the run.
+_STARTING = "starting"
 # Finds this package even where only the caller's sys.path has it.
 _BOOTSTRAP = (
     "import sys; sys.path.append(sys.argv[1]); "
@@ -97,6 +99,9 @@ class LocalRuntime(Runtime):
 
             pull_if_missing(image, self.docker_logins(job), progress)
 
+    def reserve_id(self, run_id: str) -> str:
+        return _application_id(run_id)
+
     def request(self, launch: Launch) -> Json:
         job, devices = launch.job, gpus.assign(launch.job)
         roles = [
@@ -132,6 +137,13 @@ class LocalRuntime(Runtime):
 
     def start(self, launch: Launch, request: Json) -> str:
         run = Path(self.store.run_folder(launch.job.name, launch.run_id))
+        with open(run / _STARTING, "wb") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if not _was_started(run):
+                self._detach_supervisor(run, request)
+        return _application_id(launch.run_id)
+
+    def _detach_supervisor(self, run: Path, request: Json) -> None:
         self.store.files.save(str(run / run_folder.REQUEST), request, replace=True)
         unheld = run / f"{run_folder.LOCK}.new"
         with open(unheld, "wb") as lock, open(run / run_folder.SUPERVISOR_LOG, "wb") as log:
@@ -150,10 +162,9 @@ class LocalRuntime(Runtime):
         if detaching.returncode:
             last_line = (run / run_folder.SUPERVISOR_LOG).read_text(errors="replace").strip().rpartition("\n")[2]
             raise SubmarineError(f"The local runtime could not start its supervisor: {last_line}")
-        return _application_id(launch.run_id)
 
     def find_application(self, record: Record) -> str | None:
-        return _application_id(record.run_id) if (self._run(record) / run_folder.LOCK).exists() else None
+        return _application_id(record.run_id) if _was_started(self._run(record)) else None
 
     def report(self, record: Record) -> Report | None:
         run = self._run(record)
@@ -190,6 +201,11 @@ class LocalRuntime(Runtime):
 
     def _run(self, record: Record) -> Path:
         return Path(self.store.run_folder(record.name, record.run_id))
+
+
+def _was_started(run: Path) -> bool:
+    # In this order, since the supervisor is named before its lock is let go.
+    return run_folder.is_live(run) or (run / run_folder.SUPERVISOR).exists()
 
 
 def _application_id(run_id: str) -> str:

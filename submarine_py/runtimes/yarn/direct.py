@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from ...agent.formats import Json
 from ...agent.tokens import Token
-from ...job.model import Job
+from ..base import Launch
+from . import daemon
 
 # For `yarn-service`, the ResourceManager cleans ZooKeeper when the job ends. With no ZooKeeper, that stalls its
 # event thread, and so the whole cluster, for most of a minute.
@@ -26,7 +27,7 @@ _JAVA_OPTIONS = (
 
 
 def application(
-    job: Job,
+    launch: Launch,
     application_id: str,
     spec_uri: str,
     setting: Callable[[str], str],
@@ -35,6 +36,7 @@ def application(
     tokens: dict[str, str],
 ) -> Json:
     """`user` is None under Kerberos, where the tokens say who the master is."""
+    job = launch.job
     listed = [
         setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH,
         setting("yarn.service.classpath"),
@@ -62,7 +64,7 @@ def application(
         "application-type": APPLICATION_TYPE,
         "application-tags": {"tag": [f"name: {job.name}"]},
         "queue": job.queue or setting("yarn.service.queue") or "default",
-        "max-app-attempts": 1,
+        **(daemon.MASTER_RESTARTS if launch.is_daemon else {"max-app-attempts": 1}),
         "resource": {"memory": memory_mb, "vCores": 1},
         "am-container-spec": container,
         **{name: value for name, value in optional.items() if value is not None},

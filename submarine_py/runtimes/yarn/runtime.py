@@ -20,7 +20,7 @@ from ...staging.records import Record, RoleRecord
 from ...staging.store import Store
 from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime
-from . import admission, capacity, master_log
+from . import admission, capacity, daemon, master_log
 from .aggregated_logs import Aggregated
 from .checks import Checks
 from .direct import APPLICATION_TYPE
@@ -48,6 +48,11 @@ class YarnRuntime(Runtime):
         self._has_answered = False
         self._dns_domain = site.configuration.get("hadoop.registry.dns.domain-name")
 
+    @property
+    def login_lifetime(self) -> float | None:
+        life = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
+        return (int(life) / 1000 if life.isdecimal() else 7 * 86400) if self._site.uses_kerberos else None
+
     def locate(self, path: str) -> Location | None:
         return self.locations.on_hadoop(path) if split_url(path)[0] in ("", *HADOOP_SCHEMES) else None
 
@@ -74,12 +79,15 @@ class YarnRuntime(Runtime):
         admission.check(job, self._resource_manager)
         self._has_answered = True
 
+    def reserve_id(self, run_id: str) -> str:
+        return self._resource_manager.new_application_id()
+
     def request(self, launch: Launch) -> Json:
         prefix, is_direct = self.store.uri(""), False
         version: tuple[int, ...] = (3, 3)
         if self._has_answered:  # A dry run also works with no cluster.
             version = tuple(map(int, re.findall(r"\d+", self._resource_manager.version)[:2]))
-            is_direct = self._services.is_direct(launch.job)
+            is_direct = bool(launch.application_id) or self._services.is_direct(launch.job)
         facts = SiteFacts(
             user=self.user,
             home=self.locations.home,
@@ -89,7 +97,8 @@ class YarnRuntime(Runtime):
             dns_domain=self._dns_domain,
             on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,
         )
-        return service_spec(launch, facts)
+        spec = service_spec(launch, facts)
+        return daemon.restarting(spec) if launch.is_daemon else spec
 
     def agent_facts(self) -> Json:
         trust = self.locations.access.verify
@@ -105,9 +114,8 @@ class YarnRuntime(Runtime):
         }
 
     def prepare(self, job: Job, progress: Progress | None) -> None:
-        life = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
-        seconds = int(life) / 1000 if life.isdecimal() else 7 * 86400
-        if self._site.uses_kerberos and (job.run_timeout or seconds) >= seconds:
+        seconds = self.login_lifetime
+        if seconds and (job.run_timeout or seconds) >= seconds:
             log.info(
                 "The job's HDFS token lasts until %s. The job can run on after that, but cannot save outputs.",
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + seconds)),

@@ -1,6 +1,7 @@
 """Handing a service spec to YARN, by either route, and taking it back. A retry never starts a job twice."""
 
 import contextlib
+import dataclasses
 import json
 import re
 from functools import cached_property
@@ -51,12 +52,13 @@ class Services:
     def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
         name = launch.job.name
         try:
+            if launch.application_id:
+                return self._start_reserved(launch, spec, docker_logins)
             if self.is_direct(launch.job):
                 return self._start_directly(launch, spec, docker_logins)
             if docker_logins:
                 self._folder(name).files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(docker_logins))
             return self._start_through_api(launch, spec)
-
         except Refused as refusal:
             raise _explain_refusal(refusal, name) from None
 
@@ -105,26 +107,9 @@ class Services:
         raise _uncertain(lost, name)
 
     def _start_directly(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
-        job, locations, folder = launch.job, self._locations, self._folder(launch.job.name)
-        application_id, path = self._resource_manager.new_application_id(), f"{folder.path}/{job.name}.json"
-        tokens = direct.registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {}
-        if locations.access.login:
-            renewer = self._setting("yarn.resourcemanager.principal").replace("_HOST", self._resource_manager.host)
-            for place in filter(None, (folder.place, launch.outputs)):
-                tokens |= locations.delegation_token(place, renewer)
-        request = direct.application(
-            job,
-            application_id,
-            locations.site.on_default_fs(folder.uri_prefix, path) or path,
-            self._setting,
-            self._settings.get(settings.SERVICES_JAR),
-            None if locations.access.login else locations.user,
-            tokens,
-        )
-        try:
-            folder.files.publish(path, content_of(json.dumps(spec | {"id": application_id}).encode()), replace=False)
-        except FileExistsError:
-            raise _name_taken(job.name) from None
+        name, application_id = launch.job.name, self._resource_manager.new_application_id()
+        request = self._direct_request(launch, application_id, docker_logins)
+        self._store_spec(launch, spec, application_id)
         sent = False
         for _ in range(_TRIES):
             try:
@@ -133,20 +118,62 @@ class Services:
                 return application_id
             except (Refused, ClusterUnavailable) as fault:
                 if not sent and isinstance(fault, Refused | NotConnected):
-                    self._remove_spec(job.name)
+                    self._remove_spec(name)
                     raise
                 sent, lost = True, fault
-        raise _uncertain(lost, job.name)
+        raise _uncertain(lost, name)
+
+    def _start_reserved(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+        """Takes nothing back, since another process may be making the same start."""
+        application_id = str(launch.application_id)
+        self._store_spec(launch, spec, application_id)
+        try:
+            self._resource_manager.submit(self._direct_request(launch, application_id, docker_logins))
+        except Refused:
+            # Of two requests at the very same moment, it refuses one.
+            if not self._resource_manager.application(application_id):
+                raise
+        return application_id
+
+    def _direct_request(self, launch: Launch, application_id: str, docker_logins: bytes | None) -> Json:
+        locations, spec_file = self._locations, self._spec_file(launch.job.name)
+        tokens = direct.registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {}
+        if locations.access.login:
+            renewer = self._setting("yarn.resourcemanager.principal").replace("_HOST", self._resource_manager.host)
+            for place in filter(None, (spec_file.place, launch.outputs)):
+                tokens |= locations.delegation_token(place, renewer)
+        return direct.application(
+            launch,
+            application_id,
+            locations.site.on_default_fs(spec_file.uri_prefix, spec_file.path) or spec_file.path,
+            self._setting,
+            self._settings.get(settings.SERVICES_JAR),
+            None if locations.access.login else locations.user,
+            tokens,
+        )
+
+    def _store_spec(self, launch: Launch, spec: Json, application_id: str) -> None:
+        name = launch.job.name
+        file, content = self._spec_file(name), content_of(json.dumps(spec | {"id": application_id}).encode())
+        try:
+            file.files.publish(file.path, content, replace=False)
+        except FileExistsError:
+            if (self._stored_spec(name) or {}).get("version") != launch.run_id:
+                raise _name_taken(name) from None
 
     def _folder(self, name: str) -> Location:
         """Where YARN keeps a service's spec."""
         base = self._locations.site.configuration.get("yarn.service.base.path") or ".yarn"
         return self._locations.on_hadoop(f"{base}/services/{name}")
 
-    def _stored_spec(self, name: str) -> Json | None:
+    def _spec_file(self, name: str) -> Location:
         folder = self._folder(name)
+        return dataclasses.replace(folder, path=f"{folder.path}/{name}.json")
+
+    def _stored_spec(self, name: str) -> Json | None:
+        file = self._spec_file(name)
         try:
-            return dict(json.loads(b"".join(folder.files.read(f"{folder.path}/{name}.json"))))
+            return dict(json.loads(b"".join(file.files.read(file.path))))
         except FileNotFoundError:
             return None
         except ValueError:  # YARN rewrites it in place.

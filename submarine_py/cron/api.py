@@ -1,0 +1,105 @@
+"""The public way in to schedules, which is `Client.cron`."""
+
+import builtins
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..agent.formats import FormatError
+from ..job.schedule import Schedule, ScheduleStatus
+from ..operations.faults import explained
+from ..runtimes.base import Runtime
+from . import create, pulse, removal, rounds, scheduler, status
+from .definitions import Definitions
+from .ledger import SUSPENDED, Ledger, Page
+
+log = logging.getLogger(__name__)
+
+
+class Cron:
+    """One user's schedules on one runtime. An unknown name raises `JobNotFound`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._definitions = Definitions(runtime.store)
+
+    @explained()
+    def dry_run(self, schedule: Schedule) -> dict[str, Any]:
+        """What its first run would send, and its `next_runs`. Changes nothing."""
+        definition, preview = create.dry_run(self._runtime, schedule)
+        return preview | {"next_runs": list(status.summarize(definition, Page(frozenset(), (), ()), None).next_runs)}
+
+    @explained()
+    def create(
+        self, schedule: Schedule, *, on_progress: Callable[[str, int, int | None], None] | None = None
+    ) -> ScheduleStatus:
+        """Store it, and start the user's scheduler if none runs. If none can, it stays stored, with a warning."""
+        definition = create.create(self._runtime, schedule, on_progress)
+        # Before any tick, so that it names the very first runs.
+        created = status.summarize(definition, Page(frozenset([SUSPENDED] * schedule.suspended), (), ()), None)
+        if created.next_runs:
+            scheduler.ensure(self._runtime, created.queue)
+        return created
+
+    @explained()
+    def list(self) -> builtins.list[ScheduleStatus]:
+        """By name, and without their histories. Warns if nothing has ticked lately."""
+        last, statuses = pulse.read(self._store), []
+        for name in self._definitions.entries():
+            try:
+                if definition := self._definitions.read(name):
+                    statuses.append(status.summarize(definition, Ledger(self._store, definition).look(), last))
+            except FormatError as error:
+                log.warning("%s", error)
+        self._warn(statuses, last)
+        return statuses
+
+    @explained()
+    def status(self, name: str) -> ScheduleStatus:
+        """Warns if nothing has ticked lately."""
+        definition, last = self._definitions.find(name), pulse.read(self._store)
+        ledger = Ledger(self._store, definition)
+        page = ledger.look()
+        summary = status.summarize(definition, page, last)
+        self._warn([summary], last)
+        return dataclasses.replace(summary, history=status.history(self._runtime, definition, ledger, page))
+
+    @explained()
+    def suspend(self, name: str) -> None:
+        """Start no more runs. Those that have started go on. Safe to repeat."""
+        Ledger(self._store, self._definitions.find(name)).set(SUSPENDED)
+
+    @explained()
+    def resume(self, name: str) -> None:
+        """One run makes up for all that were missed. Starts the scheduler if none runs. Safe to repeat."""
+        definition = self._definitions.find(name)
+        Ledger(self._store, definition).remove(SUSPENDED)
+        if definition.is_over(time.time()):
+            log.warning("The deadline of %s has passed, so nothing will run.", name)
+        else:
+            scheduler.ensure(self._runtime, definition.job.get("queue"))
+
+    @explained()
+    def delete(self, name: str) -> None:
+        """Remove the schedule, stop its runs, and remove their records. Outputs stay."""
+        removal.delete(self._runtime, name)
+
+    @explained()
+    def tick(self) -> builtins.list[str]:
+        """Start what is due, and return the names of those runs. Safe beside any other tick."""
+        return rounds.Rounds(self._runtime).once()
+
+    @explained()
+    def serve(self) -> None:
+        """Tick until interrupted."""
+        rounds.serve(self._runtime)
+
+    def _warn(self, statuses: builtins.list[ScheduleStatus], last: pulse.Pulse | None) -> None:
+        if waiting := [each.name for each in statuses if each.next_runs and not each.suspended]:
+            scheduler.warn_if_silent(self._runtime, last, waiting[0])
+        for each in statuses:
+            if last and each.name in last.faults:
+                log.warning("The last tick of %s did not get through: %s", each.name, last.faults[each.name])

@@ -1,0 +1,28 @@
+"""The sign that something ticks. It is only for warnings: no tick depends on it."""
+
+import posixpath
+from typing import NamedTuple
+
+from ..staging.store import Store
+
+SECONDS_BETWEEN = 60
+
+
+class Pulse(NamedTuple):
+    time: float
+    generation: int | None
+    """The scheduler's, or None for `cron tick` and `cron serve`."""
+    faults: dict[str, str]
+    """Why the last tick of a schedule did not get through, by its name."""
+
+
+def read(store: Store) -> Pulse | None:
+    return store.files.load(_path(store), Pulse)
+
+
+def write(store: Store, pulse: Pulse) -> None:
+    store.files.save(_path(store), pulse, replace=True)
+
+
+def _path(store: Store) -> str:
+    return posixpath.join(store.cron, "pulse.json")

@@ -1,0 +1,132 @@
+"""The tick of one schedule. However many run at once, and wherever one is killed, a slot starts at most one run."""
+
+import logging
+
+from ..job.schedule import ConcurrencyPolicy
+from ..job.status import Reason, State
+from ..operations.stop import stop
+from ..operations.wait import _Watch as Watch
+from ..runtimes.base import Runtime
+from .definitions import Definition, Definitions
+from .ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED, Claim, Ending, Ledger, Page
+from .runs import Runs
+
+log = logging.getLogger(__name__)
+
+
+class Ticker:
+    def __init__(self, runtime: Runtime, definition: Definition) -> None:
+        self.definition = definition
+        self.timetable = definition.timetable
+        self.ledger = Ledger(runtime.store, definition)
+        self._store = runtime.store
+        self._definitions = Definitions(runtime.store)
+        self._runs = Runs(runtime, definition, self.ledger)
+        self._watches: dict[str, Watch] = {}
+
+    def tick(self, now: float) -> list[str]:
+        """Returns the names of the runs that it saw to the start of."""
+        page, started = self.ledger.look(), []
+        if DELETED in page.names:
+            self.delete()
+            return []
+        if page.unlaunched:
+            started += self._launch(page.unlaunched, now)
+            page = self.ledger.look()
+        if self._note_endings(page, now):
+            page = self.ledger.look()
+        if slot := self._due_slot(page, now):
+            claim = self._runs.draft(page.last.number + 1 if page.last else 1, slot, now)
+            # Drafting can take minutes, in which the schedule may have been suspended or deleted.
+            if self._due_slot(self.ledger.look(), now) == slot and self.ledger.claim(claim):
+                started += self._launch(claim, now)
+            else:
+                self._store.files.delete(self.ledger.path_of(claim, DRAFT))
+            page = self.ledger.look()
+        self._trim(page)
+        return started
+
+    def has_work(self, now: float) -> bool:
+        """Whether a tick, now or later, could have anything to do."""
+        page = self.ledger.look()
+        upcoming = self.timetable.next_slot(self.last_slot(page))
+        can_fire = upcoming and not self.definition.is_over(max(upcoming, now))
+        return bool(can_fire or page.active or self._surplus(page) or DELETED in page.names)
+
+    def last_slot(self, page: Page) -> float:
+        return page.last.slot if page.last else self.definition.created
+
+    def delete(self) -> None:
+        # A tick claims and then looks for this flag, and this sets it and then looks for claims. So one sees the other.
+        self.ledger.set(DELETED)
+        page = self.ledger.look()
+        if page.unlaunched:
+            self._runs.place(page.unlaunched)
+        for claim in reversed(page.history):
+            self._runs.remove(claim)
+        if self._definitions.is_current(self.definition):
+            self._definitions.remove(self.definition.name)
+        self._store.files.delete(self.ledger.folder)
+
+    def _due_slot(self, page: Page, now: float) -> int | None:
+        forbidden = self.definition.concurrency_policy == ConcurrencyPolicy.FORBID and page.active
+        if page.unlaunched or forbidden or page.names & {SUSPENDED, DELETED} or self.definition.is_over(now):
+            return None
+        return self.timetable.latest_slot(self.last_slot(page), now)
+
+    def _launch(self, claim: Claim, now: float) -> list[str]:
+        name, page = self.definition.run_name(claim.slot), self.ledger.look()
+        if DELETED in page.names or not self._definitions.is_current(self.definition):
+            self.delete()
+            return []
+        if claim.error and page.last == claim:
+            log.warning("%s: %s", name, claim.error)
+        if page.unlaunched != claim:
+            return []
+        run, is_over = self._runs.place(claim), self.definition.is_over(now)
+        if run and is_over:
+            self._runs.give_up(run, Reason.NEVER_LAUNCHED, "The schedule's deadline passed before it was launched.")
+        elif run:
+            if self.definition.concurrency_policy == ConcurrencyPolicy.REPLACE:
+                for earlier in filter(None, map(self._runs.find, page.active[:-1])):
+                    stop(earlier, None, f"Replaced by {name}.")
+            self._runs.start(claim, run)
+            log.info("Submitted %s", name)
+        self.ledger.mark(claim, LAUNCHED)
+        return [name] if run and not is_over else []
+
+    def _note_endings(self, page: Page, now: float) -> bool:
+        """Nobody waits for a scheduled run, so this also ends one that would hang on to its containers."""
+        watches, noted = {}, False
+        for claim in page.active:
+            if claim == page.unlaunched:
+                continue
+            if run := self._runs.find(claim):
+                watch = self._watches.get(claim.run_id) or Watch(run)
+                status, is_over = watch.poll()
+                if not is_over:
+                    watches[claim.run_id] = watch
+                    continue
+                ending = Ending(status.state, status.message, status.ended or now)
+            else:
+                ending = Ending(State.UNKNOWN, "Its job was deleted, or another job took its name.", now)
+            self.ledger.mark(claim, ENDED, ending)
+            noted = True
+        self._watches = watches
+        return noted
+
+    def _surplus(self, page: Page) -> list[Claim]:
+        finished = [claim for claim in page.history if page.has(claim, ENDED)]
+        return finished[: max(0, len(finished) - self.definition.history_limit)]
+
+    def _trim(self, page: Page) -> None:
+        surplus = self._surplus(page)
+        for claim in page.claims:
+            if claim in surplus:
+                self._runs.remove(claim)
+            if claim != page.last and (claim in surplus or page.has(claim, TRIMMED)):
+                self.ledger.forget(claim)
+            elif claim in surplus:
+                self.ledger.mark(claim, TRIMMED)
+        for name in page.leftovers:
+            self.ledger.remove(name)
