@@ -147,6 +147,8 @@ class LocalFileSystem(FileSystem):
         path = to_native(path)
         with contextlib.suppress(FileNotFoundError):
             if os.path.isdir(path) and not os.path.islink(path):
+                # Another process may be deleting it too, or still writing. The second pass names what will not go.
+                shutil.rmtree(path, ignore_errors=True)
                 shutil.rmtree(path)
             else:
                 os.unlink(path)

@@ -123,6 +123,10 @@ class Ledger:
         with contextlib.suppress(FileExistsError):
             self._files.publish(self._path(flag), content_of(b""), replace=False)
 
+    def time_of(self, flag: str) -> float | None:
+        entry = self._files.stat(self._path(flag))
+        return entry.modified if entry else None
+
     def remove(self, name: str) -> None:
         self._files.delete(self._path(name))
 

@@ -7,7 +7,7 @@ from ..job.schedule import ConcurrencyPolicy, ScheduledRun, ScheduleStatus
 from ..job.status import State
 from ..runtimes.base import Runtime
 from .definitions import Definition
-from .ledger import SUSPENDED, Claim, Ledger, Page
+from .ledger import DELETED, SUSPENDED, Claim, Ledger, Page
 from .pulse import Pulse
 from .runs import Runs
 
@@ -27,7 +27,7 @@ def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> Schedu
         concurrency_policy=ConcurrencyPolicy(definition.concurrency_policy),
         deadline=definition.deadline,
         history_limit=definition.history_limit,
-        suspended=SUSPENDED in page.names,
+        suspended=bool(page.names & {SUSPENDED, DELETED}),
         created=definition.created,
         last_due=page.last.slot if page.last else None,
         next_runs=tuple(slot for slot in itertools.islice(slots, 3) if not definition.is_over(max(slot, now))),

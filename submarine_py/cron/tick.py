@@ -12,6 +12,7 @@ from .ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED, Claim, 
 from .runs import Runs
 
 log = logging.getLogger(__name__)
+_DELETION_SECONDS = 600
 
 
 class Ticker:
@@ -25,10 +26,19 @@ class Ticker:
         self._watches: dict[str, Watch] = {}
 
     def tick(self, now: float) -> list[str]:
-        """Returns the names of the runs that it saw to the start of."""
+        """Returns the names of the runs that it submitted."""
+        try:
+            return self._tick(now)
+        except FileNotFoundError:
+            if self._is_deleted(self.ledger.look()):
+                return []
+            raise
+
+    def _tick(self, now: float) -> list[str]:
         page, started = self.ledger.look(), []
         if DELETED in page.names:
-            self.delete()
+            if now - (self.ledger.time_of(DELETED) or now) > _DELETION_SECONDS:  # It was interrupted.
+                self.delete()
             return []
         if page.unlaunched:
             started += self._launch(page.unlaunched, now)
@@ -76,8 +86,7 @@ class Ticker:
 
     def _launch(self, claim: Claim, now: float) -> list[str]:
         name, page = self.definition.run_name(claim.slot), self.ledger.look()
-        if DELETED in page.names or not self._definitions.is_current(self.definition):
-            self.delete()
+        if self._is_deleted(page):
             return []
         if claim.error and page.last == claim:
             log.warning("%s: %s", name, claim.error)
@@ -93,7 +102,16 @@ class Ticker:
             self._runs.start(claim, run)
             log.info("Submitted %s", name)
         self.ledger.mark(claim, LAUNCHED)
+        if self._is_deleted(self.ledger.look()):
+            self._runs.remove(claim)
+            return []
         return [name] if run and not is_over else []
+
+    def _is_deleted(self, page: Page) -> bool:
+        if self._definitions.is_current(self.definition):
+            return DELETED in page.names
+        self._store.files.delete(self.ledger.folder)  # This tick may have made it anew.
+        return True
 
     def _note_endings(self, page: Page, now: float) -> bool:
         """Nobody waits for a scheduled run, so this also ends one that would hang on to its containers."""

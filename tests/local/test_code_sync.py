@@ -1,28 +1,20 @@
 """Code from real git repositories and a real rsync daemon."""
 
-import base64
 import contextlib
-import http.server
 import os
 import shutil
 import socket
 import subprocess
-import threading
-from functools import partial
 
 import pytest
 
 from tests.support.frameworks import Submitted
+from tests.support.git import LOGIN, git, private_server
 from tests.support.parts import require
 from tests.support.relay import unused_port
 from tests.support.user import until
 
 pytestmark = pytest.mark.slow
-
-
-def git(folder, *words):
-    identity = ["-c", "user.name=t", "-c", "user.email=t@t.example"]
-    return subprocess.check_output(["git", "-C", folder, *identity, *words], text=True).strip()
 
 
 @pytest.fixture
@@ -53,24 +45,14 @@ def test_every_task_gets_one_commit_which_is_recorded(local, repository):
 
 @pytest.mark.parametrize("in_url", [True, False])
 def test_a_login_is_used_and_then_forgotten(local, repository, in_url):
-    class Guarded(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if self.headers["Authorization"] == "Basic " + base64.b64encode(b"robot7:hunter2!").decode():
-                return super().do_GET()
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", 'Basic realm="code"')
-            self.end_headers()
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=local.folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        where = f"127.0.0.1:{server.server_port}/{repository.name}/.git"
-        login = [] if in_url else ["--env", "GIT_SYNC_USERNAME=robot7", "--env", "GIT_SYNC_PASSWORD=hunter2!"]
+    with private_server(local.folder) as server:
+        where = f"{server}/{repository.name}/.git"
+        login = [] if in_url else LOGIN
         job = sync(
             local, "git", f"http://{'robot7:hunter2!@' * in_url}{where}", *login, command="env; cat code/*/version"
         )
         assert job.output().endswith("main\n")
         sync(local, "git", f"http://robot7:wrong99@{where}").result().refused(2, "Check the address and your login")
-        server.shutdown()
     stored = b"".join(path.read_bytes() for path in local.home.rglob("*") if path.is_file())
     assert b"hunter2" not in stored and b"robot7" not in stored
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support import events
+from tests.support import events, schedules
 from tests.support.parts import shared_cluster
 from tests.support.scenarios import after
 from tests.support.tour import take_tour
@@ -58,6 +58,20 @@ def test_a_keytab_is_enough_and_leaves_no_trace(cluster, alice):
     assert not re.search(r"delegation=|Negotiate|BEGIN .*KEY", job.result().err)
     assert "keytab\n" not in stored()
     assert alice.get(job.name, *login)["user"] == "bob"
+
+
+def test_a_scheduler_needs_a_keytab_and_takes_it_away_when_it_leaves(cluster, alice):
+    unhosted = schedules.create(alice, "unhosted", "@yearly", "true").ok()
+    assert all(word in unhosted.err for word in ("needs --keytab", "cron tick", "cron serve"))
+    alice.run("cron", "delete", "unhosted").ok()
+    with schedules.firing(alice, 15, "--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice")):
+        pass
+
+    def stored():
+        words = [cluster.hadoop_home / "bin/hadoop", "fs", "-ls", "-R", "/user/alice/submarine/cron"]
+        return subprocess.check_output(words, env=alice.env | {"HADOOP_USER_NAME": "alice"}, text=True, timeout=120)
+
+    until(lambda: "/submarine_site" not in stored(), "the scheduler to remove its keytab")
 
 
 def test_each_fault_of_the_login_has_its_own_message(cluster, alice):

@@ -1,11 +1,13 @@
 """Kerberised clusters whose settings get in a job's way."""
 
+import re
 import time
 
 import pytest
 
+from tests.support import schedules
 from tests.support.scenarios import after
-from tests.support.user import Started
+from tests.support.user import Started, until
 
 pytestmark = pytest.mark.variation
 
@@ -32,6 +34,17 @@ def test_jobs_that_outlive_their_token_report_their_true_end(site):
     assert "delegation token has expired" in alice.run("get", jobs[1].name).out
     alice.run("download", jobs[0].name, "got").ok()
     assert alice.evidence("got/model") == "weights"
+
+
+def test_a_scheduler_hands_over_before_its_token_expires(site):
+    token = "dfs.namenode.delegation.token"
+    short = {f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"}
+    cluster, alice = site(kerberos=True, services_api=False, settings=short)
+    login = ["--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice")]
+    schedules.create(alice, "late", "@every 130s", schedules.NOTE, *login).ok()
+    assert len(until(lambda: schedules.runs(alice), "a run after the first token's end")) == 1
+    ended = cluster.yarn("app", "-list", "-appStates", "FINISHED").stdout.decode()
+    assert re.search(r"submarine-scheduler-1\s.*SUCCEEDED", ended)
 
 
 def test_a_missing_proxy_user_is_explained_and_can_be_done_without(site):

@@ -1,9 +1,11 @@
 """Looking at the cluster through its own REST APIs, past the code under test."""
 
+import contextlib
 import re
 import shutil
 from urllib.parse import quote
 
+import psutil
 import requests
 
 from .user import processes_with, until
@@ -36,6 +38,30 @@ def names_in(cluster, path, user="alice"):
 def applications_named(cluster, name):
     applications = (rm(cluster, "/ws/v1/cluster/apps").json()["apps"] or {}).get("app", [])
     return [application for application in applications if application["name"] == name]
+
+
+def live_schedulers(cluster):
+    applications = (rm(cluster, "/ws/v1/cluster/apps", params={"states": "ACCEPTED,RUNNING"}).json()["apps"] or {}).get(
+        "app", []
+    )
+    return [
+        {key: app[key] for key in ("id", "name")}
+        for app in applications
+        if app["name"].startswith("submarine-scheduler")
+    ]
+
+
+def process_of(application, word):
+    """The Java or Python process in one of the application's containers that has the word in its command line."""
+
+    def find():
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                is_its = application["id"].removeprefix("application") in process.environ().get("CONTAINER_ID", "")
+                if is_its and process.name() in ("java", "python3") and word in " ".join(process.cmdline()):
+                    return process
+
+    return until(find, f"{word} of {application['name']}")
 
 
 def kill(cluster, application_id, user="alice"):
