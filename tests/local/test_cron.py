@@ -105,7 +105,7 @@ def test_bad_input_stores_nothing(local):
         ("n", "0 22 * *", [], "4 fields"),
         ("n", "0 0 30 2 *", [], "can fire"),
         ("n", "0 0 * 2 1#5 x", [], "can fire"),
-        ("n", "@daily", ["--concurrency-policy", "Queue"], "Forbid"),
+        ("n", "@daily", ["--concurrency-policy", "Queue"], "forbid"),
         ("n", "@daily", ["--timezone", "Mars/Olympus"], "Unknown time zone"),
         ("n", "@daily", ["--deadline", "tomorrow"], "is not a time"),
         ("n", "@daily", ["--history-limit", "-1"], "0 or more"),
