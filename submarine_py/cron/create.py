@@ -15,7 +15,7 @@ from ..agent.formats import Json
 from ..errors import InvalidInput, NameInUse
 from ..job.code_sync import CodeSync
 from ..job.localization import Localization
-from ..job.model import Job
+from ..job.model import Job, Role
 from ..job.schedule import Schedule
 from ..job.secrets import mask_text
 from ..operations import checkpoints, submit
@@ -116,9 +116,14 @@ def _anchored(runtime: Runtime, job: Job) -> Job:
     def named(files: Sequence[Localization]) -> list[Localization]:
         return [replace(item, target=item.path) for item in files]
 
+    def env(role: Role) -> dict[str, str]:
+        # A local task inherits its PATH, and the scheduler's may be that of another virtual environment.
+        inherits = runtime.name == "local" and not job.image_of(role) and "PATH" not in job.env
+        return ({"PATH": os.environ.get("PATH", os.defpath)} if inherits else {}) | dict(role.env)
+
     return replace(
         job,
-        roles=[replace(role, files=named(role.files)) for role in job.roles],
+        roles=[replace(role, files=named(role.files), env=env(role)) for role in job.roles],
         files=named(job.files),
         code=job.code and _anchored_code(job.code),
         input_path=job.input_path and runtime.path_for_tasks(job.input_path),

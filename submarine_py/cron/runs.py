@@ -75,7 +75,10 @@ class Runs:
         except SubmarineError as error:
             self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
         else:
-            self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True)
+            if self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True):
+                record = run.record._replace(application_id=order.application_id)
+                if (placed := submit.with_actual_queue(self._runtime, record)) != record:
+                    Records(self._store).update(placed)
 
     def give_up(self, run: Run, reason: Reason, message: str) -> None:
         """Unless another tick has started it."""
@@ -111,15 +114,15 @@ class Runs:
         submit.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), draft.private_files() | own_files)
         return claim
 
-    def _move(self, source: str, target: str, replace: bool) -> None:
-        """It is no fault that another tick was first."""
+    def _move(self, source: str, target: str, replace: bool) -> bool:
+        """False if another tick was first."""
         try:
             self._store.files.rename(source, target, replace)
-        except FileExistsError:
-            pass
-        except OSError:
-            if self._store.files.stat(source):
-                raise
+        except OSError as error:
+            if isinstance(error, FileExistsError) or not self._store.files.stat(source):
+                return False
+            raise
+        return True
 
     def _name(self, claim: Claim) -> str:
         return self._definition.run_name(claim.slot)

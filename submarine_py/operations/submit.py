@@ -12,7 +12,7 @@ from ..job.model import Job
 from ..job.status import JobStatus
 from ..runtimes.base import Launch, Runtime, StartUncertain
 from ..staging.cache import Cache, Located, Progress
-from ..staging.records import Records
+from ..staging.records import Record, Records
 from ..staging.store import Store
 from . import checkpoints
 from .draft import Draft
@@ -63,12 +63,8 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
             undo.pop_all()
             raise
         undo.pop_all()
-    record = record._replace(application_id=application_id)
     # The job runs by now. Without these steps, its application is still found through the runtime.
-    with contextlib.suppress(SubmarineError):
-        # The site's rules may have chosen the queue.
-        report = runtime.report(record)
-        record = record._replace(queue=(report and report.queue) or record.queue)
+    record = with_actual_queue(runtime, record._replace(application_id=application_id))
     _quietly(lambda: records.update(record))
     return summarize(runtime, record, None, None, None)
 
@@ -94,6 +90,14 @@ def write_private_files(store: Store, folder: str, files: Mapping[str, bytes]) -
     store.files.make_folder(folder)
     for name, data in files.items():
         store.files.write(posixpath.join(folder, name), content_of(data))
+
+
+def with_actual_queue(runtime: Runtime, record: Record) -> Record:
+    """The site's rules may have chosen it."""
+    with contextlib.suppress(SubmarineError):
+        report = runtime.report(record)
+        return record._replace(queue=(report and report.queue) or record.queue)
+    return record
 
 
 def _cache(runtime: Runtime, remember: bool = True) -> Cache:

@@ -47,7 +47,10 @@ def test_a_failed_submit_is_in_the_history_and_stops_no_other_schedule(local):
     create(local, "a", "@every 1s", "true", "--sync-mode", "git", "--sync-source", "repo", *BY_HAND).ok()
     local.write("lib/tool", "#!/bin/sh\necho $SUBMARINE_JOB >> $SPOT/runs", 0o755)
     twice = ["--localization", "lib", "--localization", "lib:again"]
-    create(local, "b", "@every 1s", "again/tool", *twice, *BY_HAND).ok()
+    path = local.env["PATH"]
+    local.env["PATH"] = f"again:{path}"
+    create(local, "b", "@every 1s", "tool", *twice, *BY_HAND).ok()
+    local.env["PATH"] = path
     for folder in ("repo", "lib"):
         (local.folder / folder).rename(local.folder / f"gone-{folder}")
     local.run("prune", "--since", "0s").ok()

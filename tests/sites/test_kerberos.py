@@ -64,7 +64,7 @@ def test_a_scheduler_needs_a_keytab_and_takes_it_away_when_it_leaves(cluster, al
     unhosted = schedules.create(alice, "unhosted", "@yearly", "true").ok()
     assert all(word in unhosted.err for word in ("needs --keytab", "cron tick", "cron serve"))
     alice.run("cron", "delete", "unhosted").ok()
-    with schedules.firing(alice, 15, "--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice")):
+    with schedules.firing(alice, 20, "--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice")):
         pass
 
     def stored():

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.cluster
 
 
 def test_the_scheduler_fires_on_time_survives_kills_and_leaves_with_the_last_schedule(cluster, alice):
-    with schedules.firing(alice, 15) as name:
+    with schedules.firing(alice, 20) as name:
         (application,) = hadoop.live_schedulers(cluster)
         for victim in ("scheduler", "master"):
             scheduler = hadoop.process_of(application, "submarine_py.cron.hosted")
