@@ -115,7 +115,8 @@ class JavaJob:
         with blaming(f"--{name}_resources"):
             parsed = Resources.parse(resources)
         # A flag overrides the file, a role's own variables included.
-        env = {key: value for key, value in getattr(self, f"{name}_envs").items() if key not in _environment(self.env)}
+        overridden = _environment(self.env)
+        env = {key: value for key, value in getattr(self, f"{name}_envs").items() if key not in overridden}
         return Role(
             name=name,
             command=command,

@@ -39,7 +39,7 @@ class _Rewriter:
         while self._words:
             option, value = self._next_flag(seen[-1] if seen else None)
             flag = _spelling(option)
-            if option in seen and not option.multiple:
+            if not option.multiple and option in seen:
                 self._ctx.fail(f"{flag} is given twice. Keep the one that you mean.")
             seen.append(option)
             if not option.is_flag:

@@ -52,6 +52,7 @@ def check_image(image: str) -> None:
 
 def check_runtime_variables(env: Mapping[str, str]) -> None:
     for name, value in env.items():
-        plain = re.fullmatch(r"\w+", name, re.ASCII) and _RUNTIME_VALUE.fullmatch(value)
-        if name.startswith(RUNTIME_PREFIX) and name != MOUNTS and not plain:
+        if not name.startswith(RUNTIME_PREFIX) or name == MOUNTS:
+            continue
+        if not re.fullmatch(r"\w+", name, re.ASCII) or not _RUNTIME_VALUE.fullmatch(value):
             raise InvalidInput(f"{name} goes to YARN itself, so it may hold only letters, digits and _ . / : , + = @ -")

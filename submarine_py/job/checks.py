@@ -1,0 +1,146 @@
+"""What a job must satisfy, whichever cluster it goes to. Every check takes time in step with the job's size."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from ..errors import InvalidInput
+from . import docker
+from .localization import is_url
+from .role import EndRule, Role
+
+if TYPE_CHECKING:
+    from .model import Job
+
+MAX_ROLES = 100
+MAX_TASKS = 10_000
+# Linux passes no longer NAME=VALUE string to a program (MAX_ARG_STRLEN), and 2 MiB in all by default.
+MAX_VARIABLE_BYTES = 128 * 1024 - 1
+MAX_ENVIRONMENT_BYTES = 1024 * 1024
+MAX_VARIABLES = 10_000
+# TF_CONFIG is one variable, and takes up to 25 bytes for each task.
+MAX_TENSORFLOW_TASKS = 5_000
+_VARIABLE_NAME = re.compile(r"[^=\s\0]+")
+
+
+def check_job(job: "Job") -> None:
+    _check_size(job)
+    _check_roles(job)
+    for role in job.roles:
+        _check_environment(job.env_of(role))
+        targets = job.targets_of(role)
+        _check_targets(targets)
+        _check_docker(job, role, targets)
+    if not any(map(job.image_of, job.roles)) and (job.docker_network or job.docker_client_config):
+        raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
+    _check_quicklinks(job)
+    _check_options(job)
+
+
+def _check_size(job: "Job") -> None:
+    if len(job.roles) > MAX_ROLES:
+        raise InvalidInput(
+            f"The job has {len(job.roles):,} roles; the most is {MAX_ROLES}. Make alike tasks the replicas of one role."
+        )
+    tasks = sum(role.replicas for role in job.roles)
+    if job.framework == "tensorflow" and tasks > MAX_TENSORFLOW_TASKS:
+        raise InvalidInput(
+            f"The job has {tasks:,} tasks; the most for TensorFlow is {MAX_TENSORFLOW_TASKS:,}, since TF_CONFIG "
+            "must list them all. Ask for fewer workers."
+        )
+    if tasks > MAX_TASKS:
+        raise InvalidInput(f"The job has {tasks:,} tasks; the most is {MAX_TASKS:,}. Ask for fewer workers.")
+
+
+def _check_roles(job: "Job") -> None:
+    names = [role.name for role in job.roles]
+    if not names or len(set(names)) < len(names):
+        raise InvalidInput("A job needs at least one role, and each role a name of its own.")
+    if job.name in names:
+        raise InvalidInput(f"YARN refuses a job that is named like one of its roles. Try my-{job.name} as the name.")
+    if "ps" in names and job.framework != "tensorflow":
+        raise InvalidInput(f"Parameter servers are for TensorFlow; a {job.framework} job has none.")
+    lone_sidecar = len(names) == 1 and job.roles[0].end_rule == EndRule.SIDECAR
+    if job.roles[0].end_rule in (EndRule.SERVED, EndRule.SIDECAR) and not lone_sidecar:
+        raise InvalidInput(f"The first role, {names[0]}, holds the chief, so it must be awaited or trailing.")
+
+
+def _check_environment(env: Mapping[str, str]) -> None:
+    if len(env) > MAX_VARIABLES:
+        raise InvalidInput(
+            f"The environment has {len(env):,} variables; the most is {MAX_VARIABLES:,}. "
+            "Put them in a file and localize that."
+        )
+    total = 0
+    for name, value in env.items():
+        if not _VARIABLE_NAME.fullmatch(name) or "\0" in value:
+            raise InvalidInput(
+                f"The variable {name.partition(' ')[0]!r} cannot be set: write NAME=VALUE, with no space "
+                "in the name and no NUL character."
+            )
+        try:
+            size = len(f"{name}={value}".encode(errors="surrogateescape"))
+        except UnicodeEncodeError:
+            raise InvalidInput(f"The variable {name!r} holds half of a surrogate pair. Give it as UTF-8.") from None
+        total += size
+        if size > MAX_VARIABLE_BYTES or total > MAX_ENVIRONMENT_BYTES:
+            raise InvalidInput(
+                f"The environment is too large at {name}: Linux takes 128 KiB for one variable, and a job "
+                "1 MiB for all. Put the value in a file and localize that."
+            )
+
+
+def _check_targets(targets: Sequence[str]) -> None:
+    # In this order, whatever is inside a target comes straight after it.
+    for outer, inner in pairwise(sorted(targets, key=lambda target: target.split("/"))):
+        if outer == inner:
+            raise InvalidInput(f"Two items are localized to {outer!r}. Give one of them another target.")
+        if inner.startswith(outer + "/"):
+            raise InvalidInput(f"The target {inner!r} is inside the target {outer!r}. Move one of them.")
+
+
+def _check_docker(job: "Job", role: Role, targets: Sequence[str]) -> None:
+    docker.check_runtime_variables({**job.env_of(role), docker.NETWORK: job.network_of(role) or ""})
+    mounted = [target for target in (*targets, job.scratch_of(role)) if target and target.startswith("/")]
+    mounted += [mount.target for mount in job.mounts_of(role)]
+    for target, count in Counter(mounted).items():
+        docker.check_mount_path(target)
+        if count > 1:
+            raise InvalidInput(f"Two things are mounted at {target}. Give one of them another target.")
+    if image := job.image_of(role):
+        docker.check_image(image)
+    elif mounted:
+        raise InvalidInput(
+            f"The absolute path {mounted[0]} needs Docker, and {role.name} has no image. "
+            f"Add an image, or use a relative path such as .{mounted[0]} (with --localization, for a file)."
+        )
+
+
+def _check_quicklinks(job: "Job") -> None:
+    if not job.quicklinks:
+        return
+    tasks = dict.fromkeys(f"{role.name}-{index}" for role in job.roles for index in range(role.replicas))
+    for link in job.quicklinks:
+        if link.task not in tasks:
+            raise InvalidInput(
+                f"The quicklink {link.label} names {link.task}. The tasks are {', '.join(list(tasks)[:20])}."
+            )
+
+
+def _check_options(job: "Job") -> None:
+    words = "|auto|cpu|gpu" if job.framework == "pytorch" else ""
+    if job.processes_per_task is not None and not re.fullmatch(f"[1-9][0-9]{{0,5}}{words}", job.processes_per_task):
+        raise InvalidInput(f"--nproc-per-node must be a number above 0{words.replace('|', ' or ')}.")
+    if job.shell not in ("bash", "sh"):
+        raise InvalidInput(f"The shell must be bash or sh, not {job.shell!r}.")
+    if job.retries < 0 or (job.priority or 0) < 0 or not (job.run_timeout is None or job.run_timeout > 0):
+        raise InvalidInput("Retries and the priority must be 0 or more, and the running timeout above 0.")
+    if job.node_label is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]*", job.node_label, re.ASCII):
+        raise InvalidInput(f"{job.node_label!r} is not a node label: it may have letters, digits, _ and -.")
+    if job.logdir and not is_url(job.logdir) and posixpath.basename(posixpath.normpath(job.logdir)) in ("", ".", ".."):
+        raise InvalidInput(f"--logdir must be a folder of its own, such as logs, not {job.logdir!r}.")
+    if job.framework == "mpi" and not job.is_tensorboard_only and all(r.end_rule != EndRule.SERVED for r in job.roles):
+        raise InvalidInput("An MPI job needs workers: a served role after the launcher.")
