@@ -17,7 +17,7 @@ _HISTORY = 10
 
 @click.command("job")
 @options.job_argument(required=False)
-@click.option("-i", "--instance", metavar="NAME", help="Only this instance.")
+@click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
 @options.output
 @options.all_queues
@@ -73,11 +73,7 @@ def _one_job(client: Client, name: str, instance: str | None, output: str, with_
     history = _History(with_history)
     job = client.status(name)
     while True:
-        tasks = [task for task in job.tasks if instance in (None, task.name, f"{job.name}-{task.name}")]
-        if not tasks:
-            raise InvalidInput(
-                f"{name} has no instance {instance!r}. It has {', '.join(t.name for t in job.tasks[:50])}."
-            )
+        tasks = job.tasks if instance is None else [job.task(instance)]
         usage = client.usage(job)
         if output != "wide":
             yield as_text(view.document(job, usage), output)

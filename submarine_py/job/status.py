@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from ..errors import InvalidInput
+from .instances import match_task
 from .resources import Resources
 
 TENSORBOARD_LINK = "TensorBoard"
@@ -126,6 +128,15 @@ class JobStatus:
     @property
     def tensorboard_url(self) -> str | None:
         return self.links.get(TENSORBOARD_LINK)
+
+    def task(self, instance: str) -> TaskStatus:
+        """The task named `JOB-ROLE-INDEX` or `ROLE-INDEX`, by a role that has one task, or by its container's id."""
+        tasks = {task.name: task for task in self.tasks}
+        name = match_task(self.name, list(tasks), instance, {name: task.container_id for name, task in tasks.items()})
+        if name is None:
+            known = ", ".join(list(tasks)[:50]) or "not known"
+            raise InvalidInput(f"{self.name} has no instance {instance!r}. Its instances are {known}.")
+        return tasks[name]
 
 
 @dataclass(frozen=True, kw_only=True)
