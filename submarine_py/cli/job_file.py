@@ -2,15 +2,12 @@
 
 import logging
 import re
-from pathlib import Path
-from typing import Any, ClassVar
-
-import yaml
+from typing import Any
 
 from .. import InvalidInput
+from . import yaml_text
 
 log = logging.getLogger(__name__)
-_MAX_BYTES = 4 * 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -51,32 +48,8 @@ _LAYOUT: dict[str, Any] = {
 }
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Keeps `010`, `1.10` and `yes` as typed. `<<` still merges."""
-
-    yaml_implicit_resolvers: ClassVar = {"<": [("tag:yaml.org,2002:merge", re.compile("^<<$"))]}  # type: ignore[misc]
-
-
 def read(path: str) -> dict[str, Any]:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-        if len(data) > _MAX_BYTES:
-            raise InvalidInput(f"The job file {path} is over {_MAX_BYTES >> 20} MiB. Is it the right file?")
-        document = yaml.load(data, _TextLoader)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read the job file {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        # Not PyYAML's own text, which quotes the line and so perhaps a secret.
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        if "\N{NO-BREAK SPACE}".encode() in data:
-            hint += (
-                " The file has non-breaking spaces, as text from a web page often does: replace them with plain ones."
-            )
-        raise InvalidInput(f"{path}{line}: not valid YAML: {error.problem}.{hint}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InvalidInput(f"{path} is not YAML text. Save it as UTF-8, with no control characters.") from None
+    document = yaml_text.load(path)
     if not document:
         raise InvalidInput(f"The job file {path} is empty.")
     fields: dict[str, Any] = {}

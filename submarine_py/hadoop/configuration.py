@@ -9,12 +9,11 @@ from pathlib import Path
 from lxml import etree
 
 from ..errors import InvalidInput
+from .site_file import SiteFile
 
-_XINCLUDE = "{http://www.w3.org/2001/XInclude}"
 _VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
 _ENVIRONMENT_VARIABLE = re.compile(r"env\.([^-]+?)(?:(:?-)(.*))?")
 _MAX_SUBSTITUTIONS = 20
-_MAX_INCLUDE_DEPTH = 20
 
 
 def find_folder() -> Path | None:
@@ -43,13 +42,12 @@ class Configuration:
         self._keys_by_file: dict[str, list[str]] = {}
 
     def load(self, path: Path) -> None:
-        for element, source in _properties(_parse(path), path, depth=0):
-            name, value = _field(element, "name").strip(), _field(element, "value")
+        for name, value, is_final, source in SiteFile(path).properties():
             self._keys_by_file.setdefault(path.name, []).append(name)
             if name and name not in self._final:
                 if value:
                     self._values[name], self._sources[name] = value, source
-                if _field(element, "final").strip().lower() == "true":
+                if is_final:
                     self._final.add(name)
                     self._sources[name] = source
 
@@ -109,46 +107,3 @@ class Configuration:
         if name == "user.home":
             return str(Path.home())
         return self._values.get(name)
-
-
-def _parse(path: Path) -> etree._Element:
-    parser = etree.XMLParser(
-        resolve_entities="internal",  # type: ignore[arg-type]
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-    )
-    try:
-        root = etree.fromstring(path.read_bytes(), parser)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
-    except etree.XMLSyntaxError as error:
-        raise InvalidInput(f"{path} is not well-formed XML: {error.msg}. Mend that line.") from error
-    if etree.QName(root).localname not in ("configuration", "property"):
-        raise InvalidInput(f"{path} starts with <{root.tag}>. It must be a <configuration> of <property> items.")
-    return root
-
-
-def _properties(element: etree._Element, path: Path, depth: int) -> Iterator[tuple[etree._Element, Path]]:
-    """Includes are followed here, not by lxml, so that a broken one is an error that names its file."""
-    if element.tag == _XINCLUDE + "include":
-        href = element.get("href", "")
-        included = path.parent / re.sub(r"^file:(//)?", "", href)
-        if depth > _MAX_INCLUDE_DEPTH:
-            raise InvalidInput(f"{path} includes itself, by way of {href}. Remove that include.")
-        if included.is_file():
-            yield from _properties(_parse(included), included, depth + 1)
-            return
-        if element.find(_XINCLUDE + "fallback") is None:
-            raise InvalidInput(
-                f"{path} includes {href}, which is not a file on this machine. Mend the href, or add an <xi:fallback>."
-            )
-    if etree.QName(element).localname == "property":
-        yield element, path
-    else:
-        for child in element:
-            yield from _properties(child, path, depth)
-
-
-def _field(element: etree._Element, name: str) -> str:
-    return element.findtext("{*}" + name) or element.get(name, "")
