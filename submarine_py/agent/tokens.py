@@ -8,6 +8,7 @@ from .formats import FormatError
 
 HDFS_KIND = b"HDFS_DELEGATION_TOKEN"
 _HEADER = b"HDTS\0"
+_DAMAGED = "the container's token file is damaged"
 
 
 class Token(NamedTuple):
@@ -42,14 +43,18 @@ def parse_file(data: bytes) -> List[Token]:
 
 class _Reader(io.BytesIO):
     def exactly(self, size: int) -> bytes:
-        if not 0 <= size <= len(self.getvalue()) - self.tell():
-            raise FormatError("the container's token file is damaged")
+        if size > len(self.getvalue()) - self.tell():
+            raise FormatError(_DAMAGED)
         return self.read(size)
 
     def number(self) -> int:
         """Hadoop's variable-length integer. Tokens have no negative ones."""
         first = int.from_bytes(self.exactly(1), "big", signed=True)
-        return first if first >= -112 else int.from_bytes(self.exactly(-112 - first), "big")
+        if first >= 0:
+            return first
+        if not -120 <= first < -112:
+            raise FormatError(_DAMAGED)
+        return int.from_bytes(self.exactly(-112 - first), "big")
 
     def field(self) -> bytes:
         return self.exactly(self.number())

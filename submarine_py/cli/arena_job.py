@@ -1,7 +1,9 @@
 """Translates the flags of `submit` into the job model."""
 
 import logging
+import os
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +16,6 @@ log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
 # Arena's working directory, which its users' commands name.
 _ARENA_HOME = "/root"
-_GPU = "yarn.io/gpu"
 
 
 def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str]) -> Job:
@@ -74,11 +75,11 @@ def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
     if not command.strip():
         raise InvalidInput('The job needs a command. Put it last, in quotes: "python train.py".')
     devices = _pairs(flags["device"], "--device")
-    if not all(count.isascii() and count.isdecimal() for count in devices.values()):
+    if not all(re.fullmatch(r"[0-9]{1,19}", count) for count in devices.values()):
         raise InvalidInput("--device takes NAME=COUNT, such as yarn.io/fpga=1.")
 
     def role(name: str, like: str, gpus: int, **details: Any) -> Role:
-        other = {_GPU: gpus} | ({} if name == "ps" else {kind: int(count) for kind, count in devices.items()})
+        other = {Resources.GPU: gpus} | ({} if name == "ps" else {kind: int(count) for kind, count in devices.items()})
         resources = Resources(
             memory_mb=flags.get(f"{like}_memory") or flags["memory"] or defaults.memory_mb,
             vcores=flags.get(f"{like}_cpu") or flags["cpu"] or defaults.vcores,
@@ -131,8 +132,8 @@ def _pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
 
 def _config_file(text: str) -> Localization:
     source, _, target = text.partition(":")
-    path = Path(source).expanduser().absolute()
-    if not path.is_file():
+    path = Path(os.path.expanduser(source)).absolute()
+    if not os.path.isfile(path):
         raise InvalidInput(f"{source} is not a file on this machine. For a folder, use --localization.")
     if target and (not target.startswith("/") or ":" in target or target.endswith("/")):
         raise InvalidInput(

@@ -5,12 +5,11 @@ from typing import Any
 
 import click
 
-from .. import Client, InvalidInput, Node
+from .. import Client, InvalidInput, Node, Resources
 from . import live, options
 from .printing import as_text
 from .tables import block, memory, table
 
-_GPU = "yarn.io/gpu"
 _STATUS = {"RUNNING": "Ready", "DECOMMISSIONING": "Ready,SchedulingDisabled"}
 
 
@@ -67,8 +66,8 @@ def _table(nodes: list[Node]) -> str:
             n.ip,
             _role(n),
             _status(n),
-            n.total.get(_GPU, 0),
-            n.used.get(_GPU, 0),
+            n.total.get(Resources.GPU, 0),
+            n.used.get(Resources.GPU, 0),
             _node_share(n, "vcores"),
             _node_share(n, "memory-mb"),
         ]
@@ -79,7 +78,7 @@ def _table(nodes: list[Node]) -> str:
 
 def _details(node: Node) -> str:
     fields = {"Name": node.name, "Status": _status(node), "Role": _role(node), "Type": _type(node), "Address": node.ip}
-    fields |= {"Description": node.health_report, "GPUs": _node_share(node, _GPU)}
+    fields |= {"Description": node.health_report, "GPUs": _node_share(node, Resources.GPU)}
     fields |= {"Vcores": _node_share(node, "vcores"), "Memory": _node_share(node, "memory-mb")}
     header = ["NAMESPACE", "NAME", "STATUS", "GPU(Requested)", "VCORES", "MEMORY", "USER", "APPLICATION"]
     rows = [
@@ -87,7 +86,7 @@ def _details(node: Node) -> str:
             j.queue,
             j.name,
             "Running",
-            j.used.get(_GPU, 0),
+            j.used.get(Resources.GPU, 0),
             j.used["vcores"],
             memory(j.used["memory-mb"]),
             j.user,
@@ -100,17 +99,17 @@ def _details(node: Node) -> str:
 
 def _totals(nodes: list[Node]) -> Iterator[str]:
     working = [node for node in nodes if node.state in _STATUS]
-    for kind, title in {_GPU: "GPUs", "vcores": "Vcores", "memory-mb": "Memory"}.items():
+    for kind, title in {Resources.GPU: "GPUs", "vcores": "Vcores", "memory-mb": "Memory"}.items():
         used, total = (sum(getattr(node, side).get(kind, 0) for node in working) for side in ("used", "total"))
         yield f"Allocated/Total {title} In Cluster:\n{_share(kind, used, total)} ({used / (total or 1):.1%})"
 
 
 def _type(node: Node) -> str:
-    return "GPUExclusive" if node.total.get(_GPU) else "Normal"
+    return "GPUExclusive" if node.total.get(Resources.GPU) else "Normal"
 
 
 def _amounts(side: str, amounts: Mapping[str, int]) -> dict[str, int]:
-    names = {_GPU: "GPUs", "vcores": "Vcores", "memory-mb": "MemoryMB"}
+    names = {Resources.GPU: "GPUs", "vcores": "Vcores", "memory-mb": "MemoryMB"}
     return {side + name: amounts.get(kind, 0) for kind, name in names.items()}
 
 
@@ -124,7 +123,7 @@ def _document(nodes: list[Node]) -> dict[str, list[dict[str, Any]]]:
             | _amounts("request", j.used)
             for j in node.jobs
         ]
-        groups["gpuExclusiveNodes" if node.total.get(_GPU) else "normalNodes"].append(
+        groups["gpuExclusiveNodes" if node.total.get(Resources.GPU) else "normalNodes"].append(
             {"name": node.name, "description": node.health_report, "ip": node.ip, "status": _status(node)}
             | {
                 "role": _role(node),
@@ -133,7 +132,7 @@ def _document(nodes: list[Node]) -> dict[str, list[dict[str, Any]]]:
                 **_amounts("allocated", node.used),
             }
             | {
-                "unhealthyGPUs": 0 if node.state in _STATUS else node.total.get(_GPU, 0),
+                "unhealthyGPUs": 0 if node.state in _STATUS else node.total.get(Resources.GPU, 0),
                 "gpuMetrics": [],
                 "instances": instances,
             }

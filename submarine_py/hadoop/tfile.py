@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -115,20 +116,29 @@ class AggregatedLogs:
                     offset = max(0, offset - len(piece))
                 return
 
-    def _data_blocks(self, meta_index: Stream) -> list[_Block]:
+    def _data_blocks(self, meta_index: Stream) -> deque[_Block]:
         for _ in range(meta_index.number()):
             name, block = meta_index.text(), _Block(meta_index.text(), meta_index.number(), meta_index.number())
             meta_index.number()
             if name == "data:BCFile.index":
-                index = self._open(block)
-                compression = index.text()
-                regions = [(index.number(), index.number(), index.number()) for _ in range(index.number())]
-                return [_Block(compression, offset, stored_size) for offset, stored_size, _ in regions]
+                return deque(self._listed_blocks(self._open(block)))
         raise Damaged
+
+    def _listed_blocks(self, index: Stream) -> Iterator[_Block]:
+        """Blocks follow one another, so no index can make us hold or read more than the file has."""
+        compression, count, end = index.text(), index.number(), 0
+        if not 0 <= count <= self._size:
+            raise Damaged
+        for _ in range(count):
+            offset, stored_size, _raw_size = index.number(), index.number(), index.number()
+            if not end <= offset <= offset + stored_size <= self._size:
+                raise Damaged
+            end = offset + stored_size
+            yield _Block(compression, offset, stored_size)
 
     def _open(self, block: _Block) -> Stream:
         if block.compression not in ("none", "gz"):
-            raise Unsupported(f"The aggregated logs are compressed with {block.compression}.")
+            raise Unsupported(f"The aggregated logs are compressed with {block.compression[:20]}.")
         if not 0 <= block.offset < self._size:
             raise Damaged
         stored = Stream(self._read(block.offset)).take(block.stored_size)

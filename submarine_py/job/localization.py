@@ -14,6 +14,9 @@ RESERVED_PREFIX = "__submarine"
 _TAKEN_BY_YARN = {"container_tokens", "launch_container.sh", "tmp", "sysfs"}
 _MODES = {"rw": True, "wr": True, "ro": False}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]*://|file:/")
+# The surrogates left out are how Python holds bytes that are not UTF-8.
+_NEVER_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_MAX_NAME_BYTES = 255
 
 
 def is_url(location: str) -> bool:
@@ -35,11 +38,16 @@ class Localization:
     def __post_init__(self) -> None:
         if not self.source:
             raise InvalidInput("The source is empty. Write SOURCE:TARGET, such as train.py:.")
+        if _NEVER_IN_A_PATH.search(self.source + self.target):
+            raise InvalidInput("The source or the target has a NUL character, or half of a surrogate pair. Remove it.")
         if ".." in self.target.split("/"):
             raise InvalidInput(f"The target {self.target!r} has '..' in it. Use '.', './name' or './a/b'.")
-        first = self.path.split("/")[0]
-        if self.path.strip("/") in ("", ".") or "\0" in self.source + self.path:
+        names = self.path.split("/")
+        if names[-1] in ("", ".") or "\0" in self.path:
             raise InvalidInput(f"The target {self.target!r} gives the item no name. Write one, as in ./name.")
+        if any(len(name.encode(errors="surrogateescape")) > _MAX_NAME_BYTES for name in names):
+            raise InvalidInput(f"A file's name may have {_MAX_NAME_BYTES} bytes. Give a shorter target, as in ./name.")
+        first = names[0]
         if first in _TAKEN_BY_YARN or first.startswith(RESERVED_PREFIX):
             raise InvalidInput(
                 f"The name {first!r} is taken in a container's working directory. "
@@ -49,16 +57,23 @@ class Localization:
     @property
     def path(self) -> str:
         """Where the item lands: relative to the working directory, or absolute."""
-        if self.target.endswith("/") or self.target in ("", "."):
-            return posixpath.normpath(posixpath.join(self.target, self._source_name))
-        return posixpath.normpath(self.target)
+        path = self.target
+        if path.endswith("/") or path in ("", "."):
+            name = self._source_name
+            # Taken as a step of the path, such a name would land on the folder itself, or above it.
+            path = "." if name in ("", ".", "..") else posixpath.join(path, name)
+        # normpath keeps two slashes at the start.
+        return posixpath.normpath(path).replace("//", "/")
 
     @property
     def _source_name(self) -> str:
         if not is_url(self.source):
             return os.path.basename(os.path.abspath(os.path.expanduser(self.source)))
         if self.source.lower().startswith(("http://", "https://")):
-            return posixpath.basename(unquote(urlsplit(self.source).path).rstrip("/"))
+            try:
+                return posixpath.basename(unquote(urlsplit(self.source).path).rstrip("/"))
+            except ValueError:
+                raise InvalidInput("The source is not a valid URL. Check its host, and %-encode its login.") from None
         return posixpath.basename(self.source.rstrip("/"))
 
     @classmethod

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Self
+from typing import ClassVar, Self
 
 from ..errors import InvalidInput
 
@@ -25,11 +25,17 @@ _EXAMPLE = "memory=4G,vcores=2,gpu=1"
 class Resources:
     """The resources of one task. `other` maps YARN resource types, such as `yarn.io/gpu`, to counts."""
 
+    GPU: ClassVar[str] = GPU
+    """YARN's name for GPUs, in `other` and in a node's amounts."""
+
     memory_mb: int
     vcores: int = 1
     other: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in self.other:
+            if name.lower() in ("memory", "memory-mb", "vcores"):
+                raise InvalidInput(f"{name} does not belong among the other resource types. Set memory_mb or vcores.")
         for name, amount in {"memory": self.memory_mb, "vcores": self.vcores, **self.other}.items():
             least = 0 if name in self.other else 1
             if not _TYPE_NAME.fullmatch(name):
@@ -49,7 +55,10 @@ class Resources:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read a resource string such as `memory=4G,vcores=2,gpu=1`. The last of a repeated key wins."""
-        amounts = dict(_parse_pair(pair.strip()) for pair in re.sub(r"[,\s]+$", "", text).split(","))
+        pairs = [pair.strip() for pair in text.split(",")]
+        while len(pairs) > 1 and not pairs[-1]:
+            pairs.pop()
+        amounts = dict(map(_parse_pair, pairs))
         if "memory" not in amounts:
             raise InvalidInput(f"{text!r} has no memory. Example: {_EXAMPLE}")
         memory_mb, vcores = amounts.pop("memory"), amounts.pop("vcores", 1)

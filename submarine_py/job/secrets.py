@@ -9,7 +9,8 @@ _SECRET_ENDINGS = ("key", "passphrase", "passwd", "password", "secret", "sig", "
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]+(?=@)|(?<=http://)[^/\s:]+(?=@)|(?<=https://)[^/\s:]+(?=@)")
 _NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])(?:(--[\w.-]+) +(?!-)|([\w.-]+)=)")
 _ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation)|-[ela])"
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s;&|'"])+""")
+# The last choice is for a quote that is never closed.
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s;&|'"]+|['"][^\s;&|'"]+)++""")
 
 
 def is_secret(name: str) -> bool:
