@@ -22,7 +22,7 @@ class _TextLoader(yaml.SafeLoader):
     """Keeps `010`, `1.10` and `yes` as typed. `<<` still merges."""
 
     yaml_implicit_resolvers: ClassVar = {"<": [(_TAG + "merge", re.compile("^<<$"))]}  # type: ignore[misc]
-    yaml_constructors: ClassVar = {  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
         **{_TAG + kind: yaml.SafeLoader.construct_yaml_str for kind in ("str", "int", "float", "bool", "null")},
         _TAG + "seq": yaml.SafeLoader.construct_yaml_seq,
         _TAG + "map": yaml.SafeLoader.construct_yaml_map,
@@ -34,7 +34,7 @@ class _TextLoader(yaml.SafeLoader):
         self._depth = self._values = self._characters = 0
         self._sizes: dict[yaml.Node, tuple[int, int]] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> Any:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         """Counts each alias as all that it stands for."""
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
         values, characters = self._values, self._characters
