@@ -5,6 +5,8 @@ import copy
 from ...agent.formats import Json
 
 _MOST_ATTEMPTS = 20
+# It is held for good, out of the share that a queue has for masters.
+MASTER_MEMORY_MB = 512
 # A site allows a master 2 attempts by default, so a failure must stop counting soon.
 MASTER_RESTARTS = {"max-app-attempts": _MOST_ATTEMPTS, "attempt-failures-validity-interval": 60_000}
 

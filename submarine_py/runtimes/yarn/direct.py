@@ -47,6 +47,8 @@ def application(
         environment["HADOOP_USER_NAME"] = user
     memory_mb = int(setting("yarn.service.am-resource.memory") or 1024)
     site_options = setting("yarn.service.am.java.opts")
+    if launch.is_daemon and "-Xmx" not in site_options:
+        memory_mb = min(memory_mb, daemon.MASTER_MEMORY_MB)
     # A JVM refuses to start with two collectors.
     ours = _JAVA_OPTIONS.replace(" -XX:+UseSerialGC", "") if re.search(r"\+Use\w+GC", site_options) else _JAVA_OPTIONS
     command = (
