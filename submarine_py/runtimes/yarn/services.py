@@ -127,13 +127,19 @@ class Services:
         """Takes nothing back, since another process may be making the same start."""
         application_id = str(launch.application_id)
         self._store_spec(launch, spec, application_id)
-        try:
-            self._resource_manager.submit(self._direct_request(launch, application_id, docker_logins))
-        except Refused:
-            # Of two requests at the very same moment, it refuses one.
-            if not self._resource_manager.application(application_id):
-                raise
-        return application_id
+        request = self._direct_request(launch, application_id, docker_logins)
+        for _ in range(_TRIES):
+            try:
+                self._resource_manager.submit(request)
+            except ClusterUnavailable as fault:
+                lost = fault
+                continue
+            except Refused:
+                # Of two requests at the very same moment, it refuses one.
+                if not self._resource_manager.application(application_id):
+                    raise
+            return application_id
+        raise lost
 
     def _direct_request(self, launch: Launch, application_id: str, docker_logins: bytes | None) -> Json:
         locations, spec_file = self._locations, self._spec_file(launch.job.name)
