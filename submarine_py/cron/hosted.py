@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 
 from .. import runtimes
@@ -47,6 +48,9 @@ class _Scheduler:
         self._generations.set_leaving(self._number, False)
         while self._is_needed():
             self._rounds.go_on(POLL_SECONDS)
+            if not os.path.exists(__file__):
+                # A NodeManager that restarts without recovery clears its folders, but kills nothing.
+                sys.exit("The scheduler's own files are gone, so it could only fail its runs.")
         self._generations.set_leaving(self._number, True)
         self._rounds.finish()
         if own := self._generations.read(self._number):
