@@ -1,0 +1,34 @@
+"""How soon a crash stops the other task, and how soon a retry runs. One job crashes once in each round."""
+
+from collections.abc import Iterator
+
+from . import peers
+from .bench import TASK_MEMORY_MB, Bench
+from .report import Row, within
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    marks = bench.new_marks()
+    # The follower crashes, so that the word has to travel to the leader.
+    command = f"""
+        {marks.command("ran")}
+        ((SUBMARINE_ATTEMPT > {bench.rounds})) && exit 0
+        if [[ $SUBMARINE_ROLE == worker ]]; then sleep 1.5; {marks.command("crashed")}; exit 1; fi
+        trap '{marks.command("signalled")}; exit' TERM
+        sleep 600 & wait
+    """
+    bench.submarine(
+        *("submit", "pytorch", "--name", bench.new_name("crash"), "--workers", "2", "--memory", f"{TASK_MEMORY_MB}Mi"),
+        *("--retry", str(bench.rounds), "--wait", command),
+    )
+    crashes, signals = marks.times("crashed", bench.rounds), marks.times("signalled", bench.rounds)
+    both_run_again = marks.times("ran", 2 * bench.rounds + 2)[3::2]
+    bench.settle()
+    if not bench.bare_starts:
+        peers.bare_service_lifetime(bench)
+    for work, moments, share in (
+        ("A crash to the other command being signalled", signals, 0.1),
+        ("A crash to `--retry` running again", both_run_again, 0.3),
+    ):
+        delays = [moment - crash for crash, moment in zip(crashes, moments, strict=True)]
+        yield within(work, delays, "a bare service's start", bench.bare_starts, share)

@@ -1,0 +1,139 @@
+"""How the cost of gathering a job's tasks grows with their number. Agents are plain processes on the real HDFS."""
+
+import contextlib
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from submarine_py.agent import formats
+from submarine_py.agent.formats import Plan
+from submarine_py.agent.rendezvous import LeaderAddress
+from submarine_py.staging import agent_bundle, run_key
+
+from .bench import Bench
+from .counting_relay import relay_to
+from .marks import Marks
+from .report import Row, verdict
+from .timing import LIMIT_SECONDS, running
+
+_SIZES = {"real": (2, 20, 200), "simulated": (20, 200, 2000)}
+# For each task, from one size to the next. A cost that grew with the square would give 10.
+_MOST_GROWTH = 2
+_MAP_ENTRY = '"127.0.0.1:40000",'
+
+
+class Cost(NamedTuple):
+    tasks: int
+    seconds: float
+    link_bytes: float
+    """For each task, without the cluster map."""
+    requests: int
+    leader_mib: float
+
+    @property
+    def for_each_task(self) -> tuple[float, float, float]:
+        return self.seconds / self.tasks, self.link_bytes, self.requests / self.tasks
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    for kind, sizes in _SIZES.items():
+        smaller = None
+        for size in sizes:
+            cost = _gather(bench, size, is_real=kind == "real")
+            yield _row(kind, cost, smaller)
+            smaller = cost
+
+
+def _row(kind: str, cost: Cost, smaller: Cost | None) -> Row:
+    row = Row(
+        f"Rendezvous of {cost.tasks:,} {kind} agents",
+        f"{cost.seconds:.1f} s; {cost.link_bytes:,.0f} B a task, and a map of {_map_bytes(cost.tasks):,} B; "
+        f"{cost.requests:,} NameNode requests; leader {cost.leader_mib:.0f} MiB",
+    )
+    if not smaller:
+        return row
+    growth = [now / before for now, before in zip(cost.for_each_task, smaller.for_each_task, strict=True)]
+    return row._replace(
+        peer=f"{smaller.tasks} agents",
+        ratio="for each task: time {:.1f}, bytes {:.1f}, requests {:.1f}".format(*growth),
+        target=f"each at most {_MOST_GROWTH}",
+        result=verdict(max(growth) <= _MOST_GROWTH),
+    )
+
+
+def _map_bytes(tasks: int) -> int:
+    return tasks * len(_MAP_ENTRY)
+
+
+def _gather(bench: Bench, tasks: int, is_real: bool) -> Cost:
+    marks = bench.new_marks()
+    with relay_to(bench.cluster.namenode_url) as relay, contextlib.ExitStack() as stack:
+        with marks.gate() as wait:
+            plan = _plan(bench, tasks, f"{marks.command('ran')}; {wait}", relay.url)
+            launches = _launches(plan, marks, is_real)
+            bench.settle()
+            began = time.time()
+            processes = [
+                stack.enter_context(running(words, _environment(bench, folder), sys.stderr.fileno(), folder))
+                for words, folder in launches
+            ]
+            seconds = marks.times("ran", tasks)[-1] - began
+            requests = len(relay.requests)
+            link_bytes = _bytes_of_leader(bench, plan) / tasks - _map_bytes(tasks)
+            leader_mib = psutil.Process(processes[0].pid).children()[0].memory_info().rss / 2**20
+        if any(process.wait(LIMIT_SECONDS) for process in processes):
+            raise RuntimeError(f"The job of {tasks} tasks did not succeed.")
+    return Cost(tasks, seconds, link_bytes, requests, leader_mib)
+
+
+def _plan(bench: Bench, tasks: int, command: str, namenode_url: str) -> Plan:
+    """That of a job that really ran, with more tasks."""
+    runs = f"/user/{bench.user}/submarine/jobs/{bench.finished_job}/runs"
+    stored = b"".join(bench.hdfs.read(f"{runs}/{bench.hdfs.list(runs)[0].name}/{formats.PLAN_FILE}"))
+    plan = formats.from_json(
+        Plan, formats.decode(stored.replace(bench.cluster.namenode_url.encode(), namenode_url.encode()))
+    )
+    chief, worker = (role._replace(command=command) for role in plan.roles)
+    folder = f"/user/{bench.user}/{bench.new_name('rendezvous')}"
+    return plan._replace(roles=[chief, worker._replace(replicas=tasks - 1)], run_folder=folder)
+
+
+def _launches(plan: Plan, marks: Marks, is_real: bool) -> list[tuple[list[str], Path]]:
+    """Each process's command and working directory, the leader's first."""
+    chief, worker = plan.roles
+    commands = [["sh", formats.AGENT_LINK, chief.name, "0"]]
+    if is_real:
+        commands += [["sh", formats.AGENT_LINK, worker.name, str(index)] for index in range(worker.replicas)]
+    else:
+        commands.append([sys.executable, "-m", "benchmarks.simulated_agents", str(marks.folder)])
+    files = {
+        formats.AGENT_LINK: agent_bundle.build(),
+        formats.PLAN_LINK: formats.encode(plan),
+        formats.KEY_LINK: run_key.create("bench"),
+    }
+    folders = [marks.folder / f"task-{number}" for number in range(len(commands))]
+    for folder in folders:
+        folder.mkdir()
+    for name, data in files.items():
+        (marks.folder / name).write_bytes(data)
+        for folder in folders:
+            (folder / name).symlink_to(marks.folder / name)
+    return list(zip(commands, folders, strict=True))
+
+
+def _environment(bench: Bench, folder: Path) -> dict[str, str]:
+    return bench.environment() | {"LOG_DIR": str(folder), "PYTHONPATH": str(Path(__file__).parent.parent)}
+
+
+def _bytes_of_leader(bench: Bench, plan: Plan) -> int:
+    """Both ways on all its links, TLS included, as the kernel counted them."""
+    address = bench.hdfs.load(f"{plan.run_folder}/{formats.LEADER_FILE}", LeaderAddress)
+    query = ["ss", "--tcp", "--info", "--numeric", f"sport = :{address and address.port}"]
+    sockets = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+    return sum(map(int, re.findall(r"bytes_(?:acked|received):(\d+)", sockets)))

@@ -1,0 +1,55 @@
+"""Every follower of a job, in one process. They find and call the leader with the agent's code, and run nothing.
+
+Start it in a task's working directory, with the folder of the benchmark's marks.
+"""
+
+import asyncio
+import resource
+import ssl
+import sys
+import time
+from pathlib import Path
+
+from submarine_py.agent import channel, formats
+from submarine_py.agent.formats import Plan, TaskState
+from submarine_py.agent.rendezvous import Rendezvous
+from submarine_py.agent.stores import open_store
+
+
+async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate: asyncio.Task[int]) -> None:
+    rendezvous = Rendezvous(plan, open_store(plan, plan.store))
+    leader = await rendezvous.find_leader()
+    if not leader:
+        raise TimeoutError("No leader came.")
+    link = await channel.connect(leader.ip, leader.port, tls)
+    name, port = formats.task_name(plan.roles[1].name, index), 40000 + index
+    place = formats.to_json(TaskState(ip=leader.ip, agent_port=port, port=port, node="localhost"))
+    link.send("join", task=name, place=place, seconds_to_start=rendezvous.seconds_to_start, problem=None)
+    link.keep_alive(plan.heartbeat_timeout)
+    await _expect(link, "start")
+    with open(marks / "ran", "a") as ran:
+        print(time.time(), file=ran)
+    await gate
+    link.send("exited", code=0, stopped=False, stderr="")
+    link.send("done", problem=None)
+    await _expect(link, "release")
+    link.close()
+
+
+async def _expect(link: channel.Link, kind: str) -> None:
+    if (message := await link.receive())["type"] != kind:
+        raise RuntimeError(f"The leader sent {message['type']}, not {kind}.")
+
+
+async def main(marks: Path) -> None:
+    plan = formats.from_json(Plan, formats.decode(Path(formats.PLAN_LINK).read_bytes()))
+    tls = channel.tls_context(formats.KEY_LINK, server=False)
+    waiter = await asyncio.create_subprocess_exec("flock", "--shared", marks / "gate", "true")
+    gate = asyncio.create_task(waiter.wait())
+    await asyncio.gather(*(follow(plan, index, tls, marks, gate) for index in range(plan.roles[1].replicas)))
+
+
+if __name__ == "__main__":
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    asyncio.run(main(Path(sys.argv[1])))
