@@ -4,6 +4,7 @@ A frame is a kind (1 byte), a length (4 bytes, big-endian) and that many bytes.
 """
 
 import asyncio
+import asyncio.sslproto
 import contextlib
 import json
 import ssl
@@ -17,6 +18,9 @@ MAX_FRAME_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 15
 _GOODBYE_SECONDS = 3600
 _HEADER = struct.Struct("!BI")
+# From Python 3.11, each link fills a buffer of this size at once. The default of 256 KB would
+# take a leader of 2,000 tasks over its container's memory. A TLS record holds at most 16 KB.
+asyncio.sslproto.SSLProtocol.max_size = 32 * 1024  # type: ignore[attr-defined]
 
 
 class LinkLost(ConnectionError):

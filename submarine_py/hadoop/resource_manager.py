@@ -31,6 +31,10 @@ class Refused(SubmarineError):
 class NoSuchApi(ClusterUnavailable):
     """The server has no JSON at that path."""
 
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 def as_list(parent: Any, key: str) -> list[Json]:
     """YARN gives an empty list as null or {}, and a list of one as the item itself."""
@@ -123,9 +127,19 @@ class ResourceManager:
         if key not in self._settings:
             self._settings[key] = self._configuration.get(key)
             with contextlib.suppress(SubmarineError, KeyError):
-                if not self._settings[key]:
-                    self._settings[key] = self._call("GET", "/conf", {"name": key}, asks_any=True)["property"]["value"]
+                self._settings[key] = self._settings[key] or self._ask_setting(key)
         return self._settings[key]
+
+    def own_setting(self, key: str) -> str | None:
+        """The ResourceManager's value, whatever the client's. Empty if it has none, and None if it will not say."""
+        with contextlib.suppress(SubmarineError, KeyError):
+            try:
+                return self._ask_setting(key)
+            except (NoSuchApi, Refused) as fault:
+                # A gateway that hides the page answers 404 too, but then also for a key that every site has.
+                if fault.status == 404 and self._ask_setting("yarn.resourcemanager.hostname"):
+                    return ""
+        return None
 
     def kill(self, application_id: str, diagnostics: str) -> None:
         body = {"state": "KILLED", "diagnostics": diagnostics}
@@ -152,6 +166,9 @@ class ResourceManager:
 
     def delete_service(self, name: str) -> None:
         self._call("DELETE", f"/app/v1/services/{name}")
+
+    def _ask_setting(self, key: str) -> str:
+        return str(self._call("GET", "/conf", {"name": key}, asks_any=True)["property"]["value"])
 
     def _get_if_known(self, path: str) -> Json | None:
         try:
@@ -206,6 +223,7 @@ def _parse(response: requests.Response, path: str) -> Json:
         answer: Json = response.json() if response.content or not response.ok else {}
     except ValueError:
         raise NoSuchApi(
+            response.status_code,
             f"The server at {urlsplit(response.url).netloc} answered {path} with HTTP {response.status_code} and no "
             "JSON. Check that this is the ResourceManager's web address."
         ) from None

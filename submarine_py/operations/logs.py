@@ -14,6 +14,7 @@ from ..job.usage import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
 from . import instances
 from .faults import explained
+from .outage import Outage
 from .run import Observation, Run
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ class Logs:
 
     def read(self, follow: bool, tail: int | None) -> Iterator[LogChunk]:
         outage_limit = self._run.runtime.settings.get(settings.OUTAGE_LIMIT) if follow else _MOVING_SECONDS
-        began, failing_since, ended_at, pause, announced = time.monotonic(), None, None, 0.1, False
+        outage = Outage(outage_limit, logging.DEBUG)
+        began, ended_at, pause, announced = time.monotonic(), None, 0.1, False
         while True:
             try:
                 with explained():
@@ -55,12 +57,10 @@ class Logs:
                         log.info("Waiting for %s to start.", name_list({task for task, _ in missing}))
                     time.sleep(pause)
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
-                    self._seen, failing_since = self._run.observe(), None
+                    self._seen = self._run.observe()
+                    outage.end()
             except ClusterUnavailable as fault:
-                if failing_since is None:
-                    failing_since = time.monotonic()
-                    log.debug("%s Trying again.", fault)
-                if time.monotonic() - failing_since >= outage_limit:
+                if outage.is_too_long(fault):
                     raise
                 time.sleep(1)
 

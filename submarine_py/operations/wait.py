@@ -1,24 +1,27 @@
 """Waiting for a run's end, and ending an application that nothing else would."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
 
 from .. import settings
-from ..agent.formats import Outcome, task_name
+from ..agent.filesystem import Entry
+from ..agent.formats import STATE_FILE, Outcome, task_name
 from ..agent.gang import start_deadline_message
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Phase
 from .faults import explained
+from .outage import Outage
 from .run import Observation, Run
 
-log = logging.getLogger(__name__)
 # YARN needs about 6 s to end an application whose leader has left.
 _LINGER_SECONDS = 30
 # Agents keep the start deadline themselves, and can say more. This is for when none ever ran.
 _DEADLINE_MARGIN_SECONDS = 15
 _LOOK_FOR_FAULTS_SECONDS = 30
+_GLANCE_SECONDS = 1
 
 
 def wait(
@@ -28,21 +31,18 @@ def wait(
     until: Callable[[JobStatus], bool] | None = None,
 ) -> JobStatus:
     began = time.monotonic()
-    outage_limit = run.runtime.settings.get(settings.OUTAGE_LIMIT)
+    outage = Outage(run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
     watch = _Watch(run)
-    failing_since, shown = None, None
+    shown = None
     while True:
         try:
             with explained():
                 status, over = watch.poll()
         except SubmarineError as fault:
-            if failing_since is None:
-                failing_since = time.monotonic()
-                log.warning("%s Still waiting.", fault)
-            if time.monotonic() - failing_since >= outage_limit:
+            if outage.is_too_long(fault):
                 raise ClusterUnavailable(f"{fault} Gave up waiting; the job may still be running.") from fault
         else:
-            failing_since = None
+            outage.end()
             if on_change and status != shown:
                 on_change(shown := status)
             if over or (until and until(status)):
@@ -52,13 +52,26 @@ def wait(
             raise WaitTimeout(f"{run.record.name} has not ended after {timeout:g} s. It keeps running.")
         # Quick for short jobs, and gentle on a shared cluster for long ones.
         pause = min(max(waited / 60, 0.2), 5)
-        time.sleep(pause if timeout is None else min(pause, timeout - waited))
+        watch.rest(pause if timeout is None else min(pause, timeout - waited))
 
 
 class _Watch:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._first_seen: dict[str, float] = {}
+        self._state_path = run.path(STATE_FILE)
+        self._state_file: Entry | None = None
+
+    def rest(self, seconds: float) -> None:
+        """Cut short when the leader writes, which one cheap request tells. So a long job's end is seen soon too."""
+        deadline = time.monotonic() + seconds
+        while deadline - time.monotonic() > _GLANCE_SECONDS:
+            time.sleep(_GLANCE_SECONDS)
+            with contextlib.suppress(OSError, SubmarineError):  # The next poll deals with an outage.
+                before, self._state_file = self._state_file, self._run.runtime.store.files.stat(self._state_path)
+                if self._state_file != before:
+                    return
+        time.sleep(max(0, deadline - time.monotonic()))
 
     def poll(self) -> tuple[JobStatus, bool]:
         run = self._run

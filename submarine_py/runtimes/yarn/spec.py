@@ -11,6 +11,7 @@ from ...errors import InvalidInput
 from ...job import docker
 from ...job.model import EndRule, Job, Role
 from ..base import Launch, StoredFile
+from . import master_jvm
 
 OUR_DESCRIPTION = "A submarine-py job"
 DOCKER_LOGINS_FILE = f"{LOGINS_FOLDER}/docker-config.json"
@@ -30,6 +31,8 @@ class SiteFacts:
     """Empty where the site has no registry DNS."""
     on_default_fs: Callable[[str], str]
     """Names a path of the store as the master must be given it."""
+    master_options: str | None = None
+    """Those that the Services API would give the master's JVM. None if they are not known."""
 
 
 def service_spec(launch: Launch, site: SiteFacts) -> Json:
@@ -43,6 +46,9 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
         # The master makes a folder at this path on HDFS. The site's value belongs to whoever came first.
         "hadoop.tmp.dir": f"{site.home}/submarine/tmp",
     }
+    if site.master_options is not None:
+        # This replaces the site's value, so it is left out where that could be lost.
+        properties[master_jvm.SITE_OPTIONS_KEY] = master_jvm.options(site.master_options)
     if site.kerberos:
         # With a ticket alone, the master dies at a secure registry.
         properties["hadoop.registry.secure"] = "false"

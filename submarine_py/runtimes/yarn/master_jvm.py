@@ -1,0 +1,15 @@
+"""The JVM options of YARN's service master, which does little work, so that its start-up time is what counts."""
+
+SITE_OPTIONS_KEY = "yarn.service.am.java.opts"
+_OURS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+    "-XX:TieredStopAtLevel=1",
+    # Makes the serial collector the default. Naming it would clash with one that the site names.
+    "-XX:+NeverActAsServerClassMachine",
+)
+
+
+def options(site_options: str) -> str:
+    """The site's own come last, and so win."""
+    return " ".join([*_OURS, site_options]).strip()
