@@ -2,8 +2,7 @@
 
 import json
 import re
-from functools import lru_cache
-from typing import Any, Callable, Dict, Iterable, List, NamedTuple, Optional, Type, TypeVar
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Type, TypeVar
 
 Json = Dict[str, Any]
 T = TypeVar("T")
@@ -204,32 +203,23 @@ def to_json(value: Any) -> Any:
 def from_json(kind: Type[T], value: Any) -> T:
     """Build `kind` by its annotations. Unknown fields are left out, so a later release may add some."""
     try:
-        built: T = _builder(kind)(value)
+        built: T = _build(kind, value)
     except (TypeError, AttributeError) as error:
         raise FormatError("it is damaged") from error
     return built
 
 
-@lru_cache(maxsize=None)
-def _builder(kind: Any) -> Callable[[Any], Any]:
-    """Made once for each type, since reading its annotations costs more than building a value does."""
+def _build(kind: Any, value: Any) -> Any:
     arguments: Any = getattr(kind, "__args__", None) or ()
-    if hasattr(kind, "_fields"):
-        fields = {name: _builder(annotation) for name, annotation in kind.__annotations__.items()}
-        return lambda value: kind(**{name: fields[name](item) for name, item in value.items() if name in fields})
     if type(None) in arguments:
-        present = _builder(arguments[0])
-        return lambda value: None if value is None else present(value)
-    if arguments:
-        each = _builder(arguments[-1])
-        if len(arguments) == 2:
-            return lambda value: {key: each(item) for key, item in value.items()}
-        return lambda value: [each(item) for item in value]
-    allowed = (int, float) if kind is float else kind if kind in (str, bool, int) else object
-
-    def checked(value: Any) -> Any:
-        if not isinstance(value, allowed):
-            raise TypeError(kind)
-        return value
-
-    return checked
+        return None if value is None else _build(arguments[0], value)
+    if hasattr(kind, "_fields"):
+        fields = kind.__annotations__
+        return kind(**{name: _build(fields[name], item) for name, item in value.items() if name in fields})
+    if len(arguments) == 2:
+        return {key: _build(arguments[1], item) for key, item in value.items()}
+    if len(arguments) == 1:
+        return [_build(arguments[0], item) for item in value]
+    if kind in (str, bool, int, float) and not isinstance(value, (int, float) if kind is float else kind):
+        raise TypeError(kind)
+    return value

@@ -225,7 +225,7 @@ def _parse(response: requests.Response, path: str) -> Json:
         raise NoSuchApi(
             response.status_code,
             f"The server at {urlsplit(response.url).netloc} answered {path} with HTTP {response.status_code} and no "
-            "JSON. Check that this is the ResourceManager's web address."
+            "JSON. Check that this is the ResourceManager's web address.",
         ) from None
     if not response.ok:
         raise Refused(response.status_code, _explanation(answer))
