@@ -5,12 +5,12 @@ import hashlib
 import os
 import posixpath
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agent.filesystem import Content
+from ..agent.filesystem import Content, temporary_beside
 from ..errors import SubmarineError
 from .item import Item
 from .store import Store
@@ -18,6 +18,7 @@ from .store import Store
 Progress = Callable[[str, int, int | None], None]
 """Called with what is being moved, the bytes done so far, and the total if it is known."""
 _PARALLEL_UPLOADS = 4
+_SLOW_TO_HASH_BYTES = 32 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,19 @@ class Cache:
             return item.in_place
         # With no way to tell whether a download has changed, it is fetched each time.
         name = self._hash(item) if item.is_local else item.fingerprint or os.urandom(32).hex()
-        return posixpath.join(self._store.cache, name + (f"-{item.copy}" if item.copy else "") + item.archive_suffix)
+        return self._path(name, item)
 
     def locate(self, item: Item) -> Located:
         return self.look_again(Located(item, self.path_of(item), present=False))
+
+    def locate_or_send(self, item: Item, progress: Progress | None) -> Located:
+        """Like `locate`, but large content that is certainly new is uploaded while it is hashed, not afterwards."""
+        size = item.content.size or 0
+        if not item.is_local or item.in_place or size < _SLOW_TO_HASH_BYTES or self._known_hash(item):
+            return self.locate(item)
+        if any(entry.size == size for entry in self._store.files.list(self._store.cache)):
+            return self.locate(item)
+        return Located(item, self._put_and_hash(item, progress), present=True)
 
     def look_again(self, located: Located) -> Located:
         return Located(located.item, located.path, bool(located.item.in_place or self._store.files.stat(located.path)))
@@ -59,31 +69,72 @@ class Cache:
             finally:
                 cancelled.set()
 
+    def _path(self, name: str, item: Item) -> str:
+        return posixpath.join(self._store.cache, name + (f"-{item.copy}" if item.copy else "") + item.archive_suffix)
+
     def _put(self, path: str, item: Item, progress: Progress | None, cancelled: threading.Event) -> None:
         def chunks() -> Iterator[bytes]:
-            sent = 0
-            for chunk in item.content.chunks():
+            for chunk in _reported(item, progress):
                 if cancelled.is_set():
                     raise SubmarineError("The upload was cancelled.")
                 yield chunk
-                sent += len(chunk)
-                if progress:
-                    progress(item.source, sent, item.content.size)
 
         # Another submit was faster. Replacing its file would change the time that YARN checks it by.
         with contextlib.suppress(FileExistsError):
             self._store.files.publish(path, Content(chunks, item.content.size), replace=False)
 
+    def _put_and_hash(self, item: Item, progress: Progress | None) -> str:
+        files, hashes = self._store.files, list[str]()
+        temporary = temporary_beside(self._path("unnamed", item))
+        content = Content(lambda: _hashed(_reported(item, progress), hashes.append), item.content.size)
+        try:
+            files.write(temporary, content)
+            self._note_hash(item, hashes[-1])
+            path = self._path(hashes[-1], item)
+            with contextlib.suppress(FileExistsError):
+                files.rename(temporary, path, replace=False)
+            return path
+        finally:
+            with contextlib.suppress(Exception):
+                files.delete(temporary)
+
     def _hash(self, item: Item) -> str:
-        memo = self._hash_folder / item.fingerprint if item.fingerprint else None
-        digest = hashlib.sha256()
-        if memo and memo.is_file() and len(known := memo.read_text()) == 2 * digest.digest_size:
+        if known := self._known_hash(item):
             return known
+        digest = hashlib.sha256()
         for chunk in item.content.chunks():
             digest.update(chunk)
-        if memo and self._remember:
+        self._note_hash(item, digest.hexdigest())
+        return digest.hexdigest()
+
+    def _known_hash(self, item: Item) -> str | None:
+        memo = self._hash_folder / item.fingerprint if item.fingerprint else None
+        known = memo.read_text() if memo and memo.is_file() else ""
+        return known if len(known) == 2 * hashlib.sha256().digest_size else None
+
+    def _note_hash(self, item: Item, content_hash: str) -> None:
+        if item.fingerprint and self._remember:
             # It only saves time, so a read-only home must not stop a submit.
             with contextlib.suppress(OSError):
-                memo.parent.mkdir(parents=True, exist_ok=True)
-                memo.write_text(digest.hexdigest())
-        return digest.hexdigest()
+                self._hash_folder.mkdir(parents=True, exist_ok=True)
+                (self._hash_folder / item.fingerprint).write_text(content_hash)
+
+
+def _reported(item: Item, progress: Progress | None) -> Iterator[bytes]:
+    sent = 0
+    for chunk in item.content.chunks():
+        yield chunk
+        sent += len(chunk)
+        if progress:
+            progress(item.source, sent, item.content.size)
+
+
+def _hashed(chunks: Iterable[bytes], on_end: Callable[[str], None]) -> Iterator[bytes]:
+    """Another thread hashes each chunk while the caller sends it."""
+    digest = hashlib.sha256()
+    with ThreadPoolExecutor(1) as hasher:
+        for chunk in chunks:
+            hashing = hasher.submit(digest.update, chunk)
+            yield chunk
+            hashing.result()
+    on_end(digest.hexdigest())

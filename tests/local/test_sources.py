@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import http.server
 import os
 import subprocess
@@ -141,6 +142,25 @@ def test_a_file_that_changes_during_its_upload_never_enters_the_cache(local, cac
     located = cache.locate(open_local(str(path)))
     with pytest.raises(SubmarineError, match="changed while"):
         cache.upload([located], lambda *_: path.write_bytes(bytes(4 * MIB)))
+    assert not list((local.folder / "store/cache").iterdir())
+
+
+def test_large_new_content_is_read_once_and_gets_the_same_name(local, cache):
+    data = os.urandom(MIB) * 33
+    item, readings = open_local(str(local.write("big", data))), []
+    counted = item.content._replace(chunks=lambda: readings.append(1) or item.content.chunks())
+    sent = cache.locate_or_send(dataclasses.replace(item, content=counted), None)
+    assert (len(readings), os.path.basename(sent.path)) == (1, hashlib.sha256(data).hexdigest())
+    assert [path.read_bytes() == data for path in (local.folder / "store/cache").iterdir()] == [True]
+
+    twin = cache.locate_or_send(open_local(str(local.write("twin", data))), lambda *_: pytest.fail("Sent again."))
+    assert (twin.path, twin.present) == (sent.path, True)
+
+
+def test_a_large_file_that_changes_during_its_only_reading_never_enters_the_cache(local, cache):
+    path = local.write("big", bytes(33 * MIB))
+    with pytest.raises(SubmarineError, match="changed while"):
+        cache.locate_or_send(open_local(str(path)), lambda *_: path.write_bytes(bytes(34 * MIB)))
     assert not list((local.folder / "store/cache").iterdir())
 
 
