@@ -62,7 +62,7 @@ class Bench:
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         own = {
             "SUBMARINE_HOME": str(self.scratch / "home"),
-            "PATH": f"{self.cluster.hadoop_home}/bin:{os.environ['PATH']}",
+            "PATH": f"{self.cluster.hadoop_home}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
             "no_proxy": "*",
         }
         return inherited | self.cluster.environment(user or self.user) | own

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tests.cluster.waiting import wait_for
 
+_LIMIT_SECONDS = 300
+
 
 class Marks:
     def __init__(self, folder: Path) -> None:
@@ -17,11 +19,14 @@ class Marks:
         """A shell command that notes the time."""
         return f"date +%s.%N >> {self.folder / event}"
 
-    def times(self, event: str, count: int, seconds: float = 180) -> list[float]:
-        """Waits until the event has been noted that often."""
+    def count(self, event: str) -> int:
         path = self.folder / event
-        wait_for(f"{count} of {path}", lambda: path.exists() and path.read_text().count("\n") >= count, seconds)
-        return sorted(map(float, path.read_text().split()))
+        return path.read_text().count("\n") if path.exists() else 0
+
+    def times(self, event: str, count: int) -> list[float]:
+        """Waits until the event has been noted that often."""
+        wait_for(f"{count} marks of {event}", lambda: self.count(event) >= count, _LIMIT_SECONDS)
+        return sorted(map(float, (self.folder / event).read_text().split()))
 
     @contextlib.contextmanager
     def gate(self) -> Iterator[str]:

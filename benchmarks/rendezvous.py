@@ -15,6 +15,7 @@ from submarine_py.agent import formats
 from submarine_py.agent.formats import Plan
 from submarine_py.agent.rendezvous import LeaderAddress
 from submarine_py.staging import agent_bundle, run_key
+from tests.cluster.waiting import became_true
 
 from .bench import Bench
 from .counting_relay import relay_to
@@ -22,7 +23,7 @@ from .marks import Marks
 from .report import Row, verdict
 from .timing import LIMIT_SECONDS, running
 
-_SIZES = {"real": (2, 20, 200), "simulated": (20, 200, 2000)}
+_SIZES = {"simulated": (20, 200, 2000), "real": (2, 20, 200)}
 # For each task, from one size to the next. A cost that grew with the square would give 10.
 _MOST_GROWTH = 2
 _MAP_ENTRY = '"127.0.0.1:40000",'
@@ -83,6 +84,7 @@ def _gather(bench: Bench, tasks: int, is_real: bool) -> Cost:
                 stack.enter_context(running(words, _environment(bench, folder), sys.stderr.fileno(), folder))
                 for words, folder in launches
             ]
+            _await_start(marks, tasks, processes)
             seconds = marks.times("ran", tasks)[-1] - began
             requests = len(relay.requests)
             link_bytes = _bytes_of_leader(bench, plan) / tasks - _map_bytes(tasks)
@@ -90,6 +92,17 @@ def _gather(bench: Bench, tasks: int, is_real: bool) -> Cost:
         if any(process.wait(LIMIT_SECONDS) for process in processes):
             raise RuntimeError(f"The job of {tasks} tasks did not succeed.")
     return Cost(tasks, seconds, link_bytes, requests, leader_mib)
+
+
+def _await_start(marks: Marks, tasks: int, processes: list[subprocess.Popen[bytes]]) -> None:
+    def is_decided() -> bool:
+        return marks.count("ran") >= tasks or any(process.poll() is not None for process in processes)
+
+    became_true(is_decided, LIMIT_SECONDS)
+    if marks.count("ran") < tasks:
+        logged = (line for log in marks.folder.glob(f"*/{formats.AGENT_LOG}") for line in log.read_text().splitlines())
+        troubles = sorted(line for line in logged if " INFO " not in line)
+        raise RuntimeError("\n".join([f"Only {marks.count('ran')} of {tasks} tasks started.", *troubles[:10]]))
 
 
 def _plan(bench: Bench, tasks: int, command: str, namenode_url: str) -> Plan:
