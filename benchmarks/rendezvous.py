@@ -43,10 +43,11 @@ class Cost(NamedTuple):
 
 
 def measure(bench: Bench) -> Iterator[Row]:
+    model = _submitted_plan(bench)
     for kind, sizes in _SIZES.items():
         smaller = None
         for size in sizes:
-            cost = _gather(bench, size, is_real=kind == "real")
+            cost = _gather(bench, model, size, is_real=kind == "real")
             yield _row(kind, cost, smaller)
             smaller = cost
 
@@ -72,11 +73,11 @@ def _map_bytes(tasks: int) -> int:
     return tasks * len(_MAP_ENTRY)
 
 
-def _gather(bench: Bench, tasks: int, is_real: bool) -> Cost:
+def _gather(bench: Bench, model: bytes, tasks: int, is_real: bool) -> Cost:
     marks = bench.new_marks()
     with relay_to(bench.cluster.namenode_url) as relay, contextlib.ExitStack() as stack:
         with marks.gate() as wait:
-            plan = _plan(bench, tasks, f"{marks.command('ran')}; {wait}", relay.url)
+            plan = _plan(bench, model, tasks, f"{marks.command('ran')}; {wait}", relay.url)
             launches = _launches(plan, marks, is_real)
             bench.settle()
             began = time.time()
@@ -101,17 +102,20 @@ def _await_start(marks: Marks, tasks: int, processes: list[subprocess.Popen[byte
     became_true(is_decided, LIMIT_SECONDS)
     if marks.count("ran") < tasks:
         logged = (line for log in marks.folder.glob(f"*/{formats.AGENT_LOG}") for line in log.read_text().splitlines())
-        troubles = sorted(line for line in logged if " INFO " not in line)
+        troubles = sorted(line for line in logged if " INFO " not in line or "outcome" in line)
         raise RuntimeError("\n".join([f"Only {marks.count('ran')} of {tasks} tasks started.", *troubles[:10]]))
 
 
-def _plan(bench: Bench, tasks: int, command: str, namenode_url: str) -> Plan:
-    """That of a job that really ran, with more tasks."""
-    runs = f"/user/{bench.user}/submarine/jobs/{bench.finished_job}/runs"
-    stored = b"".join(bench.hdfs.read(f"{runs}/{bench.hdfs.list(runs)[0].name}/{formats.PLAN_FILE}"))
-    plan = formats.from_json(
-        Plan, formats.decode(stored.replace(bench.cluster.namenode_url.encode(), namenode_url.encode()))
-    )
+def _submitted_plan(bench: Bench) -> bytes:
+    name = bench.new_name("model")
+    bench.job_run(name, "true")
+    runs = f"/user/{bench.user}/submarine/jobs/{name}/runs"
+    return b"".join(bench.hdfs.read(f"{runs}/{bench.hdfs.list(runs)[0].name}/{formats.PLAN_FILE}"))
+
+
+def _plan(bench: Bench, model: bytes, tasks: int, command: str, namenode_url: str) -> Plan:
+    relayed = model.replace(bench.cluster.namenode_url.encode(), namenode_url.encode())
+    plan = formats.from_json(Plan, formats.decode(relayed))
     chief, worker = (role._replace(command=command) for role in plan.roles)
     folder = f"/user/{bench.user}/{bench.new_name('rendezvous')}"
     return plan._replace(roles=[chief, worker._replace(replicas=tasks - 1)], run_folder=folder)

@@ -15,13 +15,17 @@ from submarine_py.agent.formats import Plan, TaskState
 from submarine_py.agent.rendezvous import Rendezvous
 from submarine_py.agent.stores import open_store
 
+# One process cannot answer thousands in time, as thousands of machines would.
+_HANDSHAKES = asyncio.Semaphore(50)
+
 
 async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate: asyncio.Task[int]) -> None:
     rendezvous = Rendezvous(plan, open_store(plan, plan.store))
     leader = await rendezvous.find_leader()
     if not leader:
         raise TimeoutError("No leader came.")
-    link = await channel.connect(leader.ip, leader.port, tls)
+    async with _HANDSHAKES:
+        link = await channel.connect(leader.ip, leader.port, tls)
     name, port = formats.task_name(plan.roles[1].name, index), 40000 + index
     place = formats.to_json(TaskState(ip=leader.ip, agent_port=port, port=port, node="localhost"))
     link.send("join", task=name, place=place, seconds_to_start=rendezvous.seconds_to_start, problem=None)

@@ -23,17 +23,15 @@ class Member:
 
 
 def tar(members: Sequence[Member]) -> Content:
-    headers = [_header(member) for member in members]
-
     def pieces() -> Iterator[bytes]:
-        for member, header in zip(members, headers, strict=True):
-            yield header
+        for member in members:
+            yield _header(member)
             if member.read:
                 yield from member.read()
                 yield bytes(_padding(member.size))
         yield _END
 
-    size = sum(map(len, headers)) + sum(member.size + _padding(member.size) for member in members) + len(_END)
+    size = sum(_header_size(member) + member.size + _padding(member.size) for member in members) + len(_END)
     return Content(lambda: _gathered(pieces()), size)
 
 
@@ -44,6 +42,13 @@ def _header(member: Member) -> bytes:
     info.mode = 0o644 if member.read and not member.executable else 0o755
     # GNU's format keeps names as bytes; with PAX, the node's tar would convert them to its own locale.
     return info.tobuf(tarfile.GNU_FORMAT)
+
+
+def _header_size(member: Member) -> int:
+    """Making a header is slow, and a folder that is in the cache already needs none."""
+    names = member.path + (member.link or "")
+    is_plain = names.isascii() and len(names) < tarfile.LENGTH_NAME
+    return tarfile.BLOCKSIZE if is_plain else len(_header(member))
 
 
 def _padding(size: int) -> int:
