@@ -20,7 +20,7 @@ _GOODBYE_SECONDS = 3600
 _HEADER = struct.Struct("!BI")
 # From Python 3.11, each link fills a buffer of this size at once. The default of 256 KB would
 # take a leader of 2,000 tasks over its container's memory. A TLS record holds at most 16 KB.
-asyncio.sslproto.SSLProtocol.max_size = 32 * 1024  # type: ignore[attr-defined]
+asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
 
 
 class LinkLost(ConnectionError):

@@ -1,0 +1,28 @@
+"""A long wait polls seldom, but wakes when the leader writes."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from submarine_py.operations import wait
+
+
+@pytest.mark.parametrize(
+    ("answers", "rested"),
+    [(["old"] * 4, 5), (["old", "new"], 2), ([ConnectionError(), "old", "new"], 3), ([ConnectionError()] * 4, 5)],
+)
+def test_a_rest_ends_when_the_state_file_changes(monkeypatch, answers, rested):
+    slept, pending = [], ["old", *answers]
+
+    def stat(_path):
+        if isinstance(answer := pending.pop(0), Exception):
+            raise answer
+        return answer
+
+    monkeypatch.setattr(wait, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    runtime = SimpleNamespace(store=SimpleNamespace(files=SimpleNamespace(stat=stat)))
+    watch = wait._Watch(SimpleNamespace(runtime=runtime, path=str))
+    watch.rest(5)  # Its first glance finds a file that it has not seen.
+    slept.clear()
+    watch.rest(5)
+    assert sum(slept) == rested
