@@ -66,13 +66,15 @@ class Link:
             return await asyncio.wait_for(self._read_frame(), self._silence_limit)
         except asyncio.TimeoutError:
             raise LinkLost(f"it sent no heartbeat for {self._silence_limit or 0:g} s") from None
+        except LinkLost:  # An OSError too, but it has its own reason.
+            raise
         except (asyncio.IncompleteReadError, OSError) as error:
             raise LinkLost("its connection closed") from error
 
     async def _read_frame(self) -> Tuple[int, bytes]:
         kind, length = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
         if length > MAX_FRAME_BYTES:
-            raise LinkLost(f"a frame of {length} bytes is over the limit")
+            raise LinkLost(f"it sent a frame of {length} bytes, and the limit is {MAX_FRAME_BYTES >> 20} MiB")
         return kind, await self._reader.readexactly(length)
 
     async def receive(self) -> Json:

@@ -5,7 +5,7 @@ import logging
 from ..job.schedule import ConcurrencyPolicy
 from ..job.status import Reason, State
 from ..operations.stop import stop
-from ..operations.wait import _Watch as Watch
+from ..operations.wait import Watch
 from ..runtimes.base import Runtime
 from .definitions import Definition, Definitions
 from .ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED, Claim, Ending, Ledger, Page

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -67,16 +68,24 @@ class Session:
         # A query may hold a token, so messages leave it out.
         log.debug("%s %s", method, url.partition("?")[0])
         timeout = self._access.timeout
+        send = partial(
+            self._session.request,
+            method,
+            url,
+            allow_redirects=False,
+            timeout=(min(_CONNECT_SECONDS, timeout), timeout),
+            verify=self._access.verify,
+            auth=self._login.auth() if self._login else None,
+            **options,
+        )
         try:
-            response = self._session.request(
-                method,
-                url,
-                allow_redirects=False,
-                timeout=(min(_CONNECT_SECONDS, timeout), timeout),
-                verify=self._access.verify,
-                auth=self._login.auth() if self._login else None,
-                **options,
-            )
+            try:
+                response = send()
+            except requests.ConnectionError as error:
+                # Hadoop's servers can close a kept connection just as the next request goes out.
+                if method != "GET" or not isinstance(_deepest(error), ConnectionResetError):
+                    raise
+                response = send()
         except requests.RequestException as error:
             raise self.explain(error, url) from None
         if response.status_code == 401:

@@ -13,7 +13,8 @@ from .tfile import Damaged, Stream
 
 _CHUNK_BYTES = 256 * 1024
 _FIRST_MARGIN_BYTES = 4096
-_MAX_HEADER_BYTES = 4096
+# `yarn logs` may print its own log lines first.
+_MAX_HEADER_BYTES = 256 * 1024
 
 
 class LogGone(ClusterUnavailable):
@@ -22,12 +23,14 @@ class LogGone(ClusterUnavailable):
 
 def read_log_header(stream: Stream) -> int | None:
     """Reads up to the content, and returns the whole file's length. `yarn logs` writes the same header."""
-    header = b""
+    header = bytearray()
     while not header.endswith(b"LogContents:\n"):
         if stream.at_end():
             return None
-        header = header[-_MAX_HEADER_BYTES:] + stream.read(1)
-    length = re.search(rb"LogLength:(\d+)\nLogContents:\n$", header)
+        if len(header) >= _MAX_HEADER_BYTES:
+            raise Damaged
+        header += stream.read(1)
+    length = re.search(rb"LogLength:(\d{1,18})\nLogContents:\n$", header)
     return int(length[1]) if length else None
 
 

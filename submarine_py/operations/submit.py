@@ -78,7 +78,7 @@ def stage(
     runtime.prepare(draft.job, progress)
     draft.shipment.add_spare_python()
     cache = _cache(runtime)
-    staged = draft.shipment.locate(cache.locate, draft.folder)
+    staged = draft.shipment.locate(lambda item: cache.locate_or_send(item, progress), draft.folder)
     launch = draft.launch(staged, application_id)
     request = runtime.request(launch)
     cache.upload([located for _, located in staged.parcels], progress)

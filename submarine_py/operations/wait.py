@@ -32,7 +32,7 @@ def wait(
 ) -> JobStatus:
     began = time.monotonic()
     outage = Outage(run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
-    watch = _Watch(run)
+    watch = Watch(run)
     shown = None
     while True:
         try:
@@ -55,7 +55,7 @@ def wait(
         watch.rest(pause if timeout is None else min(pause, timeout - waited))
 
 
-class _Watch:
+class Watch:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._first_seen: dict[str, float] = {}

@@ -203,6 +203,11 @@ def test_a_damaged_reply_gives_no_length_or_one_that_it_states(data):
     assert length is None or b"%d\nLogContents:\n" % length in data
 
 
+def test_a_reply_that_never_comes_to_its_content_is_given_up():
+    with pytest.raises(tfile.Damaged):
+        read_log_header(tfile.Stream(iter(lambda: b"<p>a proxy's page</p>", None)))
+
+
 def sent(send):
     async def run():
         writer = mock.Mock()
@@ -271,3 +276,4 @@ def test_a_frame_at_the_limit_arrives_and_a_longer_one_does_not():
     largest = bytes(16 * 1024 * 1024)
     outcome = received(frame(largest) + frame(largest + b"!"), channel.Link.receive_frame, 2**20)
     assert [len(payload) for _, payload in outcome[0]] == [len(largest)]
+    assert outcome[1] == "it sent a frame of 16777217 bytes, and the limit is 16 MiB"

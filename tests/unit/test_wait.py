@@ -21,7 +21,7 @@ def test_a_rest_ends_when_the_state_file_changes(monkeypatch, answers, rested):
 
     monkeypatch.setattr(wait, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
     runtime = SimpleNamespace(store=SimpleNamespace(files=SimpleNamespace(stat=stat)))
-    watch = wait._Watch(SimpleNamespace(runtime=runtime, path=str))
+    watch = wait.Watch(SimpleNamespace(runtime=runtime, path=str))
     watch.rest(5)  # Its first glance finds a file that it has not seen.
     slept.clear()
     watch.rest(5)

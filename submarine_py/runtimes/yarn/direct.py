@@ -1,12 +1,11 @@
 """The request that starts YARN's service master through the plain application API, with no help from the admin."""
 
-import re
 from collections.abc import Callable
 
 from ...agent.formats import Json
 from ...agent.tokens import Token
 from ..base import Launch
-from . import daemon
+from . import daemon, master_jvm
 
 # For `yarn-service`, the ResourceManager cleans ZooKeeper when the job ends. With no ZooKeeper, that stalls its
 # event thread, and so the whole cluster, for most of a minute.
@@ -18,11 +17,6 @@ _DEFAULT_CLASS_PATH = ",".join(
         for part in ("common", "hdfs", "yarn")
         for jars in ("*", "lib/*")
     ]
-)
-# The site's own options come after these, and so win.
-_JAVA_OPTIONS = (
-    "-XX:+IgnoreUnrecognizedVMOptions --add-opens=java.base/java.lang=ALL-UNNAMED "
-    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 )
 
 
@@ -46,13 +40,11 @@ def application(
     if user:
         environment["HADOOP_USER_NAME"] = user
     memory_mb = int(setting("yarn.service.am-resource.memory") or 1024)
-    site_options = setting("yarn.service.am.java.opts")
+    site_options = setting(master_jvm.SITE_OPTIONS_KEY)
     if launch.is_daemon and "-Xmx" not in site_options:
         memory_mb = min(memory_mb, daemon.MASTER_MEMORY_MB)
-    # A JVM refuses to start with two collectors.
-    ours = _JAVA_OPTIONS.replace(" -XX:+UseSerialGC", "") if re.search(r"\+Use\w+GC", site_options) else _JAVA_OPTIONS
     command = (
-        f"{{{{JAVA_HOME}}}}/bin/java {ours} -Xmx{memory_mb * 3 // 4}m {site_options} "
+        f"{{{{JAVA_HOME}}}}/bin/java -Xmx{memory_mb * 3 // 4}m {master_jvm.options(site_options)} "
         f"org.apache.hadoop.yarn.service.ServiceMaster -yarnfile {spec_uri} -service_name {job.name} "
         "1><LOG_DIR>/serviceam-out.txt 2><LOG_DIR>/serviceam-err.txt"
     )

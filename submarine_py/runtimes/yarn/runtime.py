@@ -20,7 +20,7 @@ from ...staging.records import Record, RoleRecord
 from ...staging.store import Store
 from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime
-from . import admission, capacity, daemon, master_log
+from . import admission, capacity, daemon, master_jvm, master_log
 from .aggregated_logs import Aggregated
 from .checks import Checks
 from .direct import APPLICATION_TYPE
@@ -88,6 +88,7 @@ class YarnRuntime(Runtime):
         if self._has_answered:  # A dry run also works with no cluster.
             version = tuple(map(int, re.findall(r"\d+", self._resource_manager.version)[:2]))
             is_direct = bool(launch.application_id) or self._services.is_direct(launch.job)
+        by_the_api = self._has_answered and not is_direct
         facts = SiteFacts(
             user=self.user,
             home=self.locations.home,
@@ -96,6 +97,7 @@ class YarnRuntime(Runtime):
             kerberos=self._site.uses_kerberos,
             dns_domain=self._dns_domain,
             on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,
+            master_options=self._resource_manager.own_setting(master_jvm.SITE_OPTIONS_KEY) if by_the_api else None,
         )
         spec = service_spec(launch, facts)
         return daemon.restarting(spec) if launch.is_daemon else spec
