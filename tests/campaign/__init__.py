@@ -1,0 +1,1 @@
+"""The fault campaign, which `scripts/campaign` runs. docs/faults.md describes it."""

@@ -1,0 +1,61 @@
+"""The campaign's command line."""
+
+import argparse
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from .cluster_faults import CLUSTER_FAULTS
+from .job_faults import JOB_FAULTS
+from .runner import Runner
+from .sites import LocalSite, YarnSite
+from .tally import Tally
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("scripts/campaign", description="Hit jobs with faults, and check what is left.")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--local", type=int, default=200, metavar="N", help="local jobs that a fault must land on")
+    parser.add_argument("--yarn", type=int, default=40, metavar="N", help="the same on YARN, which needs root")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the faults with this text in their names")
+    options = parser.parse_args()
+    faults = [fault for fault in JOB_FAULTS | CLUSTER_FAULTS if options.only.lower() in fault.lower()]
+    if not faults:
+        parser.error(f"no fault has {options.only!r} in its name")
+    if options.yarn and os.geteuid():
+        parser.error("the cluster's two nodes need root. Run as root, or with --yarn 0.")
+
+    folder = Path(tempfile.mkdtemp(prefix="submarine-campaign-"))
+    _isolate(folder)
+    logging.basicConfig(filename=folder / "clients.log", format="%(asctime)s %(message)s")
+    tally, began = Tally(), time.monotonic()
+    if options.local:
+        Runner(LocalSite(folder / "home"), folder, options.seed, tally, faults).run(options.local)
+    if options.yarn:
+        with YarnSite.started(folder / "cluster") as site:
+            Runner(site, folder, options.seed, tally, faults).run(options.yarn)
+    print(f"{tally.table()}\n\nSeed {options.seed}: {tally.violations} violations in {time.monotonic() - began:.0f} s.")
+    if tally.violations:
+        print(f"The tasks' diaries and the local jobs' logs are in {folder}", file=sys.stderr)
+        return 1
+    shutil.rmtree(folder)
+    return 0
+
+
+def _isolate(folder: Path) -> None:
+    """The campaign must not find the developer's own cluster, jobs or proxy."""
+    for name in list(os.environ):
+        if name.startswith(("HADOOP_", "SUBMARINE_")) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    (folder / "no-hadoop").mkdir()
+    os.environ.update(
+        SUBMARINE_HOME=str(folder / "home"), HADOOP_CONF_DIR=str(folder / "no-hadoop"), HADOOP_USER_NAME="alice"
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

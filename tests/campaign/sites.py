@@ -1,0 +1,142 @@
+"""Where the jobs run, and what is there, seen past the code under test."""
+
+import contextlib
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import requests
+
+from tests.cluster import Cluster, Variation
+from tests.support import hadoop
+
+from .processes import Process, ProcessTable
+
+NODE_EXPIRY_SECONDS = 15
+_ENDED = ("FINISHED", "FAILED", "KILLED")
+
+
+def _settings(heartbeat: float, start: float) -> dict[str, str]:
+    return {
+        "submarine.agent.heartbeat-timeout-seconds": str(heartbeat),
+        "submarine.job.start-timeout-seconds": str(start),
+        "submarine.job.stop-grace-seconds": "4",
+        "submarine.outputs.interval-seconds": "0.7",
+        "submarine.outputs.last-copy-timeout-seconds": "60",
+    }
+
+
+class LocalSite:
+    runtime = "local"
+    heartbeat_seconds = 5
+    launch_seconds = 1
+    patience_seconds = 60
+
+    def __init__(self, home: Path) -> None:
+        """`home` must be this process's $SUBMARINE_HOME."""
+        self._home = home
+        self._table = ProcessTable(f"SUBMARINE_HOME={home}\0")
+
+    def client_options(self, dice: random.Random) -> dict:
+        return {"runtime": "local", "settings": _settings(self.heartbeat_seconds, start=15)}
+
+    def processes(self, name: str) -> list[Process]:
+        return self._table.with_any([f"{self._home}/jobs/{name}/"])
+
+    def is_master(self, process: Process) -> bool:
+        return any("supervisor import main" in word for word in process.words)
+
+    def holdings(self, name: str) -> list[str]:
+        return []
+
+    def claims_success(self, name: str) -> bool:
+        return any("SUCCEEDED" in path.read_text() for path in self._home.glob(f"jobs/{name}/runs/*/result.json"))
+
+    def names_in(self, folder: str) -> list[str]:
+        return [path.name for path in (self._home / folder).glob("*")]
+
+    def read(self, path: str) -> bytes:
+        return (self._home / path).read_bytes()
+
+
+class YarnSite:
+    runtime = "yarn"
+    heartbeat_seconds = 10
+    launch_seconds = 10
+    patience_seconds = 180
+    _STORE = "/user/alice/submarine"
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._table = ProcessTable(f"={cluster.folder}/")
+        # Kept here, since a ResourceManager may forget them.
+        self._application_ids: dict[str, set[str]] = defaultdict(set)
+
+    @classmethod
+    @contextlib.contextmanager
+    def started(cls, folder: Path) -> Iterator["YarnSite"]:
+        settings = {
+            "yarn.resourcemanager.recovery.enabled": "true",
+            "yarn.resourcemanager.fs.state-store.uri": (folder / "rm-state").as_uri(),
+            "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms": "2000",
+            "yarn.nm.liveness-monitor.expiry-interval-ms": str(NODE_EXPIRY_SECONDS * 1000),
+            "yarn.am.liveness-monitor.expiry-interval-ms": "60000",
+        }
+        cluster = Cluster.start(folder, Variation(nodes=2, settings=settings))
+        try:
+            with cluster.network():
+                yield cls(cluster)
+        finally:
+            cluster.stop()
+
+    def client_options(self, dice: random.Random) -> dict:
+        route = {"submarine.yarn.submit": dice.choice(["direct", "direct", "services"])}
+        settings = _settings(self.heartbeat_seconds, start=60) | route
+        return {"runtime": "yarn", "hadoop_conf_dir": str(self.cluster.conf_dir), "settings": settings}
+
+    def processes(self, name: str) -> list[Process]:
+        if not self._application_ids[name]:
+            with contextlib.suppress(requests.RequestException):
+                self._applications(name)
+        return self._table.with_any(list(self._application_ids[name]))
+
+    def is_master(self, process: Process) -> bool:
+        return "org.apache.hadoop.yarn.service.ServiceMaster" in process.words
+
+    def holdings(self, name: str) -> list[str]:
+        """The name's live applications, and its containers on every node."""
+        if live := [
+            application["id"] for application in self._applications(name) if application["state"] not in _ENDED
+        ]:
+            return live
+        numbers = [identity.removeprefix("application") + "_" for identity in self._application_ids[name]]
+        containers = []
+        for node in self.nodes("RUNNING"):
+            answer = requests.get(f"http://{node['nodeHTTPAddress']}/ws/v1/node/containers", timeout=60).json()
+            containers += [c["id"] for c in (answer["containers"] or {}).get("container", []) if c["state"] != "DONE"]
+        return [container for container in containers if any(number in container for number in numbers)]
+
+    def claims_success(self, name: str) -> bool:
+        return any(application["finalStatus"] == "SUCCEEDED" for application in self._applications(name))
+
+    def nodes(self, state: str) -> list[dict]:
+        answer = hadoop.rm(self.cluster, "/ws/v1/cluster/nodes", params={"states": state}).json()
+        return (answer["nodes"] or {}).get("node", [])
+
+    def names_in(self, folder: str) -> list[str]:
+        return hadoop.names_in(self.cluster, f"{self._STORE}/{folder}")
+
+    def read(self, path: str) -> bytes:
+        answer = hadoop.hdfs(self.cluster, f"{self._STORE}/{path}", "OPEN")
+        answer.raise_for_status()
+        return answer.content
+
+    def _applications(self, name: str) -> list[dict]:
+        answer = hadoop.rm(self.cluster, "/ws/v1/cluster/apps", params={"applicationTags": f"name: {name}"}).json()
+        applications = (answer["apps"] or {}).get("app", [])
+        self._application_ids[name] |= {application["id"] for application in applications}
+        return applications
+
+
+Site = LocalSite | YarnSite
