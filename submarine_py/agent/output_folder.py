@@ -8,13 +8,14 @@ import posixpath
 import shutil
 import time
 from functools import partial
-from typing import Callable, List, Optional
+from typing import AbstractSet, Callable, List, Optional, Set
 
 from . import formats
 from .all_jobs import AllJobs
+from .closings import Closings
 from .formats import Plan, RolePlan
 from .mirror import Mirror
-from .outputs import Changed, Uploader, is_event_file
+from .outputs import QUIET_SECONDS, Changed, Uploader, is_event_file
 from .stores import last_moment_of_login, open_store
 from .text import from_native, to_native
 from .waiting import in_thread, wait_for_event
@@ -40,6 +41,9 @@ class OutputFolder:
         self._fetchers: List[Callable[[], object]] = []
         self._checkpoints: Optional[Mirror] = None
         self._all_saved = False
+        self._closings = Closings()
+        if self._closings.descriptor >= 0:
+            asyncio.get_event_loop().add_reader(self._closings.descriptor, self._closings.read)
 
     def prepare(self) -> None:
         os.makedirs(self.path, exist_ok=True)
@@ -59,13 +63,16 @@ class OutputFolder:
         files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
         plan_file = open_store(plan, plan.store).stat(posixpath.join(plan.run_folder, formats.PLAN_FILE))
         run_began = plan_file.modified if plan_file else 0
-        uploader = Uploader(files, remote, self.path, self._is_chief, run_began)
-        self._uploaders.append(uploader)
+
+        def upload(folder: str, target: str) -> Uploader:
+            self._closings.watch(folder)
+            self._uploaders.append(Uploader(files, target, folder, self._is_chief, run_began, self._closings))
+            return self._uploaders[-1]
+
+        uploader = upload(self.path, remote)
         if plan.logdir:
             below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
-            self._uploaders.append(
-                Uploader(files, below, os.path.realpath(to_native(plan.logdir)), self._is_chief, run_began)
-            )
+            upload(os.path.realpath(to_native(plan.logdir)), below)
         self._checkpoints = Mirror(
             files, remote, local, lambda path: not uploader.has_uploaded(files.unescape(path)), uploader.adopt
         )
@@ -78,6 +85,15 @@ class OutputFolder:
         """What the checkpoint path holds of earlier runs and of other tasks."""
         if self._checkpoints:
             self._checkpoints.update()
+
+    def prepare_retry(self) -> None:
+        for uploader in self._uploaders:
+            uploader.roll_back()
+        # Every rank loads the checkpoint, though only one wrote it.
+        self.fetch_checkpoints()
+
+    def closed_at(self, moment: float) -> Set[str]:
+        return self._closings.since(moment - QUIET_SECONDS)
 
     async def keep_copying(self, finished: asyncio.Event, warn: Callable[[str], None]) -> None:
         interval, warned = self._plan.copy_interval, False
@@ -112,7 +128,7 @@ class OutputFolder:
             fetch()
         return any(busy)
 
-    async def copy_last(self, exit_code: int, ended: float) -> List[str]:
+    async def copy_last(self, exit_code: int, ended: float, open_at_kill: AbstractSet[str] = frozenset()) -> List[str]:
         """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
         self._all_saved = False
         if not self._uploaders:
@@ -122,7 +138,7 @@ class OutputFolder:
         deadline = time.monotonic() + self._plan.last_copy_timeout
 
         def copy() -> List[str]:
-            return [path for uploader in self._uploaders for path in uploader.copy_last(exit_code, ended)]
+            return [path for uploader in self._uploaders for path in uploader.copy_last(exit_code, ended, open_at_kill)]
 
         while True:
             try:

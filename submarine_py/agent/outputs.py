@@ -10,15 +10,17 @@ import os
 import posixpath
 import stat
 import time
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set
+from functools import partial
+from typing import AbstractSet, Dict, Iterator, List, NamedTuple, Optional, Set
 
 from . import process_tree
-from .filesystem import CHUNK_BYTES, TEMPORARY_PREFIX, Content, Entry, FileSystem, temporary_beside
+from .closings import Closings
+from .filesystem import CHUNK_BYTES, TEMPORARY_PREFIX, Content, Entry, FileSystem, LocalFileSystem, temporary_beside
 from .text import from_native, to_native
 
 log = logging.getLogger(__name__)
 _LOG_SUFFIXES = (".log", ".out", ".err", ".csv", ".tsv", ".jsonl")
-_QUIET_SECONDS = 1
+QUIET_SECONDS = 1
 # A file that is open but this still, such as a database, is no checkpoint in the making.
 _IDLE_SECONDS = 60
 # A task that never stops writing still gets its finished files copied this often.
@@ -45,14 +47,37 @@ def is_event_file(path: str) -> bool:
     return "tfevents" in posixpath.basename(path)
 
 
+def open_for_writing() -> Set[str]:
+    """The absolute paths that the task's processes have open to write to."""
+    paths = set()
+    for process in process_tree.descendants():
+        with contextlib.suppress(OSError):
+            for descriptor in list(os.scandir(f"/proc/{process.pid}/fd")):
+                with contextlib.suppress(OSError):
+                    if descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                        paths.add(os.readlink(descriptor.path))
+    return paths
+
+
 class Uploader:
-    def __init__(self, files: FileSystem, remote: str, local: str, is_chief: bool, run_began: float) -> None:
+    def __init__(
+        self,
+        files: FileSystem,
+        remote: str,
+        local: str,
+        is_chief: bool,
+        run_began: float,
+        closings: Optional[Closings] = None,
+    ) -> None:
         """`run_began`, by the store's clock, tells an earlier run's files from those of this run's other tasks."""
         self._files = files
         self._remote = remote
         self._local = local
         self._is_chief = is_chief
         self._run_began = run_began
+        self._closings = closings
+        self._open_since: Dict[str, float] = {}
+        self._left_out: List[LocalFile] = []
         self._folders: Set[str] = set()
         self._sent: Dict[str, LocalFile] = {}
         self._uploaded: Dict[str, Optional[Entry]] = {}
@@ -67,9 +92,13 @@ class Uploader:
     def copy_while_running(self) -> bool:
         """Returns whether it had to leave something for later."""
         now, present = time.time(), self._scan()
-        changed, writing = self._changed(present), self._open_for_writing()
+        changed, writing = self._changed(present), self._relative(open_for_writing())
+        self._open_since = {path: self._open_since.get(path, now) for path in writing}
+        if self._closings:
+            # They may have closed because the command died just now.
+            writing |= self._relative(self._closings.since(now - QUIET_SECONDS))
         data = [file for file in changed if not file.is_log]
-        unfinished = [file for file in data if file.path in writing or now - file.modified < _QUIET_SECONDS]
+        unfinished = [file for file in data if file.path in writing or now - file.modified < QUIET_SECONDS]
         busy = any(now - file.modified < _IDLE_SECONDS for file in unfinished)
         finished = [file for file in data if file not in unfinished]
         if busy and not any(now - file.modified > _LONGEST_HOLD_SECONDS for file in finished):
@@ -81,22 +110,42 @@ class Uploader:
         self._delete([path for path in self._gone(present) if self._is_superseded(path, present)])
         return busy
 
-    def copy_last(self, exit_code: int, ended: float) -> List[str]:
+    def copy_last(self, exit_code: int, ended: float, open_at_kill: AbstractSet[str] = frozenset()) -> List[str]:
         """Returns the files that it left out, because the command may have died while writing them."""
         present = self._scan()
         changed = self._changed(present)
         data = [file for file in changed if not file.is_log]
         doubtful = []
-        if data and exit_code > 128 and ended - data[-1].modified < _QUIET_SECONDS:
+        if data and exit_code > 128 and ended - data[-1].modified < QUIET_SECONDS:
             doubtful = data
         elif data and exit_code and data[-1].size < 0.9 * self._sent.get(data[-1].path, data[-1]).size:
             doubtful = data[-1:]
+        cut_short = self._relative(open_at_kill)
+        doubtful = [f for f in data if f in doubtful or (f.path in cut_short and not self._stays_open(f, ended))]
+        self._left_out = doubtful
         self._publish([file for file in changed if file not in doubtful])
         if exit_code == 0:
             self._delete(self._gone(present))
             for folder in sorted(self._folders - {posixpath.dirname(file.path) for file in present} - {"."}):
                 self._files.make_folder(self._target(folder), 0o755)
         return [file.path for file in doubtful]
+
+    def roll_back(self) -> None:
+        """Undo what the last copy left out. A retry would load those files, and a later pass take them for whole."""
+        for file in self._left_out:
+            local = os.path.join(self._local, to_native(file.path))
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(local)
+            if file.path in self._sent:
+                with contextlib.suppress(FileNotFoundError):
+                    earlier = Content(partial(self._files.read, self._target(file.path)))
+                    LocalFileSystem().publish(from_native(local), earlier, replace=True, mode=_SHARED)
+                    self.adopt(file.path)
+        self._left_out = []
+
+    def _stays_open(self, file: LocalFile, now: float) -> bool:
+        """As a database or a running record does, of which a part is better than nothing."""
+        return now - min(file.modified, self._open_since.get(file.path, now)) > _IDLE_SECONDS
 
     def _changed(self, present: List[LocalFile]) -> List[LocalFile]:
         return [file for file in present if self._sent.get(file.path) != file]
@@ -185,15 +234,8 @@ class Uploader:
                         found.append(_describe(posixpath.normpath(f"{folder}/{from_native(name)}"), info))
         return sorted(found)
 
-    def _open_for_writing(self) -> Set[str]:
-        paths = set()
-        for process in process_tree.descendants():
-            with contextlib.suppress(OSError):
-                for descriptor in list(os.scandir(f"/proc/{process.pid}/fd")):
-                    with contextlib.suppress(OSError):
-                        if descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
-                            paths.add(from_native(os.path.relpath(os.readlink(descriptor.path), self._local)))
-        return paths
+    def _relative(self, paths: AbstractSet[str]) -> Set[str]:
+        return {from_native(os.path.relpath(path, self._local)) for path in paths}
 
 
 def _describe(path: str, info: os.stat_result) -> LocalFile:

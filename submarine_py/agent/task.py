@@ -7,13 +7,14 @@ import shutil
 import subprocess
 import sys
 import time
-from typing import Awaitable, Callable, Dict, Optional, Tuple
+from typing import Awaitable, Callable, Dict, Optional, Set, Tuple
 
 from . import container, environment, formats, mpi, usage, workspace
 from .formats import Plan, RolePlan, TaskState
 from .frameworks import ClusterMap
 from .gang import name_list, over_memory_message
 from .output_folder import OutputFolder
+from .outputs import open_for_writing
 from .processes import Processes
 from .text import from_native, to_bytes, to_native
 from .waiting import first_of, in_thread, wait_for_event
@@ -25,6 +26,7 @@ _SCRIPT = "__submarine_command"
 # Without this the shell dies at SIGTERM, and hides how the program that it was waiting for ended.
 _SCRIPT_START = b"trap exit TERM; "
 _KILLED = 137
+_TERMINATED = 143
 _CLASS_PATH_SECONDS = 60
 
 
@@ -52,6 +54,7 @@ class Task:
         self._command_ended = asyncio.Event()
         self._copying: Optional[Awaitable[None]] = None
         self._exit = (0, 0.0)
+        self._open_at_kill: Set[str] = set()
 
     async def prepare(self) -> Optional[Problem]:
         if self.role.image and container.image_was_ignored():
@@ -97,8 +100,7 @@ class Task:
             self.env.update(item for item in for_mpirun.items() if item[0] == "PATH" or item[0] not in self.role.env)
         if self.attempt > 1:
             print(f"submarine: attempt {self.attempt} of {self.plan.retries + 1}", file=sys.stderr, flush=True)
-            # Every rank loads the checkpoint, though only one wrote it.
-            await in_thread(self._outputs.fetch_checkpoints)
+            await in_thread(self._outputs.prepare_retry)
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
         memory_kills = usage.out_of_memory_kills()
         # The command writes straight to the container's log files.
@@ -110,15 +112,28 @@ class Task:
         stopped = not exit_code.done()
         if stopped:
             self._command_ended.set()
-            await self.processes.stop_all(self._grace)
+            stopping = asyncio.ensure_future(self._stop_processes())
+            await first_of(exit_code, stopping)
+        ended = time.time()
+        closed_files = self._outputs.closed_at(ended)
+        open_files = await stopping if stopped else set()
         code = exit_code.result() if exit_code.done() else _KILLED
         log.info("the command %s with code %d", "was stopped" if stopped else "exited", code)
         # A server's files are whole when it is stopped because the job is done.
-        self._exit = (0 if stopped and self._job_succeeded else code, time.time())
+        self._exit = (0 if stopped and self._job_succeeded else code, ended)
+        if code > 128:
+            # A script that saves at SIGTERM closes its files just before it ends, and they are whole.
+            self._open_at_kill = open_files if stopped and code == _TERMINATED else open_files | closed_files
         self._command_ended.set()
         if code == _KILLED and not stopped and usage.out_of_memory_kills() > memory_kills:
             return code, stopped, ("over_memory", over_memory_message(self.name, self.role.memory_mb))
         return code, stopped, None
+
+    async def _stop_processes(self) -> Set[str]:
+        """Returns the files that they were writing."""
+        open_files = open_for_writing()
+        await self.processes.stop_all(self._grace)
+        return open_files
 
     async def finish(self) -> Optional[Problem]:
         """End whatever the command left running, and copy the outputs once more."""
@@ -126,7 +141,7 @@ class Task:
         if self._copying:
             await self._copying
         try:
-            left_out = await self._outputs.copy_last(*self._exit)
+            left_out = await self._outputs.copy_last(*self._exit, self._open_at_kill)
         except OSError as error:
             return "outputs_not_saved", f"{self.name} could not save its outputs: {str(error).splitlines()[0]}"
         if left_out:

@@ -76,9 +76,9 @@ def _land_on_node(site: YarnSite, trials: list[Trial], node: int) -> None:
 
 CLUSTER_FAULTS = {
     "Kill a NodeManager, back at once": partial(kill_node_manager, until_lost=False),
-    "Restart the RM, with recovery": partial(restart, daemon="resourcemanager"),
+    "Restart the RM, without recovery": partial(restart, daemon="resourcemanager", forgets=True),
     "Cut the network": cut_network,
     "Restart the NameNode": partial(restart, daemon="namenode"),
     "Kill a NodeManager, back once lost": partial(kill_node_manager, until_lost=True),
-    "Restart the RM, without recovery": partial(restart, daemon="resourcemanager", forgets=True),
+    "Restart the RM, with recovery": partial(restart, daemon="resourcemanager"),
 }

@@ -16,7 +16,7 @@ from .trial import Trial
 
 _AT_ONCE = 6
 # A cluster's fault comes once the first of these runs. It finds the others, submitted later, at other stages.
-_BATCH = ("running", "running", "ending", "starting")
+_BATCH = ("running", "running", "running", "ending", "starting")
 _LATEST_SUBMIT_SECONDS = 15
 
 
@@ -62,10 +62,10 @@ class Runner:
             time.sleep(delay)
             trial.submit()
 
-        delays = [0, 0, dice.uniform(0, 3), dice.uniform(3, _LATEST_SUBMIT_SECONDS)]
+        delays = [0, 0, *sorted(dice.uniform(0, _LATEST_SUBMIT_SECONDS) for _ in trials[2:])]
         with ThreadPoolExecutor(len(trials)) as pool:
             submits = pool.map(submit, trials, delays)
-            time.sleep(self._site.launch_seconds / 2)
+            next(submits)
             trials[0].await_moment()
             CLUSTER_FAULTS[fault](self._site, trials, dice)
             list(submits)

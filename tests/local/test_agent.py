@@ -21,6 +21,15 @@ from tests.support.user import until
 
 TELL_AGENT = f"echo $PPID > $SPOT/{ME}"
 DETACH = "(env -i SUBMARINE_HOME=$SUBMARINE_HOME setsid sleep 600 &)"
+SAVED = "submarine-home/jobs/j/staging/checkpoint_path"
+PAUSE_IN_A_FILE = f"""
+cd $SUBMARINE_OUTPUT_DIR
+if [ $SUBMARINE_ATTEMPT = 2 ]; then cat new/* > $SPOT/loaded; exit; fi
+mkdir new; echo whole > new/model
+until test -e $SPOT/{SAVED}/new/model; do sleep 0.05; done
+exec 3> new/model 4> new/optimizer; echo half of it >&3; echo half of it >&4
+sleep 1.5; echo $$ > $SPOT/paused; exec sleep 600
+"""
 
 
 @pytest.fixture(params=["3.6", pytest.param("current", marks=pytest.mark.slow)])
@@ -217,3 +226,41 @@ def test_only_a_holder_of_the_runs_key_is_heard(user):
     user.write("go")
     waiting.result().ok()
     until(lambda: not user.processes(), "the job's processes to end")
+
+
+def start_pausing(user, *flags):
+    often = ("--conf", "submarine.outputs.interval-seconds=0.1")
+    waiting = user.start(
+        "submit", "pytorch", "--name", "j", "--wait", "--env", f"SPOT={user.folder}", *often, *flags, PAUSE_IN_A_FILE
+    )
+    return waiting, int(user.evidence("paused"))
+
+
+def saved(user):
+    return {path.name: path.read_text() for path in (user.folder / SAVED / "new").iterdir()}
+
+
+@pytest.mark.parametrize("how", ["killed", "stopped"])
+def test_half_a_file_is_not_saved(user, how):
+    waiting, pid = start_pausing(user)
+    if how == "killed":
+        os.kill(pid, signal.SIGKILL)
+    else:
+        user.run("stop", "j").ok()
+    assert waiting.result().code == 1
+    assert saved(user) == {"model": "whole\n"}
+    assert "while writing them: new/model, new/optimizer" in user.run("get", "j", "--events").ok().out
+
+
+def test_a_retry_loads_the_last_whole_checkpoint(user):
+    waiting, pid = start_pausing(user, "--retry", 1)
+    os.kill(pid, signal.SIGKILL)
+    waiting.result().ok()
+    assert user.evidence("loaded") == "whole"
+    assert saved(user) == {"model": "whole\n"}
+
+
+def test_a_server_that_is_stopped_in_a_file_does_not_save_it(user):
+    server = "cd $SUBMARINE_OUTPUT_DIR; mkdir new; echo whole > new/a; exec 3> new/b; echo > $SPOT/up; exec sleep 600"
+    user.job("j", after("up"), workers=2, ps=server).ok()
+    assert saved(user) == {"a": "whole\n"}

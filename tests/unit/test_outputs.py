@@ -161,3 +161,11 @@ def test_event_files_grow_in_place_where_tensorboard_reads_them(tmp_path, chief)
         assert reader.read() == " two"
     assert not mirror.update()
     assert not (tmp_path / "board/model").exists()
+
+
+def test_of_the_files_open_at_a_kill_only_a_long_idle_one_is_copied(chief):
+    chief.write("model", age=10)
+    chief.write("results.db", age=100)
+    open_at_kill = {str(chief.local / name) for name in ("model", "results.db")}
+    assert chief.uploader.copy_last(137, time.time(), open_at_kill) == ["model"]
+    assert chief.seen().keys() == {"results.db"}
