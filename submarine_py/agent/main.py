@@ -96,7 +96,10 @@ class Agent:
             os._exit(1)
         task = self._task
         self._member.terminate(
-            ("node_lost", f"The node of {task.name}, {task.place.node}, was lost: its NodeManager is down.")
+            (
+                "node_lost",
+                f"The node of {task.name}, {task.place.node}, was lost: its NodeManager is down, or has restarted.",
+            )
         )
 
     async def _lead(self, address: LeaderAddress) -> bool:

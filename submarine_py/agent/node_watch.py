@@ -11,8 +11,10 @@ from .channel import CONNECT_SECONDS
 async def watch(expiry_seconds: float, on_lost: Callable[[], None]) -> None:
     """A NodeManager may restart and take its containers back, but only within the ResourceManager's patience."""
     host, port = os.environ.get("NM_HOST"), os.environ.get("NM_HTTP_PORT")
-    last_seen = None
+    last_seen, working_dir = None, os.getcwd()
     while host and port:
+        if _is_removed(working_dir):
+            return on_lost()
         try:
             _, writer = await asyncio.wait_for(asyncio.open_connection(host, int(port)), CONNECT_SECONDS)
             writer.close()
@@ -25,3 +27,12 @@ async def watch(expiry_seconds: float, on_lost: Callable[[], None]) -> None:
             pass
         await asyncio.sleep(expiry_seconds / 10)
     return None
+
+
+def _is_removed(working_dir: str) -> bool:
+    """A NodeManager that restarts without recovery clears its folders, and never kills what ran in them."""
+    try:
+        # Docker's mount of a removed folder stays, with no links.
+        return os.stat(working_dir).st_nlink == 0
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
