@@ -11,25 +11,30 @@ from .sites import NODE_EXPIRY_SECONDS, YarnSite
 from .trial import Trial, within
 
 _NODE_MANAGERS = ("nodemanager", "nodemanager2")
+_LONGEST_ABSENCE_SECONDS = 10
 
 
-def kill_node_manager(site: YarnSite, trials: list[Trial], dice: random.Random, *, until_lost: bool) -> None:
+def kill_node_manager(
+    site: YarnSite, trials: list[Trial], dice: random.Random, *, until_lost: bool = False, forgets: bool = False
+) -> None:
     node = _busiest_node(site, trials)
-    _land_on_node(site, trials, node)
+    _land_on_node(site, trials, node, fatal=until_lost or forgets)
     _kill(site, _NODE_MANAGERS[node])
     if until_lost:
         _await_loss(site, node)
-        time.sleep(dice.uniform(0, NODE_EXPIRY_SECONDS))
+        time.sleep(dice.uniform(0, _LONGEST_ABSENCE_SECONDS))
+    if forgets:
+        shutil.rmtree(site.cluster.folder / "nm-state" / site.cluster.node_addresses[node])
     site.cluster.start_daemon(_NODE_MANAGERS[node])
 
 
 def cut_network(site: YarnSite, trials: list[Trial], dice: random.Random) -> None:
     node = _busiest_node(site, trials)
-    _land_on_node(site, trials, node)
+    _land_on_node(site, trials, node, fatal=True)
     site.cluster.cut_off(node)
     try:
         _await_loss(site, node)
-        time.sleep(dice.uniform(0, NODE_EXPIRY_SECONDS))
+        time.sleep(dice.uniform(0, _LONGEST_ABSENCE_SECONDS))
     finally:
         site.cluster.reconnect(node)
 
@@ -67,18 +72,19 @@ def _busiest_node(site: YarnSite, trials: list[Trial]) -> int:
     return max((0, 1), key=lambda node: sum(bool(_on_node(site, trial, node)) for trial in trials))
 
 
-def _land_on_node(site: YarnSite, trials: list[Trial], node: int) -> None:
+def _land_on_node(site: YarnSite, trials: list[Trial], node: int, *, fatal: bool) -> None:
     for trial in trials:
         if there := _on_node(site, trial, node):
             # YARN replaces a master that went with its node, and the tasks may then go on.
-            trial.land(f"the node of {', '.join(there)}", fatal=there != ["the master"])
+            trial.land(f"the node of {', '.join(there)}", fatal=fatal and there != ["the master"])
 
 
 CLUSTER_FAULTS = {
-    "Kill a NodeManager, back at once": partial(kill_node_manager, until_lost=False),
     "Restart the RM, without recovery": partial(restart, daemon="resourcemanager", forgets=True),
     "Cut the network": cut_network,
     "Restart the NameNode": partial(restart, daemon="namenode"),
+    "Kill a NodeManager, back without recovery": partial(kill_node_manager, forgets=True),
     "Kill a NodeManager, back once lost": partial(kill_node_manager, until_lost=True),
+    "Kill a NodeManager, back with recovery": kill_node_manager,
     "Restart the RM, with recovery": partial(restart, daemon="resourcemanager"),
 }

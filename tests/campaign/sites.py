@@ -13,7 +13,7 @@ from tests.support import hadoop
 
 from .processes import Process, ProcessTable
 
-NODE_EXPIRY_SECONDS = 15
+NODE_EXPIRY_SECONDS = 24
 _ENDED = ("FINISHED", "FAILED", "KILLED")
 
 
@@ -80,6 +80,9 @@ class YarnSite:
             "yarn.resourcemanager.recovery.enabled": "true",
             "yarn.resourcemanager.fs.state-store.uri": (folder / "rm-state").as_uri(),
             "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms": "2000",
+            "yarn.nodemanager.recovery.enabled": "true",
+            "yarn.nodemanager.recovery.supervised": "true",
+            "yarn.nodemanager.recovery.dir": f"{folder}/nm-state/${{yarn.nodemanager.hostname}}",
             "yarn.nm.liveness-monitor.expiry-interval-ms": str(NODE_EXPIRY_SECONDS * 1000),
             "yarn.am.liveness-monitor.expiry-interval-ms": "60000",
         }
