@@ -8,7 +8,7 @@ import posixpath
 import shutil
 import time
 from functools import partial
-from typing import AbstractSet, Callable, List, Optional, Set
+from typing import AbstractSet, Callable, List, Optional, Set, TypeVar
 
 from . import formats
 from .all_jobs import AllJobs
@@ -21,10 +21,12 @@ from .text import from_native, to_native
 from .waiting import in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 _FIRST_PAUSE_SECONDS = 3
 _BUSY_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 5
 _LAST_CALL_SECONDS = 600
+_OUTAGE_SECONDS = 300
 # An evaluator has only the grace period to see the last checkpoint.
 _EVALUATOR_PAUSE_SECONDS = 5
 # Trying again would only keep the task's GPUs for longer.
@@ -61,7 +63,8 @@ class OutputFolder:
         if not plan.outputs:
             return
         files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
-        plan_file = open_store(plan, plan.store).stat(posixpath.join(plan.run_folder, formats.PLAN_FILE))
+        plan_path = posixpath.join(plan.run_folder, formats.PLAN_FILE)
+        plan_file = self._patiently(partial(open_store(plan, plan.store).stat, plan_path))
         run_began = plan_file.modified if plan_file else 0
 
         def upload(folder: str, target: str) -> Uploader:
@@ -77,7 +80,7 @@ class OutputFolder:
             files, remote, local, lambda path: not uploader.has_uploaded(files.unescape(path)), uploader.adopt
         )
         if plan.resume:
-            self.fetch_checkpoints()
+            self._patiently(self.fetch_checkpoints)
         if self._role.name == "evaluator":
             self._fetchers.append(self.fetch_checkpoints)
 
@@ -88,9 +91,22 @@ class OutputFolder:
 
     def prepare_retry(self) -> None:
         for uploader in self._uploaders:
-            uploader.roll_back()
+            self._patiently(uploader.roll_back)
         # Every rank loads the checkpoint, though only one wrote it.
-        self.fetch_checkpoints()
+        self._patiently(self.fetch_checkpoints)
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        """A NameNode that restarts just as a command is about to start should not fail the job."""
+        deadline, pause = time.monotonic() + min(self._plan.start_timeout, _OUTAGE_SECONDS), 0.1
+        while True:
+            try:
+                return step()
+            except ConnectionError as error:
+                if time.monotonic() + pause > deadline:
+                    raise
+                log.warning("the store did not answer, trying again: %s", error)
+            time.sleep(pause)
+            pause = min(pause * 2, _RETRY_SECONDS)
 
     def closed_at(self, moment: float) -> Set[str]:
         return self._closings.since(moment - QUIET_SECONDS)
