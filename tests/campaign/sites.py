@@ -84,7 +84,6 @@ class YarnSite:
             "yarn.nodemanager.recovery.supervised": "true",
             "yarn.nodemanager.recovery.dir": f"{folder}/nm-state/${{yarn.nodemanager.hostname}}",
             "yarn.nm.liveness-monitor.expiry-interval-ms": str(NODE_EXPIRY_SECONDS * 1000),
-            "yarn.am.liveness-monitor.expiry-interval-ms": "60000",
         }
         cluster = Cluster.start(folder, Variation(nodes=2, settings=settings))
         try:
