@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -21,11 +22,11 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--local", type=int, default=200, metavar="N", help="local jobs that a fault must land on")
     parser.add_argument("--yarn", type=int, default=40, metavar="N", help="the same on YARN, which needs root")
-    parser.add_argument("--only", default="", metavar="TEXT", help="only the faults with this text in their names")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="only the faults whose names match")
     options = parser.parse_args()
-    faults = [fault for fault in JOB_FAULTS | CLUSTER_FAULTS if options.only.lower() in fault.lower()]
+    faults = [fault for fault in JOB_FAULTS | CLUSTER_FAULTS if re.search(options.only, fault, re.IGNORECASE)]
     if not faults:
-        parser.error(f"no fault has {options.only!r} in its name")
+        parser.error(f"no fault's name matches {options.only!r}")
     if options.yarn and os.geteuid():
         parser.error("the cluster's two nodes need root. Run as root, or with --yarn 0.")
 

@@ -29,17 +29,17 @@ class Runner:
 
     def run(self, wanted: int) -> None:
         """Every kind of fault comes at least once."""
+        self._hit_jobs(self._job_faults)
         for fault in self._cluster_faults:
             self._hit_cluster(fault)
         job_faults, cluster_faults = itertools.cycle(self._job_faults), itertools.cycle(self._cluster_faults)
-        count = max(len(self._job_faults), self._missing(wanted))
         for _ in range(wanted):
-            if self._job_faults:
-                self._hit_jobs(list(itertools.islice(job_faults, count)))
-            elif self._cluster_faults and count:
-                self._hit_cluster(next(cluster_faults))
             if not (count := self._missing(wanted)):
                 return
+            if self._job_faults:
+                self._hit_jobs(list(itertools.islice(job_faults, count)))
+            elif self._cluster_faults:
+                self._hit_cluster(next(cluster_faults))
 
     def _missing(self, wanted: int) -> int:
         return max(0, wanted - self._tally.landed(self._site.runtime))
