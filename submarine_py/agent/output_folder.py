@@ -8,22 +8,25 @@ import posixpath
 import shutil
 import time
 from functools import partial
-from typing import Callable, List, Optional
+from typing import AbstractSet, Callable, List, Optional, Set, TypeVar
 
 from . import formats
 from .all_jobs import AllJobs
+from .closings import Closings
 from .formats import Plan, RolePlan
 from .mirror import Mirror
-from .outputs import Changed, Uploader, is_event_file
+from .outputs import QUIET_SECONDS, Changed, Uploader, is_event_file
 from .stores import last_moment_of_login, open_store
 from .text import from_native, to_native
 from .waiting import in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 _FIRST_PAUSE_SECONDS = 3
 _BUSY_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 5
 _LAST_CALL_SECONDS = 600
+_OUTAGE_SECONDS = 300
 # An evaluator has only the grace period to see the last checkpoint.
 _EVALUATOR_PAUSE_SECONDS = 5
 # Trying again would only keep the task's GPUs for longer.
@@ -40,6 +43,9 @@ class OutputFolder:
         self._fetchers: List[Callable[[], object]] = []
         self._checkpoints: Optional[Mirror] = None
         self._all_saved = False
+        self._closings = Closings()
+        if self._closings.descriptor >= 0:
+            asyncio.get_event_loop().add_reader(self._closings.descriptor, self._closings.read)
 
     def prepare(self) -> None:
         os.makedirs(self.path, exist_ok=True)
@@ -57,20 +63,24 @@ class OutputFolder:
         if not plan.outputs:
             return
         files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
-        plan_file = open_store(plan, plan.store).stat(posixpath.join(plan.run_folder, formats.PLAN_FILE))
+        plan_path = posixpath.join(plan.run_folder, formats.PLAN_FILE)
+        plan_file = self._patiently(partial(open_store(plan, plan.store).stat, plan_path))
         run_began = plan_file.modified if plan_file else 0
-        uploader = Uploader(files, remote, self.path, self._is_chief, run_began)
-        self._uploaders.append(uploader)
+
+        def upload(folder: str, target: str) -> Uploader:
+            self._closings.watch(folder)
+            self._uploaders.append(Uploader(files, target, folder, self._is_chief, run_began, self._closings))
+            return self._uploaders[-1]
+
+        uploader = upload(self.path, remote)
         if plan.logdir:
             below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
-            self._uploaders.append(
-                Uploader(files, below, os.path.realpath(to_native(plan.logdir)), self._is_chief, run_began)
-            )
+            upload(os.path.realpath(to_native(plan.logdir)), below)
         self._checkpoints = Mirror(
             files, remote, local, lambda path: not uploader.has_uploaded(files.unescape(path)), uploader.adopt
         )
         if plan.resume:
-            self.fetch_checkpoints()
+            self._patiently(self.fetch_checkpoints)
         if self._role.name == "evaluator":
             self._fetchers.append(self.fetch_checkpoints)
 
@@ -78,6 +88,28 @@ class OutputFolder:
         """What the checkpoint path holds of earlier runs and of other tasks."""
         if self._checkpoints:
             self._checkpoints.update()
+
+    def prepare_retry(self) -> None:
+        for uploader in self._uploaders:
+            self._patiently(uploader.roll_back)
+        # Every rank loads the checkpoint, though only one wrote it.
+        self._patiently(self.fetch_checkpoints)
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        """A NameNode that restarts just as a command is about to start should not fail the job."""
+        deadline, pause = time.monotonic() + min(self._plan.start_timeout, _OUTAGE_SECONDS), 0.1
+        while True:
+            try:
+                return step()
+            except ConnectionError as error:
+                if time.monotonic() + pause > deadline:
+                    raise
+                log.warning("the store did not answer, trying again: %s", error)
+            time.sleep(pause)
+            pause = min(pause * 2, _RETRY_SECONDS)
+
+    def closed_at(self, moment: float) -> Set[str]:
+        return self._closings.since(moment - QUIET_SECONDS)
 
     async def keep_copying(self, finished: asyncio.Event, warn: Callable[[str], None]) -> None:
         interval, warned = self._plan.copy_interval, False
@@ -112,7 +144,7 @@ class OutputFolder:
             fetch()
         return any(busy)
 
-    async def copy_last(self, exit_code: int, ended: float) -> List[str]:
+    async def copy_last(self, exit_code: int, ended: float, open_at_kill: AbstractSet[str] = frozenset()) -> List[str]:
         """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
         self._all_saved = False
         if not self._uploaders:
@@ -122,7 +154,7 @@ class OutputFolder:
         deadline = time.monotonic() + self._plan.last_copy_timeout
 
         def copy() -> List[str]:
-            return [path for uploader in self._uploaders for path in uploader.copy_last(exit_code, ended)]
+            return [path for uploader in self._uploaders for path in uploader.copy_last(exit_code, ended, open_at_kill)]
 
         while True:
             try:
