@@ -11,7 +11,7 @@ import signal
 import sys
 import traceback
 
-from . import process_tree
+from . import process_tree, watchdog
 
 
 def main() -> int:
@@ -34,6 +34,7 @@ def main() -> int:
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, pass_on)
+    watchdog.watch(agent)
     while True:
         pid, status = os.wait()
         if pid == agent:

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
-from . import channel, formats, network, node_watch, process_tree, sessions, usage
+from . import channel, formats, network, node_watch, process_tree, sessions, usage, watchdog
 from .channel import Link, LinkLost
 from .formats import Json, Plan, TaskState
 from .gang import start_deadline_message
@@ -66,6 +66,7 @@ class Agent:
         self._member: Optional[Member] = None
 
     async def run(self) -> bool:
+        self._beating = asyncio.ensure_future(watchdog.keep_beating(os.getppid()))
         ip = str(self._task.place.ip)
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.place = self._task.place._replace(agent_port=port)

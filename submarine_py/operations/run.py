@@ -12,7 +12,7 @@ from ..agent.rendezvous import LeaderAddress
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Report, Runtime
 from ..staging.records import Record
-from . import verdict
+from . import presence, verdict
 from .summary import summarize
 
 # How the run ended, where that took the runtime's report to tell. It outlives that report.
@@ -59,7 +59,7 @@ class Run:
         # The master's log, which may say more, can take a while to come within reach.
         is_final = bool(outcome) and not verdict.is_provisional(outcome)
         if not self._is_launched():
-            outcome = outcome or self._note() or self._expired_claim()
+            outcome = outcome or self._note() or self._expired_claim() or self._abandoned_claim()
         elif not is_final:
             report = self.runtime.report(self.record)
             if not (report and report.live):
@@ -119,6 +119,17 @@ class Run:
         expires = self.record.created + _CLAIM_EXPIRES_SECONDS
         message = "The submit was interrupted before it launched anything."
         return Outcome(Reason.NEVER_LAUNCHED, message, expires) if time.time() > expires else None
+
+    def _abandoned_claim(self) -> Outcome | None:
+        if not presence.submit_was_killed(self.runtime.settings.home, self.record.run_id) or self._is_launched():
+            return None
+        outcome = Outcome(Reason.NEVER_LAUNCHED, "The submit was killed before it launched anything.", time.time())
+        with contextlib.suppress(OSError):
+            self.forbid_start()
+            if self._files.load(self.path(formats.LEADER_FILE), LeaderAddress) == LeaderAddress():
+                self._files.save(self.path(formats.NOTE_FILE), outcome, replace=True)
+                return outcome
+        return None
 
     def _judge(self, state: RunState | None, report: Report | None) -> Outcome:
         note, fault = self._note(), None

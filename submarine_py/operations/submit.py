@@ -14,7 +14,7 @@ from ..runtimes.base import Launch, Runtime, StartUncertain
 from ..staging.cache import Cache, Located, Progress
 from ..staging.records import Record, Records
 from ..staging.store import Store
-from . import checkpoints
+from . import checkpoints, presence
 from .draft import Draft
 from .run import Run
 from .shipment import Staged
@@ -45,8 +45,8 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     previous = _finished_run(runtime, job.name)
     staged, launch, request = stage(runtime, draft, progress)
     record = draft.record(previous.record.number + 1 if previous else 1, staged)
-    records.claim(record, previous.record if previous else None)
-    with contextlib.ExitStack() as undo:
+    with presence.submitting(runtime.settings.home, record.run_id), contextlib.ExitStack() as undo:
+        records.claim(record, previous.record if previous else None)
         undo.callback(_quietly, lambda: records.remove(record))
         if previous:
             previous.see_off(_OLD_APPLICATION_SECONDS)

@@ -135,6 +135,15 @@ def test_a_task_that_is_ended_from_outside_fails_the_job(user, victim, process, 
     assert not user.processes()
 
 
+def test_a_lone_agent_that_freezes_is_killed_with_nobody_waiting(user):
+    impatient = {"SUBMARINE_AGENT_HEARTBEAT_TIMEOUT_SECONDS": "3"}
+    user.start_job("j", f"{DETACH}; {TELL_AGENT}; {FOREVER}", wait=False, env=impatient).result().ok()
+    agent_of(user, "master-0").suspend()
+    until(lambda: not user.processes(), "the frozen task's end", seconds=60)
+    assert user.ending("j")[0] == "FAILED"
+    assert "agent froze" in user.run("logs", "j").ok().out
+
+
 @pytest.mark.parametrize(("late_role", "missing"), [("worker", "worker-0, worker-1"), ("master", "master-0")])
 def test_the_start_deadline_names_the_missing_tasks(user, late_role, missing):
     # A python3 that keeps one role's agents from starting, as a full queue would.

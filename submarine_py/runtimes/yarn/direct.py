@@ -18,6 +18,9 @@ _DEFAULT_CLASS_PATH = ",".join(
         for jars in ("*", "lib/*")
     ]
 )
+# A NodeManager that restarts without recovery clears its folders but kills nothing, and the master ignores the
+# ResourceManager's order to shut down. It would run for good.
+_END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
 
 
 def application(
@@ -48,7 +51,10 @@ def application(
         f"org.apache.hadoop.yarn.service.ServiceMaster -yarnfile {spec_uri} -service_name {job.name} "
         "1><LOG_DIR>/serviceam-out.txt 2><LOG_DIR>/serviceam-err.txt"
     )
-    container: Json = {"environment": _entries(environment), "commands": {"command": command}}
+    container: Json = {
+        "environment": _entries(environment),
+        "commands": {"command": f"{_END_WITH_THE_CONTAINER} exec {command}"},
+    }
     if tokens:
         container["credentials"] = {"tokens": _entries(tokens)}
     optional = {"priority": job.priority, "app-node-label-expression": job.node_label}

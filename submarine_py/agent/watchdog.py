@@ -1,0 +1,50 @@
+"""The guard kills an agent that has frozen. A task that is alone in its job has no peer to miss its heartbeats."""
+
+import contextlib
+import os
+import signal
+
+# Ignored by default, so it harms no process that has taken over the guard's id.
+_BEAT = signal.SIGURG
+_BEAT_SECONDS = 2
+_SUSPICIOUS_SECONDS = 5
+_DEFAULT_PATIENCE_SECONDS = 60
+
+
+def watch(agent: int) -> None:
+    """In two steps, so that an agent which was paused together with its guard has time to beat again."""
+
+    def expect_beat(*_: object) -> None:
+        signal.signal(signal.SIGALRM, suspect)
+        signal.setitimer(signal.ITIMER_REAL, _SUSPICIOUS_SECONDS)
+
+    def suspect(*_: object) -> None:
+        signal.signal(signal.SIGALRM, kill)
+        signal.setitimer(signal.ITIMER_REAL, _heartbeat_timeout())
+
+    def kill(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            os.kill(agent, signal.SIGKILL)
+            os.write(2, b"submarine: this task's agent froze, and was killed.\n")
+
+    signal.signal(_BEAT, expect_beat)
+    expect_beat()
+
+
+async def keep_beating(guard: int) -> None:
+    import asyncio
+
+    while os.getppid() == guard:
+        os.kill(guard, _BEAT)
+        await asyncio.sleep(_BEAT_SECONDS)
+
+
+def _heartbeat_timeout() -> float:
+    # Imported only now, to keep the guard small.
+    try:
+        from . import formats
+
+        with open(formats.PLAN_LINK, "rb") as file:
+            return float(formats.decode(file.read())["heartbeat_timeout"])
+    except (OSError, ImportError):  # The working directory is the command's too.
+        return _DEFAULT_PATIENCE_SECONDS

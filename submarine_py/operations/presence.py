@@ -1,0 +1,34 @@
+"""Tells a submit that was killed from one that is slow, to other clients on the same machine."""
+
+import contextlib
+import fcntl
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def submitting(home: Path, run_id: str) -> Iterator[None]:
+    """Holds a lock on a file, which only a killed process leaves behind."""
+    path = _path(home, run_id)
+    with contextlib.ExitStack() as stack:
+        # Without it the claim still lapses in time, so a read-only home must not stop a submit.
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context(open(path, "wb"))
+            stack.callback(path.unlink, missing_ok=True)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def submit_was_killed(home: Path, run_id: str) -> bool:
+    path = _path(home, run_id)
+    with contextlib.suppress(OSError), open(path, "rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return path.exists()
+    return False
+
+
+def _path(home: Path, run_id: str) -> Path:
+    # Machines may share a home, but not always its locks.
+    return home / "submitting" / f"{socket.gethostname()}-{run_id}"
