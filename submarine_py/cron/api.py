@@ -30,7 +30,7 @@ class Cron:
     def dry_run(self, schedule: Schedule) -> dict[str, Any]:
         """What its first run would send, and its `next_runs`. Changes nothing."""
         definition, preview = create.dry_run(self._runtime, schedule)
-        return preview | {"next_runs": list(status.summarize(definition, Page(frozenset(), (), ()), None).next_runs)}
+        return preview | {"next_runs": list(status.summarize(definition, Page(), None).next_runs)}
 
     @explained()
     def create(
@@ -39,7 +39,7 @@ class Cron:
         """Store it, and start the user's scheduler if none runs. If none can, it stays stored, with a warning."""
         definition = create.create(self._runtime, schedule, on_progress)
         # Before any tick, so that it names the very first runs.
-        created = status.summarize(definition, Page(frozenset([SUSPENDED] * schedule.suspended), (), ()), None)
+        created = status.summarize(definition, Page(frozenset([SUSPENDED] * schedule.suspended)), None)
         if created.next_runs:
             scheduler.ensure(self._runtime, created.queue)
         return created

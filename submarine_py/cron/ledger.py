@@ -48,15 +48,19 @@ class Ending(NamedTuple):
 class Page:
     """The ledger at one moment."""
 
-    names: frozenset[str]
-    claims: Sequence[Claim]
+    names: frozenset[str] = frozenset()
+    claims: Sequence[Claim] = ()
     """Oldest first."""
-    leftovers: Sequence[str]
+    leftovers: Sequence[str] = ()
     """What ticks that were killed, or overtaken, left behind."""
 
     @property
     def last(self) -> Claim | None:
         return self.claims[-1] if self.claims else None
+
+    @property
+    def last_slot(self) -> int | None:
+        return self.last.slot if self.last else None
 
     @property
     def unlaunched(self) -> Claim | None:
@@ -91,7 +95,7 @@ class Ledger:
         if len(self._read) < len(found):  # Another tick has moved on since the listing.
             return self.look()
         names, every = frozenset(entry.name for entry in entries), sorted(self._read.values())
-        unsifted = Page(names, every, ())
+        unsifted = Page(names, every)
         # A claim is launched before the next is made. One that is not was made late, under a number long gone.
         claims = [claim for claim in every if claim is every[-1] or unsifted.has(claim, LAUNCHED)]
         owners = {(claim.number, claim.run_id) for claim in claims}

@@ -1,8 +1,10 @@
 """The sign that something ticks. It is only for warnings: no tick depends on it."""
 
+import contextlib
 import posixpath
 from typing import NamedTuple
 
+from ..agent.formats import FormatError
 from ..staging.store import Store
 
 SECONDS_BETWEEN = 60
@@ -17,7 +19,9 @@ class Pulse(NamedTuple):
 
 
 def read(store: Store) -> Pulse | None:
-    return store.files.load(_path(store), Pulse)
+    with contextlib.suppress(FormatError):  # The next tick replaces it.
+        return store.files.load(_path(store), Pulse)
+    return None
 
 
 def write(store: Store, pulse: Pulse) -> None:

@@ -4,6 +4,7 @@ Before the claim, a tick drafts the whole run, with an application id taken befo
 moved into place and started. A move works once, so a tick that wakes up late cannot bring back a run that is gone.
 """
 
+import logging
 import posixpath
 import time
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from ..staging.records import Records
 from .definitions import Definition
 from .ledger import DRAFT, Claim, Ledger
 
+log = logging.getLogger(__name__)
 # In the run's folder. The first two become the job's record, before and after its start.
 _RECORD = "record-to-claim.json"
 _LAUNCHED_RECORD = "record-once-launched.json"
@@ -59,11 +61,12 @@ class Runs:
         self._move(f"{folder}/{_RECORD}", self._record_path(name), replace=False)
         return self.find(claim)
 
-    def start(self, claim: Claim, run: Run) -> None:
+    def start(self, claim: Claim, run: Run) -> bool:
+        """False if the run was refused, or is gone."""
         job = self._definition.job_of(claim.slot)
         order = self._store.files.load(run.path(_ORDER), _Order)
         if not order:
-            return
+            return False
         launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id)
         try:
             with explained():
@@ -74,15 +77,17 @@ class Runs:
             raise
         except SubmarineError as error:
             self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
-        else:
-            if self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True):
-                record = run.record._replace(application_id=order.application_id)
-                if (placed := submit.with_actual_queue(self._runtime, record)) != record:
-                    Records(self._store).update(placed)
+            return False
+        if self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True):
+            record = run.record._replace(application_id=order.application_id)
+            if (placed := submit.with_actual_queue(self._runtime, record)) != record:
+                Records(self._store).update(placed)
+        return True
 
     def give_up(self, run: Run, reason: Reason, message: str) -> None:
         """Unless another tick has started it."""
         if not self._runtime.find_application(run.record):
+            log.warning("%s: %s", run.record.name, message)
             run.forbid_start()
             run.end(Outcome(reason, message, time.time()))
 

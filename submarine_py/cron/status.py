@@ -14,10 +14,8 @@ from .runs import Runs
 
 def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> ScheduleStatus:
     now, timetable = time.time(), definition.timetable
-    overdue = timetable.latest_slot(page.last.slot if page.last else definition.created, now)
-    slots = itertools.chain(
-        filter(None, [overdue]), timetable.slots_after(max(now, page.last.slot if page.last else 0))
-    )
+    overdue = timetable.latest_slot(page.last_slot or definition.created, now)
+    slots = itertools.chain(filter(None, [overdue]), timetable.slots_after(max(now, page.last_slot or 0)))
     return ScheduleStatus(
         name=definition.name,
         framework=definition.job.get("framework", ""),
@@ -29,7 +27,7 @@ def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> Schedu
         history_limit=definition.history_limit,
         suspended=bool(page.names & {SUSPENDED, DELETED}),
         created=definition.created,
-        last_due=page.last.slot if page.last else None,
+        last_due=page.last_slot,
         next_runs=tuple(slot for slot in itertools.islice(slots, 3) if not definition.is_over(max(slot, now))),
         last_tick=pulse.time if pulse else None,
     )

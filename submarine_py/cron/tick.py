@@ -45,7 +45,7 @@ class Ticker:
             page = self.ledger.look()
         if self._note_endings(page, now):
             page = self.ledger.look()
-        if slot := self._due_slot(page, now):
+        if (slot := self._due_slot(page, now)) and not self._is_deleted(page):
             claim = self._runs.draft(page.last.number + 1 if page.last else 1, slot, now)
             # Drafting can take minutes, in which the schedule may have been suspended or deleted.
             if self._due_slot(self.ledger.look(), now) == slot and self.ledger.claim(claim):
@@ -59,12 +59,9 @@ class Ticker:
     def has_work(self, now: float) -> bool:
         """Whether a tick, now or later, could have anything to do."""
         page = self.ledger.look()
-        upcoming = self.timetable.next_slot(self.last_slot(page))
+        upcoming = self.timetable.next_slot(page.last_slot or self.definition.created)
         can_fire = upcoming and not self.definition.is_over(max(upcoming, now))
         return bool(can_fire or page.active or self._surplus(page) or DELETED in page.names)
-
-    def last_slot(self, page: Page) -> float:
-        return page.last.slot if page.last else self.definition.created
 
     def delete(self) -> None:
         # A tick claims and then looks for this flag, and this sets it and then looks for claims. So one sees the other.
@@ -82,7 +79,7 @@ class Ticker:
         forbidden = self.definition.concurrency_policy == ConcurrencyPolicy.FORBID and page.active
         if page.unlaunched or forbidden or page.names & {SUSPENDED, DELETED} or self.definition.is_over(now):
             return None
-        return self.timetable.latest_slot(self.last_slot(page), now)
+        return self.timetable.latest_slot(page.last_slot or self.definition.created, now)
 
     def _launch(self, claim: Claim, now: float) -> list[str]:
         name, page = self.definition.run_name(claim.slot), self.ledger.look()
@@ -92,20 +89,21 @@ class Ticker:
             log.warning("%s: %s", name, claim.error)
         if page.unlaunched != claim:
             return []
-        run, is_over = self._runs.place(claim), self.definition.is_over(now)
-        if run and is_over:
+        run, is_started = self._runs.place(claim), False
+        if run and self.definition.is_over(now):
             self._runs.give_up(run, Reason.NEVER_LAUNCHED, "The schedule's deadline passed before it was launched.")
         elif run:
             if self.definition.concurrency_policy == ConcurrencyPolicy.REPLACE:
                 for earlier in filter(None, map(self._runs.find, page.active[:-1])):
                     stop(earlier, None, f"Replaced by {name}.")
-            self._runs.start(claim, run)
-            log.info("Submitted %s", name)
+            is_started = self._runs.start(claim, run)
         self.ledger.mark(claim, LAUNCHED)
         if self._is_deleted(self.ledger.look()):
             self._runs.remove(claim)
             return []
-        return [name] if run and not is_over else []
+        if is_started:
+            log.info("Submitted %s", name)
+        return [name] * is_started
 
     def _is_deleted(self, page: Page) -> bool:
         if self._definitions.is_current(self.definition):

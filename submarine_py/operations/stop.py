@@ -5,9 +5,7 @@ import logging
 import time
 
 from .. import settings
-from ..agent import formats
 from ..agent.formats import Outcome, task_name
-from ..agent.rendezvous import LeaderAddress
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.status import JobStatus, Reason
 from .agents import Agents
@@ -35,9 +33,8 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
             limit = record.stop_grace if grace is None else grace
             _await_last_word(run, limit + run.runtime.settings.get(settings.LAST_COPY_TIMEOUT) + _MARGIN_SECONDS)
     else:
-        # A submit that is still on its way then launches agents that run nothing.
         with contextlib.suppress(OSError):
-            run.runtime.store.files.save(run.path(formats.LEADER_FILE), LeaderAddress(), replace=False)
+            run.forbid_start()
     state = run.state()
     ended_by_itself = state and state.ended and state.outcome and state.outcome.reason != Reason.STOPPED
     if ended_by_itself:

@@ -177,7 +177,7 @@ def test_an_outage_keeps_the_slot_due_and_a_refusal_uses_it_up():
     world.tick(NOON)
     for hour, method in enumerate(("check", "start"), 1):
         setattr(world.cluster, method, raising(InvalidInput("No such queue.")))
-        world.tick(NOON + hour * HOUR)
+        assert world.tick(NOON + hour * HOUR) == []
         delattr(world.cluster, method)
         world.tick(NOON + hour * HOUR)
     assert world.slots_run() == [NOON]
