@@ -89,6 +89,7 @@ def aliases_of(size):
     ],
     ids=["bytes", "aliased bytes", "values", "depth"],
 )
+@pytest.mark.slow
 def test_a_job_files_limits(tmp_path, make, limit, words):
     assert isinstance(yaml_text.load(str(written(tmp_path / "job.yaml", make(limit)))), list)
     with pytest.raises(InvalidInput, match=words):

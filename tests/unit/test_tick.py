@@ -66,6 +66,7 @@ def busy_world(policy):
     return world
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["Allow", "Forbid", "Replace"])
 @pytest.mark.parametrize("fate", ["killed", "stalled"])
 def test_a_tick_may_be_cut_off_at_each_step(policy, fate):

@@ -8,7 +8,7 @@ from tests.support.user import User, processes_with
 
 
 @pytest.mark.parametrize(
-    "flags", [pytest.param([], marks=pytest.mark.slow), pytest.param(["--yarn"], marks=pytest.mark.cluster)]
+    "flags", [pytest.param([], marks=pytest.mark.slow), pytest.param(["--yarn"], marks=pytest.mark.variation)]
 )
 def test_the_quickstart_trains(tmp_path, flags):
     with User(tmp_path, {"TMPDIR": str(tmp_path)}) as user:
