@@ -61,6 +61,8 @@ need_venv() {
             cp setup.cfg ".venv/installed-$extra"
         fi
     done
+    # As a plain install does. Where PYTHONDONTWRITEBYTECODE is set, each command would compile the package anew.
+    .venv/bin/python -m compileall -q submarine_py
     export PATH=$PWD/.venv/bin:$PATH
 }
 
