@@ -90,8 +90,8 @@ def _gather(bench: Bench, model: bytes, tasks: int, is_real: bool) -> Cost:
             requests = len(relay.requests)
             link_bytes = _bytes_of_leader(bench, plan) / tasks - _map_bytes(tasks)
             leader_mib = psutil.Process(processes[0].pid).children()[0].memory_info().rss / 2**20
-        if any(process.wait(LIMIT_SECONDS) for process in processes):
-            raise RuntimeError(f"The job of {tasks} tasks did not succeed.")
+        if codes := {process.wait(LIMIT_SECONDS) for process in processes} - {0}:
+            raise RuntimeError(f"The job of {tasks} tasks did not succeed: agents exited with {sorted(codes)}.")
     return Cost(tasks, seconds, link_bytes, requests, leader_mib)
 
 

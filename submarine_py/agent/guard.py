@@ -38,6 +38,7 @@ def main() -> int:
     while True:
         pid, status = os.wait()
         if pid == agent:
+            watchdog.stand_down()
             process_tree.kill_descendants()
             return process_tree.exit_code(status)
 

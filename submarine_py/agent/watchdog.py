@@ -31,6 +31,13 @@ def watch(agent: int) -> None:
     expect_beat()
 
 
+def stand_down() -> None:
+    """Python drops its handlers as it exits, and an alarm then would turn the task's success into a failure."""
+    signal.signal(_BEAT, signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 async def keep_beating(guard: int) -> None:
     import asyncio
 
