@@ -1,5 +1,6 @@
 """The `submarine` command. A subcommand's module is imported only when it is used."""
 
+import gc
 import io
 import logging
 import os
@@ -110,13 +111,17 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and looking through them takes a fifth of a short command's time.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("submarine_py")
     logger.addHandler(_Notices())
     logger.setLevel(logging.INFO)
-    sys.exit(_run())
+    exit_code = _run()
+    gc.freeze()  # Spares the last look, at exit.
+    sys.exit(exit_code)
 
 
 def _run() -> int:
