@@ -4,9 +4,8 @@ from tests.support import git, hadoop, schedules
 from tests.support.schedules import create, runs
 from tests.support.user import until
 
-pytestmark = pytest.mark.cluster
 
-
+@pytest.mark.cluster
 def test_the_scheduler_fires_on_time_survives_kills_and_leaves_with_the_last_schedule(cluster, alice):
     with schedules.firing(alice, 20) as name:
         (application,) = hadoop.live_schedulers(cluster)
@@ -23,10 +22,12 @@ def test_the_scheduler_fires_on_time_survives_kills_and_leaves_with_the_last_sch
     assert [app["state"] for app in hadoop.applications_named(cluster, runs(alice)[0].split()[0])] == ["FINISHED"]
 
 
+@pytest.mark.variation
 def test_policies(alice):
     schedules.assert_policies_hold(alice)
 
 
+@pytest.mark.cluster
 def test_what_no_run_could_do_is_refused_at_creation(alice):
     git.commit(alice.folder / "repo", "one")
     helper = "!f() { echo username=robot7; echo password=hunter2!; }; f"
