@@ -1,6 +1,8 @@
 """What the local supervisor and the client share, in a run's folder."""
 
 import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +36,16 @@ class Result(NamedTuple):
 def task_folder(run: Path, task: str) -> Path:
     """Holds the task's log files, and its working directory `work`."""
     return run / "tasks" / task
+
+
+@contextmanager
+def held_lock(folder: Path) -> Iterator[int]:
+    """Yields its descriptor. It is held before it has its name, since a free lock means that all is over."""
+    unheld = folder / f"{LOCK}.new"
+    with open(unheld, "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        unheld.rename(folder / LOCK)
+        yield lock.fileno()
 
 
 def is_live(run: Path) -> bool:

@@ -7,7 +7,6 @@ import getpass
 import os
 import re
 import signal
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -27,17 +26,13 @@ from ...staging.store import Store
 from .. import launch_faults
 from ..base import Caveat, Launch, Phase, Report, Runtime
 from . import gpus, machine, run_folder
+from .detaching import detach
 from .logs import LocalLogFiles
 from .run_folder import KillRequest, Result, SupervisorIdentity
 
-_DETACH_SECONDS = 60
 # Locked by whoever is starting the run.
 _STARTING = "starting"
-# Finds this package even where only the caller's sys.path has it.
-_BOOTSTRAP = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    f"from {__package__}.supervisor import main; main(sys.argv[2], int(sys.argv[3]))"
-)
+_BOOTSTRAP = f"from {__package__}.supervisor import main; main(sys.argv[2], int(sys.argv[3]))"
 
 
 class LocalRuntime(Runtime):
@@ -145,21 +140,9 @@ class LocalRuntime(Runtime):
 
     def _detach_supervisor(self, run: Path, request: Json) -> None:
         self.store.files.save(str(run / run_folder.REQUEST), request, replace=True)
-        unheld = run / f"{run_folder.LOCK}.new"
-        with open(unheld, "wb") as lock, open(run / run_folder.SUPERVISOR_LOG, "wb") as log:
-            # Held before it has its name, since a free lock means a run that is over.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            unheld.rename(run / run_folder.LOCK)
-            detaching = subprocess.run(
-                [sys.executable, "-P", "-c", _BOOTSTRAP, Path(__file__).parents[3], run, str(lock.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-                timeout=_DETACH_SECONDS,
-            )
-        if detaching.returncode:
+        with run_folder.held_lock(run) as lock:
+            exit_code = detach(_BOOTSTRAP, [str(run), str(lock)], lock, run / run_folder.SUPERVISOR_LOG)
+        if exit_code:
             last_line = (run / run_folder.SUPERVISOR_LOG).read_text(errors="replace").strip().rpartition("\n")[2]
             raise SubmarineError(f"The local runtime could not start its supervisor: {last_line}")
 
