@@ -12,8 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from submarine_py.agent import formats
-from submarine_py.agent.formats import Plan
-from submarine_py.agent.rendezvous import LeaderAddress
+from submarine_py.agent.formats import LeaderAddress, Plan
 from submarine_py.staging import agent_bundle, run_key
 from tests.cluster.waiting import became_true
 

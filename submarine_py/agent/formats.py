@@ -116,6 +116,15 @@ class Plan(NamedTuple):
         return task_name(self.roles[0].name, 0)
 
 
+class LeaderAddress(NamedTuple):
+    """With no port, the run was given up before its leader came."""
+
+    ip: str = ""
+    port: int = 0
+    # Tells the writer that a file which "already exists" is its own, when a reply was lost.
+    writer: str = ""
+
+
 class Outcome(NamedTuple):
     """How a run ended. `reason` is a value of the client's `Reason`."""
 

@@ -13,11 +13,11 @@ from typing import Optional
 
 from . import channel, formats, network, node_watch, process_tree, sessions, usage, watchdog
 from .channel import Link, LinkLost
-from .formats import Json, Plan, TaskState
+from .formats import Json, LeaderAddress, Plan, TaskState
 from .gang import start_deadline_message
 from .leader import Leader
 from .member import Member
-from .rendezvous import LeaderAddress, Rendezvous
+from .rendezvous import Rendezvous
 from .stores import open_store
 from .task import Task
 from .waiting import first_of, in_thread

@@ -6,26 +6,17 @@ import os
 import posixpath
 import random
 import time
-from typing import Callable, NamedTuple, Optional, TypeVar
+from typing import Callable, Optional, TypeVar
 
 from . import formats
 from .filesystem import FileSystem
-from .formats import Outcome, Plan, RunState
+from .formats import LeaderAddress, Outcome, Plan, RunState
 from .waiting import in_thread
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _LONGEST_PAUSE_SECONDS = 5
 _LAST_WORDS_SECONDS = 10
-
-
-class LeaderAddress(NamedTuple):
-    """With no port, the run was given up before its leader came."""
-
-    ip: str = ""
-    port: int = 0
-    # Tells the writer that a file which "already exists" is its own, when a reply was lost.
-    writer: str = ""
 
 
 class Rendezvous:

@@ -7,8 +7,7 @@ import time
 from dataclasses import dataclass
 
 from ..agent import formats
-from ..agent.formats import Outcome, RunState
-from ..agent.rendezvous import LeaderAddress
+from ..agent.formats import LeaderAddress, Outcome, RunState
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Report, Runtime
 from ..staging.records import Record

@@ -8,7 +8,7 @@ from collections import Counter
 
 from submarine_py.agent import formats
 from submarine_py.agent.filesystem import Entry, FileSystem
-from submarine_py.agent.rendezvous import LeaderAddress
+from submarine_py.agent.formats import LeaderAddress
 from submarine_py.runtimes.base import Phase, Report, Runtime
 from submarine_py.staging.locations import Location
 from submarine_py.staging.store import Store
