@@ -34,7 +34,7 @@ async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate:
     with open(marks / "ran", "a") as ran:
         print(time.time(), file=ran)
     await gate
-    link.send("exited", code=0, stopped=False, stderr="")
+    link.send("exited", code=0, stopped=False, stderr="", remark="")
     link.send("done", problem=None)
     await _expect(link, "release")
     link.close()

@@ -185,7 +185,7 @@ class Client:
     @explained()
     def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> builtins.list[Path]:
         """Copy the job's checkpoint path into a new or empty folder. Returns the files."""
-        from .operations.results import download
+        from .operations.download import download
 
         return download(find_ours(self._runtime, job), Path(folder))
 
@@ -199,7 +199,7 @@ class Client:
         port: int = 6006,
     ) -> None:
         """Run TensorBoard on this machine until interrupted. `on_start` gets its URL."""
-        from .operations.results import serve_tensorboard
+        from .operations.tensorboard import serve_tensorboard
 
         serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, on_start)
 

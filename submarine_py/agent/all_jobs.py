@@ -7,8 +7,7 @@ from typing import Callable, Dict, NamedTuple, Optional
 from . import formats
 from .filesystem import Entry, FileSystem
 from .formats import FormatError, Json, Place, RunState
-from .mirror import Mirror
-from .outputs import is_event_file
+from .mirror import Mirror, event_mirror
 
 log = logging.getLogger(__name__)
 _MOST_PASSES_SKIPPED = 20
@@ -71,7 +70,7 @@ class AllJobs:
         numbers = formats.record_numbers(entry.name for entry in self._store.list(folder))
         if not numbers:  # A job of the Java client.
             remote = posixpath.join(folder, formats.DEFAULT_CHECKPOINT_PATH)
-            return _Watch(Mirror(self._store, remote, posixpath.join(self._local, name), is_event_file), bool)
+            return _Watch(event_mirror(self._store, remote, posixpath.join(self._local, name)), bool)
         record = self._store.load(posixpath.join(folder, formats.record_file(numbers[-1])), _Record)
         if not record or not record.outputs:
             return None
@@ -83,4 +82,4 @@ class AllJobs:
 
         local = posixpath.join(self._local, name if record.number == 1 else f"{name}.{record.number}")
         files = self._open_store(record.outputs.store)
-        return _Watch(Mirror(files, record.outputs.path, local, is_event_file), has_ended)
+        return _Watch(event_mirror(files, record.outputs.path, local), has_ended)

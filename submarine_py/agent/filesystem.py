@@ -1,6 +1,7 @@
 """Where jobs are stored: the operations that the local disk and HDFS both give atomically."""
 
 import contextlib
+import errno
 import os
 import posixpath
 import shutil
@@ -22,6 +23,14 @@ class Entry(NamedTuple):
     is_folder: bool
     size: int
     modified: float
+    executable: bool = False
+    # Only on the local disk. The other fields then describe what the link leads to.
+    is_link: bool = False
+
+    @property
+    def version(self) -> str:
+        """Stays the same when the file is renamed, and changes when it is written."""
+        return f"{self.size}@{self.modified:.6f}"
 
 
 class Content(NamedTuple):
@@ -35,9 +44,9 @@ def content_of(data: bytes) -> Content:
     return Content(lambda: [data], len(data))
 
 
-def temporary_beside(path: str) -> str:
+def temporary_beside(path: str, owner: str = "") -> str:
     """A name that readers of the folder pass over: Hadoop's, TensorBoard's and ours."""
-    return posixpath.join(posixpath.dirname(path), TEMPORARY_PREFIX + os.urandom(8).hex())
+    return posixpath.join(posixpath.dirname(path), TEMPORARY_PREFIX + owner + os.urandom(8).hex())
 
 
 class FileSystem(ABC):
@@ -78,9 +87,9 @@ class FileSystem(ABC):
     def unescape(self, path: str) -> str:
         return path
 
-    def publish(self, path: str, content: Content, replace: bool, mode: int = PRIVATE) -> None:
-        """Make the file appear whole, or not at all."""
-        temporary = temporary_beside(path)
+    def publish(self, path: str, content: Content, replace: bool, mode: int = PRIVATE, via: str = "") -> None:
+        """Make the file appear whole, or not at all. If it is written `via` another folder, its own must exist."""
+        temporary = temporary_beside(f"{via}/" if via else path)
         try:
             self.write(temporary, content, mode)
             self.rename(temporary, path, replace)
@@ -92,13 +101,14 @@ class FileSystem(ABC):
     def walk(self, folder: str, prefix: str = "") -> Iterator[Tuple[str, Entry]]:
         """Everything below `folder`, with relative paths, parents first."""
         for entry in sorted(self.list(folder)):
-            if not entry.name.startswith(TEMPORARY_PREFIX):
+            path = posixpath.join(folder, entry.name)
+            if not entry.name.startswith(TEMPORARY_PREFIX) and not (entry.is_link and _leads_up(path)):
                 yield prefix + entry.name, entry
                 if entry.is_folder:
-                    yield from self.walk(posixpath.join(folder, entry.name), f"{prefix}{entry.name}/")
+                    yield from self.walk(path, f"{prefix}{entry.name}/")
 
-    def save(self, path: str, document: Any, replace: bool) -> None:
-        self.publish(path, content_of(formats.encode(document)), replace)
+    def save(self, path: str, document: Any, replace: bool, via: str = "") -> None:
+        self.publish(path, content_of(formats.encode(document)), replace, via=via)
 
     def load(self, path: str, kind: Type[T]) -> Optional[T]:
         try:
@@ -106,16 +116,26 @@ class FileSystem(ABC):
         except FileNotFoundError:
             return None
         except formats.FormatError as error:
-            raise formats.FormatError(f"Cannot read {path}: {error}.") from error
+            raise type(error)(f"Cannot read {path}: {error}.") from error
+
+
+def _leads_up(link: str) -> bool:
+    folder, target = os.path.realpath(to_native(posixpath.dirname(link))), os.path.realpath(to_native(link))
+    return os.path.commonpath([folder, target]) == target
 
 
 class LocalFileSystem(FileSystem):
     def stat(self, path: str) -> Optional[Entry]:
         try:
-            info = os.stat(to_native(path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return Entry(posixpath.basename(path), stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime)
+            info = os.lstat(to_native(path))
+            is_link = stat.S_ISLNK(info.st_mode)
+            info = os.stat(to_native(path)) if is_link else info
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
+        is_folder, executable = stat.S_ISDIR(info.st_mode), bool(info.st_mode & stat.S_IXUSR)
+        return Entry(posixpath.basename(path), is_folder, info.st_size, info.st_mtime, executable, is_link)
 
     def list(self, folder: str) -> List[Entry]:
         try:
@@ -132,8 +152,13 @@ class LocalFileSystem(FileSystem):
 
     def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
         os.makedirs(os.path.dirname(to_native(path)), exist_ok=True)
-        with open(to_native(path), "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.writelines(content.chunks())
+        try:
+            with open(to_native(path), "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.writelines(content.chunks())
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # These name no file by themselves.
+                error.filename = posixpath.dirname(path)
+            raise
 
     def rename(self, source: str, target: str, replace: bool) -> None:
         source, target = to_native(source), to_native(target)
@@ -145,13 +170,18 @@ class LocalFileSystem(FileSystem):
 
     def delete(self, path: str) -> None:
         path = to_native(path)
-        with contextlib.suppress(FileNotFoundError):
+        try:
             if os.path.isdir(path) and not os.path.islink(path):
                 # Another process may be deleting it too, or still writing. The second pass names what will not go.
                 shutil.rmtree(path, ignore_errors=True)
                 shutil.rmtree(path)
             else:
                 os.unlink(path)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            error.filename = path  # rmtree gives only the last part of a path.
+            raise
 
     def delete_if_empty(self, folder: str) -> bool:
         with contextlib.suppress(OSError):

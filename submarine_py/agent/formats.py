@@ -8,7 +8,7 @@ Json = Dict[str, Any]
 T = TypeVar("T")
 
 VERSION = 1
-# A role of this name gets the job's event files in its output folder, and uploads nothing.
+# A sidecar of this name gets the job's event files in its output folder, and uploads nothing.
 TENSORBOARD = "tensorboard"
 # In a task's working directory.
 AGENT_LINK = "__submarine_agent"
@@ -29,6 +29,8 @@ LOGINS_FOLDER = "logins"
 LEADER_FILE = "leader.json"
 STATE_FILE = "state.json"
 NOTE_FILE = "note.json"
+# On the local disk, this holds room for the outcome, in case the disk fills up.
+RESERVE_FILE = "reserve"
 # In a task's log folder.
 STDOUT_LOG = "stdout.txt"
 STDERR_LOG = "stderr.txt"
@@ -39,6 +41,10 @@ OUTCOME_MARK = "submarine outcome: "
 
 class FormatError(ValueError):
     """A stored file is damaged, or from a newer release."""
+
+
+class NewerFormat(FormatError):
+    """A stored file is from a newer release."""
 
 
 class Place(NamedTuple):
@@ -71,6 +77,10 @@ class RolePlan(NamedTuple):
     gpus: int
     # How many processes torchrun or mpirun starts in each task.
     slots: str
+
+    @property
+    def is_tensorboard(self) -> bool:
+        return self.name == TENSORBOARD and self.end_rule == "sidecar"
 
 
 class Plan(NamedTuple):
@@ -107,6 +117,8 @@ class Plan(NamedTuple):
     verify_certificates: bool = True
     # How long the ResourceManager waits for a silent node.
     node_expiry: Optional[float] = None
+    # Where each task lists the outputs that it stored.
+    manifest_folder: Optional[str] = None
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)
@@ -114,6 +126,18 @@ class Plan(NamedTuple):
     @property
     def leader(self) -> str:
         return task_name(self.roles[0].name, 0)
+
+
+class Manifest(NamedTuple):
+    """What one task did in its checkpoint path. Paths are relative to that, each with its `Entry.version`s."""
+
+    outputs: Place
+    written: Dict[str, List[str]]
+    # What the run resumed from.
+    fetched: Dict[str, List[str]]
+    folders: List[str]
+    # For a run that wrote files which nobody listed: when it began and ended, by the store's clock.
+    period: Optional[List[float]] = None
 
 
 class LeaderAddress(NamedTuple):
@@ -192,10 +216,10 @@ def decode(content: bytes) -> Json:
     try:
         document: Json = json.loads(content.decode())
         newer = document["version"] > VERSION
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise FormatError("it is damaged") from error
     if newer:
-        raise FormatError("a newer release wrote it; upgrade submarine-py")
+        raise NewerFormat("a newer release wrote it; upgrade submarine-py")
     return document
 
 
@@ -229,6 +253,8 @@ def _build(kind: Any, value: Any) -> Any:
         return {key: _build(arguments[1], item) for key, item in value.items()}
     if len(arguments) == 1:
         return [_build(arguments[0], item) for item in value]
+    if kind is int and isinstance(value, float) and value.is_integer():
+        return int(value)  # Release 0.1 stored amounts as they were given.
     if kind in (str, bool, int, float) and not isinstance(value, (int, float) if kind is float else kind):
         raise TypeError(kind)
     return value

@@ -7,6 +7,8 @@ from typing import Dict, Iterable, List, Optional, Set
 from .formats import Outcome, Plan, RunEvent, RunState, TaskState, task_name
 from .frameworks import ClusterMap
 
+_MOST_WARNINGS = 100
+
 
 class Gang:
     def __init__(self, plan: Plan) -> None:
@@ -24,6 +26,9 @@ class Gang:
         self.outcome: Optional[Outcome] = None
         self.started: Optional[float] = None
         self._events: List[RunEvent] = []
+        self._warnings = 0
+        # By output file: the first task that replaced it, or None once a conflict over it has been reported.
+        self._replaced_by: Dict[str, Optional[str]] = {}
 
     @property
     def succeeded(self) -> bool:
@@ -91,13 +96,13 @@ class Gang:
     def task_started(self, name: str) -> None:
         self.tasks[name] = self.tasks[name]._replace(phase="Running", started=time.time())
 
-    def task_exited(self, name: str, code: int, stopped: bool, stderr: str) -> None:
+    def task_exited(self, name: str, code: int, stopped: bool, stderr: str, remark: str) -> None:
         phase = "Stopped" if stopped else "Error" if code else "Completed"
         self.tasks[name] = self.tasks[name]._replace(phase=phase, exit_code=code, ended=time.time())
         if stopped:
             self.note(name, "Stopped")
         elif code and not self.outcome:
-            self.task_failed(name, "task_failed", f"{name} exited with code {_describe(code)}.", code, stderr)
+            self.task_failed(name, "task_failed", f"{name} exited with code {_describe(code)}.{remark}", code, stderr)
         else:
             # Once the job is ending, a task may die of the others being stopped.
             self.note(name, f"Exited with code {_describe(code)}", warning=bool(code))
@@ -105,6 +110,23 @@ class Gang:
             self.trailing.discard(name)
             if not self.awaited and not self.trailing:
                 self.complete()
+
+    def task_warned(self, name: str, text: str) -> None:
+        """A long job can warn at each copy, and every event makes the stored state larger."""
+        self._warnings += 1
+        if self._warnings <= _MOST_WARNINGS:
+            self.note(name, text, warning=True)
+        elif self._warnings == _MOST_WARNINGS + 1:
+            self.note("job", "Further warnings are only in the agents' logs: see `logs --diagnose`.", warning=True)
+
+    def task_contested(self, name: str, paths: Dict[str, bool]) -> None:
+        """`paths` says of each file that the task replaced, or gave way to, whether it saw another task's there."""
+        first = {path: self._replaced_by.setdefault(path, name) for path in paths}
+        shared = [path for path in paths if first[path] and (paths[path] or first[path] != name)]
+        self._replaced_by.update(dict.fromkeys(shared))
+        if shared:
+            advice = "To keep them all, put $SUBMARINE_ROLE and $SUBMARINE_INDEX in the name."
+            self.task_warned(name, f"Several tasks wrote {name_list(shared)}, and only one copy is kept. {advice}")
 
     def task_left(self, name: str, phase: str) -> None:
         if self.tasks[name].ended is None:

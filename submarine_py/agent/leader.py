@@ -54,9 +54,10 @@ class Leader:
             await self._attempt()
         await self._see_everyone_off()
         self._ended = time.time()
-        removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, formats.LOGINS_FOLDER))
-        with contextlib.suppress(OSError, asyncio.TimeoutError):
-            await asyncio.wait_for(removal, _RECORD_BEFORE_SIGNAL_SECONDS)
+        for name in [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store):
+            removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
+            with contextlib.suppress(OSError, asyncio.TimeoutError):
+                await asyncio.wait_for(removal, _RECORD_BEFORE_SIGNAL_SECONDS)
         if not await self._recorder.flush(_RECORD_OUTCOME_SECONDS) and gang.outcome:
             _tell_yarn(gang.outcome)
         log.info("outcome: %s", gang.outcome and gang.outcome.message)
@@ -122,9 +123,11 @@ class Leader:
     def _handle(self, name: str, message: Json) -> None:
         gang = self._gang
         if message["type"] == "exited":
-            gang.task_exited(name, message["code"], message["stopped"], message["stderr"])
+            gang.task_exited(name, message["code"], message["stopped"], message["stderr"], message["remark"])
         if message["type"] == "warning":
-            gang.note(name, message["text"], warning=True)
+            gang.task_warned(name, message["text"])
+        if message["type"] == "contested":
+            gang.task_contested(name, message["paths"])
         # Any message may tell of a problem, so that the leader never sees the step without it.
         if message.get("problem") and name in self._busy:
             gang.task_failed(name, *message["problem"])

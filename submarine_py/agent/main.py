@@ -41,19 +41,18 @@ def run(role: str, index: int, guard_is_gone: int) -> int:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     loop.set_default_executor(ThreadPoolExecutor(4))
-    held_port, port = network.hold_port(_TENSORBOARD_PORT if role == formats.TENSORBOARD else 0)
+    port = network.HeldPort(_TENSORBOARD_PORT if role == formats.TENSORBOARD else 0)
     place = TaskState(
         ip=network.own_address(plan.store),
-        port=port,
+        port=port.number,
         node=os.environ.get("NM_HOST") or socket.gethostname(),
         node_http_port=os.environ.get("NM_HTTP_PORT"),
         container=os.environ.get("CONTAINER_ID"),
     )
-    agent = Agent(Task(plan, plan.role(role), index, place))
+    agent = Agent(Task(plan, plan.role(role), index, place, port))
     loop.add_signal_handler(signal.SIGTERM, agent.terminate)
     loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
-    with held_port:
-        return 0 if loop.run_until_complete(agent.run()) else 1
+    return 0 if loop.run_until_complete(agent.run()) else 1
 
 
 class Agent:

@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from typing import Awaitable, Optional
+from typing import Awaitable, Dict, Optional
 
-from . import formats, stderr_tail
+from . import formats, stderr_tail, usage
 from .channel import Link
 from .frameworks import ClusterMap
 from .task import Problem, Task
 
 log = logging.getLogger(__name__)
+_PATHS_IN_A_MESSAGE = 500
 
 
 class Member:
@@ -19,7 +20,8 @@ class Member:
         self._work: Optional[Awaitable[None]] = None
         self._terminated = False
         self.told_to_stop = False
-        task.warn = lambda text: link.send("warning", text=text)
+        task.outputs.warn = self._warn
+        task.outputs.report_contested = self._report_contested
 
     async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
         """Returns once the leader has let this task go. Raises `LinkLost` if the leader goes first."""
@@ -63,6 +65,15 @@ class Member:
         if self._work:
             await self._work
 
+    def _warn(self, text: str) -> None:
+        log.warning("%s", text)
+        self._link.send("warning", text=text)
+
+    def _report_contested(self, paths: Dict[str, bool]) -> None:
+        items = sorted(paths.items())
+        for start in range(0, len(items), _PATHS_IN_A_MESSAGE):
+            self._link.send("contested", paths=dict(items[start : start + _PATHS_IN_A_MESSAGE]))
+
     def _begin(self, cluster: Optional[ClusterMap]) -> None:
         if not self._work:
             self._work = asyncio.ensure_future(self._run_and_report(cluster))
@@ -76,7 +87,8 @@ class Member:
                 if cause:
                     self._link.send("problem", problem=cause)
                 stderr = stderr_tail.read(task.plan.secrets) if code and not stopped else ""
-                self._link.send("exited", code=code, stopped=stopped, stderr=stderr)
+                remark = usage.full_disk_remark() if code and not stopped else ""
+                self._link.send("exited", code=code, stopped=stopped, stderr=stderr, remark=remark)
                 problem = await task.finish()
         except Exception as error:
             # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.

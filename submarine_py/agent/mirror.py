@@ -1,31 +1,46 @@
 """Copies the other way: from a checkpoint path to a local folder."""
 
+import contextlib
+import logging
 import os
 import posixpath
 from functools import partial
-from typing import Callable, Dict
+from typing import Callable, Dict, List, Tuple
 
 from .filesystem import Content, Entry, FileSystem, LocalFileSystem
-from .outputs import is_event_file
+from .output_scan import LINK_SUFFIX, in_the_way, is_event_file, local_name, parents
 from .text import to_native
 
+log = logging.getLogger(__name__)
+# By local path: where each file or folder is stored.
+Listing = Dict[str, Tuple[str, Entry]]
 _ATTEMPTS = 5
+
+
+def list_outputs(files: FileSystem, remote: str, wanted: Callable[[str], bool] = lambda path: True) -> Listing:
+    found = ((files.unescape(path), posixpath.join(remote, path), entry) for path, entry in files.walk(remote))
+    return {path: (source, entry) for path, source, entry in found if wanted(path)}
+
+
+def event_mirror(files: FileSystem, remote: str, local: str) -> "Mirror":
+    return Mirror(files, partial(list_outputs, files, remote, is_event_file), local)
 
 
 class Mirror:
     def __init__(
         self,
         files: FileSystem,
-        remote: str,
+        listing: Callable[[], Listing],
         local: str,
-        wanted: Callable[[str], bool] = lambda path: True,
-        on_fetch: Callable[[str], None] = lambda path: None,
+        on_fetch: Callable[[str, Entry], None] = lambda path, entry: None,
+        is_ours: Callable[[str], bool] = lambda path: False,
     ) -> None:
+        """A file that `is_ours` is neither fetched nor deleted."""
         self._files = files
-        self._remote = remote
+        self._listing = listing
         self._local = local
-        self._wanted = wanted
         self._on_fetch = on_fetch
+        self._is_ours = is_ours
         self.copied: Dict[str, Entry] = {}
 
     def update(self) -> bool:
@@ -38,34 +53,64 @@ class Mirror:
         return self._update()
 
     def _update(self) -> bool:
-        entries = [(path, entry) for path, entry in self._files.walk(self._remote) if self._wanted(path)]
-        new = [(path, entry) for path, entry in entries if not entry.is_folder and self.copied.get(path) != entry]
-        for path, entry in entries:
-            if entry.is_folder:
-                os.makedirs(to_native(self._target(path)), exist_ok=True)
-        for path, entry in sorted(new, key=lambda item: item[1].modified):
-            self._fetch(path, entry)
-            self.copied[path] = entry
-            self._on_fetch(self._files.unescape(path))
-        # Old checkpoints would fill the disk. TensorBoard has use for old events, though.
-        for path in set(self.copied) - {path for path, _ in entries}:
-            del self.copied[path]
-            if self._wanted(path) and not is_event_file(path):
-                LocalFileSystem().delete(self._target(path))
+        listing = self._listing()
+        files = {path: entry for path, (_, entry) in listing.items() if not entry.is_folder}
+        # TensorBoard has use for old events.
+        gone = [path for path in self.copied if path not in files and not is_event_file(path)]
+        self._delete(in_the_way(gone, listing.keys() - self.copied.keys()))
+        for path in sorted(listing.keys() - files.keys()):
+            os.makedirs(to_native(posixpath.join(self._local, path)), exist_ok=True)
+        new = [path for path, entry in files.items() if self.copied.get(path) != entry and not self._is_ours(path)]
+        # Links last, so that nothing is written through one.
+        for path in sorted(new, key=lambda path: (path.endswith(LINK_SUFFIX), files[path].modified)):
+            if not (path in self.copied and is_event_file(path) and self._append(path, *listing[path])):
+                fetch(self._files, *listing[path], self._local, path)
+            self.copied[path] = files[path]
+            self._on_fetch(path, files[path])
+        # Old checkpoints would fill the disk.
+        self._delete([path for path in gone if path in self.copied])
         return bool(new)
 
-    def _fetch(self, path: str, entry: Entry) -> None:
-        source, target = posixpath.join(self._remote, path), self._target(path)
-        here = LocalFileSystem().stat(target) if path in self.copied and is_event_file(path) else None
-        if here and here.size <= entry.size:
-            # TensorBoard keeps the file open, and would not notice a new one under its name.
-            if here.size < entry.size:
-                with open(to_native(target), "ab") as file:
-                    file.writelines(self._files.read(source, here.size))
-        else:
-            LocalFileSystem().publish(target, Content(partial(self._files.read, source)), replace=True, mode=0o666)
-            # Scripts find the latest checkpoint by its time.
-            os.utime(to_native(target), (entry.modified, entry.modified))
+    def _append(self, path: str, source: str, entry: Entry) -> bool:
+        """TensorBoard keeps the file open, and would not notice a new one under its name."""
+        target = posixpath.join(self._local, path)
+        here = LocalFileSystem().stat(target)
+        if here and here.size < entry.size:
+            with open(to_native(target), "ab") as file:
+                file.writelines(self._files.read(source, here.size))
+        return bool(here and here.size <= entry.size)
 
-    def _target(self, path: str) -> str:
-        return posixpath.join(self._local, self._files.unescape(path))
+    def _delete(self, paths: List[str]) -> None:
+        for path in paths:
+            del self.copied[path]
+            if not self._is_ours(path):
+                LocalFileSystem().delete(posixpath.join(self._local, local_name(path)))
+            for folder in parents(path):
+                LocalFileSystem().delete_if_empty(posixpath.join(self._local, folder))
+
+
+def fetch(files: FileSystem, source: str, entry: Entry, local: str, path: str) -> None:
+    target = posixpath.join(local, local_name(path))
+    if path.endswith(LINK_SUFFIX):
+        link = os.fsdecode(b"".join(files.read(source)) if entry.size < 4096 else b"")
+        _make_link(link, to_native(target), to_native(local))
+        return
+    mode = 0o777 if entry.executable else 0o666
+    LocalFileSystem().publish(target, Content(partial(files.read, source)), replace=True, mode=mode)
+    # Scripts find the latest checkpoint by its time.
+    os.utime(to_native(target), (entry.modified, entry.modified))
+
+
+def _make_link(link: str, path: str, root: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    try:
+        root, target = os.path.realpath(root), os.path.realpath(os.path.join(os.path.dirname(path), link))
+        if not link or os.path.commonpath([root, target]) != root:
+            raise ValueError("it leads out of the folder")
+        if os.path.islink(path):
+            os.unlink(path)
+        with contextlib.suppress(OSError):
+            os.rmdir(path)
+        os.symlink(link, path)
+    except (FileExistsError, ValueError) as error:
+        log.warning("Cannot restore the link %s: %s", os.path.basename(path), getattr(error, "strerror", error))

@@ -2,15 +2,17 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import socket
 import struct
-from typing import Iterator, Tuple
+from typing import Iterator
 from urllib.parse import urlsplit
 
 from .formats import Json
 
 _SIOCGIFADDR = 0x8915
+_TRIES = 100
 
 
 def own_address(store: Json) -> str:
@@ -42,13 +44,20 @@ def interface_of(ip: str) -> str:
     return ""
 
 
-def hold_port(preferred: int = 0) -> Tuple[socket.socket, int]:
-    """Bound but not listening: the framework can bind it too, and the kernel gives it to nobody else."""
-    holder = socket.socket()
-    try:
-        # Before SO_REUSEADDR is set, so that this fails if another agent holds the port.
-        holder.bind(("", preferred))
-    except OSError:
-        holder.bind(("", 0))
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    return holder, holder.getsockname()[1]
+class HeldPort:
+    """Bound until the command starts, so that the kernel gives it to nobody else."""
+
+    def __init__(self, preferred: int = 0) -> None:
+        for wanted in itertools.chain([preferred], itertools.repeat(0, _TRIES)):
+            self._holder, self._claim = socket.socket(), socket.socket(socket.AF_UNIX)
+            with contextlib.suppress(OSError):
+                self._holder.bind(("", wanted))
+                self.number: int = self._holder.getsockname()[1]
+                # Keeps other agents from it for good, also while the command has not bound it yet.
+                self._claim.bind(f"\0submarine-port-{self.number}")
+                return
+        raise OSError("the node has no free port")
+
+    def hand_over(self) -> None:
+        """A server that does not set SO_REUSEADDR, such as XGBoost's tracker, could not bind it otherwise."""
+        self._holder.close()

@@ -8,14 +8,17 @@ import posixpath
 import shutil
 import time
 from functools import partial
-from typing import AbstractSet, Callable, List, Optional, Set, TypeVar
+from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
 
 from . import formats
 from .all_jobs import AllJobs
 from .closings import Closings
 from .formats import Plan, RolePlan
-from .mirror import Mirror
-from .outputs import QUIET_SECONDS, Changed, Uploader, is_event_file
+from .gang import name_list
+from .manifest import ManifestWriter
+from .mirror import Mirror, event_mirror, list_outputs
+from .output_target import OutputTarget
+from .outputs import QUIET_SECONDS, Changed, Uploader, cause_of
 from .stores import last_moment_of_login, open_store
 from .text import from_native, to_native
 from .waiting import in_thread, wait_for_event
@@ -29,16 +32,18 @@ _LAST_CALL_SECONDS = 600
 _OUTAGE_SECONDS = 300
 # An evaluator has only the grace period to see the last checkpoint.
 _EVALUATOR_PAUSE_SECONDS = 5
-# Trying again would only keep the task's GPUs for longer.
-_LASTING_FAULTS = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EISDIR, errno.EINVAL)
+_TRIES_AFTER_A_RACE = 3
 
 
 class OutputFolder:
-    def __init__(self, plan: Plan, role: RolePlan, is_chief: bool) -> None:
+    def __init__(self, plan: Plan, role: RolePlan, index: int) -> None:
         self.path = os.path.realpath("__submarine_output")
         self._plan = plan
         self._role = role
-        self._is_chief = is_chief
+        self._task = formats.task_name(role.name, index)
+        self.warn: Callable[[str], None] = log.warning
+        self.report_contested: Callable[[Dict[str, bool]], None] = lambda paths: None
+        self._reported: Set[str] = set()
         self._uploaders: List[Uploader] = []
         self._fetchers: List[Callable[[], object]] = []
         self._checkpoints: Optional[Mirror] = None
@@ -50,13 +55,13 @@ class OutputFolder:
     def prepare(self) -> None:
         os.makedirs(self.path, exist_ok=True)
         plan, local = self._plan, from_native(self.path)
-        if self._role.name == formats.TENSORBOARD:
+        if self._role.is_tensorboard:
             if plan.all_jobs_folder:
                 self._fetchers.append(
                     AllJobs(open_store(plan, plan.store), plan.all_jobs_folder, local, partial(open_store, plan)).update
                 )
             for place in filter(None, (plan.outputs, plan.remote_logdir)):
-                self._fetchers.append(Mirror(open_store(plan, place.store), place.path, local, is_event_file).update)
+                self._fetchers.append(event_mirror(open_store(plan, place.store), place.path, local).update)
             return
         if plan.logdir:
             os.makedirs(to_native(plan.logdir), exist_ok=True)
@@ -64,23 +69,28 @@ class OutputFolder:
             return
         files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
         plan_path = posixpath.join(plan.run_folder, formats.PLAN_FILE)
-        plan_file = self._patiently(partial(open_store(plan, plan.store).stat, plan_path))
-        run_began = plan_file.modified if plan_file else 0
+        store = open_store(plan, plan.store)
+        plan_file = self._patiently(partial(store.stat, plan_path))
+        run_began, run_id = plan_file.modified if plan_file else 0, posixpath.basename(plan.run_folder)
+        manifest = ManifestWriter(
+            store, plan.manifest_folder and f"{plan.manifest_folder}/{self._task}.json", plan.outputs
+        )
 
-        def upload(folder: str, target: str) -> Uploader:
+        def upload(folder: str, below: str) -> Uploader:
             self._closings.watch(folder)
-            self._uploaders.append(Uploader(files, target, folder, self._is_chief, run_began, self._closings))
+            target = OutputTarget(files, below, self._task == plan.leader, run_began, manifest, run_id)
+            self._uploaders.append(Uploader(target, folder, self._closings))
             return self._uploaders[-1]
 
         uploader = upload(self.path, remote)
         if plan.logdir:
             below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
             upload(os.path.realpath(to_native(plan.logdir)), below)
-        self._checkpoints = Mirror(
-            files, remote, local, lambda path: not uploader.has_uploaded(files.unescape(path)), uploader.adopt
-        )
+        listing = partial(list_outputs, files, remote)
+        self._checkpoints = Mirror(files, listing, local, uploader.adopt, uploader.target.uploaded.__contains__)
         if plan.resume:
             self._patiently(self.fetch_checkpoints)
+            manifest.save()
         if self._role.name == "evaluator":
             self._fetchers.append(self.fetch_checkpoints)
 
@@ -111,7 +121,7 @@ class OutputFolder:
     def closed_at(self, moment: float) -> Set[str]:
         return self._closings.since(moment - QUIET_SECONDS)
 
-    async def keep_copying(self, finished: asyncio.Event, warn: Callable[[str], None]) -> None:
+    async def keep_copying(self, finished: asyncio.Event) -> None:
         interval, warned = self._plan.copy_interval, False
         if self._role.name == "evaluator":
             interval = min(interval, _EVALUATOR_PAUSE_SECONDS)
@@ -129,8 +139,25 @@ class OutputFolder:
             except OSError as error:
                 log.warning("cannot copy: %s", error)
                 if not warned:
-                    warn(f"Cannot copy to or from the checkpoint path, and will keep trying: {error}")
+                    self.warn(f"Cannot copy to or from the checkpoint path, and will keep trying: {error}")
                 warned = True
+            self._report()
+
+    def _report(self) -> None:
+        """Tell the user, once, of each entry that was not copied, and of each file that a copy displaced."""
+        for uploader in self._uploaders:
+            by_cause: Dict[str, List[str]] = {}
+            causes = dict(uploader.skipped, **{path: cause_of(error) for path, error in uploader.lost.items()})
+            for path in causes.keys() - self._reported:
+                by_cause.setdefault(causes[path], []).append(path)
+                self._reported.add(path)
+            for cause, paths in sorted(by_cause.items())[:10]:
+                self.warn(f"Not copied: {name_list(paths)} ({cause})")
+            target = uploader.target
+            if target.overwritten:
+                self.warn(f"Replaced what the checkpoint path held before this run: {name_list(target.overwritten)}")
+            self.report_contested(target.contested)
+            target.overwritten, target.contested = [], {}
 
     def _last_call(self) -> float:
         """Shortly before the job's token ends, after which nothing more can be copied. 0 if it has none."""
@@ -148,28 +175,47 @@ class OutputFolder:
         """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
         self._all_saved = False
         if not self._uploaders:
-            if self._role.name != formats.TENSORBOARD and any(names for _, _, names in os.walk(self.path)):
+            if not self._role.is_tensorboard and any(names for _, _, names in os.walk(self.path)):
                 raise OSError("this client cannot write to the checkpoint path, as it said at submit")
             return []
         deadline = time.monotonic() + self._plan.last_copy_timeout
 
         def copy() -> List[str]:
-            return [path for uploader in self._uploaders for path in uploader.copy_last(exit_code, ended, open_at_kill)]
+            left_out = [path for each in self._uploaders for path in each.copy_last(exit_code, ended, open_at_kill)]
+            lost = {path: error for each in self._uploaders for path, error in each.lost.items()}
+            for error in sorted(lost.values(), key=_is_outage, reverse=True)[:1]:
+                raise OSError(error.errno, f"{name_list(lost)}: {cause_of(error)}", error.filename)
+            return left_out
 
+        tries = 0
         while True:
+            tries += 1
             try:
                 left_out = await asyncio.wait_for(in_thread(copy), deadline - time.monotonic())
-                self._all_saved = not left_out
+                self._report()
+                self._all_saved = not left_out and not any(uploader.skipped for uploader in self._uploaders)
                 return left_out
             except asyncio.TimeoutError:
                 raise OSError(f"the copy took over {self._plan.last_copy_timeout:g} s") from None
             except (OSError, Changed) as error:
-                if getattr(error, "errno", None) in _LASTING_FAULTS or time.monotonic() + _RETRY_SECONDS > deadline:
+                # Another task may have removed a folder just as this one needed it.
+                may_pass = tries < _TRIES_AFTER_A_RACE if isinstance(error, (Changed, FileNotFoundError)) else False
+                # Any other fault would last, and trying again would only keep the task's GPUs for longer.
+                if not (may_pass or _is_outage(error)) or time.monotonic() + _RETRY_SECONDS > deadline:
+                    self._report()
                     raise OSError(getattr(error, "strerror", None) or str(error)) from error
-                log.warning("cannot copy, trying again: %s", error)
+                if tries == 1 and not may_pass:
+                    self.warn(f"Cannot make the last copy of the outputs yet, and will keep trying: {error}")
             await asyncio.sleep(_RETRY_SECONDS)
 
     def discard_if_saved(self) -> None:
         """The local runtime keeps working directories, and should not keep everything twice."""
         if self._all_saved:
             shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _is_outage(error: Exception) -> bool:
+    """HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
+    if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS):
+        return not error.filename
+    return isinstance(error, ConnectionError)

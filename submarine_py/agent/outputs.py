@@ -4,203 +4,155 @@ Nothing tells us when a checkpoint is complete, so a pass waits for a moment whe
 Logs and event files are never complete, and go as they are.
 """
 
+import bisect
 import contextlib
-import logging
+import itertools
 import os
 import posixpath
-import stat
 import time
-from functools import partial
-from typing import AbstractSet, Dict, Iterator, List, NamedTuple, Optional, Set
+from typing import AbstractSet, Dict, Iterator, List, Mapping, Optional, Set
 
-from . import process_tree
 from .closings import Closings
-from .filesystem import CHUNK_BYTES, TEMPORARY_PREFIX, Content, Entry, FileSystem, LocalFileSystem, temporary_beside
-from .text import from_native, to_native
+from .filesystem import CHUNK_BYTES, Content, Entry, content_of
+from .mirror import fetch
+from .output_scan import LocalFile, Scan, describe, in_the_way, local_name, open_for_writing
+from .output_target import OutputTarget, Unreadable, Upload
+from .text import from_native, to_bytes, to_native
 
-log = logging.getLogger(__name__)
-_LOG_SUFFIXES = (".log", ".out", ".err", ".csv", ".tsv", ".jsonl")
 QUIET_SECONDS = 1
 # A file that is open but this still, such as a database, is no checkpoint in the making.
 _IDLE_SECONDS = 60
 # A task that never stops writing still gets its finished files copied this often.
 _LONGEST_HOLD_SECONDS = 300
-_SHARED = 0o644
-
-
-class LocalFile(NamedTuple):
-    modified: float
-    path: str
-    size: int
-    inode: int
-
-    @property
-    def is_log(self) -> bool:
-        return is_event_file(self.path) or self.path.endswith(_LOG_SUFFIXES)
 
 
 class Changed(Exception):
     """The task wrote to a file while it was being copied."""
 
 
-def is_event_file(path: str) -> bool:
-    return "tfevents" in posixpath.basename(path)
-
-
-def open_for_writing() -> Set[str]:
-    """The absolute paths that the task's processes have open to write to."""
-    paths = set()
-    for process in process_tree.descendants():
-        with contextlib.suppress(OSError):
-            for descriptor in list(os.scandir(f"/proc/{process.pid}/fd")):
-                with contextlib.suppress(OSError):
-                    if descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
-                        paths.add(os.readlink(descriptor.path))
-    return paths
-
-
 class Uploader:
-    def __init__(
-        self,
-        files: FileSystem,
-        remote: str,
-        local: str,
-        is_chief: bool,
-        run_began: float,
-        closings: Optional[Closings] = None,
-    ) -> None:
-        """`run_began`, by the store's clock, tells an earlier run's files from those of this run's other tasks."""
-        self._files = files
-        self._remote = remote
+    def __init__(self, target: OutputTarget, local: str, closings: Optional[Closings] = None) -> None:
+        self.target = target
         self._local = local
-        self._is_chief = is_chief
-        self._run_began = run_began
         self._closings = closings
         self._open_since: Dict[str, float] = {}
         self._left_out: List[LocalFile] = []
-        self._folders: Set[str] = set()
         self._sent: Dict[str, LocalFile] = {}
-        self._uploaded: Dict[str, Optional[Entry]] = {}
+        # Tried again once they change, and in the last copy.
+        self._refused: Dict[LocalFile, OSError] = {}
+        # Why each entry could not be copied in the latest pass. Only the lost ones hold data of the task's.
+        self.skipped: Dict[str, str] = {}
+        self.lost: Dict[str, OSError] = {}
 
-    def adopt(self, path: str) -> None:
+    def adopt(self, path: str, entry: Entry) -> None:
         """The file was fetched from the checkpoint path, so it is not this task's to upload."""
-        self._sent[path] = _describe(path, os.stat(os.path.join(self._local, to_native(path))))
-
-    def has_uploaded(self, path: str) -> bool:
-        return path in self._uploaded
+        scan = Scan(self._local)
+        scan.add(local_name(path))
+        self._sent.update((file.path, file) for file in scan.files)
+        self.target.note_fetched(path, entry)
 
     def copy_while_running(self) -> bool:
         """Returns whether it had to leave something for later."""
-        now, present = time.time(), self._scan()
-        changed, writing = self._changed(present), self._relative(open_for_writing())
+        now, scan = time.time(), Scan(self._local).add_all()
+        changed = [file for file in self._changed(scan) if file not in self._refused]
+        writing = self._relative(open_for_writing())
         self._open_since = {path: self._open_since.get(path, now) for path in writing}
         if self._closings:
             # They may have closed because the command died just now.
             writing |= self._relative(self._closings.since(now - QUIET_SECONDS))
-        data = [file for file in changed if not file.is_log]
-        unfinished = [file for file in data if file.path in writing or now - file.modified < QUIET_SECONDS]
+        data = {file for file in changed if not file.is_log}
+        unfinished = {file for file in data if file.path in writing or now - file.modified < QUIET_SECONDS}
         busy = any(now - file.modified < _IDLE_SECONDS for file in unfinished)
-        finished = [file for file in data if file not in unfinished]
+        finished = data - unfinished
         if busy and not any(now - file.modified > _LONGEST_HOLD_SECONDS for file in finished):
-            finished = []
+            finished = set()
         try:
-            self._publish([file for file in changed if file.is_log or file in finished])
+            self._publish([file for file in changed if file.is_log or file in finished], scan)
         except Changed:
             return True
-        self._delete([path for path in self._gone(present) if self._is_superseded(path, present)])
+        self._delete(self._superseded(scan), scan)
         return busy
 
     def copy_last(self, exit_code: int, ended: float, open_at_kill: AbstractSet[str] = frozenset()) -> List[str]:
         """Returns the files that it left out, because the command may have died while writing them."""
-        present = self._scan()
-        changed = self._changed(present)
+        scan = Scan(self._local).add_all()
+        changed = self._changed(scan)
         data = [file for file in changed if not file.is_log]
-        doubtful = []
-        if data and exit_code > 128 and ended - data[-1].modified < QUIET_SECONDS:
-            doubtful = data
-        elif data and exit_code and data[-1].size < 0.9 * self._sent.get(data[-1].path, data[-1]).size:
-            doubtful = data[-1:]
         cut_short = self._relative(open_at_kill)
-        doubtful = [f for f in data if f in doubtful or (f.path in cut_short and not self._stays_open(f, ended))]
-        self._left_out = doubtful
-        self._publish([file for file in changed if file not in doubtful])
-        if exit_code == 0:
-            self._delete(self._gone(present))
-            for folder in sorted(self._folders - {posixpath.dirname(file.path) for file in present} - {"."}):
-                self._files.make_folder(self._target(folder), 0o755)
-        return [file.path for file in doubtful]
+        doubtful = {file for file in data if file.path in cut_short and not self._stays_open(file, ended)}
+        if data and exit_code > 128 and ended - data[-1].modified < QUIET_SECONDS:
+            doubtful = set(data)
+        elif data and exit_code and data[-1].size < 0.9 * self._sent.get(data[-1].path, data[-1]).size:
+            doubtful.add(data[-1])
+        # A link may lead to one of those files' folders.
+        doubtful.update(file for file in data if doubtful and file.link)
+        self._left_out, self._refused = sorted(doubtful), {}
+        self._publish([file for file in changed if file not in doubtful], scan)
+        if exit_code == 0 and not self.lost:
+            empty = scan.folders - {posixpath.dirname(file.path) for file in scan.files}
+            self._delete(self._gone(scan, self.target.uploaded), scan)
+            self._delete(in_the_way(self._gone(scan, self._sent), empty), scan)
+            for folder, error in self.target.make_empty_folders(sorted(empty)).items():
+                self.skipped[folder] = cause_of(error)
+        return [local_name(file.path) for file in self._left_out]
 
     def roll_back(self) -> None:
         """Undo what the last copy left out. A retry would load those files, and a later pass take them for whole."""
         for file in self._left_out:
-            local = os.path.join(self._local, to_native(file.path))
+            local, remote = os.path.join(self._local, to_native(file.path)), self.target.path_of(file.path)
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(local)
-            if file.path in self._sent:
-                with contextlib.suppress(FileNotFoundError):
-                    earlier = Content(partial(self._files.read, self._target(file.path)))
-                    LocalFileSystem().publish(from_native(local), earlier, replace=True, mode=_SHARED)
-                    self.adopt(file.path)
+                os.unlink(local_name(local))
+            earlier = self.target.files.stat(remote) if file.path in self._sent else None
+            if earlier:
+                fetch(self.target.files, remote, earlier, from_native(self._local), file.path)
+                self.adopt(file.path, earlier)
         self._left_out = []
 
     def _stays_open(self, file: LocalFile, now: float) -> bool:
         """As a database or a running record does, of which a part is better than nothing."""
         return now - min(file.modified, self._open_since.get(file.path, now)) > _IDLE_SECONDS
 
-    def _changed(self, present: List[LocalFile]) -> List[LocalFile]:
-        return [file for file in present if self._sent.get(file.path) != file]
+    def _changed(self, scan: Scan) -> List[LocalFile]:
+        return [file for file in scan.files if self._sent.get(file.path) != file]
 
-    def _gone(self, present: List[LocalFile]) -> List[str]:
-        return sorted(set(self._uploaded) - {file.path for file in present})
+    def _gone(self, scan: Scan, known: Mapping[str, object]) -> List[str]:
+        return sorted(known.keys() - {file.path for file in scan.files})
 
-    def _is_superseded(self, path: str, present: List[LocalFile]) -> bool:
-        """Some scripts delete the old checkpoint before they write the new one."""
-        old = self._sent[path]
-        newer = [f for f in present if not f.is_log and f.modified >= old.modified and self._sent.get(f.path) == f]
-        return old.is_log or (bool(newer) and 2 * sum(file.size for file in newer) >= old.size)
+    def _superseded(self, scan: Scan) -> List[str]:
+        """Some scripts delete the old checkpoint before they write the new one, so wait for half as many new bytes."""
+        stored = [file for file in scan.files if not file.is_log and self._sent.get(file.path) == file]
+        times, sizes = [file.modified for file in stored], [0, *itertools.accumulate(file.size for file in stored)]
 
-    def _publish(self, files: List[LocalFile]) -> None:
-        """All go up under temporary names, and then appear in the order in which the task wrote them."""
-        temporaries: Dict[LocalFile, str] = {}
+        def is_superseded(old: LocalFile) -> bool:
+            older = bisect.bisect_left(times, old.modified)
+            return old.is_log or (older < len(stored) and 2 * (sizes[-1] - sizes[older]) >= old.size)
+
+        gone = [] if scan.unreadable else self._gone(scan, self.target.uploaded)
+        return [path for path in gone if path in self._sent and is_superseded(self._sent[path])]
+
+    def _publish(self, files: List[LocalFile], scan: Scan) -> None:
+        uploads = [Upload(file.path, self._content(file), 0o755 if file.executable else 0o644) for file in files]
+        replaces = in_the_way(self._gone(scan, self._sent), (file.path for file in files))
+        done: Dict[str, Optional[OSError]] = {}
         try:
-            for file in files:
-                temporaries[file] = temporary_beside(self._target(file.path))
-                self._files.write(temporaries[file], self._content(file), _SHARED)
-            for file in files:
-                if self._put_in_place(temporaries[file], file.path):
-                    del temporaries[file]
-                self._sent[file.path] = file
+            self.target.publish(uploads, replaces, done)
+            for path in replaces:
+                del self._sent[path]
         finally:
-            with contextlib.suppress(OSError):
-                for temporary in temporaries.values():
-                    self._files.delete(temporary)
+            for file in files:
+                error = done.get(file.path)
+                if error:
+                    self._refused[file] = error
+                elif file.path in done:
+                    self._sent[file.path] = file
+        self._refused = {file: self._refused[file] for file in scan.files if file in self._refused}
+        self.skipped = scan.skipped
+        self.lost = dict(scan.unreadable, **{local_name(file.path): error for file, error in self._refused.items()})
 
-    def _put_in_place(self, temporary: str, path: str) -> bool:
-        target = self._target(path)
-        written = self._files.stat(temporary)
-        there = None if self._is_chief else self._files.stat(target)
-        try:
-            if there and there.modified >= self._run_began and not self._is_ours(path, there):
-                raise FileExistsError(target)
-            self._files.rename(temporary, target, replace=self._is_chief or bool(there))
-        except FileExistsError:
-            log.info("another task wrote %s; keeping that", target)
-            return False
-        self._uploaded[path] = written
-        return True
-
-    def _is_ours(self, path: str, there: Optional[Entry]) -> bool:
-        ours = self._uploaded.get(path)
-        return bool(ours and there and (ours.size, ours.modified) == (there.size, there.modified))
-
-    def _delete(self, paths: List[str]) -> None:
+    def _delete(self, paths: List[str], scan: Scan) -> None:
+        self.target.delete(paths, scan.folders)
         for path in paths:
-            if self._is_ours(path, self._files.stat(self._target(path))):
-                self._files.delete(self._target(path))
-            del self._uploaded[path], self._sent[path]
-            folder = posixpath.dirname(path)
-            while folder and folder not in self._folders and self._files.delete_if_empty(self._target(folder)):
-                folder = posixpath.dirname(folder)
+            self._sent.pop(path, None)
 
     def _content(self, file: LocalFile) -> Content:
         def chunks() -> Iterator[bytes]:
@@ -210,38 +162,19 @@ class Uploader:
                         chunk = source.read(min(CHUNK_BYTES, file.size - offset))
                         info = os.fstat(source.fileno())
                         grew = file.is_log and info.st_size >= file.size
-                        if not grew and _describe(file.path, info) != file:
+                        if not grew and describe(file.path, info) != file:
                             raise Changed(file.path)
                         yield chunk
-            except FileNotFoundError:
+            except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
                 raise Changed(file.path) from None
+            except OSError as error:
+                raise Unreadable(error) from None
 
-        return Content(chunks, file.size)
-
-    def _target(self, path: str) -> str:
-        return posixpath.join(self._remote, self._files.escape(path))
-
-    def _scan(self) -> List[LocalFile]:
-        """Oldest first. A link to a file counts as that file; a link to a folder is not followed."""
-        found, self._folders = [], set()
-        for parent, _, names in os.walk(self._local, onerror=_unless_vanished):
-            folder = from_native(os.path.relpath(parent, self._local))
-            self._folders.add(folder)
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    info = os.stat(os.path.join(parent, name))
-                    if stat.S_ISREG(info.st_mode) and not name.startswith(TEMPORARY_PREFIX):
-                        found.append(_describe(posixpath.normpath(f"{folder}/{from_native(name)}"), info))
-        return sorted(found)
+        return content_of(to_bytes(file.link)) if file.link else Content(chunks, file.size)
 
     def _relative(self, paths: AbstractSet[str]) -> Set[str]:
         return {from_native(os.path.relpath(path, self._local)) for path in paths}
 
 
-def _describe(path: str, info: os.stat_result) -> LocalFile:
-    return LocalFile(info.st_mtime, path, info.st_size, info.st_ino)
-
-
-def _unless_vanished(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError):
-        raise error
+def cause_of(error: OSError) -> str:
+    return (error.strerror or str(error)).partition("\n")[0].rstrip(".")

@@ -1,6 +1,7 @@
 """Writes the leader's state to the store in the background, so that a slow NameNode delays no task."""
 
 import asyncio
+import errno
 import logging
 from typing import Callable, List
 
@@ -43,15 +44,15 @@ class Recorder:
             try:
                 await in_thread(self._store.save, self._path, self._snapshot(), True)
                 self._refused = False
-            except PermissionError as error:
-                # An expired token never mends, so nobody should wait for this.
-                self._refused = True
-                log.warning("may not write the job's state: %s", error)
             except OSError as error:
-                log.warning("cannot write the job's state, trying again: %s", error)
-                self._waiting += waiting
-                waiting = []
-                self._changed.set()
+                log.warning("cannot write the job's state: %s", error)
+                # An expired token or a full disk does not mend by itself, so nobody should wait for this.
+                self._refused = error.errno in (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
+                if not self._refused:
+                    self._waiting += waiting
+                    waiting = []
+                if not isinstance(error, PermissionError):
+                    self._changed.set()
             for written in waiting:
                 written.set()
             # Changes that come close together share a write.

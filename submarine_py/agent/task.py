@@ -7,14 +7,14 @@ import shutil
 import subprocess
 import sys
 import time
-from typing import Awaitable, Callable, Dict, Optional, Set, Tuple
+from typing import Awaitable, Dict, Optional, Set, Tuple
 
-from . import container, environment, formats, mpi, usage, workspace
+from . import container, environment, formats, mpi, network, usage, workspace
 from .formats import Plan, RolePlan, TaskState
 from .frameworks import ClusterMap
 from .gang import name_list, over_memory_message
 from .output_folder import OutputFolder
-from .outputs import open_for_writing
+from .output_scan import open_for_writing
 from .processes import Processes
 from .text import from_native, to_bytes, to_native
 from .waiting import first_of, in_thread, wait_for_event
@@ -31,18 +31,18 @@ _CLASS_PATH_SECONDS = 60
 
 
 class Task:
-    def __init__(self, plan: Plan, role: RolePlan, index: int, place: TaskState) -> None:
+    def __init__(self, plan: Plan, role: RolePlan, index: int, place: TaskState, port: network.HeldPort) -> None:
         self.plan = plan
         self.role = role
         self.index = index
         self.place = place
+        self._port = port
         self.name = formats.task_name(role.name, index)
         self.processes = Processes()
         self.env: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
-        self.working_dir = to_native(plan.working_dir or ".") if role.name != formats.TENSORBOARD else "."
-        self.warn: Callable[[str], None] = log.warning
-        self._outputs = OutputFolder(plan, role, self.name == plan.leader)
+        self.working_dir = to_native(plan.working_dir or ".") if not role.is_tensorboard else "."
+        self.outputs = OutputFolder(plan, role, index)
         self.begin_attempt(1)
 
     def begin_attempt(self, attempt: int) -> None:
@@ -79,7 +79,7 @@ class Task:
         os.makedirs(self.working_dir, exist_ok=True)
         with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
             script.write(_SCRIPT_START + to_bytes(self.role.command.lstrip()) + b"\n")
-        self._outputs.prepare()
+        self.outputs.prepare()
 
     def stop(self, grace: float, job_succeeded: bool = False) -> None:
         if not self.stopping.is_set():
@@ -91,7 +91,7 @@ class Task:
 
     async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
         """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
-        self.env = environment.for_task(self.plan, self.role, self.index, self.place, cluster, self._outputs.path)
+        self.env = environment.for_task(self.plan, self.role, self.index, self.place, cluster, self.outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
         self.env["SUBMARINE_ATTEMPT"] = str(self.attempt)
@@ -100,14 +100,15 @@ class Task:
             self.env.update(item for item in for_mpirun.items() if item[0] == "PATH" or item[0] not in self.role.env)
         if self.attempt > 1:
             print(f"submarine: attempt {self.attempt} of {self.plan.retries + 1}", file=sys.stderr, flush=True)
-            await in_thread(self._outputs.prepare_retry)
+            await in_thread(self.outputs.prepare_retry)
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
         memory_kills = usage.out_of_memory_kills()
+        self._port.hand_over()
         # The command writes straight to the container's log files.
         pid, exit_code = self.processes.start(words, self.env, stdin=subprocess.DEVNULL, cwd=self.working_dir)
         log.info("started the command as process %d", pid)
         self._command_began.set()
-        self._copying = asyncio.ensure_future(self._outputs.keep_copying(self._command_ended, self.warn))
+        self._copying = asyncio.ensure_future(self.outputs.keep_copying(self._command_ended))
         await first_of(exit_code, self.stopping.wait())
         stopped = not exit_code.done()
         if stopped:
@@ -115,7 +116,7 @@ class Task:
             stopping = asyncio.ensure_future(self._stop_processes())
             await first_of(exit_code, stopping)
         ended = time.time()
-        closed_files = self._outputs.closed_at(ended)
+        closed_files = self.outputs.closed_at(ended)
         open_files = await stopping if stopped else set()
         code = exit_code.result() if exit_code.done() else _KILLED
         log.info("the command %s with code %d", "was stopped" if stopped else "exited", code)
@@ -141,15 +142,15 @@ class Task:
         if self._copying:
             await self._copying
         try:
-            left_out = await self._outputs.copy_last(*self._exit, self._open_at_kill)
+            left_out = await self.outputs.copy_last(*self._exit, self._open_at_kill)
         except OSError as error:
             return "outputs_not_saved", f"{self.name} could not save its outputs: {str(error).splitlines()[0]}"
         if left_out:
-            self.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
+            self.outputs.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
         return None
 
     def clean_up(self) -> None:
-        self._outputs.discard_if_saved()
+        self.outputs.discard_if_saved()
 
     async def _add_hadoop_class_path(self) -> None:
         """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""
@@ -157,7 +158,7 @@ class Task:
         try:
             jars = await self.processes.capture([hadoop, "classpath", "--glob"], self.env, _CLASS_PATH_SECONDS)
         except OSError as error:
-            self.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
+            self.outputs.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
             return
         parts = (self.env.get("HADOOP_CONF_DIR"), jars.strip(), self.role.env.get("CLASSPATH"))
         self.env["CLASSPATH"] = ":".join(filter(None, parts))

@@ -9,6 +9,7 @@ from typing import Dict, List, Optional
 from . import process_tree
 from .formats import Json
 from .processes import Processes
+from .text import from_native
 
 _SAMPLE_SECONDS = 0.5
 _NVIDIA_SMI_SECONDS = 10
@@ -50,6 +51,16 @@ def out_of_memory_kills() -> int:
         with contextlib.suppress(OSError), open(f"/sys/fs/cgroup{path}") as file:
             return next((int(line.split()[1]) for line in file if line.startswith("oom_kill ")), 0)
     return 0
+
+
+def full_disk_remark() -> str:
+    """A command that fails for want of space often cannot say so, since its stderr is on that disk."""
+    for folder in (os.environ["LOG_DIR"], "."):
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(folder)
+            if disk.f_blocks and not disk.f_bavail:
+                return f" The disk that holds {from_native(os.path.abspath(folder))} is full."
+    return ""
 
 
 def _cpu_ticks() -> float:

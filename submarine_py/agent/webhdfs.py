@@ -5,9 +5,10 @@ import errno
 import http.client
 import json
 import posixpath
+import re
 import ssl
 import time
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
+from typing import Any, Callable, Dict, Iterator, List, Match, NamedTuple, Optional
 from urllib.parse import quote, urlencode, urlsplit
 
 from .filesystem import CHUNK_BYTES, PRIVATE, Content, Entry, FileSystem
@@ -16,16 +17,21 @@ from .text import to_bytes
 
 _TIMEOUT_SECONDS = 60
 _FAILOVER_SECONDS = 90
+_ESCAPE_CODE = "(?:3A|x[89A-F][0-9A-F])"
 _NOT_ACTIVE = ("StandbyException", "RetriableException", "ObserverRetryOnActiveException")
 _ERROR_NUMBERS = {
     "AccessControlException": errno.EACCES,
     "DSQuotaExceededException": errno.EDQUOT,
     "FileAlreadyExistsException": errno.EEXIST,
     "FileNotFoundException": errno.ENOENT,
+    "HadoopIllegalArgumentException": errno.EINVAL,
     "IllegalArgumentException": errno.EINVAL,
     "InvalidPathException": errno.EINVAL,
+    "MaxDirectoryItemsExceededException": errno.EMLINK,
     "NSQuotaExceededException": errno.EDQUOT,
     "ParentNotDirectoryException": errno.ENOTDIR,
+    "PathComponentTooLongException": errno.ENAMETOOLONG,
+    "QuotaByStorageTypeExceededException": errno.EDQUOT,
     "SafeModeException": errno.EROFS,
     "SecurityException": errno.EACCES,
 }
@@ -106,11 +112,16 @@ class WebHdfs(FileSystem):
         return False
 
     def escape(self, path: str) -> str:
-        # HDFS refuses colons, which folders named for a time have.
-        return path.replace(":", "%3A")
+        """HDFS refuses colons, and bytes that are not UTF-8. Any other % stays, unless it would read as an escape."""
+        path = re.sub(f"%(?=(?:25)*{_ESCAPE_CODE})", "%25", path).replace(":", "%3A")
+        return re.sub("[\udc80-\udcff]", lambda byte: f"%x{ord(byte.group()) & 0xFF:X}", path)
 
     def unescape(self, path: str) -> str:
-        return path.replace("%3A", ":")
+        def original(escape: Match[str]) -> str:
+            code = escape.group()[1:]
+            return "%" if code == "25" else ":" if code == "3A" else chr(0xDC00 + int(code[1:], 16))
+
+        return re.sub(f"%(?:{_ESCAPE_CODE}|25(?=(?:25)*{_ESCAPE_CODE}))", original, path)
 
     def make_folder(self, path: str, mode: int = 0o700) -> None:
         self.ask("PUT", path, "MKDIRS", permission=f"{mode:o}")
@@ -153,7 +164,8 @@ class WebHdfs(FileSystem):
 
 
 def _entry(status: Json, name: str) -> Entry:
-    return Entry(name, status["type"] == "DIRECTORY", status["length"], status["modificationTime"] / 1000)
+    executable = bool(int(status["permission"], 8) & 0o100)
+    return Entry(name, status["type"] == "DIRECTORY", status["length"], status["modificationTime"] / 1000, executable)
 
 
 def _parse(body: bytes, status: int) -> Json:

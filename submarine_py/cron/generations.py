@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from ..agent.filesystem import content_of
+from ..agent.formats import FormatError
 from ..staging.store import Store
 
 
@@ -27,7 +28,16 @@ class Generations:
         return sorted(int(name[1]) for name in names if name)
 
     def read(self, number: int) -> Generation | None:
-        return self._files.load(f"{self.folder_of(number)}.json", Generation)
+        """None for an unreadable one too. If that runs, a second scheduler beside it does no harm."""
+        with contextlib.suppress(FormatError):
+            return self._files.load(f"{self.folder_of(number)}.json", Generation)
+        return None
+
+    def number_after(self, latest: Generation | None) -> int:
+        numbers, number = self.numbers(), latest.number + 1 if latest else 1
+        while number in numbers and not self.read(number):
+            number += 1
+        return number
 
     def latest(self) -> Generation | None:
         return next(filter(None, map(self.read, reversed(self.numbers()))), None)

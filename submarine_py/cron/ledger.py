@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..agent.filesystem import Entry, content_of
+from ..agent.formats import FormatError
 from ..staging.store import Store
 from .definitions import Definition
 
@@ -23,7 +24,7 @@ DRAFT = "draft"
 LAUNCHED = "launched"
 ENDED = "ended"
 TRIMMED = "trimmed"
-_CLAIM = re.compile(r"claim-\d+\.json")
+_CLAIM = re.compile(r"claim-(\d+)\.json")
 _MARK = re.compile(r"(\d+)\.([\w-]+)\.\w+")
 
 
@@ -87,9 +88,7 @@ class Ledger:
     def look(self) -> Page:
         entries = self._files.list(self.folder)
         found = {
-            entry: self._read.get(entry) or self._files.load(self._path(entry.name), Claim)
-            for entry in entries
-            if _CLAIM.fullmatch(entry.name)
+            entry: self._read.get(entry) or self._read_claim(entry) for entry in entries if _CLAIM.fullmatch(entry.name)
         }
         self._read = {entry: claim for entry, claim in found.items() if claim}
         if len(self._read) < len(found):  # Another tick has moved on since the listing.
@@ -102,6 +101,13 @@ class Ledger:
         marks = filter(None, map(_MARK.fullmatch, names)) if claims else ()
         leftovers = [m[0] for m in marks if int(m[1]) <= claims[-1].number and (int(m[1]), m[2]) not in owners]
         return Page(names, claims, sorted(leftovers + [_claim_name(claim) for claim in every if claim not in claims]))
+
+    def _read_claim(self, entry: Entry) -> Claim | None:
+        try:
+            return self._files.load(self._path(entry.name), Claim)
+        except FormatError as error:
+            # Its slot came before it was written, so no slot can fire twice, and the later ones still do.
+            return Claim(int(_CLAIM.sub(r"\1", entry.name)), int(entry.modified), entry.modified, "unknown", str(error))
 
     def claim(self, claim: Claim) -> bool:
         with contextlib.suppress(FileExistsError):
@@ -121,7 +127,9 @@ class Ledger:
             self._files.save(self.path_of(claim, mark), ending or {}, replace=False)
 
     def ending(self, claim: Claim) -> Ending | None:
-        return self._files.load(self.path_of(claim, ENDED), Ending)
+        with contextlib.suppress(FormatError):  # The job's own record may still say.
+            return self._files.load(self.path_of(claim, ENDED), Ending)
+        return None
 
     def set(self, flag: str) -> None:
         with contextlib.suppress(FileExistsError):

@@ -10,13 +10,13 @@ import time
 from typing import NamedTuple
 
 from ..agent import formats
-from ..agent.formats import Json, Outcome, Place
+from ..agent.formats import FormatError, Json, NewerFormat, Outcome, Place
 from ..errors import ClusterUnavailable, NameInUse, SubmarineError
 from ..job.status import Reason
 from ..operations import cleanup, submit
 from ..operations.draft import Draft, new_run_id
 from ..operations.faults import explained
-from ..operations.run import Run
+from ..operations.run import Run, run_without_record
 from ..runtimes.base import Launch, Runtime
 from ..staging.records import Records
 from .definitions import Definition
@@ -64,7 +64,13 @@ class Runs:
     def start(self, claim: Claim, run: Run) -> bool:
         """False if the run was refused, or is gone."""
         job = self._definition.job_of(claim.slot)
-        order = self._store.files.load(run.path(_ORDER), _Order)
+        try:
+            order = self._store.files.load(run.path(_ORDER), _Order)
+        except NewerFormat:
+            raise  # A tick of the release that drafted it will start it.
+        except FormatError as error:
+            self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
+            return False
         if not order:
             return False
         launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id)
@@ -92,7 +98,11 @@ class Runs:
             run.end(Outcome(reason, message, time.time()))
 
     def find(self, claim: Claim) -> Run | None:
-        record = None if claim.error else Records(self._store).read(self._name(claim), 1)
+        try:
+            record = None if claim.error else Records(self._store).read(self._name(claim), 1)
+        except FormatError:
+            is_its = self._store.files.stat(self._folder(claim))
+            return run_without_record(self._runtime, self._name(claim), claim.run_id, 1) if is_its else None
         return Run(self._runtime, record) if record and record.run_id == claim.run_id else None
 
     def remove(self, claim: Claim) -> None:

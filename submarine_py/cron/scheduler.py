@@ -48,7 +48,7 @@ def ensure(runtime: Runtime, queue: str | None) -> None:
 def start_next(host: Host, latest: Generation | None, queue: str | None) -> Generation | None:
     """None if another client was first."""
     application_id = host.runtime.reserve_id(new_run_id())
-    generation = Generation(latest.number + 1 if latest else 1, time.time(), application_id, __version__, queue)
+    generation = Generation(host.generations.number_after(latest), time.time(), application_id, __version__, queue)
     if not host.generations.claim(generation):
         return None
     try:

@@ -3,6 +3,8 @@
 import itertools
 import time
 
+from ..agent.formats import FormatError
+from ..errors import JobNotFound
 from ..job.schedule import ConcurrencyPolicy, ScheduledRun, ScheduleStatus
 from ..job.status import State
 from ..runtimes.base import Runtime
@@ -40,10 +42,13 @@ def history(runtime: Runtime, definition: Definition, ledger: Ledger, page: Page
         if claim.error:
             return State.FAILED, claim.error, claim.created
         if ending := ledger.ending(claim):
-            return State(ending.state), ending.message, ending.time
-        if run := runs.find(claim):
-            status = run.status()
-            return status.state, status.message, status.ended
+            return State(ending.state) if ending.state in list(State) else State.UNKNOWN, ending.message, ending.time
+        try:
+            if run := runs.find(claim):
+                status = run.status()
+                return status.state, status.message, status.ended
+        except (FormatError, JobNotFound) as error:
+            return State.UNKNOWN, str(error), None
         if claim == page.unlaunched:
             return State.QUEUING, "Being submitted.", None
         return State.UNKNOWN, "Its job was deleted.", None

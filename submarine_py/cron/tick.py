@@ -1,10 +1,14 @@
 """The tick of one schedule. However many run at once, and wherever one is killed, a slot starts at most one run."""
 
+import contextlib
 import logging
 
+from ..agent.formats import FormatError
+from ..errors import JobNotFound
 from ..job.schedule import ConcurrencyPolicy
 from ..job.status import Reason, State
-from ..operations.stop import stop
+from ..operations.run import Run
+from ..operations.stop import stop_even_if_unreadable
 from ..operations.wait import Watch
 from ..runtimes.base import Runtime
 from .definitions import Definition, Definitions
@@ -95,7 +99,7 @@ class Ticker:
         elif run:
             if self.definition.concurrency_policy == ConcurrencyPolicy.REPLACE:
                 for earlier in filter(None, map(self._runs.find, page.active[:-1])):
-                    stop(earlier, None, f"Replaced by {name}.")
+                    stop_even_if_unreadable(earlier, f"Replaced by {name}.")
             is_started = self._runs.start(claim, run)
         self.ledger.mark(claim, LAUNCHED)
         if self._is_deleted(self.ledger.look()):
@@ -117,15 +121,14 @@ class Ticker:
         for claim in page.active:
             if claim == page.unlaunched:
                 continue
+            ending: Ending | None = Ending(State.UNKNOWN, "Its job was deleted, or another job took its name.", now)
             if run := self._runs.find(claim):
                 watch = self._watches.get(claim.run_id) or Watch(run)
-                status, is_over = watch.poll()
-                if not is_over:
+                with contextlib.suppress(JobNotFound):
+                    ending = _ending(run, watch, now)
+                if not ending:
                     watches[claim.run_id] = watch
                     continue
-                ending = Ending(status.state, status.message, status.ended or now)
-            else:
-                ending = Ending(State.UNKNOWN, "Its job was deleted, or another job took its name.", now)
             self.ledger.mark(claim, ENDED, ending)
             noted = True
         self._watches = watches
@@ -146,3 +149,15 @@ class Ticker:
                 self.ledger.mark(claim, TRIMMED)
         for name in page.leftovers:
             self.ledger.remove(name)
+
+
+def _ending(run: Run, watch: Watch, now: float) -> Ending | None:
+    """None while it runs. If its files are unreadable, the runtime still knows that much."""
+    why = "Its record is damaged, or from a newer release."
+    try:
+        if run.record.roles:
+            status, is_over = watch.poll()
+            return Ending(status.state, status.message, status.ended or now) if is_over else None
+    except FormatError as error:
+        why = str(error)
+    return None if run.is_live() else Ending(State.UNKNOWN, why, now)

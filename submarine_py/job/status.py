@@ -50,6 +50,18 @@ class Reason(StrEnum):
     KILLED = "killed"
     FORGOTTEN = "forgotten"
 
+    @classmethod
+    def of(cls, stored: str) -> "Reason":
+        """Also takes a reason that only a later release knows, which is shown as it is and is no success."""
+        if stored in list(cls):
+            return cls(stored)
+        unknown = str.__new__(cls, stored)
+        unknown._name_, unknown._value_ = stored.upper(), stored
+        return unknown
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, tuple[str]]:
+        return Reason.of, (self.value,)
+
     @property
     def state(self) -> State:
         return _STATE_OF_REASON.get(self, State.FAILED)

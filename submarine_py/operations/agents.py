@@ -40,7 +40,7 @@ class Agents:
         seen, job = self._run.observe(), self._run.record.name
         containers = {task.name: task.container_id for task in seen.status.tasks}
         name = instances.resolve(job, list(containers), instance, containers)
-        task = seen.state.tasks[name] if seen.state else TaskState()
+        task = seen.state.tasks.get(name, TaskState()) if seen.state else TaskState()
         if seen.status.state.ended or task.phase != "Running":
             now = f"{job} is {seen.status.state}" if seen.status.state != "RUNNING" else f"it is {task.phase}"
             raise SubmarineError(f"{job}-{name} is not running: {now}. See its output with: submarine logs {job}")

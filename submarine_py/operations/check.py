@@ -73,5 +73,5 @@ def _try_job(runtime: Runtime, queue: str | None) -> str:
         if b"".join(chunk.data for chunk in Logs(run, None, False, ["stdout"], False).read(False, None)) != b"ready\n":
             raise SubmarineError(f"{status.application_id} succeeded, but its log is not what it printed.")
     finally:
-        cleanup.delete(runtime, job.name, purge=True)
+        cleanup.delete(runtime, job.name, with_outputs=True)
     return "two tasks met and succeeded; attach and logs work"

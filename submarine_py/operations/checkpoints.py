@@ -1,14 +1,16 @@
-"""Getting the checkpoint path ready at submit."""
+"""Getting the checkpoint path ready at submit, and finding it again after it was moved aside."""
 
 import contextlib
 import logging
+import os
 import posixpath
-import time
+import re
 
 from ..agent.filesystem import content_of, temporary_beside
+from ..agent.formats import DEFAULT_CHECKPOINT_PATH, Place
 from ..errors import InvalidInput
 from ..job.secrets import mask_text
-from ..staging.records import Record
+from ..staging.records import Record, Records
 from ..staging.store import Store
 from .draft import Draft
 
@@ -25,7 +27,6 @@ def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
         probe = temporary_beside(posixpath.join(outputs.path, "probe"))
         try:
             outputs.files.make_folder(outputs.path, 0o755)
-            draft.outputs_were_empty = not outputs.files.list(outputs.path)
             outputs.files.write(probe, content_of(b""))
             outputs.files.delete(probe)
         except OSError as error:
@@ -43,7 +44,7 @@ def make_default_path(store: Store, draft: Draft, previous: Record | None, undo:
     """Unless it resumes, a run must not take an earlier run's checkpoints for its own, nor write over them."""
     files, folder = store.files, store.default_checkpoint_path(draft.job.name)
     if not draft.job.resume and files.list(folder):
-        aside = f"{folder}-{previous.run_id if previous else time.strftime('%Y%m%d-%H%M%S')}"
+        aside = f"{folder}-{previous.run_id if previous else f'before-{draft.run_id}'}"
         files.rename(folder, aside, replace=False)
 
         @undo.callback
@@ -54,3 +55,31 @@ def make_default_path(store: Store, draft: Draft, previous: Record | None, undo:
 
         log.info("Moved the last run's outputs to %s", store.uri(aside))
     files.make_folder(folder, 0o755)
+
+
+def is_default(store: Store, name: str, place: Place | None) -> bool:
+    return bool(place and place.path == store.default_checkpoint_path(name))
+
+
+def present_default_path(store: Store, record: Record) -> str:
+    """It is moved aside under the id of the last run that used it, which may be a later one that resumed."""
+    folder = store.default_checkpoint_path(record.name)
+    if len(paths := possible_paths(store, store.location(folder).place)) == 1:
+        return folder
+    runs = [other for other in reversed(Records(store).readable(record.name)) if other.number > record.number]
+    return next((path for run in [record, *runs] if (path := f"{folder}-{run.run_id}") in paths), folder)
+
+
+def possible_paths(store: Store, place: Place) -> list[str]:
+    """The path itself and, if it is in some job's default checkpoint path, each place that it was moved to."""
+    jobs = real_path(store.location(store.jobs).place)
+    inside = re.fullmatch(f"({re.escape(jobs)}/[^/]+/{DEFAULT_CHECKPOINT_PATH})(/.*|)", real_path(place))
+    if not inside or place.store.get("urls") != store.description.get("urls"):
+        return [place.path]
+    staging, default = posixpath.split(store.jobs + inside[1].removeprefix(jobs))
+    names = sorted(entry.name for entry in store.files.list(staging) if entry.name.startswith(f"{default}-"))
+    return [place.path, *(posixpath.join(staging, name) + inside[2] for name in reversed(names))]
+
+
+def real_path(place: Place) -> str:
+    return place.path if place.store else os.path.realpath(place.path)

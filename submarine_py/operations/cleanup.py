@@ -5,54 +5,58 @@ import posixpath
 import time
 
 from ..agent.filesystem import TEMPORARY_PREFIX
-from ..agent.formats import FormatError, Place, record_file
-from ..errors import InvalidInput, NameInUse
+from ..agent.formats import FormatError, record_file
+from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job.model import is_name
 from ..job.status import Pruned
 from ..runtimes.base import Runtime
 from ..staging.records import Record, Records
-from . import lookup
-from .run import Run
-from .stop import stop
+from . import lookup, purge
+from .run import Run, run_without_record
+from .stop import stop_even_if_unreadable
 
 log = logging.getLogger(__name__)
 _LONGEST_UPLOAD_SECONDS = 24 * 3600
 
 
-def delete(runtime: Runtime, name: str, purge: bool) -> None:
+def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
     store, records = runtime.store, Records(runtime.store)
     folder = store.job_folder(name)
+    # In this order, since a submit that comes meanwhile writes its record before its folder.
+    run_ids = [entry.name for entry in store.files.list(f"{folder}/runs")] if is_name(name) else []
     numbers = records.numbers(name) if is_name(name) else []
-    if not numbers and not (purge and is_name(name) and store.files.stat(folder)):
+    if not numbers and not (is_name(name) and (run_ids or (with_outputs and store.files.stat(folder)))):
         raise lookup.not_found(runtime, name)
-    try:
-        history = list(records.history(name))
-        if history:
-            stop(Run(runtime, history[0]), None)
-    except FormatError as error:
-        log.warning("%s Deleting it all the same.", error)
-        history = []
-        runtime.release_name(name)  # Refuses if the job is live.
-        store.files.delete(posixpath.join(folder, "runs"))
-    if purge:
-        _purge_chosen_paths(runtime, history)
+    runs = [Run(runtime, record) for record in records.readable(name)]
+    unrecorded = sorted(set(run_ids) - {run.record.run_id for run in runs})
+    unreadable = sorted(set(numbers) - {run.record.number for run in runs})
+    for number in unreadable:
+        log.warning("Cannot read %s. Deleting it all the same.", store.uri(f"{folder}/{record_file(number)}"))
+    for run in [*runs[:1], *(run_without_record(runtime, name, run_id) for run_id in unrecorded)]:
+        stop_even_if_unreadable(run)
+    if with_outputs:
+        purge.purge(runtime, name, runs, {*run_ids, *(run.record.run_id for run in runs)})
     _release(runtime, name)
-    for record in reversed(history):
-        records.remove(record)
-    for number in [] if history else numbers:
-        store.files.delete(posixpath.join(folder, record_file(number)))
-    if purge and not records.numbers(name):
-        store.files.delete(posixpath.join(folder, "staging"))
-    if not _tidy(runtime, name) and not purge:
+    for run in reversed(runs):
+        _remove(run, keeps_outputs=not with_outputs)
+    for path in [*map(record_file, unreadable), *(f"runs/{run_id}" for run_id in unrecorded)]:
+        store.files.delete(posixpath.join(folder, path))
+    if not _tidy(runtime, name) and not with_outputs:
         log.info("Its outputs stay in %s; --purge deletes them.", store.uri(posixpath.join(folder, "staging")))
 
 
 def delete_run(run: Run) -> None:
     """One run alone, with no word about its outputs, which stay."""
-    stop(run, None)
+    stop_even_if_unreadable(run)
     _release(run.runtime, run.record.name)
-    Records(run.runtime.store).remove(run.record)
+    _remove(run)
     _tidy(run.runtime, run.record.name)
+
+
+def _remove(run: Run, keeps_outputs: bool = True) -> None:
+    if keeps_outputs:
+        purge.before_removing(run)
+    Records(run.runtime.store).remove(run.record)
 
 
 def delete_remains(runtime: Runtime, name: str, run_id: str) -> None:
@@ -69,7 +73,7 @@ def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
     for name in records.names():
         try:
             old = _old_runs(runtime, list(records.history(name)), now - seconds)
-        except FormatError as error:
+        except (FormatError, JobNotFound) as error:
             log.warning("%s", error)
             continue
         for record, ended, is_latest in old:
@@ -84,7 +88,7 @@ def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
             if not dry_run:
                 if is_latest:
                     _release(runtime, name)
-                records.remove(record)
+                _remove(Run(runtime, record))
         if old and not dry_run:
             _tidy(runtime, name)
     return pruned + _prune_cache(runtime, gone, seconds, dry_run)
@@ -131,29 +135,6 @@ def _release(runtime: Runtime, name: str) -> None:
         runtime.release_name(name)
     except NameInUse:
         log.debug("Something else has the name %s by now, and is left alone.", name)
-
-
-def _purge_chosen_paths(runtime: Runtime, history: list[Record]) -> None:
-    """A path that the user chose goes only if this job began it, and no other job uses it."""
-    records = Records(runtime.store)
-    chosen = [
-        r.outputs for r in history if r.outputs and r.outputs.path != runtime.store.default_checkpoint_path(r.name)
-    ]
-    others = [records.latest(name) for name in records.names() if name != history[0].name] if chosen else []
-    for place in {place.path: place for place in chosen}.values():
-        began = any(record.began_outputs and record.outputs == place for record in history)
-        if not began:
-            log.warning("Leaving %s: it held files before this job did. Delete it yourself.", place.path)
-        elif user := next((other for other in others if other and _overlap(other.outputs, place)), None):
-            log.warning("Leaving %s: the job %s uses it too.", place.path, user.name)
-        else:
-            runtime.locations.reopen(place).files.delete(place.path)
-
-
-def _overlap(one: Place | None, other: Place) -> bool:
-    return bool(
-        one and one.store == other.store and posixpath.commonpath([one.path, other.path]) in (one.path, other.path)
-    )
 
 
 def _tidy(runtime: Runtime, name: str) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import posixpath
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ from ..runtimes.base import Launch, Runtime
 from ..staging import run_key
 from ..staging.item import Item
 from ..staging.locations import Location
+from ..staging.manifests import ManifestFolder, Manifests
 from ..staging.records import Label, LinkRecord, Record, RoleRecord
 from .shipment import KEYTAB_FILE, Shipment, Staged
 
@@ -37,7 +39,6 @@ class Draft:
         self.shipment = Shipment(runtime, job, kept or {})
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
-        self.outputs_were_empty = False
         self._paths = self._path_texts()
         self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
         self._roles = [self._role_plan(role) for role in job.roles]
@@ -89,6 +90,7 @@ class Draft:
             remote_logdir=self._remote_logdir(),
             retries=job.retries,
             run_timeout=job.run_timeout,
+            manifest_folder=Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume)),
         )
 
     def record(self, number: int, staged: Staged) -> Record:
@@ -106,7 +108,8 @@ class Draft:
             stop_grace=plan.stop_grace,
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
-            began_outputs=self.outputs_were_empty,
+            resumed=job.resume,
+            lists_outputs=not any(map(self._is_given_checkpoint_path, job.roles)),
             run_parameters=pasteable([self._masked(word) for word in secrets.mask_arguments(job.run_parameters)]),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.shipment.commit,
@@ -143,6 +146,9 @@ class Draft:
         if self.has_default_checkpoint_path:
             return store.location(store.default_checkpoint_path(self.job.name))
         return self._runtime.locate(self.job.checkpoint_path) if self.job.checkpoint_path else None
+
+    def _is_given_checkpoint_path(self, role: Role) -> bool:
+        return bool(re.search(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH", role.command))
 
     def _read_keytab(self) -> bytes | None:
         path = self._runtime.settings.get(settings.KEYTAB)

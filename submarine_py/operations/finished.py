@@ -53,7 +53,7 @@ def _values(item: Any) -> object:
 
 def _status(values: list[Any]) -> JobStatus:
     fields = dict(zip(_JOB_FIELDS, values, strict=True))
-    fields["state"], fields["reason"] = State(fields["state"]), Reason(fields["reason"])
+    fields["state"], fields["reason"] = State(fields["state"]), Reason.of(fields["reason"])
     fields["tasks"] = tuple(map(_task, fields["tasks"]))
     fields["events"] = tuple(Event(**dict(zip(_EVENT_FIELDS, event, strict=True))) for event in fields["events"])
     return JobStatus(**fields)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..agent.filesystem import Entry
 from ..agent.formats import FormatError
+from ..errors import JobNotFound
 from ..job.status import JobStatus, State
 from ..runtimes.base import Runtime
 from ..staging.records import Records
@@ -42,7 +43,9 @@ def _read(runtime: Runtime, folder: Entry, finished: dict[str, Finished]) -> Job
         if not record:
             return None
         seen = Run(runtime, record).observe()
-    except (FormatError, PermissionError) as error:
+    except JobNotFound:  # It was deleted just now.
+        return None
+    except (FormatError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         log.warning("%s", error)
         return JobStatus(
             name=folder.name,

@@ -13,7 +13,7 @@ from ..errors import ClusterUnavailable, SubmarineError
 from ..job.usage import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
 from . import instances
-from .faults import explained
+from .faults import explained, is_outage
 from .outage import Outage
 from .run import Observation, Run
 
@@ -59,8 +59,10 @@ class Logs:
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
                     self._seen = self._run.observe()
                     outage.end()
-            except ClusterUnavailable as fault:
-                if outage.is_too_long(fault):
+            except SubmarineError as fault:
+                if not (isinstance(fault, ClusterUnavailable) or (follow and is_outage(fault))) or outage.is_too_long(
+                    fault
+                ):
                     raise
                 time.sleep(1)
 

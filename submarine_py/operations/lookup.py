@@ -15,7 +15,9 @@ def find(runtime: Runtime, job: str | JobStatus) -> Run:
     """A name means its latest run; a status or an application's id, that very run. It may be a foreign one."""
     records = Records(runtime.store)
     if isinstance(job, JobStatus) and job.run_id:
-        record = next((record for record in records.history(job.name) if record.run_id == job.run_id), None)
+        record = next((record for record in records.readable(job.name) if record.run_id == job.run_id), None)
+        if not record:
+            list(records.history(job.name))  # Raises if the run's record may be there, but unreadable.
         return _run_of(runtime, record, job.name)
     name = job if isinstance(job, str) else job.application_id or job.name
     if foreign.APPLICATION_ID.fullmatch(name) and runtime.name == "yarn":
@@ -54,5 +56,5 @@ def _run_of(runtime: Runtime, record: Record | None, name: str) -> Run:
 
 
 def _by_application_id(runtime: Runtime, application_id: str, names: list[str]) -> Record | None:
-    every = (record for name in filter(is_name, names) for record in Records(runtime.store).history(name))
+    every = (record for name in filter(is_name, names) for record in Records(runtime.store).readable(name))
     return next((record for record in every if record.application_id == application_id), None)

@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import math
 import posixpath
 import time
 from dataclasses import dataclass
 
 from ..agent import formats
-from ..agent.formats import LeaderAddress, Outcome, RunState
+from ..agent.formats import FormatError, LeaderAddress, Outcome, RunState
+from ..errors import JobNotFound
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Report, Runtime
-from ..staging.records import Record
+from ..staging.records import Record, Records
 from . import presence, verdict
 from .summary import summarize
 
@@ -28,6 +30,11 @@ class Observation:
     outcome: Outcome | None
     is_final: bool
     """Whether the outcome is stored, so that no later look can give another."""
+
+
+def run_without_record(runtime: Runtime, name: str, run_id: str, number: int = 0) -> "Run":
+    """Enough to tell whether a run whose record is unreadable is live, and to end it."""
+    return Run(runtime, Record(name=name, number=number, run_id=run_id, user=runtime.user, framework="", roles=[]))
 
 
 class Run:
@@ -58,6 +65,7 @@ class Run:
         # The master's log, which may say more, can take a while to come within reach.
         is_final = bool(outcome) and not verdict.is_provisional(outcome)
         if not self._is_launched():
+            self._refuse_if_deleted()
             outcome = outcome or self._note() or self._expired_claim() or self._abandoned_claim()
         elif not is_final:
             report = self.runtime.report(self.record)
@@ -69,6 +77,18 @@ class Run:
             summarize(self.runtime, self.record, state, report, outcome), state, report, outcome, is_final
         )
 
+    def period(self) -> tuple[float, float] | None:
+        """When it began and ended, by the store's clock where that is known. None if it never began."""
+        plan, state_file = (self._files.stat(self.path(name)) for name in (formats.PLAN_FILE, formats.STATE_FILE))
+        if not plan or not state_file:
+            return None
+        try:
+            seen = self.observe()
+        except FormatError:
+            return plan.modified, state_file.modified
+        state_file = self._files.stat(self.path(formats.STATE_FILE)) or state_file
+        return plan.modified, state_file.modified if seen.state and seen.state.ended else seen.status.ended or math.inf
+
     def is_live(self) -> bool:
         """Whether the runtime still holds anything for it, which can outlast the job's outcome."""
         report = self.runtime.report(self.record) if self._is_launched() else None
@@ -79,7 +99,7 @@ class Run:
         if outcome:
             # Freeing the containers matters more than saying why.
             with contextlib.suppress(OSError):
-                self._files.save(self.path(formats.NOTE_FILE), outcome, replace=True)
+                self._save(formats.NOTE_FILE, outcome)
         if self._is_launched():
             self.runtime.kill(self.record, verdict.ENDED_BY_CLIENT)
 
@@ -87,6 +107,10 @@ class Run:
         """A submit that is still on its way then launches agents that run nothing."""
         with contextlib.suppress(FileExistsError):
             self._files.save(self.path(formats.LEADER_FILE), LeaderAddress(), replace=False)
+
+    def is_start_forbidden(self) -> bool:
+        leader = self._files.load(self.path(formats.LEADER_FILE), LeaderAddress)
+        return leader == LeaderAddress() or not Records(self.runtime.store).is_stored(self.record)
 
     def see_off(self, seconds: float) -> None:
         """Give a finished run's application time to end by itself, and then end it."""
@@ -125,8 +149,8 @@ class Run:
         outcome = Outcome(Reason.NEVER_LAUNCHED, "The submit was killed before it launched anything.", time.time())
         with contextlib.suppress(OSError):
             self.forbid_start()
-            if self._files.load(self.path(formats.LEADER_FILE), LeaderAddress) == LeaderAddress():
-                self._files.save(self.path(formats.NOTE_FILE), outcome, replace=True)
+            if self.is_start_forbidden():
+                self._save(formats.NOTE_FILE, outcome)
                 return outcome
         return None
 
@@ -134,10 +158,20 @@ class Run:
         note, fault = self._note(), None
         if report and verdict.needs_explaining(state, note, report):
             fault = self.runtime.explain(self.record, report)
+        self._refuse_if_deleted()
         outcome = verdict.without_leader(state, note, report, fault)
         if report:
             # A status must still be readable where nothing can be written, as in safe mode.
             with contextlib.suppress(OSError):
                 self._files.delete(self.path(formats.LOGINS_FOLDER))
-                self._files.save(self.path(_VERDICT_FILE), outcome, replace=True)
+                self._save(_VERDICT_FILE, outcome)
         return outcome
+
+    def _refuse_if_deleted(self) -> None:
+        """Call it after reading the run's files, whose absence would otherwise pass for a failure."""
+        if self.record.number and not Records(self.runtime.store).is_stored(self.record):
+            raise JobNotFound(f"{self.record.name} was deleted.")
+
+    def _save(self, name: str, outcome: Outcome) -> None:
+        """Fails if the job has just been deleted, and does not make its folder again."""
+        self._files.save(self.path(name), outcome, replace=True, via=self.runtime.store.root)

@@ -5,7 +5,7 @@ import logging
 import time
 
 from .. import settings
-from ..agent.formats import Outcome, task_name
+from ..agent.formats import FormatError, Outcome, TaskState, task_name
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.status import JobStatus, Reason
 from .agents import Agents
@@ -13,11 +13,17 @@ from .run import Run
 
 log = logging.getLogger(__name__)
 _MARGIN_SECONDS = 60
+_QUIET_SECONDS = 3
 
 
 def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
     """Returns once the runtime holds nothing more for the job."""
-    record, seen = run.record, run.observe()
+    record = run.record
+    try:
+        seen = run.observe()
+    except FormatError as error:
+        _kill(run)
+        raise type(error)(f"{error} Nothing of {record.name} is running now.") from error
     if seen.status.state.ended:
         run.see_off(_MARGIN_SECONDS / 2)
         return seen.status
@@ -25,13 +31,19 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
     leader = task_name(record.roles[0].name, 0)
     if seen.state and seen.state.started:
         try:
-            Agents(run).ask_to_stop(leader, seen.state.tasks[leader], outcome.message, grace)
+            Agents(run).ask_to_stop(leader, seen.state.tasks.get(leader, TaskState()), outcome.message, grace)
         except ClusterUnavailable as fault:
             if not _has_last_word(run):
                 log.warning("%s Killing the job instead, with no time to save.", fault)
         else:
             limit = record.stop_grace if grace is None else grace
-            _await_last_word(run, limit + run.runtime.settings.get(settings.LAST_COPY_TIMEOUT) + _MARGIN_SECONDS)
+            _await_last_word(run, limit + _QUIET_SECONDS)
+            if not _has_last_word(run) and run.is_live():
+                limit = run.runtime.settings.get(settings.LAST_COPY_TIMEOUT)
+                log.info(
+                    "Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble.", limit, record.name
+                )
+                _await_last_word(run, limit + _MARGIN_SECONDS)
     else:
         with contextlib.suppress(OSError):
             run.forbid_start()
@@ -41,9 +53,31 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         run.see_off(_MARGIN_SECONDS / 2)
     else:
         run.end(outcome)
-    if not run.await_end(_MARGIN_SECONDS):
-        raise SubmarineError(f"{record.name} was told to end, but {record.application_id} is still running. Try again.")
+    _await_end(run)
     return run.status()
+
+
+def stop_even_if_unreadable(run: Run, message: str = "") -> None:
+    """A damaged file must not keep a job running."""
+    try:
+        if run.record.roles:
+            stop(run, None, message)
+            return
+    except FormatError as error:
+        log.warning("%s", error)
+    _kill(run)
+
+
+def _kill(run: Run) -> None:
+    if run.is_live():
+        run.end()
+        _await_end(run)
+
+
+def _await_end(run: Run) -> None:
+    if not run.await_end(_MARGIN_SECONDS):
+        name, application_id = run.record.name, run.record.application_id
+        raise SubmarineError(f"{name} was told to end, but {application_id} is still running. Try again.")
 
 
 def _has_last_word(run: Run) -> bool:

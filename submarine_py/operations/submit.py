@@ -6,17 +6,17 @@ import posixpath
 from collections.abc import Callable, Mapping
 
 from ..agent.filesystem import content_of
-from ..agent.formats import Json
-from ..errors import ClusterUnavailable, NameInUse, SubmarineError
+from ..agent.formats import FormatError, Json
+from ..errors import ClusterUnavailable, JobNotFound, NameInUse, SubmarineError
 from ..job.model import Job
-from ..job.status import JobStatus
+from ..job.status import JobStatus, Reason
 from ..runtimes.base import Launch, Runtime, StartUncertain
 from ..staging.cache import Cache, Located, Progress
 from ..staging.records import Record, Records
 from ..staging.store import Store
 from . import checkpoints, presence
 from .draft import Draft
-from .run import Run
+from .run import Run, run_without_record
 from .shipment import Staged
 from .summary import summarize
 
@@ -42,9 +42,9 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     store, records = runtime.store, Records(runtime.store)
     draft = Draft(runtime, job)
     runtime.check(draft.job)
-    previous = _finished_run(runtime, job.name)
+    number, previous = _next_run(runtime, job.name)
     staged, launch, request = stage(runtime, draft, progress)
-    record = draft.record(previous.record.number + 1 if previous else 1, staged)
+    record = draft.record(number, staged)
     with presence.submitting(runtime.settings.home, record.run_id), contextlib.ExitStack() as undo:
         records.claim(record, previous.record if previous else None)
         undo.callback(_quietly, lambda: records.remove(record))
@@ -55,6 +55,8 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
         cache = _cache(runtime)
         cache.upload([cache.look_again(located) for _, located in staged.parcels], progress)
         write_private_files(store, draft.folder, draft.private_files())
+        run = Run(runtime, record)
+        _refuse_if_given_up(run)
         if draft.has_default_checkpoint_path:
             checkpoints.make_default_path(store, draft, previous.record if previous else None, undo)
         try:
@@ -65,6 +67,8 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
         undo.pop_all()
     # The job runs by now. Without these steps, its application is still found through the runtime.
     record = with_actual_queue(runtime, record._replace(application_id=application_id))
+    with contextlib.suppress(OSError):
+        _refuse_if_given_up(Run(runtime, record))
     _quietly(lambda: records.update(record))
     return summarize(runtime, record, None, None, None)
 
@@ -104,18 +108,41 @@ def _cache(runtime: Runtime, remember: bool = True) -> Cache:
     return Cache(runtime.store, runtime.settings.home / "hashes", remember=remember)
 
 
-def _finished_run(runtime: Runtime, name: str) -> Run | None:
-    record = Records(runtime.store).latest(name)
-    if not record:
-        return None
-    run = Run(runtime, record)
-    status = run.status()
-    if not status.state.ended:
+def _next_run(runtime: Runtime, name: str) -> tuple[int, Run | None]:
+    """Its number, and the run before it if that has a readable record. Raises unless the name is free."""
+    records, run = Records(runtime.store), None
+    try:
+        record = records.latest(name)
+        if not record:
+            return 1, None
+        status = (run := Run(runtime, record)).status()
+        if status.reason == Reason.NEVER_LAUNCHED:  # Its submit may only have stalled.
+            run.forbid_start()
+        state = None if status.state.ended else status.state.value
+    except JobNotFound:
+        return 1, None
+    except FormatError as error:
+        log.warning("%s", error)
+        run_ids = [entry.name for entry in runtime.store.files.list(f"{runtime.store.job_folder(name)}/runs")]
+        runs = [run] if run else [run_without_record(runtime, name, run_id) for run_id in run_ids]
+        state = "still live" if any(each.is_live() for each in runs) else None
+    if state:
         raise NameInUse(
-            f"The name {name} is held by a job that is {status.state}. "
+            f"The name {name} is held by a job that is {state}. "
             f"Wait for its end, run `submarine stop {name}`, or choose another name."
         )
-    return run
+    return (run.record.number if run else max(records.numbers(name), default=0)) + 1, run
+
+
+def _refuse_if_given_up(run: Run) -> None:
+    """Agents run nothing in such a run, so one that was launched all the same only has to be ended."""
+    if run.is_start_forbidden():
+        if run.record.application_id:
+            run.end()
+        raise SubmarineError(
+            f"{run.record.name} was not started: while this submit was under way, the job was stopped or deleted, or "
+            "its claim on the name expired and another submit took it. See `submarine list`, and submit again."
+        )
 
 
 def _quietly(step: Callable[[], None]) -> None:

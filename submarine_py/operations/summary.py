@@ -13,7 +13,7 @@ from ..staging.records import Record, RoleRecord
 def summarize(
     runtime: Runtime, record: Record, state: RunState | None, report: Report | None, outcome: Outcome | None
 ) -> JobStatus:
-    reason = Reason(outcome.reason) if outcome else None
+    reason = Reason.of(outcome.reason) if outcome else None
     job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, state, report)
     ended = outcome and ((state and state.ended) or outcome.time)
     events = [RunEvent(record.created, "job", "Submitted", False)] if record.roles else []
@@ -61,7 +61,7 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
     if state:
         needed = [role for role in record.roles if role.end_rule != EndRule.SIDECAR]
         names = (task_name(role.name, index) for role in needed for index in range(role.replicas))
-        missing = [name for name in names if state.tasks[name].phase == "Pending"]
+        missing = [name for name in names if state.tasks.get(name, TaskState()).phase == "Pending"]
         return State.PENDING, f"Waiting for {name_list(missing)} to start." if missing else "Starting."
     if not report:
         return State.QUEUING, "Being submitted."
@@ -87,7 +87,7 @@ def _links(record: Record, state: RunState) -> dict[str, str]:
 
 
 def _task(role: RoleRecord, index: int, state: RunState | None, job_ended: float | None) -> TaskStatus:
-    task = state.tasks[task_name(role.name, index)] if state else TaskState()
+    task = state.tasks.get(task_name(role.name, index), TaskState()) if state else TaskState()
     # A leader that was killed leaves its tasks as they last were.
     overtaken = job_ended and task.ended is None
     return TaskStatus(

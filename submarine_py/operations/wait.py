@@ -12,7 +12,7 @@ from ..agent.gang import start_deadline_message
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Phase
-from .faults import explained
+from .faults import explained, is_outage
 from .outage import Outage
 from .run import Observation, Run
 
@@ -39,6 +39,8 @@ def wait(
             with explained():
                 status, over = watch.poll()
         except SubmarineError as fault:
+            if not is_outage(fault):
+                raise
             if outage.is_too_long(fault):
                 raise ClusterUnavailable(f"{fault} Gave up waiting; the job may still be running.") from fault
         else:

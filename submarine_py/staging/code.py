@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ..agent.filesystem import Content, LocalFileSystem
-from ..agent.mirror import Mirror
+from ..agent.mirror import fetch as fetch_file
 from ..errors import InvalidInput, SubmarineError
 from ..job.code_sync import CodeSync
 from ..job.secrets import MASK, mask_text
@@ -41,7 +41,11 @@ def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) 
     item = sources.open(f"{location.uri_prefix}{location.path}")
     target = str(folder / posixpath.basename(location.path))
     if item.archive_suffix:
-        Mirror(location.files, location.path, target).update()
+        for path, entry in location.files.walk(location.path):
+            if entry.is_folder:
+                Path(target, path).mkdir(parents=True)
+            else:
+                fetch_file(location.files, posixpath.join(location.path, path), entry, target, path)
     else:
         LocalFileSystem().write(target, Content(partial(location.files.read, location.path)), 0o644)
     return None

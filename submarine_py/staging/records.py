@@ -1,12 +1,14 @@
 """Job records. Each run of a name has the next number, and taking that number is the claim on the name."""
 
+import contextlib
 import posixpath
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..agent.formats import Place, record_file, record_numbers
-from ..errors import NameInUse
+from ..agent.formats import FormatError, Place, record_file, record_numbers
+from ..errors import InvalidInput, NameInUse
 from ..job.resources import Resources
+from .manifests import ManifestFolder
 from .store import Store
 
 
@@ -57,13 +59,20 @@ class Record(NamedTuple):
     priority: int | None = None
     labels: Sequence[Label] = ()
     began_outputs: bool = False
-    """Whether a checkpoint path that the user chose was empty before this run."""
+    """Only release 0.1 sets this: a checkpoint path that the user chose was empty before the run."""
     queue: str | None = None
     input_path: str | None = None
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
     outputs: Place | None = None
     application_id: str | None = None
+    resumed: bool = False
+    lists_outputs: bool = False
+    """Its manifests name all that it wrote: it is not given the checkpoint path to write to by itself."""
+
+    @property
+    def manifest_folder(self) -> ManifestFolder:
+        return ManifestFolder(self.name, self.run_id, self.resumed)
 
     def role(self, name: str) -> RoleRecord | None:
         return next((role for role in self.roles if role.name == name), None)
@@ -80,7 +89,17 @@ class Records:
         return record_numbers(entry.name for entry in self._store.files.list(self._store.job_folder(name)))
 
     def read(self, name: str, number: int) -> Record | None:
-        return self._store.files.load(self._path(name, number), Record)
+        record = self._store.files.load(self._path(name, number), Record)
+        try:
+            if not record or ((record.name, record.number) == (name, number) and _is_usable(record)):
+                return record
+        except InvalidInput:
+            pass
+        raise FormatError(f"Cannot read {self._path(name, number)}: it is damaged.")
+
+    def readable(self, name: str) -> list[Record]:
+        """The latest run first, without those that are damaged or from a newer release."""
+        return list(filter(None, (self._read_if_able(name, number) for number in reversed(self.numbers(name)))))
 
     def history(self, name: str) -> Iterator[Record]:
         """The latest run first."""
@@ -99,7 +118,7 @@ class Records:
             raise clash from None
         # The name may have been deleted and used again since the caller looked.
         others = [number for number in self.numbers(record.name) if number != record.number]
-        before = self.read(record.name, others[-1]) if others else None
+        before = self._read_if_able(record.name, others[-1]) if others else None
         if before and before.run_id != (previous and previous.run_id):
             self.remove(record)
             raise clash
@@ -108,8 +127,28 @@ class Records:
         self._store.files.save(self._path(record.name, record.number), record, replace=True)
 
     def remove(self, record: Record) -> None:
+        """The record goes first, so that a reader who misses the run's files also misses its record."""
+        if self.is_stored(record):
+            self._store.files.delete(self._path(record.name, record.number))
         self._store.files.delete(self._store.run_folder(record.name, record.run_id))
-        self._store.files.delete(self._path(record.name, record.number))
+
+    def is_stored(self, record: Record) -> bool:
+        """False once the job was deleted, even if a new run of the name has the same number."""
+        with contextlib.suppress(FormatError):
+            stored = self.read(record.name, record.number)
+            return bool(stored and stored.run_id == record.run_id)
+        return True
+
+    def _read_if_able(self, name: str, number: int) -> Record | None:
+        with contextlib.suppress(FormatError):
+            return self.read(name, number)
+        return None
 
     def _path(self, name: str, number: int) -> str:
         return posixpath.join(self._store.job_folder(name), record_file(number))
+
+
+def _is_usable(record: Record) -> bool:
+    """The run's id names a folder that `delete` removes. Making the resources checks them."""
+    is_folder_name = record.run_id not in ("", ".", "..") and "/" not in record.run_id
+    return is_folder_name and bool(record.roles) and all(role.resources for role in record.roles)

@@ -16,6 +16,7 @@ class Store:
         self.jobs = posixpath.join(self.root, "jobs")
         self.spare_python = posixpath.join(self.root, "spare-python.tar.gz")
         self.cache = posixpath.join(self.root, "cache")
+        self.manifests = posixpath.join(self.root, "manifests")
         self.cron = posixpath.join(self.root, "cron")
 
     def job_folder(self, name: str) -> str:

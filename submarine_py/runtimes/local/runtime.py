@@ -6,13 +6,15 @@ import fcntl
 import getpass
 import os
 import re
+import shutil
 import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ...agent import process_tree
-from ...agent.formats import Json
+from ...agent import formats, process_tree
+from ...agent.filesystem import content_of
+from ...agent.formats import FormatError, Json
 from ...errors import InvalidInput, NameInUse, SubmarineError
 from ...job.localization import is_url
 from ...job.model import EndRule, Job, Role
@@ -92,6 +94,7 @@ class LocalRuntime(Runtime):
         for image in filter(None, dict.fromkeys(map(job.image_of, job.roles))):
             from .engine import pull_if_missing
 
+            self.store.files.make_folder(self.store.manifests)  # Docker mounts it.
             pull_if_missing(image, self.docker_logins(job), progress)
 
     def reserve_id(self, run_id: str) -> str:
@@ -119,7 +122,7 @@ class LocalRuntime(Runtime):
     def _mounts(self, launch: Launch, role: Role) -> list[tuple[str, str, bool]]:
         """The user's mounts, and the job's own paths where they are on this machine."""
         job = launch.job
-        own = {launch.run_folder: True}
+        own = {launch.run_folder: True, self.store.manifests: True}
         if job.is_tensorboard_only and not job.checkpoint_path:
             own[self.store.jobs] = False
         if job.input_path and os.path.exists(input_path := self.path_for_tasks(job.input_path)):
@@ -140,6 +143,9 @@ class LocalRuntime(Runtime):
 
     def _detach_supervisor(self, run: Path, request: Json) -> None:
         self.store.files.save(str(run / run_folder.REQUEST), request, replace=True)
+        tasks = sum(role["replicas"] for role in request["roles"])
+        # Random, so that a file system which compresses keeps the room too.
+        self.store.files.write(str(run / formats.RESERVE_FILE), content_of(os.urandom(64 * 1024 + 1024 * tasks)))
         with run_folder.held_lock(run) as lock:
             exit_code = detach(_BOOTSTRAP, [str(run), str(lock)], lock, run / run_folder.SUPERVISOR_LOG)
         if exit_code:
@@ -153,17 +159,27 @@ class LocalRuntime(Runtime):
         run = self._run(record)
         if run_folder.is_live(run):
             return Report(phase=Phase.RUNNING)
-        result = self.store.files.load(str(run / run_folder.RESULT), Result)
+        try:
+            result = self.store.files.load(str(run / run_folder.RESULT), Result)
+        except FormatError as error:  # The run is over all the same.
+            return Report(phase=Phase.FAILED, diagnostics=str(error))
         if not result:
-            return Report(phase=Phase.FAILED, diagnostics="Its supervisor was killed, or the machine restarted.")
-        return Report(phase=Phase[result.phase], diagnostics=result.diagnostics, ended=result.ended)
+            return Report(phase=Phase.FAILED, diagnostics=self._why_no_result())
+        phase = Phase.__members__.get(result.phase, Phase.FAILED)
+        return Report(phase=phase, diagnostics=result.diagnostics, ended=result.ended)
+
+    def _why_no_result(self) -> str:
+        if not shutil.disk_usage(self.store.root).free:
+            return f"Its supervisor stored no result, and the disk that holds {self.store.root} is full."
+        return "Its supervisor stored no result: it may have been killed, or the machine restarted."
 
     def kill(self, record: Record, diagnostics: str) -> None:
         run = self._run(record)
         identity = self.store.files.load(str(run / run_folder.SUPERVISOR), SupervisorIdentity)
         process = process_tree.look_up(identity.pid) if identity else None
         if identity and process and process.start_ticks == identity.start_ticks and run_folder.is_live(run):
-            self.store.files.save(str(run / run_folder.KILL_REQUEST), KillRequest(diagnostics), replace=True)
+            with contextlib.suppress(OSError):  # The disk may be full.
+                self.store.files.save(str(run / run_folder.KILL_REQUEST), KillRequest(diagnostics), replace=True)
             with contextlib.suppress(ProcessLookupError):
                 os.kill(identity.pid, signal.SIGTERM)
 

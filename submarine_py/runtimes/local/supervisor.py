@@ -59,6 +59,7 @@ class Supervisor:
         finally:
             self._end_agents()
         shutil.rmtree(self._localized, ignore_errors=True)
+        self._files.delete(str(self._run / formats.RESERVE_FILE))
         self._files.save(str(self._run / run_folder.RESULT), Result(phase, diagnostics, time.time()), True)
 
     def _start_agent(self, role: Json, index: int) -> None:

@@ -1,4 +1,4 @@
-"""Bringing a job's outputs to this machine: all of them, or its event files for TensorBoard."""
+"""Serving the event files of jobs with a TensorBoard on this machine."""
 
 import contextlib
 import logging
@@ -9,35 +9,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from .. import settings
 from ..agent.mirror import Mirror
-from ..agent.outputs import is_event_file
+from ..agent.output_scan import is_event_file
 from ..errors import InvalidInput, SubmarineError
-from ..staging.locations import Location
 from .run import Run
+from .run_outputs import RunOutputs
 
 log = logging.getLogger(__name__)
-
-
-def download(run: Run, folder: Path) -> list[Path]:
-    outputs = _outputs(run)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InvalidInput(f"{folder} exists and is not an empty folder. Name another, so that nothing is overwritten.")
-    if not outputs.files.list(outputs.path):
-        raise SubmarineError(
-            f"{run.record.name} has no outputs in {run.record.checkpoint_path}. "
-            "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    # Apart until it is whole, so that an interrupted download is never taken for the job's outputs.
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as unfinished:
-        mirror = Mirror(outputs.files, outputs.path, unfinished)
-        mirror.update()
-        for entry in Path(unfinished).iterdir():
-            entry.rename(folder / entry.name)
-    return [folder / outputs.files.unescape(path) for path in sorted(mirror.copied)]
 
 
 def serve_tensorboard(runs: Sequence[Run], host: str, port: int, on_start: Callable[[str], None]) -> None:
@@ -48,8 +28,10 @@ def serve_tensorboard(runs: Sequence[Run], host: str, port: int, on_start: Calla
     with tempfile.TemporaryDirectory(prefix="submarine-events-") as folder:
         mirrors = {}
         for run in runs:
-            outputs = _outputs(run)
-            mirrors[run] = Mirror(outputs.files, outputs.path, os.path.join(folder, run.record.name), is_event_file)
+            outputs, name = RunOutputs(run, is_event_file), run.record.name
+            if len({other.record.run_id for other in runs if other.record.name == name}) > 1:
+                name += f".{run.record.number}"
+            mirrors[run] = Mirror(outputs.files, outputs.list, os.path.join(folder, name))
         _update(mirrors)
         port = _free_port(host, port)
         words = [program, "--logdir", folder, "--host", host, "--port", str(port)]
@@ -89,12 +71,3 @@ def _free_port(host: str, wanted: int) -> int:
         probe.bind((host, wanted))
         return int(probe.getsockname()[1])
     return spare
-
-
-def _outputs(run: Run) -> Location:
-    record = run.record
-    if not record.outputs:
-        raise SubmarineError(
-            f"{record.name} has no checkpoint path that this client can read ({record.checkpoint_path})."
-        )
-    return run.runtime.locations.reopen(record.outputs)

@@ -1,0 +1,76 @@
+"""Copying a run's outputs to this machine: all of them, or none."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..agent.mirror import Mirror
+from ..agent.output_scan import local_name
+from ..errors import InvalidInput, SubmarineError
+from .run import Run
+from .run_outputs import RunOutputs, with_present_paths
+
+log = logging.getLogger(__name__)
+_UNFINISHED = ".submarine-download"
+
+
+def download(run: Run, folder: Path) -> list[Path]:
+    outputs = RunOutputs(run)
+    try:
+        with _filling(folder) as unfinished:
+            mirror = Mirror(outputs.files, outputs.list, str(unfinished))
+            mirror.update()
+            if not any(unfinished.iterdir()):
+                where = with_present_paths(run, run.status()).checkpoint_path
+                why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
+                raise SubmarineError(f"{run.record.name} has no outputs in {where}. {why}")
+    except OSError as error:
+        if _UNFINISHED not in str(error.filename) and not folder.is_relative_to(str(error.filename)):
+            raise
+        raise SubmarineError(
+            f"Cannot write to {folder}: {error.strerror}. Mend that, or name another folder."
+        ) from None
+    for notice in outputs.notices:
+        log.warning("%s", notice)
+    return [folder / local_name(path) for path in sorted(mirror.copied)]
+
+
+@contextlib.contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder, whose content becomes that of `folder` if the block ends well."""
+    exists = os.path.lexists(folder)
+    # An existing folder may be a mount point or someone's working directory, so it is filled and not replaced.
+    unfinished = folder / _UNFINISHED if exists else folder.with_name(f".{folder.name[:100]}{_UNFINISHED}")
+    if exists and (not folder.is_dir() or any(entry != unfinished for entry in folder.iterdir())):
+        raise InvalidInput(f"{folder} exists and is not an empty folder. Name another, so that nothing is overwritten.")
+    unfinished.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, lock := os.open(unfinished, os.O_RDONLY))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InvalidInput(f"Another download is filling {folder}. Wait for it, or name another folder.") from None
+        except OSError as error:
+            log.debug("This file system cannot lock a folder: %s", error)
+        stack.callback(shutil.rmtree, unfinished, ignore_errors=True)
+        content = unfinished / "content"
+        shutil.rmtree(content, ignore_errors=True)  # A download that was killed left it.
+        content.mkdir()
+        yield content
+        if not exists:
+            content.rename(folder)
+            return
+        with contextlib.ExitStack() as undo:
+            for entry in list(content.iterdir()):
+                undo.callback(_move_back, folder / entry.name, entry)
+                entry.rename(folder / entry.name)
+            undo.pop_all()
+
+
+def _move_back(moved: Path, origin: Path) -> None:
+    if not os.path.lexists(origin):
+        moved.rename(origin)

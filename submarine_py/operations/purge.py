@@ -1,0 +1,167 @@
+"""Deleting a job's outputs: only the files that it wrote, and that nobody has changed since."""
+
+import contextlib
+import logging
+import os
+import posixpath
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from ..agent.filesystem import TEMPORARY_PREFIX, Entry, FileSystem
+from ..agent.formats import Manifest, Place
+from ..agent.gang import name_list
+from ..agent.output_scan import parents
+from ..runtimes.base import Runtime
+from ..staging.manifests import ManifestFolder, Manifests
+from ..staging.records import Records
+from . import checkpoints
+from .draft import new_run_id
+from .run import Run
+
+log = logging.getLogger(__name__)
+
+
+def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[str]) -> None:
+    """`run_ids` also has the runs whose records are unreadable. Runs deleted before keep the paths that they chose."""
+    store, manifests = runtime.store, Manifests(runtime.store)
+    staging = store.location(posixpath.dirname(store.default_checkpoint_path(name))).place
+    stored = {folder: manifests.read(folder) for folder in manifests.folders() if folder.job == name}
+    own = {
+        folder: listed
+        for folder, listed in stored.items()
+        if folder.run_id in run_ids or all(checkpoints.is_default(store, name, each.outputs) for each in listed)
+    }
+    evidence = [*(each for listed in own.values() for each in listed), *filter(None, map(_unlisted_outputs, runs))]
+    if not runs and not own:
+        # A job of the Java client, or one that release 0.1 deleted. Nothing lists what it wrote.
+        evidence = [Manifest(staging, {}, {}, [], [0, sys.float_info.max])]
+    by_place = defaultdict[str, list[Manifest]](list)
+    for manifest in evidence:
+        by_place[repr(manifest.outputs)].append(manifest)
+    deletion = _Deletion(runtime, name, {*run_ids, *(folder.run_id for folder in own)})
+    for listed in by_place.values():
+        for path in checkpoints.possible_paths(store, listed[0].outputs):
+            deletion.clear(listed[0].outputs._replace(path=path), listed)
+    deletion.say_what_is_left()
+    for folder in own:
+        manifests.remove(folder)
+    if not store.files.delete_if_empty(staging.path) and store.files.stat(staging.path):
+        # So that another purge does not take what is left for the files of a job that lists none.
+        default = store.location(store.default_checkpoint_path(name)).place
+        with contextlib.suppress(OSError):
+            manifests.add(ManifestFolder(name, new_run_id()), Manifest(default, {}, {}, []))
+
+
+def before_removing(run: Run) -> None:
+    """Leave what a later purge or download needs to know of the run, and no more."""
+    store, record, manifests = run.runtime.store, run.record, Manifests(run.runtime.store)
+    # A full disk, or a checkpoint path that is out of reach, must not keep a job from being deleted.
+    with contextlib.suppress(OSError):
+        listed = manifests.read(record.manifest_folder)
+        if listed and not any(_has_files_left(run.runtime, manifest) for manifest in listed):
+            manifests.remove(record.manifest_folder)
+            listed = []
+        if checkpoints.is_default(store, record.name, record.outputs) and not (listed and record.lists_outputs):
+            folders = checkpoints.possible_paths(
+                store, store.location(store.default_checkpoint_path(record.name)).place
+            )
+            if any(map(store.files.list, folders)) and (manifest := _unlisted_outputs(run)):
+                manifests.add(record.manifest_folder, manifest)
+
+
+def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:
+    files = runtime.locations.reopen(manifest.outputs).files
+    return any(
+        (entry := files.stat(posixpath.join(folder, path))) and (entry.is_folder or entry.version in versions)
+        for folder in checkpoints.possible_paths(runtime.store, manifest.outputs)
+        for path, versions in [
+            *manifest.written.items(),
+            *manifest.fetched.items(),
+            *((f, []) for f in manifest.folders),
+        ]
+    )
+
+
+def _unlisted_outputs(run: Run) -> Manifest | None:
+    """In a folder that is the job's alone, what appeared during a run that does not list its files is its own."""
+    record = run.record
+    if not record.outputs:
+        return None
+    is_its_own = record.began_outputs or checkpoints.is_default(run.runtime.store, record.name, record.outputs)
+    period = run.period() if is_its_own and not record.lists_outputs else None
+    return Manifest(record.outputs, {}, {}, [], [min(time, sys.float_info.max) for time in period] if period else None)
+
+
+class _Deletion:
+    def __init__(self, runtime: Runtime, name: str, run_ids: Collection[str]) -> None:
+        self._runtime = runtime
+        self._name = name
+        self._temporaries = tuple(TEMPORARY_PREFIX + run_id for run_id in run_ids)
+        # By the file's real path, since one job's checkpoint paths can hold each other: the folder, and why.
+        self._left: dict[str, tuple[Place, str, str]] = {}
+
+    def clear(self, place: Place, manifests: list[Manifest]) -> None:
+        files = self._runtime.locations.reopen(place).files
+        entries = dict(_walk(files, place.path))
+        versions = {(path, each) for m in manifests for path, listed in m.written.items() for each in listed}
+        periods = [manifest.period for manifest in manifests if manifest.period]
+        in_period = {path for path, e in entries.items() if any(a <= e.modified <= b for a, b in periods)}
+        written = {
+            path for path, e in entries.items() if (path, e.version) in versions or path.startswith(self._temporaries)
+        }
+        guessed = {path for path in in_period - written if not entries[path].is_folder}
+        why_left = self._reasons_to_leave(place, entries, written, guessed)
+        emptied = {*(folder for manifest in manifests for folder in manifest.folders), *(in_period - guessed - written)}
+        for path, entry in entries.items():
+            full = posixpath.join(place.path, path)
+            key = full if place.store else os.path.join(os.path.realpath(place.path), path)
+            if (path in written or path in guessed) and path not in why_left:
+                files.delete(full)
+                emptied.update(parents(path))
+                self._left.pop(key, None)
+            elif not entry.is_folder:
+                self._left[key] = place, path, why_left.get(path, f"not written by {self._name}, or changed since")
+        for folder in sorted(emptied.union(*map(parents, emptied)), reverse=True):
+            files.delete_if_empty(posixpath.join(place.path, folder))
+        files.delete_if_empty(place.path)
+
+    def say_what_is_left(self) -> None:
+        groups = defaultdict[tuple[str, str], list[str]](list)
+        for place, path, why in self._left.values():
+            groups[place.path, why].append(path)
+        for (folder, why), paths in sorted(groups.items()):
+            log.warning("Leaving %s in %s: %s.", name_list(paths), folder, why)
+
+    def _reasons_to_leave(
+        self, place: Place, entries: dict[str, Entry], written: set[str], guessed: set[str]
+    ) -> dict[str, str]:
+        manifests = Manifests(self._runtime.store)
+        resumers = manifests.owners(
+            [entries[path] for path in written], lambda folder: folder.resumed and folder.job != self._name, True
+        )
+        users = resumers | manifests.owners([entries[path] for path in guessed], lambda f: f.job != self._name, True)
+        reasons = {path: f"the job {users[entry].job} uses it too" for path, entry in entries.items() if entry in users}
+        if guessed - reasons.keys() and (user := self._other_user(place)):
+            reasons = dict.fromkeys(guessed, f"the job {user} uses this folder too") | reasons
+        return reasons
+
+    def _other_user(self, place: Place) -> str | None:
+        records, store = Records(self._runtime.store), self._runtime.store
+        for name in records.names():
+            for other in [record.outputs for record in records.readable(name) if name != self._name]:
+                if other and other.store == place.store:
+                    ours, theirs = checkpoints.real_path(place), checkpoints.possible_paths(store, other)
+                    real = [checkpoints.real_path(other._replace(path=path)) for path in theirs]
+                    if any(posixpath.commonpath([ours, path]) in (ours, path) for path in real):
+                        return name
+        return None
+
+
+def _walk(files: FileSystem, folder: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+    """Unlike `FileSystem.walk`, it shows temporary files, and never follows a link out of the folder."""
+    with contextlib.suppress(NotADirectoryError):
+        for entry in files.list(folder):
+            yield prefix + entry.name, entry._replace(is_folder=entry.is_folder and not entry.is_link)
+            if entry.is_folder and not entry.is_link:
+                yield from _walk(files, posixpath.join(folder, entry.name), f"{prefix}{entry.name}/")
