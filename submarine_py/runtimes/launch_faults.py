@@ -18,18 +18,56 @@ class Fault(NamedTuple):
     exit_code: int | None = None
 
 
-# In order: the first pattern that is found decides. {0} is its first group.
-_CAUSES = [
+# The pattern in Docker's own error, what happened to the image, and the fix. The first that is found decides.
+_PULL_FAULTS = [
     (
-        r"no basic auth credentials|unauthorized|pull access denied|authentication required",
-        Reason.IMAGE_REFUSED,
-        "The registry refused the image {image} for {task}. Check its name, or log in with --docker_client_config.",
+        r"toomanyrequests|pull rate limit|429 Too Many Requests",
+        "could not be pulled",
+        "Try later, use a mirror, or log in with --docker_client_config.",
     ),
     (
-        r"Unable to find image|manifest unknown|No such image|Invalid docker image name|image name pattern",
+        r"x509: ",
+        "could not be pulled",
+        "Docker must trust the registry's certificate: put its authority in /etc/docker/certs.d/REGISTRY/ca.crt.",
+    ),
+    (
+        r"no matching manifest for|no match for platform",
+        "is for another platform",
+        "Use an image that is built for the node's processor.",
+    ),
+    (
+        r"no basic auth credentials|\b[Uu]nauthorized(?::|\.?$)|pull access denied|authentication required"
+        r"|(?<!permission )denied: ",
+        "was refused by its registry",
+        "Check its name, or log in with --docker_client_config.",
+    ),
+    (
+        r"manifest unknown|manifest for \S+ not found|resolve reference .*: not found|No such image|invalid reference",
+        "could not be found",
+        "Check its name and tag.",
+    ),
+    (
+        r"(?:/v2/|resolve reference).*(?:dial tcp|Client\.Timeout|deadline exceeded|handshake timeout)",
+        "could not be found",
+        "Check the registry's name, and that the node can reach it.",
+    ),
+    (r"https?://\S+/v2/|resolve reference", "could not be found or pulled", ""),
+]
+_FULL_DISK = "no space left on device"
+_FULL_DISK_FIX = "Free space on Docker's disk, for example with `docker image prune`."
+# The CLI's line, or the local runtime's. The calls that follow a container's end can fail too, which is no cause.
+_DOCKERS_ERROR = re.compile(
+    r"(?:\b[Dd]ocker: |Error response from daemon: )+(?!.*(?:No such container|is not running))(\S.*)"
+)
+# YARN ends its report with what the task printed, which is no evidence about its launch.
+_TASKS_OWN_TEXT = re.compile(r"Last \d+ bytes of stderr")
+
+# For tasks with an image. The first pattern that is found decides. {0} is its first group.
+_CAUSES = [
+    (
+        r"Invalid docker image name|image name pattern",
         Reason.IMAGE_REFUSED,
-        "The image {image} of {task} could not be found or pulled. Check its name and tag, and that the nodes can "
-        "reach its registry.",
+        "YARN does not accept {image}, of {task}, as an image's name. Write it as REGISTRY/NAME:TAG.",
     ),
     (
         r"is not trusted",
@@ -40,6 +78,12 @@ _CAUSES = [
         r"\"(?:bash|/bin/sh)\\?\": (?:executable file not found|stat )",
         Reason.IMAGE_REFUSED,
         "The image {image} of {task} has no bash, which starts every container. Add bash to the image.",
+    ),
+    (
+        r"exec .*exec format error",
+        Reason.IMAGE_REFUSED,
+        "The node cannot run the image {image} of {task}: exec format error. Use an image that is built for the "
+        "node's processor, and start its ENTRYPOINT script with a #! line.",
     ),
     (
         r"find: unrecognized",
@@ -79,12 +123,6 @@ _CAUSES = [
         Reason.LAUNCH_FAILED,
         "The site does not allow the Docker network of {task}. Choose another with --docker_network.",
     ),
-    (
-        rf"[Ee]xit code:? {NO_PYTHON}\b",
-        Reason.LAUNCH_FAILED,
-        "The container of {task} has no Python 3.6 or later with ssl, which its agent needs. Run "
-        "`submarine install-python` once, or use an image or a --python_env that has one.",
-    ),
 ]
 
 
@@ -99,7 +137,34 @@ def leaders_word(said: str) -> Fault | None:
 
 
 def explain(task: str, image: str | None, said: str) -> Fault | None:
+    """None where nothing shows that the launch failed, as for an agent's ordinary exit."""
+    said = _TASKS_OWN_TEXT.split(said)[0]
+    if image and (fault := _fault_with_image(task, image, said)):
+        return fault
+    if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", said):
+        message = (
+            f"The container of {task} has no Python 3.6 or later with ssl, which its agent needs. Run "
+            "`submarine install-python` once, or use an image or a --python_env that has one."
+        )
+        return Fault(task, Reason.LAUNCH_FAILED, message)
+    return None
+
+
+def with_fix(dockers_error: str) -> str:
+    """Docker's own words, and the fix if they show the cause."""
+    fixes = [_FULL_DISK_FIX] if _FULL_DISK in dockers_error else []
+    fixes += [fix for pattern, _, fix in _PULL_FAULTS if re.search(pattern, dockers_error)]
+    return f"{dockers_error.strip().rstrip('.')[:500]}. {next(iter(fixes), '')}".strip()
+
+
+def _fault_with_image(task: str, image: str, said: str) -> Fault | None:
+    error = found[1].strip() if (found := _DOCKERS_ERROR.search(said)) else ""
+    for pattern, what_happened, _ in _PULL_FAULTS:
+        if re.search(pattern, error):
+            return Fault(task, Reason.IMAGE_REFUSED, f"The image {image} of {task} {what_happened}: {with_fix(error)}")
     for pattern, reason, message in _CAUSES:
         if found := re.search(pattern, said):
             return Fault(task, reason, message.format(*filter(None, found.groups()), task=task, image=image))
+    if error:
+        return Fault(task, Reason.LAUNCH_FAILED, f"Docker could not run {task} in {image}: {with_fix(error)}")
     return None

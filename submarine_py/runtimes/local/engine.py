@@ -10,21 +10,26 @@ import requests
 
 from ...errors import InvalidInput, SubmarineError
 from ...staging.cache import Progress
+from ..launch_faults import with_fix
+
+_FAULTS = (docker.errors.DockerException, requests.RequestException)
 
 
 @contextmanager
 def connected() -> Iterator[Any]:
     try:
         engine = docker.from_env()
-        try:
-            yield engine
-        finally:
-            engine.close()
-    except (docker.errors.DockerException, requests.RequestException) as error:
+    except _FAULTS as error:
         raise SubmarineError(
-            f"Docker cannot be used, so no job with an image can run: {getattr(error, 'explanation', None) or error}. "
+            f"Docker cannot be used, so no job with an image can run: {_words_of(error)}. "
             "Start Docker and join its group, or set DOCKER_HOST."
         ) from None
+    try:
+        yield engine
+    except _FAULTS as error:
+        raise SubmarineError(f"A request to Docker failed: {with_fix(_words_of(error))}") from None
+    finally:
+        engine.close()
 
 
 def pull_if_missing(image: str, logins: bytes | None, progress: Progress | None) -> None:
@@ -48,7 +53,8 @@ def _pull(engine: Any, image: str, logins: bytes | None, progress: Progress | No
                 detail = step["progressDetail"]
                 progress(f"{image} {step['id']}", detail.get("current", 0), detail.get("total"))
     except docker.errors.APIError as error:
-        raise InvalidInput(
-            f"Cannot pull the image {image}: {error.explanation}. "
-            "Check its name and tag; for a private registry, use `docker login` or --docker_client_config."
-        ) from None
+        raise InvalidInput(f"Cannot pull the image {image}: {with_fix(_words_of(error))}") from None
+
+
+def _words_of(error: Exception) -> str:
+    return str(getattr(error, "explanation", None) or error)

@@ -202,7 +202,7 @@ def _name_taken(name: str) -> NameInUse:
 
 
 def _explain_refusal(refusal: Refused, name: str) -> SubmarineError:
-    if "already taken" in refusal.explanation or "already exists" in refusal.explanation:
+    if re.search(r"\b[Ss]ervice .*already (?:taken|exists)", refusal.explanation):
         return _name_taken(name)
     if "not allowed to impersonate" in refusal.explanation:
         return ClusterUnavailable(
