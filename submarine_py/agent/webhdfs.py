@@ -193,9 +193,25 @@ def standard_library_transport(
             if response.length:
                 raise http.client.IncompleteRead(b"", response.length)
 
-    with _as_connection_error(parts.netloc):
-        connection.request(method, f"{parts.path}?{parts.query}", content and content.chunks(), headers)
-        response = connection.getresponse()
+    source_faults: List[OSError] = []
+
+    def chunks(source: Content) -> Iterator[bytes]:
+        try:
+            yield from source.chunks()
+        except OSError as error:
+            source_faults.append(error)
+            raise
+
+    try:
+        with _as_connection_error(parts.netloc):
+            connection.request(method, f"{parts.path}?{parts.query}", content and chunks(content), headers)
+            response = connection.getresponse()
+    except ConnectionError:
+        connection.close()
+        # What could not be read is no fault of HDFS.
+        if source_faults:
+            raise source_faults[0] from None
+        raise
     return Reply(response.status, response.getheader("Location"), body())
 
 

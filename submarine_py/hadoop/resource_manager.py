@@ -125,10 +125,15 @@ class ResourceManager:
     def setting(self, key: str) -> str:
         """The client's value or, since its files often lack such keys, the ResourceManager's. Empty if neither says."""
         if key not in self._settings:
-            self._settings[key] = self._configuration.get(key)
-            with contextlib.suppress(SubmarineError, KeyError):
-                self._settings[key] = self._settings[key] or self._ask_setting(key)
-        return self._settings[key]
+            try:
+                self._settings[key] = self._configuration.get(key) or self._ask_setting(key)
+            except (NoSuchApi, Refused) as fault:
+                # 404 says that it has no such key. After any other fault, the next call asks again.
+                if fault.status == 404:
+                    self._settings[key] = ""
+            except (ClusterUnavailable, KeyError):
+                pass
+        return self._settings.get(key, "")
 
     def own_setting(self, key: str) -> str | None:
         """The ResourceManager's value, whatever the client's. Empty if it has none, and None if it will not say."""

@@ -59,7 +59,12 @@ def connect(site: Site, access: Access, urls: list[str], user: str | None) -> We
     def send(method: str, url: str, content: Content | None) -> Reply:
         session = name_node if url.startswith(tuple(f"{base}/" for base in urls)) else data_node
         headers = {"Content-Type": "application/octet-stream"} if content else {}
-        response = session.request(method, url, data=_body(content), headers=headers, stream=True)
+        try:
+            response = session.request(method, url, data=_body(content), headers=headers, stream=True)
+        except _SourceFailed as failed:
+            if failed.error.filename:
+                raise InvalidInput(f"Cannot read {failed.error.filename}: {failed.error.strerror}.") from None
+            raise failed.error from None
 
         def chunks() -> Iterator[bytes]:
             with response:
@@ -75,13 +80,27 @@ def connect(site: Site, access: Access, urls: list[str], user: str | None) -> We
 
 
 @dataclass
+class _SourceFailed(Exception):
+    """Carries the error past requests, which takes any `OSError` for a broken connection."""
+
+    error: OSError
+
+
+def _chunks(content: Content) -> Iterator[bytes]:
+    try:
+        yield from content.chunks()
+    except OSError as error:
+        raise _SourceFailed(error) from None
+
+
+@dataclass
 class _SizedBody:
     """With a length, requests sends no chunked encoding, which costs three times the processor time."""
 
     content: Content
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self.content.chunks())
+        return _chunks(self.content)
 
     def __len__(self) -> int:
         return self.content.size or 0
@@ -90,4 +109,4 @@ class _SizedBody:
 def _body(content: Content | None) -> object:
     if content is None:
         return None
-    return _SizedBody(content) if content.size else iter(content.chunks())
+    return _SizedBody(content) if content.size else _chunks(content)
