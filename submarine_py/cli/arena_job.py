@@ -4,6 +4,7 @@ import logging
 import os
 import posixpath
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +72,7 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
 
 
 def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
-    command = " ".join(flags["command"])
+    command = _unwrapped(" ".join(flags["command"]))
     if not command.strip():
         raise InvalidInput('The job needs a command. Put it last, in quotes: "python train.py".')
     devices = _pairs(flags["device"], "--device")
@@ -115,6 +116,22 @@ def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
     if flags["evaluator"]:
         roles.append(role("evaluator", "evaluator", gpus, end_rule=EndRule.TRAILING))
     return roles
+
+
+def _unwrapped(command: str) -> str:
+    """Arena's guides put a second pair of quotes around the command, which would make it one word."""
+    text = command.strip()
+    try:
+        (word,) = shlex.split(text)
+    except ValueError:
+        return command
+    if text[0] != text[-1] or text[0] not in "'\"":
+        return command
+    may_be_path = word.startswith(("/", ".", "$", "%")) or ("/" in word and os.path.isfile(word))
+    if may_be_path and shlex.quote(word) != word:
+        # Only the task can tell './my script.sh' from './run.sh fast'.
+        return f"if [ -f {text} ]; then {text}; exit; fi; {word}"
+    return word
 
 
 def _refuse_flags_of_absent_roles(flags: Flags, lone: bool) -> None:

@@ -40,8 +40,7 @@ def list_schedules(output: str, all_queues: bool) -> None:
     if output == "wide":
         click.echo(view.listing(schedules, all_queues))
     else:
-        documents = map(view.document, schedules)
-        print_document([{key: each[key] for key in each if key != "history"} for each in documents], output)
+        print_document([view.summary(each) for each in schedules], output)
 
 
 @command.command()

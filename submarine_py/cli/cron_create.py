@@ -1,7 +1,6 @@
 """`submarine cron tfjob|pytorchjob|mpijob|jaxjob`"""
 
 import contextlib
-import shlex
 import time
 from datetime import datetime
 from typing import Any
@@ -56,7 +55,7 @@ def command_for(kind: str) -> click.Command:
     def create(ctx: click.Context, /, **flags: Any) -> int:
         if flags["wait"] and flags["suspend"]:
             ctx.fail("--wait waits for the first run, which --suspend holds back. Keep one.")
-        client, job = client_and_job(ctx, kind, flags | {"command": [_unwrapped(" ".join(flags["command"]))]})
+        client, job = client_and_job(ctx, kind, flags)
         schedule = Schedule(
             job=job,
             expression=flags["schedule"],
@@ -82,15 +81,6 @@ def command_for(kind: str) -> click.Command:
         return wait_and_report(client, _first_run(client, created)) if flags["wait"] else 0
 
     return create
-
-
-def _unwrapped(command: str) -> str:
-    """Arena's guide puts a second pair of quotes around the command, which would make it one word."""
-    with contextlib.suppress(ValueError):
-        words, text = shlex.split(command), command.strip()
-        if len(words) == 1 and text[0] == text[-1] and text[0] in "'\"":
-            return words[0]
-    return command
 
 
 def _first_run(client: Client, schedule: ScheduleStatus) -> str:

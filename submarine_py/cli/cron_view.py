@@ -38,16 +38,23 @@ def listing(schedules: list[ScheduleStatus], with_queue: bool) -> str:
 
 
 def details(schedule: ScheduleStatus) -> str:
-    fields = {key[0].upper() + key[1:]: value for key, value in document(schedule).items() if key != "history"}
+    fields = {key[0].upper() + key[1:]: value for key, value in summary(schedule).items() if key != "uuid"}
     rows = [
         [run["name"], run["status"], fields["Type"], run["createTime"], run["finishTime"] or None, run["message"]]
-        for run in document(schedule)["history"]
+        for run in _history(schedule)
     ]
     history = table(["NAME", "STATUS", "TYPE", "CREATETIME", "FINISHTIME", "MESSAGE"], rows, nested=True)
     return f"{block(fields | {'Suspend': str(schedule.suspended).lower()})}\n\nHistory:\n{history}"
 
 
 def document(schedule: ScheduleStatus) -> dict[str, Any]:
+    fields, history = summary(schedule), _history(schedule)
+    # Kubernetes' API group has no counterpart here.
+    arenas_fields = {"namespace": fields["namespace"], "group": "", "kind": fields["type"]}
+    return fields | {"history": history, "cronHistory": [run | arenas_fields for run in history] or None}
+
+
+def summary(schedule: ScheduleStatus) -> dict[str, Any]:
     return {
         "name": schedule.name,
         "namespace": schedule.queue or "default",
@@ -62,18 +69,22 @@ def document(schedule: ScheduleStatus) -> dict[str, Any]:
         "historyLimit": schedule.history_limit,
         "nextScheduleTime": _next_run(schedule),
         "lastTickTime": in_zone(schedule, schedule.last_tick),
-        "history": [
-            {
-                "name": run.name,
-                "status": run.state.capitalize(),
-                "scheduleTime": in_zone(schedule, run.due),
-                "createTime": in_zone(schedule, run.created),
-                "finishTime": in_zone(schedule, run.ended),
-                "message": run.message,
-            }
-            for run in schedule.history
-        ],
+        "uuid": schedule.id,
     }
+
+
+def _history(schedule: ScheduleStatus) -> list[dict[str, str]]:
+    return [
+        {
+            "name": run.name,
+            "status": run.state.capitalize(),
+            "scheduleTime": in_zone(schedule, run.due),
+            "createTime": in_zone(schedule, run.created),
+            "finishTime": in_zone(schedule, run.ended),
+            "message": run.message,
+        }
+        for run in schedule.history
+    ]
 
 
 def _next_run(schedule: ScheduleStatus) -> str:

@@ -18,6 +18,7 @@ def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> Schedu
     slots = itertools.chain(filter(None, [overdue]), timetable.slots_after(max(now, page.last_slot or 0)))
     return ScheduleStatus(
         name=definition.name,
+        id=definition.id,
         framework=definition.job.get("framework", ""),
         queue=definition.job.get("queue"),
         expression=definition.expression,

@@ -85,3 +85,5 @@ class ScheduleStatus:
     last_tick: float | None
     history: tuple[ScheduledRun, ...] = ()
     """Oldest first. A list of schedules leaves it out."""
+    id: str = ""
+    """Tells it from an earlier schedule of the same name."""

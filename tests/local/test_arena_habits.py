@@ -1,0 +1,44 @@
+"""Commands and scripts that were written for Arena."""
+
+import pytest
+
+from tests.support.schedules import BY_HAND, create, history
+from tests.support.user import until
+
+
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("'echo steps 5'", "steps 5"),
+        ('"echo steps 5"', "steps 5"),
+        ("'./my script.sh'", "spaced"),
+        ("'sub dir/run.sh'", "nested"),
+        ("'./my fast'", "plain fast"),
+        ("'echo' 'two  spaces'", "two  spaces"),
+    ],
+)
+def test_a_command_wholly_in_quotes_runs_and_so_does_a_quoted_path(local, command, printed):
+    for name, word in (("my script.sh", "spaced"), ("my", "plain"), ("sub dir/run.sh", "nested")):
+        local.write(name, f'#!/bin/sh\necho {word} "$@"\n', 0o755)
+    files = [f"--localization={name}" for name in ("my script.sh", "my", "sub dir")]
+    local.run("submit", "tf", "--name", "j", "--memory", "256Mi", "--wait", *files, command).ok()
+    assert local.run("logs", "j").ok().out == f"{printed}\n"
+
+
+def test_a_schedule_has_arenas_fields(local):
+    create(local, "s", "@every 1s", "'echo steps 5 > $SPOT/said'", *BY_HAND).ok()
+    new = local.run("cron", "get", "s", "-o", "json").json()
+    assert (new["cronHistory"], new["history"]) == (None, [])
+    name = until(lambda: local.run("cron", "tick").ok().out.strip(), "a run")
+    assert local.evidence("said") == "steps 5"
+    until(lambda: history(local, "s")[0]["status"] == "Succeeded", "the run's end")
+    (run,) = local.run("cron", "get", "s", "-o", "json").json()["cronHistory"]
+    assert run == history(local, "s")[0] | {"name": name, "namespace": "default", "group": "", "kind": "TFJob"}
+    (listed,) = local.run("cron", "list", "-o", "json").json()
+    assert listed["uuid"] == new["uuid"] and not {"history", "cronHistory"} & listed.keys()
+    wide = local.run("cron", "get", "s").ok().out
+    assert "Uuid" not in wide and "CronHistory" not in wide
+
+    local.run("cron", "delete", "s").ok()
+    create(local, "s", "@daily", "true", *BY_HAND).ok()
+    assert local.run("cron", "get", "s", "-o", "json").json()["uuid"] != new["uuid"]
