@@ -5,7 +5,7 @@ import locale
 import os
 from typing import Dict
 
-from . import container
+from . import container, parent_job
 from .formats import ENV_LINK, KEYTAB_LINK, Plan, RolePlan, TaskState
 from .frameworks import FRAMEWORKS, ClusterMap
 from .text import from_native
@@ -17,7 +17,7 @@ def for_task(
     plan: Plan, role: RolePlan, index: int, place: TaskState, cluster: ClusterMap, output_folder: str
 ) -> Dict[str, str]:
     env = _mended_container_environment()
-    env.update(
+    ours = dict(
         SUBMARINE_JOB=plan.job,
         SUBMARINE_ROLE=role.name,
         SUBMARINE_INDEX=str(index),
@@ -30,7 +30,8 @@ def for_task(
     )
     if role.name in cluster:
         variables = FRAMEWORKS[plan.framework](plan, cluster, role.name, index)
-        env.update((name, value) for name, value in variables.items() if value)
+        ours.update((name, value) for name, value in variables.items() if value)
+    env.update(ours, **parent_job.name_lists(ours, [*env, *role.env]))
     env.update(container.write_site_files(plan.site_files))
     if os.path.exists(KEYTAB_LINK):
         env["KRB5_CLIENT_KTNAME"] = from_native(os.path.abspath(KEYTAB_LINK))
@@ -49,7 +50,7 @@ def _mended_container_environment() -> Dict[str, str]:
     env = {from_native(name): from_native(value) for name, value in os.environ.items()}
     # Hadoop's scripts cap it for their JVMs, which slows training that uses many threads.
     env.pop("MALLOC_ARENA_MAX", None)
-    # A job submitted from inside another job's task must not inherit its place in that cluster.
+    # A job of one task sets none, and would take this one's cluster for its own.
     env.pop("TF_CONFIG", None)
     # Output goes to a file, where Python would hold it back.
     env.setdefault("PYTHONUNBUFFERED", "1")
