@@ -6,6 +6,7 @@ import sys
 import click
 
 from . import instance_options, options
+from .streams import open_stdout
 
 
 @click.command("attach")
@@ -22,14 +23,16 @@ def command(job: str, words: tuple[str, ...], instance: str | None, container: s
       submarine attach mnist -i worker-0
       submarine attach mnist -- cat config.json > config.json
     """
-    # So that the terminal is put back then too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    client = options.client()
-    return client.exec(
-        options.selected(client, job),
-        words,
-        instance=instance_options.choose(instance, container),
-        stdin=sys.stdin.buffer if sys.stdin else None,
-        # A terminal would change the bytes on their way to a file or a pipe.
-        terminal=bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty(),
-    )
+    output, client = open_stdout(), options.client()
+    try:
+        return client.exec(
+            options.selected(client, job),
+            words,
+            instance=instance_options.choose(instance, container),
+            stdin=sys.stdin.buffer if sys.stdin else None,
+            # A terminal would change the bytes on their way to a file or a pipe.
+            terminal=bool(sys.stdin) and sys.stdin.isatty() and output.isatty(),
+        )
+    except KeyboardInterrupt:
+        # Whichever signal it was.
+        return 128 + signal.SIGINT

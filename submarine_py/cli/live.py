@@ -1,11 +1,12 @@
 """A view that refreshes until Ctrl-C: in place on a terminal, and one after another elsewhere."""
 
 import contextlib
-import sys
 import time
 from collections.abc import Iterable
 
 import click
+
+from .streams import open_stdout
 
 _REFRESH_SECONDS = 2
 
@@ -16,7 +17,7 @@ def show(frames: Iterable[str], refresh: bool) -> None:
         return
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         view = None
-        if sys.stdout.isatty():
+        if open_stdout().isatty():
             from rich.live import Live
             from rich.text import Text
 

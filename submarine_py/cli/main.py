@@ -1,141 +1,48 @@
-"""The `submarine` command. A subcommand's module is imported only when it is used."""
+"""Where the `submarine` command starts. It imports little, so that signals are handled during the slow imports."""
 
+import contextlib
 import gc
-import io
-import logging
 import os
 import signal
 import sys
-from importlib import import_module
-from typing import Any
-
-import click
-
-from .. import SubmarineError, __version__
-from . import options
-from .printing import say
-
-_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
-_COMMANDS = {
-    "submit": "submit",
-    "list": "list_jobs",
-    "get": "get",
-    "logs": "logs",
-    "attach": "attach",
-    "wait": "wait",
-    "stop": "stop:stop",
-    "delete": "stop:delete",
-    "prune": "prune",
-    "cron": "cron",
-    "download": "download",
-    "tensorboard": "tensorboard",
-    "check": "check",
-    "install-python": "install_python",
-    "completion": "completion",
-}
-_JOB_COMMANDS = {
-    "run": "job_run",
-    "show": "job_show",
-    "list": "list_jobs",
-    "logs": "logs:java_command",
-    "stop": "stop:java_stop",
-    "delete": "stop:java_delete",
-}
-
-
-class LazyGroup(click.Group):
-    def __init__(self, *args: Any, modules: dict[str, str], **details: Any) -> None:
-        """`modules` maps each subcommand to `MODULE:NAME`, or to the module that has it as `command`."""
-        super().__init__(*args, **details)
-        self._modules = modules
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, *self._modules]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        where = self._modules.get(_ALIASES.get(cmd_name, cmd_name))
-        if not where:
-            return super().get_command(ctx, cmd_name)
-        module, _, name = where.partition(":")
-        command: click.Command = getattr(import_module(f"{__package__}.{module}"), name or "command")
-        return command
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 128 + signal.SIGPIPE
-
-
-@click.group(
-    cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
-)
-@click.version_option(__version__, message="submarine-py %(version)s")
-@options.namespace
-@options.common
-def submarine() -> None:
-    """Run machine-learning training on Hadoop YARN, or on this machine.
-
-    \b
-    Example:
-      submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish
-      submarine logs hello
-    """
-
-
-@submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
-def job() -> None:
-    """Hadoop Submarine's commands, with its flags.
-
-    \b
-    Example:
-      submarine job show --name mnist
-    """
-
-
-@submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
-def top() -> None:
-    """Show the use of GPUs, vcores and memory.
-
-    \b
-    Example:
-      submarine top node
-    """
-
-
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 def main() -> None:
     # Imports make many objects and no garbage, and looking through them takes a fifth of a short command's time.
     gc.set_threshold(20_000)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    logger = logging.getLogger("submarine_py")
-    logger.addHandler(_Notices())
-    logger.setLevel(logging.INFO)
-    exit_code = _run()
+    received = _interrupt_at(signal.SIGTERM, signal.SIGHUP)
+    try:
+        from .commands import run
+
+        exit_code = run()
+    except (KeyboardInterrupt, Exception) as error:
+        # Python wraps an interrupt that comes while it makes a class. After a hang-up, any message can fail.
+        if not received and KeyboardInterrupt not in (type(error), type(error.__cause__)):
+            raise
+        exit_code = None
+        with contextlib.suppress(OSError):
+            os.write(2, b"Interrupted.\n")
+        # A last flush that fails would change the exit code.
+        sys.stderr = None
+    # A view that runs until Ctrl-C returns 0, which must not hide another signal.
+    if exit_code is None or (received and not exit_code):
+        exit_code = 128 + (received[0] if received else signal.SIGINT)
     gc.freeze()  # Spares the last look, at exit.
     sys.exit(exit_code)
 
 
-def _run() -> int:
-    try:
-        return submarine.main(prog_name="submarine", standalone_mode=False) or 0
-    except click.exceptions.NoArgsIsHelpError as nothing_asked:
-        click.echo(nothing_asked.format_message(), err=True)
-        return nothing_asked.exit_code
-    except click.UsageError as error:
-        say(f"Error: {error.format_message()}")
-        say(f"See `{error.ctx.command_path if error.ctx else 'submarine'} --help`.")
-        return error.exit_code
-    except SubmarineError as error:
-        say(f"Error: {error}")
-        return error.exit_code
-    except (click.Abort, KeyboardInterrupt):
-        return 128 + signal.SIGINT
+def _interrupt_at(*numbers: int) -> list[int]:
+    """Makes these signals act as Ctrl-C does, so that clean-up runs. Returns a list that they add themselves to."""
+    received: list[int] = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        # A hang-up can come from both the shell and the kernel, and the second would cut the clean-up short.
+        if number != signal.SIGHUP or not received:
+            received.append(number)
+            raise KeyboardInterrupt
+
+    for number in numbers:
+        # As under nohup.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    return received

@@ -13,7 +13,7 @@ from .printing import say
 @click.option("--port", type=click.IntRange(0, 65535), default=6006, help="Default: 6006. If it is taken, a free one.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on. TensorBoard has no login.")
 @options.common
-def command(jobs: tuple[str, ...], port: int, host: str) -> None:
+def command(jobs: tuple[str, ...], port: int, host: str) -> int:
     """Serve the curves of live or finished jobs on this machine, until Ctrl-C.
 
     \b
@@ -25,7 +25,9 @@ def command(jobs: tuple[str, ...], port: int, host: str) -> None:
         click.echo(url)
         say("Press Ctrl-C to stop serving. The jobs are not affected.")
 
-    # So that TensorBoard and the fetched files are cleaned up then too.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    options.client().serve_tensorboard(jobs, host=host, port=port, on_start=announce)
+    try:
+        options.client().serve_tensorboard(jobs, host=host, port=port, on_start=announce)
+    except KeyboardInterrupt:
+        # Whichever signal it was.
+        return 128 + signal.SIGINT
+    return 0

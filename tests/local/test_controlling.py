@@ -10,7 +10,7 @@ import pytest
 
 import submarine_py
 from submarine_py import Job, JobNotFound, NameInUse, Reason, Resources, Role, State, WaitTimeout
-from submarine_py.cli.main import submarine
+from submarine_py.cli.commands import submarine
 from tests.support.relay import unused_port
 from tests.support.scenarios import FOREVER
 

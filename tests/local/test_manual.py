@@ -17,7 +17,7 @@ import sys
 import click
 import pytest
 
-from submarine_py.cli.main import submarine
+from submarine_py.cli.commands import submarine
 from tests.support import manual
 from tests.support.parts import REPOSITORY, conda_env, require
 from tests.support.user import DEADLINE
