@@ -1,6 +1,6 @@
 """`submarine logs` and `submarine job logs`"""
 
-import sys
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,6 +9,7 @@ import click
 from .. import InvalidInput, LogChunk
 from . import instance_options, options
 from .java_syntax import JavaCommand
+from .streams import open_stdout
 
 _LONGEST_HELD_LINE = 1024 * 1024
 _flags = options.stack(
@@ -65,7 +66,7 @@ def _print(
         raise InvalidInput("YARN keeps no time for a log's lines, so --since and --timestamps cannot work. Use --tail.")
     if everyone and instance:
         raise InvalidInput("--all and -i contradict each other. Keep one.")
-    client = options.client()
+    output, client = open_stdout().buffer, options.client()
     chunks = client.logs(
         options.selected(client, job),
         instance=instance_options.choose(instance, container),
@@ -74,19 +75,39 @@ def _print(
         **how,
     )
     for data in _prefixed(chunks, how["diagnose"]) if everyone or how["diagnose"] else (chunk.data for chunk in chunks):
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        output.write(data)
+        output.flush()
 
 
 def _prefixed(chunks: Iterable[LogChunk], name_files: bool) -> Iterator[bytes]:
-    """Whole lines only, so that tasks' lines never mix."""
+    """Tasks' lines never mix. An unfinished line is held back, unless a carriage return shows it to be a bar."""
     unfinished: dict[tuple[bytes, str], bytes] = {}
+    owner_of_open_line = None
     for chunk in chunks:
         prefix = (f"[{chunk.task} {chunk.file}] " if name_files else f"[{chunk.task}] ").encode()
-        *lines, rest = (unfinished.pop((prefix, chunk.file), b"") + chunk.data).split(b"\n")
+        source = prefix, chunk.file
+        before = unfinished.pop(source, b"")
+        if source != owner_of_open_line and b"\r" in before and chunk.data.startswith(b"\r"):
+            before = b""  # It has been shown, and would only be overwritten.
+        *lines, rest = (before + chunk.data).split(b"\n")
         if len(rest) > _LONGEST_HELD_LINE:
-            lines.append(rest)
-        elif rest:
-            unfinished[prefix, chunk.file] = rest
-        yield b"".join(prefix + line + b"\n" for line in lines)
-    yield b"".join(prefix + rest + b"\n" for (prefix, _), rest in unfinished.items())
+            lines, rest = [*lines, rest], b""
+        is_bar = b"\r" in rest
+        text = b"".join(_named(prefix, line) + b"\n" for line in lines) + (_named(prefix, rest) if is_bar else b"")
+        if source == owner_of_open_line:
+            text = text.removeprefix(_named(prefix, before))
+        elif owner_of_open_line and text:
+            text = b"\n" + text
+        if text:
+            owner_of_open_line = source if is_bar else None
+        if rest:
+            # Of a bar, only the latest state is needed.
+            unfinished[source] = rest[max(0, rest.rstrip(b"\r").rfind(b"\r")) :]
+        yield text
+    held = [prefix + rest + b"\n" for (prefix, _), rest in unfinished.items() if b"\r" not in rest]
+    yield (b"\n" if owner_of_open_line else b"") + b"".join(held)
+
+
+def _named(prefix: bytes, line: bytes) -> bytes:
+    """What follows a carriage return would overwrite the name, so it gets the name again."""
+    return prefix + re.sub(rb"\r(?=[^\r])", lambda _: b"\r" + prefix, line)
