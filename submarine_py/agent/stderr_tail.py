@@ -1,5 +1,6 @@
 """The end of a failed command's stderr, fit to be stored."""
 
+import itertools
 import os
 import re
 from typing import List
@@ -21,7 +22,11 @@ def read(secrets: List[str]) -> str:
             tail = file.read(length)
     except OSError:
         return ""
+    hidden = bytearray(len(tail))
     for value in values:
-        tail = tail.replace(value, b"\0" * len(value))
-    tail = re.sub(b"\0+", b"***", tail[-_BYTES:])
-    return "\n".join(tail.decode("utf-8", "replace").splitlines()[-_LINES:])
+        # Looking ahead finds occurrences that overlap, too.
+        for match in re.finditer(b"(?=" + re.escape(value) + b")", tail):
+            hidden[match.start() : match.start() + len(value)] = b"\1" * len(value)
+    runs = itertools.groupby(zip(hidden[-_BYTES:], tail[-_BYTES:]), key=lambda pair: pair[0])
+    tail = b"".join(b"***" if is_hidden else bytes(byte for _, byte in run) for is_hidden, run in runs)
+    return "\n".join(tail.decode("utf-8", "replace").replace("\0", "\\x00").splitlines()[-_LINES:])

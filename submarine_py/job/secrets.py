@@ -1,16 +1,31 @@
 """Keeps secrets out of records and output. A secret is known by its name, or by its place in a URL."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from .shell_words import unquoted, words_of
 
 MASK = "***"
 _SECRET_WORDS = {"apikey", "auth", "authorization", "credential", "credentials", "pass", "pat", "pwd", "sas"}
 _SECRET_ENDINGS = ("key", "passphrase", "passwd", "password", "secret", "sig", "signature", "token")
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]+(?=@)|(?<=http://)[^/\s:]+(?=@)|(?<=https://)[^/\s:]+(?=@)")
-_NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])(?:(--[\w.-]+) +(?!-)|([\w.-]+)=)")
+_JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"((?:\\.|[^"\\])++)"')
+# NAME=VALUE, or a header's NAME: VALUE.
+_NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])([\w.-]++)(?:=|: ++)(?=.)", re.DOTALL)
 _ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation)|-[ela])"
-# The last choice is for a quote that is never closed.
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s;&|'"]+|['"][^\s;&|'"]+)++""")
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_DEEPEST_QUOTING = 6
+# Shorter values would blank too much: of a task's output, and of text that has no name before the value.
+_SHORTEST_IN_OUTPUT, _SHORTEST_IN_TEXT = 4, 8
+
+
+class _Found(NamedTuple):
+    start: int
+    end: int
+    value: str
+    """As the program gets it."""
 
 
 def is_secret(name: str) -> bool:
@@ -20,33 +35,93 @@ def is_secret(name: str) -> bool:
     return any(word.lower() in _SECRET_WORDS or word.lower().endswith(_SECRET_ENDINGS) for word in words)
 
 
-def mask_text(text: str) -> str:
-    """Mask URL logins, and the values of `SECRET_NAME=...` and `--secret-name ...`, in a command or URL."""
-    text = _URL_LOGIN.sub(MASK, text)
+def mask_text(text: str, known: Collection[str] = ()) -> str:
+    """Mask URL logins, `SECRET_NAME=...` and `--secret-name ...` in a command or URL, and any `known` value."""
+    return _masked(text, _in_text(text), known)
+
+
+def mask_env(env: Mapping[str, str], known: Collection[str] = ()) -> dict[str, str]:
+    return {name: MASK if value and is_secret(name) else mask_text(value, known) for name, value in env.items()}
+
+
+def mask_arguments(words: Sequence[str], known: Collection[str] = ()) -> list[str]:
+    pairs = zip(["", *words], words, strict=False)
+    return [_masked(word, _in_argument(before, word), known) for before, word in pairs]
+
+
+def secret_values(env: Mapping[str, str], texts: Iterable[str] = (), words: Sequence[str] = ()) -> set[str]:
+    """What to blank out of a task's output before it is stored. `texts` are commands and URLs."""
+    found = [each for text in (*texts, *env.values()) for each in _in_text(text)]
+    found += [each for before, word in zip(["", *words], words, strict=False) for each in _in_argument(before, word)]
+    # A switch such as --use-auth may be given a value that is no secret.
+    values = {each.value for each in found if each.value.lower() not in ("true", "false", "none")}
+    values |= {env.get(variable[1], "") for variable in map(_VARIABLE.fullmatch, values) if variable}
+    values |= {value for name, value in env.items() if is_secret(name)}
+    return {value for value in values if len(value) >= _SHORTEST_IN_OUTPUT}
+
+
+def _masked(text: str, found: Iterable[_Found], known: Collection[str]) -> str:
+    spans = [(each.start, each.end) for each in found]
+    for value in known:
+        if len(value) >= _SHORTEST_IN_TEXT and value in text:
+            spans += [match.span() for match in re.finditer(re.escape(value), text)]
     pieces, copied = [], 0
-    for name in _NAME_BEFORE_VALUE.finditer(text):
-        if name.start() >= copied and is_secret(name[1] or name[2]):
-            value = _SHELL_WORD.match(text, name.end())
-            if value:
-                pieces += [text[copied : value.start()], MASK]
-                copied = value.end()
+    for start, end in sorted(spans):
+        if start >= copied:
+            pieces += [text[copied:start], MASK]
+        copied = max(copied, end)
     return "".join(pieces) + text[copied:]
 
 
-def mask_env(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: MASK if value and is_secret(name) else mask_text(value) for name, value in env.items()}
+def _in_argument(before: str, word: str) -> Iterator[_Found]:
+    """In a word of the command line, unlike in a command, a flag's secret runs to the end of the word."""
+    flag = "" if re.fullmatch(_ASSIGNING_FLAG, before) else f"(?:{_ASSIGNING_FLAG}=?|(?=-))"
+    assignment = re.match(rf"{flag}([\w.-]+)=(?=.)", word, re.DOTALL)
+    start = assignment.end() if assignment and is_secret(assignment[1]) else len(word)
+    if not word.startswith("-") and _is_secret_flag("".join(before.split()[-1:])):
+        start = 0
+    if value := word[start:]:
+        # A command's words are joined for the shell, which may split the value and complain about a part.
+        yield from (_Found(start, len(word), part) for part in {value, *(each[0] for each in words_of(value))})
+    yield from _in_text(word)
 
 
-def mask_arguments(words: Sequence[str]) -> list[str]:
-    """In a flag's `NAME=VALUE`, unlike in a command, a secret's value runs to the end of the word."""
-    masked = []
-    for before, word in zip(["", *words], words, strict=False):
-        flag = "" if re.fullmatch(_ASSIGNING_FLAG, before) else f"{_ASSIGNING_FLAG}=?"
-        assignment = re.match(rf"{flag}([\w.-]+)=(?=.)", word, re.DOTALL)
-        masked.append(assignment[0] + MASK if assignment and is_secret(assignment[1]) else mask_text(word))
-    return masked
+def _in_text(text: str, depth: int = 0) -> Iterator[_Found]:
+    for login in _URL_LOGIN.finditer(text):
+        password = login[0].partition(":")[2] or login[0]
+        yield from (_Found(*login.span(), value) for value in {password, unquote(password)})
+    yield from (_Found(*member.span(2), member[2]) for member in _JSON_MEMBER.finditer(text) if is_secret(member[1]))
+    before, before_end = "", 0
+    for word in words_of(text):
+        start, end = word.span()
+        plain, places = unquoted(word[0])
+        if re.search(r"[;&|]|(?<!\\)\n", text[before_end:start]):
+            before = ""
+        if plain and not plain.startswith("-") and _is_secret_flag(before):
+            yield from _with_variants(start, end, plain)
+        # What follows a shell's -c is a command, in which the value ends sooner.
+        elif not (re.fullmatch(r"-[a-z]{0,2}c", before) and word[0][0] in "'\"") and (value := _value_start(plain)):
+            quote_opened = places[value - 1] != value - 1
+            last = start + places[-1] + 1 if quote_opened else end
+            yield from _with_variants(start + places[value - 1] + 1, last, plain[value:])
+        if plain != word[0] and depth < _DEEPEST_QUOTING:
+            for inner in _in_text(plain, depth + 1):
+                yield _Found(start + places[inner.start], start + places[inner.end - 1] + 1, inner.value)
+        before, before_end = plain, end
 
 
-def secret_values(env: Mapping[str, str]) -> list[str]:
-    """What to blank out of a task's output before it is stored. Very short values would blank too much."""
-    return [value for name, value in env.items() if is_secret(name) and len(value) >= 4]
+def _with_variants(start: int, end: int, value: str) -> Iterator[_Found]:
+    """The value may have taken in a subshell's end, a redirection, the next item of a list or a `Bearer`."""
+    for variant in {value, re.split(r"[)`<>,]", value, maxsplit=1)[0], re.sub(r"^(?:Bearer|Basic|token) ", "", value)}:
+        yield _Found(start, end, variant)
+
+
+def _value_start(word: str) -> int | None:
+    """After the first secret name, unless that comes after a space, as in a quoted command."""
+    first_space = len(re.split(r"\s", word, maxsplit=1)[0])
+    names = _NAME_BEFORE_VALUE.finditer(word)
+    return next((name.end() for name in names if name.start() < first_space and is_secret(name[1])), None)
+
+
+def _is_secret_flag(word: str) -> bool:
+    return bool(re.fullmatch(r"-[\w.-]+", word)) and is_secret(word)

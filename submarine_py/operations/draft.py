@@ -39,7 +39,7 @@ class Draft:
         """None where there is no checkpoint path that agents could use."""
         self.outputs_were_empty = False
         self._paths = self._path_texts()
-        self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
+        self._secrets = self._secret_values()
         self._roles = [self._role_plan(role) for role in job.roles]
         self._keytab = self._read_keytab()
         self._plan = self._plan_without_outputs()
@@ -107,11 +107,11 @@ class Draft:
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
             began_outputs=self.outputs_were_empty,
-            run_parameters=pasteable([self._masked(word) for word in secrets.mask_arguments(job.run_parameters)]),
+            run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.shipment.commit,
             priority=job.priority,
-            labels=[Label(*pair) for pair in secrets.mask_env(job.labels).items()],
+            labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
             input_path=paths["input_path"],
             checkpoint_path=paths["checkpoint_path"],
@@ -125,8 +125,8 @@ class Draft:
             {
                 "name": role.name,
                 "replicas": role.replicas,
-                "command": self._masked(secrets.mask_text(role.command)),
-                "env": secrets.mask_env(role.env),
+                "command": secrets.mask_text(role.command, self._secrets),
+                "env": secrets.mask_env(role.env, self._secrets),
             }
             for role in self._roles
         ]
@@ -178,12 +178,10 @@ class Draft:
             return {}
         return site_settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
 
-    def _masked(self, text: str) -> str:
-        """A secret variable's value may have been pasted into a command as well."""
-        for value in self._secrets:
-            if len(value) >= 8:
-                text = text.replace(value, secrets.MASK)
-        return text
+    def _secret_values(self) -> list[str]:
+        job, paths = self.job, [path for path in self._paths.values() if path]
+        values = secrets.secret_values({}, paths, job.run_parameters)
+        return sorted(values.union(*(secrets.secret_values(job.env_of(role), [role.command]) for role in job.roles)))
 
     def _role_plan(self, role: Role) -> RolePlan:
         path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
