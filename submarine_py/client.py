@@ -1,6 +1,7 @@
 """The one way in to jobs, for programs and for the commands alike."""
 
 import builtins
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from . import runtimes
 from .errors import InvalidInput
+from .job.fields import Word, checked
 from .job.model import Job
 from .job.resources import Resources
 from .job.status import Finding, JobStatus, Pruned
 from .job.usage import LogChunk, Node, TaskUsage
 from .operations.faults import explained
 from .operations.lookup import find, find_ours
-from .settings import DEFAULT_RESOURCES, Settings
+from .settings import DEFAULT_RESOURCES, Settings, SettingValue
 
 if TYPE_CHECKING:
     from .cron.api import Cron
@@ -31,12 +33,13 @@ class Client:
     # Each method imports its own work, since importing costs more than most requests do.
 
     @explained()
+    @checked
     def __init__(
         self,
         runtime: str | None = None,
         *,
         hadoop_conf_dir: str | os.PathLike[str] | None = None,
-        settings: Mapping[str, str] | None = None,
+        settings: Mapping[str, SettingValue] | None = None,
     ) -> None:
         """`runtime` is `yarn`, `local` or `MODULE:CLASS`; by default, `yarn` where Hadoop is configured.
 
@@ -62,6 +65,7 @@ class Client:
         return Cron(self._runtime)
 
     @explained()
+    @checked
     def dry_run(self, job: Job) -> dict[str, Any]:
         """What `submit` would send, with secrets masked. Changes nothing."""
         from .operations.submit import dry_run
@@ -69,6 +73,7 @@ class Client:
         return dry_run(self._runtime, job)
 
     @explained()
+    @checked
     def submit(self, job: Job, *, on_progress: Callable[[str, int, int | None], None] | None = None) -> JobStatus:
         """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total."""
         from .operations.submit import submit
@@ -76,11 +81,13 @@ class Client:
         return submit(self._runtime, job, on_progress)
 
     @explained()
+    @checked
     def status(self, job: str | JobStatus) -> JobStatus:
         """Also knows the jobs that the Java client submitted."""
         return find(self._runtime, job).explained_status()
 
     @explained()
+    @checked
     def list(self, *, all_users: bool = False) -> builtins.list[JobStatus]:
         """The latest run of each name. Of other users' jobs there is only what YARN tells everyone."""
         from .operations.listing import list_jobs
@@ -88,6 +95,7 @@ class Client:
         return list_jobs(self._runtime, all_users)
 
     @explained()
+    @checked
     def wait(
         self,
         job: str | JobStatus,
@@ -105,6 +113,7 @@ class Client:
         return wait(find_ours(self._runtime, job), timeout, on_change, until)
 
     @explained()
+    @checked
     def logs(
         self,
         job: str | JobStatus,
@@ -122,16 +131,17 @@ class Client:
         """
         from .operations.logs import Logs
 
-        if stream not in (None, "stdout", "stderr") or (tail or 0) < 0:
-            raise InvalidInput("stream must be stdout or stderr, and tail 0 or more.")
+        if (tail or 0) < 0:
+            raise InvalidInput("tail must be 0 or more.")
         streams = [stream] if stream else ["stdout", "stderr"]
         return Logs(find(self._runtime, job), instance, all_instances, streams, diagnose).read(follow, tail)
 
     @explained()
+    @checked
     def exec(
         self,
         job: str | JobStatus,
-        command: Sequence[str] = (),
+        command: Sequence[Word] = (),
         *,
         instance: str | None = None,
         stdin: BinaryIO | None = None,
@@ -145,12 +155,13 @@ class Client:
         """
         from .operations.agents import Agents
 
-        if isinstance(command, str) or (terminal and not (stdin and stdin.isatty())):
-            raise InvalidInput("command must be a list of words, and with terminal, stdin must be a terminal.")
+        if terminal and not (stdin and stdin.isatty()):
+            raise InvalidInput("With terminal, stdin must be a terminal.")
         streams = stdin, stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
         return Agents(find_ours(self._runtime, job)).execute(instance, command, streams, terminal)
 
     @explained()
+    @checked
     def usage(self, job: str | JobStatus) -> dict[str, TaskUsage]:
         """What each running task uses now, by task name."""
         from .operations.agents import Agents
@@ -158,17 +169,22 @@ class Client:
         return Agents(find_ours(self._runtime, job)).usage()
 
     @explained()
+    @checked
     def nodes(self, *, with_jobs: bool = False) -> builtins.list[Node]:
         return self._runtime.nodes(with_jobs, self.list)
 
     @explained()
+    @checked
     def stop(self, job: str | JobStatus, *, grace: float | None = None) -> JobStatus:
         """SIGTERM, `grace` seconds to save, then a kill. Returns once nothing is held. Safe to repeat."""
         from .operations.stop import stop
 
+        if not math.isfinite(grace or 0):
+            raise InvalidInput("grace must be a finite number of seconds.")
         return stop(find_ours(self._runtime, job), grace)
 
     @explained()
+    @checked
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop the job and remove the records of all its runs. Its outputs stay, unless `purge`."""
         from .operations.cleanup import delete
@@ -176,6 +192,7 @@ class Client:
         delete(self._runtime, name, purge)
 
     @explained()
+    @checked
     def prune(self, seconds: float, *, dry_run: bool = False) -> builtins.list[Pruned]:
         """Remove runs that ended at least `seconds` ago, and cache entries that no other run uses. Outputs stay."""
         from .operations.cleanup import prune
@@ -183,6 +200,7 @@ class Client:
         return prune(self._runtime, seconds, dry_run)
 
     @explained()
+    @checked
     def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> builtins.list[Path]:
         """Copy the job's checkpoint path into a new or empty folder. Returns the files."""
         from .operations.results import download
@@ -190,6 +208,7 @@ class Client:
         return download(find_ours(self._runtime, job), Path(folder))
 
     @explained()
+    @checked
     def serve_tensorboard(
         self,
         jobs: Sequence[str | JobStatus],
@@ -201,8 +220,11 @@ class Client:
         """Run TensorBoard on this machine until interrupted. `on_start` gets its URL."""
         from .operations.results import serve_tensorboard
 
+        if not 0 <= port < 65536:
+            raise InvalidInput(f"port must be between 0 and 65535, not {port}.")
         serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, on_start)
 
+    @checked
     def check(self, *, queue: str | None = None, run_job: bool = False) -> Iterator[Finding]:
         """Try each thing that jobs need. With `run_job`, also run a tiny job and attach to it."""
         from .operations.check import check
@@ -210,6 +232,7 @@ class Client:
         return check(self._runtime, queue, run_job)
 
     @explained()
+    @checked
     def install_python(self, conda_env: str | os.PathLike[str] | None = None) -> str:
         """Store a spare Python for containers that have none. Returns where it is."""
         from .operations.spare_python import install

@@ -8,13 +8,17 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
+from urllib.parse import urlsplit
 
 from .errors import InvalidInput
 from .hadoop.configuration import Configuration, find_folder
+from .job import values
 from .job.resources import Resources
+from .job.secrets import MASK, mask_text
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -44,8 +48,10 @@ def _choice(name: str, *choices: str) -> Key[str]:
 
 
 def _web_address(text: str) -> str:
-    if not re.fullmatch(r"(https?://[^/\s]+(/\S*)?)?", text):
+    # With one of / ? # \ in it, a password would be taken for the host, and shown as such.
+    if not re.fullmatch(r"(https?://[^/?#\\\s]+(/[^@\s]*)?)?", text):
         raise ValueError(text)
+    urlsplit(text).port  # noqa: B018 - raises ValueError for a bad host or port
     return text.rstrip("/").removesuffix("/webhdfs/v1")
 
 
@@ -79,9 +85,22 @@ VERIFY_CERTIFICATES = Key(
     lambda text: bool(("false", "true").index(text.lower())),
     "true or false",
 )
-HTTPFS = Key("submarine.hdfs.httpfs-address", "", _web_address, "a URL such as https://gateway:14000")
+HTTPFS = Key(
+    "submarine.hdfs.httpfs-address", "", _web_address, "a URL such as https://gateway:14000, with any login %-encoded"
+)
 CRON_SCHEDULER = _choice("submarine.cron.scheduler", "auto", "none")
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
+
+
+def _as_in_a_file(value: object, name: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
+    return str(value) if isinstance(value, Resources) else values.word(value, name)
+
+
+SettingValue = Annotated[str, _as_in_a_file]
 
 
 def is_about_connecting(key: Key[Any]) -> bool:
@@ -122,7 +141,7 @@ class Settings:
         if chosen is None:
             return value
         if final and chosen != value:
-            raise InvalidInput(f"{source} makes {key.name} final at {value}, so it cannot be {chosen}.")
+            raise InvalidInput(f"{source} makes {key.name} final at {_shown(value)}, so it cannot be {_shown(chosen)}.")
         return chosen
 
     def own_texts(self, keys: Iterable[Key[Any]]) -> dict[str, str]:
@@ -157,8 +176,13 @@ def _variable_of(key: Key[Any]) -> str:
     return re.sub(r"[.-]", "_", key.name).upper()
 
 
+def _shown(value: object) -> str:
+    """Whatever comes before an @ may be a login, even in an address that is not well formed."""
+    return mask_text(re.sub(r"^(\w+://)?+[^:]*+:.*@", rf"\1{MASK}@", str(value), flags=re.DOTALL))
+
+
 def _convert(key: Key[T], text: str, source: str) -> T:
     try:
         return key.convert(text)
     except ValueError:
-        raise InvalidInput(f"{key.name} is {text!r} in {source}. It must be {key.expected}.") from None
+        raise InvalidInput(f"{key.name} is {_shown(text)!r} in {source}. It must be {key.expected}.") from None

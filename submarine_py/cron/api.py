@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..agent.formats import FormatError
+from ..job.fields import checked
 from ..job.schedule import Schedule, ScheduleStatus
 from ..operations.faults import explained
 from ..runtimes.base import Runtime
@@ -27,12 +28,14 @@ class Cron:
         self._definitions = Definitions(runtime.store)
 
     @explained()
+    @checked
     def dry_run(self, schedule: Schedule) -> dict[str, Any]:
         """What its first run would send, and its `next_runs`. Changes nothing."""
         definition, preview = create.dry_run(self._runtime, schedule)
         return preview | {"next_runs": list(status.summarize(definition, Page(), None).next_runs)}
 
     @explained()
+    @checked
     def create(
         self, schedule: Schedule, *, on_progress: Callable[[str, int, int | None], None] | None = None
     ) -> ScheduleStatus:
@@ -58,6 +61,7 @@ class Cron:
         return statuses
 
     @explained()
+    @checked
     def status(self, name: str) -> ScheduleStatus:
         """Warns if nothing has ticked lately."""
         definition, last = self._definitions.find(name), pulse.read(self._store)
@@ -68,11 +72,13 @@ class Cron:
         return dataclasses.replace(summary, history=status.history(self._runtime, definition, ledger, page))
 
     @explained()
+    @checked
     def suspend(self, name: str) -> None:
         """Start no more runs. Those that have started go on. Safe to repeat."""
         Ledger(self._store, self._definitions.find(name)).set(SUSPENDED)
 
     @explained()
+    @checked
     def resume(self, name: str) -> None:
         """One run makes up for all that were missed. Starts the scheduler if none runs. Safe to repeat."""
         definition = self._definitions.find(name)
@@ -83,6 +89,7 @@ class Cron:
             scheduler.ensure(self._runtime, definition.job.get("queue"))
 
     @explained()
+    @checked
     def delete(self, name: str) -> None:
         """Remove the schedule, stop its runs, and remove their records. Outputs stay."""
         removal.delete(self._runtime, name)

@@ -11,7 +11,7 @@ from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job.code_sync import CodeSync
 from ..job.docker import Mount
 from ..job.localization import Localization
-from ..job.model import EndRule, Job, Role, is_name
+from ..job.model import Job, Role, is_name
 from ..job.quicklink import Quicklink
 from ..job.resources import Resources
 from ..staging.item import Item
@@ -127,9 +127,6 @@ def _job_from(stored: Json) -> Job:
         known = {field.name for field in dataclasses.fields(kind)}
         return kind(**{name: value for name, value in (fields | built).items() if name in known})
 
-    roles = [
-        build(Role, role, resources=build(Resources, role["resources"]), end_rule=EndRule(role["end_rule"]))
-        for role in stored["roles"]
-    ]
+    roles = [build(Role, role, resources=build(Resources, role["resources"])) for role in stored["roles"]]
     job: Job = build(Job, stored, roles=roles, code=stored["code"] and build(CodeSync, stored["code"]))
     return job

@@ -1,5 +1,6 @@
 """What a job must satisfy, whichever cluster it goes to. Every check takes time in step with the job's size."""
 
+import math
 import posixpath
 import re
 from collections import Counter
@@ -23,7 +24,7 @@ MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_VARIABLES = 10_000
 # TF_CONFIG is one variable, and takes up to 25 bytes for each task.
 MAX_TENSORFLOW_TASKS = 5_000
-_VARIABLE_NAME = re.compile(r"[^=\s\0]+")
+_VARIABLE_NAME = re.compile(r"[^=\s]+")
 
 
 def check_job(job: "Job") -> None:
@@ -76,15 +77,11 @@ def _check_environment(env: Mapping[str, str]) -> None:
         )
     total = 0
     for name, value in env.items():
-        if not _VARIABLE_NAME.fullmatch(name) or "\0" in value:
-            raise InvalidInput(
-                f"The variable {name.partition(' ')[0]!r} cannot be set: write NAME=VALUE, with no space "
-                "in the name and no NUL character."
-            )
-        try:
-            size = len(f"{name}={value}".encode(errors="surrogateescape"))
-        except UnicodeEncodeError:
-            raise InvalidInput(f"The variable {name!r} holds half of a surrogate pair. Give it as UTF-8.") from None
+        if not _VARIABLE_NAME.fullmatch(name):
+            # What follows a space or an = may be a secret.
+            shown = re.split(r"[=\s]", name, maxsplit=1)[0]
+            raise InvalidInput(f"The variable {shown!r} cannot be set: write NAME=VALUE, with no space in the name.")
+        size = len(f"{name}={value}".encode(errors="surrogateescape"))
         total += size
         if size > MAX_VARIABLE_BYTES or total > MAX_ENVIRONMENT_BYTES:
             raise InvalidInput(
@@ -138,6 +135,10 @@ def _check_options(job: "Job") -> None:
         raise InvalidInput(f"The shell must be bash or sh, not {job.shell!r}.")
     if job.retries < 0 or (job.priority or 0) < 0 or not (job.run_timeout is None or job.run_timeout > 0):
         raise InvalidInput("Retries and the priority must be 0 or more, and the running timeout above 0.")
+    if not (job.start_timeout is None or 0 < job.start_timeout < math.inf):
+        raise InvalidInput("start_timeout must be a finite number of seconds above 0.")
+    if not 0 <= (job.finish_grace or 0) < math.inf:
+        raise InvalidInput("finish_grace must be a finite number of seconds, 0 or more.")
     if job.node_label is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]*", job.node_label, re.ASCII):
         raise InvalidInput(f"{job.node_label!r} is not a node label: it may have letters, digits, _ and -.")
     if job.logdir and not is_url(job.logdir) and posixpath.basename(posixpath.normpath(job.logdir)) in ("", ".", ".."):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from ..errors import InvalidInput
+from .fields import convert_fields
+from .secrets import mask_text
 
 MODES = ("git", "rsync", "hdfs")
 
@@ -22,7 +24,8 @@ class CodeSync:
     password: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        convert_fields(CodeSync, self)
         if self.mode not in MODES:
-            raise InvalidInput(f"Unknown sync mode {self.mode!r}. Use one of: {', '.join(MODES)}.")
-        if not self.source or "\0" in self.source:
+            raise InvalidInput(f"Unknown sync mode {mask_text(self.mode)!r}. Use one of: {', '.join(MODES)}.")
+        if not self.source:
             raise InvalidInput("Code sync needs a source. Add --sync-source URL.")

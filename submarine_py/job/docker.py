@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..errors import InvalidInput
+from .fields import checked, convert_fields
+from .secrets import mask_text
 
 RUNTIME_PREFIX = "YARN_CONTAINER_RUNTIME_"
 MOUNTS = f"{RUNTIME_PREFIX}DOCKER_MOUNTS"
@@ -25,29 +27,38 @@ class Mount:
     writable: bool = True
 
     def __post_init__(self) -> None:
+        convert_fields(Mount, self)
         check_mount_path(self.source)
         check_mount_path(self.target)
 
     @classmethod
+    @checked
     def parse(cls, text: str) -> Self:
         """Read `SOURCE[:TARGET[:ro|rw]]`."""
         source, *rest = text.strip().split(":")
         mode = rest[1].lower() if len(rest) > 1 else "rw"
         if len(rest) > 2 or mode not in ("ro", "rw"):
-            raise InvalidInput(f"{text!r} is not a mount. Write /on/the/node:/in/the/container:ro (or :rw).")
+            raise InvalidInput(f"{mask_text(text)!r} is not a mount. Write /on/the/node:/in/the/container:ro (or :rw).")
         return cls(source, rest[0] if rest else source, mode == "rw")
+
+    @classmethod
+    def _of_path(cls, path: str) -> Self:
+        return cls(path, path)
 
 
 def check_mount_path(path: str) -> None:
     if not _MOUNT_PATH.fullmatch(path):
         raise InvalidInput(
-            f"Cannot mount {path!r}: the path must be absolute, with only letters, digits, spaces and _ . / + = @ ~ -"
+            f"Cannot mount {mask_text(path)!r}: the path must be absolute, "
+            "with only letters, digits, spaces and _ . / + = @ ~ -"
         )
 
 
 def check_image(image: str) -> None:
     if not _IMAGE.fullmatch(image):
-        raise InvalidInput(f"{image!r} is not an image name. Write [HOST[:PORT]/]PATH[:TAG], the path in lower case.")
+        # A registry's login has no scheme before it to know it by.
+        shown = mask_text(f"://{image}").removeprefix("://")
+        raise InvalidInput(f"{shown!r} is not an image name. Write [HOST[:PORT]/]PATH[:TAG], the path in lower case.")
 
 
 def check_runtime_variables(env: Mapping[str, str]) -> None:

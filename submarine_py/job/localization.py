@@ -8,14 +8,13 @@ from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from ..errors import InvalidInput
+from .fields import checked, convert_fields
 
 RESERVED_PREFIX = "__submarine"
 # YARN puts these in every container's working directory.
 _TAKEN_BY_YARN = {"container_tokens", "launch_container.sh", "tmp", "sysfs"}
 _MODES = {"rw": True, "wr": True, "ro": False}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]*://|file:/")
-# The surrogates left out are how Python holds bytes that are not UTF-8.
-_NEVER_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _MAX_NAME_BYTES = 255
 
 
@@ -36,10 +35,9 @@ class Localization:
     writable: bool = True
 
     def __post_init__(self) -> None:
+        convert_fields(Localization, self)
         if not self.source:
             raise InvalidInput("The source is empty. Write SOURCE:TARGET, such as train.py:.")
-        if _NEVER_IN_A_PATH.search(self.source + self.target):
-            raise InvalidInput("The source or the target has a NUL character, or half of a surrogate pair. Remove it.")
         if ".." in self.target.split("/"):
             raise InvalidInput(f"The target {self.target!r} has '..' in it. Use '.', './name' or './a/b'.")
         names = self.path.split("/")
@@ -77,6 +75,7 @@ class Localization:
         return posixpath.basename(self.source.rstrip("/"))
 
     @classmethod
+    @checked
     def parse(cls, text: str) -> Self:
         """Read `SOURCE[:TARGET[:ro|rw]]`. The source may hold colons, as in `hdfs://nn:8020/data:.`."""
         rest, colon, mode = text.rpartition(":")
@@ -86,6 +85,10 @@ class Localization:
         if not colon or _is_part_of_url(source, target):
             source, target = rest, "."
         return cls(source, target, _MODES[mode.lower()])
+
+    @classmethod
+    def _of_path(cls, path: str) -> Self:
+        return cls(path)
 
 
 def _is_part_of_url(before: str, after: str) -> bool:

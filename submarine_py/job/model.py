@@ -3,12 +3,14 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from ..errors import InvalidInput
-from . import docker
+from . import docker, values
 from .checks import check_job
 from .code_sync import CodeSync
 from .docker import Mount
+from .fields import Word, convert_fields
 from .localization import Localization
 from .names import check_name, is_name
 from .quicklink import Quicklink
@@ -26,7 +28,7 @@ class Job:
     roles: Sequence[Role]
     framework: str = "tensorflow"
     queue: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, Word] = field(default_factory=dict, repr=False)
     files: Sequence[Localization] = field(default=(), repr=False)
     code: CodeSync | None = None
     working_dir: str | None = None
@@ -43,22 +45,23 @@ class Job:
     docker_client_config: str | None = None
     python_env: str | None = None
     quicklinks: Sequence[Quicklink] = ()
-    processes_per_task: str | None = None
+    processes_per_task: Annotated[str, values.count_or_text] | None = None
     """For torchrun, a number, `auto`, `cpu` or `gpu`; for MPI, each worker's slots."""
     retries: int = 0
     distribute_keytab: bool = False
     """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
     priority: int | None = None
     node_label: str | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, Word] = field(default_factory=dict)
     run_timeout: float | None = None
     tf_chief_name: str | None = None
     start_timeout: float | None = None
     finish_grace: float | None = None
-    run_parameters: Sequence[str] = field(default=(), repr=False)
+    run_parameters: Sequence[Word] = field(default=(), repr=False)
     """The command-line words that describe this job, kept for `job show` with secrets masked."""
 
     def __post_init__(self) -> None:
+        convert_fields(Job, self)
         check_name(self.name, "job")
         if self.framework not in FRAMEWORKS:
             raise InvalidInput(f"Unknown framework {self.framework!r}. Use one of: {', '.join(FRAMEWORKS)}.")

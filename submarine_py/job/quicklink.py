@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..errors import InvalidInput
+from .fields import checked, convert_fields
+from .secrets import mask_text
 
 _GRAMMAR = re.compile(r"([\w][\w .-]*)=(https?)://([a-z][a-z0-9-]*-\d+):(\d{1,5})/?")
 
@@ -17,11 +19,13 @@ class Quicklink:
     scheme: str = "http"
 
     def __post_init__(self) -> None:
+        convert_fields(Quicklink, self)
         text = f"{self.label}={self.scheme}://{self.task}:{self.port}"
         if not _GRAMMAR.fullmatch(text) or not 0 < self.port < 65536:
             raise _not_a_link(text)
 
     @classmethod
+    @checked
     def parse(cls, text: str) -> Self:
         match = _GRAMMAR.fullmatch(text.strip())
         if not match:
@@ -30,4 +34,4 @@ class Quicklink:
 
 
 def _not_a_link(text: str) -> InvalidInput:
-    return InvalidInput(f"{text!r} is not LABEL=http://TASK:PORT, such as Notebook=http://master-0:8888.")
+    return InvalidInput(f"{mask_text(text)!r} is not LABEL=http://TASK:PORT, such as Notebook=http://master-0:8888.")

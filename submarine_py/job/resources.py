@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import ClassVar, Self
 
 from ..errors import InvalidInput
+from .fields import checked, convert_fields
 
 GPU = "yarn.io/gpu"
 _ALIASES = {"gpu": GPU, "fpga": "yarn.io/fpga"}
@@ -33,6 +34,7 @@ class Resources:
     other: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        convert_fields(Resources, self)
         for name in self.other:
             if name.lower() in ("memory", "memory-mb", "vcores"):
                 raise InvalidInput(f"{name} does not belong among the other resource types. Set memory_mb or vcores.")
@@ -53,6 +55,7 @@ class Resources:
         return {"memory-mb": self.memory_mb, "vcores": self.vcores, **self.other}
 
     @classmethod
+    @checked
     def parse(cls, text: str) -> Self:
         """Read a resource string such as `memory=4G,vcores=2,gpu=1`. The last of a repeated key wins."""
         pairs = [pair.strip() for pair in text.split(",")]

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Self
+from typing import Annotated, Self
 
 from ..errors import InvalidInput
+from . import values
 from .docker import Mount
+from .fields import Word, convert_fields
 from .localization import Localization
 from .names import check_name
 from .resources import Resources
@@ -30,11 +32,11 @@ class Role:
     """Tasks that are alike. `env`, `files` and `mounts` add to the job's, and `image` replaces it."""
 
     name: str
-    command: str = field(repr=False)
+    command: Annotated[str, values.command] = field(repr=False)
     resources: Resources
     replicas: int = 1
     end_rule: EndRule = EndRule.AWAITED
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, Word] = field(default_factory=dict, repr=False)
     files: Sequence[Localization] = field(default=(), repr=False)
     image: str | None = None
     mounts: Sequence[Mount] = ()
@@ -55,8 +57,9 @@ class Role:
         return self.name == "tensorboard"
 
     def __post_init__(self) -> None:
+        convert_fields(Role, self)
         check_name(self.name, "role")
         if self.replicas < 1:
             raise InvalidInput(f"The role {self.name} needs at least 1 task, not {self.replicas}.")
-        if not self.command.strip() or "\0" in self.command:
-            raise InvalidInput(f"The role {self.name} needs a command, with no NUL character in it.")
+        if not self.command.strip():
+            raise InvalidInput(f"The role {self.name} needs a command, such as python train.py.")

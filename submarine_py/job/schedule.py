@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
 from ..errors import InvalidInput
+from . import values
+from .fields import convert_fields
 from .model import Job
 from .status import State
 
 # YARN's 63 characters, less a dash and ten digits.
 _LONGEST_NAME = 52
+# Beyond these, a time cannot be shown in every time zone.
+_EARLIEST, _LATEST = datetime(1, 1, 3), datetime(9999, 12, 29)
 
 
 class ConcurrencyPolicy(StrEnum):
@@ -29,7 +34,7 @@ class Schedule:
     job: Job
     expression: str
     """5 fields, 6 with seconds first, or an @ name."""
-    timezone: str | None = None
+    timezone: Annotated[str, values.zone_name] | None = None
     """Such as Europe/Berlin. UTC by default."""
     concurrency_policy: ConcurrencyPolicy = ConcurrencyPolicy.ALLOW
     deadline: datetime | None = None
@@ -39,15 +44,14 @@ class Schedule:
     suspended: bool = False
 
     def __post_init__(self) -> None:
+        convert_fields(Schedule, self)
         if len(self.job.name) > _LONGEST_NAME:
             raise InvalidInput(
                 f"A schedule's name may have {_LONGEST_NAME} characters, since its runs add 11 and YARN allows 63. "
                 f"Shorten it by {len(self.job.name) - _LONGEST_NAME}."
             )
-        if self.concurrency_policy not in list(ConcurrencyPolicy):
-            raise InvalidInput(
-                f"Unknown concurrency policy {self.concurrency_policy!r}. Use one of: {', '.join(ConcurrencyPolicy)}."
-            )
+        if self.deadline and not _EARLIEST <= self.deadline.replace(tzinfo=None) <= _LATEST:
+            raise InvalidInput("The deadline must be between 0001-01-03 and 9999-12-29. For none, leave it out.")
         if self.history_limit < 0:
             raise InvalidInput(f"The history limit must be 0 or more, not {self.history_limit}.")
 

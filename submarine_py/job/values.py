@@ -1,0 +1,116 @@
+"""Single values as Python users pass them, turned into the plain types that are stored.
+
+No message here repeats a value, since any of them may be a secret.
+"""
+
+import contextlib
+import math
+import numbers
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Set
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from ..errors import InvalidInput
+
+# The surrogates left out are how Python holds bytes that are not UTF-8.
+_NEVER_IN_TEXT = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_URL_AS_PATH = re.compile(r"(?:hdfs|viewfs|s?webhdfs|https?|s3[an]?|gs|abfss?|wasbs?|ssh|git|rsync):/")
+
+
+class UnusableValue(InvalidInput, TypeError):
+    """A field or an argument was given something that cannot stand for its type."""
+
+
+def refusal(value: object, name: str, expected: str) -> UnusableValue:
+    given = "None" if value is None else f"the {type(value).__name__} that was given"
+    return UnusableValue(f"{name} must be {expected}, and {given} is not.")
+
+
+def text(value: object, name: str, expected: str = "text") -> str:
+    if isinstance(value, os.PathLike):
+        value = os.fsdecode(value)
+        if _URL_AS_PATH.match(value):
+            raise UnusableValue(f"{name} is a URL in a Path, which drops one of its slashes. Give it as a str.")
+    if not isinstance(value, str):
+        raise refusal(value, name, expected)
+    if _NEVER_IN_TEXT.search(value):
+        raise UnusableValue(f"{name} has a NUL character, or half of a surrogate pair. Remove it.")
+    # str() would give the member's name for some enums of strings.
+    return str.__str__(value)
+
+
+def word(value: object, name: str) -> str:
+    """Not True or False, since programs disagree on how those are spelt."""
+    if isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
+        with contextlib.suppress(ValueError, TypeError):
+            return str(int(value) if isinstance(value, numbers.Integral) else value)
+    return text(value, name, "text, a path or a number")
+
+
+def command(value: object, name: str) -> str:
+    if isinstance(value, str):
+        return text(value, name)
+    if not is_list(value) or isinstance(value, Set):
+        raise refusal(value, name, "a line for the shell, or a list of words")
+    words: Any = value
+    return shlex.join(word(each, f"{name}[{index}]") for index, each in enumerate(words))
+
+
+def is_list(value: object) -> bool:
+    # An array of no dimensions only claims that it can be iterated.
+    is_iterable = isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
+    return is_iterable and not isinstance(value, str | bytes | bytearray | Mapping | os.PathLike)
+
+
+def whole_number(value: object, name: str) -> int:
+    number = _number(value)
+    if not (abs(number) < 2**53 and number.is_integer()):
+        raise refusal(value, name, "a whole number of at most 15 digits")
+    return int(number)
+
+
+def count_or_text(value: object, name: str) -> str:
+    return text(value, name) if isinstance(value, str) else str(whole_number(value, name))
+
+
+def seconds(value: object, name: str) -> float:
+    number = value.total_seconds() if isinstance(value, timedelta) else _number(value)
+    if math.isnan(number):
+        raise refusal(value, name, "a number of seconds, or a timedelta")
+    return value if type(value) is int else number
+
+
+def switch(value: object, name: str) -> bool:
+    # NumPy's booleans are no kind of number.
+    is_numpy = getattr(value, "dtype", None) == "bool" and getattr(value, "ndim", None) == 0
+    if not (value is None or is_numpy or (isinstance(value, numbers.Integral) and int(value) in (0, 1))):
+        raise refusal(value, name, "True or False")
+    return bool(value)
+
+
+def moment(value: object, name: str) -> datetime:
+    """A date alone means the start of that day."""
+    if isinstance(value, datetime):
+        return value
+    if isinstance(value, date):
+        return datetime.combine(value, time())
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(value.strip().upper())
+    raise refusal(value, name, "a datetime, a date, or text such as 2027-06-30T18:00:00Z")
+
+
+def zone_name(value: object, name: str) -> str:
+    """A `ZoneInfo` has its name as `key`."""
+    return text(getattr(value, "key", value), name, "a ZoneInfo, or a name such as Europe/Berlin")
+
+
+def _number(value: Any) -> float:
+    """NaN for whatever is not a number."""
+    if isinstance(value, numbers.Number | str) and not isinstance(value, bool | complex):
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            return float(value)  # type: ignore[arg-type]
+    return math.nan
