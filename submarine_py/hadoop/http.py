@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -66,7 +67,7 @@ class Session:
 
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         # A query may hold a token, so messages leave it out.
-        log.debug("%s %s", method, url.partition("?")[0])
+        log.debug("%s %s", method, _without_login(url).partition("?")[0])
         timeout = self._access.timeout
         send = partial(
             self._session.request,
@@ -92,13 +93,13 @@ class Session:
             if self._login:
                 raise self._login.explain_refusal(self._service, str(urlsplit(url).hostname))
             raise ClusterUnavailable(
-                f"The {self._service} at {urlsplit(url).netloc} asks for a login, but core-site.xml does not set "
+                f"The {self._service} at {_address(url)} asks for a login, but core-site.xml does not set "
                 "hadoop.security.authentication to kerberos. Get the cluster's current client configuration."
             )
         return response
 
     def explain(self, error: requests.RequestException, url: str) -> ClusterUnavailable:
-        where = f"the {self._service} at {urlsplit(url).netloc}"
+        where = f"the {self._service} at {_address(url)}"
         proxies = [name for name in os.environ if name.lower() in (f"{urlsplit(url).scheme}_proxy", "all_proxy")]
         about_proxy = (
             requests.exceptions.ProxyError | requests.exceptions.InvalidURL | requests.exceptions.InvalidSchema
@@ -119,6 +120,14 @@ class Session:
             NoAnswer if isinstance(error, requests.ReadTimeout) else ClusterUnavailable if connected else NotConnected
         )
         return kind(f"Cannot reach {where}: {root_cause(error)}. {self._hint}")
+
+
+def _without_login(url: str) -> str:
+    return re.sub(r"^(\w+://)[^/]*@", r"\1", url)
+
+
+def _address(url: str) -> str:
+    return urlsplit(_without_login(url)).netloc
 
 
 def root_cause(error: BaseException) -> str:
