@@ -136,9 +136,9 @@ def _check_options(job: "Job") -> None:
     if job.retries < 0 or (job.priority or 0) < 0 or not (job.run_timeout is None or job.run_timeout > 0):
         raise InvalidInput("Retries and the priority must be 0 or more, and the running timeout above 0.")
     if not (job.start_timeout is None or 0 < job.start_timeout < math.inf):
-        raise InvalidInput("start_timeout must be a finite number of seconds above 0.")
+        raise InvalidInput("start_timeout must be a number above 0, and finite.")
     if not 0 <= (job.finish_grace or 0) < math.inf:
-        raise InvalidInput("finish_grace must be a finite number of seconds, 0 or more.")
+        raise InvalidInput("finish_grace must be a number, 0 or more, and finite.")
     if job.node_label is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]*", job.node_label, re.ASCII):
         raise InvalidInput(f"{job.node_label!r} is not a node label: it may have letters, digits, _ and -.")
     if job.logdir and not is_url(job.logdir) and posixpath.basename(posixpath.normpath(job.logdir)) in ("", ".", ".."):

@@ -179,8 +179,11 @@ class Draft:
         return site_settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
 
     def _secret_values(self) -> list[str]:
+        """Only those that reach a task. The plan must not keep a login that the client alone uses."""
         job, paths = self.job, [path for path in self._paths.values() if path]
-        values = secrets.secret_values({}, paths, job.run_parameters)
+        typed = secrets.secret_values({}, words=job.run_parameters)
+        values = {value for value in typed if any(value in role.command for role in job.roles)}
+        values |= secrets.secret_values({}, paths)
         return sorted(values.union(*(secrets.secret_values(job.env_of(role), [role.command]) for role in job.roles)))
 
     def _role_plan(self, role: Role) -> RolePlan:
