@@ -146,9 +146,13 @@ class LocalFileSystem(FileSystem):
         return [entry for entry in entries if entry]
 
     def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
-        with open(to_native(path), "rb") as file:
-            file.seek(offset)
-            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+        try:
+            with open(to_native(path), "rb") as file:
+                file.seek(offset)
+                yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+        except OSError as error:
+            error.filename = path  # A failed read names no file by itself.
+            raise
 
     def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
         os.makedirs(os.path.dirname(to_native(path)), exist_ok=True)

@@ -158,6 +158,8 @@ class Outcome(NamedTuple):
     task: Optional[str] = None
     exit_code: Optional[int] = None
     stderr: str = ""
+    # The message to use instead if YARN gives no cause: the task was over its memory when it was told to end.
+    over_memory: Optional[str] = None
 
 
 class TaskState(NamedTuple):

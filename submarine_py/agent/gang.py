@@ -132,12 +132,20 @@ class Gang:
         if self.tasks[name].ended is None:
             self.tasks[name] = self.tasks[name]._replace(phase=phase, ended=time.time())
 
-    def task_failed(self, name: str, reason: str, message: str, code: Optional[int] = None, stderr: str = "") -> None:
+    def task_failed(
+        self,
+        name: str,
+        reason: str,
+        message: str,
+        code: Optional[int] = None,
+        stderr: str = "",
+        over_memory: Optional[str] = None,
+    ) -> None:
         if self.is_sidecar(name):
             self.note(name, " ".join([message, *stderr.strip().splitlines()[-1:]]), warning=True)
         else:
             self.note(name, message, warning=True)
-            self._decide(Outcome(reason, message, time.time(), name, code, stderr))
+            self._decide(Outcome(reason, message, time.time(), name, code, stderr, over_memory))
 
     def complete(self) -> None:
         """The awaited tasks are done, and the trailing ones are too or have had their grace."""

@@ -7,6 +7,7 @@ from typing import Awaitable, Dict, Optional
 from . import formats, stderr_tail, usage
 from .channel import Link
 from .frameworks import ClusterMap
+from .gang import over_memory_message
 from .task import Problem, Task
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class Member:
         if not self._terminated:
             self._terminated = True
             message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
-            self._link.send("problem", problem=problem or ("task_terminated", message))
+            self._link.send("problem", problem=problem or ("task_terminated", message), over_memory=self._over_memory())
             task.stop(task.plan.stop_grace)
             self._begin(None)
 
@@ -64,6 +65,13 @@ class Member:
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
             await self._work
+
+    def _over_memory(self) -> Optional[str]:
+        """YARN's monitor kills with a plain SIGTERM, and says why only in a log that may be out of reach."""
+        task = self._task
+        if task.place.container and usage.container_memory() > task.role.memory_mb << 20:
+            return over_memory_message(task.name, task.role.memory_mb)
+        return None
 
     def _warn(self, text: str) -> None:
         log.warning("%s", text)

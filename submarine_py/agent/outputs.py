@@ -168,7 +168,7 @@ class Uploader:
             except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
                 raise Changed(file.path) from None
             except OSError as error:
-                raise Unreadable(error) from None
+                raise Unreadable(OSError(error.errno, error.strerror, file.path)) from None
 
         return content_of(to_bytes(file.link)) if file.link else Content(chunks, file.size)
 

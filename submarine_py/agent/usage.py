@@ -53,6 +53,12 @@ def out_of_memory_kills() -> int:
     return 0
 
 
+def container_memory() -> int:
+    """In bytes, as YARN's monitor counts it: with the agent and its guard."""
+    processes = [*process_tree.descendants(), *map(process_tree.look_up, (os.getpid(), os.getppid()))]
+    return sum(process.resident_pages for process in processes if process) * os.sysconf("SC_PAGE_SIZE")
+
+
 def full_disk_remark() -> str:
     """A command that fails for want of space often cannot say so, since its stderr is on that disk."""
     for folder in (os.environ["LOG_DIR"], "."):

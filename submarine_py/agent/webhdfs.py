@@ -153,7 +153,7 @@ class WebHdfs(FileSystem):
             b"".join(reply.body)
             reply = self._transport(method, reply.location, content)
         elif content and reply.status < 300:
-            raise ConnectionError(f"{url} named no DataNode to write to")
+            raise ConnectionError(f"{url.rpartition('@')[2]} named no DataNode to write to")
         if reply.status >= 300:
             raise _error(_parse(b"".join(reply.body), reply.status))
         # A standby hands out DataNodes to write to, just as the active one does.

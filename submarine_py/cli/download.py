@@ -19,6 +19,10 @@ def command(job: str, folder: Path | None) -> None:
     Example:
       submarine download mnist results
     """
-    files = options.client().download(job, folder or job)
+    try:
+        files = options.client().download(job, folder or job)
+    except KeyboardInterrupt:
+        say("Interrupted, so nothing was downloaded.")
+        raise click.Abort from None
     say(f"Downloaded {len(files)} files.")
     click.echo(plain(str(folder or job)))

@@ -10,7 +10,7 @@ from .java_syntax import JavaCommand
 from .printing import plain, say
 
 _grace = click.option("--grace", type=options.Duration(), help="The time to save after SIGTERM. Default: 30s.")
-_purge = click.option("--purge", is_flag=True, help="Delete the job's outputs too.")
+_purge = click.option("--purge", is_flag=True, help="Also delete the outputs that the job wrote.")
 _names = options.job_argument("jobs", metavar="JOB...", nargs=-1, required=True)
 _name = click.option("--name", required=True, metavar="NAME", help="The job's name.")
 

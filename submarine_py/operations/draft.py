@@ -40,7 +40,7 @@ class Draft:
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
         self._paths = self._path_texts()
-        self._secrets = sorted({value for role in job.roles for value in secrets.secret_values(job.env_of(role))})
+        self._secrets = self._secret_values()
         self._roles = [self._role_plan(role) for role in job.roles]
         self._keytab = self._read_keytab()
         self._plan = self._plan_without_outputs()
@@ -110,11 +110,11 @@ class Draft:
             cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
             resumed=job.resume,
             lists_outputs=not any(map(self._is_given_checkpoint_path, job.roles)),
-            run_parameters=pasteable([self._masked(word) for word in secrets.mask_arguments(job.run_parameters)]),
+            run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.shipment.commit,
             priority=job.priority,
-            labels=[Label(*pair) for pair in secrets.mask_env(job.labels).items()],
+            labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
             input_path=paths["input_path"],
             checkpoint_path=paths["checkpoint_path"],
@@ -128,8 +128,8 @@ class Draft:
             {
                 "name": role.name,
                 "replicas": role.replicas,
-                "command": self._masked(secrets.mask_text(role.command)),
-                "env": secrets.mask_env(role.env),
+                "command": secrets.mask_text(role.command, self._secrets),
+                "env": secrets.mask_env(role.env, self._secrets),
             }
             for role in self._roles
         ]
@@ -184,12 +184,13 @@ class Draft:
             return {}
         return site_settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
 
-    def _masked(self, text: str) -> str:
-        """A secret variable's value may have been pasted into a command as well."""
-        for value in self._secrets:
-            if len(value) >= 8:
-                text = text.replace(value, secrets.MASK)
-        return text
+    def _secret_values(self) -> list[str]:
+        """Only those that reach a task. The plan must not keep a login that the client alone uses."""
+        job, paths = self.job, [path for path in self._paths.values() if path]
+        typed = secrets.secret_values({}, words=job.run_parameters)
+        values = {value for value in typed if any(value in role.command for role in job.roles)}
+        values |= secrets.secret_values({}, paths)
+        return sorted(values.union(*(secrets.secret_values(job.env_of(role), [role.command]) for role in job.roles)))
 
     def _role_plan(self, role: Role) -> RolePlan:
         path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}

@@ -23,7 +23,7 @@ def leaders_own(state: RunState | None) -> Outcome | None:
 
 def needs_explaining(state: RunState | None, note: Outcome | None, report: Report) -> bool:
     """Whether what the runtime saw of the containers could change the verdict."""
-    return without_leader(state, note, report, None).reason in _UNEXPLAINED
+    return without_leader(state, note, report, None).reason in (*_UNEXPLAINED, Reason.OVER_MEMORY)
 
 
 def is_provisional(outcome: Outcome | None) -> bool:
@@ -42,6 +42,8 @@ def without_leader(state: RunState | None, note: Outcome | None, report: Report 
         return Outcome(Reason.KILLED, _sentence(report.diagnostics) or "The application was stopped.", when)
     if fault:
         return Outcome(fault.reason, fault.message, when, fault.task, fault.exit_code)
+    if failures and failures[0].over_memory:
+        return Outcome(Reason.OVER_MEMORY, failures[0].over_memory, when, failures[0].task)
     if failures:
         return failures[0]
     if not report:

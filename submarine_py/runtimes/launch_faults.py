@@ -131,8 +131,8 @@ def leaders_word(said: str) -> Fault | None:
     for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", said, re.MULTILINE):
         with contextlib.suppress(ValueError):
             outcome = formats.from_json(formats.Outcome, formats.decode(line.encode()))
-            if Reason(outcome.reason) != Reason.COMPLETED:
-                return Fault(outcome.task, Reason(outcome.reason), outcome.message, outcome.exit_code)
+            if outcome.reason != Reason.COMPLETED:
+                return Fault(outcome.task, Reason.of(outcome.reason), outcome.message, outcome.exit_code)
     return None
 
 

@@ -15,6 +15,7 @@ from ..agent.tokens import HDFS_KIND
 from ..agent.webhdfs import WebHdfs
 from ..errors import InvalidInput
 from ..hadoop.site import Site
+from ..job.secrets import mask_text
 
 if TYPE_CHECKING:
     from ..hadoop.http import Access
@@ -65,6 +66,10 @@ class Locations:
     def on_hadoop(self, text: str) -> Location:
         """As in libhdfs, `hdfs://default` is the default file system: the local disk, if no site names one."""
         scheme, authority, path = split_url(text)
+        if "@" in authority:
+            raise InvalidInput(
+                f"{mask_text(text)} has a login, which would be stored with the job. Take it out of the URL."
+            )
         if scheme.endswith("webhdfs") and authority:
             url = f"{'https' if scheme == 'swebhdfs' else 'http'}://{authority}"
             if authority not in self.site.nameservices and url not in self._default_urls():

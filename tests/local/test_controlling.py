@@ -53,13 +53,14 @@ def test_delete_keeps_outputs_until_purge_and_goes_past_an_unknown_name(local):
     assert not list(local.home.glob("jobs/*"))
 
 
-def test_purge_takes_a_chosen_path_only_if_it_is_this_jobs_alone(local):
+def test_purge_takes_only_the_jobs_own_files_from_a_chosen_path(local):
     local.write("precious/thesis.tex")
     paths = {"own": "own", "guest": "precious", "first": "both", "second": "both/more"}
     for name, path in paths.items():
         local.job(name, SAVE, "--checkpoint_path", path).ok()
     result = local.run("delete", "own", "guest", "first", "--purge").ok()
-    assert "held files before" in result.err and "second uses it too" in result.err
+    assert "Leaving thesis.tex in" in result.err and "Leaving more/model in" in result.err
+    assert [path.parent.name for path in local.folder.glob("[pb]*/**/model")] == ["more"]
     assert [(local.folder / path).exists() for path in paths.values()] == [False, True, True, True]
 
 

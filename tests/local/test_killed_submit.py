@@ -1,6 +1,9 @@
 """A submit that is killed between claiming its name and launching."""
 
+import json
 import sys
+
+import pytest
 
 from tests.support.user import until
 
@@ -24,3 +27,38 @@ def test_the_name_is_held_while_the_submit_lives_and_free_once_it_is_killed(loca
     submit.result()
     assert local.ending("j")[:2] == ("FAILED", "never_launched")
     local.job("j", "true").ok()
+
+
+STALL = """
+import time
+from pathlib import Path
+from submarine_py.cli.main import main
+from submarine_py.runtimes.local.runtime import LocalRuntime
+
+step = LocalRuntime.{step}
+def stall(*arguments):
+    Path("stalled").touch()
+    while not Path("go").exists():
+        time.sleep(0.05)
+    return step(*arguments)
+LocalRuntime.{step} = stall
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["release_name", "start"])
+def test_a_submit_that_stalls_past_its_claim_runs_nothing_and_says_why(local, step):
+    program, local.program = local.program, [sys.executable, "-c", STALL.format(step=step)]
+    stalled = local.start_job("j", "touch $SPOT/ran")
+    local.program = program
+    until((local.folder / "stalled").exists, "the claim")
+    record = local.home / "jobs/j/record-1.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"created": 1e9}))
+    local.job("j", "echo second > $SUBMARINE_OUTPUT_DIR/model").ok()
+    local.write("go")
+    stalled.result().refused(1, "was not started", "another submit took it")
+    until(lambda: not local.processes(), "any agent's end")
+    assert not (local.folder / "ran").exists()
+    assert local.evidence("submarine-home/jobs/j/staging/checkpoint_path/model") == "second"
+    assert local.ending("j")[0] == "SUCCEEDED"

@@ -1,12 +1,15 @@
 """Outputs, resuming, downloading and TensorBoard."""
 
+import os
 import signal
 import sys
 
 import pytest
 
-from tests.support import events
+from submarine_py import Client, Job, Role
+from tests.support import events, scenarios
 from tests.support.events import OFTEN
+from tests.support.parts import conda_env
 from tests.support.scenarios import ME, after
 from tests.support.user import until
 
@@ -74,3 +77,42 @@ def test_curves_are_served_on_the_client_for_finished_and_live_jobs(local):
     live.result().ok()
     board.process.send_signal(signal.SIGTERM)
     assert board.result().code == 130
+
+
+@pytest.mark.parametrize("python", ["3.6", "current"])
+def test_an_odd_entry_is_saved_or_named_and_costs_no_other(local, python):
+    if python == "3.6":
+        local.env |= {"PATH": f"{conda_env('python3.6')}/bin:{local.env['PATH']}", "LC_ALL": "xx_XX.UTF-8"}
+    scenarios.assert_odd_outputs_are_saved_or_named(local, "j")
+    assert not list(local.home.glob("*/j*"))
+
+
+def test_a_file_that_several_tasks_write_is_named_once(local):
+    for flags in ([], ["--resume"]):
+        said = local.job("j", f"echo {ME} | tee {OUT}/{ME} > {OUT}/predictions.txt", *flags, workers=3).ok().err
+        assert said.count("Several tasks wrote predictions.txt, and only one copy is kept") == 1
+
+
+def test_an_awaited_role_saves_its_outputs_whatever_its_name(local, monkeypatch):
+    monkeypatch.setenv("SUBMARINE_HOME", str(local.home))
+    client = Client("local")
+    role = Role(name="tensorboard", command=f"echo done > {OUT}/report", resources="memory=256M")
+    status = client.wait(client.submit(Job(name="j", roles=[role])), timeout=120)
+    assert [path.read_text() for path in client.download(status, local.folder / "got")] == ["done\n"]
+
+
+def test_a_stop_that_outlasts_its_grace_says_what_it_waits_for(local):
+    local.job("j", "echo $PPID > $SPOT/agent; sleep 600", workers=2, wait=False).ok()
+    local.await_state("j", "RUNNING")
+    (worker,) = [p for p in local.processes() if p.cmdline()[-2:] == ["worker", "0"] and p.pid == os.getsid(p.pid)]
+    worker.suspend()
+    stop = local.start("stop", "j", "--grace", "0.1s")
+    assert b"to save its outputs" in stop.process.stderr.readline()
+    worker.resume()
+    stop.result().ok()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", ""])
+def test_a_tasks_port_can_be_bound_with_no_socket_options(local, host):
+    bind = f'import os, socket; socket.socket().bind(("{host}", int(os.environ["SUBMARINE_PORT"])))'
+    local.job("j", f"python3 -c '{bind}'", workers=2).ok()

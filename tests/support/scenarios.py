@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+
+from .user import until
 
 ME = "$SUBMARINE_ROLE-$SUBMARINE_INDEX"
 FOREVER = "sleep 600"
@@ -92,3 +95,35 @@ def assert_awkward_folder_arrived(user):
         "links": ["run.sh", "/no/such/file"],
         "modes": [0o700, 0o600],
     }
+
+
+ODD_NAMES = [b"at=09%3A30", b"at=09:30", b"100% a+b;c?d#e", b"caf\xe9", b"back\\slash", b"two\nlines "]
+MAKE_ODD_OUTPUTS = r"""cd $SUBMARINE_OUTPUT_DIR
+echo 1 > ckpt; until test -e $SPOT/copied; do sleep 0.05; done; rm ckpt; mkdir ckpt; echo 2 > ckpt/weights
+echo good > model; echo 'echo ran' > run.sh; chmod +x run.sh
+mkdir step-5 ../trained; echo 5 > step-5/weights; ln -s step-5 newest; ln -s $PWD/step-5 ckpt/absolute
+ln -s latest latest; ln -s gone dangling; ln -s ../trained outside; mkfifo pipe
+mkdir names; cd names; touch at=09%3A30 at=09:30 '100% a+b;c?d#e' $'caf\xe9' 'back\slash' $'two\nlines '
+"""
+USE_ODD_OUTPUTS = (
+    "cd $SUBMARINE_OUTPUT_DIR; test -L newest -a ! -x model && echo $(cat newest/weights) $(./run.sh) > $SPOT/resumed"
+)
+
+
+def assert_odd_outputs_are_saved_or_named(user, name):
+    waiting = user.start_job(name, MAKE_ODD_OUTPUTS, "--conf", "submarine.outputs.interval-seconds=0.5")
+    until(lambda: user.run("download", name, "early").code == 0, "the first copy")
+    user.write("copied")
+    said = waiting.result().ok().err
+    for entry in ("dangling", "latest", "outside", "pipe"):
+        assert re.search(f"Not copied: [^(]*{entry}", said)
+    user.job(name, USE_ODD_OUTPUTS, "--resume").ok()
+    assert user.evidence("resumed") == "5 ran"
+    assert "Warning" not in user.run("download", name, "got").ok().err
+    got = user.folder / "got"
+    assert sorted(os.listdir(got)) == ["ckpt", "model", "names", "newest", "run.sh", "step-5"]
+    assert sorted(os.listdir(bytes(got / "names"))) == sorted(ODD_NAMES)
+    assert [user.evidence(f"got/{path}") for path in ("model", "ckpt/weights")] == ["good", "2"]
+    assert [os.readlink(got / link) for link in ("newest", "ckpt/absolute")] == ["step-5", "../step-5"]
+    assert [bool((got / file).stat().st_mode & 0o100) for file in ("run.sh", "model")] == [True, False]
+    assert "Warning" not in user.run("delete", name, "--purge").ok().err

@@ -29,9 +29,11 @@ def resume(tmp_path, monkeypatch):
 
     async def prepare(files, start_timeout):
         monkeypatch.setattr(output_folder, "open_store", lambda *_: files)
-        plan = SimpleNamespace(store={}, run_folder=str(tmp_path), logdir=None, resume=True)
+        plan = SimpleNamespace(
+            store={}, run_folder=str(tmp_path), logdir=None, resume=True, leader="worker-0", manifest_folder=None
+        )
         plan.outputs, plan.start_timeout = Place({}, str(tmp_path / "saved")), start_timeout
-        output_folder.OutputFolder(plan, SimpleNamespace(name="worker"), is_chief=True).prepare()
+        output_folder.OutputFolder(plan, SimpleNamespace(name="worker", is_tensorboard=False), 0).prepare()
 
     return lambda *arguments: asyncio.run(prepare(*arguments))
 

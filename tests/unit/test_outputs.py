@@ -3,12 +3,19 @@
 import os
 import subprocess
 import time
+from collections import Counter
+from functools import partial
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from submarine_py.agent.filesystem import LocalFileSystem
-from submarine_py.agent.mirror import Mirror
-from submarine_py.agent.outputs import Uploader, is_event_file
+from submarine_py.agent.mirror import Mirror, event_mirror, list_outputs
+from submarine_py.agent.output_scan import LocalFile
+from submarine_py.agent.output_target import OutputTarget
+from submarine_py.agent.outputs import Uploader
+from submarine_py.agent.webhdfs import WebHdfs
 
 
 class Watched(LocalFileSystem):
@@ -32,7 +39,9 @@ class Task:
     def __init__(self, tmp_path, name="chief"):
         self.local, self.remote, self.files = tmp_path / name, tmp_path / "remote", Watched()
         self.local.mkdir()
-        self.uploader = Uploader(self.files, str(self.remote), str(self.local), name == "chief", time.time() - 5)
+        self.uploader = Uploader(
+            OutputTarget(self.files, str(self.remote), name == "chief", time.time() - 5), str(self.local)
+        )
 
     def write(self, name, text="data", age=10):
         path = self.local / name
@@ -148,7 +157,7 @@ def test_any_task_replaces_an_earlier_runs_file(tmp_path):
 
 
 def test_event_files_grow_in_place_where_tensorboard_reads_them(tmp_path, chief):
-    mirror = Mirror(LocalFileSystem(), str(chief.remote), str(tmp_path / "board"), is_event_file)
+    mirror = event_mirror(LocalFileSystem(), str(chief.remote), str(tmp_path / "board"))
     chief.write("model")
     chief.write("a/x.tfevents", "one")
     chief.copy()
@@ -169,3 +178,81 @@ def test_of_the_files_open_at_a_kill_only_a_long_idle_one_is_copied(chief):
     open_at_kill = {str(chief.local / name) for name in ("model", "results.db")}
     assert chief.uploader.copy_last(137, time.time(), open_at_kill) == ["model"]
     assert chief.seen().keys() == {"results.db"}
+
+
+def test_the_work_of_a_pass_grows_in_step_with_the_files(tmp_path, monkeypatch):
+    comparisons, equal = Counter(), LocalFile.__eq__
+
+    def counted(one, other):
+        comparisons[count] += 1
+        return equal(one, other)
+
+    monkeypatch.setattr(LocalFile, "__eq__", counted)
+    for count in (100, 400):
+        (tmp_path / str(count)).mkdir()
+        task = Task(tmp_path / str(count))
+        for generation in ("old", "new"):
+            for number in range(count):
+                (task.local / f"old-{number}").unlink(missing_ok=True)
+                task.write(f"{generation}-{number}", age=30 if generation == "old" else 20)
+            assert len(task.copy()) == count
+        for number in range(count):
+            task.write(f"cut-{number}", age=0)
+        assert len(task.uploader.copy_last(137, time.time())) == count
+    assert 0 < comparisons[400] <= 5 * comparisons[100]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_an_entry_may_change_between_file_folder_and_link(tmp_path, chief, resumed):
+    def make(kind):
+        LocalFileSystem().delete(str(task.local / "x"))
+        if kind == "link":
+            (task.local / "x").symlink_to("kept")
+        elif kind == "empty":
+            (task.local / "x").mkdir()
+        else:
+            task.write("x/in/deep" if kind == "folder" else "x")
+
+    stored = {"file": {"x": "data"}, "folder": {"x/in/deep": "data"}, "link": {"x.submarine-link": "kept"}, "empty": {}}
+    task, follower = chief, tmp_path / "evaluator"
+    chief.write("kept/weights")
+    mirror = Mirror(chief.files, partial(list_outputs, chief.files, str(chief.remote)), str(follower))
+    for number, kind in enumerate(["file", "folder", "link", "file", "link", "folder", "file", "empty", "file"]):
+        if resumed:
+            task = Task(tmp_path, f"run-{number}")
+            task.uploader.target._run_began = time.time() + 5
+            listing = partial(list_outputs, task.files, str(task.remote))
+            Mirror(task.files, listing, str(task.local), task.uploader.adopt).update()
+            task.write("kept/weights")
+        make(kind)
+        task.uploader.copy_last(0, time.time())
+        assert (task.seen(), task.uploader.lost) == ({"kept/weights": "data"} | stored[kind], {})
+        mirror.update()
+        assert ((follower / "x").is_symlink(), (follower / "x").is_file()) == (kind == "link", kind == "file")
+
+
+def test_a_file_that_cannot_be_stored_costs_no_other_and_no_older_checkpoint(chief):
+    chief.write("old", age=30)
+    chief.copy()
+    (chief.local / "old").unlink()
+    chief.write("../remote/blocked/theirs")
+    chief.write("blocked", age=20)
+    chief.write("model")
+    chief.uploader.copy_last(0, time.time())
+    assert (chief.seen().keys(), list(chief.uploader.lost)) == ({"old", "blocked/theirs", "model"}, ["blocked"])
+
+
+def test_a_stored_link_never_leads_out_of_the_folder(tmp_path, chief):
+    for name, target in {"up": "../..", "absolute": "/etc", "fine": "."}.items():
+        chief.write(f"../remote/{name}.submarine-link", target)
+    Mirror(chief.files, partial(list_outputs, chief.files, str(chief.remote)), str(tmp_path / "got")).update()
+    assert os.listdir(tmp_path / "got") == ["fine"]
+
+
+@given(st.lists(st.sampled_from(["%", "25", "3A", ":", "x", "E9", "\udce9", "\u00e9", "/"])).map("".join))
+@example("at=09%3A30")
+def test_hdfs_gives_every_name_back_as_it_was(name):
+    hdfs = WebHdfs([], {}, None)
+    assert hdfs.unescape(hdfs.escape(name)) == name
+    assert b":" not in hdfs.escape(name).encode()
+    assert hdfs.escape("100%25 a%20b") == "100%25 a%20b"

@@ -199,3 +199,28 @@ def test_nothing_starts_after_the_deadline_even_if_it_was_claimed_before():
             assert world.cluster.running
             break
         assert not world.ticker().has_work(NOON + HOUR)
+
+
+@pytest.mark.parametrize("policy", ["Allow", "Forbid", "Replace"])
+@pytest.mark.parametrize("content", [b"{", b'{"version": 2}'])
+@pytest.mark.parametrize("name", ["record-1.json", "state.json", "claim-1.json", ".ended"])
+def test_one_unreadable_file_does_not_stop_a_schedule(policy, content, name):
+    def spoil(folder):
+        for key, node in folder.items():
+            if isinstance(node, dict):
+                yield from spoil(node)
+            elif key.endswith(name):
+                folder[key] = content, NOON
+                yield key
+
+    world = World(concurrency_policy=policy, history_limit=2)
+    world.tick(NOON)
+    world.cluster.finish_all(NOON)
+    if name == ".ended":
+        world.tick(NOON)
+    assert len(list(spoil(world.cluster.files.root))) == 1
+    for hour in (1, 2, 3):
+        assert world.tick(NOON + hour * HOUR) == [f"n-{NOON + hour * HOUR}"]
+        assert world.history()[-1].due == NOON + hour * HOUR
+        world.cluster.finish_all(NOON + hour * HOUR)
+    assert world.slots_run() == [NOON + hour * HOUR for hour in range(4)]

@@ -40,6 +40,12 @@ def test_the_clients_own_tidying_up_is_not_a_kill():
     assert verdict.without_leader(state("task_lost", ended=1), None, report, None).reason == "task_lost"
 
 
+@pytest.mark.parametrize(("phase", "reason"), [(Phase.FAILED, "over_memory"), (Phase.KILLED, "killed")])
+def test_the_agents_measure_of_memory_counts_only_if_yarn_gives_no_other_cause(phase, reason):
+    seen = RunState({}, [], outcome=Outcome("task_terminated", "", 0, over_memory="Too much."), ended=1)
+    assert verdict.without_leader(seen, None, Report(phase=phase), None).reason == reason
+
+
 def test_one_reason_alone_is_success():
     assert [reason for reason in Reason if reason.state == State.SUCCEEDED] == [Reason.COMPLETED]
     assert all(reason.state.ended for reason in Reason)
