@@ -130,7 +130,8 @@ class Leader:
             gang.task_contested(name, message["paths"])
         # Any message may tell of a problem, so that the leader never sees the step without it.
         if message.get("problem") and name in self._busy:
-            gang.task_failed(name, *message["problem"], over_memory=message.get("over_memory"))
+            reason, text = message["problem"]
+            gang.task_failed(name, reason, text, over_memory=message.get("over_memory"))
         elif message.get("problem") and name in self._held:
             gang.forgo_retries()
         if message["type"] == "done":

@@ -1,6 +1,5 @@
 """Copies the other way: from a checkpoint path to a local folder."""
 
-import contextlib
 import logging
 import os
 import posixpath
@@ -57,7 +56,7 @@ class Mirror:
         files = {path: entry for path, (_, entry) in listing.items() if not entry.is_folder}
         # TensorBoard has use for old events.
         gone = [path for path in self.copied if path not in files and not is_event_file(path)]
-        self._delete(in_the_way(gone, listing.keys() - self.copied.keys()))
+        self._delete(in_the_way(gone, listing))
         for path in sorted(listing.keys() - files.keys()):
             os.makedirs(to_native(posixpath.join(self._local, path)), exist_ok=True)
         new = [path for path, entry in files.items() if self.copied.get(path) != entry and not self._is_ours(path)]
@@ -91,6 +90,7 @@ class Mirror:
 
 def fetch(files: FileSystem, source: str, entry: Entry, local: str, path: str) -> None:
     target = posixpath.join(local, local_name(path))
+    LocalFileSystem().delete_if_empty(target)  # It was a folder before.
     if path.endswith(LINK_SUFFIX):
         link = os.fsdecode(b"".join(files.read(source)) if entry.size < 4096 else b"")
         _make_link(link, to_native(target), to_native(local))
@@ -109,8 +109,6 @@ def _make_link(link: str, path: str, root: str) -> None:
             raise ValueError("it leads out of the folder")
         if os.path.islink(path):
             os.unlink(path)
-        with contextlib.suppress(OSError):
-            os.rmdir(path)
         os.symlink(link, path)
     except (FileExistsError, ValueError) as error:
         log.warning("Cannot restore the link %s: %s", os.path.basename(path), getattr(error, "strerror", error))

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import posixpath
 import sys
@@ -142,20 +143,25 @@ class _Deletion:
         )
         users = resumers | manifests.owners([entries[path] for path in guessed], lambda f: f.job != self._name, True)
         reasons = {path: f"the job {users[entry].job} uses it too" for path, entry in entries.items() if entry in users}
-        if guessed - reasons.keys() and (user := self._other_user(place)):
-            reasons = dict.fromkeys(guessed, f"the job {user} uses this folder too") | reasons
+        for other in self._other_runs(place) if guessed - reasons.keys() else ():
+            began, ended = other.period() or (other.record.created, math.inf)
+            # Release 0.1 does not record whether a run resumed.
+            since = began if other.record.lists_outputs and not other.record.resumed else 0
+            theirs = (path for path in guessed if since <= entries[path].modified <= ended)
+            reasons |= dict.fromkeys(theirs, f"the job {other.record.name} uses it too")
         return reasons
 
-    def _other_user(self, place: Place) -> str | None:
-        records, store = Records(self._runtime.store), self._runtime.store
-        for name in records.names():
-            for other in [record.outputs for record in records.readable(name) if name != self._name]:
-                if other and other.store == place.store:
-                    ours, theirs = checkpoints.real_path(place), checkpoints.possible_paths(store, other)
-                    real = [checkpoints.real_path(other._replace(path=path)) for path in theirs]
-                    if any(posixpath.commonpath([ours, path]) in (ours, path) for path in real):
-                        return name
-        return None
+    def _other_runs(self, place: Place) -> Iterator[Run]:
+        """Those whose checkpoint path is inside this one, or holds it."""
+        store, ours = self._runtime.store, checkpoints.real_path(place)
+        records = Records(store)
+        for record in (each for name in records.names() if name != self._name for each in records.readable(name)):
+            if (other := record.outputs) and other.store == place.store:
+                paths = [
+                    checkpoints.real_path(other._replace(path=p)) for p in checkpoints.possible_paths(store, other)
+                ]
+                if any(posixpath.commonpath([ours, path]) in (ours, path) for path in paths):
+                    yield Run(self._runtime, record)
 
 
 def _walk(files: FileSystem, folder: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:

@@ -54,7 +54,8 @@ class RunOutputs:
             for path, versions in [*manifest.written.items(), *manifest.fetched.items()]:
                 if self._wanted(path):
                     listed[path].update(versions)
-        found, home = Listing(), Listing()
+        found: Listing = {}
+        home: Listing = {}
         for stored in self._candidate_folders():
             files = {path: item for path, item in stored.items() if not item[1].is_folder}
             found = {path: item for path, item in files.items() if item[1].version in listed.get(path, ())} | found

@@ -58,7 +58,7 @@ def test_purge_leaves_and_names_what_the_user_added_or_changed(local):
     waiting.result().ok()
     local.write("project/thesis.tex", "mine")
     local.write("project/edited", "mine")
-    assert "Leaving during.txt, edited, thesis.tex in" in local.run("delete", "j", "--purge").ok().err
+    assert "Leaving edited, during.txt, thesis.tex in" in local.run("delete", "j", "--purge").ok().err
     assert sorted(os.listdir(local.folder / "project")) == ["during.txt", "edited", "thesis.tex"]
 
 
