@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from submarine_py.agent.filesystem import content_of
-from submarine_py.agent.formats import STATE_FILE, record_file
+from submarine_py.agent.files.filesystem import content_of
+from submarine_py.agent.protocol.formats import STATE_FILE, record_file
 
 from .bench import Bench
 from .report import Row, spread, verdict, within

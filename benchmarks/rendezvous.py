@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import psutil
 
-from submarine_py.agent import formats
-from submarine_py.agent.formats import LeaderAddress, Plan
+from submarine_py.agent.files import documents
+from submarine_py.agent.protocol import formats
+from submarine_py.agent.protocol.formats import LeaderAddress, Plan
 from submarine_py.staging import agent_bundle, run_key
 from tests.cluster.waiting import became_true
 
@@ -114,7 +115,7 @@ def _submitted_plan(bench: Bench) -> bytes:
 
 def _plan(bench: Bench, model: bytes, tasks: int, command: str, namenode_url: str) -> Plan:
     relayed = model.replace(bench.cluster.namenode_url.encode(), namenode_url.encode())
-    plan = formats.from_json(Plan, formats.decode(relayed))
+    plan = documents.from_json(Plan, documents.decode(relayed))
     chief, worker = (role._replace(command=command) for role in plan.roles)
     folder = f"/user/{bench.user}/{bench.new_name('rendezvous')}"
     return plan._replace(roles=[chief, worker._replace(replicas=tasks - 1)], run_folder=folder)
@@ -130,7 +131,7 @@ def _launches(plan: Plan, marks: Marks, is_real: bool) -> list[tuple[list[str], 
         commands.append([sys.executable, "-m", "benchmarks.simulated_agents", str(marks.folder)])
     files = {
         formats.AGENT_LINK: agent_bundle.build(),
-        formats.PLAN_LINK: formats.encode(plan),
+        formats.PLAN_LINK: documents.encode(plan),
         formats.KEY_LINK: run_key.create("bench"),
     }
     folders = [marks.folder / f"task-{number}" for number in range(len(commands))]

@@ -10,10 +10,11 @@ import sys
 import time
 from pathlib import Path
 
-from submarine_py.agent import channel, formats
-from submarine_py.agent.formats import Plan, TaskState
-from submarine_py.agent.rendezvous import Rendezvous
-from submarine_py.agent.stores import open_store
+from submarine_py.agent.files import documents
+from submarine_py.agent.protocol import channel, formats
+from submarine_py.agent.protocol.formats import Plan, TaskState
+from submarine_py.agent.protocol.rendezvous import Rendezvous
+from submarine_py.agent.protocol.stores import open_store
 
 # One process cannot answer thousands in time, as thousands of machines would.
 _HANDSHAKES = asyncio.Semaphore(50)
@@ -27,7 +28,7 @@ async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate:
     async with _HANDSHAKES:
         link = await channel.connect(leader.ip, leader.port, tls)
     name, port = formats.task_name(plan.roles[1].name, index), 40000 + index
-    place = formats.to_json(TaskState(ip=leader.ip, agent_port=port, port=port, node="localhost"))
+    place = documents.to_json(TaskState(ip=leader.ip, agent_port=port, port=port, node="localhost"))
     link.send("join", task=name, place=place, seconds_to_start=rendezvous.seconds_to_start, problem=None)
     link.keep_alive(plan.heartbeat_timeout)
     await _expect(link, "start")
@@ -46,7 +47,7 @@ async def _expect(link: channel.Link, kind: str) -> None:
 
 
 async def main(marks: Path) -> None:
-    plan = formats.from_json(Plan, formats.decode(Path(formats.PLAN_LINK).read_bytes()))
+    plan = documents.from_json(Plan, documents.decode(Path(formats.PLAN_LINK).read_bytes()))
     tls = channel.tls_context(formats.KEY_LINK, server=False)
     waiter = await asyncio.create_subprocess_exec("flock", "--shared", marks / "gate", "true")
     gate = asyncio.create_task(waiter.wait())

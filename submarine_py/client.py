@@ -15,7 +15,7 @@ from .job.model import Job
 from .job.resources import Resources
 from .job.status import Finding, JobStatus, Pruned
 from .job.usage import LogChunk, Node, TaskUsage
-from .operations.faults import explained
+from .operations.error_translation import explained
 from .operations.lookup import find, find_ours
 from .settings import DEFAULT_RESOURCES, Settings, SettingValue
 
@@ -68,7 +68,7 @@ class Client:
     @checked
     def dry_run(self, job: Job) -> dict[str, Any]:
         """What `submit` would send, with secrets masked. Changes nothing."""
-        from .operations.submit import dry_run
+        from .operations.submitting.sequence import dry_run
 
         return dry_run(self._runtime, job)
 
@@ -76,7 +76,7 @@ class Client:
     @checked
     def submit(self, job: Job, *, on_progress: Callable[[str, int, int | None], None] | None = None) -> JobStatus:
         """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total."""
-        from .operations.submit import submit
+        from .operations.submitting.sequence import submit
 
         return submit(self._runtime, job, on_progress)
 

@@ -11,7 +11,8 @@ import signal
 import sys
 import traceback
 
-from . import process_tree, watchdog
+from . import watchdog
+from .system import process_tree
 
 
 def main() -> int:

@@ -11,16 +11,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
-from . import channel, formats, network, node_watch, process_tree, sessions, usage, watchdog
-from .channel import Link, LinkLost
-from .formats import Json, LeaderAddress, Plan, TaskState
-from .gang import start_deadline_message
-from .leader import Leader
-from .member import Member
-from .rendezvous import Rendezvous
-from .stores import open_store
-from .task import Task
-from .waiting import first_of, in_thread
+from . import watchdog
+from .files import documents
+from .files.documents import Json
+from .master.server import Leader
+from .protocol import channel, formats
+from .protocol.channel import Link, LinkLost
+from .protocol.formats import LeaderAddress, Plan, TaskState
+from .protocol.rendezvous import Rendezvous
+from .protocol.stores import open_store
+from .protocol.wording import start_deadline_message
+from .system import network, process_tree
+from .system.waiting import first_of, in_thread
+from .task import node_watch, sessions, usage
+from .task.coordinator_client import Member
+from .task.task import Task
 
 log = logging.getLogger(__name__)
 _ORPHAN_SECONDS = 4
@@ -32,7 +37,7 @@ def run(role: str, index: int, guard_is_gone: int) -> int:
     log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[log_file])
     with open(formats.PLAN_LINK, "rb") as file:
-        plan = formats.from_json(Plan, formats.decode(file.read()))
+        plan = documents.from_json(Plan, documents.decode(file.read()))
     # The leader has a socket for each task.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

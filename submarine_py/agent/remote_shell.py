@@ -6,8 +6,9 @@ import os
 import sys
 from typing import List
 
-from . import channel, formats, mpi, remote
-from .text import from_native
+from .frameworks import mpi
+from .protocol import channel, formats, remote
+from .system.text import from_native
 
 _FAILED = 255
 # A worker may start its command a moment after the launcher does.

@@ -49,9 +49,10 @@ async def keep_beating(guard: int) -> None:
 def _heartbeat_timeout() -> float:
     # Imported only now, to keep the guard small.
     try:
-        from . import formats
+        from .files import documents
+        from .protocol import formats
 
         with open(formats.PLAN_LINK, "rb") as file:
-            return float(formats.decode(file.read())["heartbeat_timeout"])
+            return float(documents.decode(file.read())["heartbeat_timeout"])
     except (OSError, ImportError):  # The working directory is the command's too.
         return _DEFAULT_PATIENCE_SECONDS

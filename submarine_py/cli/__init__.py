@@ -1,1 +1,1 @@
-"""The commands. Each parses its flags, calls the public API and prints."""
+"""The `submarine` command. It uses only the public API."""

@@ -12,7 +12,7 @@ def main() -> None:
     gc.set_threshold(20_000)
     received = _interrupt_at(signal.SIGTERM, signal.SIGHUP)
     try:
-        from .commands import run
+        from .groups import run
 
         exit_code = run()
     except (KeyboardInterrupt, Exception) as error:

@@ -7,14 +7,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..agent.formats import FormatError
+from ..agent.files.documents import FormatError
 from ..job.fields import checked
 from ..job.schedule import Schedule, ScheduleStatus
-from ..operations.faults import explained
+from ..operations.error_translation import explained
 from ..runtimes.base import Runtime
-from . import create, pulse, removal, rounds, scheduler, status
-from .definitions import Definitions
-from .ledger import SUSPENDED, Ledger, Page
+from . import create, removal, status
+from .hosting import scheduler
+from .stored import pulse
+from .stored.definitions import Definitions
+from .stored.ledger import SUSPENDED, Ledger, Page
+from .ticking import rounds
 
 log = logging.getLogger(__name__)
 

@@ -10,27 +10,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import settings
-from ..agent.filesystem import content_of
-from ..agent.formats import Json
+from ..agent.files.documents import Json
+from ..agent.files.filesystem import content_of
 from ..errors import InvalidInput, NameInUse
 from ..job.code_sync import CodeSync
 from ..job.localization import Localization
 from ..job.model import Job, Role
 from ..job.schedule import Schedule
 from ..job.secrets import mask_text
-from ..operations import checkpoints, submit
-from ..operations.draft import Draft
+from ..operations.submitting import checkpoints
+from ..operations.submitting import sequence as submit
+from ..operations.submitting.draft import Draft
 from ..runtimes.base import Runtime
-from ..staging import code
 from ..staging.cache import Cache, Located, Progress
 from ..staging.item import Item
-from ..staging.locations import HADOOP_SCHEMES, split_url
-from ..staging.python_env import open_environment
-from ..staging.sources import Sources
-from . import scheduler
-from .definitions import Definition, Definitions, KeptFile
-from .ledger import SUSPENDED, Ledger
-from .timetable import Timetable
+from ..staging.sources import code
+from ..staging.sources.by_scheme import Sources
+from ..staging.sources.python_env import open_environment
+from ..store.locations import HADOOP_SCHEMES, split_url
+from .hosting import scheduler
+from .stored.definitions import Definition, Definitions, KeptFile
+from .stored.ledger import SUSPENDED, Ledger
+from .stored.timetable import Timetable
 
 log = logging.getLogger(__name__)
 

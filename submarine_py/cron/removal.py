@@ -4,11 +4,11 @@ import logging
 import posixpath
 import time
 
-from ..agent.formats import FormatError
+from ..agent.files.documents import FormatError
 from ..runtimes.base import Runtime
-from . import scheduler
-from .definitions import Definitions
-from .tick import Ticker
+from .hosting import scheduler
+from .stored.definitions import Definitions
+from .ticking.tick import Ticker
 
 log = logging.getLogger(__name__)
 _LONGEST_CREATION_SECONDS = 24 * 3600

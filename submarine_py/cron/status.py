@@ -3,15 +3,15 @@
 import itertools
 import time
 
-from ..agent.formats import FormatError
+from ..agent.files.documents import FormatError
 from ..errors import JobNotFound
 from ..job.schedule import ConcurrencyPolicy, ScheduledRun, ScheduleStatus
 from ..job.status import State
 from ..runtimes.base import Runtime
-from .definitions import Definition
-from .ledger import DELETED, SUSPENDED, Claim, Ledger, Page
-from .pulse import Pulse
-from .runs import Runs
+from .stored.definitions import Definition
+from .stored.ledger import DELETED, SUSPENDED, Claim, Ledger, Page
+from .stored.pulse import Pulse
+from .ticking.runs import Runs
 
 
 def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> ScheduleStatus:

@@ -13,8 +13,9 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
 
-from ..agent import channel, formats, remote
-from ..agent.formats import Json, TaskState
+from ..agent.files.documents import Json
+from ..agent.protocol import channel, formats, remote
+from ..agent.protocol.formats import TaskState
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.usage import GpuUsage, TaskUsage
 from . import instances

@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 
-from ..agent.filesystem import content_of, temporary_beside
+from ..agent.files.filesystem import content_of, temporary_beside
 from ..errors import SubmarineError
 from ..job.model import Job, Role
 from ..job.resources import Resources
@@ -13,9 +13,9 @@ from ..job.status import Finding, State
 from ..runtimes.base import Caveat, Runtime
 from . import cleanup, lookup
 from .agents import Agents
-from .faults import explained
+from .error_translation import explained
 from .logs import Logs
-from .submit import submit
+from .submitting.sequence import submit
 from .wait import wait
 
 _JOB_SECONDS = 600

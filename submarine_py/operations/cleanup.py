@@ -4,13 +4,14 @@ import logging
 import posixpath
 import time
 
-from ..agent.filesystem import TEMPORARY_PREFIX
-from ..agent.formats import FormatError, record_file
+from ..agent.files.documents import FormatError
+from ..agent.files.filesystem import TEMPORARY_PREFIX
+from ..agent.protocol.formats import record_file
 from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job.model import is_name
 from ..job.status import Pruned
 from ..runtimes.base import Runtime
-from ..staging.records import Record, Records
+from ..store.records import Record, Records
 from . import lookup, purge
 from .run import Run, run_without_record
 from .stop import stop_even_if_unreadable

@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..agent.mirror import Mirror
-from ..agent.output_scan import local_name
+from ..agent.outputs.mirror import Mirror
+from ..agent.outputs.scan import local_name
 from ..errors import InvalidInput, SubmarineError
 from .run import Run
 from .run_outputs import RunOutputs, with_present_paths

@@ -4,15 +4,15 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ..agent.filesystem import Entry
-from ..agent.formats import FormatError
+from ..agent.files.documents import FormatError
+from ..agent.files.filesystem import Entry
 from ..errors import JobNotFound
 from ..job.status import JobStatus, State
 from ..runtimes.base import Runtime
-from ..staging.records import Records
-from .finished import Finished, recall, remember
-from .foreign import foreign_status
+from ..store.records import Records
 from .run import Run
+from .status.finished import Finished, recall, remember
+from .status.foreign import foreign_status
 
 log = logging.getLogger(__name__)
 _PARALLEL_REQUESTS = 8

@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 
 from .. import settings
-from ..agent import formats
-from ..agent.gang import name_list
+from ..agent.protocol import formats
+from ..agent.protocol.wording import name_list
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.usage import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
 from . import instances
-from .faults import explained, is_outage
+from .error_translation import explained, is_outage
 from .outage import Outage
 from .run import Observation, Run
 

@@ -6,9 +6,9 @@ from ..errors import JobNotFound, SubmarineError
 from ..job.model import is_name
 from ..job.status import JobStatus
 from ..runtimes.base import Runtime
-from ..staging.records import Record, Records
-from . import foreign
+from ..store.records import Record, Records
 from .run import Run
+from .status import foreign
 
 
 def find(runtime: Runtime, job: str | JobStatus) -> Run:

@@ -9,15 +9,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from ..agent.filesystem import TEMPORARY_PREFIX, Entry, FileSystem
-from ..agent.formats import Manifest, Place
-from ..agent.gang import name_list
-from ..agent.output_scan import parents
+from ..agent.files.filesystem import TEMPORARY_PREFIX, Entry, FileSystem
+from ..agent.outputs.scan import parents
+from ..agent.protocol.formats import Manifest, Place
+from ..agent.protocol.wording import name_list
 from ..runtimes.base import Runtime
-from ..staging.manifests import ManifestFolder, Manifests
-from ..staging.records import Records
-from . import checkpoints
-from .draft import new_run_id
+from ..store import checkpoint_paths
+from ..store.manifests import ManifestFolder, Manifests
+from ..store.records import Records, new_run_id
 from .run import Run
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[
     own = {
         folder: listed
         for folder, listed in stored.items()
-        if folder.run_id in run_ids or all(checkpoints.is_default(store, name, each.outputs) for each in listed)
+        if folder.run_id in run_ids or all(checkpoint_paths.is_default(store, name, each.outputs) for each in listed)
     }
     evidence = [*(each for listed in own.values() for each in listed), *filter(None, map(_unlisted_outputs, runs))]
     if not runs and not own:
@@ -42,7 +41,7 @@ def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[
         by_place[repr(manifest.outputs)].append(manifest)
     deletion = _Deletion(runtime, name, {*run_ids, *(folder.run_id for folder in own)})
     for listed in by_place.values():
-        for path in checkpoints.possible_paths(store, listed[0].outputs):
+        for path in checkpoint_paths.possible_paths(store, listed[0].outputs):
             deletion.clear(listed[0].outputs._replace(path=path), listed)
     deletion.say_what_is_left()
     for folder in own:
@@ -63,8 +62,8 @@ def before_removing(run: Run) -> None:
         if listed and not any(_has_files_left(run.runtime, manifest) for manifest in listed):
             manifests.remove(record.manifest_folder)
             listed = []
-        if checkpoints.is_default(store, record.name, record.outputs) and not (listed and record.lists_outputs):
-            folders = checkpoints.possible_paths(
+        if checkpoint_paths.is_default(store, record.name, record.outputs) and not (listed and record.lists_outputs):
+            folders = checkpoint_paths.possible_paths(
                 store, store.location(store.default_checkpoint_path(record.name)).place
             )
             if any(map(store.files.list, folders)) and (manifest := _unlisted_outputs(run)):
@@ -75,7 +74,7 @@ def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:
     files = runtime.locations.reopen(manifest.outputs).files
     return any(
         (entry := files.stat(posixpath.join(folder, path))) and (entry.is_folder or entry.version in versions)
-        for folder in checkpoints.possible_paths(runtime.store, manifest.outputs)
+        for folder in checkpoint_paths.possible_paths(runtime.store, manifest.outputs)
         for path, versions in [
             *manifest.written.items(),
             *manifest.fetched.items(),
@@ -89,7 +88,7 @@ def _unlisted_outputs(run: Run) -> Manifest | None:
     record = run.record
     if not record.outputs:
         return None
-    is_its_own = record.began_outputs or checkpoints.is_default(run.runtime.store, record.name, record.outputs)
+    is_its_own = record.began_outputs or checkpoint_paths.is_default(run.runtime.store, record.name, record.outputs)
     period = run.period() if is_its_own and not record.lists_outputs else None
     return Manifest(record.outputs, {}, {}, [], [min(time, sys.float_info.max) for time in period] if period else None)
 
@@ -153,12 +152,13 @@ class _Deletion:
 
     def _other_runs(self, place: Place) -> Iterator[Run]:
         """Those whose checkpoint path is inside this one, or holds it."""
-        store, ours = self._runtime.store, checkpoints.real_path(place)
+        store, ours = self._runtime.store, checkpoint_paths.real_path(place)
         records = Records(store)
         for record in (each for name in records.names() if name != self._name for each in records.readable(name)):
             if (other := record.outputs) and other.store == place.store:
                 paths = [
-                    checkpoints.real_path(other._replace(path=p)) for p in checkpoints.possible_paths(store, other)
+                    checkpoint_paths.real_path(other._replace(path=p))
+                    for p in checkpoint_paths.possible_paths(store, other)
                 ]
                 if any(posixpath.commonpath([ours, path]) in (ours, path) for path in paths):
                     yield Run(self._runtime, record)

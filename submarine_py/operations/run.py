@@ -7,14 +7,16 @@ import posixpath
 import time
 from dataclasses import dataclass
 
-from ..agent import formats
-from ..agent.formats import FormatError, LeaderAddress, Outcome, RunState
+from ..agent.files.documents import FormatError
+from ..agent.protocol import formats
+from ..agent.protocol.formats import LeaderAddress, Outcome, RunState
 from ..errors import JobNotFound
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Report, Runtime
-from ..staging.records import Record, Records
-from . import presence, verdict
-from .summary import summarize
+from ..store import submit_lock as presence
+from ..store.records import Record, Records
+from .status import rules as verdict
+from .status.summary import summarize
 
 # How the run ended, where that took the runtime's report to tell. It outlives that report.
 _VERDICT_FILE = "verdict.json"

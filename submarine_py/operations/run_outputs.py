@@ -6,23 +6,23 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ..agent.filesystem import Entry
-from ..agent.gang import name_list
-from ..agent.mirror import Listing
+from ..agent.files.filesystem import Entry
+from ..agent.outputs.mirror import Listing
+from ..agent.protocol.wording import name_list
 from ..errors import SubmarineError
 from ..job.status import JobStatus
-from ..staging.manifests import Manifests
-from ..staging.records import Records
-from . import checkpoints
+from ..store import checkpoint_paths
+from ..store.manifests import Manifests
+from ..store.records import Records
 from .run import Run
 
 
 def with_present_paths(run: Run, status: JobStatus) -> JobStatus:
     """A later run may have moved the default checkpoint path aside."""
     store, record = run.runtime.store, run.record
-    if not status.state.ended or not checkpoints.is_default(store, record.name, record.outputs):
+    if not status.state.ended or not checkpoint_paths.is_default(store, record.name, record.outputs):
         return status
-    moved = {record.checkpoint_path: store.uri(checkpoints.present_default_path(store, record))}
+    moved = {record.checkpoint_path: store.uri(checkpoint_paths.present_default_path(store, record))}
     return dataclasses.replace(
         status,
         checkpoint_path=moved[record.checkpoint_path],
@@ -77,10 +77,10 @@ class RunOutputs:
 
     def _candidate_folders(self) -> Iterator[Listing]:
         store, record = self._run.runtime.store, self._run.record
-        if checkpoints.is_default(store, record.name, self._place):
-            folders = [checkpoints.present_default_path(store, record)]
+        if checkpoint_paths.is_default(store, record.name, self._place):
+            folders = [checkpoint_paths.present_default_path(store, record)]
         else:
-            folders = checkpoints.possible_paths(store, self._place)
+            folders = checkpoint_paths.possible_paths(store, self._place)
         for folder in folders:
             walked = self.files.walk(folder)
             yield {path: (posixpath.join(folder, path), entry) for path, entry in walked if self._wanted(path)}

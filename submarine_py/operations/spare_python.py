@@ -7,10 +7,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from ..agent.filesystem import Content, LocalFileSystem
+from ..agent.files.filesystem import Content, LocalFileSystem
 from ..errors import InvalidInput, SubmarineError
 from ..runtimes.base import Runtime
-from ..staging.python_env import pack
+from ..staging.sources.python_env import pack
 
 log = logging.getLogger(__name__)
 _CREATE_SECONDS = 1800

@@ -5,7 +5,8 @@ import logging
 import time
 
 from .. import settings
-from ..agent.formats import FormatError, Outcome, TaskState, task_name
+from ..agent.files.documents import FormatError
+from ..agent.protocol.formats import Outcome, TaskState, task_name
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.status import JobStatus, Reason
 from .agents import Agents

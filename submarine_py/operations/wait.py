@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 
 from .. import settings
-from ..agent.filesystem import Entry
-from ..agent.formats import STATE_FILE, Outcome, task_name
-from ..agent.gang import start_deadline_message
+from ..agent.files.filesystem import Entry
+from ..agent.protocol.formats import STATE_FILE, Outcome, task_name
+from ..agent.protocol.wording import start_deadline_message
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job.status import JobStatus, Reason, State
 from ..runtimes.base import Phase
-from .faults import explained, is_outage
+from .error_translation import explained, is_outage
 from .outage import Outage
 from .run import Observation, Run
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar, Self
 
-from ..agent.formats import Json, Place
+from ..agent.files.documents import Json
+from ..agent.protocol.formats import Place
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.localization import is_url
 from ..job.model import Job, Role
@@ -15,9 +16,9 @@ from ..job.status import JobStatus
 from ..job.usage import Node
 from ..settings import Settings
 from ..staging.cache import Progress
-from ..staging.locations import Location, Locations, on_local_disk, split_url
-from ..staging.records import Record, RoleRecord
-from ..staging.store import Store
+from ..store.locations import Location, Locations, on_local_disk, split_url
+from ..store.records import Record, RoleRecord
+from ..store.store import Store
 from . import docker_login
 from .launch_faults import Fault
 from .log_files import LogFiles

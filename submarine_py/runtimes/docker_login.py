@@ -3,7 +3,7 @@
 import json
 
 from ..errors import InvalidInput
-from ..staging.locations import Location
+from ..store.locations import Location
 
 
 def read(location: Location, text: str) -> bytes:

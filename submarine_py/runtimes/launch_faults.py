@@ -4,7 +4,8 @@ import contextlib
 import re
 from typing import NamedTuple
 
-from ..agent import formats
+from ..agent.files import documents
+from ..agent.protocol import formats
 from ..job.status import Reason
 
 NO_PYTHON = 86
@@ -130,7 +131,7 @@ def leaders_word(said: str) -> Fault | None:
     """An outcome that the leader could not store, as YARN quotes it."""
     for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", said, re.MULTILINE):
         with contextlib.suppress(ValueError):
-            outcome = formats.from_json(formats.Outcome, formats.decode(line.encode()))
+            outcome = documents.from_json(formats.Outcome, documents.decode(line.encode()))
             if outcome.reason != Reason.COMPLETED:
                 return Fault(outcome.task, Reason.of(outcome.reason), outcome.message, outcome.exit_code)
     return None

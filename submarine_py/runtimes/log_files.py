@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..agent.formats import TaskState
+from ..agent.protocol.formats import TaskState
 
 APPLICATION_MASTER = "application-master"
 """Stands in the place of a task's name, for YARN's master or the local supervisor."""

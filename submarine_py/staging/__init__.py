@@ -1,1 +1,1 @@
-"""Getting a job's files and records into the store."""
+"""Getting a job's files into the store: sources, archives and the upload cache."""

@@ -2,15 +2,17 @@
 
 import io
 import zipfile
-from importlib.resources import files
+from pathlib import Path
+
+from .. import agent
 
 _MAIN = "import sys\nfrom submarine_agent.guard import main\nsys.exit(main())\n"
 
 
 def build() -> bytes:
     """The same bytes every time, so that the cache holds one copy for each release."""
-    package = files("submarine_py.agent")
-    sources = {f"submarine_agent/{f.name}": f.read_bytes() for f in package.iterdir() if f.name.endswith(".py")}
+    package = Path(agent.__file__).parent
+    sources = {f"submarine_agent/{file.relative_to(package)}": file.read_bytes() for file in package.rglob("*.py")}
     bundle = io.BytesIO()
     bundle.write((package / "launcher.sh").read_bytes())
     with zipfile.ZipFile(bundle, "a") as archive:

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agent.filesystem import Content, temporary_beside
+from ..agent.files.filesystem import Content, temporary_beside
 from ..errors import SubmarineError
+from ..store.store import Store
 from .item import Item
-from .store import Store
 
 Progress = Callable[[str, int, int | None], None]
 """Called with what is being moved, the bytes done so far, and the total if it is known."""

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from submarine_py import Job, Role, State, SubmarineError
-from submarine_py.agent.filesystem import TEMPORARY_PREFIX
-from submarine_py.agent.formats import DEFAULT_CHECKPOINT_PATH
+from submarine_py.agent.files.filesystem import TEMPORARY_PREFIX
+from submarine_py.agent.protocol.formats import DEFAULT_CHECKPOINT_PATH
 
 from . import trainer
 from .trial import Trial

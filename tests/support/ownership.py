@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from submarine_py import Job, JobStatus, Role, SubmarineError
-from submarine_py.agent import formats
-from submarine_py.agent.filesystem import content_of
-from submarine_py.agent.formats import Outcome, Plan, RunState
-from submarine_py.agent.output_folder import OutputFolder
+from submarine_py.agent.files.filesystem import content_of
+from submarine_py.agent.outputs.folder import OutputFolder
+from submarine_py.agent.protocol import formats
+from submarine_py.agent.protocol.formats import Outcome, Plan, RunState
 from submarine_py.runtimes import base
 
 NAMES = st.sampled_from(["a", "b"])

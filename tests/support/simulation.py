@@ -6,12 +6,13 @@ import posixpath
 import threading
 from collections import Counter
 
-from submarine_py.agent import formats
-from submarine_py.agent.filesystem import Entry, FileSystem
-from submarine_py.agent.formats import LeaderAddress
+from submarine_py.agent.files import documents
+from submarine_py.agent.files.filesystem import Entry, FileSystem
+from submarine_py.agent.protocol import formats
+from submarine_py.agent.protocol.formats import LeaderAddress
 from submarine_py.runtimes.base import Phase, Report, Runtime
-from submarine_py.staging.locations import Location
-from submarine_py.staging.store import Store
+from submarine_py.store.locations import Location
+from submarine_py.store.store import Store
 
 
 class Killed(BaseException):
@@ -149,7 +150,7 @@ class MemoryCluster(Runtime):
             self.phases[launch.application_id] = Phase.FAILED
             folder = self.files.find(launch.run_folder) or {}
             if formats.PLAN_FILE in folder and formats.LEADER_FILE not in folder:
-                self.files.put(f"{launch.run_folder}/{formats.LEADER_FILE}", formats.encode(LeaderAddress("ip", 1)))
+                self.files.put(f"{launch.run_folder}/{formats.LEADER_FILE}", documents.encode(LeaderAddress("ip", 1)))
                 self.overlaps += [launch.job.name] * bool(self.running)
                 self.phases[launch.application_id] = Phase.RUNNING
                 self.running[launch.application_id] = launch.run_folder
@@ -160,7 +161,7 @@ class MemoryCluster(Runtime):
         state = formats.RunState({"worker-0": formats.TaskState()}, [], now, formats.Outcome("completed", "", now), now)
         while self.running:
             application_id, folder = self.running.popitem()
-            self.files.put(f"{folder}/{formats.STATE_FILE}", formats.encode(state))
+            self.files.put(f"{folder}/{formats.STATE_FILE}", documents.encode(state))
             self.phases[application_id] = Phase.SUCCEEDED
 
     def forget_finished(self):

@@ -13,8 +13,8 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, Mount
 
-from ...agent import formats
-from ...agent.formats import Json
+from ...agent.files.documents import Json
+from ...agent.protocol import formats
 from .run_folder import DOCKER_COULD_NOT_START
 
 _SECONDS_AFTER_SIGTERM = 0.5

@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from ...agent.filesystem import LocalFileSystem
-from ...agent.formats import TaskState
+from ...agent.files.filesystem import LocalFileSystem
+from ...agent.protocol.formats import TaskState
 from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
 from . import run_folder
 

@@ -12,9 +12,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ...agent import formats, process_tree
-from ...agent.filesystem import content_of
-from ...agent.formats import FormatError, Json
+from ...agent.files.documents import FormatError, Json
+from ...agent.files.filesystem import content_of
+from ...agent.protocol import formats
+from ...agent.system import process_tree
 from ...errors import InvalidInput, NameInUse, SubmarineError
 from ...job.localization import is_url
 from ...job.model import EndRule, Job, Role
@@ -22,9 +23,9 @@ from ...job.status import JobStatus
 from ...job.usage import Node
 from ...settings import PROVIDED_FILES, Settings
 from ...staging.cache import Progress
-from ...staging.locations import HADOOP_SCHEMES, Location, on_local_disk, split_url
-from ...staging.records import Record
-from ...staging.store import Store
+from ...store.locations import HADOOP_SCHEMES, Location, on_local_disk, split_url
+from ...store.records import Record
+from ...store.store import Store
 from .. import launch_faults
 from ..base import Caveat, Launch, Phase, Report, Runtime
 from . import gpus, machine, run_folder

@@ -11,9 +11,11 @@ import sys
 import time
 from pathlib import Path
 
-from ...agent import formats, process_tree
-from ...agent.filesystem import LocalFileSystem
-from ...agent.formats import Json
+from ...agent.files import documents
+from ...agent.files.documents import Json
+from ...agent.files.filesystem import LocalFileSystem
+from ...agent.protocol import formats
+from ...agent.system import process_tree
 from . import run_folder
 from .run_folder import KillRequest, Result, SupervisorIdentity
 
@@ -50,7 +52,7 @@ class Supervisor:
     def run(self) -> None:
         process_tree.adopt_orphans()
         try:
-            for role in formats.decode((self._run / run_folder.REQUEST).read_bytes())["roles"]:
+            for role in documents.decode((self._run / run_folder.REQUEST).read_bytes())["roles"]:
                 for index in range(role["replicas"]):
                     self._start_agent(role, index)
             phase, diagnostics = self._watch()

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
-from ...agent.filesystem import CHUNK_BYTES
+from ...agent.files.filesystem import CHUNK_BYTES
 from ...errors import SubmarineError
 from ...hadoop.node_manager import read_log_header
 from ...hadoop.tfile import AggregatedLogs, Stream, Unsupported
-from ...staging.locations import Location, Locations
+from ...store.locations import Location, Locations
 from ..log_files import LogFile
 
 _YARN_LOGS_SECONDS = 3600

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ...hadoop.resource_manager import Json, ResourceManager, amounts, as_list, node_capacity
 from ...job.resources import GPU
 from ...job.usage import Node, NodeJob
-from ...staging.records import RoleRecord
+from ...store.records import RoleRecord
 
 _PARALLEL_REQUESTS = 8
 _WORDS = {"memory-mb": "MiB of memory", GPU: "GPUs"}

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from ...errors import SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
-from ...staging.locations import Locations
+from ...store.locations import Locations
 from ..base import Caveat
 from . import admission
 from .capacity import describe
-from .services import Services
+from .services.route import Services
 
 
 class Checks:

@@ -5,7 +5,7 @@ import re
 import time
 from typing import NamedTuple
 
-from ...agent.formats import TaskState
+from ...agent.protocol.formats import TaskState
 from ...errors import ClusterUnavailable
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager

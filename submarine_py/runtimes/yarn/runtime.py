@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ... import settings
-from ...agent.formats import Json
+from ...agent.files.documents import Json
 from ...errors import InvalidInput, SubmarineError
 from ...hadoop.node_manager import NodeManagers
 from ...hadoop.resource_manager import Refused, ResourceManager
@@ -15,18 +15,20 @@ from ...job.model import Job, Role
 from ...job.status import JobStatus
 from ...job.usage import Node
 from ...staging.cache import Progress
-from ...staging.locations import HADOOP_SCHEMES, Location, split_url
-from ...staging.records import Record, RoleRecord
-from ...staging.store import Store
+from ...store.locations import HADOOP_SCHEMES, Location, split_url
+from ...store.records import Record, RoleRecord
+from ...store.store import Store
 from .. import launch_faults
 from ..base import Launch, Phase, Report, Runtime
-from . import admission, capacity, daemon, master_jvm, master_log
+from . import admission, capacity
 from .aggregated_logs import Aggregated
 from .checks import Checks
-from .direct import APPLICATION_TYPE
+from .direct import daemon
+from .direct.application import APPLICATION_TYPE
 from .logs import YarnLogFiles
-from .services import Services
-from .spec import SiteFacts, service_spec
+from .services import master_jvm, master_log
+from .services.route import Services
+from .services.spec import SiteFacts, service_spec
 
 log = logging.getLogger(__name__)
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"

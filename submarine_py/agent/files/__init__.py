@@ -1,0 +1,1 @@
+"""The local disk and HDFS behind one interface, and the JSON documents that are stored on them."""

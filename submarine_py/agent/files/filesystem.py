@@ -1,0 +1,197 @@
+"""Where jobs are stored: the operations that the local disk and HDFS both give atomically."""
+
+import contextlib
+import errno
+import os
+import posixpath
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from typing import Any, Callable, Iterable, Iterator, List, NamedTuple, Optional, Tuple, Type, TypeVar
+
+from ..system.text import from_native, to_native
+from . import documents
+
+T = TypeVar("T")
+CHUNK_BYTES = 1024 * 1024
+PRIVATE = 0o600
+TEMPORARY_PREFIX = "._submarine-"
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    size: int
+    modified: float
+    executable: bool = False
+    # Only on the local disk. The other fields then describe what the link leads to.
+    is_link: bool = False
+
+    @property
+    def version(self) -> str:
+        """Stays the same when the file is renamed, and changes when it is written."""
+        return f"{self.size}@{self.modified:.6f}"
+
+
+class Content(NamedTuple):
+    """Bytes to write. `chunks` starts again at each call, so that a write can be repeated."""
+
+    chunks: Callable[[], Iterable[bytes]]
+    size: Optional[int] = None
+
+
+def content_of(data: bytes) -> Content:
+    return Content(lambda: [data], len(data))
+
+
+def temporary_beside(path: str, owner: str = "") -> str:
+    """A name that readers of the folder pass over: Hadoop's, TensorBoard's and ours."""
+    return posixpath.join(posixpath.dirname(path), TEMPORARY_PREFIX + owner + os.urandom(8).hex())
+
+
+class FileSystem(ABC):
+    """Paths are absolute. Faults are `OSError`s."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Optional[Entry]: ...
+
+    @abstractmethod
+    def list(self, folder: str) -> List[Entry]:
+        """Empty for a folder that does not exist."""
+
+    @abstractmethod
+    def read(self, path: str, offset: int = 0) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
+        """Makes missing parents. Others may see the file half written: see `publish`."""
+
+    @abstractmethod
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        """Without `replace`, exactly one of those who race for `target` is spared a `FileExistsError`."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Takes folders with all they hold, and minds no missing path."""
+
+    @abstractmethod
+    def delete_if_empty(self, folder: str) -> bool: ...
+
+    @abstractmethod
+    def make_folder(self, path: str, mode: int = 0o700) -> None: ...
+
+    def escape(self, path: str) -> str:
+        """A local file's path, spelt so that this file system takes it."""
+        return path
+
+    def unescape(self, path: str) -> str:
+        return path
+
+    def publish(self, path: str, content: Content, replace: bool, mode: int = PRIVATE, via: str = "") -> None:
+        """Make the file appear whole, or not at all. If it is written `via` another folder, its own must exist."""
+        temporary = temporary_beside(f"{via}/" if via else path)
+        try:
+            self.write(temporary, content, mode)
+            self.rename(temporary, path, replace)
+        except BaseException:
+            with contextlib.suppress(Exception):
+                self.delete(temporary)
+            raise
+
+    def walk(self, folder: str, prefix: str = "") -> Iterator[Tuple[str, Entry]]:
+        """Everything below `folder`, with relative paths, parents first."""
+        for entry in sorted(self.list(folder)):
+            path = posixpath.join(folder, entry.name)
+            if not entry.name.startswith(TEMPORARY_PREFIX) and not (entry.is_link and _leads_up(path)):
+                yield prefix + entry.name, entry
+                if entry.is_folder:
+                    yield from self.walk(path, f"{prefix}{entry.name}/")
+
+    def save(self, path: str, document: Any, replace: bool, via: str = "") -> None:
+        self.publish(path, content_of(documents.encode(document)), replace, via=via)
+
+    def load(self, path: str, kind: Type[T]) -> Optional[T]:
+        try:
+            return documents.from_json(kind, documents.decode(b"".join(self.read(path))))
+        except FileNotFoundError:
+            return None
+        except documents.FormatError as error:
+            raise type(error)(f"Cannot read {path}: {error}.") from error
+
+
+def _leads_up(link: str) -> bool:
+    folder, target = os.path.realpath(to_native(posixpath.dirname(link))), os.path.realpath(to_native(link))
+    return os.path.commonpath([folder, target]) == target
+
+
+class LocalFileSystem(FileSystem):
+    def stat(self, path: str) -> Optional[Entry]:
+        try:
+            info = os.lstat(to_native(path))
+            is_link = stat.S_ISLNK(info.st_mode)
+            info = os.stat(to_native(path)) if is_link else info
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
+        is_folder, executable = stat.S_ISDIR(info.st_mode), bool(info.st_mode & stat.S_IXUSR)
+        return Entry(posixpath.basename(path), is_folder, info.st_size, info.st_mtime, executable, is_link)
+
+    def list(self, folder: str) -> List[Entry]:
+        try:
+            names = os.listdir(to_native(folder))
+        except FileNotFoundError:
+            return []
+        entries = (self.stat(posixpath.join(folder, from_native(name))) for name in names)
+        return [entry for entry in entries if entry]
+
+    def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
+        try:
+            with open(to_native(path), "rb") as file:
+                file.seek(offset)
+                yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+        except OSError as error:
+            error.filename = path  # A failed read names no file by itself.
+            raise
+
+    def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
+        os.makedirs(os.path.dirname(to_native(path)), exist_ok=True)
+        try:
+            with open(to_native(path), "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.writelines(content.chunks())
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # These name no file by themselves.
+                error.filename = posixpath.dirname(path)
+            raise
+
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        source, target = to_native(source), to_native(target)
+        if replace or os.path.isdir(source):
+            os.replace(source, target)
+        else:
+            os.link(source, target)
+            os.unlink(source)
+
+    def delete(self, path: str) -> None:
+        path = to_native(path)
+        try:
+            if os.path.isdir(path) and not os.path.islink(path):
+                # Another process may be deleting it too, or still writing. The second pass names what will not go.
+                shutil.rmtree(path, ignore_errors=True)
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            error.filename = path  # rmtree gives only the last part of a path.
+            raise
+
+    def delete_if_empty(self, folder: str) -> bool:
+        with contextlib.suppress(OSError):
+            os.rmdir(to_native(folder))
+            return True
+        return False
+
+    def make_folder(self, path: str, mode: int = 0o700) -> None:
+        os.makedirs(to_native(path), mode, exist_ok=True)

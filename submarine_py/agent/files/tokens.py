@@ -1,0 +1,65 @@
+"""Hadoop's delegation tokens: the file that YARN gives each container, and the form that a URL takes."""
+
+import base64
+import io
+from typing import List, NamedTuple
+
+from .documents import FormatError
+
+HDFS_KIND = b"HDFS_DELEGATION_TOKEN"
+_HEADER = b"HDTS\0"
+_DAMAGED = "the container's token file is damaged"
+
+
+class Token(NamedTuple):
+    identifier: bytes
+    password: bytes
+    kind: bytes
+    service: bytes
+
+    def __repr__(self) -> str:
+        return f"Token({self.kind!r}, {self.service!r})"
+
+    def url_form(self) -> str:
+        raw = b"".join(_encode_number(len(field)) + field for field in self)
+        return base64.urlsafe_b64encode(raw).decode().rstrip("=")
+
+    def last_moment(self) -> float:
+        """When a delegation token ends, however often it is renewed."""
+        reader = _Reader(self.identifier[1:])
+        _owner, _renewer, _real_user, _issued = reader.field(), reader.field(), reader.field(), reader.number()
+        return reader.number() / 1000
+
+
+def parse_file(data: bytes) -> List[Token]:
+    if not data.startswith(_HEADER):
+        raise FormatError("the container's token file is in an unknown format")
+    reader, tokens = _Reader(data[len(_HEADER) :]), []
+    for _ in range(reader.number()):
+        _alias = reader.field()
+        tokens.append(Token(reader.field(), reader.field(), reader.field(), reader.field()))
+    return tokens
+
+
+class _Reader(io.BytesIO):
+    def exactly(self, size: int) -> bytes:
+        if size > len(self.getvalue()) - self.tell():
+            raise FormatError(_DAMAGED)
+        return self.read(size)
+
+    def number(self) -> int:
+        """Hadoop's variable-length integer. Tokens have no negative ones."""
+        first = int.from_bytes(self.exactly(1), "big", signed=True)
+        if first >= 0:
+            return first
+        if not -120 <= first < -112:
+            raise FormatError(_DAMAGED)
+        return int.from_bytes(self.exactly(-112 - first), "big")
+
+    def field(self) -> bytes:
+        return self.exactly(self.number())
+
+
+def _encode_number(number: int) -> bytes:
+    size = (number.bit_length() + 7) // 8
+    return bytes([number]) if number < 128 else bytes([256 - 112 - size]) + number.to_bytes(size, "big")

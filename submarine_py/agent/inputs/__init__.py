@@ -1,0 +1,1 @@
+"""Putting a task's files where its command expects them."""

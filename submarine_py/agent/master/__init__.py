@@ -1,0 +1,1 @@
+"""Runs the coordinator: feeds it events from the channel, and carries out its actions."""

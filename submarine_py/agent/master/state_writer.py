@@ -1,0 +1,59 @@
+"""Writes the leader's state to the store in the background, so that a slow NameNode delays no task."""
+
+import asyncio
+import errno
+import logging
+from typing import Callable, List
+
+from ..files.filesystem import FileSystem
+from ..protocol.formats import RunState
+from ..system.waiting import in_thread, wait_for_event
+
+log = logging.getLogger(__name__)
+_PAUSE_SECONDS = 1
+
+
+class Recorder:
+    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState]) -> None:
+        self._store = store
+        self._path = path
+        self._snapshot = snapshot
+        self._changed = asyncio.Event()
+        self._urgent = asyncio.Event()
+        self._waiting: List[asyncio.Event] = []
+        self._refused = False
+        self._writer = asyncio.ensure_future(self._keep_writing())
+
+    def changed(self) -> None:
+        self._changed.set()
+
+    async def flush(self, limit_seconds: float) -> bool:
+        """Wait, up to the limit, until the state as it is now has been written. Returns whether it was."""
+        written = asyncio.Event()
+        self._waiting.append(written)
+        self._changed.set()
+        self._urgent.set()
+        return await wait_for_event(written, limit_seconds) and not self._refused
+
+    async def _keep_writing(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            self._urgent.clear()
+            waiting, self._waiting = self._waiting, []
+            try:
+                await in_thread(self._store.save, self._path, self._snapshot(), True)
+                self._refused = False
+            except OSError as error:
+                log.warning("cannot write the job's state: %s", error)
+                # An expired token or a full disk does not mend by itself, so nobody should wait for this.
+                self._refused = error.errno in (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
+                if not self._refused:
+                    self._waiting += waiting
+                    waiting = []
+                if not isinstance(error, PermissionError):
+                    self._changed.set()
+            for written in waiting:
+                written.set()
+            # Changes that come close together share a write.
+            await wait_for_event(self._urgent, _PAUSE_SECONDS)

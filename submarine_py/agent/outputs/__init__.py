@@ -1,0 +1,1 @@
+"""Copying between a task's output folder and the checkpoint path."""

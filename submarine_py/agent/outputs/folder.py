@@ -1,0 +1,221 @@
+"""A task's `$SUBMARINE_OUTPUT_DIR` and log folder, and when they are copied, out or in."""
+
+import asyncio
+import errno
+import logging
+import os
+import posixpath
+import shutil
+import time
+from functools import partial
+from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
+
+from ..protocol import formats
+from ..protocol.formats import Plan, RolePlan
+from ..protocol.stores import last_moment_of_login, open_store
+from ..protocol.wording import name_list
+from ..system.text import from_native, to_native
+from ..system.waiting import in_thread, wait_for_event
+from .all_jobs import AllJobs
+from .closed_files import Closings
+from .manifest import ManifestWriter
+from .mirror import Mirror, event_mirror, list_outputs
+from .target import OutputTarget
+from .uploader import QUIET_SECONDS, Changed, Uploader, cause_of
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_FIRST_PAUSE_SECONDS = 3
+_BUSY_PAUSE_SECONDS = 2
+_RETRY_SECONDS = 5
+_LAST_CALL_SECONDS = 600
+_OUTAGE_SECONDS = 300
+# An evaluator has only the grace period to see the last checkpoint.
+_EVALUATOR_PAUSE_SECONDS = 5
+_TRIES_AFTER_A_RACE = 3
+
+
+class OutputFolder:
+    def __init__(self, plan: Plan, role: RolePlan, index: int) -> None:
+        self.path = os.path.realpath("__submarine_output")
+        self._plan = plan
+        self._role = role
+        self._task = formats.task_name(role.name, index)
+        self.warn: Callable[[str], None] = log.warning
+        self.report_contested: Callable[[Dict[str, bool]], None] = lambda paths: None
+        self._reported: Set[str] = set()
+        self._uploaders: List[Uploader] = []
+        self._fetchers: List[Callable[[], object]] = []
+        self._checkpoints: Optional[Mirror] = None
+        self._all_saved = False
+        self._closings = Closings()
+        if self._closings.descriptor >= 0:
+            asyncio.get_event_loop().add_reader(self._closings.descriptor, self._closings.read)
+
+    def prepare(self) -> None:
+        os.makedirs(self.path, exist_ok=True)
+        plan, local = self._plan, from_native(self.path)
+        if self._role.is_tensorboard:
+            if plan.all_jobs_folder:
+                self._fetchers.append(
+                    AllJobs(open_store(plan, plan.store), plan.all_jobs_folder, local, partial(open_store, plan)).update
+                )
+            for place in filter(None, (plan.outputs, plan.remote_logdir)):
+                self._fetchers.append(event_mirror(open_store(plan, place.store), place.path, local).update)
+            return
+        if plan.logdir:
+            os.makedirs(to_native(plan.logdir), exist_ok=True)
+        if not plan.outputs:
+            return
+        files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
+        plan_path = posixpath.join(plan.run_folder, formats.PLAN_FILE)
+        store = open_store(plan, plan.store)
+        plan_file = self._patiently(partial(store.stat, plan_path))
+        run_began, run_id = plan_file.modified if plan_file else 0, posixpath.basename(plan.run_folder)
+        manifest = ManifestWriter(
+            store, plan.manifest_folder and f"{plan.manifest_folder}/{self._task}.json", plan.outputs
+        )
+
+        def upload(folder: str, below: str) -> Uploader:
+            self._closings.watch(folder)
+            target = OutputTarget(files, below, self._task == plan.leader, run_began, manifest, run_id)
+            self._uploaders.append(Uploader(target, folder, self._closings))
+            return self._uploaders[-1]
+
+        uploader = upload(self.path, remote)
+        if plan.logdir:
+            below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
+            upload(os.path.realpath(to_native(plan.logdir)), below)
+        listing = partial(list_outputs, files, remote)
+        self._checkpoints = Mirror(files, listing, local, uploader.adopt, uploader.target.uploaded.__contains__)
+        if plan.resume:
+            self._patiently(self.fetch_checkpoints)
+            manifest.save()
+        if self._role.name == "evaluator":
+            self._fetchers.append(self.fetch_checkpoints)
+
+    def fetch_checkpoints(self) -> None:
+        """What the checkpoint path holds of earlier runs and of other tasks."""
+        if self._checkpoints:
+            self._checkpoints.update()
+
+    def prepare_retry(self) -> None:
+        for uploader in self._uploaders:
+            self._patiently(uploader.roll_back)
+        # Every rank loads the checkpoint, though only one wrote it.
+        self._patiently(self.fetch_checkpoints)
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        """A NameNode that restarts just as a command is about to start should not fail the job."""
+        deadline, pause = time.monotonic() + min(self._plan.start_timeout, _OUTAGE_SECONDS), 0.1
+        while True:
+            try:
+                return step()
+            except ConnectionError as error:
+                if time.monotonic() + pause > deadline:
+                    raise
+                log.warning("the store did not answer, trying again: %s", error)
+            time.sleep(pause)
+            pause = min(pause * 2, _RETRY_SECONDS)
+
+    def closed_at(self, moment: float) -> Set[str]:
+        return self._closings.since(moment - QUIET_SECONDS)
+
+    async def keep_copying(self, finished: asyncio.Event) -> None:
+        interval, warned = self._plan.copy_interval, False
+        if self._role.name == "evaluator":
+            interval = min(interval, _EVALUATOR_PAUSE_SECONDS)
+        pause = next_pause = min(_FIRST_PAUSE_SECONDS, interval)
+        last_call = self._last_call()
+        while self._uploaders or self._fetchers:
+            until_last_call = last_call - time.time()
+            if await wait_for_event(finished, until_last_call if 0 < until_last_call < next_pause else next_pause):
+                return
+            # Soon at first, for the user who watches a job start.
+            pause = next_pause = min(pause * 1.2, interval)
+            try:
+                if await in_thread(self._copy):
+                    next_pause = min(_BUSY_PAUSE_SECONDS, pause)
+            except OSError as error:
+                log.warning("cannot copy: %s", error)
+                if not warned:
+                    self.warn(f"Cannot copy to or from the checkpoint path, and will keep trying: {error}")
+                warned = True
+            self._report()
+
+    def _report(self) -> None:
+        """Tell the user, once, of each entry that was not copied, and of each file that a copy displaced."""
+        for uploader in self._uploaders:
+            by_cause: Dict[str, List[str]] = {}
+            causes = dict(uploader.skipped, **{path: cause_of(error) for path, error in uploader.lost.items()})
+            for path in causes.keys() - self._reported:
+                by_cause.setdefault(causes[path], []).append(path)
+                self._reported.add(path)
+            for cause, paths in sorted(by_cause.items())[:10]:
+                self.warn(f"Not copied: {name_list(paths)} ({cause})")
+            target = uploader.target
+            if target.overwritten:
+                self.warn(f"Replaced what the checkpoint path held before this run: {name_list(target.overwritten)}")
+            self.report_contested(target.contested)
+            target.overwritten, target.contested = [], {}
+
+    def _last_call(self) -> float:
+        """Shortly before the job's token ends, after which nothing more can be copied. 0 if it has none."""
+        end = last_moment_of_login(self._plan, self._plan.outputs.store) if self._plan.outputs else None
+        return end - min(_LAST_CALL_SECONDS, (end - time.time()) / 4) if end else 0
+
+    def _copy(self) -> bool:
+        """Returns whether the task was in the middle of writing."""
+        busy = [uploader.copy_while_running() for uploader in self._uploaders]
+        for fetch in self._fetchers:
+            fetch()
+        return any(busy)
+
+    async def copy_last(self, exit_code: int, ended: float, open_at_kill: AbstractSet[str] = frozenset()) -> List[str]:
+        """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
+        self._all_saved = False
+        if not self._uploaders:
+            if not self._role.is_tensorboard and any(names for _, _, names in os.walk(self.path)):
+                raise OSError("this client cannot write to the checkpoint path, as it said at submit")
+            return []
+        deadline = time.monotonic() + self._plan.last_copy_timeout
+
+        def copy() -> List[str]:
+            left_out = [path for each in self._uploaders for path in each.copy_last(exit_code, ended, open_at_kill)]
+            lost = {path: error for each in self._uploaders for path, error in each.lost.items()}
+            for error in sorted(lost.values(), key=_is_outage, reverse=True)[:1]:
+                raise OSError(error.errno, f"{name_list(lost)}: {cause_of(error)}", error.filename)
+            return left_out
+
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                left_out = await asyncio.wait_for(in_thread(copy), deadline - time.monotonic())
+                self._report()
+                self._all_saved = not left_out and not any(uploader.skipped for uploader in self._uploaders)
+                return left_out
+            except asyncio.TimeoutError:
+                raise OSError(f"the copy took over {self._plan.last_copy_timeout:g} s") from None
+            except (OSError, Changed) as error:
+                # Another task may have removed a folder just as this one needed it.
+                may_pass = tries < _TRIES_AFTER_A_RACE if isinstance(error, (Changed, FileNotFoundError)) else False
+                # Any other fault would last, and trying again would only keep the task's GPUs for longer.
+                if not (may_pass or _is_outage(error)) or time.monotonic() + _RETRY_SECONDS > deadline:
+                    self._report()
+                    raise OSError(getattr(error, "strerror", None) or str(error)) from error
+                if tries == 1 and not may_pass:
+                    self.warn(f"Cannot make the last copy of the outputs yet, and will keep trying: {error}")
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def discard_if_saved(self) -> None:
+        """The local runtime keeps working directories, and should not keep everything twice."""
+        if self._all_saved:
+            shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _is_outage(error: Exception) -> bool:
+    """HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
+    if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS):
+        return not error.filename
+    return isinstance(error, ConnectionError)

@@ -1,0 +1,114 @@
+"""Copies the other way: from a checkpoint path to a local folder."""
+
+import logging
+import os
+import posixpath
+from functools import partial
+from typing import Callable, Dict, List, Tuple
+
+from ..files.filesystem import Content, Entry, FileSystem, LocalFileSystem
+from ..system.text import to_native
+from .scan import LINK_SUFFIX, in_the_way, is_event_file, local_name, parents
+
+log = logging.getLogger(__name__)
+# By local path: where each file or folder is stored.
+Listing = Dict[str, Tuple[str, Entry]]
+_ATTEMPTS = 5
+
+
+def list_outputs(files: FileSystem, remote: str, wanted: Callable[[str], bool] = lambda path: True) -> Listing:
+    found = ((files.unescape(path), posixpath.join(remote, path), entry) for path, entry in files.walk(remote))
+    return {path: (source, entry) for path, source, entry in found if wanted(path)}
+
+
+def event_mirror(files: FileSystem, remote: str, local: str) -> "Mirror":
+    return Mirror(files, partial(list_outputs, files, remote, is_event_file), local)
+
+
+class Mirror:
+    def __init__(
+        self,
+        files: FileSystem,
+        listing: Callable[[], Listing],
+        local: str,
+        on_fetch: Callable[[str, Entry], None] = lambda path, entry: None,
+        is_ours: Callable[[str], bool] = lambda path: False,
+    ) -> None:
+        """A file that `is_ours` is neither fetched nor deleted."""
+        self._files = files
+        self._listing = listing
+        self._local = local
+        self._on_fetch = on_fetch
+        self._is_ours = is_ours
+        self.copied: Dict[str, Entry] = {}
+
+    def update(self) -> bool:
+        """Fetch what is new, oldest first. Returns whether anything was."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return self._update()
+            except FileNotFoundError:
+                continue  # A running job deleted it after our listing, so there is something newer.
+        return self._update()
+
+    def _update(self) -> bool:
+        listing = self._listing()
+        files = {path: entry for path, (_, entry) in listing.items() if not entry.is_folder}
+        # TensorBoard has use for old events.
+        gone = [path for path in self.copied if path not in files and not is_event_file(path)]
+        self._delete(in_the_way(gone, listing))
+        for path in sorted(listing.keys() - files.keys()):
+            os.makedirs(to_native(posixpath.join(self._local, path)), exist_ok=True)
+        new = [path for path, entry in files.items() if self.copied.get(path) != entry and not self._is_ours(path)]
+        # Links last, so that nothing is written through one.
+        for path in sorted(new, key=lambda path: (path.endswith(LINK_SUFFIX), files[path].modified)):
+            if not (path in self.copied and is_event_file(path) and self._append(path, *listing[path])):
+                fetch(self._files, *listing[path], self._local, path)
+            self.copied[path] = files[path]
+            self._on_fetch(path, files[path])
+        # Old checkpoints would fill the disk.
+        self._delete([path for path in gone if path in self.copied])
+        return bool(new)
+
+    def _append(self, path: str, source: str, entry: Entry) -> bool:
+        """TensorBoard keeps the file open, and would not notice a new one under its name."""
+        target = posixpath.join(self._local, path)
+        here = LocalFileSystem().stat(target)
+        if here and here.size < entry.size:
+            with open(to_native(target), "ab") as file:
+                file.writelines(self._files.read(source, here.size))
+        return bool(here and here.size <= entry.size)
+
+    def _delete(self, paths: List[str]) -> None:
+        for path in paths:
+            del self.copied[path]
+            if not self._is_ours(path):
+                LocalFileSystem().delete(posixpath.join(self._local, local_name(path)))
+            for folder in parents(path):
+                LocalFileSystem().delete_if_empty(posixpath.join(self._local, folder))
+
+
+def fetch(files: FileSystem, source: str, entry: Entry, local: str, path: str) -> None:
+    target = posixpath.join(local, local_name(path))
+    LocalFileSystem().delete_if_empty(target)  # It was a folder before.
+    if path.endswith(LINK_SUFFIX):
+        link = os.fsdecode(b"".join(files.read(source)) if entry.size < 4096 else b"")
+        _make_link(link, to_native(target), to_native(local))
+        return
+    mode = 0o777 if entry.executable else 0o666
+    LocalFileSystem().publish(target, Content(partial(files.read, source)), replace=True, mode=mode)
+    # Scripts find the latest checkpoint by its time.
+    os.utime(to_native(target), (entry.modified, entry.modified))
+
+
+def _make_link(link: str, path: str, root: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    try:
+        root, target = os.path.realpath(root), os.path.realpath(os.path.join(os.path.dirname(path), link))
+        if not link or os.path.commonpath([root, target]) != root:
+            raise ValueError("it leads out of the folder")
+        if os.path.islink(path):
+            os.unlink(path)
+        os.symlink(link, path)
+    except (FileExistsError, ValueError) as error:
+        log.warning("Cannot restore the link %s: %s", os.path.basename(path), getattr(error, "strerror", error))

@@ -1,0 +1,23 @@
+"""Messages that both the agents and the client give."""
+
+from typing import Iterable
+
+
+def start_deadline_message(seconds: float, missing: Iterable[str]) -> str:
+    return (
+        f"{name_list(missing)} did not start within {seconds:g} s. "
+        "Ask for less than the queue has free, or raise --start_timeout."
+    )
+
+
+def over_memory_message(task: str, memory_mb: int) -> str:
+    return (
+        f"{task} was killed for using more than its {memory_mb} MiB of physical memory: "
+        "ask for more, with memory= in its resources or with --memory."
+    )
+
+
+def name_list(names: Iterable[str], most: int = 10) -> str:
+    ordered = sorted(names, key=lambda name: (name.rpartition("-")[0], len(name), name))
+    more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + more

@@ -1,0 +1,63 @@
+"""The address that a task advertises, and the port that it holds for its framework."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import socket
+import struct
+from typing import Iterator
+from urllib.parse import urlsplit
+
+from ..files.documents import Json
+
+_SIOCGIFADDR = 0x8915
+_TRIES = 100
+
+
+def own_address(store: Json) -> str:
+    """The address by which this container reaches its node's name or, failing that, the NameNode.
+
+    Asking for a route avoids `docker0`, and a host name that the node maps to loopback.
+    """
+    return next((ip for ip in _route_sources(store) if not ip.startswith("127.")), "127.0.0.1")
+
+
+def _route_sources(store: Json) -> Iterator[str]:
+    if not store:
+        return
+    for host in filter(None, [os.environ.get("NM_HOST")] + [urlsplit(url).hostname for url in store["urls"]]):
+        # Connecting a datagram socket sends nothing.
+        with contextlib.suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((host, 9))
+            yield probe.getsockname()[0]
+
+
+def interface_of(ip: str) -> str:
+    """The name of the network interface that has the address; empty if none has it as its first."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        for _, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):
+                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
+                if socket.inet_ntoa(answer[20:24]) == ip:
+                    return name
+    return ""
+
+
+class HeldPort:
+    """Bound until the command starts, so that the kernel gives it to nobody else."""
+
+    def __init__(self, preferred: int = 0) -> None:
+        for wanted in itertools.chain([preferred], itertools.repeat(0, _TRIES)):
+            self._holder, self._claim = socket.socket(), socket.socket(socket.AF_UNIX)
+            with contextlib.suppress(OSError):
+                self._holder.bind(("", wanted))
+                self.number: int = self._holder.getsockname()[1]
+                # Keeps other agents from it for good, also while the command has not bound it yet.
+                self._claim.bind(f"\0submarine-port-{self.number}")
+                return
+        raise OSError("the node has no free port")
+
+    def hand_over(self) -> None:
+        """A server that does not set SO_REUSEADDR, such as XGBoost's tracker, could not bind it otherwise."""
+        self._holder.close()

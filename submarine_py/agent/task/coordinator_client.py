@@ -1,0 +1,106 @@
+"""Every task's side of the protocol: register with the leader, run when told, report, and leave."""
+
+import asyncio
+import logging
+from typing import Awaitable, Dict, Optional
+
+from ..files import documents
+from ..frameworks import ClusterMap
+from ..protocol.channel import Link
+from ..protocol.wording import over_memory_message
+from . import stderr_tail, usage
+from .task import Problem, Task
+
+log = logging.getLogger(__name__)
+_PATHS_IN_A_MESSAGE = 500
+
+
+class Member:
+    def __init__(self, task: Task, link: Link) -> None:
+        self._task = task
+        self._link = link
+        self._work: Optional[Awaitable[None]] = None
+        self._terminated = False
+        self.told_to_stop = False
+        task.outputs.warn = self._warn
+        task.outputs.report_contested = self._report_contested
+
+    async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
+        """Returns once the leader has let this task go. Raises `LinkLost` if the leader goes first."""
+        link, task = self._link, self._task
+        place = documents.to_json(task.place)
+        link.send("join", task=task.name, place=place, seconds_to_start=seconds_to_start, problem=problem)
+        link.keep_alive(task.plan.heartbeat_timeout)
+        if problem:
+            self._begin(None)
+        try:
+            while True:
+                message = await link.receive()
+                if message["type"] == "agents":
+                    task.agents = message["agents"]
+                elif message["type"] == "start":
+                    if message["attempt"] > task.attempt and self._work:
+                        self._work, self.told_to_stop = None, False
+                        task.begin_attempt(message["attempt"])
+                    self._begin(None if self._terminated else message["cluster"])
+                elif message["type"] == "stop":
+                    self.told_to_stop = True
+                    task.stop(message["grace"], message["succeeded"])
+                    self._begin(None)
+                elif message["type"] == "release":
+                    return
+        finally:
+            link.close()
+
+    def terminate(self, problem: Optional[Problem] = None) -> None:
+        """The container is being ended from outside. Whatever the command then returns is no success."""
+        task = self._task
+        if not self._terminated:
+            self._terminated = True
+            message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
+            self._link.send("problem", problem=problem or ("task_terminated", message), over_memory=self._over_memory())
+            task.stop(task.plan.stop_grace)
+            self._begin(None)
+
+    async def stop_alone(self) -> None:
+        self._task.stop(self._task.plan.stop_grace)
+        if self._work:
+            await self._work
+
+    def _over_memory(self) -> Optional[str]:
+        """YARN's monitor kills with a plain SIGTERM, and says why only in a log that may be out of reach."""
+        task = self._task
+        if task.place.container and usage.container_memory() > task.role.memory_mb << 20:
+            return over_memory_message(task.name, task.role.memory_mb)
+        return None
+
+    def _warn(self, text: str) -> None:
+        log.warning("%s", text)
+        self._link.send("warning", text=text)
+
+    def _report_contested(self, paths: Dict[str, bool]) -> None:
+        items = sorted(paths.items())
+        for start in range(0, len(items), _PATHS_IN_A_MESSAGE):
+            self._link.send("contested", paths=dict(items[start : start + _PATHS_IN_A_MESSAGE]))
+
+    def _begin(self, cluster: Optional[ClusterMap]) -> None:
+        if not self._work:
+            self._work = asyncio.ensure_future(self._run_and_report(cluster))
+
+    async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
+        """With no cluster, the job ended before it began, and there is only the goodbye."""
+        task, problem = self._task, None
+        try:
+            if cluster is not None:
+                code, stopped, cause = await task.run(cluster)
+                if cause:
+                    self._link.send("problem", problem=cause)
+                stderr = stderr_tail.read(task.plan.secrets) if code and not stopped else ""
+                remark = usage.full_disk_remark() if code and not stopped else ""
+                self._link.send("exited", code=code, stopped=stopped, stderr=stderr, remark=remark)
+                problem = await task.finish()
+        except Exception as error:
+            # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.
+            log.exception("the task could not be run")
+            problem = "launch_failed", f"{task.name} could not run its command: {error}."
+        self._link.send("done", problem=problem)

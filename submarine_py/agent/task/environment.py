@@ -1,0 +1,75 @@
+"""The environment of a task's command: the container's, mended, then ours, then the user's."""
+
+import contextlib
+import locale
+import os
+from typing import Dict
+
+from ..frameworks import FRAMEWORKS, ClusterMap
+from ..protocol.formats import ENV_LINK, KEYTAB_LINK, Plan, RolePlan, TaskState
+from ..system.text import from_native
+from . import container, parent_job
+
+_JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
+
+
+def for_task(
+    plan: Plan, role: RolePlan, index: int, place: TaskState, cluster: ClusterMap, output_folder: str
+) -> Dict[str, str]:
+    env = _mended_container_environment()
+    ours = dict(
+        SUBMARINE_JOB=plan.job,
+        SUBMARINE_ROLE=role.name,
+        SUBMARINE_INDEX=str(index),
+        SUBMARINE_OUTPUT_DIR=from_native(output_folder),
+        SUBMARINE_HOST=str(place.ip),
+        SUBMARINE_PORT=str(place.port),
+        WORK_DIR=from_native(os.getcwd()),
+        _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
+        _TASK_INDEX=str(index),
+    )
+    if role.name in cluster:
+        variables = FRAMEWORKS[plan.framework](plan, cluster, role.name, index)
+        ours.update((name, value) for name, value in variables.items() if value)
+    env.update(ours, **parent_job.name_lists(ours, [*env, *role.env]))
+    env.update(container.write_site_files(plan.site_files))
+    if os.path.exists(KEYTAB_LINK):
+        env["KRB5_CLIENT_KTNAME"] = from_native(os.path.abspath(KEYTAB_LINK))
+    env.update(role.env)
+    if "DOCKER_JAVA_HOME" in env or "DOCKER_HADOOP_HDFS_HOME" in env:
+        env.update(container.libhdfs_variables(env))
+    if role.python_env:
+        prefix = from_native(os.path.abspath(ENV_LINK))
+        env["PATH"] = f"{prefix}/bin:{env.get('PATH', os.defpath)}"
+        env["CONDA_PREFIX" if os.path.isdir(f"{ENV_LINK}/conda-meta") else "VIRTUAL_ENV"] = prefix
+        env.pop("PYTHONHOME", None)
+    return env
+
+
+def _mended_container_environment() -> Dict[str, str]:
+    env = {from_native(name): from_native(value) for name, value in os.environ.items()}
+    # Hadoop's scripts cap it for their JVMs, which slows training that uses many threads.
+    env.pop("MALLOC_ARENA_MAX", None)
+    # A job of one task sets none, and would take this one's cluster for its own.
+    env.pop("TF_CONFIG", None)
+    # Output goes to a file, where Python would hold it back.
+    env.setdefault("PYTHONUNBUFFERED", "1")
+    # YARN sets /home/, which only root can write to.
+    home = os.environ.get("HOME", "")
+    if home.rstrip("/") in ("", "/home") or not os.access(home, os.W_OK):
+        os.makedirs("__submarine_home", exist_ok=True)
+        env["HOME"] = from_native(os.path.abspath("__submarine_home"))
+    # YARN forces en_US.UTF-8, which many nodes and images lack.
+    wanted = env.get("LC_ALL") or env.get("LANG", "C")
+    if wanted in ("C", "POSIX") or not _has_locale(wanted):
+        env.pop("LC_ALL", None)
+        env["LANG"] = next(name for name in ("C.UTF-8", "en_US.UTF-8", "C") if _has_locale(name))
+        env.setdefault("PYTHONIOENCODING", "utf-8")
+    return env
+
+
+def _has_locale(name: str) -> bool:
+    with contextlib.suppress(locale.Error):
+        locale.setlocale(locale.LC_COLLATE, name)
+        return True
+    return False

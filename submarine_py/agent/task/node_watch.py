@@ -1,0 +1,38 @@
+"""Notices when YARN has given up on this container's node, so that the task does not run on unseen."""
+
+import asyncio
+import os
+import time
+from typing import Callable
+
+from ..protocol.channel import CONNECT_SECONDS
+
+
+async def watch(expiry_seconds: float, on_lost: Callable[[], None]) -> None:
+    """A NodeManager may restart and take its containers back, but only within the ResourceManager's patience."""
+    host, port = os.environ.get("NM_HOST"), os.environ.get("NM_HTTP_PORT")
+    last_seen, working_dir = None, os.getcwd()
+    while host and port:
+        if _is_removed(working_dir):
+            return on_lost()
+        try:
+            _, writer = await asyncio.wait_for(asyncio.open_connection(host, int(port)), CONNECT_SECONDS)
+            writer.close()
+            last_seen = time.monotonic()
+        except ConnectionRefusedError:
+            # If it never answered, a firewall is in the way, and says nothing about the node.
+            if last_seen and time.monotonic() - last_seen > expiry_seconds * 1.2:
+                return on_lost()
+        except (OSError, asyncio.TimeoutError):
+            pass
+        await asyncio.sleep(expiry_seconds / 10)
+    return None
+
+
+def _is_removed(working_dir: str) -> bool:
+    """A NodeManager that restarts without recovery clears its folders, and never kills what ran in them."""
+    try:
+        # Docker's mount of a removed folder stays, with no links.
+        return os.stat(working_dir).st_nlink == 0
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)

@@ -1,0 +1,1 @@
+"""The dialect of Kubeflow Arena: its flags, its syntax, and their translation into a `Job`."""

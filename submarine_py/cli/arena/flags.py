@@ -1,0 +1,110 @@
+"""Arena's flags for each type of job, which `submit` and `cron` share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+
+from ... import Client, Job
+from ..shared import job_options, options
+from ..shared.launching import client_for
+from . import job as arena_job
+from . import quantities
+
+_COUNT = click.IntRange(min=0)
+_option = click.option
+
+
+def _resources(prefix: str, whose: str) -> list[Any]:
+    return [
+        _option(f"--{prefix}cpu", type=quantities.vcores, metavar="N", help=f"{whose} cores, such as 2 or 500m."),
+        _option(f"--{prefix}memory", type=quantities.mebibytes, metavar="SIZE", help=f"{whose} memory, such as 4Gi."),
+    ]
+
+
+_COMMON = [
+    click.argument("command", nargs=-1),
+    _option("--name", required=True, metavar="NAME", help="Lower-case letters, digits and dashes."),
+    _option("--image", metavar="IMAGE", help="Run the tasks in this Docker image."),
+    _option("--workers", type=_COUNT, default=1, metavar="N", help="Default: 1. PyTorch counts its master in."),
+    _option("--gpus", type=_COUNT, default=0, metavar="N", help="For each task, but not a ps or an MPI launcher."),
+    *_resources("", "Each task's"),
+    _option("--device", multiple=True, metavar="NAME=N", help="Another YARN resource type. Repeatable."),
+    _option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="A variable for every task. Repeatable."),
+    _option("--working-dir", metavar="PATH", help="Where the command starts. Default: the container's own folder."),
+    _option("--shell", type=click.Choice(["bash", "sh"]), default="bash", help="What runs the command."),
+    _option("--data-dir", multiple=True, metavar="NODE[:PATH]", help="Mount a node's folder. Repeatable."),
+    _option("--config-file", multiple=True, metavar="LOCAL[:/PATH]", help="A file for every task, in Docker."),
+    _option("--sync-mode", type=click.Choice(["git", "rsync", "hdfs"]), help="Fetch code into ./code, at submit."),
+    _option("--sync-source", metavar="URL", help="Where from. --env GIT_SYNC_BRANCH=NAME chooses a branch."),
+    _option("--tensorboard", is_flag=True, help="Run TensorBoard beside the job."),
+    _option("--tensorboard-image", metavar="IMAGE", help="TensorBoard's own image."),
+    _option("--logdir", metavar="PATH", help="Where the tasks write events. Default in Docker: /training_logs."),
+    _option("--retry", type=_COUNT, default=0, metavar="N", help="Start all tasks again, up to N times, if one fails."),
+    _option("--queue", metavar="NAME", help="The YARN queue; the same as -n."),
+    _option("-p", "--priority", type=_COUNT, metavar="N", help="The application's priority in its queue."),
+    _option("--selector", multiple=True, metavar="partition=LABEL", help="Run on the nodes with this YARN label."),
+    _option("-l", "--label", multiple=True, metavar="NAME=VALUE", help="Kept with the job, and shown by get."),
+    _option("-a", "--annotation", multiple=True, metavar="NAME=VALUE", help="The same as --label."),
+    _option("--hostNetwork", "--host-network", "host_network", is_flag=True, help="Use the node's network."),
+    _option("--gang", is_flag=True, expose_value=False, help="Start all tasks or none, as every job does."),
+    _option("--starting-timeout", type=options.Duration(), help="How long tasks wait for each other. Default: 30m."),
+    _option("--running-timeout", type=options.Duration(), help="Fail the job once it has run this long."),
+    _option("--wait", is_flag=True, help="Wait for the end, and exit 0 only on success."),
+]
+_TENSORFLOW = [
+    _option("--ps", type=_COUNT, default=0, metavar="N", help="Parameter servers."),
+    _option("--ps-gpus", type=_COUNT, metavar="N", help="GPUs for each parameter server."),
+    _option("--chief", is_flag=True, help="Add a chief. Without one, worker 0 is the chief."),
+    _option("--evaluator", is_flag=True, help="Add an evaluator, which is sent the job's checkpoints."),
+    *(flag for role in ("worker", "ps", "chief", "evaluator") for flag in _resources(f"{role}-", f"Each {role}'s")),
+    _option("--worker-image", metavar="IMAGE", help="The image of the workers, the chief and the evaluator."),
+    _option("--ps-image", metavar="IMAGE", help="The parameter servers' image."),
+    _option(
+        "--success-policy",
+        type=click.Choice(["ChiefWorker", "AllWorkers"], case_sensitive=False),
+        help="Who must exit 0. Default: ChiefWorker with parameter servers, else AllWorkers.",
+    ),
+]
+_PROCESSES = "--nproc-per-node"
+
+
+class JobType(NamedTuple):
+    what: str
+    flags: list[Any]
+    example: str
+
+
+TYPES = {
+    "tf": JobType(
+        "a TensorFlow job", _TENSORFLOW, '--chief --workers 2 --ps 1 --localization train.py "python3 train.py"'
+    ),
+    "pytorch": JobType(
+        "a PyTorch job",
+        [_option(_PROCESSES, metavar="N", help="For torchrun: a number, auto, cpu or gpu. Default: the GPUs, or 1.")],
+        '--workers 4 --gpus 1 --localization train.py "torchrun train.py"',
+    ),
+    "mpi": JobType(
+        "an MPI or Horovod job",
+        [_option(_PROCESSES, metavar="N", help="Each worker's slots. Default: its GPUs, or else its cores.")],
+        '--workers 2 --gpus 2 --localization train.py "mpirun python3 train.py"',
+    ),
+    "jax": JobType("a JAX job", [], '--workers 2 --localization train.py "python3 train.py"'),
+}
+
+
+def job_flags(kind: str) -> Callable[[options.F], options.F]:
+    return options.stack(*_COMMON, *TYPES[kind].flags, job_options.shared, options.namespace, options.common)
+
+
+def client_and_job(ctx: click.Context, kind: str, flags: dict[str, Any]) -> tuple[Client, Job]:
+    if len({flags["queue"], ctx.meta.get("namespace")} - {None}) > 1:
+        ctx.fail("--queue and -n both name the YARN queue. Keep one.")
+    flags = flags | {"queue": flags["queue"] or ctx.meta.get("namespace")}
+    client = client_for(flags["conf"])
+    return client, arena_job.to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"])
+
+
+def kind_of(word: str) -> str:
+    """The key in `TYPES` for any of a type's names."""
+    return options.FRAMEWORK_OF_TYPE.get(word.lower(), "").replace("tensorflow", "tf")

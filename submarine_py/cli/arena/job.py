@@ -1,0 +1,192 @@
+"""Translates the flags of `submit` into the job model."""
+
+import logging
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ... import CodeSync, EndRule, InvalidInput, Job, Localization, Mount, Resources, Role
+from ..shared.flag_errors import each, mpi_roles
+
+log = logging.getLogger(__name__)
+Flags = Mapping[str, Any]
+# Arena's working directory, which its users' commands name.
+_ARENA_HOME = "/root"
+
+
+def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str]) -> Job:
+    env = _pairs(flags["env"], "--env")
+    roles = _roles(framework, flags, defaults)
+    in_docker = all(role.image or flags["image"] for role in roles)
+    working_dir = flags["working_dir"]
+    if working_dir == _ARENA_HOME and not in_docker:
+        log.info("With no image, the task's own working directory takes the place of /root.")
+        working_dir = None
+    # Before the environment is used, since this takes the login out of it.
+    code = _code(flags, env, working_dir or (_ARENA_HOME if in_docker and "/root/code" in roles[0].command else ""))
+    files = [
+        *each(_config_file, flags["config_file"], "--config-file"),
+        *each(Localization.parse, flags["localization"], "--localization"),
+    ]
+    mounts = each(Mount.parse, flags["data_dir"], "--data-dir")
+    # With no container, a node's folder is already where it is.
+    mounts = [mount for mount in mounts if in_docker or mount.source != mount.target or not mount.writable]
+    roles = [replace(role, files=files, mounts=mounts) for role in roles]
+    if flags["tensorboard"]:
+        roles.append(Role.tensorboard(image=flags["tensorboard_image"] or (None if flags["image"] else roles[0].image)))
+    elif flags["tensorboard_image"]:
+        raise InvalidInput("--tensorboard-image needs --tensorboard.")
+    return Job(
+        name=flags["name"],
+        framework=framework,
+        roles=roles,
+        queue=flags["queue"],
+        env={"workers": str(flags["workers"]), "gpus": str(flags["gpus"]), **env},
+        code=code,
+        working_dir=working_dir,
+        shell=flags["shell"],
+        logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),
+        checkpoint_path=flags["checkpoint_path"],
+        resume=flags["resume"],
+        distribute_keytab=flags["distribute_keytab"],
+        image=flags["image"],
+        docker_network=_network(flags, in_docker),
+        docker_client_config=flags["docker_client_config"],
+        python_env=flags["python_env"],
+        processes_per_task=flags.get("nproc_per_node"),
+        retries=flags["retry"],
+        priority=flags["priority"],
+        node_label=_node_label(flags["selector"]),
+        labels=_pairs([*flags["label"], *flags["annotation"]], "--label or --annotation"),
+        tf_chief_name=flags["tf_chief_name"],
+        start_timeout=flags["starting_timeout"] or None,
+        run_timeout=flags["running_timeout"] or None,
+        finish_grace=flags["finish_grace"],
+        run_parameters=run_parameters,
+    )
+
+
+def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
+    command = _unwrapped(" ".join(flags["command"]))
+    if not command.strip():
+        raise InvalidInput('The job needs a command. Put it last, in quotes: "python train.py".')
+    devices = _pairs(flags["device"], "--device")
+    if not all(re.fullmatch(r"[0-9]{1,19}", count) for count in devices.values()):
+        raise InvalidInput("--device takes NAME=COUNT, such as yarn.io/fpga=1.")
+
+    def role(name: str, like: str, gpus: int, **details: Any) -> Role:
+        other = {Resources.GPU: gpus} | ({} if name == "ps" else {kind: int(count) for kind, count in devices.items()})
+        resources = Resources(
+            memory_mb=flags.get(f"{like}_memory") or flags["memory"] or defaults.memory_mb,
+            vcores=flags.get(f"{like}_cpu") or flags["cpu"] or defaults.vcores,
+            other={kind: count for kind, count in other.items() if count},
+        )
+        image = flags.get("ps_image" if name == "ps" else "worker_image")
+        return Role(name=name, command=command, resources=resources, image=image, **details)
+
+    workers, gpus = flags["workers"], flags["gpus"]
+    if not workers and not flags.get("chief"):
+        raise InvalidInput("--workers must be 1 or more.")
+    worker = role("worker", "worker", gpus)
+    if framework == "mpi":
+        return mpi_roles(worker, workers)
+    if framework == "jax":
+        return [replace(worker, replicas=workers)]
+    if framework == "pytorch":
+        return [replace(worker, name="master"), *([replace(worker, replicas=workers - 1)] if workers > 1 else [])]
+
+    lone = workers == 1 and not (flags["ps"] or flags["chief"] or flags["evaluator"])
+    _refuse_flags_of_absent_roles(flags, lone)
+    if lone:
+        return [role("chief", "chief" if flags["chief_cpu"] or flags["chief_memory"] else "worker", gpus)]
+    # Under a parameter-server strategy, workers serve the chief and never exit.
+    policy = flags["success_policy"] or ("ChiefWorker" if flags["ps"] else "AllWorkers")
+    roles = [role("chief", "chief", gpus)] if flags["chief"] else []
+    if workers:
+        roles.append(
+            replace(worker, replicas=workers, end_rule=EndRule.TRAILING if policy == "ChiefWorker" else EndRule.AWAITED)
+        )
+    if flags["ps"]:
+        roles.append(role("ps", "ps", flags["ps_gpus"] or 0, replicas=flags["ps"], end_rule=EndRule.SERVED))
+    if flags["evaluator"]:
+        roles.append(role("evaluator", "evaluator", gpus, end_rule=EndRule.TRAILING))
+    return roles
+
+
+def _unwrapped(command: str) -> str:
+    """Arena's guides put a second pair of quotes around the command, which would make it one word."""
+    text = command.strip()
+    try:
+        (word,) = shlex.split(text)
+    except ValueError:
+        return command
+    if text[0] != text[-1] or text[0] not in "'\"":
+        return command
+    may_be_path = word.startswith(("/", ".", "$", "%")) or ("/" in word and os.path.isfile(word))
+    if may_be_path and shlex.quote(word) != word:
+        # Only the task can tell './my script.sh' from './run.sh fast'.
+        return f"if [ -f {text} ]; then {text}; exit; fi; {word}"
+    return word
+
+
+def _refuse_flags_of_absent_roles(flags: Flags, lone: bool) -> None:
+    for role in ("ps", "evaluator", *(() if lone else ("chief",))):
+        for kind in ("cpu", "memory", "gpus", "image"):
+            if flags.get(f"{role}_{kind}") and not flags[role]:
+                raise InvalidInput(f"--{role}-{kind} is for a role that the job lacks. Add --{role}, or leave it out.")
+
+
+def _pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise InvalidInput(f"Each {flag} needs an =. Write NAME=VALUE.")
+    return dict(text.split("=", 1) for text in texts)
+
+
+def _config_file(text: str) -> Localization:
+    source, _, target = text.partition(":")
+    path = Path(os.path.expanduser(source)).absolute()
+    if not os.path.isfile(path):
+        raise InvalidInput(f"{source} is not a file on this machine. For a folder, use --localization.")
+    if target and (not target.startswith("/") or ":" in target or target.endswith("/")):
+        raise InvalidInput(
+            f"The destination {target!r} must be a file's absolute path, such as /etc/config/{path.name}."
+        )
+    return Localization(str(path), target or posixpath.normpath(path), writable=False)
+
+
+def _code(flags: Flags, env: dict[str, str], working_dir: str) -> CodeSync | None:
+    if not flags["sync_mode"] and not flags["sync_source"]:
+        return None
+    if not flags["sync_mode"]:
+        raise InvalidInput("--sync-source needs --sync-mode git, rsync or hdfs.")
+    branch, revision = env.pop("GIT_SYNC_BRANCH", None), env.pop("GIT_SYNC_REV", None)
+    passwords = [env.pop(name, None) for name in ("GIT_SYNC_PASSWORD", "RSYNC_PASSWORD")]
+    return CodeSync(
+        mode=flags["sync_mode"],
+        source=flags["sync_source"] or "",
+        target=posixpath.join(working_dir, "code"),
+        ref=revision if revision not in (None, "HEAD") else branch,
+        username=env.pop("GIT_SYNC_USERNAME", None),
+        password=passwords[0] or passwords[1],
+    )
+
+
+def _network(flags: Flags, in_docker: bool) -> str | None:
+    if flags["host_network"] and flags["docker_network"] not in (None, "host"):
+        raise InvalidInput("--hostNetwork and --docker-network contradict each other. Keep one.")
+    return "host" if flags["host_network"] and in_docker else flags["docker_network"]
+
+
+def _node_label(selectors: Sequence[str]) -> str | None:
+    labels = {selector.removeprefix("partition=").removeprefix("label=") for selector in selectors}
+    if len(labels) > 1 or any("=" in label for label in labels):
+        raise InvalidInput(
+            "YARN chooses nodes by one label: write --selector partition=LABEL. `submarine top node` shows each "
+            "node's label as its ROLE."
+        )
+    return next(iter(labels), None)

@@ -1,0 +1,141 @@
+"""`submarine cron`, and its commands for schedules that exist"""
+
+import click
+
+from ... import JobNotFound
+from ..arena.flags import TYPES, kind_of
+from ..output import cron_view as view
+from ..output.printing import print_document, say
+from ..shared import options
+from .cron_create import command_for
+
+_ALIASES = {"ls": "list", "del": "delete"}
+
+
+class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self.commands.get(_ALIASES.get(cmd_name, cmd_name)) or self.commands.get(f"{kind_of(cmd_name)}job")
+
+
+@click.group("cron", cls=_Commands, commands=[command_for(kind) for kind in TYPES])
+def command() -> None:
+    """Run training jobs on a schedule.
+
+    \b
+    Example:
+      submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"
+    """
+
+
+@command.command("list")
+@options.stack(options.output, options.all_queues, options.namespace, options.common)
+def list_schedules(output: str, all_queues: bool) -> None:
+    """List your schedules, with their next runs.
+
+    \b
+    Example:
+      submarine cron list -o json
+    """
+    schedules = [each for each in options.client().cron.list() if all_queues or options.is_chosen_queue(each.queue)]
+    if output == "wide":
+        click.echo(view.listing(schedules, all_queues))
+    else:
+        print_document([view.summary(each) for each in schedules], output)
+
+
+@command.command()
+@options.stack(click.argument("name"), options.output, options.namespace, options.common)
+def get(name: str, output: str) -> None:
+    """Show a schedule, its next run and its history.
+
+    \b
+    Example:
+      submarine cron get nightly
+    """
+    schedule = options.client().cron.status(_selected(name))
+    if output == "wide":
+        click.echo(view.details(schedule))
+    else:
+        print_document(view.document(schedule), output)
+
+
+@command.command()
+@options.stack(click.argument("name"), options.namespace, options.common)
+def suspend(name: str) -> None:
+    """Start no more runs. Those that have started go on.
+
+    \b
+    Example:
+      submarine cron suspend nightly
+    """
+    options.client().cron.suspend(_selected(name))
+    click.echo(f"cron {name} suspend success")
+
+
+@command.command()
+@options.stack(click.argument("name"), options.namespace, options.common)
+def resume(name: str) -> None:
+    """Start runs again, with one for all that were missed. Also starts your scheduler, if none runs.
+
+    \b
+    Example:
+      submarine cron resume nightly
+    """
+    options.client().cron.resume(_selected(name))
+    click.echo(f"cron {name} resume success")
+
+
+@command.command()
+@options.stack(click.argument("names", metavar="NAME...", nargs=-1, required=True), options.namespace, options.common)
+def delete(names: tuple[str, ...]) -> int:
+    """Remove schedules, stop their runs, and remove those runs' records. Outputs stay.
+
+    \b
+    Example:
+      submarine cron delete nightly
+    """
+    exit_code = 0
+    for name in names:
+        try:
+            options.client().cron.delete(_selected(name))
+            click.echo(f"cron {name} delete success")
+        except JobNotFound as error:
+            say(f"Error: {error}")
+            exit_code = error.exit_code
+    return exit_code
+
+
+@command.command()
+@options.common
+def tick() -> None:
+    """Start the runs that are due, and print their names. For a crontab, where no scheduler can be hosted.
+
+    \b
+    Example:
+      submarine cron tick --loglevel warn
+    """
+    for name in options.client().cron.tick():
+        click.echo(name)
+
+
+@command.command()
+@options.common
+def serve() -> None:
+    """Start runs as they fall due, in the foreground, until interrupted.
+
+    \b
+    Example:
+      submarine cron serve
+    """
+    client = options.client()
+    say(f"Ticking your schedules on {client.location}. Ctrl-C stops this, and leaves the runs going.")
+    client.cron.serve()
+
+
+def _selected(name: str) -> str:
+    """The name, if the schedule is in the queue that -n names."""
+    if "namespace" in click.get_current_context().meta:
+        queue = options.client().cron.status(name).queue
+        if not options.is_chosen_queue(queue):
+            raise JobNotFound(f"The schedule {name} is in the queue {queue or 'default'}. Check -n.")
+    return name

@@ -1,0 +1,28 @@
+"""`submarine download`"""
+
+from pathlib import Path
+
+import click
+
+from ..output.printing import plain, say
+from ..shared import options
+
+
+@click.command("download")
+@options.job_argument()
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@options.common
+def command(job: str, folder: Path | None) -> None:
+    """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty.
+
+    \b
+    Example:
+      submarine download mnist results
+    """
+    try:
+        files = options.client().download(job, folder or job)
+    except KeyboardInterrupt:
+        say("Interrupted, so nothing was downloaded.")
+        raise click.Abort from None
+    say(f"Downloaded {len(files)} files.")
+    click.echo(plain(str(folder or job)))

@@ -1,0 +1,104 @@
+"""`submarine get`"""
+
+import logging
+import time
+from collections.abc import Iterator
+
+import click
+
+from ... import Client, ClusterUnavailable, JobStatus, State, TaskUsage
+from ..output import job_view as view
+from ..output.printing import plain, print_document
+from ..output.tables import duration, memory, table
+from ..shared import options
+
+log = logging.getLogger(__name__)
+
+
+@click.command("get")
+@options.job_argument()
+@options.output
+@click.option("-e", "--events", is_flag=True, help="Show what has happened so far.")
+@click.option("-g", "--gpus", is_flag=True, help="Show each GPU's use.")
+@options.filters
+@options.common
+def command(job: str, output: str, events: bool, gpus: bool) -> None:
+    """Show a job, its tasks, and why it waits or ended.
+
+    \b
+    Example:
+      submarine get mnist -e
+    """
+    client = options.client()
+    status = client.status(options.selected(client, job))
+    gpus = gpus and bool(view.requested(status, "gpus")) and status.state != State.SUCCEEDED
+    usage = _usage(client, status) if gpus else {}
+    if output != "wide":
+        print_document(view.document(status, usage), output)
+        return
+    blocks = [view.heading(status), _instances(status), *_failure(status)]
+    blocks += [_gpus(status, usage)] * gpus
+    blocks += _links(status)
+    blocks += [_events(status)] * events
+    click.echo("\n\n".join(blocks))
+
+
+def _usage(client: Client, job: JobStatus) -> dict[str, TaskUsage]:
+    try:
+        return client.usage(job)
+    except ClusterUnavailable as fault:
+        log.warning("%s", fault)
+        return {}
+
+
+def _instances(job: JobStatus) -> str:
+    rows = [
+        [
+            f"{job.name}-{task.name}",
+            task.state,
+            duration(view.elapsed(task, task.started)),
+            str(task is job.tasks[0]).lower(),
+            task.resources.gpus,
+            task.node,
+            task.resources.vcores,
+            memory(task.resources.memory_mb),
+            task.exit_code,
+        ]
+        for task in job.tasks
+    ]
+    header = ["NAME", "STATUS", "AGE", "IS_CHIEF", "GPU(Requested)", "NODE", "VCORES", "MEMORY", "EXIT_CODE"]
+    return "Instances:\n" + table(header, rows, nested=True)
+
+
+def _failure(job: JobStatus) -> Iterator[str]:
+    if job.stderr_tail:
+        lines = (f"  {plain(line.expandtabs())}" for line in job.stderr_tail.splitlines())
+        yield "\n".join([f"The end of {job.failed_task}'s stderr:", *lines])
+
+
+def _gpus(job: JobStatus, usage: dict[str, TaskUsage]) -> str:
+    rows = [
+        [f"{job.name}-{task.name}", task.ip, task.resources.gpus, *view.gpu_columns(gpu)]
+        for task in job.tasks
+        for gpu in (usage[task.name].gpus if task.name in usage else ()) or [None]
+    ]
+    header = ["INSTANCE", "NODE(IP)", "GPU(Requested)", "GPU(IndexId)", "GPU(DutyCycle)", "GPU Memory(Used/Total)"]
+    totals = f"  Allocated/Requested GPUs of Job: {view.allocated_gpus(job) or 0}/{view.requested(job, 'gpus')}"
+    return f"GPUs:\n{table(header, rows, nested=True)}\n{totals}"
+
+
+def _links(job: JobStatus) -> Iterator[str]:
+    if job.tensorboard_url:
+        yield f"Tensorboard:\n  Your tensorboard will be available on:\n  {job.tensorboard_url}"
+    elif len(job.tasks) > 1 and any(task.role == "tensorboard" for task in job.tasks):
+        yield f"Tensorboard:\n  Not running. To serve the curves on this machine:\n  submarine tensorboard {job.name}"
+    if others := [f"  {label}: {url}" for label, url in job.links.items() if url != job.tensorboard_url]:
+        yield "\n".join(["Links:", *others])
+
+
+def _events(job: JobStatus) -> str:
+    rows = [
+        [event.source, "Warning" if event.warning else "Normal", duration(time.time() - event.time), event.message]
+        for event in job.events
+    ]
+    return "Events:\n" + table(["SOURCE", "TYPE", "AGE", "MESSAGE"], rows, nested=True)

@@ -1,0 +1,113 @@
+"""`submarine logs` and `submarine job logs`"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from ... import InvalidInput, LogChunk
+from ..java.syntax import JavaCommand
+from ..output.streams import open_stdout
+from ..shared import instance_options, options
+
+_LONGEST_HELD_LINE = 1024 * 1024
+_flags = options.stack(
+    instance_options.flags,
+    click.option("--all", "everyone", is_flag=True, help="Every instance, with its name before each line."),
+    click.option("-f", "--follow", is_flag=True, help="Go on until the job ends."),
+    click.option("-t", "--tail", type=int, default=-1, metavar="N", help="Only the last N lines of each stream."),
+    click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this one. Default: both, in turn."),
+    click.option("--diagnose", is_flag=True, help="The agent's and the application master's own logs."),
+    click.option("--since", "--since-time", "since", hidden=True),
+    click.option("--timestamps", is_flag=True, hidden=True),
+    options.filters,
+    options.common,
+)
+
+
+@click.command("logs")
+@options.job_argument()
+@_flags
+def command(**arguments: Any) -> None:
+    """Print a task's output, the chief's by default. JOB may be an application's id.
+
+    \b
+    Example:
+      submarine logs mnist -i worker-0 -f
+    """
+    _print(**arguments)
+
+
+@click.command("logs", cls=JavaCommand)
+@click.option("--name", "job", required=True, metavar="NAME", help="The job's name.")
+@_flags
+def java_command(**arguments: Any) -> None:
+    """Print a task's output, as `submarine logs` does.
+
+    \b
+    Example:
+      submarine job logs --name mnist
+    """
+    _print(**arguments)
+
+
+def _print(
+    job: str,
+    instance: str | None,
+    container: str | None,
+    everyone: bool,
+    tail: int,
+    since: str | None,
+    timestamps: bool,
+    **how: Any,
+) -> None:
+    if since or timestamps:
+        raise InvalidInput("YARN keeps no time for a log's lines, so --since and --timestamps cannot work. Use --tail.")
+    if everyone and instance:
+        raise InvalidInput("--all and -i contradict each other. Keep one.")
+    output, client = open_stdout().buffer, options.client()
+    chunks = client.logs(
+        options.selected(client, job),
+        instance=instance_options.choose(instance, container),
+        all_instances=everyone,
+        tail=tail if tail > 0 else None,
+        **how,
+    )
+    for data in _prefixed(chunks, how["diagnose"]) if everyone or how["diagnose"] else (chunk.data for chunk in chunks):
+        output.write(data)
+        output.flush()
+
+
+def _prefixed(chunks: Iterable[LogChunk], name_files: bool) -> Iterator[bytes]:
+    """Tasks' lines never mix. An unfinished line is held back, unless a carriage return shows it to be a bar."""
+    unfinished: dict[tuple[bytes, str], bytes] = {}
+    owner_of_open_line = None
+    for chunk in chunks:
+        prefix = (f"[{chunk.task} {chunk.file}] " if name_files else f"[{chunk.task}] ").encode()
+        source = prefix, chunk.file
+        before = unfinished.pop(source, b"")
+        if source != owner_of_open_line and b"\r" in before and chunk.data.startswith(b"\r"):
+            before = b""  # It has been shown, and would only be overwritten.
+        *lines, rest = (before + chunk.data).split(b"\n")
+        if len(rest) > _LONGEST_HELD_LINE:
+            lines, rest = [*lines, rest], b""
+        is_bar = b"\r" in rest
+        text = b"".join(_named(prefix, line) + b"\n" for line in lines) + (_named(prefix, rest) if is_bar else b"")
+        if source == owner_of_open_line:
+            text = text.removeprefix(_named(prefix, before))
+        elif owner_of_open_line and text:
+            text = b"\n" + text
+        if text:
+            owner_of_open_line = source if is_bar else None
+        if rest:
+            # Of a bar, only the latest state is needed.
+            unfinished[source] = rest[max(0, rest.rstrip(b"\r").rfind(b"\r")) :]
+        yield text
+    held = [prefix + rest + b"\n" for (prefix, _), rest in unfinished.items() if b"\r" not in rest]
+    yield (b"\n" if owner_of_open_line else b"") + b"".join(held)
+
+
+def _named(prefix: bytes, line: bytes) -> bytes:
+    """What follows a carriage return would overwrite the name, so it gets the name again."""
+    return prefix + re.sub(rb"\r(?=[^\r])", lambda _: b"\r" + prefix, line)

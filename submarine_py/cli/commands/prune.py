@@ -1,0 +1,32 @@
+"""`submarine prune`"""
+
+import click
+
+from ..output.printing import print_document, say
+from ..output.tables import duration, table
+from ..shared import options
+
+
+@click.command("prune")
+@click.option("-s", "--since", required=True, type=options.Duration(), help="How long ago a job must have ended.")
+@click.option("--dry-run", is_flag=True, help="Only show what would go.")
+@click.option("-A", "--all-namespaces", is_flag=True, expose_value=False, help="Every queue, as is the default.")
+@options.output
+@options.common
+def command(since: float, dry_run: bool, output: str) -> None:
+    """Remove old finished jobs, and uploads that no other job uses. Outputs stay.
+
+    \b
+    Example:
+      submarine prune --since 30d --dry-run
+    """
+    if "namespace" in click.get_current_context().meta:
+        raise click.UsageError("prune covers all your jobs, so it takes no -n.")
+    pruned = options.client().prune(since, dry_run=dry_run)
+    if output != "wide":
+        print_document(
+            [{"type": p.kind, "name": p.name, "age": f"{int(p.age)}s", "bytes": p.size} for p in pruned], output
+        )
+    elif pruned:
+        click.echo(table(["TYPE", "NAME", "AGE", "BYTES"], [[p.kind, p.name, duration(p.age), p.size] for p in pruned]))
+    say("Nothing to prune." if not pruned else f"{'Would remove' if dry_run else 'Removed'} {len(pruned)} items.")

@@ -1,0 +1,33 @@
+"""`submarine tensorboard`"""
+
+import signal
+
+import click
+
+from ..output.printing import say
+from ..shared import options
+
+
+@click.command("tensorboard")
+@options.job_argument("jobs", metavar="JOB...", nargs=-1, required=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=6006, help="Default: 6006. If it is taken, a free one.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on. TensorBoard has no login.")
+@options.common
+def command(jobs: tuple[str, ...], port: int, host: str) -> int:
+    """Serve the curves of live or finished jobs on this machine, until Ctrl-C.
+
+    \b
+    Example:
+      submarine tensorboard mnist mnist-wide
+    """
+
+    def announce(url: str) -> None:
+        click.echo(url)
+        say("Press Ctrl-C to stop serving. The jobs are not affected.")
+
+    try:
+        options.client().serve_tensorboard(jobs, host=host, port=port, on_start=announce)
+    except KeyboardInterrupt:
+        # Whichever signal it was.
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,124 @@
+"""`submarine top job`"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+import click
+
+from ... import Client, InvalidInput, JobStatus, State, TaskStatus, TaskUsage
+from ..output import job_view as view
+from ..output import live
+from ..output.printing import as_text
+from ..output.tables import memory, table
+from ..shared import options
+
+_BARS = "▁▂▃▄▅▆▇█"
+_HISTORY = 10
+
+
+@click.command("job")
+@options.job_argument(required=False)
+@click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
+@click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
+@options.output
+@options.all_queues
+@options.filters
+@options.common
+def command(job: str | None, instance: str | None, refresh: bool, output: str, all_queues: bool) -> None:
+    """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use.
+
+    \b
+    Example:
+      submarine top job mnist -r
+    """
+    client = options.client()
+    if job:
+        live.show(_one_job(client, options.selected(client, job), instance, output, refresh), refresh)
+    elif instance:
+        raise InvalidInput("-i needs a job: submarine top job JOB -i INSTANCE")
+    else:
+        live.show(_all_jobs(client, all_queues, output), refresh)
+
+
+def _all_jobs(client: Client, all_queues: bool, output: str) -> Iterator[str]:
+    while True:
+        jobs = [job for job in client.list() if options.passes_filters(job, all_queues)]
+        jobs.sort(key=lambda job: -(view.requested(job, "gpus") or 0))
+        yield (
+            _jobs_table(jobs, all_queues) if output == "wide" else as_text([view.document(job) for job in jobs], output)
+        )
+
+
+def _jobs_table(jobs: list[JobStatus], all_queues: bool) -> str:
+    header = [
+        "NAMESPACE",
+        "NAME",
+        "STATUS",
+        "TRAINER",
+        "AGE",
+        "GPU(Requested)",
+        "GPU(Allocated)",
+        "NODE",
+        "VCORES",
+        "MEMORY",
+    ]
+    first = 0 if all_queues else 1
+    rows = [[row[title if title != "AGE" else "DURATION"] for title in header[first:]] for row in map(view.row, jobs)]
+    running = [job for job in jobs if job.state == State.RUNNING]
+    allocated = sum(view.allocated_gpus(job) or 0 for job in running)
+    requested = sum(view.requested(job, "gpus") or 0 for job in running)
+    return f"{table(header[first:], rows)}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
+
+
+def _one_job(client: Client, name: str, instance: str | None, output: str, with_history: bool) -> Iterator[str]:
+    history = _History(with_history)
+    job = client.status(name)
+    while True:
+        tasks = job.tasks if instance is None else [job.task(instance)]
+        usage = client.usage(job)
+        if output != "wide":
+            yield as_text(view.document(job, usage), output)
+        else:
+            header = [
+                "NAME",
+                "STATUS",
+                "GPU(Request)",
+                "NODE",
+                "GPU(DeviceIndex)",
+                "GPU(DutyCycle)",
+                "GPU_MEMORY(Used/Total)",
+            ]
+            header += ["CPU(Used/Request)", "MEMORY(Used/Request)"]
+            rows = [row for task in tasks for row in _rows(job, task, usage.get(task.name), history)]
+            totals = f"Allocated/Requested GPUs of Job: {view.allocated_gpus(job) or 0}/{view.requested(job, 'gpus')}"
+            yield f"{view.heading(job)}\n\nInstances:\n{table(header, rows, nested=True)}\n\nGPUs:\n  {totals}"
+        if job.state.ended:
+            return
+        job = client.status(job)
+
+
+class _History:
+    def __init__(self, shown: bool) -> None:
+        self._shown = shown
+        self._bars: defaultdict[object, deque[str]] = defaultdict(lambda: deque(maxlen=_HISTORY))
+
+    def add(self, key: object, fraction: float) -> str:
+        self._bars[key].append(_BARS[min(int(fraction * len(_BARS)), len(_BARS) - 1)])
+        return " " + "".join(self._bars[key]) if self._shown else ""
+
+
+def _rows(job: JobStatus, task: TaskStatus, usage: TaskUsage | None, history: _History) -> Iterator[list[object]]:
+    wanted = task.resources
+    own: list[str | None] = [None, None]
+    if usage:
+        used_mb = usage.memory_bytes / 2**20
+        own = [
+            f"{usage.cores:.2f}/{wanted.vcores}" + history.add((task.name, "cpu"), usage.cores / wanted.vcores),
+            f"{memory(used_mb)}/{memory(wanted.memory_mb)}"
+            + history.add((task.name, "memory"), used_mb / wanted.memory_mb),
+        ]
+    for gpu in (usage.gpus if usage else ()) or [None]:
+        index, duty, gpu_memory = view.gpu_columns(gpu)
+        if gpu and gpu.percent is not None:
+            duty = f"{duty}{history.add((task.name, gpu.index), gpu.percent / 100)}"
+        yield [f"{job.name}-{task.name}", task.state, wanted.gpus, task.node, index, duty, gpu_memory, *own]

@@ -1,0 +1,132 @@
+"""The `submarine` command. A subcommand's module is imported only when it is used."""
+
+import logging
+import signal
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .. import SubmarineError, __version__
+from .output import streams
+from .output.printing import say
+from .shared import options
+
+_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
+_COMMANDS = {
+    "submit": "submit",
+    "list": "list_jobs",
+    "get": "get",
+    "logs": "logs",
+    "attach": "attach",
+    "wait": "wait",
+    "stop": "stop:stop",
+    "delete": "stop:delete",
+    "prune": "prune",
+    "cron": "cron",
+    "download": "download",
+    "tensorboard": "tensorboard",
+    "check": "check",
+    "install-python": "install_python",
+    "completion": "completion",
+}
+_JOB_COMMANDS = {
+    "run": "job_run",
+    "show": "job_show",
+    "list": "list_jobs",
+    "logs": "logs:java_command",
+    "stop": "stop:java_stop",
+    "delete": "stop:java_delete",
+}
+
+
+class LazyGroup(click.Group):
+    def __init__(self, *args: Any, modules: dict[str, str], **details: Any) -> None:
+        """`modules` maps each subcommand to `MODULE:NAME`, or to the module that has it as `command`."""
+        super().__init__(*args, **details)
+        self._modules = modules
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands, *self._modules]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        where = self._modules.get(_ALIASES.get(cmd_name, cmd_name))
+        if not where:
+            return super().get_command(ctx, cmd_name)
+        module, _, name = where.partition(":")
+        command: click.Command = getattr(import_module(f"{__package__}.commands.{module}"), name or "command")
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does.
+            streams.discard(1)
+            return 128 + signal.SIGPIPE
+
+
+@click.group(
+    cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
+@click.version_option(__version__, message="submarine-py %(version)s")
+@options.namespace
+@options.common
+def submarine() -> None:
+    """Run machine-learning training on Hadoop YARN, or on this machine.
+
+    \b
+    Example:
+      submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish
+      submarine logs hello
+    """
+
+
+@submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
+def job() -> None:
+    """Hadoop Submarine's commands, with its flags.
+
+    \b
+    Example:
+      submarine job show --name mnist
+    """
+
+
+@submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
+def top() -> None:
+    """Show the use of GPUs, vcores and memory.
+
+    \b
+    Example:
+      submarine top node
+    """
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def run() -> int | None:
+    """Returns the exit code, or None if the command was interrupted."""
+    streams.set_up()
+    logger = logging.getLogger("submarine_py")
+    logger.addHandler(_Notices())
+    logger.setLevel(logging.INFO)
+    try:
+        return submarine.main(prog_name="submarine", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as nothing_asked:
+        click.echo(nothing_asked.format_message(), err=True)
+        return nothing_asked.exit_code
+    except click.UsageError as error:
+        say(f"Error: {error.format_message()}")
+        say(f"See `{error.ctx.command_path if error.ctx else 'submarine'} --help`.")
+        return error.exit_code
+    except SubmarineError as error:
+        say(f"Error: {error}")
+        return error.exit_code
+    except click.Abort as abort:
+        # A command that aborts by itself has said what became of its work.
+        if abort.__cause__:
+            say("Interrupted.")
+        return None

@@ -1,0 +1,112 @@
+"""The Java client's YAML job file (`job run -f`), read into the fields of `JavaJob`."""
+
+import logging
+import re
+from typing import Any
+
+from ... import InvalidInput
+from . import yaml_text
+
+log = logging.getLogger(__name__)
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def _role_keys(role: str, count: str) -> dict[str, tuple[str, type]]:
+    return {
+        "replicas": (count, int),
+        "resources": (f"{role}_resources", str),
+        "launch_cmd": (f"{role}_launch_cmd", str),
+        "docker_image": (f"{role}_docker_image", str),
+        "envs": (f"{role}_envs", dict),
+        "localizations": (f"{role}_localizations", list),
+        "mounts": (f"{role}_mounts", list),
+    }
+
+
+# Each key is a further section, or a field and its type.
+_LAYOUT: dict[str, Any] = {
+    "spec": {"name": ("name", str), "framework": ("framework", str), "job_type": (None, str)},
+    "configs": {
+        **{key: (key, str) for key in ("input_path", "checkpoint_path", "saved_model_path", "docker_image")},
+        **{key: (key, str) for key in ("python_env", "docker_network", "docker_client_config")},
+        "wait_job_finish": ("wait_job_finish", bool),
+        "resume": ("resume", bool),
+        "envs": ("envs", dict),
+        "localizations": ("localization", list),
+        "quicklinks": ("quicklink", list),
+        "mounts": ("mount", list),
+    },
+    "roles": {"worker": _role_keys("worker", "num_workers"), "ps": _role_keys("ps", "num_ps")},
+    "scheduling": {"queue": ("queue", str)},
+    "security": {
+        "keytab": ("keytab", str),
+        "principal": ("principal", str),
+        "distribute_keytab": ("distribute_keytab", bool),
+    },
+    "tensorBoard": {"resources": ("tensorboard_resources", str), "docker_image": ("tensorboard_docker_image", str)},
+}
+
+
+def read(path: str) -> dict[str, Any]:
+    document = yaml_text.load(path)
+    if not document:
+        raise InvalidInput(f"The job file {path} is empty.")
+    fields: dict[str, Any] = {}
+    try:
+        _read_section(document, _LAYOUT, "", fields)
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
+    return fields
+
+
+def _read_section(section: object, layout: dict[str, Any], where: str, fields: dict[str, Any]) -> None:
+    valid = ", ".join(layout)
+    if not isinstance(section, dict):
+        raise InvalidInput(f"{where.rstrip('.') or 'the file'} must be a mapping with the keys {valid}.")
+    names = {_plain_key(key): key for key in layout}
+    for typed, value in section.items():
+        key = names.get(_plain_key(str(typed)))
+        if not key:
+            raise InvalidInput(f"unknown key {where}{typed}. The valid keys there are {valid}.")
+        if value in _NULLS:
+            continue
+        if isinstance(layout[key], dict):
+            _read_section(value, layout[key], f"{where}{key}.", fields)
+            _note_presence(key, layout[key], fields)
+        elif layout[key][0]:
+            fields[layout[key][0]] = _convert(value, layout[key][1], where + key)
+
+
+def _note_presence(key: str, layout: dict[str, Any], fields: dict[str, Any]) -> None:
+    if key == "tensorBoard":
+        fields["tensorboard"] = True
+    elif "replicas" in layout and layout["replicas"][0] not in fields:
+        log.warning("roles.%s has no replicas, so it has 0, as in Java Submarine.", key)
+        fields[layout["replicas"][0]] = 0
+
+
+def _plain_key(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key).lower()
+
+
+def _convert(value: Any, kind: type, where: str) -> object:
+    if kind is list and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return [item for item in value if item]
+    if kind is dict and isinstance(value, dict) and all(isinstance(x, str) for pair in value.items() for x in pair):
+        return value
+    if isinstance(value, str):
+        if kind is str:
+            return value
+        if kind is int and re.fullmatch(r"[0-9]{1,9}", value.strip()):
+            return int(value)
+        if kind is bool and value.strip().lower() in _TRUTH:
+            return _TRUTH[value.strip().lower()]
+    expected = {
+        list: "a list of texts, each on a line that starts with '- ', and with no space after a colon",
+        dict: "a mapping of NAME: VALUE lines, with quotes around a value that starts with [ or {",
+        str: "text: put quotes around it",
+        int: "a whole number, 0 or more",
+        bool: "true or false",
+    }
+    raise InvalidInput(f"{where} must be {expected[kind]}.")

@@ -1,0 +1,1 @@
+"""Printing: streams, tables, progress bars, and the views of jobs and schedules."""

@@ -1,0 +1,91 @@
+"""A schedule in Arena's terms, with its next run besides."""
+
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from ... import ScheduleStatus
+from .tables import block, table
+
+_TYPES = {"tensorflow": "TFJob", "pytorch": "PyTorchJob", "mpi": "MPIJob", "jax": "JAXJob"}
+
+
+def in_zone(schedule: ScheduleStatus, moment: float | None) -> str:
+    """RFC 3339, in the schedule's own time zone."""
+    if moment is None:
+        return ""
+    return datetime.fromtimestamp(int(moment), ZoneInfo(schedule.timezone)).isoformat().replace("+00:00", "Z")
+
+
+def listing(schedules: list[ScheduleStatus], with_queue: bool) -> str:
+    header = ["NAMESPACE", "NAME", "TYPE", "SCHEDULE", "SUSPEND", "DEADLINE", "CONCURRENCYPOLICY", "TIMEZONE", "NEXT"]
+    rows = [
+        [
+            each.queue or "default",
+            each.name,
+            _TYPES[each.framework],
+            each.expression,
+            str(each.suspended).lower(),
+            in_zone(each, each.deadline) or None,
+            each.concurrency_policy,
+            each.timezone,
+            _next_run(each) or None,
+        ]
+        for each in schedules
+    ]
+    first = 0 if with_queue else 1
+    return table(header[first:], [row[first:] for row in rows])
+
+
+def details(schedule: ScheduleStatus) -> str:
+    fields = {key[0].upper() + key[1:]: value for key, value in summary(schedule).items() if key != "uuid"}
+    rows = [
+        [run["name"], run["status"], fields["Type"], run["createTime"], run["finishTime"] or None, run["message"]]
+        for run in _history(schedule)
+    ]
+    history = table(["NAME", "STATUS", "TYPE", "CREATETIME", "FINISHTIME", "MESSAGE"], rows, nested=True)
+    return f"{block(fields | {'Suspend': str(schedule.suspended).lower()})}\n\nHistory:\n{history}"
+
+
+def document(schedule: ScheduleStatus) -> dict[str, Any]:
+    fields, history = summary(schedule), _history(schedule)
+    # Kubernetes' API group has no counterpart here.
+    arenas_fields = {"namespace": fields["namespace"], "group": "", "kind": fields["type"]}
+    return fields | {"history": history, "cronHistory": [run | arenas_fields for run in history] or None}
+
+
+def summary(schedule: ScheduleStatus) -> dict[str, Any]:
+    return {
+        "name": schedule.name,
+        "namespace": schedule.queue or "default",
+        "type": _TYPES[schedule.framework],
+        "schedule": schedule.expression,
+        "suspend": schedule.suspended,
+        "concurrencyPolicy": schedule.concurrency_policy,
+        "creationTimestamp": in_zone(schedule, schedule.created),
+        "lastScheduleTime": in_zone(schedule, schedule.last_due),
+        "deadline": in_zone(schedule, schedule.deadline),
+        "timeZone": schedule.timezone,
+        "historyLimit": schedule.history_limit,
+        "nextScheduleTime": _next_run(schedule),
+        "lastTickTime": in_zone(schedule, schedule.last_tick),
+        "uuid": schedule.id,
+    }
+
+
+def _history(schedule: ScheduleStatus) -> list[dict[str, str]]:
+    return [
+        {
+            "name": run.name,
+            "status": run.state.capitalize(),
+            "scheduleTime": in_zone(schedule, run.due),
+            "createTime": in_zone(schedule, run.created),
+            "finishTime": in_zone(schedule, run.ended),
+            "message": run.message,
+        }
+        for run in schedule.history
+    ]
+
+
+def _next_run(schedule: ScheduleStatus) -> str:
+    return in_zone(schedule, schedule.next_runs[0]) if schedule.next_runs and not schedule.suspended else ""

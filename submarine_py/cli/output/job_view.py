@@ -1,0 +1,159 @@
+"""A job in Arena's terms, with what YARN users need besides."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ... import GpuUsage, JobStatus, State, TaskStatus, TaskUsage
+from .tables import UNKNOWN, block, duration, memory, moment
+
+_TRAINERS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "mpi": "mpijob", "jax": "jaxjob"}
+_HOLDING = ("Waiting", "Running")
+
+
+def trainer(job: JobStatus) -> str | None:
+    return _TRAINERS.get(job.framework, "").upper() or None
+
+
+def elapsed(item: JobStatus | TaskStatus, since: float | None) -> float:
+    return max(0.0, (item.ended or time.time()) - since) if since else 0
+
+
+def job_duration(job: JobStatus) -> float:
+    return elapsed(job, job.started or job.created)
+
+
+def requested(job: JobStatus, kind: str) -> int | None:
+    """The job's total of `gpus`, `vcores` or `memory_mb`."""
+    return sum(getattr(task.resources, kind) for task in job.tasks) if job.tasks else None
+
+
+def allocated_gpus(job: JobStatus) -> int | None:
+    if job.state not in (State.PENDING, State.RUNNING) or not job.tasks:
+        return None
+    # The chief's container stays until the job's end, since it leads the others.
+    holding = (task for task in job.tasks if task.state in _HOLDING or (task is job.tasks[0] and task.ip))
+    return sum(task.resources.gpus for task in holding)
+
+
+def chief_ip(job: JobStatus) -> str | None:
+    return job.tasks[0].ip if job.tasks else None
+
+
+def total_memory(job: JobStatus) -> str | None:
+    return memory(total) if (total := requested(job, "memory_mb")) else None
+
+
+def row(job: JobStatus) -> dict[str, object]:
+    """By column title."""
+    return {
+        "NAMESPACE": job.queue,
+        "NAME": job.name,
+        "STATUS": job.state,
+        "TRAINER": trainer(job),
+        "DURATION": duration(job_duration(job)),
+        "GPU(Requested)": requested(job, "gpus"),
+        "GPU(Allocated)": allocated_gpus(job),
+        "NODE": chief_ip(job),
+        "VCORES": requested(job, "vcores"),
+        "MEMORY": total_memory(job),
+        "QUEUE": job.queue,
+        "USER": job.user,
+        "APPLICATION": job.application_id,
+        "REASON": f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason,
+    }
+
+
+def heading(job: JobStatus) -> str:
+    fields = {
+        "Name": job.name,
+        "Status": job.state,
+        "Namespace": job.queue,
+        "Priority": job.priority,
+        "Trainer": trainer(job),
+        "Duration": duration(job_duration(job)),
+        "CreateTime": moment(job.created),
+        "EndTime": moment(job.ended),
+        "ApplicationId": job.application_id,
+    }
+    optional = {"Reason": job.reason, "Message": job.message, "Outputs": job.checkpoint_path, "Commit": job.commit}
+    optional["Labels"] = ",".join(f"{name}={value}" for name, value in job.labels.items())
+    return block(fields | {key: value for key, value in optional.items() if value})
+
+
+def gpu_columns(gpu: GpuUsage | None) -> list[str | None]:
+    if not gpu:
+        return [None] * 3
+    used, total = gpu.memory_used_bytes, gpu.memory_total_bytes
+    return [
+        gpu.index,
+        None if gpu.percent is None else f"{gpu.percent:.1f}%",
+        None if used is None or total is None else f"{used / 2**20:.1f}/{total / 2**20:.1f}(MiB)",
+    ]
+
+
+def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> dict[str, Any]:
+    return {
+        "uuid": job.run_id,
+        "name": job.name,
+        "namespace": job.queue or "",
+        "duration": f"{int(job_duration(job))}s",
+        "status": job.state,
+        "trainer": (trainer(job) or "").lower(),
+        "tensorboard": job.tensorboard_url or "",
+        "chiefName": f"{job.name}-{job.tasks[0].name}" if job.tasks else "",
+        "instances": [_instance(job, task, (usage or {}).get(task.name)) for task in job.tasks],
+        "priority": UNKNOWN if job.priority is None else str(job.priority),
+        "requestGPUs": requested(job, "gpus") or 0,
+        "allocatedGPUs": allocated_gpus(job) or 0,
+        "creationTimestamp": int(job.started or 0),
+        "modelName": "",
+        "modelVersion": "",
+        "modelSource": "",
+        "applicationId": job.application_id,
+        "runtime": job.runtime,
+        "user": job.user,
+        "queue": job.queue,
+        "vcores": requested(job, "vcores"),
+        "memoryMB": requested(job, "memory_mb"),
+        "reason": job.reason,
+        "message": job.message,
+        "failedInstance": job.failed_task and f"{job.name}-{job.failed_task}",
+        "exitCode": job.exit_code,
+        "submitTimestamp": int(job.created or 0),
+        "endTimestamp": int(job.ended or 0),
+        "checkpointPath": job.checkpoint_path,
+        "commit": job.commit,
+        "attempt": job.attempt,
+        "links": job.links,
+        "labels": job.labels,
+    }
+
+
+def _instance(job: JobStatus, task: TaskStatus, usage: TaskUsage | None) -> dict[str, Any]:
+    gpus = {
+        gpu.index: {
+            "gpuDutyCycle": gpu.percent,
+            "usedGPUMemory": gpu.memory_used_bytes,
+            "totalGPUMemory": gpu.memory_total_bytes,
+        }
+        for gpu in (usage.gpus if usage else ())
+    }
+    return {
+        "ip": task.ip or "",
+        "status": task.state,
+        "name": f"{job.name}-{task.name}",
+        "age": f"{int(elapsed(task, task.started))}s",
+        "node": task.node or UNKNOWN,
+        "nodeIP": task.ip or UNKNOWN,
+        "chief": task is job.tasks[0],
+        "requestGPUs": task.resources.gpus,
+        "gpuMetrics": gpus,
+        "creationTimestamp": int(task.started or 0),
+        "containerId": task.container_id,
+        "vcores": task.resources.vcores,
+        "memoryMB": task.resources.memory_mb,
+        "exitCode": task.exit_code,
+        "usedCores": usage.cores if usage else None,
+        "usedMemory": usage.memory_bytes if usage else None,
+    }

@@ -1,0 +1,1 @@
+"""Flags and steps that several commands have in common."""

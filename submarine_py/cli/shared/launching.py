@@ -1,0 +1,69 @@
+"""What happens once a command has its `Job`: the dry run, or the submit and the wait."""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+
+import click
+
+from ... import Client, InvalidInput, Job, JobStatus, WaitTimeout
+from ..output import job_view as view
+from ..output.printing import print_document, say
+from ..output.progress import progress_bars
+from . import options
+from .waiting import wait_and_report
+
+log = logging.getLogger(__name__)
+_TENSORBOARD_SECONDS = 90
+
+
+def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
+    if dry_run:
+        print_document(client.dry_run(job), "json")
+        return 0
+    try:
+        with progress_bars() as on_progress:
+            status = client.submit(job, on_progress=on_progress)
+    except KeyboardInterrupt:
+        say(f"Interrupted. To see whether the job was started: submarine get {job.name}")
+        raise click.Abort from None
+    click.echo(f"Submitted {job.name} to {client.location} as {status.application_id}")
+    for role in job.roles:
+        say(f"  {role.replicas} x {role.name}: {role.resources}")
+    gpus, vcores = view.requested(status, "gpus"), view.requested(status, "vcores")
+    say(f"  In all: {len(status.tasks)} tasks, {gpus} GPUs, {vcores} vcores, {view.total_memory(status)} of memory")
+    if status.commit:
+        say(f"  Code: commit {status.commit}")
+    if wait:
+        return wait_and_report(client, status)
+    if any(role.is_tensorboard for role in job.roles):
+        _announce_tensorboard(client, status)
+    say(f"To see how it is doing: submarine get {job.name}")
+    return 0
+
+
+def client_for(conf: Sequence[str]) -> Client:
+    settings = {}
+    for key, equals, value in (assignment.partition("=") for assignment in conf):
+        if not key.startswith("submarine."):
+            log.warning("--conf %s has no effect: only submarine.* settings do.", key)
+        elif not equals:
+            raise InvalidInput(f"--conf {key} needs a value. Write --conf {key}=VALUE.")
+        else:
+            settings[key] = value
+    return options.client(settings)
+
+
+def _announce_tensorboard(client: Client, status: JobStatus) -> None:
+    """Its address is known only once it has a container."""
+    say("Waiting for TensorBoard's address. Ctrl-C leaves the job running.")
+    with contextlib.suppress(WaitTimeout, KeyboardInterrupt):
+        status = client.wait(status, timeout=_TENSORBOARD_SECONDS, until=_tensorboard_has_started)
+    if status.tensorboard_url:
+        click.echo(f"TensorBoard: {status.tensorboard_url}")
+    else:
+        say("TensorBoard is not running now. `submarine get` gives its address while it is.")
+
+
+def _tensorboard_has_started(status: JobStatus) -> bool:
+    return any(task.role == "tensorboard" and task.state not in ("Pending", "Waiting") for task in status.tasks)

@@ -1,0 +1,130 @@
+"""Flags that several commands share."""
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from ... import Client, JobNotFound, JobStatus, SubmarineError
+
+F = TypeVar("F", bound=Callable[..., Any])
+FRAMEWORK_OF_TYPE = {
+    **dict.fromkeys(("tf", "tfjob", "tensorflow"), "tensorflow"),
+    **dict.fromkeys(("pytorch", "pytorchjob", "py"), "pytorch"),
+    **dict.fromkeys(("mpi", "mpijob", "mj", "horovod", "horovodjob", "hj"), "mpi"),
+    **dict.fromkeys(("jax", "jaxjob"), "jax"),
+}
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def stack(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+class Duration(click.types.StringParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        text = str(value).strip().lower()
+        if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", text):
+            self.fail(f"{value!r} is not a duration. Write it with units, such as 30s, 2h22m or 7d.", param, ctx)
+        return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(r"([0-9.]+)([smhd])", text))
+
+
+def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    """In `ctx.meta`, so that the flag may stand before the command's name or after it."""
+    if value:
+        ctx.meta[str(parameter.name)] = value
+
+
+def _set_level(_ctx: click.Context, _parameter: click.Parameter, level: str | bool | None) -> None:
+    if level:
+        logging.getLogger("submarine_py").setLevel(_LEVELS.get(str(level), logging.DEBUG))
+
+
+def _remembered(*names: str, **details: Any) -> Callable[[F], F]:
+    return click.option(*names, expose_value=False, callback=_remember, **details)
+
+
+def common(command: F) -> F:
+    return stack(
+        _remembered("--runtime", metavar="NAME", help="yarn or local. Default: yarn where Hadoop is configured."),
+        _remembered("--keytab", metavar="FILE", help="Log in with this keytab, not with kinit's ticket."),
+        _remembered("--principal", metavar="NAME", help="The keytab's principal."),
+        click.option("--verbose", is_flag=True, expose_value=False, callback=_set_level, help="Show each request."),
+        click.option(
+            "--loglevel",
+            type=click.Choice(list(_LEVELS), case_sensitive=False),
+            expose_value=False,
+            callback=_set_level,
+            help="How much to say on stderr.",
+        ),
+    )(command)
+
+
+def namespace(command: F) -> F:
+    return _remembered("-n", "--namespace", metavar="QUEUE", help="The YARN queue.")(command)
+
+
+def filters(command: F) -> F:
+    kinds = click.Choice(list(FRAMEWORK_OF_TYPE), case_sensitive=False)
+    return namespace(_remembered("-T", "--type", type=kinds, metavar="TYPE", help="tf, pytorch, mpi or jax.")(command))
+
+
+output = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["wide", "json", "yaml"], case_sensitive=False),
+    default="wide",
+    help="The output's format.",
+)
+all_queues = click.option("-A", "--all-namespaces", "all_queues", is_flag=True, help="Put the queue first; ignore -n.")
+
+
+def job_argument(name: str = "job", **details: Any) -> Callable[[F], F]:
+    return click.argument(name, shell_complete=_job_names, **details)
+
+
+def client(settings: dict[str, str] | None = None) -> Client:
+    meta = click.get_current_context().meta
+    login = {f"submarine.kerberos.{name}": meta[name] for name in ("keytab", "principal") if name in meta}
+    return Client(meta.get("runtime"), settings=(settings or {}) | login)
+
+
+def is_chosen_queue(queue: str | None) -> bool:
+    chosen = click.get_current_context().meta.get("namespace")
+    return not chosen or f".{queue or 'default'}".endswith(f".{chosen.removeprefix('root.')}")
+
+
+def passes_filters(status: JobStatus, any_queue: bool = False) -> bool:
+    meta = click.get_current_context().meta
+    in_queue = any_queue or is_chosen_queue(status.queue)
+    return in_queue and ("type" not in meta or status.framework == FRAMEWORK_OF_TYPE[meta["type"]])
+
+
+def selected(chosen: Client, job: str) -> str:
+    """The job's name, if it passes -n and -T."""
+    if {"namespace", "type"} & click.get_current_context().meta.keys():
+        status = chosen.status(job)
+        if not passes_filters(status):
+            raise JobNotFound(
+                f"{job} is a {status.framework} job in the queue {status.queue or 'default'}. Check -T and -n."
+            )
+    return job
+
+
+def _job_names(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    logging.disable()
+    try:
+        jobs = Client(ctx.meta.get("runtime"), settings={"submarine.http.timeout-seconds": "3"}).list()
+    except SubmarineError:
+        return []
+    return [job.name for job in jobs if job.name.startswith(typed)]

@@ -1,0 +1,43 @@
+"""Showing a wait's progress and its end."""
+
+import time
+
+import click
+
+from ... import Client, JobStatus, State
+from ..output.printing import plain, say
+
+
+def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
+    """Returns the exit code: 0 only for success."""
+    said: set[str] = set()
+
+    def show(status: JobStatus) -> None:
+        lines = [] if status.state.ended else [f"{status.state}: {status.message}"]
+        if len(status.tasks) <= 20:
+            lines += [f"{task.name} exited with code 0" for task in status.tasks if task.state == "Completed"]
+        lines += [f"{label}: {url}" for label, url in status.links.items()]
+        # The failure itself is told at the end.
+        lines += [
+            f"{event.source}: {event.message}"
+            for event in status.events
+            if event.warning and event.message not in status.message
+        ]
+        for line in lines:
+            if line not in said:
+                said.add(line)
+                say(f"{time.strftime('%H:%M:%S')} {line}")
+
+    try:
+        status = client.wait(job, timeout=timeout, on_change=show)
+    except KeyboardInterrupt:
+        name = job if isinstance(job, str) else job.name
+        say(f"Stopped waiting. The job keeps running; see it with: submarine get {name}")
+        raise click.Abort from None
+    if status.state != State.SUCCEEDED:
+        say(status.message)
+        if status.stderr_tail:
+            say(f"The end of {status.failed_task}'s stderr:")
+            say("\n".join(f"  {line}" for line in status.stderr_tail.splitlines()))
+    click.echo(plain(f"{status.name} {status.state}: {status.message}"))
+    return 0 if status.state == State.SUCCEEDED else 1

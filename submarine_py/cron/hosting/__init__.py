@@ -1,0 +1,1 @@
+"""Keeping a scheduler process running, on YARN or on this machine."""

@@ -1,0 +1,144 @@
+"""The scheduler as one small YARN application, which YARN restarts."""
+
+import contextlib
+import os
+import posixpath
+import shlex
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from ... import settings
+from ...agent.files.filesystem import Content, LocalFileSystem, content_of
+from ...agent.protocol import formats
+from ...errors import NameInUse, SubmarineError
+from ...job.model import Job, Role
+from ...job.resources import Resources
+from ...runtimes.base import Launch, Report, StoredFile
+from ...staging import archive
+from ...store.records import Record
+from ..stored.generations import Generation
+from . import program
+from .host import Host, Life
+
+_ROLE = "scheduler"
+_RESOURCES = Resources(memory_mb=512)
+# In the container. They are unpacked by the script: a node without Hadoop's native library forks for each file.
+_PROGRAM = "__submarine_program"
+_SITE = "__submarine_site"
+_LOGIN_FILES = {settings.KEYTAB: "keytab", settings.CA_BUNDLE: "ca-bundle.pem"}
+
+
+class YarnHost(Host):
+    def obstacle(self) -> str | None:
+        if self.runtime.locations.access.login and not self.runtime.settings.get(settings.KEYTAB):
+            return "It would outlive your ticket, so on a Kerberised cluster it needs --keytab and --principal."
+        if sys.platform != "linux":
+            return "It runs this client's own Python and libraries, so the client must be on Linux."
+        return None
+
+    def start(self, generation: Generation) -> None:
+        runtime, folder = self.runtime, self.generations.folder_of(generation.number)
+        job = Job(
+            name=_service_name(generation),
+            queue=generation.queue,
+            roles=[Role(name=_ROLE, command="tick", resources=_RESOURCES)],
+        )
+        runtime.check(job)
+        site = self._site_files()
+        members = [archive.Member(name, len(data), read=partial(list, [data])) for name, data in site.items()]
+        contents = {
+            formats.AGENT_LINK: content_of(self._script(generation, site).encode()),
+            _PROGRAM: self._program(),
+            _SITE: archive.tar(members),
+        }
+        runtime.store.files.make_folder(folder)
+        for link, content in contents.items():
+            runtime.store.files.write(posixpath.join(folder, link.strip("_")), content)
+        files = {_ROLE: [StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]}
+        launch = Launch(job, generation.application_id, folder, files, None, generation.application_id, is_daemon=True)
+        runtime.release_name(job.name)
+        runtime.start(launch, runtime.request(launch))
+
+    def life(self, generation: Generation) -> Life:
+        report = self._report(generation)
+        return Life.UNSEEN if not report else Life.LIVE if report.live else Life.ENDED
+
+    def where_to_look(self, generation: Generation) -> str:
+        return f"See `submarine logs {generation.application_id}`."
+
+    def last_words(self, generation: Generation) -> str:
+        with contextlib.suppress(SubmarineError, OSError):
+            file = self.runtime.log_files(self._record(generation)).find(f"{_ROLE}-0", None, formats.STDERR_LOG)
+            if file and file.size:
+                return " ".join(
+                    b"".join(file.read(max(0, file.size - 1000))).decode(errors="replace").splitlines()[-2:]
+                )
+        report = self._report(generation)
+        return report.diagnostics.partition("\n")[0] if report else ""
+
+    def clear(self, generation: Generation) -> None:
+        super().clear(generation)
+        with contextlib.suppress(NameInUse):  # It is clearing up after itself.
+            self.runtime.release_name(_service_name(generation))
+
+    def _program(self) -> Content:
+        if os.path.exists(_PROGRAM):  # A scheduler that starts its successor.
+            return Content(partial(LocalFileSystem().read, _PROGRAM), os.path.getsize(_PROGRAM))
+        return program.pack(with_kerberos=bool(self.runtime.locations.access.login))
+
+    def _site_files(self) -> dict[str, bytes]:
+        """The client's own view of the cluster, which is known to work, and its login."""
+        site_settings, access = self.runtime.settings, self.runtime.locations.access
+        configuration = site_settings.configuration
+        values = {key: configuration.get(key) for key in configuration} | site_settings.own_texts(settings.KEYS)
+        paths = {
+            settings.KEYTAB: access.login and site_settings.get(settings.KEYTAB),
+            settings.CA_BUNDLE: access.verify,
+        }
+        files = {"yarn-site.xml": _as_xml({})}
+        for key, name in _LOGIN_FILES.items():
+            values.pop(key.name, None)
+            if isinstance(path := paths[key], str) and Path(path).expanduser().is_file():
+                files[name], values[key.name] = Path(path).expanduser().read_bytes(), f"site/{name}"
+        if access.login and os.path.isfile(os.environ.get("KRB5_CONFIG", "")):
+            files["krb5.conf"] = Path(os.environ["KRB5_CONFIG"]).read_bytes()
+        if not access.login:
+            values.pop(settings.PRINCIPAL.name, None)
+        # Each schedule has the user's settings as they were when it was made.
+        for name in site_settings.own_texts(key for key in settings.KEYS if not settings.is_about_connecting(key)):
+            del values[name]
+        return files | {"core-site.xml": _as_xml(values)}
+
+    def _script(self, generation: Generation, site: Mapping[str, bytes]) -> str:
+        code = f"from {__package__}.process import main; main('yarn', {generation.number})"
+        return "\n".join(
+            [
+                "set -e",
+                "mkdir -p -m 700 program site",
+                f"tar -xf {_PROGRAM} -C program",
+                f"tar -xf {_SITE} -C site",
+                f"export HADOOP_USER_NAME={shlex.quote(self.runtime.user)}",
+                'export HOME="$PWD" TMPDIR="$PWD/tmp" HADOOP_CONF_DIR="$PWD/site" SUBMARINE_HOME="$PWD/home"',
+                'export KRB5_CONFIG="$PWD/site/krb5.conf"' * ("krb5.conf" in site),
+                f"exec /bin/sh program/run {shlex.quote(code)}\n",
+            ]
+        )
+
+    def _report(self, generation: Generation) -> Report | None:
+        return self.runtime.report(self._record(generation))
+
+    def _record(self, generation: Generation) -> Record:
+        name = _service_name(generation)
+        return Record(name, 0, "", self.runtime.user, "", [], application_id=generation.application_id)
+
+
+def _service_name(generation: Generation) -> str:
+    return f"submarine-scheduler-{generation.number}"
+
+
+def _as_xml(values: Mapping[str, str]) -> bytes:
+    items = (f"<property><name>{escape(k)}</name><value>{escape(v)}</value></property>\n" for k, v in values.items())
+    return f"<configuration>\n{''.join(items)}</configuration>\n".encode()

@@ -1,0 +1,1 @@
+"""What is stored about schedules, their runs and their schedulers."""

@@ -1,0 +1,132 @@
+"""Schedules as they are stored. A definition never changes, and holds secrets, so it is private."""
+
+import dataclasses
+import posixpath
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...agent.files.documents import FormatError, Json
+from ...agent.files.filesystem import Content, Entry
+from ...errors import InvalidInput, JobNotFound, NameInUse
+from ...job.code_sync import CodeSync
+from ...job.docker import Mount
+from ...job.localization import Localization
+from ...job.model import Job, Role, is_name
+from ...job.quicklink import Quicklink
+from ...job.resources import Resources
+from ...staging.item import Item
+from ...store.store import Store
+from .timetable import Timetable
+
+
+class KeptFile(NamedTuple):
+    """A source that was copied to the store when the schedule was made."""
+
+    path: str
+    size: int | None
+    archive_suffix: str
+    executables: list[str] | None
+
+
+class Definition(NamedTuple):
+    name: str
+    id: str
+    """Tells it from an earlier schedule of the same name."""
+    created: float
+    expression: str
+    timezone: str
+    concurrency_policy: str
+    deadline: float | None
+    history_limit: int
+    job: Json
+    kept: dict[str, KeptFile]
+    """By source."""
+    settings: dict[str, str]
+
+    @property
+    def timetable(self) -> Timetable:
+        return Timetable(self.expression, self.timezone, self.created)
+
+    def is_over(self, now: float) -> bool:
+        return self.deadline is not None and now > self.deadline
+
+    def run_name(self, slot: int) -> str:
+        return f"{self.name}-{slot}"
+
+    def job_of(self, slot: int) -> Job:
+        try:
+            return _job_from(self.job | {"name": self.run_name(slot)})
+        except (TypeError, KeyError, AttributeError) as error:
+            raise FormatError(f"The job of the schedule {self.name} is damaged. Make the schedule again.") from error
+
+    def kept_items(self, store: Store) -> dict[str, Item]:
+        return {
+            source: Item(
+                source=source,
+                size=kept.size,
+                content=Content(partial(store.files.read, kept.path)),
+                archive_suffix=kept.archive_suffix,
+                executables=kept.executables,
+                in_place=kept.path,
+            )
+            for source, kept in self.kept.items()
+        }
+
+
+class Definitions:
+    def __init__(self, store: Store) -> None:
+        self._files = store.files
+        self._folder = posixpath.join(store.cron, "schedules")
+
+    def entries(self) -> dict[str, Entry]:
+        """By name. An entry changes when the schedule is made anew."""
+        entries = sorted(entry for entry in self._files.list(self._folder) if entry.name.endswith(".json"))
+        return {entry.name.removesuffix(".json"): entry for entry in entries}
+
+    def read(self, name: str) -> Definition | None:
+        return self._files.load(self._path(name), Definition) if is_name(name) else None
+
+    def find(self, name: str) -> Definition:
+        definition = self.read(name)
+        if not definition:
+            raise JobNotFound(f"There is no schedule named {name!r}. See `submarine cron list`.")
+        return definition
+
+    def is_current(self, definition: Definition) -> bool:
+        stored = self.read(definition.name)
+        return bool(stored and stored.id == definition.id)
+
+    def refuse_if_taken(self, name: str) -> None:
+        if self._files.stat(self._path(name)):
+            raise _taken(name)
+
+    def add(self, definition: Definition) -> None:
+        try:
+            self._files.save(self._path(definition.name), definition, replace=False)
+        except FileExistsError:
+            raise _taken(definition.name) from None
+
+    def remove(self, name: str) -> None:
+        self._files.delete(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._folder, f"{name}.json")
+
+
+def _taken(name: str) -> InvalidInput:
+    return NameInUse(f"A schedule named {name} exists. Run `submarine cron delete {name}`, or choose another name.")
+
+
+def _job_from(stored: Json) -> Job:
+    """The reverse of `dataclasses.asdict`."""
+
+    def build(kind: Any, fields: Json, **built: Any) -> Any:
+        for name, part in (("files", Localization), ("mounts", Mount), ("quicklinks", Quicklink)):
+            if name in fields:
+                built[name] = [build(part, each) for each in fields[name]]
+        known = {field.name for field in dataclasses.fields(kind)}
+        return kind(**{name: value for name, value in (fields | built).items() if name in known})
+
+    roles = [build(Role, role, resources=build(Resources, role["resources"])) for role in stored["roles"]]
+    job: Job = build(Job, stored, roles=roles, code=stored["code"] and build(CodeSync, stored["code"]))
+    return job

@@ -1,0 +1,67 @@
+"""Which scheduler is the user's. Each has the next number, and taking that number is the right to start one."""
+
+import contextlib
+import posixpath
+import re
+from typing import NamedTuple
+
+from ...agent.files.documents import FormatError
+from ...agent.files.filesystem import content_of
+from ...store.store import Store
+
+
+class Generation(NamedTuple):
+    number: int
+    created: float
+    application_id: str
+    release: str
+    queue: str | None
+
+
+class Generations:
+    def __init__(self, store: Store) -> None:
+        self._files = store.files
+        self._folder = posixpath.join(store.cron, "schedulers")
+
+    def numbers(self) -> list[int]:
+        names = (re.fullmatch(r"(\d+)\.json", entry.name) for entry in self._files.list(self._folder))
+        return sorted(int(name[1]) for name in names if name)
+
+    def read(self, number: int) -> Generation | None:
+        """None for an unreadable one too. If that runs, a second scheduler beside it does no harm."""
+        with contextlib.suppress(FormatError):
+            return self._files.load(f"{self.folder_of(number)}.json", Generation)
+        return None
+
+    def number_after(self, latest: Generation | None) -> int:
+        numbers, number = self.numbers(), latest.number + 1 if latest else 1
+        while number in numbers and not self.read(number):
+            number += 1
+        return number
+
+    def latest(self) -> Generation | None:
+        return next(filter(None, map(self.read, reversed(self.numbers()))), None)
+
+    def claim(self, generation: Generation) -> bool:
+        self._files.make_folder(self._folder)
+        with contextlib.suppress(FileExistsError):
+            self._files.save(f"{self.folder_of(generation.number)}.json", generation, replace=False)
+            return True
+        return False
+
+    def folder_of(self, number: int) -> str:
+        """Holds what the scheduler needs to start, a keytab included."""
+        return posixpath.join(self._folder, str(number))
+
+    def is_leaving(self, number: int) -> bool:
+        return bool(self._files.stat(f"{self.folder_of(number)}.leaving"))
+
+    def set_leaving(self, number: int, leaving: bool) -> None:
+        if leaving:
+            self._files.write(f"{self.folder_of(number)}.leaving", content_of(b""))
+        else:
+            self._files.delete(f"{self.folder_of(number)}.leaving")
+
+    def forget(self, number: int) -> None:
+        self.set_leaving(number, False)
+        self._files.delete(f"{self.folder_of(number)}.json")

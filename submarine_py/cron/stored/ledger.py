@@ -1,0 +1,154 @@
+"""What has become of one schedule's slots. No file here is ever rewritten, so ticks need no lock.
+
+Claims are numbered, and each is created exclusively by a tick that saw the one before it. So ticks agree on one
+order, and the highest claim, which is never removed, says which slot was the last. Marks record each claim's progress.
+"""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...agent.files.documents import FormatError
+from ...agent.files.filesystem import Entry, content_of
+from ...store.store import Store
+from .definitions import Definition
+
+# Of a schedule.
+SUSPENDED = "suspended"
+DELETED = "deleted"
+# Of a claim. The first is a folder, which becomes the run's.
+DRAFT = "draft"
+LAUNCHED = "launched"
+ENDED = "ended"
+TRIMMED = "trimmed"
+_CLAIM = re.compile(r"claim-(\d+)\.json")
+_MARK = re.compile(r"(\d+)\.([\w-]+)\.\w+")
+
+
+class Claim(NamedTuple):
+    number: int
+    slot: int
+    created: float
+    run_id: str
+    error: str | None = None
+    """Why the submit failed, in which case there is no run."""
+
+
+class Ending(NamedTuple):
+    """The content of an ENDED mark. It outlives the job's record."""
+
+    state: str
+    message: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Page:
+    """The ledger at one moment."""
+
+    names: frozenset[str] = frozenset()
+    claims: Sequence[Claim] = ()
+    """Oldest first."""
+    leftovers: Sequence[str] = ()
+    """What ticks that were killed, or overtaken, left behind."""
+
+    @property
+    def last(self) -> Claim | None:
+        return self.claims[-1] if self.claims else None
+
+    @property
+    def last_slot(self) -> int | None:
+        return self.last.slot if self.last else None
+
+    @property
+    def unlaunched(self) -> Claim | None:
+        return self.last if self.last and not self.has(self.last, LAUNCHED) else None
+
+    @property
+    def active(self) -> list[Claim]:
+        return [claim for claim in self.claims if not self.has(claim, ENDED)]
+
+    @property
+    def history(self) -> list[Claim]:
+        return [claim for claim in self.claims if not self.has(claim, TRIMMED)]
+
+    def has(self, claim: Claim, mark: str) -> bool:
+        return _mark_name(claim, mark) in self.names or bool(claim.error and mark in (LAUNCHED, ENDED))
+
+
+class Ledger:
+    def __init__(self, store: Store, definition: Definition) -> None:
+        self._files = store.files
+        self.folder = posixpath.join(store.cron, "ledgers", f"{definition.name}.{definition.id}")
+        self._read: dict[Entry, Claim] = {}
+
+    def look(self) -> Page:
+        entries = self._files.list(self.folder)
+        found = {
+            entry: self._read.get(entry) or self._read_claim(entry) for entry in entries if _CLAIM.fullmatch(entry.name)
+        }
+        self._read = {entry: claim for entry, claim in found.items() if claim}
+        if len(self._read) < len(found):  # Another tick has moved on since the listing.
+            return self.look()
+        names, every = frozenset(entry.name for entry in entries), sorted(self._read.values())
+        unsifted = Page(names, every)
+        # A claim is launched before the next is made. One that is not was made late, under a number long gone.
+        claims = [claim for claim in every if claim is every[-1] or unsifted.has(claim, LAUNCHED)]
+        owners = {(claim.number, claim.run_id) for claim in claims}
+        marks = filter(None, map(_MARK.fullmatch, names)) if claims else ()
+        leftovers = [m[0] for m in marks if int(m[1]) <= claims[-1].number and (int(m[1]), m[2]) not in owners]
+        return Page(names, claims, sorted(leftovers + [_claim_name(claim) for claim in every if claim not in claims]))
+
+    def _read_claim(self, entry: Entry) -> Claim | None:
+        try:
+            return self._files.load(self._path(entry.name), Claim)
+        except FormatError as error:
+            # Its slot came before it was written, so no slot can fire twice, and the later ones still do.
+            return Claim(int(_CLAIM.sub(r"\1", entry.name)), int(entry.modified), entry.modified, "unknown", str(error))
+
+    def claim(self, claim: Claim) -> bool:
+        with contextlib.suppress(FileExistsError):
+            self._files.save(self._path(_claim_name(claim)), claim, replace=False)
+            return True
+        return False
+
+    def forget(self, claim: Claim) -> None:
+        """Its marks become leftovers."""
+        self._files.delete(self._path(_claim_name(claim)))
+
+    def path_of(self, claim: Claim, mark: str) -> str:
+        return self._path(_mark_name(claim, mark))
+
+    def mark(self, claim: Claim, mark: str, ending: Ending | None = None) -> None:
+        with contextlib.suppress(FileExistsError):
+            self._files.save(self.path_of(claim, mark), ending or {}, replace=False)
+
+    def ending(self, claim: Claim) -> Ending | None:
+        with contextlib.suppress(FormatError):  # The job's own record may still say.
+            return self._files.load(self.path_of(claim, ENDED), Ending)
+        return None
+
+    def set(self, flag: str) -> None:
+        with contextlib.suppress(FileExistsError):
+            self._files.publish(self._path(flag), content_of(b""), replace=False)
+
+    def time_of(self, flag: str) -> float | None:
+        entry = self._files.stat(self._path(flag))
+        return entry.modified if entry else None
+
+    def remove(self, name: str) -> None:
+        self._files.delete(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self.folder, name)
+
+
+def _claim_name(claim: Claim) -> str:
+    return f"claim-{claim.number}.json"
+
+
+def _mark_name(claim: Claim, mark: str) -> str:
+    return f"{claim.number}.{claim.run_id}.{mark}"

@@ -1,0 +1,32 @@
+"""The sign that something ticks. It is only for warnings: no tick depends on it."""
+
+import contextlib
+import posixpath
+from typing import NamedTuple
+
+from ...agent.files.documents import FormatError
+from ...store.store import Store
+
+SECONDS_BETWEEN = 60
+
+
+class Pulse(NamedTuple):
+    time: float
+    generation: int | None
+    """The scheduler's, or None for `cron tick` and `cron serve`."""
+    faults: dict[str, str]
+    """Why the last tick of a schedule did not get through, by its name."""
+
+
+def read(store: Store) -> Pulse | None:
+    with contextlib.suppress(FormatError):  # The next tick replaces it.
+        return store.files.load(_path(store), Pulse)
+    return None
+
+
+def write(store: Store, pulse: Pulse) -> None:
+    store.files.save(_path(store), pulse, replace=True)
+
+
+def _path(store: Store) -> str:
+    return posixpath.join(store.cron, "pulse.json")

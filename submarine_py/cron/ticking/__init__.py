@@ -1,0 +1,1 @@
+"""Starting the runs that are due. Any number of ticks may do so at once."""

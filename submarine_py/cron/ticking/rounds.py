@@ -1,0 +1,123 @@
+"""Ticking all of a user's schedules, once or for good. Each has a thread, so that a slow one delays no other."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from ...agent.files.filesystem import Entry
+from ...errors import ClusterUnavailable, SubmarineError
+from ...operations.error_translation import explained
+from ...runtimes.base import Runtime
+from ..stored import pulse
+from ..stored.definitions import Definitions
+from .tick import Ticker
+
+log = logging.getLogger(__name__)
+# How soon a new schedule, a resume or a run's end is noticed. A known slot is met at its very second.
+POLL_SECONDS = 5
+
+
+@dataclass
+class _Followed:
+    entry: Entry
+    ticker: Ticker | None = None
+    thread: threading.Thread | None = None
+    next_tick: float = 0
+    has_work: bool = True
+    fault: SubmarineError | None = None
+    started: list[str] = field(default_factory=list)
+
+
+class Rounds:
+    def __init__(self, runtime: Runtime, generation: int | None = None) -> None:
+        self._runtime = runtime
+        self._generation = generation
+        self._definitions = Definitions(runtime.store)
+        self._followed: dict[str, _Followed] = {}
+        self._pulse = pulse.Pulse(0, generation, {})
+        self._woken = threading.Event()
+
+    def once(self) -> list[str]:
+        """Returns the runs that it started. A schedule's fault is raised once all the others have had their tick."""
+        self.refresh()
+        self._tick_due()
+        self.finish()
+        self.show_pulse()
+        if faults := {name: each.fault for name, each in self._followed.items() if each.fault}:
+            away = all(isinstance(fault, ClusterUnavailable) for fault in faults.values())
+            raise (ClusterUnavailable if away else SubmarineError)(f"Could not tick {', '.join(faults)}.")
+        return [name for followed in self._followed.values() for name in followed.started]
+
+    def go_on(self, seconds: float) -> None:
+        """Tick the schedules that are known, each whenever it is due."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self._woken.clear()
+            self._tick_due()
+            waits = [each.next_tick - time.time() for each in self._followed.values()]
+            self._woken.wait(max(0.01, min([left, *waits])))
+
+    def refresh(self) -> None:
+        entries = self._definitions.entries()
+        known = {name: each for name, each in self._followed.items() if entries.get(name) == each.entry}
+        self._followed = {name: known.get(name) or _Followed(entry) for name, entry in entries.items()}
+
+    def finish(self) -> None:
+        for followed in self._followed.values():
+            if followed.thread:
+                followed.thread.join()
+
+    @property
+    def has_work(self) -> bool:
+        return any(followed.has_work for followed in self._followed.values())
+
+    def show_pulse(self) -> None:
+        faults = {name: str(each.fault) for name, each in self._followed.items() if each.fault}
+        if self._followed and (time.time() - self._pulse.time >= pulse.SECONDS_BETWEEN or faults != self._pulse.faults):
+            pulse.write(self._runtime.store, now := pulse.Pulse(time.time(), self._generation, faults))
+            self._pulse = now
+
+    def _tick_due(self) -> None:
+        for name, followed in self._followed.items():
+            if followed.next_tick <= time.time():
+                followed.next_tick = float("inf")
+                # A daemon, since a tick may be cut off anywhere, and Ctrl-C need not wait for a fetch.
+                followed.thread = threading.Thread(target=self._tick, args=(name, followed), daemon=True)
+                followed.thread.start()
+
+    def _tick(self, name: str, followed: _Followed) -> None:
+        now, slot, fault = time.time(), None, None
+        try:
+            with explained():
+                if not followed.ticker and (definition := self._definitions.read(name)):
+                    followed.ticker = Ticker(self._runtime, definition)
+                if ticker := followed.ticker:
+                    followed.started = ticker.tick(now)
+                    slot = ticker.timetable.next_slot(now)
+                    followed.has_work = bool(slot and not ticker.definition.is_over(slot)) or ticker.has_work(now)
+        except SubmarineError as error:
+            fault = error
+        except Exception as error:
+            # A bug that one schedule runs into must not end the others.
+            log.debug("The tick of %s failed.", name, exc_info=True)
+            fault = SubmarineError(f"Unexpected {error!r}.")
+        if fault and str(fault) != str(followed.fault):
+            log.warning("The tick of %s did not get through: %s", name, fault)
+        followed.fault = fault
+        followed.next_tick = min(time.time() + POLL_SECONDS, slot or float("inf"))
+        self._woken.set()
+
+
+def serve(runtime: Runtime) -> None:
+    """Until interrupted."""
+    rounds = Rounds(runtime)
+    rounds.refresh()
+    while True:
+        rounds.go_on(POLL_SECONDS)
+        try:
+            with explained():
+                rounds.show_pulse()
+                rounds.refresh()
+        except SubmarineError as fault:
+            log.warning("%s", fault)

@@ -1,0 +1,152 @@
+"""One schedule's runs: a submit cut in two, so that any tick can finish what another began.
+
+Before the claim, a tick drafts the whole run, with an application id taken beforehand. After it, the draft is only
+moved into place and started. A move works once, so a tick that wakes up late cannot bring back a run that is gone.
+"""
+
+import logging
+import posixpath
+import time
+from typing import NamedTuple
+
+from ...agent.files import documents
+from ...agent.files.documents import FormatError, Json, NewerFormat
+from ...agent.protocol import formats
+from ...agent.protocol.formats import Outcome, Place
+from ...errors import ClusterUnavailable, NameInUse, SubmarineError
+from ...job.status import Reason
+from ...operations import cleanup
+from ...operations.error_translation import explained
+from ...operations.run import Run, run_without_record
+from ...operations.submitting import sequence as submit
+from ...operations.submitting.draft import Draft
+from ...runtimes.base import Launch, Runtime
+from ...store.records import Records, new_run_id
+from ..stored.definitions import Definition
+from ..stored.ledger import DRAFT, Claim, Ledger
+
+log = logging.getLogger(__name__)
+# In the run's folder. The first two become the job's record, before and after its start.
+_RECORD = "record-to-claim.json"
+_LAUNCHED_RECORD = "record-once-launched.json"
+_ORDER = "order.json"
+
+
+class _Order(NamedTuple):
+    application_id: str
+    request: Json
+    outputs: Place | None
+
+
+class Runs:
+    def __init__(self, runtime: Runtime, definition: Definition, ledger: Ledger) -> None:
+        self._runtime = runtime.with_settings(definition.settings)
+        self._store = runtime.store
+        self._definition = definition
+        self._ledger = ledger
+
+    def draft(self, number: int, slot: int, now: float) -> Claim:
+        """The claim to make. A cluster that is away is no reason to give up the slot, so that is raised."""
+        try:
+            with explained():
+                return self._draft(number, slot, now)
+        except ClusterUnavailable:
+            raise
+        except SubmarineError as error:
+            return Claim(number, slot, now, new_run_id(), f"The submit failed: {error}")
+
+    def place(self, claim: Claim) -> Run | None:
+        """Make the draft a job. None if it has been one and is gone, or another job took its name."""
+        name, folder = self._name(claim), self._folder(claim)
+        if self._store.files.stat(draft := self._ledger.path_of(claim, DRAFT)):
+            self._store.files.make_folder(posixpath.dirname(folder))
+            self._move(draft, folder, replace=False)
+        self._move(f"{folder}/{_RECORD}", self._record_path(name), replace=False)
+        return self.find(claim)
+
+    def start(self, claim: Claim, run: Run) -> bool:
+        """False if the run was refused, or is gone."""
+        job = self._definition.job_of(claim.slot)
+        try:
+            order = self._store.files.load(run.path(_ORDER), _Order)
+        except NewerFormat:
+            raise  # A tick of the release that drafted it will start it.
+        except FormatError as error:
+            self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
+            return False
+        if not order:
+            return False
+        launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id)
+        try:
+            with explained():
+                if not job.checkpoint_path:
+                    self._store.files.make_folder(self._store.default_checkpoint_path(job.name), 0o755)
+                self._runtime.start(launch, order.request)
+        except ClusterUnavailable:
+            raise
+        except SubmarineError as error:
+            self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
+            return False
+        if self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True):
+            record = run.record._replace(application_id=order.application_id)
+            if (placed := submit.with_actual_queue(self._runtime, record)) != record:
+                Records(self._store).update(placed)
+        return True
+
+    def give_up(self, run: Run, reason: Reason, message: str) -> None:
+        """Unless another tick has started it."""
+        if not self._runtime.find_application(run.record):
+            log.warning("%s: %s", run.record.name, message)
+            run.forbid_start()
+            run.end(Outcome(reason, message, time.time()))
+
+    def find(self, claim: Claim) -> Run | None:
+        try:
+            record = None if claim.error else Records(self._store).read(self._name(claim), 1)
+        except FormatError:
+            is_its = self._store.files.stat(self._folder(claim))
+            return run_without_record(self._runtime, self._name(claim), claim.run_id, 1) if is_its else None
+        return Run(self._runtime, record) if record and record.run_id == claim.run_id else None
+
+    def remove(self, claim: Claim) -> None:
+        """Stops the run, if it is going. Its outputs stay."""
+        if run := self.find(claim):
+            cleanup.delete_run(run)
+        elif not claim.error:
+            cleanup.delete_remains(self._runtime, self._name(claim), claim.run_id)
+
+    def _draft(self, number: int, slot: int, now: float) -> Claim:
+        runtime, job = self._runtime, self._definition.job_of(slot)
+        if Records(self._store).numbers(job.name):
+            raise NameInUse(f"Another job is named {job.name}.")
+        draft = Draft(runtime, job, self._definition.kept_items(self._store))
+        runtime.check(draft.job)
+        application_id = runtime.reserve_id(draft.run_id)
+        staged, launch, request = submit.stage(runtime, draft, None, application_id)
+        claim, record = Claim(number, slot, now, draft.run_id), draft.record(1, staged)
+        own_files = {
+            _RECORD: documents.encode(record),
+            _LAUNCHED_RECORD: documents.encode(record._replace(application_id=application_id)),
+            _ORDER: documents.encode(_Order(application_id, request, launch.outputs)),
+        }
+        submit.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), draft.private_files() | own_files)
+        return claim
+
+    def _move(self, source: str, target: str, replace: bool) -> bool:
+        """False if another tick was first."""
+        try:
+            self._store.files.rename(source, target, replace)
+        except OSError as error:
+            if isinstance(error, FileExistsError) or not self._store.files.stat(source):
+                return False
+            raise
+        return True
+
+    def _name(self, claim: Claim) -> str:
+        return self._definition.run_name(claim.slot)
+
+    def _folder(self, claim: Claim) -> str:
+        return self._store.run_folder(self._name(claim), claim.run_id)
+
+    def _record_path(self, name: str) -> str:
+        return posixpath.join(self._store.job_folder(name), formats.record_file(1))

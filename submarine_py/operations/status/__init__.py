@@ -1,0 +1,1 @@
+"""From what is stored, and what the runtime reports, to a `JobStatus`."""

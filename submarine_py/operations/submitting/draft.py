@@ -1,0 +1,231 @@
+"""Works out all that a submit would store and send. A dry run prints this; a submit carries it out."""
+
+import dataclasses
+import posixpath
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from ... import settings
+from ...agent.files import documents
+from ...agent.files.documents import Json
+from ...agent.protocol import formats
+from ...agent.protocol.formats import Place, Plan, RolePlan
+from ...errors import InvalidInput
+from ...job import placeholders, secrets
+from ...job.localization import is_url
+from ...job.model import Job, Role
+from ...job.shell_words import pasteable
+from ...runtimes.base import Launch, Runtime
+from ...staging import run_key
+from ...staging.item import Item
+from ...store.locations import Location
+from ...store.manifests import ManifestFolder, Manifests
+from ...store.records import Label, LinkRecord, Record, RoleRecord, new_run_id
+from .job_files import KEYTAB_FILE, Shipment, Staged
+
+
+class Draft:
+    def __init__(self, runtime: Runtime, job: Job, kept: Mapping[str, Item] | None = None) -> None:
+        """`kept` stands in for the sources of those names."""
+        self.job = job = _with_site_defaults(runtime, job)
+        self._runtime = runtime
+        self.run_id = new_run_id()
+        self.folder = runtime.store.run_folder(job.name, self.run_id)
+        self.shipment = Shipment(runtime, job, kept or {})
+        self.outputs = self._checkpoint_location()
+        """None where there is no checkpoint path that agents could use."""
+        self._paths = self._path_texts()
+        self._secrets = self._secret_values()
+        self._roles = [self._role_plan(role) for role in job.roles]
+        self._keytab = self._read_keytab()
+        self._plan = self._plan_without_outputs()
+
+    @property
+    def has_default_checkpoint_path(self) -> bool:
+        return not self.job.checkpoint_path and not self.job.is_tensorboard_only
+
+    @property
+    def _outputs_place(self) -> Place | None:
+        return self.outputs.place if self.outputs else None
+
+    def launch(self, staged: Staged, application_id: str | None = None) -> Launch:
+        return Launch(self.job, self.run_id, self.folder, staged.files, self._outputs_place, application_id)
+
+    def private_files(self) -> dict[str, bytes]:
+        """What the run's folder must hold, by name."""
+        plan = self._plan._replace(outputs=self._outputs_place, **self._runtime.agent_facts())
+        files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
+        return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
+
+    def _plan_without_outputs(self) -> Plan:
+        job, get, store = self.job, self._runtime.settings.get, self._runtime.store
+        return Plan(
+            job=job.name,
+            framework=job.framework,
+            tf_chief_name=get(settings.TF_CHIEF_NAME, job.tf_chief_name),
+            roles=self._roles,
+            store=store.description,
+            run_folder=self.folder,
+            start_timeout=get(settings.START_TIMEOUT, job.start_timeout),
+            finish_grace=get(settings.FINISH_GRACE, job.finish_grace),
+            stop_grace=get(settings.STOP_GRACE),
+            heartbeat_timeout=get(settings.HEARTBEAT_TIMEOUT),
+            secrets=self._secrets,
+            outputs=None,
+            resume=job.resume,
+            copy_interval=get(settings.COPY_INTERVAL),
+            last_copy_timeout=get(settings.LAST_COPY_TIMEOUT),
+            all_jobs_folder=store.jobs if job.is_tensorboard_only and not job.checkpoint_path else None,
+            site_files=self._site_files(),
+            shell=job.shell,
+            working_dir=job.working_dir,
+            logdir=posixpath.normpath(posixpath.join(job.working_dir or "", job.logdir))
+            if job.logdir and not is_url(job.logdir)
+            else None,
+            remote_logdir=self._remote_logdir(),
+            retries=job.retries,
+            run_timeout=job.run_timeout,
+            manifest_folder=Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume)),
+        )
+
+    def record(self, number: int, staged: Staged) -> Record:
+        job, plan = self.job, self._plan
+        paths = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
+        return Record(
+            name=job.name,
+            number=number,
+            run_id=self.run_id,
+            user=self._runtime.user,
+            framework=job.framework,
+            roles=[self._role_record(role) for role in job.roles],
+            created=time.time(),
+            start_timeout=plan.start_timeout,
+            stop_grace=plan.stop_grace,
+            heartbeat_timeout=plan.heartbeat_timeout,
+            cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
+            resumed=job.resume,
+            lists_outputs=not any(map(self._is_given_checkpoint_path, job.roles)),
+            run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
+            links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
+            commit=self.shipment.commit,
+            priority=job.priority,
+            labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
+            queue=job.queue,
+            input_path=paths["input_path"],
+            checkpoint_path=paths["checkpoint_path"],
+            saved_model_path=paths["saved_model_path"],
+            # A TensorBoard only reads its path, which is some other job's.
+            outputs=None if job.is_tensorboard_only else self._outputs_place,
+        )
+
+    def preview(self, staged: Staged) -> Json:
+        roles = [
+            {
+                "name": role.name,
+                "replicas": role.replicas,
+                "command": secrets.mask_text(role.command, self._secrets),
+                "env": secrets.mask_env(role.env, self._secrets),
+            }
+            for role in self._roles
+        ]
+        files = [
+            {"source": at.item.source, "target": p.target or p.link, "bytes": at.item.size, "upload": not at.present}
+            for p, at in staged.parcels
+            if p.is_users
+        ]
+        service = self._runtime.request(self.launch(staged)) if self._runtime.name != "local" else None
+        return {"runtime": self._runtime.name, "service": service, "roles": roles, "files": files}
+
+    def _checkpoint_location(self) -> Location | None:
+        store = self._runtime.store
+        if self.has_default_checkpoint_path:
+            return store.location(store.default_checkpoint_path(self.job.name))
+        return self._runtime.locate(self.job.checkpoint_path) if self.job.checkpoint_path else None
+
+    def _is_given_checkpoint_path(self, role: Role) -> bool:
+        return bool(re.search(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH", role.command))
+
+    def _read_keytab(self) -> bytes | None:
+        path = self._runtime.settings.get(settings.KEYTAB)
+        if self.job.distribute_keytab and not path:
+            raise InvalidInput("--distribute_keytab needs --keytab and --principal.")
+        return Path(path).expanduser().read_bytes() if self.job.distribute_keytab else None
+
+    def _remote_logdir(self) -> Place | None:
+        if not self.job.logdir or not is_url(self.job.logdir):
+            return None
+        location = self._runtime.locate(self.job.logdir)
+        if not location:
+            raise InvalidInput(
+                "TensorBoard cannot read that --logdir. Give a folder in the container, or an hdfs:// URL."
+            )
+        return location.place
+
+    def _path_texts(self) -> dict[str, str | None]:
+        job, store, for_tasks = self.job, self._runtime.store, self._runtime.path_for_tasks
+        default = store.uri(store.jobs if job.is_tensorboard_only else store.default_checkpoint_path(job.name))
+        checkpoint_path = for_tasks(job.checkpoint_path) if job.checkpoint_path else default
+        saved_model_path = job.saved_model_path and for_tasks(job.saved_model_path)
+        return {
+            "input_path": job.input_path and for_tasks(job.input_path),
+            "checkpoint_path": checkpoint_path,
+            "saved_model_path": saved_model_path or (None if job.is_tensorboard_only else checkpoint_path),
+        }
+
+    def _site_files(self) -> dict[str, str]:
+        """For a Hadoop client that is not the node's own."""
+        job, site_settings = self.job, self._runtime.settings
+        if not any(job.image_of(role) or "DOCKER_HADOOP_HDFS_HOME" in job.env_of(role) for role in job.roles):
+            return {}
+        return site_settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
+
+    def _secret_values(self) -> list[str]:
+        """Only those that reach a task. The plan must not keep a login that the client alone uses."""
+        job, paths = self.job, [path for path in self._paths.values() if path]
+        typed = secrets.secret_values({}, words=job.run_parameters)
+        values = {value for value in typed if any(value in role.command for role in job.roles)}
+        values |= secrets.secret_values({}, paths)
+        return sorted(values.union(*(secrets.secret_values(job.env_of(role), [role.command]) for role in job.roles)))
+
+    def _role_plan(self, role: Role) -> RolePlan:
+        path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
+        if self.shipment.commit:
+            path_variables["SUBMARINE_COMMIT"] = self.shipment.commit
+        wanted = role.resources
+        return RolePlan(
+            name=role.name,
+            replicas=role.replicas,
+            end_rule=role.end_rule,
+            command=placeholders.fill(role.command, self._paths),
+            env={**path_variables, **self.job.env_of(role)},
+            files=self.shipment.placements(role),
+            image=self.job.image_of(role),
+            python_env=bool(self.job.python_env),
+            memory_mb=wanted.memory_mb,
+            gpus=wanted.gpus,
+            slots=self.job.processes_per_task
+            or str(wanted.gpus or (wanted.vcores if self.job.framework == "mpi" else 1)),
+        )
+
+    def _role_record(self, role: Role) -> RoleRecord:
+        wanted = role.resources
+        return RoleRecord(
+            role.name,
+            role.replicas,
+            role.end_rule,
+            wanted.memory_mb,
+            wanted.vcores,
+            dict(wanted.other),
+            self.job.image_of(role),
+        )
+
+
+def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
+    image = runtime.settings.get(settings.TENSORBOARD_IMAGE)
+    roles = [
+        dataclasses.replace(role, image=image) if image and role.is_tensorboard and not role.image else role
+        for role in job.roles
+    ]
+    return dataclasses.replace(job, roles=roles)

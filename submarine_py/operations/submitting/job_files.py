@@ -1,0 +1,152 @@
+"""Everything that a job's tasks need on their disks: the user's items, and ours."""
+
+import dataclasses
+import ipaddress
+import posixpath
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ... import settings
+from ...agent.protocol import formats
+from ...agent.protocol.formats import Placement
+from ...job.localization import RESERVED_PREFIX, Localization
+from ...job.model import Job, Role
+from ...job.secrets import mask_text
+from ...runtimes.base import Runtime, StoredFile
+from ...staging import agent_bundle, archive
+from ...staging.cache import Located
+from ...staging.item import Item, item_of
+from ...staging.sources import code
+from ...staging.sources.by_scheme import Sources
+from ...staging.sources.local import open_local
+from ...staging.sources.python_env import open_environment
+
+KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
+_PASSWD = b"root:x:0:0:root:/root:/bin/bash\n"
+_HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
+
+
+@dataclass(frozen=True)
+class Parcel:
+    link: str
+    item: Item
+    writable: bool = False
+    target: str | None = None
+    """Where tasks see it, unless that is only as `link`."""
+    is_users: bool = False
+
+
+class Shipment:
+    def __init__(self, runtime: Runtime, job: Job, kept: Mapping[str, Item]) -> None:
+        """Opens every source, so a missing or oversized one is refused before anything is sent."""
+        self._runtime = runtime
+        self._job = job
+        self._kept = kept
+        self._sources = Sources(runtime.settings, runtime.locations, runtime.store)
+        wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
+        self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
+        self._for_all = [Parcel(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
+        self._code: list[Parcel] = []
+        self.commit = None
+        if job.code:
+            # Removed with this object, since the upload reads from it.
+            self._fetched = tempfile.TemporaryDirectory(prefix="submarine-code-")
+            self.commit = code.fetch(job.code, Path(self._fetched.name), runtime.locations, self._sources)
+            item = dataclasses.replace(open_local(self._fetched.name), source=mask_text(job.code.source))
+            target = posixpath.normpath(job.code.target)
+            self._code = [Parcel(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, is_users=True)]
+        if job.python_env:
+            self._for_all.append(Parcel(formats.ENV_LINK, self._environment(job.python_env), is_users=True))
+
+    def add_spare_python(self) -> None:
+        """Needs the store, unlike the rest."""
+        chosen = self._runtime.settings.get(settings.AGENT_PYTHON)
+        default = self._runtime.store.spare_python
+        if chosen:
+            self._for_all.append(Parcel(formats.PYTHON_LINK, self._environment(chosen)))
+        elif self._runtime.store.files.stat(default):
+            item = dataclasses.replace(item_of("the spare Python", b""), archive_suffix=".tar.gz", in_place=default)
+            self._for_all.append(Parcel(formats.PYTHON_LINK, item))
+
+    def placements(self, role: Role) -> list[Placement]:
+        return [Placement(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role)]
+
+    def locate(self, find: Callable[[Item], Located], run_folder: str) -> "Staged":
+        by_role = {role.name: self._parcels(role) for role in self._job.roles}
+        parcels = {parcel.link: parcel for each in by_role.values() for parcel in each}
+        located = {link: find(parcel.item) for link, parcel in parcels.items()}
+        # A node keeps one copy of each path, and makes only one link to it, so equal items need paths of their own.
+        seen: Counter[str] = Counter()
+        for link, parcel in parcels.items():
+            copy = seen[located[link].path]
+            seen[located[link].path] += 1
+            if copy:
+                located[link] = find(dataclasses.replace(parcel.item, copy=copy, in_place=None))
+        private = [
+            StoredFile(formats.PLAN_LINK, posixpath.join(run_folder, formats.PLAN_FILE)),
+            StoredFile(formats.KEY_LINK, posixpath.join(run_folder, formats.KEY_FILE)),
+        ]
+        if self._job.distribute_keytab:
+            private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(run_folder, KEYTAB_FILE)))
+        files = {role: private + [_stored(p, located[p.link]) for p in each] for role, each in by_role.items()}
+        return Staged(files, [(parcel, located[link]) for link, parcel in parcels.items()])
+
+    def _open(self, wanted: Localization, link: str) -> Parcel:
+        item = self._kept.get(wanted.source) or self._sources.open(wanted.source)
+        return Parcel(link, item, wanted.writable, wanted.path, is_users=True)
+
+    def _environment(self, source: str) -> Item:
+        return self._kept.get(source) or open_environment(source, self._sources)
+
+    def _placed(self, role: Role) -> list[Parcel]:
+        return [self._users[wanted] for wanted in self._job.files_of(role)] + self._code * (not role.is_tensorboard)
+
+    def _parcels(self, role: Role) -> list[Parcel]:
+        users = self._placed(role)
+        if not self._job.image_of(role):
+            return self._for_all + users
+        taken = {parcel.target for parcel in users} | {mount.target for mount in self._job.mounts_of(role)}
+        provided = set(self._runtime.system_files(self._job, role)) - taken
+        system = []
+        if "/etc/passwd" in provided:
+            system.append(Parcel(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"))
+        if "/etc/hosts" in provided:
+            system.append(Parcel(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
+        # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
+        if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
+            empty = dataclasses.replace(
+                item_of("an empty /root", b""), content=archive.tar([archive.Member("code")]), archive_suffix=".tar"
+            )
+            system.append(Parcel(f"{RESERVED_PREFIX}_root", empty, True, "/root"))
+        return self._for_all + system + users
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A shipment whose items have their places in the store."""
+
+    files: dict[str, list[StoredFile]]
+    """By role."""
+    parcels: Sequence[tuple[Parcel, Located]]
+
+
+def _stored(parcel: Parcel, located: Located) -> StoredFile:
+    mount_at = parcel.target if parcel.target and parcel.target.startswith("/") else None
+    return StoredFile(parcel.link, located.path, bool(parcel.item.archive_suffix), not parcel.writable, mount_at)
+
+
+def _hosts_file() -> bytes:
+    """It hides the node's own. A cluster with no DNS has its names in this machine's file as well."""
+    own = Path("/etc/hosts")
+    lines = own.read_text(errors="replace").splitlines() if own.is_file() else []
+    return (_HOSTS + "".join(f"{line}\n" for line in lines if _names_another_host(line))).encode()
+
+
+def _names_another_host(line: str) -> bool:
+    try:
+        return not ipaddress.IPv4Address(line.split()[0]).is_loopback
+    except (IndexError, ValueError):
+        return False

@@ -1,0 +1,1 @@
+"""The route through the plain application API, which needs no help from the admin."""

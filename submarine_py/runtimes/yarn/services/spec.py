@@ -1,0 +1,166 @@
+"""The YARN Services spec: a pure function of the job and of what the client knows about the site.
+
+No text of the user's goes into it, since YARN pastes it into bash unescaped and the ResourceManager logs it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ....agent.files.documents import Json
+from ....agent.protocol.formats import AGENT_LINK, LOGINS_FOLDER
+from ....errors import InvalidInput
+from ....job import docker
+from ....job.model import EndRule, Job, Role
+from ...base import Launch, StoredFile
+from . import master_jvm
+
+OUR_DESCRIPTION = "A submarine-py job"
+DOCKER_LOGINS_FILE = f"{LOGINS_FOLDER}/docker-config.json"
+_MAX_HOST_NAME = 64
+_KRB5_CONF = "/etc/krb5.conf"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteFacts:
+    user: str
+    home: str
+    is_direct: bool
+    has_visibility: bool
+    """Hadoop 3.2 refuses a spec that says who may reuse a file."""
+    kerberos: bool
+    dns_domain: str
+    """Empty where the site has no registry DNS."""
+    on_default_fs: Callable[[str], str]
+    """Names a path of the store as the master must be given it."""
+    master_options: str | None = None
+    """Those that the Services API would give the master's JVM. None if they are not known."""
+
+
+def service_spec(launch: Launch, site: SiteFacts) -> Json:
+    job = launch.job
+    logins = f"{launch.run_folder}/{DOCKER_LOGINS_FILE}"
+    properties = {
+        # A second master would run finished tasks again.
+        "yarn.service.am-restart.max-attempts": "1",
+        # It waits for registry DNS, which tasks do not use.
+        "yarn.service.default-readiness-check.enabled": "false",
+        # The master makes a folder at this path on HDFS. The site's value belongs to whoever came first.
+        "hadoop.tmp.dir": f"{site.home}/submarine/tmp",
+    }
+    if site.master_options is not None:
+        # This replaces the site's value, so it is left out where that could be lost.
+        properties[master_jvm.SITE_OPTIONS_KEY] = master_jvm.options(site.master_options)
+    if site.kerberos:
+        # With a ticket alone, the master dies at a secure registry.
+        properties["hadoop.registry.secure"] = "false"
+    if site.is_direct and not site.dns_domain:
+        # Nothing would clear what the master wrote there, and with no ZooKeeper it would stall for a minute.
+        registry = {
+            "quorum": "127.0.0.1:1",
+            "retry.times": "0",
+            "connection.timeout.ms": "50",
+            "session.timeout.ms": "50",
+        }
+        properties |= {f"hadoop.registry.zk.{key}": value for key, value in registry.items()}
+    return {
+        "name": job.name,
+        "version": launch.run_id,
+        "description": OUR_DESCRIPTION,
+        **({"queue": job.queue} if job.queue else {}),
+        **({"artifact": _artifact(job.image)} if job.image else {}),
+        **({"quicklinks": links} if (links := _quicklinks(job, site)) else {}),
+        **(
+            {"docker_client_config": site.on_default_fs(logins)}
+            if job.docker_client_config and not site.is_direct
+            else {}
+        ),
+        "configuration": {"properties": properties},
+        "components": [_component(launch, role, site) for role in job.roles],
+    }
+
+
+def _component(launch: Launch, role: Role, site: SiteFacts) -> Json:
+    leads = role is launch.job.roles[0]
+    properties = {}
+    if leads:
+        properties["yarn.service.container-state-report-as-service-state"] = "true"
+    # A follower exits non-zero only when no leader can end the job for it. This also makes YARN say why.
+    if leads or role.end_rule != EndRule.SIDECAR:
+        properties["yarn.service.container-failure-per-component.threshold"] = "0"
+    image = launch.job.image_of(role)
+    if image:
+        _check_host_name(launch.job, role, site)
+        if network := launch.job.network_of(role):
+            properties["docker.network"] = network
+    resource: Json = {"cpus": role.resources.vcores, "memory": str(role.resources.memory_mb)}
+    if role.resources.other:
+        resource["additional"] = {name: {"value": amount} for name, amount in role.resources.other.items()}
+    return {
+        "name": role.name,
+        "number_of_containers": role.replicas,
+        "launch_command": f"exec /bin/sh ./{AGENT_LINK} {role.name} ${{COMPONENT_ID}}",
+        **({"artifact": _artifact(image)} if image else {}),
+        "restart_policy": "NEVER",
+        "resource": resource,
+        "configuration": {
+            "properties": properties,
+            "env": _docker_variables(launch, role, site) if image else {},
+            "files": [_file(stored, site) for stored in launch.files[role.name]],
+        },
+    }
+
+
+def _artifact(image: str) -> Json:
+    return {"type": "DOCKER", "id": image}
+
+
+def _docker_variables(launch: Launch, role: Role, site: SiteFacts) -> dict[str, str]:
+    env = {name: value for name, value in launch.job.env_of(role).items() if name.startswith(docker.RUNTIME_PREFIX)}
+    mounts = [(mount.source, mount.target, mount.writable) for mount in launch.job.mounts_of(role)]
+    mounts += [(item.link, item.mount_at, not item.reusable) for item in launch.files[role.name] if item.mount_at]
+    logs_in = launch.job.distribute_keytab or "DOCKER_HADOOP_HDFS_HOME" in launch.job.env_of(role)
+    if site.kerberos and logs_in and all(target != _KRB5_CONF for _, target, _ in mounts):
+        mounts.append((_KRB5_CONF, _KRB5_CONF, False))
+    env[docker.MOUNTS] = ",".join(f"{source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in mounts)
+    # The agent needs YARN's launch script, which a site can turn off by default.
+    env[f"{docker.RUNTIME_PREFIX}DOCKER_RUN_OVERRIDE_DISABLE"] = "false"
+    # Docker's 64 MB are too few for data loaders.
+    tmpfs = f"{docker.RUNTIME_PREFIX}DOCKER_TMPFS_MOUNTS"
+    shared_memory = [] if any(target == "/dev/shm" for _, target, _ in mounts) else ["/dev/shm"]
+    env[tmpfs] = ",".join(
+        dict.fromkeys(filter(None, [*env.get(tmpfs, "").split(","), *shared_memory, launch.job.scratch_of(role)]))
+    )
+    # YARN fails the launch over an empty list.
+    return {name: value for name, value in env.items() if value}
+
+
+def _host_name(task: str, job: Job, site: SiteFacts) -> str:
+    return ".".join(filter(None, [task, job.name, site.user.lower().replace("_", "-"), site.dns_domain]))
+
+
+def _check_host_name(job: Job, role: Role, site: SiteFacts) -> None:
+    host_name = _host_name(f"{role.name}-{role.replicas - 1}", job, site)
+    if len(host_name) > _MAX_HOST_NAME:
+        raise InvalidInput(
+            f"Docker allows host names of {_MAX_HOST_NAME} characters, and YARN would call a task {host_name}. "
+            f"Shorten the job's name by {len(host_name) - _MAX_HOST_NAME}."
+        )
+
+
+def _quicklinks(job: Job, site: SiteFacts) -> dict[str, str]:
+    """For the ResourceManager's page. Without registry DNS the names lead nowhere, and only our status has links."""
+    if not site.dns_domain:
+        return {}
+    links = {link.label: f"{link.scheme}://{_host_name(link.task, job, site)}:{link.port}" for link in job.quicklinks}
+    if any(role.is_tensorboard for role in job.roles):
+        links["Tensorboard"] = f"http://{_host_name('tensorboard-0', job, site)}:6006"
+    return links
+
+
+def _file(stored: StoredFile, site: SiteFacts) -> Json:
+    return {
+        "type": "ARCHIVE" if stored.unpack else "STATIC",
+        "src_file": site.on_default_fs(stored.path),
+        "dest_file": stored.link,
+        **({"visibility": "PRIVATE"} if stored.reusable and site.has_visibility else {}),
+    }

@@ -1,0 +1,1 @@
+"""The places that a job's files can come from, each opened as an `Item`."""

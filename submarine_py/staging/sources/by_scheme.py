@@ -1,0 +1,97 @@
+"""Opens a source by its scheme, and holds it to the size limit."""
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from ... import settings
+from ...agent.files.filesystem import Content, Entry
+from ...errors import InvalidInput
+from ...job.localization import is_url
+from ...job.secrets import mask_text
+from ...store.locations import HADOOP_SCHEMES, Locations, split_url
+from ...store.store import Store
+from ..item import Item
+from .local import open_local
+from .remote_tree import tree_item
+
+_CLOUD_SCHEMES = ("s3", "s3a", "s3n", "gs", "abfs", "abfss")
+_MIB = 1024 * 1024
+# YARN pastes a file's path into bash, so one with any other character goes through the cache.
+_PLAIN_PATH = re.compile(r"[A-Za-z0-9_/.,=+@-]+")
+
+
+class Sources:
+    def __init__(self, site_settings: settings.Settings, locations: Locations, store: Store) -> None:
+        self._settings = site_settings
+        self._locations = locations
+        self._store = store
+
+    def open(self, text: str) -> Item:
+        return self.limited(self._open(text))
+
+    def limited(self, item: Item) -> Item:
+        limit = self._settings.get(settings.SIZE_LIMIT)
+
+        def check(size: int, amount: str) -> None:
+            if size > limit * _MIB:
+                raise InvalidInput(
+                    f"{item.source} holds {amount}, and the limit for one item is {limit:g} MiB. "
+                    f"Let the job read it from HDFS, or raise {settings.SIZE_LIMIT.name}."
+                )
+
+        def counted() -> Iterator[bytes]:
+            size = 0
+            for chunk in item.content.chunks():
+                size += len(chunk)
+                check(size, "more data than is allowed")
+                yield chunk
+
+        if item.size is None:
+            return dataclasses.replace(item, content=Content(counted))
+        check(item.size, f"{item.size / _MIB:,.1f} MiB ({item.size} bytes)")
+        return item
+
+    def _open(self, text: str) -> Item:
+        if not is_url(text):
+            return open_local(text)
+        scheme, _, path = split_url(text)
+        source = mask_text(text)
+        if scheme == "file":
+            return open_local(unquote(path))
+        if scheme in HADOOP_SCHEMES:
+            return self._open_hadoop(text)
+        if scheme in ("http", "https"):
+            from .web import open_web
+
+            return open_web(text, source, self._settings.get(settings.HTTP_TIMEOUT))
+        if scheme in _CLOUD_SCHEMES:
+            from .cloud import open_cloud
+
+            return open_cloud(text, source, self._settings.configuration)
+        known = ", ".join(("file", *HADOOP_SCHEMES, "http", "https", *_CLOUD_SCHEMES))
+        raise InvalidInput(f"Cannot localize {source}: copy it to HDFS first. The schemes that work are {known}.")
+
+    def _open_hadoop(self, text: str) -> Item:
+        location = self._locations.on_hadoop(text)
+        files, root = location.files, location.path
+        if not location.description:
+            return open_local(root)
+
+        def scan() -> list[tuple[str, Entry]]:
+            try:
+                top = files.stat(root)
+                if not top:
+                    raise InvalidInput(f"Cannot localize {text}: {location.uri_prefix}{root} does not exist.")
+                return list(files.walk(root)) if top.is_folder else [("", top)]
+            except PermissionError as error:
+                raise InvalidInput(f"Cannot localize {text}: {error.strerror}") from None
+
+        item = tree_item(text, location.place, scan, lambda path: files.read(posixpath.join(root, path).rstrip("/")))
+        on_store = location.description == self._store.description and self._locations.site.on_default_fs(
+            location.uri_prefix, root
+        )
+        usable = on_store and not item.archive_suffix and _PLAIN_PATH.fullmatch(root)
+        return dataclasses.replace(item, in_place=root) if usable else item

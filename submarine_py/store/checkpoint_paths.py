@@ -1,0 +1,37 @@
+"""Finding a default checkpoint path again, after a rerun has moved it aside."""
+
+import os
+import posixpath
+import re
+
+from ..agent.protocol.formats import DEFAULT_CHECKPOINT_PATH, Place
+from .records import Record, Records
+from .store import Store
+
+
+def is_default(store: Store, name: str, place: Place | None) -> bool:
+    return bool(place and place.path == store.default_checkpoint_path(name))
+
+
+def present_default_path(store: Store, record: Record) -> str:
+    """It is moved aside under the id of the last run that used it, which may be a later one that resumed."""
+    folder = store.default_checkpoint_path(record.name)
+    if len(paths := possible_paths(store, store.location(folder).place)) == 1:
+        return folder
+    runs = [other for other in reversed(Records(store).readable(record.name)) if other.number > record.number]
+    return next((path for run in [record, *runs] if (path := f"{folder}-{run.run_id}") in paths), folder)
+
+
+def possible_paths(store: Store, place: Place) -> list[str]:
+    """The path itself and, if it is in some job's default checkpoint path, each place that it was moved to."""
+    jobs = real_path(store.location(store.jobs).place)
+    inside = re.fullmatch(f"({re.escape(jobs)}/[^/]+/{DEFAULT_CHECKPOINT_PATH})(/.*|)", real_path(place))
+    if not inside or place.store.get("urls") != store.description.get("urls"):
+        return [place.path]
+    staging, default = posixpath.split(store.jobs + inside[1].removeprefix(jobs))
+    names = sorted(entry.name for entry in store.files.list(staging) if entry.name.startswith(f"{default}-"))
+    return [place.path, *(posixpath.join(staging, name) + inside[2] for name in reversed(names))]
+
+
+def real_path(place: Place) -> str:
+    return place.path if place.store else os.path.realpath(place.path)

@@ -1,0 +1,146 @@
+"""What a path or URL means: which file system, and where on it."""
+
+import getpass
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .. import settings
+from ..agent.files.documents import Json
+from ..agent.files.filesystem import FileSystem, LocalFileSystem
+from ..agent.files.tokens import HDFS_KIND
+from ..agent.files.webhdfs import WebHdfs
+from ..agent.protocol.formats import Place
+from ..errors import InvalidInput
+from ..hadoop.site import Site
+from ..job.secrets import mask_text
+
+if TYPE_CHECKING:
+    from ..hadoop.http import Access
+
+HADOOP_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")
+# As in Hadoop, the path is taken as it is typed: % ? and # are ordinary characters.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]*):(?://([^/]*))?(/.*|)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Location:
+    files: FileSystem
+    path: str
+    uri_prefix: str
+    """What makes a path a full URI: `hdfs://namenode:8020`, or nothing on the local disk."""
+    description: Json
+    """How an agent opens the same file system."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.description, self.path)
+
+
+def split_url(text: str) -> tuple[str, str, str]:
+    """The scheme, the authority and the path. A plain path has neither of the first two."""
+    url = _URL.fullmatch(text)
+    return (url[1].lower(), url[2] or "", url[3] or "/") if url else ("", "", text)
+
+
+def on_local_disk(path: str) -> Location:
+    return Location(LocalFileSystem(), os.path.abspath(os.path.expanduser(path)), "", {})
+
+
+class Locations:
+    def __init__(self, site_settings: settings.Settings) -> None:
+        self._settings = site_settings
+        self._connections: dict[tuple[str, ...], WebHdfs] = {}
+
+    @cached_property
+    def site(self) -> Site:
+        if not self._settings.hadoop_folder:
+            raise InvalidInput(
+                "This needs the cluster's configuration. "
+                "Set HADOOP_CONF_DIR to the folder that holds core-site.xml and yarn-site.xml."
+            )
+        return Site(self._settings.configuration, self._settings.hadoop_folder)
+
+    def on_hadoop(self, text: str) -> Location:
+        """As in libhdfs, `hdfs://default` is the default file system: the local disk, if no site names one."""
+        scheme, authority, path = split_url(text)
+        if "@" in authority:
+            raise InvalidInput(
+                f"{mask_text(text)} has a login, which would be stored with the job. Take it out of the URL."
+            )
+        if scheme.endswith("webhdfs") and authority:
+            url = f"{'https' if scheme == 'swebhdfs' else 'http'}://{authority}"
+            if authority not in self.site.nameservices and url not in self._default_urls():
+                return self._connect([url], path, f"{scheme}://{authority}")
+            scheme, authority = "hdfs", authority if authority in self.site.nameservices else ""
+        if authority in ("", "default"):
+            get = self._settings.configuration.get
+            if scheme and authority and not (get("fs.defaultFS") or get("fs.default.name")):
+                return on_local_disk(path)
+            scheme, authority, _ = split_url(self.site.default_fs)
+        if not path.startswith("/"):
+            path = f"{self.home}/{path}"
+        path = posixpath.normpath("/" + path.lstrip("/"))
+        if scheme == "viewfs":
+            _, authority, path = split_url(self.site.follow_mount_table(authority, path))
+        return self._connect(self.site.name_node_urls(authority), path, f"hdfs://{authority}")
+
+    def reopen(self, place: Place) -> Location:
+        if not place.store:
+            return on_local_disk(place.path)
+        return Location(self._hdfs(place.store["urls"]), place.path, "", place.store)
+
+    def delegation_token(self, place: Place, renewer: str) -> dict[str, str]:
+        """A token for the place's HDFS, by the name under which Hadoop looks for it."""
+        service, files = place.store["token_service"], self._hdfs(place.store["urls"])
+        answer = files.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=HDFS_KIND.decode(), service=service)
+        return {service: answer["Token"]["urlString"]}
+
+    @cached_property
+    def access(self) -> "Access":
+        from .hdfs import access_for
+
+        return access_for(self.site, self._settings)
+
+    @cached_property
+    def user(self) -> str:
+        """Who the user is on the cluster."""
+        if not self.access.login:
+            return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+        if self.site.configuration.get("hadoop.security.auth_to_local", "DEFAULT") == "DEFAULT":
+            return re.split("[/@]", self.access.login.principal)[0]
+        # The site has rules of its own, and its NameNode applies them.
+        scheme, authority, _ = split_url(self.site.default_fs)
+        if scheme == "viewfs":
+            authority = self.site.nameservices[0]
+        home = self._hdfs(self.site.name_node_urls(authority)).ask("GET", "/", "GETHOMEDIRECTORY")["Path"]
+        return posixpath.basename(str(home))
+
+    @property
+    def home(self) -> str:
+        return f"{self.site.configuration.get('dfs.user.home.dir.prefix', '/user').rstrip('/')}/{self.user}"
+
+    def _default_urls(self) -> list[str]:
+        scheme, authority, _ = split_url(self.site.default_fs)
+        return self.site.name_node_urls(authority) if scheme == "hdfs" else []
+
+    def _hdfs(self, urls: list[str]) -> WebHdfs:
+        """One connection for each HDFS, so that it keeps its login and knows its active NameNode."""
+        from .hdfs import connect
+
+        if tuple(urls) not in self._connections:
+            gateway = self._settings.get(settings.HTTPFS)
+            route = [gateway] if gateway and urls == self._default_urls() else urls
+            self._connections[tuple(urls)] = connect(
+                self.site, self.access, route, None if self.access.login else self.user
+            )
+        return self._connections[tuple(urls)]
+
+    def _connect(self, urls: list[str], path: str, uri_prefix: str) -> Location:
+        description = {"urls": urls, "user": self.user}
+        if self.access.login:
+            description["token_service"] = self.site.token_service(split_url(uri_prefix)[1])
+        return Location(self._hdfs(urls), path, uri_prefix, description)

@@ -1,0 +1,161 @@
+"""Job records. Each run of a name has the next number, and taking that number is the claim on the name."""
+
+import contextlib
+import os
+import posixpath
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..agent.files.documents import FormatError
+from ..agent.protocol.formats import Place, record_file, record_numbers
+from ..errors import InvalidInput, NameInUse
+from ..job.resources import Resources
+from .manifests import ManifestFolder
+from .store import Store
+
+
+class RoleRecord(NamedTuple):
+    name: str
+    replicas: int
+    end_rule: str
+    memory_mb: int
+    vcores: int
+    other: dict[str, int]
+    image: str | None = None
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(memory_mb=self.memory_mb, vcores=self.vcores, other=self.other)
+
+
+class LinkRecord(NamedTuple):
+    label: str
+    scheme: str
+    task: str
+    port: int
+
+
+class Label(NamedTuple):
+    name: str
+    value: str
+
+
+class Record(NamedTuple):
+    """Written before the launch, and again once the application's id is known. It holds no secret."""
+
+    name: str
+    number: int
+    run_id: str
+    user: str
+    framework: str
+    roles: list[RoleRecord]
+    created: float = 0
+    start_timeout: float = 0
+    stop_grace: float = 0
+    heartbeat_timeout: float = 0
+    run_parameters: str = ""
+    links: Sequence[LinkRecord] = ()
+    cached: Sequence[str] = ()
+    """The cache entries that it uses."""
+    commit: str | None = None
+    priority: int | None = None
+    labels: Sequence[Label] = ()
+    began_outputs: bool = False
+    """Only release 0.1 sets this: a checkpoint path that the user chose was empty before the run."""
+    queue: str | None = None
+    input_path: str | None = None
+    checkpoint_path: str | None = None
+    saved_model_path: str | None = None
+    outputs: Place | None = None
+    application_id: str | None = None
+    resumed: bool = False
+    lists_outputs: bool = False
+    """Its manifests name all that it wrote: it is not given the checkpoint path to write to by itself."""
+
+    @property
+    def manifest_folder(self) -> ManifestFolder:
+        return ManifestFolder(self.name, self.run_id, self.resumed)
+
+    def role(self, name: str) -> RoleRecord | None:
+        return next((role for role in self.roles if role.name == name), None)
+
+
+class Records:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def names(self) -> list[str]:
+        return sorted(entry.name for entry in self._store.files.list(self._store.jobs) if entry.is_folder)
+
+    def numbers(self, name: str) -> list[int]:
+        return record_numbers(entry.name for entry in self._store.files.list(self._store.job_folder(name)))
+
+    def read(self, name: str, number: int) -> Record | None:
+        record = self._store.files.load(self._path(name, number), Record)
+        try:
+            if not record or ((record.name, record.number) == (name, number) and _is_usable(record)):
+                return record
+        except InvalidInput:
+            pass
+        raise FormatError(f"Cannot read {self._path(name, number)}: it is damaged.")
+
+    def readable(self, name: str) -> list[Record]:
+        """The latest run first, without those that are damaged or from a newer release."""
+        return list(filter(None, (self._read_if_able(name, number) for number in reversed(self.numbers(name)))))
+
+    def history(self, name: str) -> Iterator[Record]:
+        """The latest run first."""
+        # A refused submit takes its record back, perhaps between our listing and our reading.
+        return filter(None, (self.read(name, number) for number in reversed(self.numbers(name))))
+
+    def latest(self, name: str) -> Record | None:
+        return next(self.history(name), None)
+
+    def claim(self, record: Record, previous: Record | None) -> None:
+        """`previous` is the run that the caller found to be the latest, and over."""
+        clash = NameInUse(f"Another submit took the name {record.name} just now. Choose another name.")
+        try:
+            self._store.files.save(self._path(record.name, record.number), record, replace=False)
+        except FileExistsError:
+            raise clash from None
+        # The name may have been deleted and used again since the caller looked.
+        others = [number for number in self.numbers(record.name) if number != record.number]
+        before = self._read_if_able(record.name, others[-1]) if others else None
+        if before and before.run_id != (previous and previous.run_id):
+            self.remove(record)
+            raise clash
+
+    def update(self, record: Record) -> None:
+        self._store.files.save(self._path(record.name, record.number), record, replace=True)
+
+    def remove(self, record: Record) -> None:
+        """The record goes first, so that a reader who misses the run's files also misses its record."""
+        if self.is_stored(record):
+            self._store.files.delete(self._path(record.name, record.number))
+        self._store.files.delete(self._store.run_folder(record.name, record.run_id))
+
+    def is_stored(self, record: Record) -> bool:
+        """False once the job was deleted, even if a new run of the name has the same number."""
+        with contextlib.suppress(FormatError):
+            stored = self.read(record.name, record.number)
+            return bool(stored and stored.run_id == record.run_id)
+        return True
+
+    def _read_if_able(self, name: str, number: int) -> Record | None:
+        with contextlib.suppress(FormatError):
+            return self.read(name, number)
+        return None
+
+    def _path(self, name: str, number: int) -> str:
+        return posixpath.join(self._store.job_folder(name), record_file(number))
+
+
+def _is_usable(record: Record) -> bool:
+    """The run's id names a folder that `delete` removes. Making the resources checks them."""
+    is_folder_name = record.run_id not in ("", ".", "..") and "/" not in record.run_id
+    return is_folder_name and bool(record.roles) and all(role.resources for role in record.roles)
+
+
+def new_run_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(3).hex()

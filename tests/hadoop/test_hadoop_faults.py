@@ -1,0 +1,89 @@
+"""What the clients of YARN and HDFS make of a fault, against a server on loopback."""
+
+import errno
+import json
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from submarine_py import InvalidInput
+from submarine_py.agent.files.filesystem import Content, LocalFileSystem, content_of
+from submarine_py.agent.files.webhdfs import WebHdfs, standard_library_transport
+from submarine_py.hadoop.configuration import Configuration
+from submarine_py.hadoop.http import Access
+from submarine_py.hadoop.resource_manager import ResourceManager
+from submarine_py.store import hdfs
+
+
+class Handler(BaseHTTPRequestHandler):
+    timeout = 30
+
+    def do_GET(self):
+        status, body = self.server.answers.pop(0)
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def do_PUT(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.path.startswith("/webhdfs"):
+            self.send_response(307)
+            self.send_header("Location", f"{self.server.url}/data?op=CREATE")
+            self.end_headers()
+        else:
+            self.rfile.read(0 if "Content-Length" in self.headers else None)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.site = SimpleNamespace(
+            folder=tmp_path, configuration=Configuration(), resource_manager_urls=lambda: [server.url]
+        )
+        server.access = Access(timeout=30, verify=True, login=None, memory=tmp_path)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("fault", [(503, "<html>"), (500, '{"message": "busy"}'), (401, ""), (200, "{}")])
+def test_a_setting_is_asked_for_again_after_a_fault_and_kept_after_an_answer(server, fault):
+    server.answers = [fault, (200, json.dumps({"property": {"value": "5"}})), (404, "<html>"), (500, "never asked")]
+    manager = ResourceManager(server.site, server.access, "ann")
+    assert [manager.setting(key) for key in ("a", "a", "a", "absent", "absent")] == ["", "5", "5", "", ""]
+    assert len(server.answers) == 1
+
+
+@pytest.fixture(params=["agent", "client"])
+def files(request, server):
+    if request.param == "agent":
+        return WebHdfs([server.url], {}, partial(standard_library_transport, None))
+    return hdfs.connect(server.site, server.access, [server.url], "ann")
+
+
+@pytest.mark.parametrize("size", [None, 10])
+def test_a_local_file_that_cannot_be_read_is_named(files, tmp_path, size):
+    with pytest.raises((FileNotFoundError, InvalidInput), match=str(tmp_path / "gone")):
+        files.write("/a", Content(partial(LocalFileSystem().read, str(tmp_path / "gone")), size))
+
+
+def test_a_read_that_fails_halfway_keeps_its_own_error(files):
+    def chunks():
+        yield b"half"
+        raise OSError(errno.EIO, "Input/output error")
+
+    with pytest.raises(OSError) as caught:
+        files.write("/a", Content(chunks, 8))
+    assert caught.value.errno == errno.EIO
+
+
+def test_a_server_that_hangs_up_is_still_called_unreachable(files):
+    with pytest.raises(ConnectionError, match="annot reach"):
+        files.write("/a", content_of(b"whole"))

@@ -1,0 +1,42 @@
+"""The memory of finished jobs gives back what it was given, or nothing."""
+
+import pytest
+
+from submarine_py import Client, Event, JobStatus, Reason, Resources, State, TaskStatus
+from submarine_py.operations.status.finished import Finished, recall, remember
+
+TASK = TaskStatus(role="worker", index=1, state="Error", resources=Resources.parse("memory=1G,gpu=2"), exit_code=3)
+STATUS = JobStatus(
+    name="j",
+    state=State.FAILED,
+    message="é \udcff",
+    reason=Reason.TASK_FAILED,
+    runtime="local",
+    user="alice",
+    framework="pytorch",
+    labels={"team": "a"},
+    tasks=(TASK,),
+    events=(Event(time=1.5, source="job", message="Submitted"),),
+)
+
+
+@pytest.fixture
+def runtime(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUBMARINE_HOME", str(tmp_path))
+    runtime = Client("local")._runtime
+    remember(runtime, {"j": Finished(1.25, STATUS)})
+    return runtime
+
+
+def test_a_status_comes_back_whole(runtime):
+    assert recall(runtime) == {"j": Finished(1.25, STATUS)}
+    assert recall(runtime)["j"].status.state.ended
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("]", ""), ('"stderr_tail"', '"other"'), ('"FAILED"', "7"), ("1024", "0"), ('"alice",', "")]
+)
+def test_a_damaged_file_or_one_of_another_release_is_passed_over(runtime, tmp_path, old, new):
+    [path] = tmp_path.glob("finished/*")
+    path.write_text(path.read_text().replace(old, new))
+    assert recall(runtime) == {}
