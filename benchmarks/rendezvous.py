@@ -13,7 +13,7 @@ import psutil
 
 from submarine_py.agent.files import documents
 from submarine_py.agent.protocol import formats
-from submarine_py.agent.protocol.formats import LeaderAddress, Plan
+from submarine_py.agent.protocol.formats import CoordinatorAddress, Plan
 from submarine_py.staging import agent_bundle, run_key
 from tests.cluster.waiting import became_true
 
@@ -150,7 +150,7 @@ def _environment(bench: Bench, folder: Path) -> dict[str, str]:
 
 def _bytes_of_leader(bench: Bench, plan: Plan) -> int:
     """Both ways on all its links, TLS included, as the kernel counted them."""
-    address = bench.hdfs.load(f"{plan.run_folder}/{formats.LEADER_FILE}", LeaderAddress)
+    address = bench.hdfs.load(f"{plan.run_folder}/{formats.COORDINATOR_FILE}", CoordinatorAddress)
     query = ["ss", "--tcp", "--info", "--numeric", f"sport = :{address and address.port}"]
     sockets = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
     return sum(map(int, re.findall(r"bytes_(?:acked|received):(\d+)", sockets)))

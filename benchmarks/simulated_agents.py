@@ -22,7 +22,7 @@ _HANDSHAKES = asyncio.Semaphore(50)
 
 async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate: asyncio.Task[int]) -> None:
     rendezvous = Rendezvous(plan, open_store(plan, plan.store))
-    leader = await rendezvous.find_leader()
+    leader = await rendezvous.find_coordinator()
     if not leader:
         raise TimeoutError("No leader came.")
     async with _HANDSHAKES:

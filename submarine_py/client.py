@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from . import runtimes
 from .errors import InvalidInput
+from .job import Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage
 from .job.fields import Word, checked
-from .job.model import Job
-from .job.resources import Resources
-from .job.status import Finding, JobStatus, Pruned
-from .job.usage import LogChunk, Node, TaskUsage
-from .operations.error_translation import explained
+from .operations.error_translation import translate_errors
 from .operations.lookup import find, find_ours
+from .operations.status.reading import detailed_status
 from .settings import DEFAULT_RESOURCES, Settings, SettingValue
 
 if TYPE_CHECKING:
@@ -32,7 +30,7 @@ class Client:
 
     # Each method imports its own work, since importing costs more than most requests do.
 
-    @explained()
+    @translate_errors()
     @checked
     def __init__(
         self,
@@ -64,7 +62,7 @@ class Client:
 
         return Cron(self._runtime)
 
-    @explained()
+    @translate_errors()
     @checked
     def dry_run(self, job: Job) -> dict[str, Any]:
         """What `submit` would send, with secrets masked. Changes nothing."""
@@ -72,7 +70,7 @@ class Client:
 
         return dry_run(self._runtime, job)
 
-    @explained()
+    @translate_errors()
     @checked
     def submit(self, job: Job, *, on_progress: Callable[[str, int, int | None], None] | None = None) -> JobStatus:
         """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total."""
@@ -80,18 +78,14 @@ class Client:
 
         return submit(self._runtime, job, on_progress)
 
-    @explained()
+    @translate_errors()
     @checked
     def status(self, job: str | JobStatus) -> JobStatus:
         """Also knows the jobs that the Java client submitted."""
         run = find(self._runtime, job)
-        if job == run.record.name:  # Only a later run moves outputs aside.
-            return run.explained_status()
-        from .operations.run_outputs import with_present_paths
+        return detailed_status(run, is_latest=job == run.record.name)
 
-        return with_present_paths(run, run.explained_status())
-
-    @explained()
+    @translate_errors()
     @checked
     def list(self, *, all_users: bool = False) -> builtins.list[JobStatus]:
         """The latest run of each name. Of other users' jobs there is only what YARN tells everyone."""
@@ -99,7 +93,7 @@ class Client:
 
         return list_jobs(self._runtime, all_users)
 
-    @explained()
+    @translate_errors()
     @checked
     def wait(
         self,
@@ -117,7 +111,7 @@ class Client:
 
         return wait(find_ours(self._runtime, job), timeout, on_change, until)
 
-    @explained()
+    @translate_errors()
     @checked
     def logs(
         self,
@@ -141,7 +135,7 @@ class Client:
         streams = [stream] if stream else ["stdout", "stderr"]
         return Logs(find(self._runtime, job), instance, all_instances, streams, diagnose).read(follow, tail)
 
-    @explained()
+    @translate_errors()
     @checked
     def exec(
         self,
@@ -165,7 +159,7 @@ class Client:
         streams = stdin, stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
         return Agents(find_ours(self._runtime, job)).execute(instance, command, streams, terminal)
 
-    @explained()
+    @translate_errors()
     @checked
     def usage(self, job: str | JobStatus) -> dict[str, TaskUsage]:
         """What each running task uses now, by task name."""
@@ -173,12 +167,12 @@ class Client:
 
         return Agents(find_ours(self._runtime, job)).usage()
 
-    @explained()
+    @translate_errors()
     @checked
     def nodes(self, *, with_jobs: bool = False) -> builtins.list[Node]:
-        return self._runtime.nodes(with_jobs, self.list)
+        return self._runtime.cluster.nodes(with_jobs, self.list)
 
-    @explained()
+    @translate_errors()
     @checked
     def stop(self, job: str | JobStatus, *, grace: float | None = None) -> JobStatus:
         """SIGTERM, `grace` seconds to save, then a kill. Returns once nothing is held. Safe to repeat."""
@@ -188,7 +182,7 @@ class Client:
             raise InvalidInput("grace must be a finite number of seconds.")
         return stop(find_ours(self._runtime, job), grace)
 
-    @explained()
+    @translate_errors()
     @checked
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop the job and remove the records of all its runs. `purge` also deletes the files that they wrote."""
@@ -196,7 +190,7 @@ class Client:
 
         delete(self._runtime, name, purge)
 
-    @explained()
+    @translate_errors()
     @checked
     def prune(self, seconds: float, *, dry_run: bool = False) -> builtins.list[Pruned]:
         """Remove runs that ended at least `seconds` ago, and cache entries that no other run uses. Outputs stay."""
@@ -204,7 +198,7 @@ class Client:
 
         return prune(self._runtime, seconds, dry_run)
 
-    @explained()
+    @translate_errors()
     @checked
     def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> builtins.list[Path]:
         """Copy that run's outputs into a new or empty folder, all or none. Returns the files."""
@@ -212,7 +206,7 @@ class Client:
 
         return download(find_ours(self._runtime, job), Path(folder))
 
-    @explained()
+    @translate_errors()
     @checked
     def serve_tensorboard(
         self,
@@ -236,7 +230,7 @@ class Client:
 
         return check(self._runtime, queue, run_job)
 
-    @explained()
+    @translate_errors()
     @checked
     def install_python(self, conda_env: str | os.PathLike[str] | None = None) -> str:
         """Store a spare Python for containers that have none. Returns where it is."""

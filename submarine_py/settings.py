@@ -16,9 +16,8 @@ from urllib.parse import urlsplit
 
 from .errors import InvalidInput
 from .hadoop.configuration import Configuration, find_folder
-from .job import values
-from .job.resources import Resources
-from .job.secrets import MASK, mask_text
+from .job import Resources, mask_text, values
+from .job.secrets import MASK
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -19,7 +19,7 @@ def main() -> int:
     if sys.argv[1] == "--remote-shell":
         from . import remote_shell
 
-        os._exit(remote_shell.main(sys.argv[2], sys.argv[3:]))
+        os._exit(remote_shell.main(sys.argv[2], sys.argv[3], sys.argv[4:]))
     process_tree.adopt_orphans()
     guard_is_gone, guard_is_here = os.pipe()
     agent = os.fork()
@@ -39,7 +39,7 @@ def main() -> int:
     while True:
         pid, status = os.wait()
         if pid == agent:
-            watchdog.stand_down()
+            watchdog.disarm()
             process_tree.kill_descendants()
             return process_tree.exit_code(status)
 

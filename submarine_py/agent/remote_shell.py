@@ -6,7 +6,6 @@ import os
 import sys
 from typing import List
 
-from .frameworks import mpi
 from .protocol import channel, formats, remote
 from .system.text import from_native
 
@@ -15,10 +14,10 @@ _FAILED = 255
 _WORKER_SECONDS = 120
 
 
-def main(work_folder: str, words: List[str]) -> int:
+def main(work_folder: str, agents_file: str, words: List[str]) -> int:
     while words and words[0].startswith("-"):  # Options that were meant for ssh.
         words = words[2:] if words[0] in ("-o", "-p", "-l", "-i") else words[1:]
-    with open(os.path.join(work_folder, mpi.FOLDER, mpi.AGENTS_FILE)) as file:
+    with open(os.path.join(work_folder, agents_file)) as file:
         agents = json.load(file)
     if not words or words[0] not in agents:
         workers = ", ".join(name for name in agents if not name[0].isdigit())

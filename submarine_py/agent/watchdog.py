@@ -31,14 +31,14 @@ def watch(agent: int) -> None:
     expect_beat()
 
 
-def stand_down() -> None:
+def disarm() -> None:
     """Python drops its handlers as it exits, and an alarm then would turn the task's success into a failure."""
     signal.signal(_BEAT, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-async def keep_beating(guard: int) -> None:
+async def send_heartbeats(guard: int) -> None:
     import asyncio
 
     while os.getppid() == guard:

@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from .. import SubmarineError, __version__
-from .output import streams
-from .output.printing import say
+from .output import say, streams
 from .shared import options
 
 _ALIASES = {"ls": "list", "log": "logs", "del": "delete"}

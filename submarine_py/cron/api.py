@@ -7,17 +7,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..agent.files.documents import FormatError
+from ..agent.files import FormatError
+from ..job import Schedule, ScheduleStatus
 from ..job.fields import checked
-from ..job.schedule import Schedule, ScheduleStatus
-from ..operations.error_translation import explained
-from ..runtimes.base import Runtime
+from ..operations.error_translation import translate_errors
+from ..runtimes import Runtime
 from . import create, removal, status
 from .hosting import scheduler
-from .stored import pulse
-from .stored.definitions import Definitions
-from .stored.ledger import SUSPENDED, Ledger, Page
-from .ticking import rounds
+from .stored import Definitions, Ledger, Snapshot, heartbeat
+from .stored.ledger import SUSPENDED
+from .ticking import loop
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +29,14 @@ class Cron:
         self._store = runtime.store
         self._definitions = Definitions(runtime.store)
 
-    @explained()
+    @translate_errors()
     @checked
     def dry_run(self, schedule: Schedule) -> dict[str, Any]:
         """What its first run would send, and its `next_runs`. Changes nothing."""
         definition, preview = create.dry_run(self._runtime, schedule)
-        return preview | {"next_runs": list(status.summarize(definition, Page(), None).next_runs)}
+        return preview | {"next_runs": list(status.summarize(definition, Snapshot(), None).next_runs)}
 
-    @explained()
+    @translate_errors()
     @checked
     def create(
         self, schedule: Schedule, *, on_progress: Callable[[str, int, int | None], None] | None = None
@@ -45,42 +44,45 @@ class Cron:
         """Store it, and start the user's scheduler if none runs. If none can, it stays stored, with a warning."""
         definition = create.create(self._runtime, schedule, on_progress)
         # Before any tick, so that it names the very first runs.
-        created = status.summarize(definition, Page(frozenset([SUSPENDED] * schedule.suspended)), None)
+        created = status.summarize(definition, Snapshot(frozenset([SUSPENDED] * schedule.suspended)), None)
         if created.next_runs:
             scheduler.ensure(self._runtime, created.queue)
         return created
 
-    @explained()
+    @translate_errors()
     def list(self) -> builtins.list[ScheduleStatus]:
         """By name, and without their histories. Warns if nothing has ticked lately."""
-        last, statuses = pulse.read(self._store), []
+        scheduler.restart_after_upgrade(self._runtime)
+        last, statuses = heartbeat.read(self._store), []
         for name in self._definitions.entries():
             try:
                 if definition := self._definitions.read(name):
-                    statuses.append(status.summarize(definition, Ledger(self._store, definition).look(), last))
+                    statuses.append(status.summarize(definition, Ledger(self._store, definition).read(), last))
             except FormatError as error:
                 log.warning("%s", error)
         self._warn(statuses, last)
         return statuses
 
-    @explained()
+    @translate_errors()
     @checked
     def status(self, name: str) -> ScheduleStatus:
         """Warns if nothing has ticked lately."""
-        definition, last = self._definitions.find(name), pulse.read(self._store)
+        scheduler.restart_after_upgrade(self._runtime)
+        definition, last = self._definitions.find(name), heartbeat.read(self._store)
         ledger = Ledger(self._store, definition)
-        page = ledger.look()
-        summary = status.summarize(definition, page, last)
+        snapshot = ledger.read()
+        summary = status.summarize(definition, snapshot, last)
         self._warn([summary], last)
-        return dataclasses.replace(summary, history=status.history(self._runtime, definition, ledger, page))
+        return dataclasses.replace(summary, history=status.history(self._runtime, definition, ledger, snapshot))
 
-    @explained()
+    @translate_errors()
     @checked
     def suspend(self, name: str) -> None:
         """Start no more runs. Those that have started go on. Safe to repeat."""
         Ledger(self._store, self._definitions.find(name)).set(SUSPENDED)
+        scheduler.restart_after_upgrade(self._runtime)
 
-    @explained()
+    @translate_errors()
     @checked
     def resume(self, name: str) -> None:
         """One run makes up for all that were missed. Starts the scheduler if none runs. Safe to repeat."""
@@ -91,23 +93,24 @@ class Cron:
         else:
             scheduler.ensure(self._runtime, definition.job.get("queue"))
 
-    @explained()
+    @translate_errors()
     @checked
     def delete(self, name: str) -> None:
         """Remove the schedule, stop its runs, and remove their records. Outputs stay."""
         removal.delete(self._runtime, name)
+        scheduler.restart_after_upgrade(self._runtime)
 
-    @explained()
+    @translate_errors()
     def tick(self) -> builtins.list[str]:
         """Start what is due, and return the names of those runs. Safe beside any other tick."""
-        return rounds.Rounds(self._runtime).once()
+        return loop.TickLoop(self._runtime).once()
 
-    @explained()
+    @translate_errors()
     def serve(self) -> None:
         """Tick until interrupted."""
-        rounds.serve(self._runtime)
+        loop.serve(self._runtime)
 
-    def _warn(self, statuses: builtins.list[ScheduleStatus], last: pulse.Pulse | None) -> None:
+    def _warn(self, statuses: builtins.list[ScheduleStatus], last: heartbeat.Heartbeat | None) -> None:
         if waiting := [each.name for each in statuses if each.next_runs and not each.suspended]:
             scheduler.warn_if_silent(self._runtime, last, waiting[0])
         for each in statuses:

@@ -1,7 +1,6 @@
 """Making a schedule: check it as a submit would, copy what only this machine has, and store it."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 import posixpath
@@ -10,27 +9,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import settings
-from ..agent.files.documents import Json
-from ..agent.files.filesystem import content_of
+from ..agent.files import Json, content_of
 from ..errors import InvalidInput, NameInUse
-from ..job.code_sync import CodeSync
-from ..job.localization import Localization
-from ..job.model import Job, Role
-from ..job.schedule import Schedule
-from ..job.secrets import mask_text
-from ..operations.submitting import checkpoints
-from ..operations.submitting import sequence as submit
+from ..job import CodeSync, Job, Localization, Role, Schedule, mask_text
+from ..operations.submitting import sequence
 from ..operations.submitting.draft import Draft
-from ..runtimes.base import Runtime
+from ..runtimes import Runtime, docker_login
 from ..staging.cache import Cache, Located, Progress
 from ..staging.item import Item
 from ..staging.sources import code
 from ..staging.sources.by_scheme import Sources
 from ..staging.sources.python_env import open_environment
-from ..store.locations import HADOOP_SCHEMES, split_url
+from ..store import HADOOP_SCHEMES, split_url
 from .hosting import scheduler
-from .stored.definitions import Definition, Definitions, KeptFile
-from .stored.ledger import SUSPENDED, Ledger
+from .stored import Definition, Definitions, Ledger
+from .stored.definitions import CopiedFile, as_stored
+from .stored.ledger import SUSPENDED
 from .stored.timetable import Timetable
 
 log = logging.getLogger(__name__)
@@ -39,32 +33,35 @@ log = logging.getLogger(__name__)
 def dry_run(runtime: Runtime, schedule: Schedule) -> tuple[Definition, Json]:
     """With what its first run would send."""
     definition = _define(runtime, schedule)
-    return definition, submit.dry_run(runtime, definition.job_of(_first_slot(definition)))
+    return definition, sequence.dry_run(runtime, definition.job_of(_first_slot(definition)))
 
 
 def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> Definition:
     store, definition = runtime.store, _define(runtime, schedule)
     Definitions(store).refuse_if_taken(definition.name)
     job = definition.job_of(_first_slot(definition))
-    items = _items_to_keep(runtime, job)
-    _rehearse(runtime, job, items)
-
+    items = _items_to_copy(runtime, job)
     ledger = Ledger(store, definition)
     located = {
         source: Located(item, posixpath.join(ledger.folder, "files", f"{number}{item.archive_suffix}"), present=False)
         for number, (source, item) in enumerate(items.items())
     }
     kept = {
-        source: KeptFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
+        source: CopiedFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
         for source, at in located.items()
     }
     definition = definition._replace(kept=kept)
+    # Refuse now whatever would fail every run.
+    draft = Draft(runtime, job, definition.copied_items(store))
+    if job.code and job.code.mode != "hdfs" and scheduler.will_run_elsewhere(runtime):
+        _check_login(job.code)
+    sequence.prepare(draft, dry_run=True, is_scheduled=True)
     store.files.make_folder(store.root)
     with contextlib.ExitStack() as undo:
         undo.callback(store.files.delete, ledger.folder)
         store.files.make_folder(ledger.folder)
-        Cache(store, runtime.settings.home / "hashes", remember=False).upload(list(located.values()), progress)
-        if logins := runtime.docker_logins(job):
+        Cache(store, runtime.settings.home, remember=False).upload(list(located.values()), progress)
+        if logins := docker_login.read(runtime.locations, job):
             store.files.write(path := posixpath.join(ledger.folder, "files", "docker-config.json"), content_of(logins))
             definition = definition._replace(job=definition.job | {"docker_client_config": store.uri(path)})
         if schedule.suspended:
@@ -86,6 +83,7 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     if not first:
         raise InvalidInput(f"The schedule {schedule.expression!r} never fires. Check its day, month and weekday.")
     keys = [key for key in settings.KEYS if not settings.is_about_connecting(key)]
+    job, version = as_stored(_self_contained(runtime, schedule.job))
     definition = Definition(
         name=schedule.job.name,
         id=os.urandom(4).hex(),
@@ -95,9 +93,10 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
         concurrency_policy=schedule.concurrency_policy,
         deadline=deadline.replace(tzinfo=deadline.tzinfo or timetable.zone).timestamp() if deadline else None,
         history_limit=schedule.history_limit,
-        job=dataclasses.asdict(_anchored(runtime, schedule.job)),
+        job=job,
         kept={},
         settings=runtime.settings.own_texts(keys),
+        version=version,
     )
     if definition.is_over(first):
         when = "is in the past" if definition.is_over(now) else "comes before the first run"
@@ -111,7 +110,7 @@ def _first_slot(definition: Definition) -> int:
     return next(definition.timetable.slots_after(definition.created))
 
 
-def _anchored(runtime: Runtime, job: Job) -> Job:
+def _self_contained(runtime: Runtime, job: Job) -> Job:
     """The same job in any working directory, and with any environment."""
 
     def named(files: Sequence[Localization]) -> list[Localization]:
@@ -119,52 +118,41 @@ def _anchored(runtime: Runtime, job: Job) -> Job:
 
     def env(role: Role) -> dict[str, str]:
         # A local task inherits its PATH, and the scheduler's may be that of another virtual environment.
-        inherits = runtime.name == "local" and not job.image_of(role) and "PATH" not in job.env
+        inherits = runtime.shares_this_machine and not job.image_of(role) and "PATH" not in job.env
         return ({"PATH": os.environ.get("PATH", os.defpath)} if inherits else {}) | dict(role.env)
 
     return replace(
         job,
         roles=[replace(role, files=named(role.files), env=env(role)) for role in job.roles],
         files=named(job.files),
-        code=job.code and _anchored_code(job.code),
-        input_path=job.input_path and runtime.path_for_tasks(job.input_path),
-        checkpoint_path=job.checkpoint_path and runtime.path_for_tasks(job.checkpoint_path),
-        saved_model_path=job.saved_model_path and runtime.path_for_tasks(job.saved_model_path),
+        code=job.code and _self_contained_code(job.code),
+        input_path=job.input_path and runtime.locations.path_for_tasks(job.input_path),
+        checkpoint_path=job.checkpoint_path and runtime.locations.path_for_tasks(job.checkpoint_path),
+        saved_model_path=job.saved_model_path and runtime.locations.path_for_tasks(job.saved_model_path),
     )
 
 
-def _anchored_code(sync: CodeSync) -> CodeSync:
+def _self_contained_code(sync: CodeSync) -> CodeSync:
     if code.is_on_disk(sync) and not sync.source.startswith("file:"):
         # To rsync, a last slash means the folder's content.
         return replace(sync, source=os.path.abspath(os.path.expanduser(sync.source)) + "/" * sync.source.endswith("/"))
     return replace(sync, password=sync.password or os.environ.get("RSYNC_PASSWORD")) if sync.mode == "rsync" else sync
 
 
-def _items_to_keep(runtime: Runtime, job: Job) -> dict[str, Item]:
+def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
     """All that a scheduler could not fetch: it has neither this machine's disk nor its cloud logins."""
 
-    def is_kept(source: str | None) -> bool:
+    def is_copied(source: str | None) -> bool:
         return bool(source) and split_url(str(source))[0] not in (*HADOOP_SCHEMES, "http", "https")
 
     sources = Sources(runtime.settings, runtime.locations, runtime.store)
     wanted = dict.fromkeys(item.source for role in job.roles for item in job.files_of(role))
-    items = {source: sources.open(source) for source in wanted if is_kept(source)}
-    for environment in filter(is_kept, (job.python_env, runtime.settings.get(settings.AGENT_PYTHON))):
+    items = {source: sources.open(source) for source in wanted if is_copied(source)}
+    for environment in filter(is_copied, (job.python_env, runtime.settings.get(settings.AGENT_PYTHON))):
         if environment in wanted:
             raise InvalidInput(f"{environment} is both a Python environment and a localized item. Keep one.")
         items[str(environment)] = open_environment(str(environment), sources)
     return items
-
-
-def _rehearse(runtime: Runtime, job: Job, items: dict[str, Item]) -> None:
-    """Refuse now whatever would fail every run."""
-    draft = Draft(runtime, job, items)
-    runtime.check(draft.job)
-    staged = draft.shipment.locate(lambda item: Located(item, runtime.store.cache, present=False), draft.folder)
-    runtime.request(draft.launch(staged, runtime.reserve_id(draft.run_id)))
-    if job.code and job.code.mode != "hdfs" and scheduler.will_run_elsewhere(runtime):
-        _check_login(job.code)
-    checkpoints.check_chosen_path(draft, dry_run=False)
 
 
 def _check_login(sync: CodeSync) -> None:
@@ -174,7 +162,7 @@ def _check_login(sync: CodeSync) -> None:
         )
         return
     try:
-        code.check_as_stranger(sync)
+        code.check_without_own_logins(sync)
     except InvalidInput as error:
         raise InvalidInput(
             f"The scheduler runs on the cluster, with none of this account's logins. {error} Give an https:// URL with "

@@ -4,10 +4,10 @@ import logging
 import posixpath
 import time
 
-from ..agent.files.documents import FormatError
-from ..runtimes.base import Runtime
+from ..agent.files import FormatError
+from ..runtimes import Runtime
 from .hosting import scheduler
-from .stored.definitions import Definitions
+from .stored import Definitions
 from .ticking.tick import Ticker
 
 log = logging.getLogger(__name__)

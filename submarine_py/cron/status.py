@@ -3,21 +3,22 @@
 import itertools
 import time
 
-from ..agent.files.documents import FormatError
+from ..agent.files import FormatError
+from ..agent.protocol import State
 from ..errors import JobNotFound
-from ..job.schedule import ConcurrencyPolicy, ScheduledRun, ScheduleStatus
-from ..job.status import State
-from ..runtimes.base import Runtime
-from .stored.definitions import Definition
-from .stored.ledger import DELETED, SUSPENDED, Claim, Ledger, Page
-from .stored.pulse import Pulse
+from ..job import ConcurrencyPolicy, ScheduledRun, ScheduleStatus
+from ..operations.status.reading import observe
+from ..runtimes import Runtime
+from .stored import Claim, Definition, Ledger, Snapshot
+from .stored.heartbeat import Heartbeat
+from .stored.ledger import DELETED, SUSPENDED
 from .ticking.runs import Runs
 
 
-def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> ScheduleStatus:
+def summarize(definition: Definition, snapshot: Snapshot, heartbeat: Heartbeat | None) -> ScheduleStatus:
     now, timetable = time.time(), definition.timetable
-    overdue = timetable.latest_slot(page.last_slot or definition.created, now)
-    slots = itertools.chain(filter(None, [overdue]), timetable.slots_after(max(now, page.last_slot or 0)))
+    overdue = timetable.latest_slot(snapshot.last_slot or definition.created, now)
+    slots = itertools.chain(filter(None, [overdue]), timetable.slots_after(max(now, snapshot.last_slot or 0)))
     return ScheduleStatus(
         name=definition.name,
         id=definition.id,
@@ -28,15 +29,15 @@ def summarize(definition: Definition, page: Page, pulse: Pulse | None) -> Schedu
         concurrency_policy=ConcurrencyPolicy(definition.concurrency_policy),
         deadline=definition.deadline,
         history_limit=definition.history_limit,
-        suspended=bool(page.names & {SUSPENDED, DELETED}),
+        suspended=bool(snapshot.names & {SUSPENDED, DELETED}),
         created=definition.created,
-        last_due=page.last_slot,
+        last_due=snapshot.last_slot,
         next_runs=tuple(slot for slot in itertools.islice(slots, 3) if not definition.is_over(max(slot, now))),
-        last_tick=pulse.time if pulse else None,
+        last_tick=heartbeat.time if heartbeat else None,
     )
 
 
-def history(runtime: Runtime, definition: Definition, ledger: Ledger, page: Page) -> tuple[ScheduledRun, ...]:
+def history(runtime: Runtime, definition: Definition, ledger: Ledger, snapshot: Snapshot) -> tuple[ScheduledRun, ...]:
     runs = Runs(runtime, definition, ledger)
 
     def how_it_went(claim: Claim) -> tuple[State, str, float | None]:
@@ -46,11 +47,11 @@ def history(runtime: Runtime, definition: Definition, ledger: Ledger, page: Page
             return State(ending.state) if ending.state in list(State) else State.UNKNOWN, ending.message, ending.time
         try:
             if run := runs.find(claim):
-                status = run.status()
+                status = observe(run).status
                 return status.state, status.message, status.ended
         except (FormatError, JobNotFound) as error:
             return State.UNKNOWN, str(error), None
-        if claim == page.unlaunched:
+        if claim == snapshot.unlaunched:
             return State.QUEUING, "Being submitted.", None
         return State.UNKNOWN, "Its job was deleted.", None
 
@@ -63,6 +64,6 @@ def history(runtime: Runtime, definition: Definition, ledger: Ledger, page: Page
             created=claim.created,
             ended=ended,
         )
-        for claim in page.history
+        for claim in snapshot.history
         for state, message, ended in [how_it_went(claim)]
     )

@@ -18,6 +18,7 @@ class Site:
         self.configuration = configuration
         self.folder = folder
         self.nameservices = configuration.get_list("dfs.nameservices")
+        self.dns_domain = configuration.get("hadoop.registry.dns.domain-name")
         self.require("core-site.xml")
 
     def require(self, file_name: str) -> None:

@@ -1,1 +1,16 @@
 """The job model, its grammars, states and end reasons. No network."""
+
+from .code_sync import CodeSync
+from .docker import Mount
+from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS
+from .frameworks.base import Framework
+from .localization import Localization, is_url
+from .model import Job
+from .names import is_name
+from .quicklink import Quicklink
+from .resources import GPU, Resources
+from .role import Role
+from .schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
+from .secrets import mask_text
+from .status import Event, Finding, JobStatus, Pruned, TaskStatus
+from .usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage

@@ -6,15 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
+from ..agent.protocol import EndRule
 from ..errors import InvalidInput
 from . import docker
+from .description import JobDescription
+from .frameworks import FRAMEWORKS
 from .localization import is_url
-from .role import EndRule, Role
-
-if TYPE_CHECKING:
-    from .model import Job
+from .names import check_name
+from .role import Role
 
 MAX_ROLES = 100
 MAX_TASKS = 10_000
@@ -22,12 +22,14 @@ MAX_TASKS = 10_000
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_VARIABLES = 10_000
-# TF_CONFIG is one variable, and takes up to 25 bytes for each task.
-MAX_TENSORFLOW_TASKS = 5_000
 _VARIABLE_NAME = re.compile(r"[^=\s]+")
 
 
-def check_job(job: "Job") -> None:
+def check_job(job: JobDescription) -> None:
+    check_name(job.name, "job")
+    if job.framework not in FRAMEWORKS:
+        raise InvalidInput(f"Unknown framework {job.framework!r}. Use one of: {', '.join(FRAMEWORKS)}.")
+    FRAMEWORKS[job.framework].check(job)
     _check_size(job)
     _check_roles(job)
     for role in job.roles:
@@ -41,29 +43,24 @@ def check_job(job: "Job") -> None:
     _check_options(job)
 
 
-def _check_size(job: "Job") -> None:
+def _check_size(job: JobDescription) -> None:
     if len(job.roles) > MAX_ROLES:
         raise InvalidInput(
             f"The job has {len(job.roles):,} roles; the most is {MAX_ROLES}. Make alike tasks the replicas of one role."
         )
-    tasks = sum(role.replicas for role in job.roles)
-    if job.framework == "tensorflow" and tasks > MAX_TENSORFLOW_TASKS:
-        raise InvalidInput(
-            f"The job has {tasks:,} tasks; the most for TensorFlow is {MAX_TENSORFLOW_TASKS:,}, since TF_CONFIG "
-            "must list them all. Ask for fewer workers."
-        )
-    if tasks > MAX_TASKS:
-        raise InvalidInput(f"The job has {tasks:,} tasks; the most is {MAX_TASKS:,}. Ask for fewer workers.")
+    if job.task_count > MAX_TASKS:
+        raise InvalidInput(f"The job has {job.task_count:,} tasks; the most is {MAX_TASKS:,}. Ask for fewer workers.")
 
 
-def _check_roles(job: "Job") -> None:
+def _check_roles(job: JobDescription) -> None:
     names = [role.name for role in job.roles]
     if not names or len(set(names)) < len(names):
         raise InvalidInput("A job needs at least one role, and each role a name of its own.")
     if job.name in names:
         raise InvalidInput(f"YARN refuses a job that is named like one of its roles. Try my-{job.name} as the name.")
-    if "ps" in names and job.framework != "tensorflow":
-        raise InvalidInput(f"Parameter servers are for TensorFlow; a {job.framework} job has none.")
+    if "ps" in names and not FRAMEWORKS[job.framework].has_parameter_servers:
+        titles = " or ".join(each.title.partition(" ")[2] for each in FRAMEWORKS.values() if each.has_parameter_servers)
+        raise InvalidInput(f"Parameter servers are for {titles}; a {job.framework} job has none.")
     lone_sidecar = len(names) == 1 and job.roles[0].end_rule == EndRule.SIDECAR
     if job.roles[0].end_rule in (EndRule.SERVED, EndRule.SIDECAR) and not lone_sidecar:
         raise InvalidInput(f"The first role, {names[0]}, holds the chief, so it must be awaited or trailing.")
@@ -99,7 +96,7 @@ def _check_targets(targets: Sequence[str]) -> None:
             raise InvalidInput(f"The target {inner!r} is inside the target {outer!r}. Move one of them.")
 
 
-def _check_docker(job: "Job", role: Role, targets: Sequence[str]) -> None:
+def _check_docker(job: JobDescription, role: Role, targets: Sequence[str]) -> None:
     docker.check_runtime_variables({**job.env_of(role), docker.NETWORK: job.network_of(role) or ""})
     mounted = [target for target in (*targets, job.scratch_of(role)) if target and target.startswith("/")]
     mounted += [mount.target for mount in job.mounts_of(role)]
@@ -116,7 +113,7 @@ def _check_docker(job: "Job", role: Role, targets: Sequence[str]) -> None:
         )
 
 
-def _check_quicklinks(job: "Job") -> None:
+def _check_quicklinks(job: JobDescription) -> None:
     if not job.quicklinks:
         return
     tasks = dict.fromkeys(f"{role.name}-{index}" for role in job.roles for index in range(role.replicas))
@@ -127,8 +124,8 @@ def _check_quicklinks(job: "Job") -> None:
             )
 
 
-def _check_options(job: "Job") -> None:
-    words = "|auto|cpu|gpu" if job.framework == "pytorch" else ""
+def _check_options(job: JobDescription) -> None:
+    words = "".join(f"|{word}" for word in FRAMEWORKS[job.framework].process_words)
     if job.processes_per_task is not None and not re.fullmatch(f"[1-9][0-9]{{0,5}}{words}", job.processes_per_task):
         raise InvalidInput(f"--nproc-per-node must be a number above 0{words.replace('|', ' or ')}.")
     if job.shell not in ("bash", "sh"):
@@ -143,5 +140,3 @@ def _check_options(job: "Job") -> None:
         raise InvalidInput(f"{job.node_label!r} is not a node label: it may have letters, digits, _ and -.")
     if job.logdir and not is_url(job.logdir) and posixpath.basename(posixpath.normpath(job.logdir)) in ("", ".", ".."):
         raise InvalidInput(f"--logdir must be a folder of its own, such as logs, not {job.logdir!r}.")
-    if job.framework == "mpi" and not job.is_tensorboard_only and all(r.end_rule != EndRule.SERVED for r in job.roles):
-        raise InvalidInput("An MPI job needs workers: a served role after the launcher.")

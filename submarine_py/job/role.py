@@ -2,29 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
+from ..agent.protocol import EndRule, OutputMode
 from ..errors import InvalidInput
 from . import values
 from .docker import Mount
 from .fields import Word, convert_fields
 from .localization import Localization
 from .names import check_name
+from .quicklink import Quicklink
 from .resources import Resources
 
+TENSORBOARD_LINK = "TensorBoard"
+_ORDINARY = {"outputs": OutputMode.SAVE, "gets_code": True, "link": None, "port": 0}
 
-class EndRule(StrEnum):
-    """How a role's tasks count towards the job's end."""
 
-    AWAITED = "awaited"
-    """Must exit 0."""
-    TRAILING = "trailing"
-    """Must not fail, but may never exit: stopped a grace period after the awaited tasks are done."""
-    SERVED = "served"
-    """Stopped once the others are done; fails the job if it fails first."""
-    SIDECAR = "sidecar"
-    """Never delays or fails the job. Alone in a job, it runs until it is stopped."""
+def fields_implied_by(name: str, end_rule: str) -> dict[str, Any]:
+    """Two names set these fields, for the programs, records and schedules of a release that did not have them."""
+    if name == "tensorboard":
+        sidecar = {"outputs": OutputMode.EVENTS, "gets_code": False} if end_rule == EndRule.SIDECAR else {}
+        return _ORDINARY | sidecar | {"link": TENSORBOARD_LINK, "port": 6006}
+    return _ORDINARY | ({"outputs": OutputMode.FOLLOW} if name == "evaluator" else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +39,13 @@ class Role:
     files: Sequence[Localization] = field(default=(), repr=False)
     image: str | None = None
     mounts: Sequence[Mount] = ()
+    outputs: OutputMode = OutputMode.SAVE
+    gets_code: bool = True
+    """Whether its tasks get the job's synced code, working directory and log folder."""
+    link: str | None = None
+    """A label under which the status shows the address of task 0's $SUBMARINE_PORT."""
+    port: int = 0
+    """The number to give $SUBMARINE_PORT, if that port is free."""
 
     @classmethod
     def tensorboard(cls, *, resources: Resources | None = None, image: str | None = None) -> Self:
@@ -54,11 +60,17 @@ class Role:
 
     @property
     def is_tensorboard(self) -> bool:
-        return self.name == "tensorboard" and self.end_rule == EndRule.SIDECAR
+        return self.outputs == OutputMode.EVENTS
 
     def __post_init__(self) -> None:
         convert_fields(Role, self)
         check_name(self.name, "role")
+        if all(getattr(self, name) == value for name, value in _ORDINARY.items()):
+            vars(self).update(fields_implied_by(self.name, self.end_rule))
+        if not 0 <= self.port < 65536:
+            raise InvalidInput(f"The port of the role {self.name} must be between 0 and 65535, not {self.port}.")
+        if self.link is not None:
+            Quicklink(self.link, f"{self.name}-0", 1)  # Checks the label, which can reach YARN.
         if self.replicas < 1:
             raise InvalidInput(f"The role {self.name} needs at least 1 task, not {self.replicas}.")
         if not self.command.strip():

@@ -5,11 +5,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
+from ..agent.protocol import State
 from ..errors import InvalidInput
 from . import values
 from .fields import convert_fields
 from .model import Job
-from .status import State
 
 # YARN's 63 characters, less a dash and ten digits.
 _LONGEST_NAME = 52

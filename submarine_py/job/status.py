@@ -1,78 +1,12 @@
 """States, end reasons, and what a caller learns about a job."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
+from ..agent.protocol import Reason, State
 from ..errors import InvalidInput
 from .instances import match_task
 from .resources import Resources
-
-TENSORBOARD_LINK = "TensorBoard"
-
-
-class State(StrEnum):
-    QUEUING = "QUEUING"
-    """Waiting for the queue to admit it."""
-    PENDING = "PENDING"
-    """Admitted, but not every task has its container yet."""
-    RUNNING = "RUNNING"
-    SUCCEEDED = "SUCCEEDED"
-    FAILED = "FAILED"
-    KILLED = "KILLED"
-    UNKNOWN = "UNKNOWN"
-    """Over, but nothing is left that says how it ended."""
-
-    @property
-    def ended(self) -> bool:
-        return self not in (State.QUEUING, State.PENDING, State.RUNNING)
-
-
-class Reason(StrEnum):
-    """Why a job ended."""
-
-    COMPLETED = "completed"
-    TASK_FAILED = "task_failed"
-    TASK_LOST = "task_lost"
-    TASK_TERMINATED = "task_terminated"
-    OVER_MEMORY = "over_memory"
-    OVER_VIRTUAL_MEMORY = "over_virtual_memory"
-    NODE_LOST = "node_lost"
-    PREEMPTED = "preempted"
-    OUTPUTS_NOT_SAVED = "outputs_not_saved"
-    IMAGE_REFUSED = "image_refused"
-    MOUNT_REFUSED = "mount_refused"
-    LAUNCH_FAILED = "launch_failed"
-    START_DEADLINE = "start_deadline"
-    RUN_DEADLINE = "run_deadline"
-    NEVER_LAUNCHED = "never_launched"
-    APPLICATION_FAILED = "application_failed"
-    STOPPED = "stopped"
-    KILLED = "killed"
-    FORGOTTEN = "forgotten"
-
-    @classmethod
-    def of(cls, stored: str) -> "Reason":
-        """Also takes a reason that only a later release knows, which is shown as it is and is no success."""
-        if stored in list(cls):
-            return cls(stored)
-        unknown = str.__new__(cls, stored)
-        unknown._name_, unknown._value_ = stored.upper(), stored
-        return unknown
-
-    def __reduce_ex__(self, protocol: object) -> tuple[object, tuple[str]]:
-        return Reason.of, (self.value,)
-
-    @property
-    def state(self) -> State:
-        return _STATE_OF_REASON.get(self, State.FAILED)
-
-
-_STATE_OF_REASON = {
-    Reason.COMPLETED: State.SUCCEEDED,
-    Reason.STOPPED: State.KILLED,
-    Reason.KILLED: State.KILLED,
-    Reason.FORGOTTEN: State.UNKNOWN,
-}
+from .role import TENSORBOARD_LINK
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +23,16 @@ class TaskStatus:
     container_id: str | None = None
     started: float | None = None
     ended: float | None = None
+    link: str | None = None
+    """The label under which `JobStatus.links` has its address, if its role has one."""
 
     @property
     def name(self) -> str:
         return f"{self.role}-{self.index}"
+
+    @property
+    def is_tensorboard(self) -> bool:
+        return self.link == TENSORBOARD_LINK
 
 
 @dataclass(frozen=True, kw_only=True)

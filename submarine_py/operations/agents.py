@@ -13,13 +13,13 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
 
-from ..agent.files.documents import Json
-from ..agent.protocol import channel, formats, remote
-from ..agent.protocol.formats import TaskState
+from ..agent.files import Json
+from ..agent.protocol import TaskPhase, TaskState, channel, formats, remote
 from ..errors import ClusterUnavailable, SubmarineError
-from ..job.usage import GpuUsage, TaskUsage
+from ..job import GpuUsage, TaskUsage
 from . import instances
 from .run import Run
+from .status.reading import observe
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -38,11 +38,11 @@ class Agents:
         streams: tuple[BinaryIO | None, BinaryIO, BinaryIO],
         terminal: bool,
     ) -> int:
-        seen, job = self._run.observe(), self._run.record.name
+        seen, job = observe(self._run), self._run.record.name
         containers = {task.name: task.container_id for task in seen.status.tasks}
         name = instances.resolve(job, list(containers), instance, containers)
         task = seen.state.tasks.get(name, TaskState()) if seen.state else TaskState()
-        if seen.status.state.ended or task.phase != "Running":
+        if seen.status.state.ended or task.phase != TaskPhase.RUNNING:
             now = f"{job} is {seen.status.state}" if seen.status.state != "RUNNING" else f"it is {task.phase}"
             raise SubmarineError(f"{job}-{name} is not running: {now}. See its output with: submarine logs {job}")
         keyboard = streams[0].fileno() if terminal and streams[0] else None
@@ -65,9 +65,9 @@ class Agents:
         return _run_apart(session)
 
     def usage(self) -> dict[str, TaskUsage]:
-        seen = self._run.observe()
+        seen = observe(self._run)
         live = seen.state.tasks if seen.state and not seen.status.state.ended else {}
-        running = {name: task for name, task in live.items() if task.phase == "Running"}
+        running = {name: task for name, task in live.items() if task.phase == TaskPhase.RUNNING}
 
         async def ask_all() -> list[Json | BaseException]:
             slots = asyncio.Semaphore(_PARALLEL_CALLS)
@@ -86,8 +86,8 @@ class Agents:
             log.warning("%s", faults[0])
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
-    def ask_to_stop(self, leader: str, task: TaskState, message: str, grace: float | None) -> None:
-        _run_apart(lambda: self._ask(leader, task, "stop", message=message, grace=grace))
+    def ask_to_stop(self, chief: str, task: TaskState, message: str, grace: float | None) -> None:
+        _run_apart(lambda: self._ask(chief, task, "stop", message=message, grace=grace))
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
         link = await self._connect(name, task)

@@ -5,15 +5,14 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 
-from ..agent.files.filesystem import content_of, temporary_beside
+from ..agent.files import content_of, temporary_beside
+from ..agent.protocol import State
 from ..errors import SubmarineError
-from ..job.model import Job, Role
-from ..job.resources import Resources
-from ..job.status import Finding, State
-from ..runtimes.base import Caveat, Runtime
+from ..job import Finding, Job, Resources, Role
+from ..runtimes import Caveat, Runtime
 from . import cleanup, lookup
 from .agents import Agents
-from .error_translation import explained
+from .error_translation import translate_errors
 from .logs import Logs
 from .submitting.sequence import submit
 from .wait import wait
@@ -25,7 +24,7 @@ def check(runtime: Runtime, queue: str | None, run_job: bool) -> Iterator[Findin
     folder = runtime.settings.hadoop_folder
     steps: dict[str, Callable[[], str]] = {
         "configuration": lambda: f"{folder or 'no Hadoop configuration'}; jobs run on {runtime.location}",
-        **runtime.checks(queue),
+        **runtime.cluster.checks(queue),
         "store": lambda: _try_store(runtime),
     }
     failed = False
@@ -39,7 +38,7 @@ def check(runtime: Runtime, queue: str | None, run_job: bool) -> Iterator[Findin
 
 def _finding(name: str, step: Callable[[], str]) -> Finding:
     try:
-        with explained():
+        with translate_errors():
             return Finding(name=name, level="ok", message=step())
     except SubmarineError as fault:
         return Finding(name=name, level="warn" if isinstance(fault, Caveat) else "fail", message=str(fault))

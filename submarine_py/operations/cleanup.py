@@ -4,16 +4,15 @@ import logging
 import posixpath
 import time
 
-from ..agent.files.documents import FormatError
-from ..agent.files.filesystem import TEMPORARY_PREFIX
+from ..agent.files import TEMPORARY_PREFIX, FormatError
 from ..agent.protocol.formats import record_file
 from ..errors import InvalidInput, JobNotFound, NameInUse
-from ..job.model import is_name
-from ..job.status import Pruned
-from ..runtimes.base import Runtime
-from ..store.records import Record, Records
+from ..job import Pruned, is_name
+from ..runtimes import Runtime
+from ..store import Record, Records
 from . import lookup, purge
-from .run import Run, run_without_record
+from .run import Run
+from .status.reading import observe
 from .stop import stop_even_if_unreadable
 
 log = logging.getLogger(__name__)
@@ -24,7 +23,7 @@ def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
     store, records = runtime.store, Records(runtime.store)
     folder = store.job_folder(name)
     # In this order, since a submit that comes meanwhile writes its record before its folder.
-    run_ids = [entry.name for entry in store.files.list(f"{folder}/runs")] if is_name(name) else []
+    run_ids = records.run_ids(name) if is_name(name) else []
     numbers = records.numbers(name) if is_name(name) else []
     if not numbers and not (is_name(name) and (run_ids or (with_outputs and store.files.stat(folder)))):
         raise lookup.not_found(runtime, name)
@@ -33,7 +32,7 @@ def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
     unreadable = sorted(set(numbers) - {run.record.number for run in runs})
     for number in unreadable:
         log.warning("Cannot read %s. Deleting it all the same.", store.uri(f"{folder}/{record_file(number)}"))
-    for run in [*runs[:1], *(run_without_record(runtime, name, run_id) for run_id in unrecorded)]:
+    for run in [*runs[:1], *(Run.without_record(runtime, name, run_id) for run_id in unrecorded)]:
         stop_even_if_unreadable(run)
     if with_outputs:
         purge.purge(runtime, name, runs, {*run_ids, *(run.record.run_id for run in runs)})
@@ -100,7 +99,7 @@ def _old_runs(runtime: Runtime, history: list[Record], cutoff: float) -> list[tu
     old = []
     for record in reversed(history):
         run = Run(runtime, record)
-        status = run.status() if record.created <= cutoff else None
+        status = observe(run).status if record.created <= cutoff else None
         if not status or not status.state.ended:
             break
         ended = record.created if status.state == "UNKNOWN" else status.ended or record.created

@@ -12,7 +12,8 @@ from ..agent.outputs.mirror import Mirror
 from ..agent.outputs.scan import local_name
 from ..errors import InvalidInput, SubmarineError
 from .run import Run
-from .run_outputs import RunOutputs, with_present_paths
+from .run_outputs import RunOutputs
+from .status.reading import detailed_status
 
 log = logging.getLogger(__name__)
 _UNFINISHED = ".submarine-download"
@@ -25,7 +26,7 @@ def download(run: Run, folder: Path) -> list[Path]:
             mirror = Mirror(outputs.files, outputs.list, str(unfinished))
             mirror.update()
             if not any(unfinished.iterdir()):
-                where = with_present_paths(run, run.status()).checkpoint_path
+                where = detailed_status(run, is_latest=False).checkpoint_path
                 why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
                 raise SubmarineError(f"{run.record.name} has no outputs in {where}. {why}")
     except OSError as error:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..agent.files.documents import FormatError
+from ..agent.files import FormatError
 from ..errors import ClusterUnavailable, SubmarineError
 
 _FIXES = {
@@ -30,7 +30,7 @@ def is_outage(fault: SubmarineError) -> bool:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     try:
         yield
     except (SubmarineError, BrokenPipeError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..agent.protocol.wording import name_list
+from ..agent.protocol import name_list
 from ..errors import InvalidInput
 from ..job.instances import match_task
 

@@ -4,15 +4,17 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ..agent.files.documents import FormatError
-from ..agent.files.filesystem import Entry
+from ..agent.files import Entry, FormatError
+from ..agent.protocol import State
 from ..errors import JobNotFound
-from ..job.status import JobStatus, State
-from ..runtimes.base import Runtime
-from ..store.records import Records
+from ..job import JobStatus
+from ..runtimes import Runtime
+from ..store import Records
 from .run import Run
 from .status.finished import Finished, recall, remember
 from .status.foreign import foreign_status
+from .status.reading import observe
+from .status.rules import final_outcome
 
 log = logging.getLogger(__name__)
 _PARALLEL_REQUESTS = 8
@@ -33,7 +35,9 @@ def list_jobs(runtime: Runtime, all_users: bool) -> list[JobStatus]:
     if finished != remembered:
         remember(runtime, finished)
     if all_users:
-        statuses += [foreign_status(runtime, other) for other in runtime.applications() if other.user != runtime.user]
+        statuses += [
+            foreign_status(runtime, other) for other in runtime.cluster.applications() if other.user != runtime.user
+        ]
     return sorted(statuses, key=lambda s: (s.state.ended or s.state == State.RUNNING, -(s.created or 0), s.name))
 
 
@@ -42,7 +46,7 @@ def _read(runtime: Runtime, folder: Entry, finished: dict[str, Finished]) -> Job
         record = Records(runtime.store).latest(folder.name)
         if not record:
             return None
-        seen = Run(runtime, record).observe()
+        seen = observe(Run(runtime, record))
     except JobNotFound:  # It was deleted just now.
         return None
     except (FormatError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
@@ -55,6 +59,6 @@ def _read(runtime: Runtime, folder: Entry, finished: dict[str, Finished]) -> Job
             user=runtime.user,
             framework="",
         )
-    if seen.outcome and seen.is_final and abs(time.time() - folder.modified) > _SETTLED_SECONDS:
+    if final_outcome(seen.evidence) and abs(time.time() - folder.modified) > _SETTLED_SECONDS:
         finished[folder.name] = Finished(folder.modified, seen.status)
     return seen.status

@@ -7,15 +7,15 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 
 from .. import settings
-from ..agent.protocol import formats
-from ..agent.protocol.wording import name_list
+from ..agent.protocol import formats, name_list
 from ..errors import ClusterUnavailable, SubmarineError
-from ..job.usage import LogChunk
+from ..job import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
 from . import instances
-from .error_translation import explained, is_outage
+from .error_translation import is_outage, translate_errors
 from .outage import Outage
-from .run import Observation, Run
+from .run import Run
+from .status.reading import Observation, observe
 
 log = logging.getLogger(__name__)
 _STREAM_FILES = {"stdout": formats.STDOUT_LOG, "stderr": formats.STDERR_LOG}
@@ -27,7 +27,7 @@ _FIRST_TAIL_BYTES = 64 * 1024
 class Logs:
     def __init__(self, run: Run, instance: str | None, everyone: bool, streams: Sequence[str], diagnose: bool) -> None:
         self._run = run
-        self._seen = seen = run.observe()
+        self._seen = seen = observe(run)
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not everyone and (tasks or instance or not diagnose):
@@ -45,7 +45,7 @@ class Logs:
         began, ended_at, pause, announced = time.monotonic(), None, 0.1, False
         while True:
             try:
-                with explained():
+                with translate_errors():
                     # Before the reading, so that the last pass sees all that the tasks wrote.
                     ended = self._seen.status.state.ended
                     missing = yield from self._pass(tail, everything=follow)
@@ -57,7 +57,7 @@ class Logs:
                         log.info("Waiting for %s to start.", name_list({task for task, _ in missing}))
                     time.sleep(pause)
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
-                    self._seen = self._run.observe()
+                    self._seen = observe(self._run)
                     outage.end()
             except SubmarineError as fault:
                 if not (isinstance(fault, ClusterUnavailable) or (follow and is_outage(fault))) or outage.is_too_long(

@@ -3,10 +3,9 @@
 import difflib
 
 from ..errors import JobNotFound, SubmarineError
-from ..job.model import is_name
-from ..job.status import JobStatus
-from ..runtimes.base import Runtime
-from ..store.records import Record, Records
+from ..job import JobStatus, is_name
+from ..runtimes import Runtime
+from ..store import Record, Records
 from .run import Run
 from .status import foreign
 
@@ -20,20 +19,18 @@ def find(runtime: Runtime, job: str | JobStatus) -> Run:
             list(records.history(job.name))  # Raises if the run's record may be there, but unreadable.
         return _run_of(runtime, record, job.name)
     name = job if isinstance(job, str) else job.application_id or job.name
-    if foreign.APPLICATION_ID.fullmatch(name) and runtime.name == "yarn":
-        stranger = foreign.by_application_id(runtime, name)
-        forgotten = stranger.record.name == name
-        record = _by_application_id(runtime, name, records.names() if forgotten else [stranger.record.name])
-        return _run_of(runtime, record, name) if record or forgotten else stranger
-    if name.startswith("local_"):
-        return _run_of(runtime, _by_application_id(runtime, name, records.names()), name)
+    if foreign.APPLICATION_ID.fullmatch(name) or name.startswith("local_"):
+        reported = foreign.by_application_id(runtime, name)
+        forgotten = reported.record.name == name
+        record = _by_application_id(runtime, name, records.names() if forgotten else [reported.record.name])
+        return _run_of(runtime, record, name) if record or forgotten else reported
     record = records.latest(name) if is_name(name) else None
     return (None if record else foreign.by_java_name(runtime, name)) or _run_of(runtime, record, name)
 
 
 def find_ours(runtime: Runtime, job: str | JobStatus) -> Run:
     run = find(runtime, job)
-    if isinstance(run, foreign.ForeignRun):
+    if run.record.is_foreign:
         raise SubmarineError(
             f"{run.record.name} was submitted by another client or user, so only its status and logs can be read. "
             f"Use Hadoop's own commands on {run.record.application_id}."

@@ -9,15 +9,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from ..agent.files.filesystem import TEMPORARY_PREFIX, Entry, FileSystem
+from ..agent.files import TEMPORARY_PREFIX, Entry, FileSystem
 from ..agent.outputs.scan import parents
-from ..agent.protocol.formats import Manifest, Place
-from ..agent.protocol.wording import name_list
-from ..runtimes.base import Runtime
-from ..store import checkpoint_paths
-from ..store.manifests import ManifestFolder, Manifests
-from ..store.records import Records, new_run_id
+from ..agent.protocol import Manifest, StorePath, name_list
+from ..runtimes import Runtime
+from ..store import ManifestFolder, Manifests, Records, checkpoint_paths, new_run_id
 from .run import Run
+from .run_outputs import period_of
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +87,7 @@ def _unlisted_outputs(run: Run) -> Manifest | None:
     if not record.outputs:
         return None
     is_its_own = record.began_outputs or checkpoint_paths.is_default(run.runtime.store, record.name, record.outputs)
-    period = run.period() if is_its_own and not record.lists_outputs else None
+    period = period_of(run) if is_its_own and not record.lists_outputs else None
     return Manifest(record.outputs, {}, {}, [], [min(time, sys.float_info.max) for time in period] if period else None)
 
 
@@ -99,9 +97,9 @@ class _Deletion:
         self._name = name
         self._temporaries = tuple(TEMPORARY_PREFIX + run_id for run_id in run_ids)
         # By the file's real path, since one job's checkpoint paths can hold each other: the folder, and why.
-        self._left: dict[str, tuple[Place, str, str]] = {}
+        self._left: dict[str, tuple[StorePath, str, str]] = {}
 
-    def clear(self, place: Place, manifests: list[Manifest]) -> None:
+    def clear(self, place: StorePath, manifests: list[Manifest]) -> None:
         files = self._runtime.locations.reopen(place).files
         entries = dict(_walk(files, place.path))
         versions = {(path, each) for m in manifests for path, listed in m.written.items() for each in listed}
@@ -134,7 +132,7 @@ class _Deletion:
             log.warning("Leaving %s in %s: %s.", name_list(paths), folder, why)
 
     def _reasons_to_leave(
-        self, place: Place, entries: dict[str, Entry], written: set[str], guessed: set[str]
+        self, place: StorePath, entries: dict[str, Entry], written: set[str], guessed: set[str]
     ) -> dict[str, str]:
         manifests = Manifests(self._runtime.store)
         resumers = manifests.owners(
@@ -143,23 +141,21 @@ class _Deletion:
         users = resumers | manifests.owners([entries[path] for path in guessed], lambda f: f.job != self._name, True)
         reasons = {path: f"the job {users[entry].job} uses it too" for path, entry in entries.items() if entry in users}
         for other in self._other_runs(place) if guessed - reasons.keys() else ():
-            began, ended = other.period() or (other.record.created, math.inf)
+            began, ended = period_of(other) or (other.record.created, math.inf)
             # Release 0.1 does not record whether a run resumed.
             since = began if other.record.lists_outputs and not other.record.resumed else 0
             theirs = (path for path in guessed if since <= entries[path].modified <= ended)
             reasons |= dict.fromkeys(theirs, f"the job {other.record.name} uses it too")
         return reasons
 
-    def _other_runs(self, place: Place) -> Iterator[Run]:
+    def _other_runs(self, place: StorePath) -> Iterator[Run]:
         """Those whose checkpoint path is inside this one, or holds it."""
         store, ours = self._runtime.store, checkpoint_paths.real_path(place)
         records = Records(store)
         for record in (each for name in records.names() if name != self._name for each in records.readable(name)):
             if (other := record.outputs) and other.store == place.store:
-                paths = [
-                    checkpoint_paths.real_path(other._replace(path=p))
-                    for p in checkpoint_paths.possible_paths(store, other)
-                ]
+                moved = (other._replace(path=path) for path in checkpoint_paths.possible_paths(store, other))
+                paths = map(checkpoint_paths.real_path, moved)
                 if any(posixpath.commonpath([ours, path]) in (ours, path) for path in paths):
                     yield Run(self._runtime, record)
 

@@ -1,33 +1,31 @@
 """Which stored files are one run's outputs. Its checkpoint path may have been shared, reused or moved aside."""
 
-import dataclasses
 import math
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ..agent.files.filesystem import Entry
+from ..agent.files import Entry, FormatError
 from ..agent.outputs.mirror import Listing
-from ..agent.protocol.wording import name_list
-from ..errors import SubmarineError
-from ..job.status import JobStatus
-from ..store import checkpoint_paths
-from ..store.manifests import Manifests
-from ..store.records import Records
+from ..agent.protocol import name_list
+from ..agent.protocol.formats import PLAN_FILE, STATE_FILE
+from ..errors import JobNotFound, SubmarineError
+from ..store import Manifests, Records, checkpoint_paths
 from .run import Run
+from .status.reading import read
 
 
-def with_present_paths(run: Run, status: JobStatus) -> JobStatus:
-    """A later run may have moved the default checkpoint path aside."""
-    store, record = run.runtime.store, run.record
-    if not status.state.ended or not checkpoint_paths.is_default(store, record.name, record.outputs):
-        return status
-    moved = {record.checkpoint_path: store.uri(checkpoint_paths.present_default_path(store, record))}
-    return dataclasses.replace(
-        status,
-        checkpoint_path=moved[record.checkpoint_path],
-        saved_model_path=moved.get(record.saved_model_path, record.saved_model_path),
-    )
+def period_of(run: Run) -> tuple[float, float] | None:
+    """When it began and ended, by the store's clock where that is known. None if it never began."""
+    try:
+        seen = read(run)
+    except (FormatError, JobNotFound):
+        seen = None
+    plan, state = (run.runtime.store.files.stat(run.path(name)) for name in (PLAN_FILE, STATE_FILE))
+    if not plan or not state:
+        return None
+    is_stored = not seen or (seen.state and seen.state.ended)
+    return plan.modified, state.modified if is_stored else (seen and seen.status.ended) or math.inf
 
 
 class RunOutputs:
@@ -47,7 +45,7 @@ class RunOutputs:
 
     def list(self) -> Listing:
         """What its tasks listed, and the files beside those that are not known to be another run's."""
-        record, period = self._run.record, self._run.period() or (math.inf, math.inf)
+        record, period = self._run.record, period_of(self._run) or (math.inf, math.inf)
         listed, empty_folders = defaultdict[str, set[str]](set), set[str]()
         for manifest in self._manifests.read(record.manifest_folder):
             empty_folders.update(manifest.folders)

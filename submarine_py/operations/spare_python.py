@@ -7,9 +7,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from ..agent.files.filesystem import Content, LocalFileSystem
+from ..agent.files import Content, LocalFileSystem
 from ..errors import InvalidInput, SubmarineError
-from ..runtimes.base import Runtime
+from ..runtimes import Runtime
 from ..staging.sources.python_env import pack
 
 log = logging.getLogger(__name__)

@@ -5,12 +5,13 @@ import logging
 import time
 
 from .. import settings
-from ..agent.files.documents import FormatError
-from ..agent.protocol.formats import Outcome, TaskState, task_name
-from ..errors import ClusterUnavailable, SubmarineError
-from ..job.status import JobStatus, Reason
+from ..agent.files import FormatError
+from ..agent.protocol import Outcome, Reason, TaskState, task_name
+from ..errors import ClusterUnavailable, JobNotFound, SubmarineError
+from ..job import JobStatus
 from .agents import Agents
 from .run import Run
+from .status.reading import observe
 
 log = logging.getLogger(__name__)
 _MARGIN_SECONDS = 60
@@ -21,41 +22,41 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
     """Returns once the runtime holds nothing more for the job."""
     record = run.record
     try:
-        seen = run.observe()
+        seen = observe(run)
     except FormatError as error:
         _kill(run)
         raise type(error)(f"{error} Nothing of {record.name} is running now.") from error
     if seen.status.state.ended:
-        run.see_off(_MARGIN_SECONDS / 2)
+        run.wait_then_kill(_MARGIN_SECONDS / 2)
         return seen.status
     outcome = Outcome(Reason.STOPPED, message or f"Stopped by {run.runtime.user}.", time.time())
-    leader = task_name(record.roles[0].name, 0)
+    chief = task_name(record.roles[0].name, 0)
     if seen.state and seen.state.started:
         try:
-            Agents(run).ask_to_stop(leader, seen.state.tasks.get(leader, TaskState()), outcome.message, grace)
+            Agents(run).ask_to_stop(chief, seen.state.tasks.get(chief, TaskState()), outcome.message, grace)
         except ClusterUnavailable as fault:
-            if not _has_last_word(run):
+            if not _has_ended(run):
                 log.warning("%s Killing the job instead, with no time to save.", fault)
         else:
             limit = record.stop_grace if grace is None else grace
-            _await_last_word(run, limit + _QUIET_SECONDS)
-            if not _has_last_word(run) and run.is_live():
+            _await_outcome(run, limit + _QUIET_SECONDS)
+            if not _has_ended(run) and run.is_live():
                 limit = run.runtime.settings.get(settings.LAST_COPY_TIMEOUT)
                 log.info(
                     "Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble.", limit, record.name
                 )
-                _await_last_word(run, limit + _MARGIN_SECONDS)
+                _await_outcome(run, limit + _MARGIN_SECONDS)
     else:
         with contextlib.suppress(OSError):
             run.forbid_start()
     state = run.state()
     ended_by_itself = state and state.ended and state.outcome and state.outcome.reason != Reason.STOPPED
     if ended_by_itself:
-        run.see_off(_MARGIN_SECONDS / 2)
+        run.wait_then_kill(_MARGIN_SECONDS / 2)
     else:
         run.end(outcome)
     _await_end(run)
-    return run.status()
+    return observe(run).status
 
 
 def stop_even_if_unreadable(run: Run, message: str = "") -> None:
@@ -64,6 +65,8 @@ def stop_even_if_unreadable(run: Run, message: str = "") -> None:
         if run.record.roles:
             stop(run, None, message)
             return
+    except JobNotFound:
+        pass  # Another client has just deleted it.
     except FormatError as error:
         log.warning("%s", error)
     _kill(run)
@@ -81,13 +84,13 @@ def _await_end(run: Run) -> None:
         raise SubmarineError(f"{name} was told to end, but {application_id} is still running. Try again.")
 
 
-def _has_last_word(run: Run) -> bool:
+def _has_ended(run: Run) -> bool:
     state = run.state()
     return bool(state and state.ended)
 
 
-def _await_last_word(run: Run, seconds: float) -> None:
+def _await_outcome(run: Run, seconds: float) -> None:
     deadline, pause = time.monotonic() + seconds, 0.1
-    while time.monotonic() < deadline and not _has_last_word(run) and run.is_live():
+    while time.monotonic() < deadline and not _has_ended(run) and run.is_live():
         time.sleep(pause)
         pause = min(pause * 1.3, 2)

@@ -16,6 +16,7 @@ from ..agent.outputs.scan import is_event_file
 from ..errors import InvalidInput, SubmarineError
 from .run import Run
 from .run_outputs import RunOutputs
+from .status.reading import observe
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def _update(mirrors: dict[Run, Mirror]) -> None:
     """A job that has ended is fetched once more, and then left alone."""
     for run, mirror in list(mirrors.items()):
         try:
-            ended = run.status().state.ended
+            ended = observe(run).status.state.ended
             mirror.update()
         except OSError as error:
             log.warning("Cannot fetch the events of %s, and will try again: %s", run.record.name, error)

@@ -6,22 +6,23 @@ import time
 from collections.abc import Callable
 
 from .. import settings
-from ..agent.files.filesystem import Entry
-from ..agent.protocol.formats import STATE_FILE, Outcome, task_name
-from ..agent.protocol.wording import start_deadline_message
+from ..agent.files import Entry
+from ..agent.protocol import Outcome, Reason, State, start_deadline_message, task_name
+from ..agent.protocol.formats import STATE_FILE
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
-from ..job.status import JobStatus, Reason, State
-from ..runtimes.base import Phase
-from .error_translation import explained, is_outage
+from ..job import JobStatus
+from ..runtimes import Phase
+from .error_translation import is_outage, translate_errors
 from .outage import Outage
-from .run import Observation, Run
+from .run import Run
+from .status.reading import Observation, observe
 
-# YARN needs about 6 s to end an application whose leader has left.
+# YARN needs about 6 s to end an application whose coordinator has left.
 _LINGER_SECONDS = 30
 # Agents keep the start deadline themselves, and can say more. This is for when none ever ran.
 _DEADLINE_MARGIN_SECONDS = 15
 _LOOK_FOR_FAULTS_SECONDS = 30
-_GLANCE_SECONDS = 1
+_STAT_SECONDS = 1
 
 
 def wait(
@@ -36,7 +37,7 @@ def wait(
     shown = None
     while True:
         try:
-            with explained():
+            with translate_errors():
                 status, over = watch.poll()
         except SubmarineError as fault:
             if not is_outage(fault):
@@ -65,10 +66,10 @@ class Watch:
         self._state_file: Entry | None = None
 
     def rest(self, seconds: float) -> None:
-        """Cut short when the leader writes, which one cheap request tells. So a long job's end is seen soon too."""
+        """Ends early when the state file changes, which one cheap request tells, so that a job's end is seen soon."""
         deadline = time.monotonic() + seconds
-        while deadline - time.monotonic() > _GLANCE_SECONDS:
-            time.sleep(_GLANCE_SECONDS)
+        while deadline - time.monotonic() > _STAT_SECONDS:
+            time.sleep(_STAT_SECONDS)
             with contextlib.suppress(OSError, SubmarineError):  # The next poll deals with an outage.
                 before, self._state_file = self._state_file, self._run.runtime.store.files.stat(self._state_path)
                 if self._state_file != before:
@@ -77,9 +78,14 @@ class Watch:
 
     def poll(self) -> tuple[JobStatus, bool]:
         run = self._run
-        seen = run.observe()
-        if seen.status.state.ended and (self._left_tidily(seen) or not run.is_live()):
+        seen = observe(run)
+        if seen.status.state.ended and (self._all_agents_left(seen) or not run.is_live()):
             return seen.status, True
+        self._end_if_stuck(seen)
+        return seen.status, False
+
+    def _end_if_stuck(self, seen: Observation) -> None:
+        run = self._run
         if self._has_lasted("outcome", bool(seen.state and seen.state.ended), _LINGER_SECONDS):
             run.end()
         if seen.report and seen.report.live and "Invalid resource request" in seen.report.diagnostics:
@@ -89,16 +95,15 @@ class Watch:
         if seen.report and self._has_lasted("pending", seen.status.state == State.PENDING, _LOOK_FOR_FAULTS_SECONDS):
             # YARN neither replaces a container that failed before its agent ran, nor always ends the job for it.
             del self._first_seen["pending"]
-            if fault := run.runtime.explain(run.record, seen.report):
+            if fault := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):
                 run.end(Outcome(fault.reason, fault.message, time.time(), fault.task))
-        leaderless = bool(not seen.state and seen.report and seen.report.phase == Phase.RUNNING)
-        if self._has_lasted("no leader", leaderless, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
-            leader = task_name(run.record.roles[0].name, 0)
-            message = start_deadline_message(run.record.start_timeout, [leader])
-            run.end(Outcome(Reason.START_DEADLINE, message, time.time(), leader))
-        return seen.status, False
+        has_no_coordinator = bool(not seen.state and seen.report and seen.report.phase == Phase.RUNNING)
+        if self._has_lasted("no coordinator", has_no_coordinator, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
+            chief = task_name(run.record.roles[0].name, 0)
+            message = start_deadline_message(run.record.start_timeout, [chief])
+            run.end(Outcome(Reason.START_DEADLINE, message, time.time(), chief))
 
-    def _left_tidily(self, seen: Observation) -> bool:
+    def _all_agents_left(self, seen: Observation) -> bool:
         return bool(seen.state and seen.state.all_left and not self._run.runtime.ends_promptly)
 
     def _has_lasted(self, condition: str, holds: bool, seconds: float) -> bool:

@@ -4,7 +4,9 @@ from importlib import import_module
 
 from .. import settings
 from ..errors import InvalidInput
-from .base import Runtime
+from .base import Launch, Runtime, SchedulerHost, StartUncertain, StoredFile
+from .cluster import Caveat
+from .report import Phase, Report
 
 _BUILT_IN = {
     "yarn": f"{__name__}.yarn.runtime:YarnRuntime",

@@ -3,11 +3,18 @@
 import json
 
 from ..errors import InvalidInput
-from ..store.locations import Location
+from ..job import Job, is_url
+from ..store import Locations, split_url
+from ..store.locations import on_local_disk
 
 
-def read(location: Location, text: str) -> bytes:
+def read(locations: Locations, job: Job) -> bytes | None:
     """Checked here, since YARN answers a bad file by quoting it, logins and all."""
+    text = job.docker_client_config
+    if not text:
+        return None
+    on_hadoop = is_url(text) and not text.startswith("file:")
+    location = locations.on_hadoop(text) if on_hadoop else on_local_disk(split_url(text)[2])
     try:
         registries = json.loads(b"".join(location.files.read(location.path)))["auths"]
         logins = {registry: {"auth": login["auth"]} for registry, login in registries.items() if login.get("auth")}

@@ -5,8 +5,7 @@ import re
 from typing import NamedTuple
 
 from ..agent.files import documents
-from ..agent.protocol import formats
-from ..job.status import Reason
+from ..agent.protocol import Reason, formats
 
 NO_PYTHON = 86
 """The launcher's exit code when it finds no Python."""
@@ -127,8 +126,8 @@ _CAUSES = [
 ]
 
 
-def leaders_word(said: str) -> Fault | None:
-    """An outcome that the leader could not store, as YARN quotes it."""
+def outcome_in_diagnostics(said: str) -> Fault | None:
+    """An outcome that the coordinator could not store, as YARN quotes it."""
     for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", said, re.MULTILINE):
         with contextlib.suppress(ValueError):
             outcome = documents.from_json(formats.Outcome, documents.decode(line.encode()))

@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..agent.protocol.formats import TaskState
+from ..agent.protocol import TaskState
+from ..store import Record
+from .launch_faults import Fault
+from .report import Report
 
 APPLICATION_MASTER = "application-master"
 """Stands in the place of a task's name, for YARN's master or the local supervisor."""
@@ -22,7 +25,11 @@ class LogFiles(ABC):
 
     @abstractmethod
     def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
-        """None if the file is not there, or not yet. `known` is what the leader knew of the task."""
+        """None if the file is not there, or not yet. `known` is what the coordinator knew of the task."""
+
+    @abstractmethod
+    def find_failure_cause(self, record: Record, report: Report) -> Fault | None:
+        """What the report and the logs say of a failure that no agent could see."""
 
     def tasks(self) -> list[str]:
         """For an application that has no record."""

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agent.files.filesystem import Content, temporary_beside
+from ..agent.files import Content, temporary_beside
 from ..errors import SubmarineError
-from ..store.store import Store
+from ..store import Store
 from .item import Item
 
 Progress = Callable[[str, int, int | None], None]
@@ -30,10 +30,10 @@ class Located:
 
 
 class Cache:
-    def __init__(self, store: Store, hash_folder: Path, *, remember: bool) -> None:
-        """`hash_folder` maps fingerprints to hashes, so that unchanged content is not read again."""
+    def __init__(self, store: Store, home: Path, *, remember: bool) -> None:
+        """A folder in `home` maps fingerprints to hashes, so that unchanged content is not read again."""
         self._store = store
-        self._hash_folder = hash_folder
+        self._hash_folder = home / "hashes"
         self._remember = remember
 
     def path_of(self, item: Item) -> str:

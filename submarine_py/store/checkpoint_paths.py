@@ -4,12 +4,13 @@ import os
 import posixpath
 import re
 
-from ..agent.protocol.formats import DEFAULT_CHECKPOINT_PATH, Place
+from ..agent.protocol import StorePath
+from ..agent.protocol.formats import DEFAULT_CHECKPOINT_PATH
 from .records import Record, Records
 from .store import Store
 
 
-def is_default(store: Store, name: str, place: Place | None) -> bool:
+def is_default(store: Store, name: str, place: StorePath | None) -> bool:
     return bool(place and place.path == store.default_checkpoint_path(name))
 
 
@@ -22,7 +23,7 @@ def present_default_path(store: Store, record: Record) -> str:
     return next((path for run in [record, *runs] if (path := f"{folder}-{run.run_id}") in paths), folder)
 
 
-def possible_paths(store: Store, place: Place) -> list[str]:
+def possible_paths(store: Store, place: StorePath) -> list[str]:
     """The path itself and, if it is in some job's default checkpoint path, each place that it was moved to."""
     jobs = real_path(store.location(store.jobs).place)
     inside = re.fullmatch(f"({re.escape(jobs)}/[^/]+/{DEFAULT_CHECKPOINT_PATH})(/.*|)", real_path(place))
@@ -33,5 +34,5 @@ def possible_paths(store: Store, place: Place) -> list[str]:
     return [place.path, *(posixpath.join(staging, name) + inside[2] for name in reversed(names))]
 
 
-def real_path(place: Place) -> str:
+def real_path(place: StorePath) -> str:
     return place.path if place.store else os.path.realpath(place.path)

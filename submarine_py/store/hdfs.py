@@ -11,7 +11,7 @@ import requests
 import urllib3
 
 from .. import settings
-from ..agent.files.filesystem import CHUNK_BYTES, Content
+from ..agent.files import CHUNK_BYTES, Content
 from ..agent.files.webhdfs import Reply, WebHdfs
 from ..errors import InvalidInput
 from ..hadoop.http import Access, Session

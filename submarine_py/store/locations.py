@@ -9,14 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import settings
-from ..agent.files.documents import Json
-from ..agent.files.filesystem import FileSystem, LocalFileSystem
+from ..agent.files import FileSystem, Json, LocalFileSystem
 from ..agent.files.tokens import HDFS_KIND
 from ..agent.files.webhdfs import WebHdfs
-from ..agent.protocol.formats import Place
+from ..agent.protocol import StorePath
 from ..errors import InvalidInput
 from ..hadoop.site import Site
-from ..job.secrets import mask_text
+from ..job import is_url, mask_text
 
 if TYPE_CHECKING:
     from ..hadoop.http import Access
@@ -36,8 +35,8 @@ class Location:
     """How an agent opens the same file system."""
 
     @property
-    def place(self) -> Place:
-        return Place(self.description, self.path)
+    def place(self) -> StorePath:
+        return StorePath(self.description, self.path)
 
 
 def split_url(text: str) -> tuple[str, str, str]:
@@ -51,8 +50,9 @@ def on_local_disk(path: str) -> Location:
 
 
 class Locations:
-    def __init__(self, site_settings: settings.Settings) -> None:
+    def __init__(self, site_settings: settings.Settings, tasks_are_local: bool) -> None:
         self._settings = site_settings
+        self._tasks_are_local = tasks_are_local
         self._connections: dict[tuple[str, ...], WebHdfs] = {}
 
     @cached_property
@@ -88,12 +88,27 @@ class Locations:
             _, authority, path = split_url(self.site.follow_mount_table(authority, path))
         return self._connect(self.site.name_node_urls(authority), path, f"hdfs://{authority}")
 
-    def reopen(self, place: Place) -> Location:
+    def for_agents(self, text: str) -> Location | None:
+        """Where a path of the job's is, if agents can read and write there."""
+        scheme, _, path = split_url(text)
+        if self._tasks_are_local and scheme in ("", "file"):
+            return on_local_disk(path)
+        location = self.on_hadoop(text) if scheme in ("", *HADOOP_SCHEMES) else None
+        # Only YARN gives agents a token.
+        return None if self._tasks_are_local and location and "token_service" in location.description else location
+
+    def path_for_tasks(self, text: str) -> str:
+        """A local task runs in a folder of its own, and may have no libhdfs to tell it what `hdfs://default` is."""
+        may_be_local = self._tasks_are_local and (not is_url(text) or text.startswith("hdfs://default/"))
+        location = self.for_agents(text) if may_be_local else None
+        return text if not location or location.description else location.path + "/" * text.endswith("/")
+
+    def reopen(self, place: StorePath) -> Location:
         if not place.store:
             return on_local_disk(place.path)
         return Location(self._hdfs(place.store["urls"]), place.path, "", place.store)
 
-    def delegation_token(self, place: Place, renewer: str) -> dict[str, str]:
+    def delegation_token(self, place: StorePath, renewer: str) -> dict[str, str]:
         """A token for the place's HDFS, by the name under which Hadoop looks for it."""
         service, files = place.store["token_service"], self._hdfs(place.store["urls"])
         answer = files.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=HDFS_KIND.decode(), service=service)

@@ -9,9 +9,8 @@ import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from ..agent.files.documents import FormatError
-from ..agent.files.filesystem import Entry
-from ..agent.protocol.formats import Manifest
+from ..agent.files import Entry, FormatError
+from ..agent.protocol import Manifest
 from .store import Store
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..agent.files.documents import FormatError
-from ..agent.protocol.formats import Place, record_file, record_numbers
+from ..agent.files import FormatError
+from ..agent.protocol import StorePath
+from ..agent.protocol.formats import record_file, record_numbers
 from ..errors import InvalidInput, NameInUse
-from ..job.resources import Resources
+from ..job import Resources
+from ..job.role import fields_implied_by
 from .manifests import ManifestFolder
 from .store import Store
 
@@ -23,6 +25,12 @@ class RoleRecord(NamedTuple):
     vcores: int
     other: dict[str, int]
     image: str | None = None
+    link: str | None = None
+
+    @property
+    def link_label(self) -> str | None:
+        label: str | None = self.link or fields_implied_by(self.name, self.end_rule)["link"]
+        return label
 
     @property
     def resources(self) -> Resources:
@@ -67,11 +75,16 @@ class Record(NamedTuple):
     input_path: str | None = None
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
-    outputs: Place | None = None
+    outputs: StorePath | None = None
     application_id: str | None = None
     resumed: bool = False
     lists_outputs: bool = False
     """Its manifests name all that it wrote: it is not given the checkpoint path to write to by itself."""
+
+    @property
+    def is_foreign(self) -> bool:
+        """Made up for a job of the Java client or of another user, of which only YARN knows anything."""
+        return not self.run_id
 
     @property
     def manifest_folder(self) -> ManifestFolder:
@@ -90,6 +103,10 @@ class Records:
 
     def numbers(self, name: str) -> list[int]:
         return record_numbers(entry.name for entry in self._store.files.list(self._store.job_folder(name)))
+
+    def run_ids(self, name: str) -> list[str]:
+        """Of the runs that have a folder, whether or not they have a record."""
+        return [entry.name for entry in self._store.files.list(self._store.run_folder(name, "").rstrip("/"))]
 
     def read(self, name: str, number: int) -> Record | None:
         record = self._store.files.load(self._path(name, number), Record)

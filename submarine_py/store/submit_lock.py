@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def submitting(home: Path, run_id: str) -> Iterator[None]:
+def held(home: Path, run_id: str) -> Iterator[None]:
     """Holds a lock on a file, which only a killed process leaves behind."""
     path = _path(home, run_id)
     with contextlib.ExitStack() as stack:
@@ -21,7 +21,7 @@ def submitting(home: Path, run_id: str) -> Iterator[None]:
         yield
 
 
-def submit_was_killed(home: Path, run_id: str) -> bool:
+def was_killed(home: Path, run_id: str) -> bool:
     path = _path(home, run_id)
     with contextlib.suppress(OSError), open(path, "rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

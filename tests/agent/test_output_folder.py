@@ -7,7 +7,7 @@ import pytest
 
 from submarine_py.agent.files.filesystem import LocalFileSystem
 from submarine_py.agent.outputs import folder as output_folder
-from submarine_py.agent.protocol.formats import Place
+from submarine_py.agent.protocol.formats import StorePath
 
 
 class Restarting(LocalFileSystem):
@@ -30,10 +30,10 @@ def resume(tmp_path, monkeypatch):
     async def prepare(files, start_timeout):
         monkeypatch.setattr(output_folder, "open_store", lambda *_: files)
         plan = SimpleNamespace(
-            store={}, run_folder=str(tmp_path), logdir=None, resume=True, leader="worker-0", manifest_folder=None
+            store={}, run_folder=str(tmp_path), logdir=None, resume=True, chief="worker-0", manifest_folder=None
         )
-        plan.outputs, plan.start_timeout = Place({}, str(tmp_path / "saved")), start_timeout
-        output_folder.OutputFolder(plan, SimpleNamespace(name="worker", is_tensorboard=False), 0).prepare()
+        plan.outputs, plan.start_timeout = StorePath({}, str(tmp_path / "saved")), start_timeout
+        output_folder.OutputFolder(plan, SimpleNamespace(name="worker", outputs="save"), 0).prepare()
 
     return lambda *arguments: asyncio.run(prepare(*arguments))
 

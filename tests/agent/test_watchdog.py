@@ -7,7 +7,7 @@ from submarine_py.agent import watchdog
 
 watchdog.watch(agent=2**22 + 1)
 assert signal.getitimer(signal.ITIMER_REAL)[0] > 0
-watchdog.stand_down()
+watchdog.disarm()
 signal.raise_signal(watchdog._BEAT)
 print(signal.getitimer(signal.ITIMER_REAL)[0])
 """

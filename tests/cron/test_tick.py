@@ -54,7 +54,7 @@ class World:
 
     def history(self):
         ledger = self.ticker().ledger
-        return status.history(self.cluster, self.definition, ledger, ledger.look())
+        return status.history(self.cluster, self.definition, ledger, ledger.read())
 
 
 def busy_world(policy):

@@ -183,7 +183,7 @@ def assert_refused_or_stored(client, base, field, value):
     except InvalidInput:
         return
     stored = read_back(Definition, definition).job_of(1)
-    expected = dataclasses.asdict(changed(create._anchored(runtime, schedule.job), "name", stored.name))
+    expected = dataclasses.asdict(changed(create._self_contained(runtime, schedule.job), "name", stored.name))
     assert documents.to_json(dataclasses.asdict(stored)) == documents.to_json(expected)
     try:
         draft = Draft(runtime, schedule.job)

@@ -7,9 +7,10 @@ import pytest
 
 from submarine_py import InvalidInput, Job, Localization, Mount, Quicklink, Resources, Role
 from submarine_py.agent import frameworks
+from submarine_py.agent.frameworks.base import Peers
 from submarine_py.cli.java import job_file, yaml_text
 from submarine_py.hadoop.configuration import Configuration
-from submarine_py.job import checks
+from submarine_py.job.frameworks import tensorflow
 
 KIB, MIB = 1024, 1024 * 1024
 XI = '<configuration xmlns:xi="http://www.w3.org/2001/XInclude">{}</configuration>'
@@ -54,9 +55,10 @@ def test_a_jobs_limits(make, limit, words):
 
 
 def test_the_largest_tensorflow_jobs_map_fits_in_one_variable():
-    addresses = ["255.255.255.255:65535"] * (checks.MAX_TENSORFLOW_TASKS // 4)
+    addresses = ["255.255.255.255:65535"] * (tensorflow.MAX_TASKS // 4)
     cluster = dict.fromkeys(("chief", "worker", "ps", "evaluator"), addresses)
-    env = frameworks.tensorflow(SimpleNamespace(tf_chief_name="master"), cluster, "evaluator", 0)
+    plan = SimpleNamespace(tf_chief_name="master", roles=[SimpleNamespace(name=name) for name in cluster])
+    env = frameworks.FRAMEWORKS["tensorflow"].variables(Peers(plan, plan.roles[-1], 0, cluster))
     assert job(env=env).env == env
 
 

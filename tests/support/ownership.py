@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -19,7 +19,7 @@ from submarine_py.agent.files.filesystem import content_of
 from submarine_py.agent.outputs.folder import OutputFolder
 from submarine_py.agent.protocol import formats
 from submarine_py.agent.protocol.formats import Outcome, Plan, RunState
-from submarine_py.runtimes import base
+from submarine_py.runtimes import Phase, Report
 
 NAMES = st.sampled_from(["a", "b"])
 # A job's own default path, one that jobs share, a folder inside that, and the default path of the job a.
@@ -38,7 +38,7 @@ def run_jobs_in_this_process(runtime, patch):
                 Path(outputs.path, path).parent.mkdir(exist_ok=True)
                 Path(outputs.path, path).write_text(text)
         await outputs.copy_last(0, time.time())
-        os.close(outputs._closings.descriptor)
+        os.close(outputs._closed_files.descriptor)
 
     def start(launch, request):
         files = runtime.store.files
@@ -50,7 +50,7 @@ def run_jobs_in_this_process(runtime, patch):
         return launch.run_id
 
     patch.setattr(runtime, "start", start)
-    patch.setattr(runtime, "report", lambda record: base.Report(phase=base.Phase.SUCCEEDED))
+    patch.setattr(runtime, "report", lambda record: Report(phase=Phase.SUCCEEDED))
 
 
 @dataclass(eq=False)
@@ -176,7 +176,7 @@ def play(client, patch, games):
     options = settings(
         max_examples=games,
         stateful_step_count=25,
-        phases=[Phase.generate],
+        phases=["generate"],
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
     )

@@ -5,12 +5,14 @@ import itertools
 import posixpath
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 from submarine_py.agent.files import documents
 from submarine_py.agent.files.filesystem import Entry, FileSystem
 from submarine_py.agent.protocol import formats
-from submarine_py.agent.protocol.formats import LeaderAddress
-from submarine_py.runtimes.base import Phase, Report, Runtime
+from submarine_py.agent.protocol.formats import CoordinatorAddress
+from submarine_py.runtimes.base import Runtime
+from submarine_py.runtimes.report import Phase, Report
 from submarine_py.store.locations import Location
 from submarine_py.store.store import Store
 
@@ -125,7 +127,7 @@ def _entry(name, node):
 
 
 class MemoryCluster(Runtime):
-    """As YARN, it takes a second start with a known id for the first. As an agent, it leads a run only once."""
+    """As YARN, it takes a second start with a known id for the first. As an agent, it coordinates a run only once."""
 
     name = "memory"
     user = "alice"
@@ -140,7 +142,7 @@ class MemoryCluster(Runtime):
         self.executions = Counter()
         self.overlaps = []
 
-    def reserve_id(self, run_id):
+    def reserve(self, job, run_id, is_scheduled, progress):
         step()
         return run_id
 
@@ -149,8 +151,10 @@ class MemoryCluster(Runtime):
         if launch.application_id not in self.phases:
             self.phases[launch.application_id] = Phase.FAILED
             folder = self.files.find(launch.run_folder) or {}
-            if formats.PLAN_FILE in folder and formats.LEADER_FILE not in folder:
-                self.files.put(f"{launch.run_folder}/{formats.LEADER_FILE}", documents.encode(LeaderAddress("ip", 1)))
+            if formats.PLAN_FILE in folder and formats.COORDINATOR_FILE not in folder:
+                self.files.put(
+                    f"{launch.run_folder}/{formats.COORDINATOR_FILE}", documents.encode(CoordinatorAddress("ip", 1))
+                )
                 self.overlaps += [launch.job.name] * bool(self.running)
                 self.phases[launch.application_id] = Phase.RUNNING
                 self.running[launch.application_id] = launch.run_folder
@@ -168,13 +172,13 @@ class MemoryCluster(Runtime):
         for application_id in self.phases.keys() - self.running.keys():
             del self.phases[application_id]
 
-    def find_application(self, record):
-        step()
-        return record.run_id if record.run_id in self.phases else None
-
     def report(self, record):
         step()
-        return Report(phase=self.phases[record.run_id]) if record.run_id in self.phases else None
+        return (
+            Report(phase=self.phases[record.run_id], application_id=record.run_id)
+            if record.run_id in self.phases
+            else None
+        )
 
     def kill(self, record, diagnostics):
         step()
@@ -187,4 +191,7 @@ class MemoryCluster(Runtime):
     def _nothing(self, *_):
         return None
 
-    locate = system_files = check = explain = log_files = nodes = release_name = _nothing
+    def log_files(self, record):
+        return SimpleNamespace(find_failure_cause=self._nothing)
+
+    check = release_name = _nothing

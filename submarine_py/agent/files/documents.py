@@ -5,6 +5,7 @@ from typing import Any, Dict, Type, TypeVar
 
 Json = Dict[str, Any]
 T = TypeVar("T")
+# Unless a document has a `version` field of its own.
 VERSION = 1
 
 
@@ -17,13 +18,13 @@ class NewerFormat(FormatError):
 
 
 def encode(document: Any) -> bytes:
-    return json.dumps(dict(to_json(document), version=VERSION), separators=(",", ":")).encode()
+    return json.dumps(dict({"version": VERSION}, **to_json(document)), separators=(",", ":")).encode()
 
 
-def decode(content: bytes) -> Json:
+def decode(content: bytes, newest: int = VERSION) -> Json:
     try:
         document: Json = json.loads(content.decode())
-        newer = document["version"] > VERSION
+        newer = document["version"] > newest
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise FormatError("it is damaged") from error
     if newer:

@@ -110,9 +110,9 @@ class FileSystem(ABC):
     def save(self, path: str, document: Any, replace: bool, via: str = "") -> None:
         self.publish(path, content_of(documents.encode(document)), replace, via=via)
 
-    def load(self, path: str, kind: Type[T]) -> Optional[T]:
+    def load(self, path: str, kind: Type[T], newest: int = documents.VERSION) -> Optional[T]:
         try:
-            return documents.from_json(kind, documents.decode(b"".join(self.read(path))))
+            return documents.from_json(kind, documents.decode(b"".join(self.read(path)), newest))
         except FileNotFoundError:
             return None
         except documents.FormatError as error:

@@ -6,13 +6,13 @@ import shlex
 import sys
 from typing import Dict, List, Tuple
 
-from ..protocol import formats
-from ..protocol.formats import Plan, RolePlan
+from ..protocol import EndRule, Plan, formats, role_of
+from ..system import network
 from ..system.text import from_native
+from .base import Framework, Peers
 
-FOLDER = "__submarine_mpi"
-AGENTS_FILE = "agents.json"
-REMOTE_SHELL = "--remote-shell"
+_FOLDER = "__submarine_mpi"
+_SET_BY_MPIRUN = r"(MPI_LOCAL(NRANKS|RANKID)|(OMPI|ORTE|PRTE|PMIX?|HYDRA|HYDI|MPIR_CVAR)_\w*)=.*"
 # Each container has a working directory of its own, and mpirun would send the ranks to the launcher's.
 _WRAPPER = """#!/bin/sh
 name=${0##*/} own=${0%/*} home=${0%/*/*/*} here=$(pwd -P)
@@ -28,8 +28,9 @@ exec "$name" "$@"
 """
 
 
-def variables(plan: Plan, role: RolePlan, interface: str) -> Dict[str, str]:
+def variables(peers: Peers) -> Dict[str, str]:
     """Ranks inherit these from their worker's agent."""
+    plan, role, interface = peers.plan, peers.role, network.interface_of(peers.address)
     env = {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -44,11 +45,11 @@ def variables(plan: Plan, role: RolePlan, interface: str) -> Dict[str, str]:
         # Open MPI 5's daemons refuse loopback.
         if interface != "lo":
             env["PRTE_MCA_prte_if_include"] = interface
-    if role.end_rule != "served":
+    if role.end_rule != EndRule.SERVED:
         return dict(env, HYDRA_IFACE=interface)
     if not role.image:
         # Workers on one node share its host name, so they would share their files in /tmp and /dev/shm.
-        os.makedirs(FOLDER, exist_ok=True)
+        os.makedirs(_FOLDER, exist_ok=True)
         folders = ("OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base")
         env.update(dict.fromkeys(folders, _path("")), OMPI_MCA_coll="^han")
     return env
@@ -56,20 +57,17 @@ def variables(plan: Plan, role: RolePlan, interface: str) -> Dict[str, str]:
 
 def set_up_launcher(plan: Plan, agents: Dict[str, Tuple[str, int]], path: str) -> Dict[str, str]:
     """Writes the host files and the remote shell, and returns the variables that name them."""
-    workers = [
-        (formats.task_name(role.name, index), role.slots)
-        for role in plan.roles
-        if role.end_rule == "served"
-        for index in range(role.replicas)
-    ]
+    roles = {task: plan.role(role_of(task)) for task in agents}
+    workers = [(task, role.slots) for task, role in roles.items() if role.end_rule == EndRule.SERVED]
     # MPICH looks up any name in DNS. These addresses are only labels, and nothing connects to them.
     labels = {task: f"127.88.{number // 250}.{number % 250 + 1}" for number, (task, _) in enumerate(workers)}
     known = {label: agents[task] for task, _ in workers for label in (task, labels[task])}
-    os.makedirs(f"{FOLDER}/bin", exist_ok=True)
-    _write(AGENTS_FILE, [json.dumps(known)])
+    os.makedirs(f"{_FOLDER}/bin", exist_ok=True)
+    _write("agents.json", [json.dumps(known)])
     _write("hosts", [f"{task} slots={slots}" for task, slots in workers])
     _write("hydra-hosts", [f"{labels[task]}:{slots}" for task, slots in workers])
-    words = [sys.executable, "-I", "-S", os.path.abspath(formats.AGENT_LINK), REMOTE_SHELL, os.getcwd()]
+    words = [sys.executable, "-I", "-S", os.path.abspath(formats.AGENT_LINK), "--remote-shell", os.getcwd()]
+    words.append(f"{_FOLDER}/agents.json")
     _write("rsh", ["#!/bin/sh", f'exec {" ".join(map(shlex.quote, words))} "$@"'])
     for name in ("mpirun", "mpiexec"):
         _write(f"bin/{name}", [_WRAPPER])
@@ -95,9 +93,12 @@ def set_up_launcher(plan: Plan, agents: Dict[str, Tuple[str, int]], path: str) -
 
 
 def _path(name: str) -> str:
-    return from_native(os.path.abspath(os.path.join(FOLDER, name)))
+    return from_native(os.path.abspath(os.path.join(_FOLDER, name)))
 
 
 def _write(name: str, lines: List[str]) -> None:
-    with open(os.path.join(FOLDER, name), "wb", opener=lambda path, flags: os.open(path, flags, 0o700)) as file:
+    with open(os.path.join(_FOLDER, name), "wb", opener=lambda path, flags: os.open(path, flags, 0o700)) as file:
         file.write(os.fsencode("\n".join(lines) + "\n"))
+
+
+FRAMEWORK = Framework(variables, set_up_launcher, set_by_launcher=_SET_BY_MPIRUN)

@@ -5,19 +5,19 @@ import os
 import shutil
 from typing import List
 
-from ..protocol.formats import Placement
+from ..protocol.formats import FileLink
 from ..system.text import from_native, to_native
 
 # Python looks for a script's modules beside its real path, so a link would cut it off from its neighbours.
 _COPY_UP_TO_BYTES = 16 * 1024 * 1024
 
 
-def place_all(items: List[Placement]) -> None:
+def place_all(items: List[FileLink]) -> None:
     for item in sorted(items, key=lambda item: os.path.isabs(item.target)):
         _place(item)
 
 
-def _place(item: Placement) -> None:
+def _place(item: FileLink) -> None:
     source, target = os.path.realpath(item.link), to_native(item.target)
     if os.path.isdir(source) and item.writable:
         _restore_modes(source, item)
@@ -36,7 +36,7 @@ def _place(item: Placement) -> None:
         os.chmod(target, _mode(item, executable=item.executables != []))
 
 
-def _restore_modes(folder: str, item: Placement) -> None:
+def _restore_modes(folder: str, item: FileLink) -> None:
     """YARN leaves every file read-only and executable."""
     executables = set(item.executables or [])
     for path in _files_below(folder):
@@ -53,5 +53,5 @@ def _files_below(folder: str) -> List[str]:
     return [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
 
 
-def _mode(item: Placement, executable: bool) -> int:
+def _mode(item: FileLink, executable: bool) -> int:
     return 0o400 | (0o200 if item.writable else 0) | (0o100 if executable else 0)

@@ -1,19 +1,19 @@
-"""Writes the leader's state to the store in the background, so that a slow NameNode delays no task."""
+"""Writes the coordinator's state to the store in the background, so that a slow NameNode delays no task."""
 
 import asyncio
 import errno
 import logging
 from typing import Callable, List
 
-from ..files.filesystem import FileSystem
-from ..protocol.formats import RunState
+from ..files import FileSystem
+from ..protocol import RunState
 from ..system.waiting import in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 1
 
 
-class Recorder:
+class StateWriter:
     def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState]) -> None:
         self._store = store
         self._path = path

@@ -4,10 +4,8 @@ import logging
 import posixpath
 from typing import Callable, Dict, NamedTuple, Optional
 
-from ..files.documents import FormatError, Json
-from ..files.filesystem import Entry, FileSystem
-from ..protocol import formats
-from ..protocol.formats import Place, RunState
+from ..files import Entry, FileSystem, FormatError, Json
+from ..protocol import RunState, StorePath, formats
 from .mirror import Mirror, event_mirror
 
 log = logging.getLogger(__name__)
@@ -19,7 +17,7 @@ class _Record(NamedTuple):
 
     number: int
     run_id: str
-    outputs: Optional[Place] = None
+    outputs: Optional[StorePath] = None
 
 
 class _Watch:

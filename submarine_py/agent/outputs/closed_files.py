@@ -13,7 +13,7 @@ _EVENT = struct.Struct("iIII")
 _REMEMBERED = 4096
 
 
-class Closings:
+class RecentlyClosedFiles:
     """With no ctypes, or past the node's limits on inotify, it knows of none."""
 
     def __init__(self) -> None:

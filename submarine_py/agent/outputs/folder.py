@@ -10,14 +10,12 @@ import time
 from functools import partial
 from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
 
-from ..protocol import formats
-from ..protocol.formats import Plan, RolePlan
+from ..protocol import OutputMode, Plan, RolePlan, formats, name_list
 from ..protocol.stores import last_moment_of_login, open_store
-from ..protocol.wording import name_list
 from ..system.text import from_native, to_native
 from ..system.waiting import in_thread, wait_for_event
 from .all_jobs import AllJobs
-from .closed_files import Closings
+from .closed_files import RecentlyClosedFiles
 from .manifest import ManifestWriter
 from .mirror import Mirror, event_mirror, list_outputs
 from .target import OutputTarget
@@ -28,10 +26,10 @@ T = TypeVar("T")
 _FIRST_PAUSE_SECONDS = 3
 _BUSY_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 5
-_LAST_CALL_SECONDS = 600
+_EXPIRY_MARGIN_SECONDS = 600
 _OUTAGE_SECONDS = 300
 # An evaluator has only the grace period to see the last checkpoint.
-_EVALUATOR_PAUSE_SECONDS = 5
+_FOLLOW_PAUSE_SECONDS = 5
 _TRIES_AFTER_A_RACE = 3
 
 
@@ -48,14 +46,14 @@ class OutputFolder:
         self._fetchers: List[Callable[[], object]] = []
         self._checkpoints: Optional[Mirror] = None
         self._all_saved = False
-        self._closings = Closings()
-        if self._closings.descriptor >= 0:
-            asyncio.get_event_loop().add_reader(self._closings.descriptor, self._closings.read)
+        self._closed_files = RecentlyClosedFiles()
+        if self._closed_files.descriptor >= 0:
+            asyncio.get_event_loop().add_reader(self._closed_files.descriptor, self._closed_files.read)
 
     def prepare(self) -> None:
         os.makedirs(self.path, exist_ok=True)
         plan, local = self._plan, from_native(self.path)
-        if self._role.is_tensorboard:
+        if self._role.outputs == OutputMode.EVENTS:
             if plan.all_jobs_folder:
                 self._fetchers.append(
                     AllJobs(open_store(plan, plan.store), plan.all_jobs_folder, local, partial(open_store, plan)).update
@@ -70,16 +68,16 @@ class OutputFolder:
         files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
         plan_path = posixpath.join(plan.run_folder, formats.PLAN_FILE)
         store = open_store(plan, plan.store)
-        plan_file = self._patiently(partial(store.stat, plan_path))
+        plan_file = self._retry_on_outage(partial(store.stat, plan_path))
         run_began, run_id = plan_file.modified if plan_file else 0, posixpath.basename(plan.run_folder)
         manifest = ManifestWriter(
             store, plan.manifest_folder and f"{plan.manifest_folder}/{self._task}.json", plan.outputs
         )
 
         def upload(folder: str, below: str) -> Uploader:
-            self._closings.watch(folder)
-            target = OutputTarget(files, below, self._task == plan.leader, run_began, manifest, run_id)
-            self._uploaders.append(Uploader(target, folder, self._closings))
+            self._closed_files.watch(folder)
+            target = OutputTarget(files, below, self._task == plan.chief, run_began, manifest, run_id)
+            self._uploaders.append(Uploader(target, folder, self._closed_files))
             return self._uploaders[-1]
 
         uploader = upload(self.path, remote)
@@ -89,9 +87,9 @@ class OutputFolder:
         listing = partial(list_outputs, files, remote)
         self._checkpoints = Mirror(files, listing, local, uploader.adopt, uploader.target.uploaded.__contains__)
         if plan.resume:
-            self._patiently(self.fetch_checkpoints)
+            self._retry_on_outage(self.fetch_checkpoints)
             manifest.save()
-        if self._role.name == "evaluator":
+        if self._role.outputs == OutputMode.FOLLOW:
             self._fetchers.append(self.fetch_checkpoints)
 
     def fetch_checkpoints(self) -> None:
@@ -101,11 +99,11 @@ class OutputFolder:
 
     def prepare_retry(self) -> None:
         for uploader in self._uploaders:
-            self._patiently(uploader.roll_back)
+            self._retry_on_outage(uploader.roll_back)
         # Every rank loads the checkpoint, though only one wrote it.
-        self._patiently(self.fetch_checkpoints)
+        self._retry_on_outage(self.fetch_checkpoints)
 
-    def _patiently(self, step: Callable[[], T]) -> T:
+    def _retry_on_outage(self, step: Callable[[], T]) -> T:
         """A NameNode that restarts just as a command is about to start should not fail the job."""
         deadline, pause = time.monotonic() + min(self._plan.start_timeout, _OUTAGE_SECONDS), 0.1
         while True:
@@ -119,17 +117,17 @@ class OutputFolder:
             pause = min(pause * 2, _RETRY_SECONDS)
 
     def closed_at(self, moment: float) -> Set[str]:
-        return self._closings.since(moment - QUIET_SECONDS)
+        return self._closed_files.since(moment - QUIET_SECONDS)
 
     async def keep_copying(self, finished: asyncio.Event) -> None:
         interval, warned = self._plan.copy_interval, False
-        if self._role.name == "evaluator":
-            interval = min(interval, _EVALUATOR_PAUSE_SECONDS)
+        if self._role.outputs == OutputMode.FOLLOW:
+            interval = min(interval, _FOLLOW_PAUSE_SECONDS)
         pause = next_pause = min(_FIRST_PAUSE_SECONDS, interval)
-        last_call = self._last_call()
+        expiry_copy = self._copy_before_token_expiry()
         while self._uploaders or self._fetchers:
-            until_last_call = last_call - time.time()
-            if await wait_for_event(finished, until_last_call if 0 < until_last_call < next_pause else next_pause):
+            until_expiry_copy = expiry_copy - time.time()
+            if await wait_for_event(finished, until_expiry_copy if 0 < until_expiry_copy < next_pause else next_pause):
                 return
             # Soon at first, for the user who watches a job start.
             pause = next_pause = min(pause * 1.2, interval)
@@ -159,10 +157,10 @@ class OutputFolder:
             self.report_contested(target.contested)
             target.overwritten, target.contested = [], {}
 
-    def _last_call(self) -> float:
+    def _copy_before_token_expiry(self) -> float:
         """Shortly before the job's token ends, after which nothing more can be copied. 0 if it has none."""
         end = last_moment_of_login(self._plan, self._plan.outputs.store) if self._plan.outputs else None
-        return end - min(_LAST_CALL_SECONDS, (end - time.time()) / 4) if end else 0
+        return end - min(_EXPIRY_MARGIN_SECONDS, (end - time.time()) / 4) if end else 0
 
     def _copy(self) -> bool:
         """Returns whether the task was in the middle of writing."""
@@ -175,7 +173,7 @@ class OutputFolder:
         """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
         self._all_saved = False
         if not self._uploaders:
-            if not self._role.is_tensorboard and any(names for _, _, names in os.walk(self.path)):
+            if self._role.outputs != OutputMode.EVENTS and any(names for _, _, names in os.walk(self.path)):
                 raise OSError("this client cannot write to the checkpoint path, as it said at submit")
             return []
         deadline = time.monotonic() + self._plan.last_copy_timeout

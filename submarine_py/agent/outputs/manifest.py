@@ -4,8 +4,8 @@ import logging
 import posixpath
 from typing import Optional
 
-from ..files.filesystem import Entry, FileSystem
-from ..protocol.formats import Manifest, Place
+from ..files import Entry, FileSystem
+from ..protocol import Manifest, StorePath
 
 log = logging.getLogger(__name__)
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 class ManifestWriter:
     """Takes absolute paths in the checkpoint path."""
 
-    def __init__(self, store: FileSystem, path: Optional[str], outputs: Place) -> None:
+    def __init__(self, store: FileSystem, path: Optional[str], outputs: StorePath) -> None:
         self._store = store
         self._path = path
         self._manifest = Manifest(outputs, {}, {}, [])

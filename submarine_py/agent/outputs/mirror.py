@@ -6,7 +6,7 @@ import posixpath
 from functools import partial
 from typing import Callable, Dict, List, Tuple
 
-from ..files.filesystem import Content, Entry, FileSystem, LocalFileSystem
+from ..files import Content, Entry, FileSystem, LocalFileSystem
 from ..system.text import to_native
 from .scan import LINK_SUFFIX, in_the_way, is_event_file, local_name, parents
 

@@ -6,7 +6,7 @@ import posixpath
 import stat
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Set
 
-from ..files.filesystem import TEMPORARY_PREFIX
+from ..files import TEMPORARY_PREFIX
 from ..system import process_tree
 from ..system.text import from_native, to_native
 

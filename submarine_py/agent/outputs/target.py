@@ -4,8 +4,8 @@ import contextlib
 import posixpath
 from typing import AbstractSet, Dict, Iterable, List, NamedTuple, Optional, Set
 
-from ..files.filesystem import Content, Entry, FileSystem, temporary_beside
-from ..protocol.formats import Place
+from ..files import Content, Entry, FileSystem, temporary_beside
+from ..protocol import StorePath
 from .manifest import ManifestWriter
 from .scan import parents
 
@@ -37,7 +37,7 @@ class OutputTarget:
         self._remote = remote
         self._is_chief = is_chief
         self._run_began = run_began
-        self._manifest = manifest or ManifestWriter(files, None, Place({}, remote))
+        self._manifest = manifest or ManifestWriter(files, None, StorePath({}, remote))
         self._run_id = run_id
         self.uploaded: Dict[str, Entry] = {}
         self._fetched: Dict[str, Entry] = {}

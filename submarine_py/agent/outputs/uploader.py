@@ -12,9 +12,9 @@ import posixpath
 import time
 from typing import AbstractSet, Dict, Iterator, List, Mapping, Optional, Set
 
-from ..files.filesystem import CHUNK_BYTES, Content, Entry, content_of
+from ..files import CHUNK_BYTES, Content, Entry, content_of
 from ..system.text import from_native, to_bytes, to_native
-from .closed_files import Closings
+from .closed_files import RecentlyClosedFiles
 from .mirror import fetch
 from .scan import LocalFile, Scan, describe, in_the_way, local_name, open_for_writing
 from .target import OutputTarget, Unreadable, Upload
@@ -31,10 +31,10 @@ class Changed(Exception):
 
 
 class Uploader:
-    def __init__(self, target: OutputTarget, local: str, closings: Optional[Closings] = None) -> None:
+    def __init__(self, target: OutputTarget, local: str, closed_files: Optional[RecentlyClosedFiles] = None) -> None:
         self.target = target
         self._local = local
-        self._closings = closings
+        self._closed_files = closed_files
         self._open_since: Dict[str, float] = {}
         self._left_out: List[LocalFile] = []
         self._sent: Dict[str, LocalFile] = {}
@@ -57,9 +57,9 @@ class Uploader:
         changed = [file for file in self._changed(scan) if file not in self._refused]
         writing = self._relative(open_for_writing())
         self._open_since = {path: self._open_since.get(path, now) for path in writing}
-        if self._closings:
+        if self._closed_files:
             # They may have closed because the command died just now.
-            writing |= self._relative(self._closings.since(now - QUIET_SECONDS))
+            writing |= self._relative(self._closed_files.since(now - QUIET_SECONDS))
         data = {file for file in changed if not file.is_log}
         unfinished = {file for file in data if file.path in writing or now - file.modified < QUIET_SECONDS}
         busy = any(now - file.modified < _IDLE_SECONDS for file in unfinished)

@@ -11,15 +11,15 @@ import ssl
 import struct
 from typing import Any, Awaitable, Callable, Optional, Tuple
 
-from ..files.documents import Json
+from ..files import Json
 
 MESSAGE, DATA, ERROR_DATA = range(3)
 MAX_FRAME_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 15
-_GOODBYE_SECONDS = 3600
+_PEER_CLOSE_SECONDS = 3600
 _HEADER = struct.Struct("!BI")
 # From Python 3.11, each link fills a buffer of this size at once. The default of 256 KB would
-# take a leader of 2,000 tasks over its container's memory. A TLS record holds at most 16 KB.
+# take a coordinator of 2,000 tasks over its container's memory. A TLS record holds at most 16 KB.
 asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
 
 
@@ -96,10 +96,10 @@ class Link:
             self.send("heartbeat")
             asyncio.get_event_loop().call_later(silence_limit / 6, self.send_heartbeats, silence_limit)
 
-    async def see_off(self) -> None:
+    async def wait_for_peer_close(self) -> None:
         """Let the caller close first. Closing with input unread would reset the connection and lose our reply."""
         with contextlib.suppress(OSError, asyncio.TimeoutError):
-            while await asyncio.wait_for(self._reader.read(65536), _GOODBYE_SECONDS):
+            while await asyncio.wait_for(self._reader.read(65536), _PEER_CLOSE_SECONDS):
                 pass
 
     def close(self) -> None:
@@ -135,7 +135,7 @@ async def listen(ip: str, context: ssl.SSLContext, serve: Callable[[Link, Json],
         link = Link(reader, writer)
         try:
             await serve(link, await asyncio.wait_for(link.receive(), CONNECT_SECONDS))
-            await link.see_off()
+            await link.wait_for_peer_close()
         except (LinkLost, asyncio.TimeoutError):
             pass
         finally:

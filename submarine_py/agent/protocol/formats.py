@@ -1,12 +1,15 @@
 """The JSON files that the client and the agents share. docs/stored-formats.md describes them."""
 
 import re
-from typing import Dict, Iterable, List, NamedTuple, Optional
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..files.documents import Json
+from ..files import Json
+from .states import OutputMode, TaskPhase
 
-# A sidecar of this name gets the job's event files in its output folder, and uploads nothing.
-TENSORBOARD = "tensorboard"
+# Each role's `ip:port` addresses, by task index. Sidecars are not in it.
+ClusterMap = Dict[str, List[str]]
+# A reason and a message.
+Problem = Tuple[str, str]
 # In a task's working directory.
 AGENT_LINK = "__submarine_agent"
 PLAN_LINK = "__submarine_plan"
@@ -23,7 +26,7 @@ PLAN_FILE = "plan.json"
 KEY_FILE = "key.pem"
 # Logins that only the start needs. The folder is removed when the run ends.
 LOGINS_FOLDER = "logins"
-LEADER_FILE = "leader.json"
+COORDINATOR_FILE = "leader.json"
 STATE_FILE = "state.json"
 NOTE_FILE = "note.json"
 # On the local disk, this holds room for the outcome, in case the disk fills up.
@@ -32,18 +35,18 @@ RESERVE_FILE = "reserve"
 STDOUT_LOG = "stdout.txt"
 STDERR_LOG = "stderr.txt"
 AGENT_LOG = "agent.log"
-# Starts the line with an outcome that the leader could not store.
+# Starts the line with an outcome that the coordinator could not store.
 OUTCOME_MARK = "submarine outcome: "
 
 
-class Place(NamedTuple):
+class StorePath(NamedTuple):
     """A path, and how an agent opens its file system."""
 
     store: Json
     path: str
 
 
-class Placement(NamedTuple):
+class FileLink(NamedTuple):
     """Makes what the runtime localized as `link` appear at `target`."""
 
     link: str
@@ -59,17 +62,16 @@ class RolePlan(NamedTuple):
     end_rule: str
     command: str
     env: Dict[str, str]
-    files: List[Placement]
+    files: List[FileLink]
     image: Optional[str]
     python_env: bool
     memory_mb: int
     gpus: int
-    # How many processes torchrun or mpirun starts in each task.
+    # How many processes the framework's launcher starts in each task.
     slots: str
-
-    @property
-    def is_tensorboard(self) -> bool:
-        return self.name == TENSORBOARD and self.end_rule == "sidecar"
+    outputs: str = OutputMode.SAVE
+    gets_code: bool = True
+    port: int = 0
 
 
 class Plan(NamedTuple):
@@ -87,7 +89,7 @@ class Plan(NamedTuple):
     heartbeat_timeout: float
     secrets: List[str]
     # The checkpoint path, unless the client found that it cannot write there.
-    outputs: Optional[Place]
+    outputs: Optional[StorePath]
     resume: bool
     copy_interval: float
     last_copy_timeout: float
@@ -98,7 +100,7 @@ class Plan(NamedTuple):
     working_dir: Optional[str]
     # Where tasks write events: a folder in the container, which is copied out, or a place that they write to.
     logdir: Optional[str]
-    remote_logdir: Optional[Place]
+    remote_logdir: Optional[StorePath]
     retries: int
     run_timeout: Optional[float]
     kerberos: bool = False
@@ -113,14 +115,14 @@ class Plan(NamedTuple):
         return next(role for role in self.roles if role.name == name)
 
     @property
-    def leader(self) -> str:
+    def chief(self) -> str:
         return task_name(self.roles[0].name, 0)
 
 
 class Manifest(NamedTuple):
     """What one task did in its checkpoint path. Paths are relative to that, each with its `Entry.version`s."""
 
-    outputs: Place
+    outputs: StorePath
     written: Dict[str, List[str]]
     # What the run resumed from.
     fetched: Dict[str, List[str]]
@@ -129,8 +131,8 @@ class Manifest(NamedTuple):
     period: Optional[List[float]] = None
 
 
-class LeaderAddress(NamedTuple):
-    """With no port, the run was given up before its leader came."""
+class CoordinatorAddress(NamedTuple):
+    """With no port, the run was given up before its coordinator came."""
 
     ip: str = ""
     port: int = 0
@@ -139,7 +141,7 @@ class LeaderAddress(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """How a run ended. `reason` is a value of the client's `Reason`."""
+    """How a run ended. `reason` is a `Reason`, or one of a later release."""
 
     reason: str
     message: str
@@ -151,8 +153,15 @@ class Outcome(NamedTuple):
     over_memory: Optional[str] = None
 
 
+class Container(NamedTuple):
+    id: Optional[str]
+    node: Optional[str]
+
+
 class TaskState(NamedTuple):
-    phase: str = "Pending"
+    """`phase` is a `TaskPhase`, or one of a later release. The address is that of the latest container."""
+
+    phase: str = TaskPhase.PENDING
     ip: Optional[str] = None
     agent_port: Optional[int] = None
     port: Optional[int] = None
@@ -162,6 +171,7 @@ class TaskState(NamedTuple):
     exit_code: Optional[int] = None
     started: Optional[float] = None
     ended: Optional[float] = None
+    containers: Sequence[Container] = ()
 
 
 class RunEvent(NamedTuple):
@@ -172,14 +182,14 @@ class RunEvent(NamedTuple):
 
 
 class RunState(NamedTuple):
-    """What the leader knows. `outcome` is set before any task is stopped, and is final once `ended` is."""
+    """What the coordinator knows. `outcome` is set before any task is stopped, and is final once `ended` is."""
 
     tasks: Dict[str, TaskState]
     events: List[RunEvent]
     started: Optional[float] = None
     outcome: Optional[Outcome] = None
     ended: Optional[float] = None
-    # Every task said goodbye, so nothing is left that could keep the application alive.
+    # Every task reported that it was done, so nothing is left that could keep the application alive.
     all_left: bool = False
     attempt: int = 1
     # The outcome is only that of this attempt.
@@ -188,6 +198,10 @@ class RunState(NamedTuple):
 
 def task_name(role: str, index: int) -> str:
     return f"{role}-{index}"
+
+
+def role_of(task: str) -> str:
+    return task.rpartition("-")[0]
 
 
 def record_file(number: int) -> str:

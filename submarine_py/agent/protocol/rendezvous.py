@@ -1,4 +1,4 @@
-"""How agents find each other, and leave word when they cannot: through the run's folder in the store."""
+"""How agents find each other, and say why when they cannot: through the run's folder in the store."""
 
 import asyncio
 import logging
@@ -8,15 +8,15 @@ import random
 import time
 from typing import Callable, Optional, TypeVar
 
-from ..files.filesystem import FileSystem
+from ..files import FileSystem
 from ..system.waiting import in_thread
 from . import formats
-from .formats import LeaderAddress, Outcome, Plan, RunState
+from .formats import CoordinatorAddress, Outcome, Plan, RunState
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _LONGEST_PAUSE_SECONDS = 5
-_LAST_WORDS_SECONDS = 10
+_TRY_SECONDS = 10
 
 
 class Rendezvous:
@@ -29,50 +29,50 @@ class Rendezvous:
     def seconds_to_start(self) -> float:
         return max(0.0, self._deadline - time.monotonic())
 
-    async def claim_lead(self, ip: str, port: int) -> bool:
+    async def claim_coordination(self, ip: str, port: int) -> bool:
         """Only one agent ever leads a run, even if a restarted master launches its first task again."""
-        address = LeaderAddress(ip, port, os.urandom(8).hex())
+        address = CoordinatorAddress(ip, port, os.urandom(8).hex())
         return await self._retry(lambda: self._claim(address)) == address
 
-    async def find_leader(self) -> Optional[LeaderAddress]:
-        """None if the start deadline passed, in which case no leader can come any more."""
+    async def find_coordinator(self) -> Optional[CoordinatorAddress]:
+        """None if the start deadline passed, in which case no coordinator can come any more."""
         address = await self._retry(self._read_address)
         if not address:
-            mine = LeaderAddress(writer=os.urandom(8).hex())
-            address = await self._attempt(lambda: self._claim(mine))
+            mine = CoordinatorAddress(writer=os.urandom(8).hex())
+            address = await self._try_once(lambda: self._claim(mine))
         return address if address and address.port else None
 
     async def outcome(self) -> Optional[Outcome]:
         """The final outcome, if the run has one."""
-        state = await self._attempt(lambda: self._store.load(self._path(formats.STATE_FILE), RunState))
+        state = await self._try_once(lambda: self._store.load(self._path(formats.STATE_FILE), RunState))
         return state.outcome if state and state.ended else None
 
     async def leave_note(self, reason: str, message: str, task: str) -> None:
-        """Say why the run failed, when there is no leader to tell. The first note stands."""
+        """Say why the run failed, when there is no coordinator to tell. The first note stands."""
         log.error("%s", message)
         note = Outcome(reason, message, time.time(), task)
-        await self._attempt(lambda: self._store.save(self._path(formats.NOTE_FILE), note, replace=False))
+        await self._try_once(lambda: self._store.save(self._path(formats.NOTE_FILE), note, replace=False))
 
-    def _claim(self, address: LeaderAddress) -> Optional[LeaderAddress]:
+    def _claim(self, address: CoordinatorAddress) -> Optional[CoordinatorAddress]:
         try:
-            self._store.save(self._path(formats.LEADER_FILE), address, replace=False)
+            self._store.save(self._path(formats.COORDINATOR_FILE), address, replace=False)
         except FileExistsError:
             return self._read_address()
         return address
 
-    def _read_address(self) -> Optional[LeaderAddress]:
-        return self._store.load(self._path(formats.LEADER_FILE), LeaderAddress)
+    def _read_address(self) -> Optional[CoordinatorAddress]:
+        return self._store.load(self._path(formats.COORDINATOR_FILE), CoordinatorAddress)
 
     async def _retry(self, step: Callable[[], Optional[T]]) -> Optional[T]:
         pause = 0.05
         while True:
-            result = await self._attempt(step, max(_LAST_WORDS_SECONDS, self.seconds_to_start))
+            result = await self._try_once(step, max(_TRY_SECONDS, self.seconds_to_start))
             if result or not self.seconds_to_start:
                 return result
             await asyncio.sleep(min(pause * random.uniform(0.75, 1.25), self.seconds_to_start))
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
 
-    async def _attempt(self, step: Callable[[], T], seconds: float = _LAST_WORDS_SECONDS) -> Optional[T]:
+    async def _try_once(self, step: Callable[[], T], seconds: float = _TRY_SECONDS) -> Optional[T]:
         try:
             return await asyncio.wait_for(in_thread(step), seconds)
         except (OSError, asyncio.TimeoutError) as error:

@@ -5,9 +5,7 @@ import ssl
 from functools import partial
 from typing import List, Optional
 
-from ..files import tokens
-from ..files.documents import Json
-from ..files.filesystem import FileSystem, LocalFileSystem
+from ..files import FileSystem, Json, LocalFileSystem, tokens
 from ..files.webhdfs import WebHdfs, standard_library_transport
 from .formats import Plan
 

@@ -1,5 +1,6 @@
 """Messages that both the agents and the client give."""
 
+import signal
 from typing import Iterable
 
 
@@ -21,3 +22,8 @@ def name_list(names: Iterable[str], most: int = 10) -> str:
     ordered = sorted(names, key=lambda name: (name.rpartition("-")[0], len(name), name))
     more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + more
+
+
+def exit_code_text(code: int) -> str:
+    names = {128 + number: number.name for number in signal.Signals}
+    return f"{code} ({names[code]})" if code in names else str(code)

@@ -6,40 +6,38 @@ import itertools
 import os
 import socket
 import struct
-from typing import Iterator
+from typing import Iterator, List
 from urllib.parse import urlsplit
-
-from ..files.documents import Json
 
 _SIOCGIFADDR = 0x8915
 _TRIES = 100
 
 
-def own_address(store: Json) -> str:
+def own_address(name_node_urls: List[str]) -> str:
     """The address by which this container reaches its node's name or, failing that, the NameNode.
 
     Asking for a route avoids `docker0`, and a host name that the node maps to loopback.
     """
-    return next((ip for ip in _route_sources(store) if not ip.startswith("127.")), "127.0.0.1")
+    return next((ip for ip in _route_sources(name_node_urls) if not ip.startswith("127.")), "127.0.0.1")
 
 
-def _route_sources(store: Json) -> Iterator[str]:
-    if not store:
+def _route_sources(urls: List[str]) -> Iterator[str]:
+    if not urls:
         return
-    for host in filter(None, [os.environ.get("NM_HOST")] + [urlsplit(url).hostname for url in store["urls"]]):
+    for host in filter(None, [os.environ.get("NM_HOST")] + [urlsplit(url).hostname for url in urls]):
         # Connecting a datagram socket sends nothing.
         with contextlib.suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
             probe.connect((host, 9))
             yield probe.getsockname()[0]
 
 
-def interface_of(ip: str) -> str:
-    """The name of the network interface that has the address; empty if none has it as its first."""
+def interface_of(address: str) -> str:
+    """The name of the network interface that has the `ip:port` address; empty if none has it as its first."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
             with contextlib.suppress(OSError):
                 answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
-                if socket.inet_ntoa(answer[20:24]) == ip:
+                if socket.inet_ntoa(answer[20:24]) == address.rpartition(":")[0]:
                     return name
     return ""
 

@@ -1,21 +1,20 @@
-"""Every task's side of the protocol: register with the leader, run when told, report, and leave."""
+"""Every task's side of the protocol: register with the coordinator, run when told, report, and leave."""
 
 import asyncio
 import logging
 from typing import Awaitable, Dict, Optional
 
 from ..files import documents
-from ..frameworks import ClusterMap
+from ..protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..protocol.channel import Link
-from ..protocol.wording import over_memory_message
 from . import stderr_tail, usage
-from .task import Problem, Task
+from .task import Task
 
 log = logging.getLogger(__name__)
 _PATHS_IN_A_MESSAGE = 500
 
 
-class Member:
+class CoordinatorClient:
     def __init__(self, task: Task, link: Link) -> None:
         self._task = task
         self._link = link
@@ -26,10 +25,10 @@ class Member:
         task.outputs.report_contested = self._report_contested
 
     async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
-        """Returns once the leader has let this task go. Raises `LinkLost` if the leader goes first."""
+        """Returns once the coordinator has let this task go. Raises `LinkLost` if the coordinator goes first."""
         link, task = self._link, self._task
-        place = documents.to_json(task.place)
-        link.send("join", task=task.name, place=place, seconds_to_start=seconds_to_start, problem=problem)
+        address = documents.to_json(task.address)
+        link.send("join", task=task.name, place=address, seconds_to_start=seconds_to_start, problem=problem)
         link.keep_alive(task.plan.heartbeat_timeout)
         if problem:
             self._begin(None)
@@ -58,7 +57,9 @@ class Member:
         if not self._terminated:
             self._terminated = True
             message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
-            self._link.send("problem", problem=problem or ("task_terminated", message), over_memory=self._over_memory())
+            self._link.send(
+                "problem", problem=problem or (Reason.TASK_TERMINATED, message), over_memory=self._over_memory()
+            )
             task.stop(task.plan.stop_grace)
             self._begin(None)
 
@@ -70,7 +71,7 @@ class Member:
     def _over_memory(self) -> Optional[str]:
         """YARN's monitor kills with a plain SIGTERM, and says why only in a log that may be out of reach."""
         task = self._task
-        if task.place.container and usage.container_memory() > task.role.memory_mb << 20:
+        if task.address.container and usage.container_memory() > task.role.memory_mb << 20:
             return over_memory_message(task.name, task.role.memory_mb)
         return None
 
@@ -88,7 +89,7 @@ class Member:
             self._work = asyncio.ensure_future(self._run_and_report(cluster))
 
     async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
-        """With no cluster, the job ended before it began, and there is only the goodbye."""
+        """If `cluster` is None, skip the command and send `done`."""
         task, problem = self._task, None
         try:
             if cluster is not None:
@@ -102,5 +103,5 @@ class Member:
         except Exception as error:
             # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.
             log.exception("the task could not be run")
-            problem = "launch_failed", f"{task.name} could not run its command: {error}."
+            problem = Reason.LAUNCH_FAILED, f"{task.name} could not run its command: {error}."
         self._link.send("done", problem=problem)

@@ -5,8 +5,10 @@ import locale
 import os
 from typing import Dict
 
-from ..frameworks import FRAMEWORKS, ClusterMap
-from ..protocol.formats import ENV_LINK, KEYTAB_LINK, Plan, RolePlan, TaskState
+from ..frameworks import FRAMEWORKS
+from ..frameworks.base import Peers
+from ..protocol import ClusterMap, Plan, RolePlan, TaskState
+from ..protocol.formats import ENV_LINK, KEYTAB_LINK
 from ..system.text import from_native
 from . import container, parent_job
 
@@ -14,7 +16,7 @@ _JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
 
 
 def for_task(
-    plan: Plan, role: RolePlan, index: int, place: TaskState, cluster: ClusterMap, output_folder: str
+    plan: Plan, role: RolePlan, index: int, address: TaskState, cluster: ClusterMap, output_folder: str
 ) -> Dict[str, str]:
     env = _mended_container_environment()
     ours = dict(
@@ -22,16 +24,16 @@ def for_task(
         SUBMARINE_ROLE=role.name,
         SUBMARINE_INDEX=str(index),
         SUBMARINE_OUTPUT_DIR=from_native(output_folder),
-        SUBMARINE_HOST=str(place.ip),
-        SUBMARINE_PORT=str(place.port),
+        SUBMARINE_HOST=str(address.ip),
+        SUBMARINE_PORT=str(address.port),
         WORK_DIR=from_native(os.getcwd()),
         _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
         _TASK_INDEX=str(index),
     )
     if role.name in cluster:
-        variables = FRAMEWORKS[plan.framework](plan, cluster, role.name, index)
+        variables = FRAMEWORKS[plan.framework].variables(Peers(plan, role, index, cluster))
         ours.update((name, value) for name, value in variables.items() if value)
-    env.update(ours, **parent_job.name_lists(ours, [*env, *role.env]))
+    env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))
     env.update(container.write_site_files(plan.site_files))
     if os.path.exists(KEYTAB_LINK):
         env["KRB5_CLIENT_KTNAME"] = from_native(os.path.abspath(KEYTAB_LINK))
@@ -50,8 +52,8 @@ def _mended_container_environment() -> Dict[str, str]:
     env = {from_native(name): from_native(value) for name, value in os.environ.items()}
     # Hadoop's scripts cap it for their JVMs, which slows training that uses many threads.
     env.pop("MALLOC_ARENA_MAX", None)
-    # A job of one task sets none, and would take this one's cluster for its own.
-    env.pop("TF_CONFIG", None)
+    for name in (name for framework in FRAMEWORKS.values() for name in framework.never_inherited):
+        env.pop(name, None)
     # Output goes to a file, where Python would hold it back.
     env.setdefault("PYTHONUNBUFFERED", "1")
     # YARN sets /home/, which only root can write to.

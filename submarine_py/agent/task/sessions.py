@@ -10,7 +10,7 @@ import struct
 import termios
 from typing import Any, Callable, Dict, List
 
-from ..files.documents import Json
+from ..files import Json
 from ..protocol.channel import DATA, ERROR_DATA, MESSAGE, Link, decode_message
 from ..system.waiting import first_of
 from .task import Task

@@ -9,13 +9,11 @@ import sys
 import time
 from typing import Awaitable, Dict, Optional, Set, Tuple
 
-from ..frameworks import ClusterMap, mpi
+from ..frameworks import FRAMEWORKS
 from ..inputs import workspace
 from ..outputs.folder import OutputFolder
 from ..outputs.scan import open_for_writing
-from ..protocol import formats
-from ..protocol.formats import Plan, RolePlan, TaskState
-from ..protocol.wording import name_list, over_memory_message
+from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState, formats, name_list, over_memory_message
 from ..system import network
 from ..system.processes import Processes
 from ..system.text import from_native, to_bytes, to_native
@@ -23,8 +21,6 @@ from ..system.waiting import first_of, in_thread, wait_for_event
 from . import container, environment, usage
 
 log = logging.getLogger(__name__)
-# A reason and a message.
-Problem = Tuple[str, str]
 _SCRIPT = "__submarine_command"
 # Without this the shell dies at SIGTERM, and hides how the program that it was waiting for ended.
 _SCRIPT_START = b"trap exit TERM; "
@@ -34,17 +30,17 @@ _CLASS_PATH_SECONDS = 60
 
 
 class Task:
-    def __init__(self, plan: Plan, role: RolePlan, index: int, place: TaskState, port: network.HeldPort) -> None:
+    def __init__(self, plan: Plan, role: RolePlan, index: int, address: TaskState, port: network.HeldPort) -> None:
         self.plan = plan
         self.role = role
         self.index = index
-        self.place = place
+        self.address = address
         self._port = port
         self.name = formats.task_name(role.name, index)
         self.processes = Processes()
         self.env: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
-        self.working_dir = to_native(plan.working_dir or ".") if not role.is_tensorboard else "."
+        self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
         self.outputs = OutputFolder(plan, role, index)
         self.begin_attempt(1)
 
@@ -61,23 +57,23 @@ class Task:
 
     async def prepare(self) -> Optional[Problem]:
         if self.role.image and container.image_was_ignored():
-            return "image_refused", (
+            return Reason.IMAGE_REFUSED, (
                 f"The node ignored the image {self.role.image} and started {self.name} outside Docker. "
                 "Ask the admin for LinuxContainerExecutor with the docker runtime, or use --python_env instead."
             )
         if self.role.python_env and not os.access(f"{formats.ENV_LINK}/bin/python", os.X_OK):
-            return "launch_failed", (
+            return Reason.LAUNCH_FAILED, (
                 f"The shipped environment has no bin/python that {self.name} can run. A virtual environment needs "
                 "its base Python at the same path on the node; a conda environment brings its own."
             )
         try:
             await in_thread(self._set_up)
         except OSError as error:
-            return "launch_failed", f"{self.name} could not set up its working directory: {error}."
+            return Reason.LAUNCH_FAILED, f"{self.name} could not set up its working directory: {error}."
         return None
 
     def _set_up(self) -> None:
-        container.introduce_self(str(self.place.ip))
+        container.introduce_self(str(self.address.ip))
         workspace.place_all(self.role.files)
         os.makedirs(self.working_dir, exist_ok=True)
         with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
@@ -94,13 +90,14 @@ class Task:
 
     async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
         """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
-        self.env = environment.for_task(self.plan, self.role, self.index, self.place, cluster, self.outputs.path)
+        self.env = environment.for_task(self.plan, self.role, self.index, self.address, cluster, self.outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
         self.env["SUBMARINE_ATTEMPT"] = str(self.attempt)
-        if self.plan.framework == "mpi" and self.name == self.plan.leader:
-            for_mpirun = mpi.set_up_launcher(self.plan, self.agents, self.env.get("PATH", os.defpath))
-            self.env.update(item for item in for_mpirun.items() if item[0] == "PATH" or item[0] not in self.role.env)
+        set_up_chief = FRAMEWORKS[self.plan.framework].set_up_chief
+        if set_up_chief and self.name == self.plan.chief:
+            added = set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath))
+            self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
         if self.attempt > 1:
             print(f"submarine: attempt {self.attempt} of {self.plan.retries + 1}", file=sys.stderr, flush=True)
             await in_thread(self.outputs.prepare_retry)
@@ -130,7 +127,7 @@ class Task:
             self._open_at_kill = open_files if stopped and code == _TERMINATED else open_files | closed_files
         self._command_ended.set()
         if code == _KILLED and not stopped and usage.out_of_memory_kills() > memory_kills:
-            return code, stopped, ("over_memory", over_memory_message(self.name, self.role.memory_mb))
+            return code, stopped, (Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb))
         return code, stopped, None
 
     async def _stop_processes(self) -> Set[str]:
@@ -147,7 +144,7 @@ class Task:
         try:
             left_out = await self.outputs.copy_last(*self._exit, self._open_at_kill)
         except OSError as error:
-            return "outputs_not_saved", f"{self.name} could not save its outputs: {str(error).splitlines()[0]}"
+            return Reason.OUTPUTS_NOT_SAVED, f"{self.name} could not save its outputs: {str(error).splitlines()[0]}"
         if left_out:
             self.outputs.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
         return None

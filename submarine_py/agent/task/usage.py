@@ -6,7 +6,7 @@ import os
 import time
 from typing import Dict, List, Optional
 
-from ..files.documents import Json
+from ..files import Json
 from ..system import process_tree
 from ..system.processes import Processes
 from ..system.text import from_native

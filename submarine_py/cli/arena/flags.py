@@ -1,15 +1,15 @@
 """Arena's flags for each type of job, which `submit` and `cron` share."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
-from ... import Client, Job
+from ... import FRAMEWORKS, Client, Framework, Job
 from ..shared import job_options, options
 from ..shared.launching import client_for
-from . import job as arena_job
 from . import quantities
+from .job import to_job
 
 _COUNT = click.IntRange(min=0)
 _option = click.option
@@ -52,7 +52,7 @@ _COMMON = [
     _option("--running-timeout", type=options.Duration(), help="Fail the job once it has run this long."),
     _option("--wait", is_flag=True, help="Wait for the end, and exit 0 only on success."),
 ]
-_TENSORFLOW = [
+_PARAMETER_SERVER_FLAGS = [
     _option("--ps", type=_COUNT, default=0, metavar="N", help="Parameter servers."),
     _option("--ps-gpus", type=_COUNT, metavar="N", help="GPUs for each parameter server."),
     _option("--chief", is_flag=True, help="Add a chief. Without one, worker 0 is the chief."),
@@ -66,35 +66,13 @@ _TENSORFLOW = [
         help="Who must exit 0. Default: ChiefWorker with parameter servers, else AllWorkers.",
     ),
 ]
-_PROCESSES = "--nproc-per-node"
 
 
-class JobType(NamedTuple):
-    what: str
-    flags: list[Any]
-    example: str
-
-
-TYPES = {
-    "tf": JobType(
-        "a TensorFlow job", _TENSORFLOW, '--chief --workers 2 --ps 1 --localization train.py "python3 train.py"'
-    ),
-    "pytorch": JobType(
-        "a PyTorch job",
-        [_option(_PROCESSES, metavar="N", help="For torchrun: a number, auto, cpu or gpu. Default: the GPUs, or 1.")],
-        '--workers 4 --gpus 1 --localization train.py "torchrun train.py"',
-    ),
-    "mpi": JobType(
-        "an MPI or Horovod job",
-        [_option(_PROCESSES, metavar="N", help="Each worker's slots. Default: its GPUs, or else its cores.")],
-        '--workers 2 --gpus 2 --localization train.py "mpirun python3 train.py"',
-    ),
-    "jax": JobType("a JAX job", [], '--workers 2 --localization train.py "python3 train.py"'),
-}
-
-
-def job_flags(kind: str) -> Callable[[options.F], options.F]:
-    return options.stack(*_COMMON, *TYPES[kind].flags, job_options.shared, options.namespace, options.common)
+def job_flags(framework: Framework) -> Callable[[options.F], options.F]:
+    own = [*_PARAMETER_SERVER_FLAGS] if framework.has_parameter_servers else []
+    if framework.processes_help:
+        own.append(_option("--nproc-per-node", metavar="N", help=framework.processes_help))
+    return options.stack(*_COMMON, *own, job_options.shared, options.namespace, options.common)
 
 
 def client_and_job(ctx: click.Context, kind: str, flags: dict[str, Any]) -> tuple[Client, Job]:
@@ -102,9 +80,10 @@ def client_and_job(ctx: click.Context, kind: str, flags: dict[str, Any]) -> tupl
         ctx.fail("--queue and -n both name the YARN queue. Keep one.")
     flags = flags | {"queue": flags["queue"] or ctx.meta.get("namespace")}
     client = client_for(flags["conf"])
-    return client, arena_job.to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"])
+    return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"])
 
 
-def kind_of(word: str) -> str:
-    """The key in `TYPES` for any of a type's names."""
-    return options.FRAMEWORK_OF_TYPE.get(word.lower(), "").replace("tensorflow", "tf")
+def command_name(word: str) -> str:
+    """For any of a framework's aliases. Empty for any other word."""
+    name = options.FRAMEWORK_OF_TYPE.get(word.lower())
+    return FRAMEWORKS[name].aliases[0] if name else ""

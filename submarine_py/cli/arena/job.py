@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ... import CodeSync, EndRule, InvalidInput, Job, Localization, Mount, Resources, Role
-from ..shared.flag_errors import each, mpi_roles
+from ... import FRAMEWORKS, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role
+from ..shared.flag_errors import each
 
 log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
@@ -90,32 +90,20 @@ def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
         return Role(name=name, command=command, resources=resources, image=image, **details)
 
     workers, gpus = flags["workers"], flags["gpus"]
-    if not workers and not flags.get("chief"):
-        raise InvalidInput("--workers must be 1 or more.")
-    worker = role("worker", "worker", gpus)
-    if framework == "mpi":
-        return mpi_roles(worker, workers)
-    if framework == "jax":
-        return [replace(worker, replicas=workers)]
-    if framework == "pytorch":
-        return [replace(worker, name="master"), *([replace(worker, replicas=workers - 1)] if workers > 1 else [])]
-
-    lone = workers == 1 and not (flags["ps"] or flags["chief"] or flags["evaluator"])
+    counts = {name: int(flags.get(name, 0)) for name in ("chief", "ps", "evaluator")}
+    lone = workers == 1 and not any(counts.values())
     _refuse_flags_of_absent_roles(flags, lone)
-    if lone:
-        return [role("chief", "chief" if flags["chief_cpu"] or flags["chief_memory"] else "worker", gpus)]
-    # Under a parameter-server strategy, workers serve the chief and never exit.
-    policy = flags["success_policy"] or ("ChiefWorker" if flags["ps"] else "AllWorkers")
-    roles = [role("chief", "chief", gpus)] if flags["chief"] else []
-    if workers:
-        roles.append(
-            replace(worker, replicas=workers, end_rule=EndRule.TRAILING if policy == "ChiefWorker" else EndRule.AWAITED)
-        )
-    if flags["ps"]:
-        roles.append(role("ps", "ps", flags["ps_gpus"] or 0, replicas=flags["ps"], end_rule=EndRule.SERVED))
-    if flags["evaluator"]:
-        roles.append(role("evaluator", "evaluator", gpus, end_rule=EndRule.TRAILING))
-    return roles
+    like = "chief" if lone and (flags.get("chief_cpu") or flags.get("chief_memory")) else "worker"
+    others = [
+        role(name, name, (flags["ps_gpus"] or 0) if name == "ps" else gpus, replicas=count)
+        for name, count in counts.items()
+        if count
+    ]
+    return FRAMEWORKS[framework].roles(
+        role("worker", like, gpus, replicas=workers) if workers else None,
+        *others,
+        wait_all_workers=flags["success_policy"] == "AllWorkers" if flags.get("success_policy") else None,
+    )
 
 
 def _unwrapped(command: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from ... import ClusterUnavailable, Finding, SubmarineError
-from ..output.printing import plain, print_document
+from ..output import plain, print_document
 from ..shared import options
 
 

@@ -2,10 +2,10 @@
 
 import click
 
-from ... import JobNotFound
-from ..arena.flags import TYPES, kind_of
+from ... import FRAMEWORKS, JobNotFound
+from ..arena.flags import command_name
 from ..output import cron_view as view
-from ..output.printing import print_document, say
+from ..output import print_document, say
 from ..shared import options
 from .cron_create import command_for
 
@@ -14,10 +14,10 @@ _ALIASES = {"ls": "list", "del": "delete"}
 
 class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self.commands.get(_ALIASES.get(cmd_name, cmd_name)) or self.commands.get(f"{kind_of(cmd_name)}job")
+        return self.commands.get(_ALIASES.get(cmd_name, cmd_name)) or self.commands.get(f"{command_name(cmd_name)}job")
 
 
-@click.group("cron", cls=_Commands, commands=[command_for(kind) for kind in TYPES])
+@click.group("cron", cls=_Commands, commands=[command_for(each) for each in FRAMEWORKS.values()])
 def command() -> None:
     """Run training jobs on a schedule.
 

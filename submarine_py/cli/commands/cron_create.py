@@ -1,4 +1,4 @@
-"""`submarine cron tfjob|pytorchjob|mpijob|jaxjob`"""
+"""The subcommands of `submarine cron` that make a schedule, one for each framework"""
 
 import contextlib
 import time
@@ -7,12 +7,11 @@ from typing import Any
 
 import click
 
-from ... import Client, ConcurrencyPolicy, Schedule, ScheduleStatus, SubmarineError
-from ..arena.flags import TYPES, client_and_job, job_flags
+from ... import Client, ConcurrencyPolicy, Framework, Schedule, ScheduleStatus, SubmarineError
+from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand
+from ..output import print_document, progress_bars, say
 from ..output.cron_view import in_zone
-from ..output.printing import print_document, say
-from ..output.progress import progress_bars
 from ..shared import options
 from ..shared.waiting import wait_and_report
 
@@ -45,12 +44,12 @@ _SCHEDULE_FLAGS = [
 ]
 
 
-def command_for(kind: str) -> click.Command:
-    what, _, example = TYPES[kind]
+def command_for(framework: Framework) -> click.Command:
+    kind, what, example = framework.aliases[0], f"{framework.title} job", framework.example
     usage = f'submarine cron {kind}job --name nightly --schedule "0 22 * * *" {example}'
 
     @click.command(f"{kind}job", cls=ArenaCommand, help=f"Run {what} on a schedule.\n\n\b\nExample:\n  {usage}")
-    @options.stack(*_SCHEDULE_FLAGS, job_flags(kind))
+    @options.stack(*_SCHEDULE_FLAGS, job_flags(framework))
     @click.pass_context
     def create(ctx: click.Context, /, **flags: Any) -> int:
         if flags["wait"] and flags["suspend"]:

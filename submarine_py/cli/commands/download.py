@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..output.printing import plain, say
+from ..output import plain, say
 from ..shared import options
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 import click
 
 from ... import Client, ClusterUnavailable, JobStatus, State, TaskUsage
+from ..output import duration, memory, plain, print_document, table
 from ..output import job_view as view
-from ..output.printing import plain, print_document
-from ..output.tables import duration, memory, table
 from ..shared import options
 
 log = logging.getLogger(__name__)
@@ -90,7 +89,7 @@ def _gpus(job: JobStatus, usage: dict[str, TaskUsage]) -> str:
 def _links(job: JobStatus) -> Iterator[str]:
     if job.tensorboard_url:
         yield f"Tensorboard:\n  Your tensorboard will be available on:\n  {job.tensorboard_url}"
-    elif len(job.tasks) > 1 and any(task.role == "tensorboard" for task in job.tasks):
+    elif len(job.tasks) > 1 and any(task.is_tensorboard for task in job.tasks):
         yield f"Tensorboard:\n  Not running. To serve the curves on this machine:\n  submarine tensorboard {job.name}"
     if others := [f"  {label}: {url}" for label, url in job.links.items() if url != job.tensorboard_url]:
         yield "\n".join(["Links:", *others])

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ... import InvalidInput, Localization
+from ... import DEFAULT_FRAMEWORK, FRAMEWORKS, InvalidInput, Localization
 from ..java.job import JavaJob
 from ..java.syntax import JavaCommand
 from ..shared import job_options, options
@@ -14,13 +14,14 @@ from ..shared.launching import client_for, launch
 
 log = logging.getLogger(__name__)
 _COUNT = click.IntRange(min=0)
+_FRAMEWORKS = [name + " (the default)" * (name == DEFAULT_FRAMEWORK) for name in FRAMEWORKS]
 _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd", "scheduler_docker_image")
 
 
 @click.command("run", cls=JavaCommand)
 @click.option("--name", metavar="NAME", help="Lower-case letters, digits and dashes. Required.")
 @click.option("-f", "--f", "job_file", metavar="FILE", help="A YAML job file. A flag overrides it.")
-@click.option("--framework", metavar="NAME", help="tensorflow (the default), pytorch, mpi or jax.")
+@click.option("--framework", metavar="NAME", help=options.one_of(_FRAMEWORKS))
 @click.option("--num_workers", type=_COUNT, metavar="N", help="Workers, the chief among them. Default: 1.")
 @click.option("--worker_resources", metavar="LIST", help="For each worker, such as memory=4G,vcores=2,gpu=1.")
 @click.option("--worker_launch_cmd", metavar="COMMAND", help="What each worker runs, in bash.")

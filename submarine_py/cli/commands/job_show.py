@@ -3,7 +3,7 @@
 import click
 
 from ..java.syntax import JavaCommand
-from ..output.printing import plain, print_document
+from ..output import plain, print_document
 from ..shared import options
 
 # Java's labels in Java's order, then ours.

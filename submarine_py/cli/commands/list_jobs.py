@@ -4,8 +4,7 @@ import click
 
 from ... import State
 from ..output import job_view as view
-from ..output.printing import print_document
-from ..output.tables import table
+from ..output import print_document, table
 from ..shared import options
 
 

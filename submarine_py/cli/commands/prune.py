@@ -2,8 +2,7 @@
 
 import click
 
-from ..output.printing import print_document, say
-from ..output.tables import duration, table
+from ..output import duration, print_document, say, table
 from ..shared import options
 
 

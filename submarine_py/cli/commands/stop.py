@@ -6,7 +6,7 @@ import click
 
 from ... import Client, JobNotFound
 from ..java.syntax import JavaCommand
-from ..output.printing import plain, say
+from ..output import plain, say
 from ..shared import options
 
 _grace = click.option("--grace", type=options.Duration(), help="The time to save after SIGTERM. Default: 30s.")

@@ -1,21 +1,22 @@
-"""`submarine submit tf|pytorch|mpi|jax`"""
+"""`submarine submit`, with a subcommand for each framework"""
 
 from typing import Any
 
 import click
 
-from ..arena.flags import TYPES, client_and_job, job_flags, kind_of
+from ... import FRAMEWORKS, Framework
+from ..arena.flags import client_and_job, command_name, job_flags
 from ..arena.syntax import ArenaCommand
 from ..shared.launching import launch
 
 
-def _command_for(kind: str) -> click.Command:
-    what, _, example = TYPES[kind]
+def _command_for(framework: Framework) -> click.Command:
+    kind, what, example = framework.aliases[0], f"{framework.title} job", framework.example
 
     @click.command(
         kind, cls=ArenaCommand, help=f"Submit {what}.\n\n\b\nExample:\n  submarine submit {kind} --name demo {example}"
     )
-    @job_flags(kind)
+    @job_flags(framework)
     @click.pass_context
     def submit(ctx: click.Context, /, **flags: Any) -> int:
         return launch(*client_and_job(ctx, kind, flags), dry_run=flags["dry_run"], wait=flags["wait"])
@@ -25,10 +26,10 @@ def _command_for(kind: str) -> click.Command:
 
 class _Types(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self.commands.get(kind_of(cmd_name))
+        return self.commands.get(command_name(cmd_name))
 
 
-@click.group("submit", cls=_Types, commands=[_command_for(kind) for kind in TYPES])
+@click.group("submit", cls=_Types, commands=[_command_for(each) for each in FRAMEWORKS.values()])
 def command() -> None:
     """Submit a training job, with Arena's flags. Its names tfjob, pytorchjob, mpijob and horovod work too.
 

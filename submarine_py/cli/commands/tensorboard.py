@@ -4,7 +4,7 @@ import signal
 
 import click
 
-from ..output.printing import say
+from ..output import say
 from ..shared import options
 
 

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 import click
 
 from ... import Client, InvalidInput, JobStatus, State, TaskStatus, TaskUsage
+from ..output import as_text, live, memory, table
 from ..output import job_view as view
-from ..output import live
-from ..output.printing import as_text
-from ..output.tables import memory, table
 from ..shared import options
 
 _BARS = "▁▂▃▄▅▆▇█"

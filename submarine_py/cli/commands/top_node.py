@@ -6,9 +6,7 @@ from typing import Any
 import click
 
 from ... import Client, InvalidInput, Node, Resources
-from ..output import live
-from ..output.printing import as_text
-from ..output.tables import block, memory, table
+from ..output import as_text, block, live, memory, table
 from ..shared import options
 
 _STATUS = {"RUNNING": "Ready", "DECOMMISSIONING": "Ready,SchedulingDisabled"}

@@ -3,8 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ... import EndRule, InvalidInput, Job, Localization, Mount, Quicklink, Resources, Role
-from ..shared.flag_errors import blaming, each, mpi_roles
+from ... import (
+    DEFAULT_FRAMEWORK,
+    FRAMEWORKS,
+    EndRule,
+    InvalidInput,
+    Job,
+    Localization,
+    Mount,
+    Quicklink,
+    Resources,
+    Role,
+)
+from ..shared.flag_errors import blaming, each
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +23,7 @@ class JavaJob:
     """The fields are named as `job run`'s flags are. Those that no flag has come from the job file."""
 
     name: str | None = None
-    framework: str = "tensorflow"
+    framework: str = DEFAULT_FRAMEWORK
     queue: str | None = None
     input_path: str | None = None
     checkpoint_path: str | None = None
@@ -89,15 +100,14 @@ class JavaJob:
         if not self.num_workers and not self.tensorboard:
             raise InvalidInput("With no workers there is nothing to run. Give some, or add --tensorboard.")
         roles = []
-        if self.num_workers and self.framework.strip().lower() == "mpi":
-            roles += mpi_roles(self._role("worker"), self.num_workers)
-        elif self.num_workers:
-            worker = self._role("worker")
-            roles.append(replace(worker, name="master"))
-            if self.num_workers > 1:
+        if self.num_workers:
+            # `Job` refuses a framework that is not known.
+            framework = FRAMEWORKS.get(self.framework.strip().lower(), FRAMEWORKS[DEFAULT_FRAMEWORK])
+            chief, *workers = framework.java_roles(replace(self._role("worker"), replicas=self.num_workers))
+            if self.num_ps and not self.wait_all_workers:
                 # Under a parameter-server strategy, workers serve the chief and never exit.
-                rule = EndRule.TRAILING if self.num_ps and not self.wait_all_workers else EndRule.AWAITED
-                roles.append(replace(worker, replicas=self.num_workers - 1, end_rule=rule))
+                workers = [replace(role, end_rule=EndRule.TRAILING) for role in workers]
+            roles += [chief, *workers]
         if self.num_ps:
             roles.append(replace(self._role("ps"), replicas=self.num_ps, end_rule=EndRule.SERVED))
         if self.tensorboard:

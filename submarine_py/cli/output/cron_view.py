@@ -4,10 +4,12 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ... import ScheduleStatus
+from ... import FRAMEWORKS, ScheduleStatus
 from .tables import block, table
 
-_TYPES = {"tensorflow": "TFJob", "pytorch": "PyTorchJob", "mpi": "MPIJob", "jax": "JAXJob"}
+
+def _kind(schedule: ScheduleStatus) -> str:
+    return FRAMEWORKS[schedule.framework].kind if schedule.framework in FRAMEWORKS else schedule.framework
 
 
 def in_zone(schedule: ScheduleStatus, moment: float | None) -> str:
@@ -23,7 +25,7 @@ def listing(schedules: list[ScheduleStatus], with_queue: bool) -> str:
         [
             each.queue or "default",
             each.name,
-            _TYPES[each.framework],
+            _kind(each),
             each.expression,
             str(each.suspended).lower(),
             in_zone(each, each.deadline) or None,
@@ -58,7 +60,7 @@ def summary(schedule: ScheduleStatus) -> dict[str, Any]:
     return {
         "name": schedule.name,
         "namespace": schedule.queue or "default",
-        "type": _TYPES[schedule.framework],
+        "type": _kind(schedule),
         "schedule": schedule.expression,
         "suspend": schedule.suspended,
         "concurrencyPolicy": schedule.concurrency_policy,

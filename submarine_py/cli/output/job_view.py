@@ -4,15 +4,14 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ... import GpuUsage, JobStatus, State, TaskStatus, TaskUsage
+from ... import FRAMEWORKS, GpuUsage, JobStatus, State, TaskStatus, TaskUsage
 from .tables import UNKNOWN, block, duration, memory, moment
 
-_TRAINERS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "mpi": "mpijob", "jax": "jaxjob"}
 _HOLDING = ("Waiting", "Running")
 
 
 def trainer(job: JobStatus) -> str | None:
-    return _TRAINERS.get(job.framework, "").upper() or None
+    return FRAMEWORKS[job.framework].kind.upper() if job.framework in FRAMEWORKS else None
 
 
 def elapsed(item: JobStatus | TaskStatus, since: float | None) -> float:

@@ -2,11 +2,11 @@
 
 import click
 
-from ... import InvalidInput
+from ... import FRAMEWORKS, InvalidInput
 from .options import F, stack
 
 # What Arena calls a pod's main container. A task has only that one.
-_MAIN_CONTAINERS = ("tensorflow", "pytorch", "mpi", "jax", "tensorboard")
+_MAIN_CONTAINERS = (*FRAMEWORKS, "tensorboard")
 
 
 def flags(command: F) -> F:

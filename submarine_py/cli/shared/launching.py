@@ -8,8 +8,7 @@ import click
 
 from ... import Client, InvalidInput, Job, JobStatus, WaitTimeout
 from ..output import job_view as view
-from ..output.printing import print_document, say
-from ..output.progress import progress_bars
+from ..output import print_document, progress_bars, say
 from . import options
 from .waiting import wait_and_report
 
@@ -36,7 +35,7 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
         say(f"  Code: commit {status.commit}")
     if wait:
         return wait_and_report(client, status)
-    if any(role.is_tensorboard for role in job.roles):
+    if any(task.is_tensorboard for task in status.tasks):
         _announce_tensorboard(client, status)
     say(f"To see how it is doing: submarine get {job.name}")
     return 0
@@ -66,4 +65,4 @@ def _announce_tensorboard(client: Client, status: JobStatus) -> None:
 
 
 def _tensorboard_has_started(status: JobStatus) -> bool:
-    return any(task.role == "tensorboard" and task.state not in ("Pending", "Waiting") for task in status.tasks)
+    return any(task.is_tensorboard and task.state not in ("Pending", "Waiting") for task in status.tasks)

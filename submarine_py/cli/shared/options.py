@@ -7,15 +7,10 @@ from typing import Any, TypeVar
 
 import click
 
-from ... import Client, JobNotFound, JobStatus, SubmarineError
+from ... import FRAMEWORKS, Client, JobNotFound, JobStatus, SubmarineError
 
 F = TypeVar("F", bound=Callable[..., Any])
-FRAMEWORK_OF_TYPE = {
-    **dict.fromkeys(("tf", "tfjob", "tensorflow"), "tensorflow"),
-    **dict.fromkeys(("pytorch", "pytorchjob", "py"), "pytorch"),
-    **dict.fromkeys(("mpi", "mpijob", "mj", "horovod", "horovodjob", "hj"), "mpi"),
-    **dict.fromkeys(("jax", "jaxjob"), "jax"),
-}
+FRAMEWORK_OF_TYPE = {alias: name for name, framework in FRAMEWORKS.items() for alias in framework.aliases}
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -76,7 +71,12 @@ def namespace(command: F) -> F:
 
 def filters(command: F) -> F:
     kinds = click.Choice(list(FRAMEWORK_OF_TYPE), case_sensitive=False)
-    return namespace(_remembered("-T", "--type", type=kinds, metavar="TYPE", help="tf, pytorch, mpi or jax.")(command))
+    words = one_of([framework.aliases[0] for framework in FRAMEWORKS.values()])
+    return namespace(_remembered("-T", "--type", type=kinds, metavar="TYPE", help=words)(command))
+
+
+def one_of(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} or {words[-1]}."
 
 
 output = click.option(

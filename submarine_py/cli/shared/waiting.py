@@ -5,7 +5,7 @@ import time
 import click
 
 from ... import Client, JobStatus, State
-from ..output.printing import plain, say
+from ..output import plain, say
 
 
 def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:

@@ -3,11 +3,17 @@
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 
-from ...runtimes.base import Runtime
-from ..stored.generations import Generation, Generations
+from ...agent.protocol import OutputMode
+from ...job import Job, Resources, Role
+from ...runtimes import Runtime
+from ..stored import Generation, Generations
+
+# Like a job that only shows events, it has no outputs to save.
+_ROLE = Role(name="scheduler", command="tick", resources=Resources(memory_mb=512), outputs=OutputMode.EVENTS)
+SCHEDULER_JOB = Job(name="submarine-scheduler", roles=[_ROLE])
 
 
-class Life(Enum):
+class HostState(Enum):
     UNSEEN = auto()
     """Not started yet, or long forgotten."""
     LIVE = auto()
@@ -20,20 +26,20 @@ class Host(ABC):
         self.generations = Generations(runtime.store)
 
     @abstractmethod
-    def obstacle(self) -> str | None:
+    def why_cannot_start(self) -> str | None:
         """Why this client cannot start a scheduler."""
 
     @abstractmethod
     def start(self, generation: Generation) -> None: ...
 
     @abstractmethod
-    def life(self, generation: Generation) -> Life: ...
+    def state(self, generation: Generation) -> HostState: ...
 
     @abstractmethod
     def where_to_look(self, generation: Generation) -> str:
         """A sentence on how to read its log."""
 
-    def last_words(self, generation: Generation) -> str:
+    def stderr_tail(self, generation: Generation) -> str:
         return ""
 
     def clear(self, generation: Generation) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ...runtimes.local import run_folder
 from ...runtimes.local.detaching import detach
-from ..stored.generations import Generation
-from .host import Host, Life
+from ..stored import Generation
+from .host import Host, HostState
 
 _BOOTSTRAP = (
     f"import os; os.fork() and os._exit(0); from {__package__}.process import main; main('local', int(sys.argv[2]))"
@@ -14,7 +14,7 @@ _BOOTSTRAP = (
 
 
 class LocalHost(Host):
-    def obstacle(self) -> str | None:
+    def why_cannot_start(self) -> str | None:
         return None
 
     def start(self, generation: Generation) -> None:
@@ -26,10 +26,10 @@ class LocalHost(Host):
         with run_folder.held_lock(folder) as lock:
             detach(_BOOTSTRAP, [str(generation.number)], lock, self._log, cwd="/", env=env)
 
-    def life(self, generation: Generation) -> Life:
+    def state(self, generation: Generation) -> HostState:
         if not (self._folder(generation) / run_folder.LOCK).exists():
-            return Life.UNSEEN
-        return Life.LIVE if run_folder.is_live(self._folder(generation)) else Life.ENDED
+            return HostState.UNSEEN
+        return HostState.LIVE if run_folder.is_live(self._folder(generation)) else HostState.ENDED
 
     def where_to_look(self, generation: Generation) -> str:
         return f"Its log is {self._log}."

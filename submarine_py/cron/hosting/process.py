@@ -7,12 +7,12 @@ import time
 
 from ... import runtimes
 from ...errors import SubmarineError
-from ...operations.error_translation import explained
+from ...operations.error_translation import translate_errors
 from ...settings import Settings
-from ..stored import pulse
-from ..ticking.rounds import POLL_SECONDS, Rounds
+from ..stored import Generation, heartbeat
+from ..ticking.loop import POLL_SECONDS, TickLoop
 from . import scheduler
-from .host import Host, Life
+from .host import Host, HostState
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_SUCCESSORS = 600
@@ -20,12 +20,9 @@ _SECONDS_BETWEEN_SUCCESSORS = 600
 
 def main(runtime_name: str, number: int) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    if runtime_name == "yarn":
-        # It was for the shipped interpreter alone, and would mislead git.
-        os.environ.pop("LD_LIBRARY_PATH", None)
     while True:
         try:
-            with explained():
+            with translate_errors():
                 host = scheduler.host_of(runtimes.load(Settings(), runtime_name))
                 if host:
                     _Scheduler(host, number).run()
@@ -41,51 +38,55 @@ class _Scheduler:
         self._host = host
         self._number = number
         self._generations = host.generations
-        self._rounds = Rounds(host.runtime, number)
+        self._loop = TickLoop(host.runtime, number)
         self._next_successor = 0.0
 
     def run(self) -> None:
         log.info("Scheduler %d of %s is running.", self._number, self._host.runtime.user)
         self._generations.set_leaving(self._number, False)
         while self._is_needed():
-            self._rounds.go_on(POLL_SECONDS)
+            self._loop.run_for(POLL_SECONDS)
             if not os.path.exists(__file__):
                 # A NodeManager that restarts without recovery clears its folders, but kills nothing.
                 sys.exit("The scheduler's own files are gone, so it could only fail its runs.")
         self._generations.set_leaving(self._number, True)
-        self._rounds.finish()
+        self._loop.finish()
         if own := self._generations.read(self._number):
             self._host.clear(own)
         log.info("Leaving: no schedule has work left, or a newer scheduler has taken over.")
 
     def _is_needed(self) -> bool:
         try:
-            with explained():
-                self._rounds.refresh()
-                if self._is_succeeded():
+            with translate_errors():
+                self._loop.refresh()
+                if self._is_superseded():
                     return False
-                self._rounds.show_pulse()
-                if not self._rounds.has_work:
+                self._loop.write_heartbeat()
+                if not self._loop.has_work:
                     # A client stores its schedule and then looks for this, so it sees it or we see the schedule.
                     self._generations.set_leaving(self._number, True)
-                    self._rounds.refresh()
-                    if not self._rounds.has_work:
+                    self._loop.refresh()
+                    if not self._loop.has_work:
                         return False
                     self._generations.set_leaving(self._number, False)
         except SubmarineError as fault:
             log.warning("%s", fault)
         return True
 
-    def _is_succeeded(self) -> bool:
-        """Also starts a successor in good time, since YARN can restart this one only while its HDFS token lasts."""
-        host, latest = self._host, self._generations.latest()
-        if latest and latest.number > self._number and host.life(latest) == Life.LIVE:
-            last = pulse.read(host.runtime.store)
+    def _is_superseded(self) -> bool:
+        latest = self._generations.latest()
+        if latest and latest.number > self._number and self._host.state(latest) == HostState.LIVE:
+            last = heartbeat.read(self._host.runtime.store)
             return bool(last and last.generation == latest.number)
-        own, lifetime = self._generations.read(self._number), host.runtime.login_lifetime
+        self._renew_if_due(latest)
+        return False
+
+    def _renew_if_due(self, latest: Generation | None) -> None:
+        """Start a successor in good time, since YARN can restart this one only while its HDFS token lasts."""
+        host = self._host
+        own, lifetime = self._generations.read(self._number), host.runtime.cluster.login_lifetime()
         if own and lifetime and time.time() > max(own.created + lifetime / 2, self._next_successor):
             self._next_successor = time.time() + _SECONDS_BETWEEN_SUCCESSORS
             log.info("Starting a successor with a fresh HDFS token.")
             scheduler.start_next(host, latest, own.queue)
             scheduler.clear_ended(host)
-        return False

@@ -3,51 +3,64 @@
 import logging
 import re
 import time
+from collections.abc import Callable
 
 from ... import settings
 from ...errors import SubmarineError
-from ...operations.error_translation import explained
-from ...runtimes.base import Runtime
-from ...store.records import new_run_id
+from ...operations.error_translation import translate_errors
+from ...runtimes import Runtime, SchedulerHost
+from ...store import new_run_id
 from ...version import __version__
-from ..stored import pulse
-from ..stored.generations import Generation
-from .host import Host, Life
+from ..stored import Generation, heartbeat
+from .host import SCHEDULER_JOB, Host, HostState
 from .local_host import LocalHost
 from .yarn_host import YarnHost
 
 log = logging.getLogger(__name__)
-_HOSTS: dict[str, type[Host]] = {"yarn": YarnHost, "local": LocalHost}
+_HOSTS: dict[SchedulerHost, Callable[[Runtime], Host]] = {
+    SchedulerHost.APPLICATION: YarnHost,
+    SchedulerHost.PROCESS: LocalHost,
+}
 _STARTING_SECONDS = 120
 _LATELY_SECONDS = 300
 _BY_HAND = "run `submarine cron tick` every minute from a crontab, or keep `submarine cron serve` running"
 
 
 def host_of(runtime: Runtime) -> Host | None:
-    return _HOSTS[runtime.name](runtime) if runtime.name in _HOSTS else None
+    return _HOSTS[runtime.scheduler_host](runtime) if runtime.scheduler_host else None
 
 
 def will_run_elsewhere(runtime: Runtime) -> bool:
-    return runtime.name == "yarn" and _is_wanted(runtime)
+    return runtime.scheduler_host == SchedulerHost.APPLICATION and _is_wanted(runtime)
 
 
 def ensure(runtime: Runtime, queue: str | None) -> None:
     """Call it after the schedule is stored. Returns once a scheduler ticks, or has said why none does."""
     host = host_of(runtime)
     if not host or not _is_wanted(runtime):
-        if not _ticked_lately(pulse.read(runtime.store)):
+        if not _ticked_lately(heartbeat.read(runtime.store)):
             log.warning("No scheduler was started, so %s.", _BY_HAND)
         return
     try:
-        with explained():
+        with translate_errors():
             _await_first_tick(host, _find_or_start(host, queue))
     except SubmarineError as fault:
         log.warning("No scheduler runs for you. %s The schedule is stored: to have it fire, %s.", fault, _BY_HAND)
 
 
+def restart_after_upgrade(runtime: Runtime) -> None:
+    """A scheduler on this machine ends when an upgrade replaces its files, and nothing else would start it again."""
+    host = host_of(runtime) if runtime.scheduler_host == SchedulerHost.PROCESS and _is_wanted(runtime) else None
+    latest = host.generations.latest() if host else None
+    if host and latest and _numbers(latest.release) < _numbers(__version__) and host.state(latest) == HostState.ENDED:
+        had_work_left = not host.generations.is_leaving(latest.number)
+        if had_work_left:
+            ensure(runtime, latest.queue)
+
+
 def start_next(host: Host, latest: Generation | None, queue: str | None) -> Generation | None:
     """None if another client was first."""
-    application_id = host.runtime.reserve_id(new_run_id())
+    application_id = str(host.runtime.reserve(SCHEDULER_JOB, new_run_id(), True, None))
     generation = Generation(host.generations.number_after(latest), time.time(), application_id, __version__, queue)
     if not host.generations.claim(generation):
         return None
@@ -64,16 +77,16 @@ def clear_ended(host: Host) -> None:
     """A scheduler that was killed leaves its keytab in the store."""
     numbers = host.generations.numbers()
     for generation in filter(None, map(host.generations.read, numbers)):
-        if host.life(generation) != Life.LIVE and not _is_starting(host, generation):
+        if host.state(generation) != HostState.LIVE and not _is_starting(host, generation):
             host.clear(generation)
             if generation.number != numbers[-1]:
                 host.generations.forget(generation.number)
 
 
-def warn_if_silent(runtime: Runtime, last: pulse.Pulse | None, name: str) -> None:
+def warn_if_silent(runtime: Runtime, last: heartbeat.Heartbeat | None, name: str) -> None:
     host = host_of(runtime)
     generation = host.generations.latest() if host else None
-    is_live = bool(host and generation and host.life(generation) == Life.LIVE)
+    is_live = bool(host and generation and host.state(generation) == HostState.LIVE)
     if last and _ticked_lately(last) and (is_live or last.generation is None):
         return
     since = f"since {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(last.time))}" if last else "yet"
@@ -88,14 +101,14 @@ def _find_or_start(host: Host, queue: str | None) -> Generation:
     while True:
         latest = host.generations.latest()
         # A scheduler says that it is leaving and then looks for schedules, so it sees ours or we see that.
-        if latest and host.life(latest) == Life.LIVE and not host.generations.is_leaving(latest.number):
-            if _numbers(latest.release) >= _numbers(__version__) or host.obstacle():
+        if latest and host.state(latest) == HostState.LIVE and not host.generations.is_leaving(latest.number):
+            if _numbers(latest.release) >= _numbers(__version__) or host.why_cannot_start():
                 return latest
         elif latest and _is_starting(host, latest):
             time.sleep(0.5)
             continue
-        if obstacle := host.obstacle():
-            raise SubmarineError(obstacle)
+        if why_not := host.why_cannot_start():
+            raise SubmarineError(why_not)
         if started := start_next(host, latest, queue):
             log.info("Starting your scheduler on %s as %s.", host.runtime.location, started.application_id)
             clear_ended(host)
@@ -104,18 +117,20 @@ def _find_or_start(host: Host, queue: str | None) -> Generation:
 
 def _is_starting(host: Host, generation: Generation) -> bool:
     is_young = time.time() - generation.created < _STARTING_SECONDS
-    return is_young and host.life(generation) == Life.UNSEEN and not host.generations.is_leaving(generation.number)
+    return (
+        is_young and host.state(generation) == HostState.UNSEEN and not host.generations.is_leaving(generation.number)
+    )
 
 
 def _await_first_tick(host: Host, generation: Generation) -> None:
     pause = 0.1
-    while not (last := pulse.read(host.runtime.store)) or (
+    while not (last := heartbeat.read(host.runtime.store)) or (
         last.generation != generation.number and last.time < generation.created
     ):
-        if host.life(generation) != Life.LIVE:
+        if host.state(generation) != HostState.LIVE:
             if host.generations.is_leaving(generation.number):  # It has done all there was to do.
                 return
-            said = host.last_words(generation)
+            said = host.stderr_tail(generation)
             clear_ended(host)
             raise SubmarineError(f"It ended as it started. {said} {host.where_to_look(generation)}")
         if time.time() - generation.created > _STARTING_SECONDS:
@@ -129,7 +144,7 @@ def _is_wanted(runtime: Runtime) -> bool:
     return runtime.settings.get(settings.CRON_SCHEDULER) == "auto"
 
 
-def _ticked_lately(last: pulse.Pulse | None) -> bool:
+def _ticked_lately(last: heartbeat.Heartbeat | None) -> bool:
     return bool(last and time.time() - last.time < _LATELY_SECONDS)
 
 

@@ -6,25 +6,23 @@ import posixpath
 import shlex
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 from ... import settings
-from ...agent.files.filesystem import Content, LocalFileSystem, content_of
+from ...agent.files import Content, LocalFileSystem, content_of
 from ...agent.protocol import formats
 from ...errors import NameInUse, SubmarineError
-from ...job.model import Job, Role
-from ...job.resources import Resources
-from ...runtimes.base import Launch, Report, StoredFile
+from ...runtimes import Launch, Report, StoredFile
 from ...staging import archive
-from ...store.records import Record
-from ..stored.generations import Generation
+from ...store import Record
+from ..stored import Generation
 from . import program
-from .host import Host, Life
+from .host import SCHEDULER_JOB, Host, HostState
 
-_ROLE = "scheduler"
-_RESOURCES = Resources(memory_mb=512)
+_ROLE = SCHEDULER_JOB.roles[0].name
 # In the container. They are unpacked by the script: a node without Hadoop's native library forks for each file.
 _PROGRAM = "__submarine_program"
 _SITE = "__submarine_site"
@@ -32,7 +30,7 @@ _LOGIN_FILES = {settings.KEYTAB: "keytab", settings.CA_BUNDLE: "ca-bundle.pem"}
 
 
 class YarnHost(Host):
-    def obstacle(self) -> str | None:
+    def why_cannot_start(self) -> str | None:
         if self.runtime.locations.access.login and not self.runtime.settings.get(settings.KEYTAB):
             return "It would outlive your ticket, so on a Kerberised cluster it needs --keytab and --principal."
         if sys.platform != "linux":
@@ -41,11 +39,7 @@ class YarnHost(Host):
 
     def start(self, generation: Generation) -> None:
         runtime, folder = self.runtime, self.generations.folder_of(generation.number)
-        job = Job(
-            name=_service_name(generation),
-            queue=generation.queue,
-            roles=[Role(name=_ROLE, command="tick", resources=_RESOURCES)],
-        )
+        job = replace(SCHEDULER_JOB, name=_service_name(generation), queue=generation.queue)
         runtime.check(job)
         site = self._site_files()
         members = [archive.Member(name, len(data), read=partial(list, [data])) for name, data in site.items()]
@@ -58,18 +52,20 @@ class YarnHost(Host):
         for link, content in contents.items():
             runtime.store.files.write(posixpath.join(folder, link.strip("_")), content)
         files = {_ROLE: [StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]}
-        launch = Launch(job, generation.application_id, folder, files, None, generation.application_id, is_daemon=True)
+        launch = Launch(
+            job, generation.application_id, folder, files, None, generation.application_id, True, is_daemon=True
+        )
         runtime.release_name(job.name)
         runtime.start(launch, runtime.request(launch))
 
-    def life(self, generation: Generation) -> Life:
+    def state(self, generation: Generation) -> HostState:
         report = self._report(generation)
-        return Life.UNSEEN if not report else Life.LIVE if report.live else Life.ENDED
+        return HostState.UNSEEN if not report else HostState.LIVE if report.live else HostState.ENDED
 
     def where_to_look(self, generation: Generation) -> str:
         return f"See `submarine logs {generation.application_id}`."
 
-    def last_words(self, generation: Generation) -> str:
+    def stderr_tail(self, generation: Generation) -> str:
         with contextlib.suppress(SubmarineError, OSError):
             file = self.runtime.log_files(self._record(generation)).find(f"{_ROLE}-0", None, formats.STDERR_LOG)
             if file and file.size:
@@ -113,7 +109,9 @@ class YarnHost(Host):
         return files | {"core-site.xml": _as_xml(values)}
 
     def _script(self, generation: Generation, site: Mapping[str, bytes]) -> str:
-        code = f"from {__package__}.process import main; main('yarn', {generation.number})"
+        # The library path was for the shipped interpreter alone, and would mislead git.
+        code = f"import os; del os.environ['LD_LIBRARY_PATH']; from {__package__}.process import main; "
+        code += f"main('yarn', {generation.number})"
         return "\n".join(
             [
                 "set -e",
@@ -136,7 +134,7 @@ class YarnHost(Host):
 
 
 def _service_name(generation: Generation) -> str:
-    return f"submarine-scheduler-{generation.number}"
+    return f"{SCHEDULER_JOB.name}-{generation.number}"
 
 
 def _as_xml(values: Mapping[str, str]) -> bytes:

@@ -5,21 +5,16 @@ import posixpath
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...agent.files.documents import FormatError, Json
-from ...agent.files.filesystem import Content, Entry
+from ...agent.files import Content, Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
-from ...job.code_sync import CodeSync
-from ...job.docker import Mount
-from ...job.localization import Localization
-from ...job.model import Job, Role, is_name
-from ...job.quicklink import Quicklink
-from ...job.resources import Resources
+from ...job import CodeSync, Job, Localization, Mount, Quicklink, Resources, Role, is_name
+from ...job.role import fields_implied_by
 from ...staging.item import Item
-from ...store.store import Store
+from ...store import Store
 from .timetable import Timetable
 
 
-class KeptFile(NamedTuple):
+class CopiedFile(NamedTuple):
     """A source that was copied to the store when the schedule was made."""
 
     path: str
@@ -39,9 +34,11 @@ class Definition(NamedTuple):
     deadline: float | None
     history_limit: int
     job: Json
-    kept: dict[str, KeptFile]
+    kept: dict[str, CopiedFile]
     """By source."""
     settings: dict[str, str]
+    version: int = 1
+    """2 if its job has fields that a tick of release 0.1 would drop."""
 
     @property
     def timetable(self) -> Timetable:
@@ -59,7 +56,7 @@ class Definition(NamedTuple):
         except (TypeError, KeyError, AttributeError) as error:
             raise FormatError(f"The job of the schedule {self.name} is damaged. Make the schedule again.") from error
 
-    def kept_items(self, store: Store) -> dict[str, Item]:
+    def copied_items(self, store: Store) -> dict[str, Item]:
         return {
             source: Item(
                 source=source,
@@ -84,7 +81,7 @@ class Definitions:
         return {entry.name.removesuffix(".json"): entry for entry in entries}
 
     def read(self, name: str) -> Definition | None:
-        return self._files.load(self._path(name), Definition) if is_name(name) else None
+        return self._files.load(self._path(name), Definition, newest=2) if is_name(name) else None
 
     def find(self, name: str) -> Definition:
         definition = self.read(name)
@@ -117,8 +114,21 @@ def _taken(name: str) -> InvalidInput:
     return NameInUse(f"A schedule named {name} exists. Run `submarine cron delete {name}`, or choose another name.")
 
 
+def as_stored(job: Job) -> tuple[Json, int]:
+    """With the version that the schedule needs."""
+    stored, version = dataclasses.asdict(job), 1
+    for role in stored["roles"]:
+        implied = fields_implied_by(role["name"], role["end_rule"])
+        if any(role[name] != value for name, value in implied.items()):
+            version = 2
+        else:
+            for name in implied:
+                del role[name]
+    return stored, version
+
+
 def _job_from(stored: Json) -> Job:
-    """The reverse of `dataclasses.asdict`."""
+    """The reverse of `as_stored`."""
 
     def build(kind: Any, fields: Json, **built: Any) -> Any:
         for name, part in (("files", Localization), ("mounts", Mount), ("quicklinks", Quicklink)):

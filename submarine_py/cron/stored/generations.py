@@ -5,9 +5,8 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from ...agent.files.documents import FormatError
-from ...agent.files.filesystem import content_of
-from ...store.store import Store
+from ...agent.files import FormatError, content_of
+from ...store import Store
 
 
 class Generation(NamedTuple):

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...agent.files.documents import FormatError
-from ...agent.files.filesystem import Entry, content_of
-from ...store.store import Store
+from ...agent.files import Entry, FormatError, content_of
+from ...store import Store
 from .definitions import Definition
 
 # Of a schedule.
@@ -46,7 +45,7 @@ class Ending(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Page:
+class Snapshot:
     """The ledger at one moment."""
 
     names: frozenset[str] = frozenset()
@@ -83,24 +82,28 @@ class Ledger:
     def __init__(self, store: Store, definition: Definition) -> None:
         self._files = store.files
         self.folder = posixpath.join(store.cron, "ledgers", f"{definition.name}.{definition.id}")
-        self._read: dict[Entry, Claim] = {}
+        self._claims: dict[Entry, Claim] = {}
 
-    def look(self) -> Page:
+    def read(self) -> Snapshot:
         entries = self._files.list(self.folder)
         found = {
-            entry: self._read.get(entry) or self._read_claim(entry) for entry in entries if _CLAIM.fullmatch(entry.name)
+            entry: self._claims.get(entry) or self._read_claim(entry)
+            for entry in entries
+            if _CLAIM.fullmatch(entry.name)
         }
-        self._read = {entry: claim for entry, claim in found.items() if claim}
-        if len(self._read) < len(found):  # Another tick has moved on since the listing.
-            return self.look()
-        names, every = frozenset(entry.name for entry in entries), sorted(self._read.values())
-        unsifted = Page(names, every)
+        self._claims = {entry: claim for entry, claim in found.items() if claim}
+        if len(self._claims) < len(found):  # Another tick has moved on since the listing.
+            return self.read()
+        names, every = frozenset(entry.name for entry in entries), sorted(self._claims.values())
+        unsifted = Snapshot(names, every)
         # A claim is launched before the next is made. One that is not was made late, under a number long gone.
         claims = [claim for claim in every if claim is every[-1] or unsifted.has(claim, LAUNCHED)]
         owners = {(claim.number, claim.run_id) for claim in claims}
         marks = filter(None, map(_MARK.fullmatch, names)) if claims else ()
         leftovers = [m[0] for m in marks if int(m[1]) <= claims[-1].number and (int(m[1]), m[2]) not in owners]
-        return Page(names, claims, sorted(leftovers + [_claim_name(claim) for claim in every if claim not in claims]))
+        return Snapshot(
+            names, claims, sorted(leftovers + [_claim_name(claim) for claim in every if claim not in claims])
+        )
 
     def _read_claim(self, entry: Entry) -> Claim | None:
         try:

@@ -9,21 +9,18 @@ import posixpath
 import time
 from typing import NamedTuple
 
-from ...agent.files import documents
-from ...agent.files.documents import FormatError, Json, NewerFormat
-from ...agent.protocol import formats
-from ...agent.protocol.formats import Outcome, Place
+from ...agent.files import FormatError, Json, NewerFormat, documents
+from ...agent.protocol import Outcome, Reason, StorePath, formats
 from ...errors import ClusterUnavailable, NameInUse, SubmarineError
-from ...job.status import Reason
 from ...operations import cleanup
-from ...operations.error_translation import explained
-from ...operations.run import Run, run_without_record
-from ...operations.submitting import sequence as submit
+from ...operations.error_translation import translate_errors
+from ...operations.run import Run
+from ...operations.submitting import sequence
 from ...operations.submitting.draft import Draft
-from ...runtimes.base import Launch, Runtime
-from ...store.records import Records, new_run_id
-from ..stored.definitions import Definition
-from ..stored.ledger import DRAFT, Claim, Ledger
+from ...runtimes import Launch, Runtime
+from ...store import Records, new_run_id
+from ..stored import Claim, Definition, Ledger
+from ..stored.ledger import DRAFT
 
 log = logging.getLogger(__name__)
 # In the run's folder. The first two become the job's record, before and after its start.
@@ -32,10 +29,10 @@ _LAUNCHED_RECORD = "record-once-launched.json"
 _ORDER = "order.json"
 
 
-class _Order(NamedTuple):
+class _LaunchRequest(NamedTuple):
     application_id: str
     request: Json
-    outputs: Place | None
+    outputs: StorePath | None
 
 
 class Runs:
@@ -48,14 +45,14 @@ class Runs:
     def draft(self, number: int, slot: int, now: float) -> Claim:
         """The claim to make. A cluster that is away is no reason to give up the slot, so that is raised."""
         try:
-            with explained():
+            with translate_errors():
                 return self._draft(number, slot, now)
         except ClusterUnavailable:
             raise
         except SubmarineError as error:
             return Claim(number, slot, now, new_run_id(), f"The submit failed: {error}")
 
-    def place(self, claim: Claim) -> Run | None:
+    def publish_draft(self, claim: Claim) -> Run | None:
         """Make the draft a job. None if it has been one and is gone, or another job took its name."""
         name, folder = self._name(claim), self._folder(claim)
         if self._store.files.stat(draft := self._ledger.path_of(claim, DRAFT)):
@@ -68,7 +65,7 @@ class Runs:
         """False if the run was refused, or is gone."""
         job = self._definition.job_of(claim.slot)
         try:
-            order = self._store.files.load(run.path(_ORDER), _Order)
+            order = self._store.files.load(run.path(_ORDER), _LaunchRequest)
         except NewerFormat:
             raise  # A tick of the release that drafted it will start it.
         except FormatError as error:
@@ -76,26 +73,27 @@ class Runs:
             return False
         if not order:
             return False
-        launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id)
+        launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id, True)
         try:
-            with explained():
-                if not job.checkpoint_path:
-                    self._store.files.make_folder(self._store.default_checkpoint_path(job.name), 0o755)
-                self._runtime.start(launch, order.request)
+            with translate_errors():
+                record = sequence.start(run, launch, order.request)
         except ClusterUnavailable:
             raise
+        except sequence.StartForbidden:
+            return False
         except SubmarineError as error:
             self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
             return False
-        if self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True):
-            record = run.record._replace(application_id=order.application_id)
-            if (placed := submit.with_actual_queue(self._runtime, record)) != record:
-                Records(self._store).update(placed)
+        if (
+            self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True)
+            and record.queue != job.queue
+        ):
+            Records(self._store).update(record)
         return True
 
     def give_up(self, run: Run, reason: Reason, message: str) -> None:
         """Unless another tick has started it."""
-        if not self._runtime.find_application(run.record):
+        if not run.report():
             log.warning("%s: %s", run.record.name, message)
             run.forbid_start()
             run.end(Outcome(reason, message, time.time()))
@@ -105,7 +103,7 @@ class Runs:
             record = None if claim.error else Records(self._store).read(self._name(claim), 1)
         except FormatError:
             is_its = self._store.files.stat(self._folder(claim))
-            return run_without_record(self._runtime, self._name(claim), claim.run_id, 1) if is_its else None
+            return Run.without_record(self._runtime, self._name(claim), claim.run_id, 1) if is_its else None
         return Run(self._runtime, record) if record and record.run_id == claim.run_id else None
 
     def remove(self, claim: Claim) -> None:
@@ -119,17 +117,16 @@ class Runs:
         runtime, job = self._runtime, self._definition.job_of(slot)
         if Records(self._store).numbers(job.name):
             raise NameInUse(f"Another job is named {job.name}.")
-        draft = Draft(runtime, job, self._definition.kept_items(self._store))
-        runtime.check(draft.job)
-        application_id = runtime.reserve_id(draft.run_id)
-        staged, launch, request = submit.stage(runtime, draft, None, application_id)
+        draft = Draft(runtime, job, self._definition.copied_items(self._store))
+        staged, launch, request = sequence.prepare(draft, is_scheduled=True)
+        application_id = str(launch.application_id)
         claim, record = Claim(number, slot, now, draft.run_id), draft.record(1, staged)
         own_files = {
             _RECORD: documents.encode(record),
             _LAUNCHED_RECORD: documents.encode(record._replace(application_id=application_id)),
-            _ORDER: documents.encode(_Order(application_id, request, launch.outputs)),
+            _ORDER: documents.encode(_LaunchRequest(application_id, request, launch.outputs)),
         }
-        submit.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), draft.private_files() | own_files)
+        sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), draft.private_files() | own_files)
         return claim
 
     def _move(self, source: str, target: str, replace: bool) -> bool:

@@ -3,16 +3,16 @@
 import contextlib
 import logging
 
-from ...agent.files.documents import FormatError
+from ...agent.files import FormatError
+from ...agent.protocol import Reason, State
 from ...errors import JobNotFound
-from ...job.schedule import ConcurrencyPolicy
-from ...job.status import Reason, State
+from ...job import ConcurrencyPolicy
 from ...operations.run import Run
 from ...operations.stop import stop_even_if_unreadable
 from ...operations.wait import Watch
-from ...runtimes.base import Runtime
-from ..stored.definitions import Definition, Definitions
-from ..stored.ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED, Claim, Ending, Ledger, Page
+from ...runtimes import Runtime
+from ..stored import Claim, Definition, Definitions, Ending, Ledger, Snapshot
+from ..stored.ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED
 from .runs import Runs
 
 log = logging.getLogger(__name__)
@@ -34,92 +34,92 @@ class Ticker:
         try:
             return self._tick(now)
         except FileNotFoundError:
-            if self._is_deleted(self.ledger.look()):
+            if self._is_deleted(self.ledger.read()):
                 return []
             raise
 
     def _tick(self, now: float) -> list[str]:
-        page, started = self.ledger.look(), []
-        if DELETED in page.names:
+        snapshot, started = self.ledger.read(), []
+        if DELETED in snapshot.names:
             if now - (self.ledger.time_of(DELETED) or now) > _DELETION_SECONDS:  # It was interrupted.
                 self.delete()
             return []
-        if page.unlaunched:
-            started += self._launch(page.unlaunched, now)
-            page = self.ledger.look()
-        if self._note_endings(page, now):
-            page = self.ledger.look()
-        if (slot := self._due_slot(page, now)) and not self._is_deleted(page):
-            claim = self._runs.draft(page.last.number + 1 if page.last else 1, slot, now)
+        if snapshot.unlaunched:
+            started += self._launch(snapshot.unlaunched, now)
+            snapshot = self.ledger.read()
+        if self._note_endings(snapshot, now):
+            snapshot = self.ledger.read()
+        if (slot := self._due_slot(snapshot, now)) and not self._is_deleted(snapshot):
+            claim = self._runs.draft(snapshot.last.number + 1 if snapshot.last else 1, slot, now)
             # Drafting can take minutes, in which the schedule may have been suspended or deleted.
-            if self._due_slot(self.ledger.look(), now) == slot and self.ledger.claim(claim):
+            if self._due_slot(self.ledger.read(), now) == slot and self.ledger.claim(claim):
                 started += self._launch(claim, now)
             else:
                 self._store.files.delete(self.ledger.path_of(claim, DRAFT))
-            page = self.ledger.look()
-        self._trim(page)
+            snapshot = self.ledger.read()
+        self._trim(snapshot)
         return started
 
     def has_work(self, now: float) -> bool:
         """Whether a tick, now or later, could have anything to do."""
-        page = self.ledger.look()
-        upcoming = self.timetable.next_slot(page.last_slot or self.definition.created)
+        snapshot = self.ledger.read()
+        upcoming = self.timetable.next_slot(snapshot.last_slot or self.definition.created)
         can_fire = upcoming and not self.definition.is_over(max(upcoming, now))
-        return bool(can_fire or page.active or self._surplus(page) or DELETED in page.names)
+        return bool(can_fire or snapshot.active or self._surplus(snapshot) or DELETED in snapshot.names)
 
     def delete(self) -> None:
         # A tick claims and then looks for this flag, and this sets it and then looks for claims. So one sees the other.
         self.ledger.set(DELETED)
-        page = self.ledger.look()
-        if page.unlaunched:
-            self._runs.place(page.unlaunched)
-        for claim in reversed(page.history):
+        snapshot = self.ledger.read()
+        if snapshot.unlaunched:
+            self._runs.publish_draft(snapshot.unlaunched)
+        for claim in reversed(snapshot.history):
             self._runs.remove(claim)
         if self._definitions.is_current(self.definition):
             self._definitions.remove(self.definition.name)
         self._store.files.delete(self.ledger.folder)
 
-    def _due_slot(self, page: Page, now: float) -> int | None:
-        forbidden = self.definition.concurrency_policy == ConcurrencyPolicy.FORBID and page.active
-        if page.unlaunched or forbidden or page.names & {SUSPENDED, DELETED} or self.definition.is_over(now):
+    def _due_slot(self, snapshot: Snapshot, now: float) -> int | None:
+        forbidden = self.definition.concurrency_policy == ConcurrencyPolicy.FORBID and snapshot.active
+        if snapshot.unlaunched or forbidden or snapshot.names & {SUSPENDED, DELETED} or self.definition.is_over(now):
             return None
-        return self.timetable.latest_slot(page.last_slot or self.definition.created, now)
+        return self.timetable.latest_slot(snapshot.last_slot or self.definition.created, now)
 
     def _launch(self, claim: Claim, now: float) -> list[str]:
-        name, page = self.definition.run_name(claim.slot), self.ledger.look()
-        if self._is_deleted(page):
+        name, snapshot = self.definition.run_name(claim.slot), self.ledger.read()
+        if self._is_deleted(snapshot):
             return []
-        if claim.error and page.last == claim:
+        if claim.error and snapshot.last == claim:
             log.warning("%s: %s", name, claim.error)
-        if page.unlaunched != claim:
+        if snapshot.unlaunched != claim:
             return []
-        run, is_started = self._runs.place(claim), False
+        run, is_started = self._runs.publish_draft(claim), False
         if run and self.definition.is_over(now):
             self._runs.give_up(run, Reason.NEVER_LAUNCHED, "The schedule's deadline passed before it was launched.")
         elif run:
             if self.definition.concurrency_policy == ConcurrencyPolicy.REPLACE:
-                for earlier in filter(None, map(self._runs.find, page.active[:-1])):
+                for earlier in filter(None, map(self._runs.find, snapshot.active[:-1])):
                     stop_even_if_unreadable(earlier, f"Replaced by {name}.")
             is_started = self._runs.start(claim, run)
         self.ledger.mark(claim, LAUNCHED)
-        if self._is_deleted(self.ledger.look()):
+        if self._is_deleted(self.ledger.read()):
             self._runs.remove(claim)
             return []
         if is_started:
             log.info("Submitted %s", name)
         return [name] * is_started
 
-    def _is_deleted(self, page: Page) -> bool:
+    def _is_deleted(self, snapshot: Snapshot) -> bool:
         if self._definitions.is_current(self.definition):
-            return DELETED in page.names
+            return DELETED in snapshot.names
         self._store.files.delete(self.ledger.folder)  # This tick may have made it anew.
         return True
 
-    def _note_endings(self, page: Page, now: float) -> bool:
+    def _note_endings(self, snapshot: Snapshot, now: float) -> bool:
         """Nobody waits for a scheduled run, so this also ends one that would hang on to its containers."""
         watches, noted = {}, False
-        for claim in page.active:
-            if claim == page.unlaunched:
+        for claim in snapshot.active:
+            if claim == snapshot.unlaunched:
                 continue
             ending: Ending | None = Ending(State.UNKNOWN, "Its job was deleted, or another job took its name.", now)
             if run := self._runs.find(claim):
@@ -134,20 +134,20 @@ class Ticker:
         self._watches = watches
         return noted
 
-    def _surplus(self, page: Page) -> list[Claim]:
-        finished = [claim for claim in page.history if page.has(claim, ENDED)]
+    def _surplus(self, snapshot: Snapshot) -> list[Claim]:
+        finished = [claim for claim in snapshot.history if snapshot.has(claim, ENDED)]
         return finished[: max(0, len(finished) - self.definition.history_limit)]
 
-    def _trim(self, page: Page) -> None:
-        surplus = self._surplus(page)
-        for claim in page.claims:
+    def _trim(self, snapshot: Snapshot) -> None:
+        surplus = self._surplus(snapshot)
+        for claim in snapshot.claims:
             if claim in surplus:
                 self._runs.remove(claim)
-            if claim != page.last and (claim in surplus or page.has(claim, TRIMMED)):
+            if claim != snapshot.last and (claim in surplus or snapshot.has(claim, TRIMMED)):
                 self.ledger.forget(claim)
             elif claim in surplus:
                 self.ledger.mark(claim, TRIMMED)
-        for name in page.leftovers:
+        for name in snapshot.leftovers:
             self.ledger.remove(name)
 
 

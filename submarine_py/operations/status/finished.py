@@ -7,11 +7,11 @@ import json
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...agent.files.filesystem import LocalFileSystem, content_of
+from ...agent.files import LocalFileSystem, content_of
+from ...agent.protocol import Reason, State
 from ...errors import InvalidInput
-from ...job.resources import Resources
-from ...job.status import Event, JobStatus, Reason, State, TaskStatus
-from ...runtimes.base import Runtime
+from ...job import Event, JobStatus, Resources, TaskStatus
+from ...runtimes import Runtime
 
 # Stored too, so that a file from a release with other fields is passed over.
 _LAYOUT = [[field.name for field in dataclasses.fields(kind)] for kind in (JobStatus, TaskStatus, Event)]

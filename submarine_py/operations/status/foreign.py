@@ -1,50 +1,40 @@
-"""Jobs that have no record of ours: the Java client's, and other users'. YARN's word is all there is."""
+"""Jobs that have no record of ours: the Java client's, and other users'. Only YARN knows anything of them."""
 
 import dataclasses
 import posixpath
 import re
+import time
 
-from ...agent.files.documents import FormatError
-from ...agent.protocol.formats import Outcome
-from ...job.model import is_name
-from ...job.secrets import mask_text
-from ...job.status import JobStatus, Reason
-from ...runtimes.base import Phase, Report, Runtime
-from ...store import java_record
-from ...store.records import Record
-from ..run import Observation, Run
-from . import rules as verdict
+from ...agent.files import FormatError
+from ...job import JobStatus, is_name, mask_text
+from ...runtimes import Report, Runtime
+from ...store import Record, java_record
+from ..run import Run
+from . import rules
 from .summary import summarize
 
 APPLICATION_ID = re.compile(r"application_\d+_\d+")
 
 
-class ForeignRun(Run):
-    def observe(self) -> Observation:
-        report = self.runtime.report(self.record) if self.record.application_id else None
-        outcome = _outcome(report)
-        status = summarize(self.runtime, self.record, None, report, outcome)
-        return Observation(status, None, report, outcome, is_final=False)
-
-
 def foreign_status(runtime: Runtime, report: Report) -> JobStatus:
     record = _bare_record(report.name, report.user, report.application_id)._replace(created=report.started or 0)
-    return dataclasses.replace(summarize(runtime, record, None, report, _outcome(report)), started=report.started)
+    outcome = rules.decide(rules.Evidence(record=record, now=time.time(), report=report))
+    return dataclasses.replace(summarize(runtime, record, None, report, outcome), started=report.started)
 
 
-def by_application_id(runtime: Runtime, application_id: str) -> ForeignRun:
+def by_application_id(runtime: Runtime, application_id: str) -> Run:
     record = _bare_record(application_id, runtime.user, application_id)
     report = runtime.report(record)
-    return ForeignRun(runtime, record._replace(name=report.name, user=report.user) if report else record)
+    return Run(runtime, record._replace(name=report.name, user=report.user) if report else record)
 
 
-def by_java_name(runtime: Runtime, name: str) -> ForeignRun | None:
+def by_java_name(runtime: Runtime, name: str) -> Run | None:
     fields = _java_fields(runtime, name) if is_name(name) else None
     if not fields:
         return None
     application_id = fields.get("APPLICATION_ID", "")
     record = _bare_record(name, runtime.user, application_id if APPLICATION_ID.fullmatch(application_id) else None)
-    return ForeignRun(
+    return Run(
         runtime,
         record._replace(
             run_parameters=mask_text(fields.get("JOB_RUN_ARGS", "")),
@@ -57,14 +47,6 @@ def by_java_name(runtime: Runtime, name: str) -> ForeignRun | None:
 
 def _bare_record(name: str, user: str, application_id: str | None) -> Record:
     return Record(name=name, number=0, run_id="", user=user, framework="", roles=[], application_id=application_id)
-
-
-def _outcome(report: Report | None) -> Outcome | None:
-    if report and report.live:
-        return None
-    if report and report.phase == Phase.SUCCEEDED:
-        return Outcome(Reason.COMPLETED, "YARN says that the application succeeded.", report.ended or 0)
-    return verdict.without_leader(None, None, report, None)
 
 
 def _java_fields(runtime: Runtime, name: str) -> dict[str, str] | None:

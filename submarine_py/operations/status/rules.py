@@ -1,66 +1,141 @@
-"""Deciding how a run ended, from witnesses that can disagree. No input or output."""
+"""Which evidence of a run's end is believed, as one ordered table. No input or output."""
 
-import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Flag, auto
 
-from ...agent.protocol.formats import Outcome, RunState
-from ...job.status import Reason
-from ...runtimes.base import Phase, Report
+from ...agent.protocol import Outcome, Reason, RunState
+from ...runtimes import Phase, Report
 from ...runtimes.launch_faults import Fault
+from ...store import Record
+from ..run import ENDED_BY_CLIENT
 
-ENDED_BY_CLIENT = "Ended by the submarine client, which has stored the reason."
 # An agent sees these the same way whether the application was killed or one container was. YARN knows which.
 _SEEN_FROM_INSIDE = (Reason.TASK_LOST, Reason.TASK_TERMINATED)
-_UNEXPLAINED = (*_SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
+# The master's log may say more about these, and can take a while to come within reach.
+UNEXPLAINED = (*_SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
 _LOG_AGGREGATION_SECONDS = 300
+_CLAIM_EXPIRES_SECONDS = 600
 
 
-def leaders_own(state: RunState | None) -> Outcome | None:
-    """The leader's last word, where nothing that the runtime says could change it."""
+class Application(Flag):
+    """What the runtime says of the run."""
+
+    UNLAUNCHED = auto()
+    LIVE = auto()
+    ENDED = auto()
+    FORGOTTEN = auto()
+    OVER = ENDED | FORGOTTEN
+    ANY = UNLAUNCHED | LIVE | OVER
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    record: Record
+    now: float
+    state: RunState | None = None
+    verdict: Outcome | None = None
+    """What an earlier reader concluded from a report."""
+    note: Outcome | None = None
+    """Left by an agent or a client that had no coordinator to tell."""
+    report: Report | None = None
+    fault: Fault | None = None
+    """The cause in the runtime's diagnostics or logs."""
+    submit_was_killed: bool = False
+
+    @property
+    def application(self) -> Application:
+        if self.report:
+            return Application.LIVE if self.report.live else Application.ENDED
+        return Application.FORGOTTEN if self.record.application_id or self.record.is_foreign else Application.UNLAUNCHED
+
+    @property
+    def failures(self) -> list[Outcome]:
+        """A stored success is left out: it counts only after every task has reported."""
+        stored = (self.state and self.state.outcome, self.note)
+        return [outcome for outcome in stored if outcome and outcome.reason != Reason.COMPLETED]
+
+    def outcome(self, reason: Reason, message: str, task: str | None = None, exit_code: int | None = None) -> Outcome:
+        return Outcome(reason, message, (self.report and self.report.ended) or self.now, task, exit_code)
+
+
+def final_outcome(seen: Evidence) -> Outcome | None:
+    """One that nothing which the runtime says could change."""
+    state, verdict = seen.state, seen.verdict
     if state and state.ended and state.outcome and state.outcome.reason not in _SEEN_FROM_INSIDE:
         return state.outcome
+    is_provisional = verdict and verdict.reason in UNEXPLAINED and seen.now - verdict.time < _LOG_AGGREGATION_SECONDS
+    return None if is_provisional else verdict
+
+
+def _expired_claim(seen: Evidence) -> Outcome | None:
+    expires = seen.record.created + _CLAIM_EXPIRES_SECONDS
+    message = "The submit was interrupted before it launched anything."
+    return Outcome(Reason.NEVER_LAUNCHED, message, expires) if seen.now > expires else None
+
+
+def _killed_submit(seen: Evidence) -> Outcome | None:
+    message = "The submit was killed before it launched anything."
+    return seen.outcome(Reason.NEVER_LAUNCHED, message) if seen.submit_was_killed else None
+
+
+def _killed_from_outside(seen: Evidence) -> Outcome | None:
+    if seen.report and seen.report.phase == Phase.KILLED and ENDED_BY_CLIENT not in seen.report.diagnostics:
+        return seen.outcome(Reason.KILLED, _diagnostics(seen) or "The application was stopped.")
     return None
 
 
-def needs_explaining(state: RunState | None, note: Outcome | None, report: Report) -> bool:
-    """Whether what the runtime saw of the containers could change the verdict."""
-    return without_leader(state, note, report, None).reason in (*_UNEXPLAINED, Reason.OVER_MEMORY)
+def _runtimes_cause(seen: Evidence) -> Outcome | None:
+    fault = seen.fault
+    return seen.outcome(fault.reason, fault.message, fault.task, fault.exit_code) if fault else None
 
 
-def is_provisional(outcome: Outcome | None) -> bool:
-    return bool(outcome and outcome.reason in _UNEXPLAINED and time.time() - outcome.time < _LOG_AGGREGATION_SECONDS)
+def _first_failure(seen: Evidence) -> Outcome | None:
+    first = next(iter(seen.failures), None)
+    return seen.outcome(Reason.OVER_MEMORY, first.over_memory, first.task) if first and first.over_memory else first
 
 
-def without_leader(state: RunState | None, note: Outcome | None, report: Report | None, fault: Fault | None) -> Outcome:
-    """For a run whose application is over, or forgotten, and that has no such last word."""
-    when = (report and report.ended) or time.time()
-    # A success counts only once the leader has seen every task off.
-    failures = [seen for seen in (state and state.outcome, note) if seen and seen.reason != Reason.COMPLETED]
-    for failure in failures:
-        if failure.reason not in _SEEN_FROM_INSIDE:
-            return failure
-    if report and report.phase == Phase.KILLED and ENDED_BY_CLIENT not in report.diagnostics:
-        return Outcome(Reason.KILLED, _sentence(report.diagnostics) or "The application was stopped.", when)
-    if fault:
-        return Outcome(fault.reason, fault.message, when, fault.task, fault.exit_code)
-    if failures and failures[0].over_memory:
-        return Outcome(Reason.OVER_MEMORY, failures[0].over_memory, when, failures[0].task)
-    if failures:
-        return failures[0]
-    if not report:
-        message = "The ResourceManager no longer knows this application, and the job left no outcome."
-        return Outcome(Reason.FORGOTTEN, message, when)
-    if report.phase != Phase.SUCCEEDED:
-        detail = f"{_sentence(report.diagnostics)} See `submarine logs --diagnose`.".strip()
-        return Outcome(Reason.APPLICATION_FAILED, f"The application failed before the job ended. {detail}", when)
-    if state:
-        # The leader exits 0 only on success, also when it can no longer write to the store.
-        return Outcome(Reason.COMPLETED, "Every awaited task exited with code 0.", when)
+def _forgotten(seen: Evidence) -> Outcome:
+    message = "The ResourceManager no longer knows this application, and the job left no outcome."
+    return seen.outcome(Reason.FORGOTTEN, message)
+
+
+def _final_status(seen: Evidence) -> Outcome:
+    if seen.report and seen.report.phase != Phase.SUCCEEDED:
+        detail = f"{_diagnostics(seen)} See `submarine logs --diagnose`.".strip()
+        return seen.outcome(Reason.APPLICATION_FAILED, f"The application failed before the job ended. {detail}")
+    if seen.record.is_foreign:
+        return seen.outcome(Reason.COMPLETED, "YARN says that the application succeeded.")
+    if seen.state:
+        # The chief's agent exits 0 only on success, also when it can no longer write to the store.
+        return seen.outcome(Reason.COMPLETED, "Every awaited task exited with code 0.")
     message = (
         "The containers exited with code 0 but never ran the job. "
         'An image\'s ENTRYPOINT must run its arguments: end it with exec "$@".'
     )
-    return Outcome(Reason.LAUNCH_FAILED, message, when)
+    return seen.outcome(Reason.LAUNCH_FAILED, message)
 
 
-def _sentence(diagnostics: str) -> str:
-    return " ".join(diagnostics.partition("Failing this attempt")[0].split())[:500]
+# The first rule that applies, and gives an outcome, decides. If none does, the run has not ended.
+_RULES: list[tuple[Application, Callable[[Evidence], Outcome | None]]] = [
+    (Application.ANY, final_outcome),
+    (~Application.ENDED, lambda seen: seen.verdict),
+    (Application.UNLAUNCHED, lambda seen: seen.note),
+    (Application.UNLAUNCHED, _expired_claim),
+    (Application.UNLAUNCHED, _killed_submit),
+    (Application.OVER, lambda seen: next((f for f in seen.failures if f.reason not in _SEEN_FROM_INSIDE), None)),
+    (Application.ENDED, _killed_from_outside),
+    (Application.ENDED, _runtimes_cause),
+    (Application.OVER, _first_failure),
+    (Application.FORGOTTEN, _forgotten),
+    (Application.ENDED, _final_status),
+]
+
+
+def decide(seen: Evidence) -> Outcome | None:
+    return next(filter(None, (rule(seen) for applies, rule in _RULES if seen.application in applies)), None)
+
+
+def _diagnostics(seen: Evidence) -> str:
+    text = seen.report.diagnostics if seen.report else ""
+    return " ".join(text.partition("Failing this attempt")[0].split())[:500]

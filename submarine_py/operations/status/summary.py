@@ -1,21 +1,34 @@
 """Builds the `JobStatus` that callers see."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from ...agent.protocol.formats import TENSORBOARD, Outcome, RunEvent, RunState, TaskState, task_name
-from ...agent.protocol.wording import name_list
-from ...job.model import EndRule
-from ...job.status import TENSORBOARD_LINK, Event, JobStatus, Reason, State, TaskStatus
-from ...runtimes.base import Phase, Report, Runtime
-from ...store.records import Record, RoleRecord
+from ...agent.protocol import (
+    EndRule,
+    Outcome,
+    Reason,
+    RunState,
+    State,
+    TaskPhase,
+    TaskState,
+    name_list,
+    role_of,
+    task_name,
+)
+from ...agent.protocol.formats import RunEvent
+from ...job import Event, JobStatus, TaskStatus
+from ...runtimes import Phase, Report, Runtime
+from ...store import Record, RoleRecord
 
 
 def summarize(
     runtime: Runtime, record: Record, state: RunState | None, report: Report | None, outcome: Outcome | None
 ) -> JobStatus:
     reason = Reason.of(outcome.reason) if outcome else None
-    job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, state, report)
     ended = outcome and ((state and state.ended) or outcome.time)
+    tasks = tuple(_tasks(record, state.tasks if state else {}, ended or None))
+    job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, tasks, state, report)
     events = [RunEvent(record.created, "job", "Submitted", False)] if record.roles else []
     events += state.events if state else []
     if outcome and all(event.message != outcome.message for event in events):
@@ -45,13 +58,15 @@ def summarize(
         run_parameters=record.run_parameters,
         commit=record.commit,
         attempt=state.attempt if state else 1,
-        tasks=tuple(_task(role, i, state, ended or None) for role in record.roles for i in range(role.replicas)),
+        tasks=tasks,
         links={} if outcome or not state else _links(record, state),
         events=tuple(Event(**event._asdict()) for event in events),
     )
 
 
-def _live(record: Record, state: RunState | None, report: Report | None) -> tuple[State, str]:
+def _live(
+    record: Record, tasks: Sequence[TaskStatus], state: RunState | None, report: Report | None
+) -> tuple[State, str]:
     if state and state.outcome:
         return (
             State.RUNNING if state.started else State.PENDING
@@ -59,9 +74,8 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
     if state and state.started:
         return State.RUNNING, "The tasks are running" + (f" (attempt {state.attempt})." if state.attempt > 1 else ".")
     if state:
-        needed = [role for role in record.roles if role.end_rule != EndRule.SIDECAR]
-        names = (task_name(role.name, index) for role in needed for index in range(role.replicas))
-        missing = [name for name in names if state.tasks.get(name, TaskState()).phase == "Pending"]
+        needed = {role.name for role in record.roles if role.end_rule != EndRule.SIDECAR}
+        missing = [task.name for task in tasks if task.role in needed and task.state == TaskPhase.PENDING]
         return State.PENDING, f"Waiting for {name_list(missing)} to start." if missing else "Starting."
     if not report:
         return State.QUEUING, "Being submitted."
@@ -76,24 +90,32 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
 
 
 def _links(record: Record, state: RunState) -> dict[str, str]:
-    running = {name: task for name, task in state.tasks.items() if task.phase == "Running"}
+    running = {name: task for name, task in state.tasks.items() if task.phase == TaskPhase.RUNNING}
     links = {}
-    if tensorboard := running.get(task_name(TENSORBOARD, 0)):
-        links[TENSORBOARD_LINK] = f"http://{tensorboard.ip}:{tensorboard.port}/"
+    for role in record.roles:
+        if role.link_label and (task := running.get(task_name(role.name, 0))):
+            links[role.link_label] = f"http://{task.ip}:{task.port}/"
     for link in record.links:
         if link.task in running:
             links[link.label] = f"{link.scheme}://{running[link.task].ip}:{link.port}/"
     return links
 
 
-def _task(role: RoleRecord, index: int, state: RunState | None, job_ended: float | None) -> TaskStatus:
-    task = state.tasks.get(task_name(role.name, index), TaskState()) if state else TaskState()
-    # A leader that was killed leaves its tasks as they last were.
+def _tasks(record: Record, known: dict[str, TaskState], job_ended: float | None) -> Iterator[TaskStatus]:
+    """Those that the state has, and those of the record that it does not have yet."""
+    counts = Counter(map(role_of, known))
+    for role in record.roles:
+        for index in range(max(role.replicas, counts[role.name])):
+            yield _task(role, index, known.get(task_name(role.name, index), TaskState()), job_ended)
+
+
+def _task(role: RoleRecord, index: int, task: TaskState, job_ended: float | None) -> TaskStatus:
+    # A coordinator that was killed leaves its tasks as they last were.
     overtaken = job_ended and task.ended is None
     return TaskStatus(
         role=role.name,
         index=index,
-        state="Stopped" if overtaken else task.phase,
+        state=str(TaskPhase.STOPPED if overtaken else task.phase),
         resources=role.resources,
         exit_code=task.exit_code,
         node=task.node,
@@ -101,4 +123,5 @@ def _task(role: RoleRecord, index: int, state: RunState | None, job_ended: float
         container_id=task.container,
         started=task.started,
         ended=job_ended if overtaken else task.ended,
+        link=role.link_label,
     )

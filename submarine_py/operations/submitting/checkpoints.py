@@ -4,11 +4,10 @@ import contextlib
 import logging
 import posixpath
 
-from ...agent.files.filesystem import content_of, temporary_beside
+from ...agent.files import content_of, temporary_beside
 from ...errors import InvalidInput
-from ...job.secrets import mask_text
-from ...store.records import Record
-from ...store.store import Store
+from ...job import mask_text
+from ...store import Record, Store
 from .draft import Draft
 
 log = logging.getLogger(__name__)
@@ -20,7 +19,7 @@ def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
     if not job.checkpoint_path:
         return
     fault = None if outputs else "this client cannot write to that kind of file system"
-    if outputs and not dry_run and not job.is_tensorboard_only:
+    if outputs and not dry_run and job.saves_outputs:
         probe = temporary_beside(posixpath.join(outputs.path, "probe"))
         try:
             outputs.files.make_folder(outputs.path, 0o755)
@@ -31,16 +30,16 @@ def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
     if not fault:
         return
     message = f"Cannot use the checkpoint path {mask_text(job.checkpoint_path)}: {fault}."
-    if job.resume or job.is_tensorboard_only:
+    if job.resume or not job.saves_outputs:
         raise InvalidInput(f"{message} Choose a folder of your own on HDFS.")
     log.warning("%s The job may write there by itself, but will fail if it uses $SUBMARINE_OUTPUT_DIR.", message)
     draft.outputs = None
 
 
-def make_default_path(store: Store, draft: Draft, previous: Record | None, undo: contextlib.ExitStack) -> None:
-    """Unless it resumes, a run must not take an earlier run's checkpoints for its own, nor write over them."""
+def move_default_path_aside(store: Store, draft: Draft, previous: Record | None, undo: contextlib.ExitStack) -> None:
+    """A run that does not resume must not take an earlier run's checkpoints for its own, nor write over them."""
     files, folder = store.files, store.default_checkpoint_path(draft.job.name)
-    if not draft.job.resume and files.list(folder):
+    if files.list(folder):
         aside = f"{folder}-{previous.run_id if previous else f'before-{draft.run_id}'}"
         files.rename(folder, aside, replace=False)
 
@@ -51,4 +50,3 @@ def make_default_path(store: Store, draft: Draft, previous: Record | None, undo:
                 files.rename(aside, folder, replace=False)
 
         log.info("Moved the last run's outputs to %s", store.uri(aside))
-    files.make_folder(folder, 0o755)

@@ -1,39 +1,34 @@
 """Works out all that a submit would store and send. A dry run prints this; a submit carries it out."""
 
-import dataclasses
 import posixpath
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ... import settings
-from ...agent.files import documents
-from ...agent.files.documents import Json
-from ...agent.protocol import formats
-from ...agent.protocol.formats import Place, Plan, RolePlan
+from ...agent.files import Json, documents
+from ...agent.protocol import Plan, RolePlan, StorePath, formats
 from ...errors import InvalidInput
-from ...job import placeholders, secrets
-from ...job.localization import is_url
-from ...job.model import Job, Role
+from ...job import FRAMEWORKS, Job, Role, is_url, placeholders, secrets
 from ...job.shell_words import pasteable
-from ...runtimes.base import Launch, Runtime
+from ...runtimes import Launch, Runtime
 from ...staging import run_key
 from ...staging.item import Item
-from ...store.locations import Location
-from ...store.manifests import ManifestFolder, Manifests
-from ...store.records import Label, LinkRecord, Record, RoleRecord, new_run_id
-from .job_files import KEYTAB_FILE, Shipment, Staged
+from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
+from ...store.records import Label, LinkRecord
+from .job_files import KEYTAB_FILE, JobFiles, Staged
 
 
 class Draft:
-    def __init__(self, runtime: Runtime, job: Job, kept: Mapping[str, Item] | None = None) -> None:
-        """`kept` stands in for the sources of those names."""
+    def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item] | None = None) -> None:
+        """`copied` stands in for the sources of those names."""
         self.job = job = _with_site_defaults(runtime, job)
-        self._runtime = runtime
+        self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
-        self.shipment = Shipment(runtime, job, kept or {})
+        self.files = JobFiles(runtime, job, copied or {}, self.folder)
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
         self._paths = self._path_texts()
@@ -44,23 +39,25 @@ class Draft:
 
     @property
     def has_default_checkpoint_path(self) -> bool:
-        return not self.job.checkpoint_path and not self.job.is_tensorboard_only
+        return not self.job.checkpoint_path and self.job.saves_outputs
 
     @property
-    def _outputs_place(self) -> Place | None:
+    def _outputs_place(self) -> StorePath | None:
         return self.outputs.place if self.outputs else None
 
-    def launch(self, staged: Staged, application_id: str | None = None) -> Launch:
-        return Launch(self.job, self.run_id, self.folder, staged.files, self._outputs_place, application_id)
+    def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
+        return Launch(
+            self.job, self.run_id, self.folder, staged.files, self._outputs_place, application_id, is_scheduled
+        )
 
     def private_files(self) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
-        plan = self._plan._replace(outputs=self._outputs_place, **self._runtime.agent_facts())
+        plan = self._plan._replace(outputs=self._outputs_place, **self.runtime.cluster.agent_facts())
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 
     def _plan_without_outputs(self) -> Plan:
-        job, get, store = self.job, self._runtime.settings.get, self._runtime.store
+        job, get, store = self.job, self.runtime.settings.get, self.runtime.store
         return Plan(
             job=job.name,
             framework=job.framework,
@@ -77,7 +74,7 @@ class Draft:
             resume=job.resume,
             copy_interval=get(settings.COPY_INTERVAL),
             last_copy_timeout=get(settings.LAST_COPY_TIMEOUT),
-            all_jobs_folder=store.jobs if job.is_tensorboard_only and not job.checkpoint_path else None,
+            all_jobs_folder=store.jobs if not job.saves_outputs and not job.checkpoint_path else None,
             site_files=self._site_files(),
             shell=job.shell,
             working_dir=job.working_dir,
@@ -97,19 +94,19 @@ class Draft:
             name=job.name,
             number=number,
             run_id=self.run_id,
-            user=self._runtime.user,
+            user=self.runtime.user,
             framework=job.framework,
             roles=[self._role_record(role) for role in job.roles],
             created=time.time(),
             start_timeout=plan.start_timeout,
             stop_grace=plan.stop_grace,
             heartbeat_timeout=plan.heartbeat_timeout,
-            cached=sorted({posixpath.basename(at.path) for _, at in staged.parcels if not at.item.in_place}),
+            cached=sorted({posixpath.basename(at.path) for _, at in staged.located if not at.item.in_place}),
             resumed=job.resume,
             lists_outputs=not any(map(self._is_given_checkpoint_path, job.roles)),
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
-            commit=self.shipment.commit,
+            commit=self.files.commit,
             priority=job.priority,
             labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
@@ -117,10 +114,10 @@ class Draft:
             checkpoint_path=paths["checkpoint_path"],
             saved_model_path=paths["saved_model_path"],
             # A TensorBoard only reads its path, which is some other job's.
-            outputs=None if job.is_tensorboard_only else self._outputs_place,
+            outputs=None if not job.saves_outputs else self._outputs_place,
         )
 
-    def preview(self, staged: Staged) -> Json:
+    def preview(self, staged: Staged, request: Json) -> Json:
         roles = [
             {
                 "name": role.name,
@@ -132,31 +129,31 @@ class Draft:
         ]
         files = [
             {"source": at.item.source, "target": p.target or p.link, "bytes": at.item.size, "upload": not at.present}
-            for p, at in staged.parcels
+            for p, at in staged.located
             if p.is_users
         ]
-        service = self._runtime.request(self.launch(staged)) if self._runtime.name != "local" else None
-        return {"runtime": self._runtime.name, "service": service, "roles": roles, "files": files}
+        service = request if self.runtime.requests_are_service_specs else None
+        return {"runtime": self.runtime.name, "service": service, "roles": roles, "files": files}
 
     def _checkpoint_location(self) -> Location | None:
-        store = self._runtime.store
+        store = self.runtime.store
         if self.has_default_checkpoint_path:
             return store.location(store.default_checkpoint_path(self.job.name))
-        return self._runtime.locate(self.job.checkpoint_path) if self.job.checkpoint_path else None
+        return self.runtime.locations.for_agents(self.job.checkpoint_path) if self.job.checkpoint_path else None
 
     def _is_given_checkpoint_path(self, role: Role) -> bool:
         return bool(re.search(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH", role.command))
 
     def _read_keytab(self) -> bytes | None:
-        path = self._runtime.settings.get(settings.KEYTAB)
+        path = self.runtime.settings.get(settings.KEYTAB)
         if self.job.distribute_keytab and not path:
             raise InvalidInput("--distribute_keytab needs --keytab and --principal.")
         return Path(path).expanduser().read_bytes() if self.job.distribute_keytab else None
 
-    def _remote_logdir(self) -> Place | None:
+    def _remote_logdir(self) -> StorePath | None:
         if not self.job.logdir or not is_url(self.job.logdir):
             return None
-        location = self._runtime.locate(self.job.logdir)
+        location = self.runtime.locations.for_agents(self.job.logdir)
         if not location:
             raise InvalidInput(
                 "TensorBoard cannot read that --logdir. Give a folder in the container, or an hdfs:// URL."
@@ -164,19 +161,19 @@ class Draft:
         return location.place
 
     def _path_texts(self) -> dict[str, str | None]:
-        job, store, for_tasks = self.job, self._runtime.store, self._runtime.path_for_tasks
-        default = store.uri(store.jobs if job.is_tensorboard_only else store.default_checkpoint_path(job.name))
+        job, store, for_tasks = self.job, self.runtime.store, self.runtime.locations.path_for_tasks
+        default = store.uri(store.jobs if not job.saves_outputs else store.default_checkpoint_path(job.name))
         checkpoint_path = for_tasks(job.checkpoint_path) if job.checkpoint_path else default
         saved_model_path = job.saved_model_path and for_tasks(job.saved_model_path)
         return {
             "input_path": job.input_path and for_tasks(job.input_path),
             "checkpoint_path": checkpoint_path,
-            "saved_model_path": saved_model_path or (None if job.is_tensorboard_only else checkpoint_path),
+            "saved_model_path": saved_model_path or (None if not job.saves_outputs else checkpoint_path),
         }
 
     def _site_files(self) -> dict[str, str]:
         """For a Hadoop client that is not the node's own."""
-        job, site_settings = self.job, self._runtime.settings
+        job, site_settings = self.job, self.runtime.settings
         if not any(job.image_of(role) or "DOCKER_HADOOP_HDFS_HOME" in job.env_of(role) for role in job.roles):
             return {}
         return site_settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
@@ -191,8 +188,8 @@ class Draft:
 
     def _role_plan(self, role: Role) -> RolePlan:
         path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
-        if self.shipment.commit:
-            path_variables["SUBMARINE_COMMIT"] = self.shipment.commit
+        if self.files.commit:
+            path_variables["SUBMARINE_COMMIT"] = self.files.commit
         wanted = role.resources
         return RolePlan(
             name=role.name,
@@ -200,13 +197,15 @@ class Draft:
             end_rule=role.end_rule,
             command=placeholders.fill(role.command, self._paths),
             env={**path_variables, **self.job.env_of(role)},
-            files=self.shipment.placements(role),
+            files=self.files.links(role),
             image=self.job.image_of(role),
             python_env=bool(self.job.python_env),
             memory_mb=wanted.memory_mb,
             gpus=wanted.gpus,
-            slots=self.job.processes_per_task
-            or str(wanted.gpus or (wanted.vcores if self.job.framework == "mpi" else 1)),
+            slots=self.job.processes_per_task or str(FRAMEWORKS[self.job.framework].default_processes(wanted)),
+            outputs=role.outputs,
+            gets_code=role.gets_code,
+            port=role.port,
         )
 
     def _role_record(self, role: Role) -> RoleRecord:
@@ -219,13 +218,11 @@ class Draft:
             wanted.vcores,
             dict(wanted.other),
             self.job.image_of(role),
+            role.link,
         )
 
 
 def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
     image = runtime.settings.get(settings.TENSORBOARD_IMAGE)
-    roles = [
-        dataclasses.replace(role, image=image) if image and role.is_tensorboard and not role.image else role
-        for role in job.roles
-    ]
-    return dataclasses.replace(job, roles=roles)
+    roles = [replace(role, image=role.image or image or None) if role.is_tensorboard else role for role in job.roles]
+    return replace(job, roles=roles)

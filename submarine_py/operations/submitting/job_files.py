@@ -11,11 +11,10 @@ from pathlib import Path
 
 from ... import settings
 from ...agent.protocol import formats
-from ...agent.protocol.formats import Placement
-from ...job.localization import RESERVED_PREFIX, Localization
-from ...job.model import Job, Role
-from ...job.secrets import mask_text
-from ...runtimes.base import Runtime, StoredFile
+from ...agent.protocol.formats import FileLink
+from ...job import Job, Localization, Role, mask_text
+from ...job.localization import RESERVED_PREFIX
+from ...runtimes import Runtime, StoredFile
 from ...staging import agent_bundle, archive
 from ...staging.cache import Located
 from ...staging.item import Item, item_of
@@ -30,7 +29,7 @@ _HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
 
 
 @dataclass(frozen=True)
-class Parcel:
+class JobFile:
     link: str
     item: Item
     writable: bool = False
@@ -39,17 +38,18 @@ class Parcel:
     is_users: bool = False
 
 
-class Shipment:
-    def __init__(self, runtime: Runtime, job: Job, kept: Mapping[str, Item]) -> None:
+class JobFiles:
+    def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item], run_folder: str) -> None:
         """Opens every source, so a missing or oversized one is refused before anything is sent."""
         self._runtime = runtime
         self._job = job
-        self._kept = kept
+        self._copied = copied
+        self._run_folder = run_folder
         self._sources = Sources(runtime.settings, runtime.locations, runtime.store)
         wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
         self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
-        self._for_all = [Parcel(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
-        self._code: list[Parcel] = []
+        self._for_all = [JobFile(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
+        self._code: list[JobFile] = []
         self.commit = None
         if job.code:
             # Removed with this object, since the upload reads from it.
@@ -57,70 +57,70 @@ class Shipment:
             self.commit = code.fetch(job.code, Path(self._fetched.name), runtime.locations, self._sources)
             item = dataclasses.replace(open_local(self._fetched.name), source=mask_text(job.code.source))
             target = posixpath.normpath(job.code.target)
-            self._code = [Parcel(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, is_users=True)]
+            self._code = [JobFile(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, is_users=True)]
         if job.python_env:
-            self._for_all.append(Parcel(formats.ENV_LINK, self._environment(job.python_env), is_users=True))
+            self._for_all.append(JobFile(formats.ENV_LINK, self._environment(job.python_env), is_users=True))
 
     def add_spare_python(self) -> None:
         """Needs the store, unlike the rest."""
         chosen = self._runtime.settings.get(settings.AGENT_PYTHON)
         default = self._runtime.store.spare_python
         if chosen:
-            self._for_all.append(Parcel(formats.PYTHON_LINK, self._environment(chosen)))
+            self._for_all.append(JobFile(formats.PYTHON_LINK, self._environment(chosen)))
         elif self._runtime.store.files.stat(default):
             item = dataclasses.replace(item_of("the spare Python", b""), archive_suffix=".tar.gz", in_place=default)
-            self._for_all.append(Parcel(formats.PYTHON_LINK, item))
+            self._for_all.append(JobFile(formats.PYTHON_LINK, item))
 
-    def placements(self, role: Role) -> list[Placement]:
-        return [Placement(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role)]
+    def links(self, role: Role) -> list[FileLink]:
+        return [FileLink(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role)]
 
-    def locate(self, find: Callable[[Item], Located], run_folder: str) -> "Staged":
-        by_role = {role.name: self._parcels(role) for role in self._job.roles}
-        parcels = {parcel.link: parcel for each in by_role.values() for parcel in each}
-        located = {link: find(parcel.item) for link, parcel in parcels.items()}
+    def locate(self, find: Callable[[Item], Located]) -> "Staged":
+        by_role = {role.name: self._files_of(role) for role in self._job.roles}
+        job_files = {file.link: file for each in by_role.values() for file in each}
+        located = {link: find(file.item) for link, file in job_files.items()}
         # A node keeps one copy of each path, and makes only one link to it, so equal items need paths of their own.
         seen: Counter[str] = Counter()
-        for link, parcel in parcels.items():
+        for link, file in job_files.items():
             copy = seen[located[link].path]
             seen[located[link].path] += 1
             if copy:
-                located[link] = find(dataclasses.replace(parcel.item, copy=copy, in_place=None))
+                located[link] = find(dataclasses.replace(file.item, copy=copy, in_place=None))
         private = [
-            StoredFile(formats.PLAN_LINK, posixpath.join(run_folder, formats.PLAN_FILE)),
-            StoredFile(formats.KEY_LINK, posixpath.join(run_folder, formats.KEY_FILE)),
+            StoredFile(formats.PLAN_LINK, posixpath.join(self._run_folder, formats.PLAN_FILE)),
+            StoredFile(formats.KEY_LINK, posixpath.join(self._run_folder, formats.KEY_FILE)),
         ]
         if self._job.distribute_keytab:
-            private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(run_folder, KEYTAB_FILE)))
+            private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(self._run_folder, KEYTAB_FILE)))
         files = {role: private + [_stored(p, located[p.link]) for p in each] for role, each in by_role.items()}
-        return Staged(files, [(parcel, located[link]) for link, parcel in parcels.items()])
+        return Staged(files, [(file, located[link]) for link, file in job_files.items()])
 
-    def _open(self, wanted: Localization, link: str) -> Parcel:
-        item = self._kept.get(wanted.source) or self._sources.open(wanted.source)
-        return Parcel(link, item, wanted.writable, wanted.path, is_users=True)
+    def _open(self, wanted: Localization, link: str) -> JobFile:
+        item = self._copied.get(wanted.source) or self._sources.open(wanted.source)
+        return JobFile(link, item, wanted.writable, wanted.path, is_users=True)
 
     def _environment(self, source: str) -> Item:
-        return self._kept.get(source) or open_environment(source, self._sources)
+        return self._copied.get(source) or open_environment(source, self._sources)
 
-    def _placed(self, role: Role) -> list[Parcel]:
-        return [self._users[wanted] for wanted in self._job.files_of(role)] + self._code * (not role.is_tensorboard)
+    def _placed(self, role: Role) -> list[JobFile]:
+        return [self._users[wanted] for wanted in self._job.files_of(role)] + self._code * role.gets_code
 
-    def _parcels(self, role: Role) -> list[Parcel]:
+    def _files_of(self, role: Role) -> list[JobFile]:
         users = self._placed(role)
         if not self._job.image_of(role):
             return self._for_all + users
-        taken = {parcel.target for parcel in users} | {mount.target for mount in self._job.mounts_of(role)}
-        provided = set(self._runtime.system_files(self._job, role)) - taken
+        taken = {file.target for file in users} | {mount.target for mount in self._job.mounts_of(role)}
+        provided = set(self._runtime.cluster.system_files(self._job, role)) - taken
         system = []
         if "/etc/passwd" in provided:
-            system.append(Parcel(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"))
+            system.append(JobFile(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"))
         if "/etc/hosts" in provided:
-            system.append(Parcel(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
+            system.append(JobFile(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
         # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
         if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
             empty = dataclasses.replace(
                 item_of("an empty /root", b""), content=archive.tar([archive.Member("code")]), archive_suffix=".tar"
             )
-            system.append(Parcel(f"{RESERVED_PREFIX}_root", empty, True, "/root"))
+            system.append(JobFile(f"{RESERVED_PREFIX}_root", empty, True, "/root"))
         return self._for_all + system + users
 
 
@@ -130,12 +130,12 @@ class Staged:
 
     files: dict[str, list[StoredFile]]
     """By role."""
-    parcels: Sequence[tuple[Parcel, Located]]
+    located: Sequence[tuple[JobFile, Located]]
 
 
-def _stored(parcel: Parcel, located: Located) -> StoredFile:
-    mount_at = parcel.target if parcel.target and parcel.target.startswith("/") else None
-    return StoredFile(parcel.link, located.path, bool(parcel.item.archive_suffix), not parcel.writable, mount_at)
+def _stored(file: JobFile, located: Located) -> StoredFile:
+    mount_at = file.target if file.target and file.target.startswith("/") else None
+    return StoredFile(file.link, located.path, bool(file.item.archive_suffix), not file.writable, mount_at)
 
 
 def _hosts_file() -> bytes:

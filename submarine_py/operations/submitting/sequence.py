@@ -1,21 +1,20 @@
-"""Submitting a job: check, upload, claim the name, launch. A refusal at any step leaves no run behind."""
+"""Prepare, claim, launch. A dry run stops after the first step, and cron makes a claim of its own."""
 
 import contextlib
 import logging
 import posixpath
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-from ...agent.files.documents import FormatError, Json
-from ...agent.files.filesystem import content_of
+from ...agent.files import FormatError, Json, content_of
+from ...agent.protocol import Reason
 from ...errors import ClusterUnavailable, JobNotFound, NameInUse, SubmarineError
-from ...job.model import Job
-from ...job.status import JobStatus, Reason
-from ...runtimes.base import Launch, Runtime, StartUncertain
+from ...job import Job, JobStatus
+from ...runtimes import Launch, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
-from ...store import submit_lock as presence
-from ...store.records import Record, Records
-from ...store.store import Store
-from ..run import Run, run_without_record
+from ...store import Record, Records, Store, submit_lock
+from ..run import Run
+from ..status.reading import observe
 from ..status.summary import summarize
 from . import checkpoints
 from .draft import Draft
@@ -25,69 +24,106 @@ log = logging.getLogger(__name__)
 _OLD_APPLICATION_SECONDS = 30
 
 
+class StartForbidden(SubmarineError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} was not started: while this submit was under way, the job was stopped or deleted, or "
+            "its claim on the name expired and another submit took it. See `submarine list`, and submit again."
+        )
+
+
+class Prepared(NamedTuple):
+    staged: Staged
+    launch: Launch
+    request: Json
+
+
+def prepare(
+    draft: Draft,
+    progress: Progress | None = None,
+    *,
+    dry_run: bool = False,
+    is_scheduled: bool = False,
+    check_name: Callable[[], object] = lambda: None,
+) -> Prepared:
+    """The slow part, which needs no claim on the name. A dry run uploads nothing."""
+    runtime, cache = draft.runtime, Cache(draft.runtime.store, draft.runtime.settings.home, remember=not dry_run)
+    runtime.check(draft.job)
+    check_name()
+    if not dry_run:
+        runtime.store.files.make_folder(runtime.store.root)
+    # A new schedule tries the path at once, since nobody watches its runs start.
+    checkpoints.check_chosen_path(draft, dry_run=dry_run and not is_scheduled)
+    application_id = None if dry_run else runtime.reserve(draft.job, draft.run_id, is_scheduled, progress)
+    draft.files.add_spare_python()
+    staged = draft.files.locate(cache.locate if dry_run else lambda item: cache.locate_or_send(item, progress))
+    launch = draft.launch(staged, application_id, is_scheduled)
+    request = runtime.request(launch)
+    if not dry_run:
+        cache.upload([located for _, located in staged.located], progress)
+    return Prepared(staged, launch, request)
+
+
+def start(run: Run, launch: Launch, request: Json) -> Record:
+    """Launch a run that holds its name. Returns its record with the application's id and queue, yet to be stored."""
+    store = run.runtime.store
+    if launch.job.saves_outputs and not launch.job.checkpoint_path:
+        store.files.make_folder(store.default_checkpoint_path(launch.job.name), 0o755)
+    run.record = run.record._replace(application_id=run.runtime.start(launch, request))
+    # The job runs by now, so a failure of these steps must not pass for that of the launch.
+    with contextlib.suppress(SubmarineError, OSError):
+        report = run.report()  # The site's rules may have chosen the queue.
+        run.record = run.record._replace(queue=(report and report.queue) or run.record.queue)
+    with contextlib.suppress(OSError):
+        if run.is_start_forbidden():
+            run.end()  # Its agents would run nothing.
+            raise StartForbidden(launch.job.name)
+    return run.record
+
+
 def dry_run(runtime: Runtime, job: Job) -> Json:
     draft = Draft(runtime, job)
-    checkpoints.check_chosen_path(draft, dry_run=True)
-    cache = _cache(runtime, remember=False)
     try:
-        runtime.check(draft.job)
-        draft.shipment.add_spare_python()
-        staged = draft.shipment.locate(cache.locate, draft.folder)
+        staged, _, request = prepare(draft, dry_run=True)
     except ClusterUnavailable as fault:
+        checkpoints.check_chosen_path(draft, dry_run=True)
         log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", fault)
-        staged = draft.shipment.locate(lambda item: Located(item, cache.path_of(item), present=False), draft.folder)
-    return draft.preview(staged)
+        cache = Cache(runtime.store, runtime.settings.home, remember=False)
+        staged = draft.files.locate(lambda item: Located(item, cache.path_of(item), present=False))
+        request = runtime.request(draft.launch(staged), is_offline=True)
+    return draft.preview(staged, request)
 
 
 def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
-    store, records = runtime.store, Records(runtime.store)
-    draft = Draft(runtime, job)
-    runtime.check(draft.job)
-    number, previous = _next_run(runtime, job.name)
-    staged, launch, request = stage(runtime, draft, progress)
-    record = draft.record(number, staged)
-    with presence.submitting(runtime.settings.home, record.run_id), contextlib.ExitStack() as undo:
-        records.claim(record, previous.record if previous else None)
-        undo.callback(_quietly, lambda: records.remove(record))
-        if previous:
-            previous.see_off(_OLD_APPLICATION_SECONDS)
+    """A refusal at any step leaves no run behind."""
+    store, records, draft, name = runtime.store, Records(runtime.store), Draft(runtime, job), _Name(runtime, job.name)
+    staged, launch, request = prepare(draft, progress, check_name=name.refuse_if_held)
+    run = Run(runtime, draft.record(name.next_number, staged))
+    previous = name.previous.record if name.previous else None
+    with submit_lock.held(runtime.settings.home, draft.run_id), contextlib.ExitStack() as undo:
+        records.claim(run.record, previous)
+        undo.callback(_quietly, lambda: records.remove(run.record))
+        if name.previous:
+            name.previous.wait_then_kill(_OLD_APPLICATION_SECONDS)
         runtime.release_name(job.name)
         # The record keeps prune away from these from now on, but one may have run meanwhile.
-        cache = _cache(runtime)
-        cache.upload([cache.look_again(located) for _, located in staged.parcels], progress)
+        cache = Cache(store, runtime.settings.home, remember=True)
+        cache.upload([cache.look_again(located) for _, located in staged.located], progress)
         write_private_files(store, draft.folder, draft.private_files())
-        run = Run(runtime, record)
-        _refuse_if_given_up(run)
-        if draft.has_default_checkpoint_path:
-            checkpoints.make_default_path(store, draft, previous.record if previous else None, undo)
+        if run.is_start_forbidden():
+            raise StartForbidden(job.name)
+        if draft.has_default_checkpoint_path and not job.resume:
+            checkpoints.move_default_path_aside(store, draft, previous, undo)
+        undo.callback(_quietly, lambda: runtime.release_name(job.name))
         try:
-            application_id = runtime.start(launch, request)
-        except (StartUncertain, KeyboardInterrupt):
+            record = start(run, launch, request)
+        except (StartUncertain, StartForbidden, KeyboardInterrupt):
             undo.pop_all()
             raise
         undo.pop_all()
-    # The job runs by now. Without these steps, its application is still found through the runtime.
-    record = with_actual_queue(runtime, record._replace(application_id=application_id))
-    with contextlib.suppress(OSError):
-        _refuse_if_given_up(Run(runtime, record))
+    # Without this, its application is still found through the runtime.
     _quietly(lambda: records.update(record))
     return summarize(runtime, record, None, None, None)
-
-
-def stage(
-    runtime: Runtime, draft: Draft, progress: Progress | None, application_id: str | None = None
-) -> tuple[Staged, Launch, Json]:
-    """The slow part of a submit, which needs no claim on the name. Returns the runtime's request too."""
-    runtime.store.files.make_folder(runtime.store.root)
-    checkpoints.check_chosen_path(draft, dry_run=False)
-    runtime.prepare(draft.job, progress)
-    draft.shipment.add_spare_python()
-    cache = _cache(runtime)
-    staged = draft.shipment.locate(lambda item: cache.locate_or_send(item, progress), draft.folder)
-    launch = draft.launch(staged, application_id)
-    request = runtime.request(launch)
-    cache.upload([located for _, located in staged.parcels], progress)
-    return staged, launch, request
 
 
 def write_private_files(store: Store, folder: str, files: Mapping[str, bytes]) -> None:
@@ -97,58 +133,40 @@ def write_private_files(store: Store, folder: str, files: Mapping[str, bytes]) -
         store.files.write(posixpath.join(folder, name), content_of(data))
 
 
-def with_actual_queue(runtime: Runtime, record: Record) -> Record:
-    """The site's rules may have chosen it."""
-    with contextlib.suppress(SubmarineError):
-        report = runtime.report(record)
-        return record._replace(queue=(report and report.queue) or record.queue)
-    return record
+class _Name:
+    def __init__(self, runtime: Runtime, name: str) -> None:
+        self._runtime = runtime
+        self._name = name
+        self.next_number = 1
+        self.previous: Run | None = None
+        """The latest run, if it has a readable record."""
 
-
-def _cache(runtime: Runtime, remember: bool = True) -> Cache:
-    return Cache(runtime.store, runtime.settings.home / "hashes", remember=remember)
-
-
-def _next_run(runtime: Runtime, name: str) -> tuple[int, Run | None]:
-    """Its number, and the run before it if that has a readable record. Raises unless the name is free."""
-    records, run = Records(runtime.store), None
-    try:
-        record = records.latest(name)
-        if not record:
-            return 1, None
-        status = (run := Run(runtime, record)).status()
-        if status.reason == Reason.NEVER_LAUNCHED:  # Its submit may only have stalled.
-            run.forbid_start()
-        state = None if status.state.ended else status.state.value
-    except JobNotFound:
-        return 1, None
-    except FormatError as error:
-        log.warning("%s", error)
-        run_ids = [entry.name for entry in runtime.store.files.list(f"{runtime.store.job_folder(name)}/runs")]
-        runs = [run] if run else [run_without_record(runtime, name, run_id) for run_id in run_ids]
-        state = "still live" if any(each.is_live() for each in runs) else None
-    if state:
-        raise NameInUse(
-            f"The name {name} is held by a job that is {state}. "
-            f"Wait for its end, run `submarine stop {name}`, or choose another name."
-        )
-    return (run.record.number if run else max(records.numbers(name), default=0)) + 1, run
-
-
-def _refuse_if_given_up(run: Run) -> None:
-    """Agents run nothing in such a run, so one that was launched all the same only has to be ended."""
-    if run.is_start_forbidden():
-        if run.record.application_id:
-            run.end()
-        raise SubmarineError(
-            f"{run.record.name} was not started: while this submit was under way, the job was stopped or deleted, or "
-            "its claim on the name expired and another submit took it. See `submarine list`, and submit again."
-        )
+    def refuse_if_held(self) -> None:
+        runtime, name, records, state = self._runtime, self._name, Records(self._runtime.store), None
+        try:
+            if record := records.latest(name):
+                self.next_number, self.previous = record.number + 1, Run(runtime, record)
+                status = observe(self.previous).status
+                if status.reason == Reason.NEVER_LAUNCHED:  # Its submit may only have stalled.
+                    self.previous.forbid_start()
+                state = None if status.state.ended else status.state.value
+        except JobNotFound:
+            self.next_number, self.previous = 1, None
+        except FormatError as error:
+            log.warning("%s", error)
+            self.next_number = max([self.next_number - 1, *records.numbers(name)]) + 1
+            unreadable = (Run.without_record(runtime, name, run_id) for run_id in records.run_ids(name))
+            state = "still live" if any(map(Run.is_live, [self.previous] if self.previous else unreadable)) else None
+        if state:
+            raise NameInUse(
+                f"The name {name} is held by a job that is {state}. "
+                f"Wait for its end, run `submarine stop {name}`, or choose another name."
+            )
 
 
 def _quietly(step: Callable[[], None]) -> None:
     """For steps whose failure must not hide what has already happened."""
     try:
         step()
-    except OSError as error:
+    except (OSError, SubmarineError) as error:
         log.debug("Ignored: %s", error)

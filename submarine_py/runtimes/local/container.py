@@ -13,7 +13,7 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, Mount
 
-from ...agent.files.documents import Json
+from ...agent.files import Json
 from ...agent.protocol import formats
 from .run_folder import DOCKER_COULD_NOT_START
 

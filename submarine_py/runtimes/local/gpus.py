@@ -5,8 +5,7 @@ import shutil
 import subprocess
 
 from ...errors import InvalidInput
-from ...job.model import Job
-from ...job.resources import GPU
+from ...job import GPU, Job
 
 
 def assign(job: Job) -> dict[str, list[list[str]]]:

@@ -1,11 +1,15 @@
 """A local run's log files stay in its folder."""
 
+import re
 from functools import partial
 from pathlib import Path
 
-from ...agent.files.filesystem import LocalFileSystem
-from ...agent.protocol.formats import TaskState
+from ...agent.files import LocalFileSystem
+from ...agent.protocol import TaskState
+from ...store import Record
+from .. import launch_faults
 from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
+from ..report import Report
 from . import run_folder
 
 
@@ -20,3 +24,8 @@ class LocalLogFiles(LogFiles):
         files, path = LocalFileSystem(), str(folder / name)
         entry = files.stat(path)
         return LogFile(entry.size, partial(files.read, path)) if entry else None
+
+    def find_failure_cause(self, record: Record, report: Report) -> launch_faults.Fault | None:
+        failed = re.match(r"The agent of ((\S+)-\d+) ", report.diagnostics)
+        role = record.role(failed[2]) if failed else None
+        return launch_faults.explain(failed[1], role.image, report.diagnostics) if failed and role else None

@@ -3,15 +3,40 @@
 import os
 import socket
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from ...job.resources import GPU
-from ...job.status import JobStatus
-from ...job.usage import Node, NodeJob
+from ...errors import SubmarineError
+from ...job import GPU, Job, JobStatus, Node, NodeJob, Role
+from ...settings import PROVIDED_FILES, Settings
+from ..cluster import Caveat, Cluster
 from . import gpus
 
 
-def as_node(jobs: list[JobStatus], with_jobs: bool) -> Node:
+class Machine(Cluster):
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
+        return [_as_node(own_jobs(), with_jobs)]
+
+    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        return {"resource types": lambda: f"{os.cpu_count()} cores, {len(gpus.devices())} GPUs", "Docker": _docker}
+
+    def system_files(self, job: Job, role: Role) -> list[str]:
+        return [path for path in self._settings.get(PROVIDED_FILES) if path == "/etc/passwd"]
+
+
+def _docker() -> str:
+    from .engine import connected
+
+    try:
+        with connected() as engine:
+            return f"version {engine.version()['Version']}"
+    except SubmarineError as fault:
+        raise Caveat(str(fault)) from None
+
+
+def _as_node(jobs: list[JobStatus], with_jobs: bool) -> Node:
     shares = [
         NodeJob(
             name=job.name,

@@ -5,32 +5,28 @@ import dataclasses
 import fcntl
 import getpass
 import os
-import re
 import shutil
 import signal
 import sys
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from ...agent.files.documents import FormatError, Json
-from ...agent.files.filesystem import content_of
-from ...agent.protocol import formats
+from ...agent.files import FormatError, Json, content_of
+from ...agent.protocol import EndRule, formats
 from ...agent.system import process_tree
 from ...errors import InvalidInput, NameInUse, SubmarineError
-from ...job.localization import is_url
-from ...job.model import EndRule, Job, Role
-from ...job.status import JobStatus
-from ...job.usage import Node
-from ...settings import PROVIDED_FILES, Settings
+from ...job import Job, Role
+from ...settings import Settings
 from ...staging.cache import Progress
-from ...store.locations import HADOOP_SCHEMES, Location, on_local_disk, split_url
-from ...store.records import Record
-from ...store.store import Store
-from .. import launch_faults
-from ..base import Caveat, Launch, Phase, Report, Runtime
-from . import gpus, machine, run_folder
+from ...store import Record, Store
+from ...store.locations import on_local_disk
+from .. import docker_login
+from ..base import Launch, Runtime, SchedulerHost
+from ..report import Phase, Report
+from . import gpus, run_folder
 from .detaching import detach
 from .logs import LocalLogFiles
+from .machine import Machine
 from .run_folder import KillRequest, Result, SupervisorIdentity
 
 # Locked by whoever is starting the run.
@@ -40,6 +36,8 @@ _BOOTSTRAP = f"from {__package__}.supervisor import main; main(sys.argv[2], int(
 
 class LocalRuntime(Runtime):
     name = "local"
+    shares_this_machine = True
+    scheduler_host = SchedulerHost.PROCESS
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -47,35 +45,9 @@ class LocalRuntime(Runtime):
         self.location = "this machine (the local runtime)"
         self.store = Store(on_local_disk(str(settings.home)))
 
-    def locate(self, path: str) -> Location | None:
-        scheme, _, local_path = split_url(path)
-        if scheme in ("", "file"):
-            return on_local_disk(local_path)
-        location = self.locations.on_hadoop(path) if scheme in HADOOP_SCHEMES else None
-        # Only YARN gives agents a token.
-        return None if location and "token_service" in location.description else location
-
-    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
-        def docker() -> str:
-            from .engine import connected
-
-            try:
-                with connected() as engine:
-                    return f"version {engine.version()['Version']}"
-            except SubmarineError as fault:
-                raise Caveat(str(fault)) from None
-
-        return {"resource types": lambda: f"{os.cpu_count()} cores, {len(gpus.devices())} GPUs", "Docker": docker}
-
-    def path_for_tasks(self, path: str) -> str:
-        """A task runs in a folder of its own, and may have no libhdfs to tell it what `hdfs://default` is."""
-        location = self.locate(path) if not is_url(path) or path.startswith("hdfs://default/") else None
-        if not location or location.description:
-            return path
-        return location.path + ("/" if path.endswith("/") else "")
-
-    def system_files(self, job: Job, role: Role) -> list[str]:
-        return [path for path in self.settings.get(PROVIDED_FILES) if path == "/etc/passwd"]
+    @property
+    def cluster(self) -> Machine:
+        return Machine(self.settings)
 
     def check(self, job: Job) -> None:
         if sys.platform != "linux":
@@ -83,7 +55,7 @@ class LocalRuntime(Runtime):
         if job.priority is not None or job.node_label:
             raise InvalidInput("The local runtime has no queue and one node, so it takes no priority or selector.")
         gpus.assign(job)
-        self.docker_logins(job)
+        docker_login.read(self.locations, job)
         for role in job.roles:
             if job.network_of(role) not in (None, "host"):
                 raise InvalidInput("The local runtime's containers use the host network. Leave the network out.")
@@ -91,17 +63,15 @@ class LocalRuntime(Runtime):
                 if not os.path.exists(mount.source):
                     raise InvalidInput(f"Cannot mount {mount.source}: it does not exist on this machine.")
 
-    def prepare(self, job: Job, progress: Progress | None) -> None:
+    def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str:
         for image in filter(None, dict.fromkeys(map(job.image_of, job.roles))):
             from .engine import pull_if_missing
 
             self.store.files.make_folder(self.store.manifests)  # Docker mounts it.
-            pull_if_missing(image, self.docker_logins(job), progress)
-
-    def reserve_id(self, run_id: str) -> str:
+            pull_if_missing(image, docker_login.read(self.locations, job), progress)
         return _application_id(run_id)
 
-    def request(self, launch: Launch) -> Json:
+    def request(self, launch: Launch, is_offline: bool = False) -> Json:
         job, devices = launch.job, gpus.assign(launch.job)
         roles = [
             {
@@ -124,9 +94,9 @@ class LocalRuntime(Runtime):
         """The user's mounts, and the job's own paths where they are on this machine."""
         job = launch.job
         own = {launch.run_folder: True, self.store.manifests: True}
-        if job.is_tensorboard_only and not job.checkpoint_path:
+        if not job.saves_outputs and not job.checkpoint_path:
             own[self.store.jobs] = False
-        if job.input_path and os.path.exists(input_path := self.path_for_tasks(job.input_path)):
+        if job.input_path and os.path.exists(input_path := self.locations.path_for_tasks(job.input_path)):
             own[input_path.rstrip("/")] = False
         if launch.outputs and not launch.outputs.store:
             own[launch.outputs.path] = True
@@ -153,21 +123,20 @@ class LocalRuntime(Runtime):
             last_line = (run / run_folder.SUPERVISOR_LOG).read_text(errors="replace").strip().rpartition("\n")[2]
             raise SubmarineError(f"The local runtime could not start its supervisor: {last_line}")
 
-    def find_application(self, record: Record) -> str | None:
-        return _application_id(record.run_id) if _was_started(self._run(record)) else None
-
     def report(self, record: Record) -> Report | None:
-        run = self._run(record)
+        run, report = self._run(record), partial(Report, application_id=_application_id(record.run_id))
+        if record.is_foreign or not (record.application_id or _was_started(run)):
+            return None
         if run_folder.is_live(run):
-            return Report(phase=Phase.RUNNING)
+            return report(phase=Phase.RUNNING)
         try:
             result = self.store.files.load(str(run / run_folder.RESULT), Result)
         except FormatError as error:  # The run is over all the same.
-            return Report(phase=Phase.FAILED, diagnostics=str(error))
+            return report(phase=Phase.FAILED, diagnostics=str(error))
         if not result:
-            return Report(phase=Phase.FAILED, diagnostics=self._why_no_result())
+            return report(phase=Phase.FAILED, diagnostics=self._why_no_result())
         phase = Phase.__members__.get(result.phase, Phase.FAILED)
-        return Report(phase=phase, diagnostics=result.diagnostics, ended=result.ended)
+        return report(phase=phase, diagnostics=result.diagnostics, ended=result.ended)
 
     def _why_no_result(self) -> str:
         if not shutil.disk_usage(self.store.root).free:
@@ -184,16 +153,8 @@ class LocalRuntime(Runtime):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(identity.pid, signal.SIGTERM)
 
-    def explain(self, record: Record, report: Report) -> launch_faults.Fault | None:
-        failed = re.match(r"The agent of ((\S+)-\d+) ", report.diagnostics)
-        role = record.role(failed[2]) if failed else None
-        return launch_faults.explain(failed[1], role.image, report.diagnostics) if failed and role else None
-
     def log_files(self, record: Record) -> LocalLogFiles:
         return LocalLogFiles(self._run(record))
-
-    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
-        return [machine.as_node(own_jobs(), with_jobs)]
 
     def release_name(self, name: str) -> None:
         if any(map(run_folder.is_live, Path(self.store.job_folder(name), "runs").glob("*"))):

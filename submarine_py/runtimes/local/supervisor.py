@@ -11,9 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from ...agent.files import documents
-from ...agent.files.documents import Json
-from ...agent.files.filesystem import LocalFileSystem
+from ...agent.files import Json, LocalFileSystem, documents
 from ...agent.protocol import formats
 from ...agent.system import process_tree
 from . import run_folder
@@ -21,7 +19,7 @@ from .run_folder import KillRequest, Result, SupervisorIdentity
 
 _PR_SET_PDEATHSIG = 1
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
-# As under YARN, the leader has a moment to say why a job failed before everything is killed.
+# As under YARN, the coordinator has a moment to say why a job failed before everything is killed.
 _SECONDS_AFTER_FAILURE = 5
 _SECONDS_AFTER_SIGTERM = 1
 _SECONDS_TO_REMOVE_CONTAINERS = 120
@@ -113,8 +111,8 @@ class Supervisor:
         return copy
 
     def _watch(self) -> tuple[str, str]:
-        """The leader's exit ends the run, as does, a moment later, any other agent's failure."""
-        leader = next(iter(self._agents))
+        """The exit of the chief's agent ends the run, as does, a moment later, any other agent's failure."""
+        chief = next(iter(self._agents))
         failure, deadline = "", None
         while True:
             if deadline is None:
@@ -127,7 +125,7 @@ class Supervisor:
                 request = self._files.load(str(self._run / run_folder.KILL_REQUEST), KillRequest)
                 return "KILLED", request.diagnostics if request else "Its supervisor got SIGTERM."
             for pid, (name, code) in self._reap().items():
-                if pid == leader and code == 0:
+                if pid == chief and code == 0:
                     return "SUCCEEDED", ""
                 if code and not failure and name not in self._sidecars:
                     failure = self._describe_failure(name, code)

@@ -5,7 +5,7 @@ import re
 
 from ...errors import InvalidInput
 from ...hadoop.resource_manager import ResourceManager, node_capacity
-from ...job.model import Job, Role
+from ...job import Job, Role
 from .capacity import describe
 
 

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
-from ...agent.files.filesystem import CHUNK_BYTES
+from ...agent.files import CHUNK_BYTES
 from ...errors import SubmarineError
 from ...hadoop.node_manager import read_log_header
 from ...hadoop.tfile import AggregatedLogs, Stream, Unsupported
-from ...store.locations import Location, Locations
+from ...store import Location, Locations
 from ..log_files import LogFile
 
 _YARN_LOGS_SECONDS = 3600

@@ -6,9 +6,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from ...hadoop.resource_manager import Json, ResourceManager, amounts, as_list, node_capacity
-from ...job.resources import GPU
-from ...job.usage import Node, NodeJob
-from ...store.records import RoleRecord
+from ...job import GPU, Node, NodeJob
+from ...store import RoleRecord
 
 _PARALLEL_REQUESTS = 8
 _WORDS = {"memory-mb": "MiB of memory", GPU: "GPUs"}

@@ -1,17 +1,23 @@
 """A run's log files on YARN: on the nodes at first, and then on HDFS."""
 
 import contextlib
+import logging
 import re
 import time
 from typing import NamedTuple
 
-from ...agent.protocol.formats import TaskState
-from ...errors import ClusterUnavailable
+from ...agent.protocol import TaskState
+from ...errors import ClusterUnavailable, SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
+from ...store import Record
+from ..launch_faults import Fault
 from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
+from ..report import Report
 from .aggregated_logs import Aggregated
+from .services import master_log
 
+log = logging.getLogger(__name__)
 _MASTER_TAIL_BYTES = 16 * 1024 * 1024
 _SKIP_SECONDS = 15
 _ASSIGNMENT = re.compile(r"Assigned (container_\w+) to component instance (\S+) and launch on host (\S+)")
@@ -55,6 +61,14 @@ class YarnLogFiles(LogFiles):
                 self._unreachable = fault
                 self._skipped_until[node] = time.monotonic() + _SKIP_SECONDS
         return self._aggregated.find(container.host, container.id, name)
+
+    def find_failure_cause(self, record: Record, report: Report) -> Fault | None:
+        try:
+            fault = master_log.fault_in_diagnostics(record, report.diagnostics)
+            return fault or master_log.first_fault(record, self.master_text())
+        except (SubmarineError, OSError) as error:
+            log.debug("Cannot read the master's log: %s", error)
+            return None
 
     def tasks(self) -> list[str]:
         return list(dict.fromkeys(task for _, task, _ in _ASSIGNMENT.findall(self.master_text())))

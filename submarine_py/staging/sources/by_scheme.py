@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from ... import settings
-from ...agent.files.filesystem import Content, Entry
+from ...agent.files import Content, Entry
 from ...errors import InvalidInput
-from ...job.localization import is_url
-from ...job.secrets import mask_text
-from ...store.locations import HADOOP_SCHEMES, Locations, split_url
-from ...store.store import Store
+from ...job import is_url, mask_text
+from ...store import HADOOP_SCHEMES, Locations, Store, split_url
 from ..item import Item
 from .local import open_local
 from .remote_tree import tree_item

@@ -6,10 +6,10 @@ from typing import Any
 
 from pyarrow import ArrowException, fs
 
-from ...agent.files.filesystem import CHUNK_BYTES, Entry
+from ...agent.files import CHUNK_BYTES, Entry
 from ...errors import InvalidInput, SubmarineError
 from ...hadoop.configuration import Configuration
-from ...store.locations import split_url
+from ...store import split_url
 from ..item import Item
 from .remote_tree import tree_item
 

@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from ...agent.files.filesystem import Content, LocalFileSystem
+from ...agent.files import Content, LocalFileSystem
 from ...agent.outputs.mirror import fetch as fetch_file
 from ...errors import InvalidInput, SubmarineError
-from ...job.code_sync import CodeSync
-from ...job.secrets import MASK, mask_text
-from ...store.locations import Locations
+from ...job import CodeSync, mask_text
+from ...job.secrets import MASK
+from ...store import Locations
 from .by_scheme import Sources
 
 _FETCH_SECONDS = 1800
@@ -51,7 +51,7 @@ def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) 
     return None
 
 
-def check_as_stranger(sync: CodeSync) -> None:
+def check_without_own_logins(sync: CodeSync) -> None:
     """Refuses a git or rsync source that answers only to this account's keys, agent or credential helper."""
     if not _DAEMON_URL.match(sync.source) and not is_on_disk(sync):
         raise InvalidInput(f"{mask_text(sync.source)} needs your SSH key.")

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from functools import partial
 
-from ...agent.files.filesystem import CHUNK_BYTES, Content
+from ...agent.files import CHUNK_BYTES, Content
 from ...errors import InvalidInput
 from .. import archive
 from ..item import Item, changed_meanwhile, fingerprint_of

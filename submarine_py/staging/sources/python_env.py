@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...agent.files.filesystem import Content, LocalFileSystem
+from ...agent.files import Content, LocalFileSystem
 from ...errors import InvalidInput, SubmarineError
-from ...job.localization import is_url
+from ...job import is_url
 from ..item import Item, fingerprint_of
 from .by_scheme import Sources
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ...agent.files.filesystem import Content, Entry
+from ...agent.files import Content, Entry
 from .. import archive
 from ..item import Item, changed_meanwhile, exactly, fingerprint_of
 

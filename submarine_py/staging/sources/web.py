@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import requests
 import urllib3
 
-from ...agent.files.filesystem import CHUNK_BYTES, Content
+from ...agent.files import CHUNK_BYTES, Content
 from ...errors import InvalidInput, SubmarineError
 from ...hadoop.http import root_cause
 from ..item import Item, changed_meanwhile, exactly, fingerprint_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ....agent.files.documents import Json
+from ....agent.files import Json
 from ....agent.files.tokens import Token
 from ...base import Launch
 from ..services import master_jvm

@@ -2,7 +2,7 @@
 
 import copy
 
-from ....agent.files.documents import Json
+from ....agent.files import Json
 
 _MOST_ATTEMPTS = 20
 # It is held for good, out of the share that a queue has for masters.

@@ -2,10 +2,9 @@
 
 import re
 
-from ....agent.protocol.wording import over_memory_message
-from ....job.status import Reason
+from ....agent.protocol import EndRule, Reason, over_memory_message
 from ....settings import SERVICES_JAR
-from ....store.records import Record
+from ....store import Record
 from ... import launch_faults
 from ...launch_faults import Fault
 
@@ -20,7 +19,7 @@ _ABORTED, _DISKS_FAILED, _PREEMPTED, _NEVER_STARTED = -100, -101, -102, -1000
 
 def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
     """The application's report names a container only if that made the master give up."""
-    if told := launch_faults.leaders_word(diagnostics):
+    if told := launch_faults.outcome_in_diagnostics(diagnostics):
         return told
     failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", diagnostics)
     role = record.role(failed[1]) if failed else None
@@ -37,7 +36,7 @@ def first_fault(record: Record, text: str) -> Fault | None:
         return Fault(None, Reason.LAUNCH_FAILED, message)
     for failure in _END.finditer(text):
         role = record.role(failure[1])
-        if role and role.end_rule == "sidecar" and role is not record.roles[0]:
+        if role and role.end_rule == EndRule.SIDECAR and role is not record.roles[0]:
             continue
         task, said = f"{failure[1]}-{failure[2]}", failure[3]
         if said is None:
@@ -48,7 +47,7 @@ def first_fault(record: Record, text: str) -> Fault | None:
         fault = _by_yarns_doing(task, int(failure[4]), said, memory_mb)
         if fault := fault or launch_faults.explain(task, role.image if role else None, said):
             return fault
-    return launch_faults.leaders_word(text)
+    return launch_faults.outcome_in_diagnostics(text)
 
 
 def _by_yarns_doing(task: str, status: int, said: str, memory_mb: int) -> Fault | None:

@@ -6,11 +6,11 @@ No text of the user's goes into it, since YARN pastes it into bash unescaped and
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ....agent.files.documents import Json
+from ....agent.files import Json
+from ....agent.protocol import EndRule
 from ....agent.protocol.formats import AGENT_LINK, LOGINS_FOLDER
 from ....errors import InvalidInput
-from ....job import docker
-from ....job.model import EndRule, Job, Role
+from ....job import Job, Role, docker
 from ...base import Launch, StoredFile
 from . import master_jvm
 
@@ -80,12 +80,12 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
 
 
 def _component(launch: Launch, role: Role, site: SiteFacts) -> Json:
-    leads = role is launch.job.roles[0]
+    has_chief = role is launch.job.roles[0]
     properties = {}
-    if leads:
+    if has_chief:
         properties["yarn.service.container-state-report-as-service-state"] = "true"
-    # A follower exits non-zero only when no leader can end the job for it. This also makes YARN say why.
-    if leads or role.end_rule != EndRule.SIDECAR:
+    # Another agent exits non-zero only when no coordinator can end the job for it. This also makes YARN say why.
+    if has_chief or role.end_rule != EndRule.SIDECAR:
         properties["yarn.service.container-failure-per-component.threshold"] = "0"
     image = launch.job.image_of(role)
     if image:
@@ -152,8 +152,9 @@ def _quicklinks(job: Job, site: SiteFacts) -> dict[str, str]:
     if not site.dns_domain:
         return {}
     links = {link.label: f"{link.scheme}://{_host_name(link.task, job, site)}:{link.port}" for link in job.quicklinks}
-    if any(role.is_tensorboard for role in job.roles):
-        links["Tensorboard"] = f"http://{_host_name('tensorboard-0', job, site)}:6006"
+    for role in job.roles:
+        if role.link and role.port:
+            links[role.link.capitalize()] = f"http://{_host_name(f'{role.name}-0', job, site)}:{role.port}"
     return links
 
 

@@ -4,13 +4,13 @@ import contextlib
 import posixpath
 from typing import NamedTuple
 
-from ...agent.files.documents import FormatError
-from ...store.store import Store
+from ...agent.files import FormatError
+from ...store import Store
 
 SECONDS_BETWEEN = 60
 
 
-class Pulse(NamedTuple):
+class Heartbeat(NamedTuple):
     time: float
     generation: int | None
     """The scheduler's, or None for `cron tick` and `cron serve`."""
@@ -18,14 +18,14 @@ class Pulse(NamedTuple):
     """Why the last tick of a schedule did not get through, by its name."""
 
 
-def read(store: Store) -> Pulse | None:
+def read(store: Store) -> Heartbeat | None:
     with contextlib.suppress(FormatError):  # The next tick replaces it.
-        return store.files.load(_path(store), Pulse)
+        return store.files.load(_path(store), Heartbeat)
     return None
 
 
-def write(store: Store, pulse: Pulse) -> None:
-    store.files.save(_path(store), pulse, replace=True)
+def write(store: Store, heartbeat: Heartbeat) -> None:
+    store.files.save(_path(store), heartbeat, replace=True)
 
 
 def _path(store: Store) -> str:

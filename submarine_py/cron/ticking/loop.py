@@ -5,12 +5,11 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from ...agent.files.filesystem import Entry
+from ...agent.files import Entry
 from ...errors import ClusterUnavailable, SubmarineError
-from ...operations.error_translation import explained
-from ...runtimes.base import Runtime
-from ..stored import pulse
-from ..stored.definitions import Definitions
+from ...operations.error_translation import translate_errors
+from ...runtimes import Runtime
+from ..stored import Definitions, heartbeat
 from .tick import Ticker
 
 log = logging.getLogger(__name__)
@@ -19,7 +18,7 @@ POLL_SECONDS = 5
 
 
 @dataclass
-class _Followed:
+class _ScheduleState:
     entry: Entry
     ticker: Ticker | None = None
     thread: threading.Thread | None = None
@@ -29,13 +28,13 @@ class _Followed:
     started: list[str] = field(default_factory=list)
 
 
-class Rounds:
+class TickLoop:
     def __init__(self, runtime: Runtime, generation: int | None = None) -> None:
         self._runtime = runtime
         self._generation = generation
         self._definitions = Definitions(runtime.store)
-        self._followed: dict[str, _Followed] = {}
-        self._pulse = pulse.Pulse(0, generation, {})
+        self._followed: dict[str, _ScheduleState] = {}
+        self._heartbeat = heartbeat.Heartbeat(0, generation, {})
         self._woken = threading.Event()
 
     def once(self) -> list[str]:
@@ -43,13 +42,13 @@ class Rounds:
         self.refresh()
         self._tick_due()
         self.finish()
-        self.show_pulse()
+        self.write_heartbeat()
         if faults := {name: each.fault for name, each in self._followed.items() if each.fault}:
             away = all(isinstance(fault, ClusterUnavailable) for fault in faults.values())
             raise (ClusterUnavailable if away else SubmarineError)(f"Could not tick {', '.join(faults)}.")
         return [name for followed in self._followed.values() for name in followed.started]
 
-    def go_on(self, seconds: float) -> None:
+    def run_for(self, seconds: float) -> None:
         """Tick the schedules that are known, each whenever it is due."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
@@ -61,7 +60,7 @@ class Rounds:
     def refresh(self) -> None:
         entries = self._definitions.entries()
         known = {name: each for name, each in self._followed.items() if entries.get(name) == each.entry}
-        self._followed = {name: known.get(name) or _Followed(entry) for name, entry in entries.items()}
+        self._followed = {name: known.get(name) or _ScheduleState(entry) for name, entry in entries.items()}
 
     def finish(self) -> None:
         for followed in self._followed.values():
@@ -72,11 +71,13 @@ class Rounds:
     def has_work(self) -> bool:
         return any(followed.has_work for followed in self._followed.values())
 
-    def show_pulse(self) -> None:
+    def write_heartbeat(self) -> None:
         faults = {name: str(each.fault) for name, each in self._followed.items() if each.fault}
-        if self._followed and (time.time() - self._pulse.time >= pulse.SECONDS_BETWEEN or faults != self._pulse.faults):
-            pulse.write(self._runtime.store, now := pulse.Pulse(time.time(), self._generation, faults))
-            self._pulse = now
+        if self._followed and (
+            time.time() - self._heartbeat.time >= heartbeat.SECONDS_BETWEEN or faults != self._heartbeat.faults
+        ):
+            heartbeat.write(self._runtime.store, now := heartbeat.Heartbeat(time.time(), self._generation, faults))
+            self._heartbeat = now
 
     def _tick_due(self) -> None:
         for name, followed in self._followed.items():
@@ -86,10 +87,10 @@ class Rounds:
                 followed.thread = threading.Thread(target=self._tick, args=(name, followed), daemon=True)
                 followed.thread.start()
 
-    def _tick(self, name: str, followed: _Followed) -> None:
+    def _tick(self, name: str, followed: _ScheduleState) -> None:
         now, slot, fault = time.time(), None, None
         try:
-            with explained():
+            with translate_errors():
                 if not followed.ticker and (definition := self._definitions.read(name)):
                     followed.ticker = Ticker(self._runtime, definition)
                 if ticker := followed.ticker:
@@ -111,13 +112,13 @@ class Rounds:
 
 def serve(runtime: Runtime) -> None:
     """Until interrupted."""
-    rounds = Rounds(runtime)
-    rounds.refresh()
+    loop = TickLoop(runtime)
+    loop.refresh()
     while True:
-        rounds.go_on(POLL_SECONDS)
+        loop.run_for(POLL_SECONDS)
         try:
-            with explained():
-                rounds.show_pulse()
-                rounds.refresh()
+            with translate_errors():
+                loop.write_heartbeat()
+                loop.refresh()
         except SubmarineError as fault:
             log.warning("%s", fault)

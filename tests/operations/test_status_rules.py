@@ -1,11 +1,23 @@
-"""Which witness is believed, once the application is over."""
+"""Which evidence is believed, once the application is over."""
+
+import copy
 
 import pytest
 
 from submarine_py import Reason, State
 from submarine_py.agent.protocol.formats import Outcome, RunState
-from submarine_py.operations.status import rules as verdict
-from submarine_py.runtimes.base import Phase, Report
+from submarine_py.operations.run import ENDED_BY_CLIENT, Run
+from submarine_py.operations.status import reading, rules
+from submarine_py.runtimes.report import Phase, Report
+from submarine_py.settings import Settings
+from submarine_py.store import Record, Records, RoleRecord
+from tests.support.simulation import MemoryCluster
+
+RECORD = Record("j", 1, "run", "alice", "tensorflow", [], application_id="id")
+
+
+def decide(state, report, note=None):
+    return rules.decide(rules.Evidence(record=RECORD, now=1000, state=state, report=report, note=note))
 
 
 def state(reason=None, ended=None):
@@ -31,21 +43,36 @@ def state(reason=None, ended=None):
 )
 def test_verdict(seen, note, phase, reason):
     report = Report(phase=phase) if phase else None
-    outcome = verdict.leaders_own(seen) or verdict.without_leader(seen, note and Outcome(note, "", 0), report, None)
+    outcome = decide(seen, report, note and Outcome(note, "", 0))
     assert outcome.reason == reason
 
 
 def test_the_clients_own_tidying_up_is_not_a_kill():
-    report = Report(phase=Phase.KILLED, diagnostics=f"Killed by alice. Diagnostic: {verdict.ENDED_BY_CLIENT}")
-    assert verdict.without_leader(state("task_lost", ended=1), None, report, None).reason == "task_lost"
+    report = Report(phase=Phase.KILLED, diagnostics=f"Killed by alice. Diagnostic: {ENDED_BY_CLIENT}")
+    assert decide(state("task_lost", ended=1), report).reason == "task_lost"
 
 
 @pytest.mark.parametrize(("phase", "reason"), [(Phase.FAILED, "over_memory"), (Phase.KILLED, "killed")])
 def test_the_agents_measure_of_memory_counts_only_if_yarn_gives_no_other_cause(phase, reason):
     seen = RunState({}, [], outcome=Outcome("task_terminated", "", 0, over_memory="Too much."), ended=1)
-    assert verdict.without_leader(seen, None, Report(phase=phase), None).reason == reason
+    assert decide(seen, Report(phase=phase)).reason == reason
 
 
 def test_one_reason_alone_is_success():
     assert [reason for reason in Reason if reason.state == State.SUCCEEDED] == [Reason.COMPLETED]
     assert all(reason.state.ended for reason in Reason)
+
+
+def test_reading_writes_nothing_and_settling_keeps_what_the_runtime_forgets():
+    cluster = MemoryCluster(Settings())
+    record = RECORD._replace(roles=[RoleRecord("worker", 1, "awaited", 1, 1, {})])
+    Records(cluster.store).claim(record, None)
+    run = Run(cluster, record)
+    cluster.files.put(run.path("logins/keytab"), b"secret")
+    cluster.phases["run"] = Phase.KILLED
+    before = copy.deepcopy(cluster.files.root)
+    seen = reading.read(run)
+    assert (seen.status.reason, cluster.files.root) == ("killed", before)
+    reading.settle(run, seen)
+    cluster.forget_finished()
+    assert (reading.read(run).status.reason, cluster.files.find(run.path("logins"))) == ("killed", None)

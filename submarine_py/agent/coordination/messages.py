@@ -1,0 +1,97 @@
+"""The events that the coordinator is given, and the actions that it asks for."""
+
+from typing import Dict, List, NamedTuple, Optional, Tuple, Union
+
+from ..protocol import ClusterMap, Problem, TaskState
+
+
+class Time(NamedTuple):
+    """Records use the wall clock, and deadlines the monotonic one."""
+
+    wall: float
+    monotonic: float
+
+
+class Joined(NamedTuple):
+    task: str
+    address: TaskState
+    seconds_to_start: float
+    problem: Optional[Problem] = None
+
+
+class Exited(NamedTuple):
+    task: str
+    code: int
+    # Whether the command was told to stop before it ended.
+    stopped: bool = False
+    stderr: str = ""
+    remark: str = ""
+
+
+class Failed(NamedTuple):
+    task: str
+    problem: Problem
+    over_memory: Optional[str] = None
+
+
+class Done(NamedTuple):
+    """The task's processes are gone, and its last copy is over."""
+
+    task: str
+    problem: Optional[Problem] = None
+
+
+class Warned(NamedTuple):
+    task: str
+    text: str
+
+
+class Contested(NamedTuple):
+    task: str
+    # Each output that it replaced or gave way to, and whether it saw another task's file there.
+    paths: Dict[str, bool]
+
+
+class Disconnected(NamedTuple):
+    task: str
+    how: str
+
+
+class StopRequested(NamedTuple):
+    message: str
+    grace: Optional[float] = None
+
+
+class OutcomeStored(NamedTuple):
+    """The answer to `StoreOutcome`, also when the store was too slow."""
+
+
+class TimePassed(NamedTuple):
+    """The coordinator's `deadline` has come."""
+
+
+class Start(NamedTuple):
+    tasks: List[str]
+    attempt: int
+    cluster: ClusterMap
+    agents: Dict[str, Tuple[Optional[str], Optional[int]]]
+
+
+class Stop(NamedTuple):
+    tasks: List[str]
+    grace: float
+    succeeded: bool
+
+
+class Release(NamedTuple):
+    """These agents may exit."""
+
+    tasks: List[str]
+
+
+class StoreOutcome(NamedTuple):
+    """Write the state now, before any task is signalled."""
+
+
+Event = Union[Joined, Exited, Failed, Done, Warned, Contested, Disconnected, StopRequested, OutcomeStored, TimePassed]
+Action = Union[Start, Stop, Release, StoreOutcome]

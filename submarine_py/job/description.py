@@ -1,0 +1,93 @@
+"""A job's fields, unchecked. The checks and the frameworks read this, and `Job` adds the checks."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from ..agent.protocol import OutputMode
+from . import docker, values
+from .code_sync import CodeSync
+from .docker import Mount
+from .fields import Word
+from .localization import Localization
+from .quicklink import Quicklink
+from .role import Role
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobDescription:
+    name: str
+    roles: Sequence[Role]
+    framework: str
+    queue: str | None = None
+    env: Mapping[str, Word] = field(default_factory=dict, repr=False)
+    files: Sequence[Localization] = field(default=(), repr=False)
+    code: CodeSync | None = None
+    working_dir: str | None = None
+    shell: str = "bash"
+    logdir: str | None = None
+    """Where tasks write events: a folder that is copied to the checkpoint path, or an HDFS URL."""
+    input_path: str | None = None
+    checkpoint_path: str | None = None
+    saved_model_path: str | None = None
+    resume: bool = False
+    image: str | None = None
+    mounts: Sequence[Mount] = ()
+    docker_network: str | None = None
+    docker_client_config: str | None = None
+    python_env: str | None = None
+    quicklinks: Sequence[Quicklink] = ()
+    processes_per_task: Annotated[str, values.count_or_text] | None = None
+    """For torchrun, a number, `auto`, `cpu` or `gpu`; for MPI, each worker's slots."""
+    retries: int = 0
+    distribute_keytab: bool = False
+    """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
+    priority: int | None = None
+    node_label: str | None = None
+    labels: Mapping[str, Word] = field(default_factory=dict)
+    run_timeout: float | None = None
+    tf_chief_name: str | None = None
+    start_timeout: float | None = None
+    finish_grace: float | None = None
+    run_parameters: Sequence[Word] = field(default=(), repr=False)
+    """The command-line words that describe this job, kept for `job show` with secrets masked."""
+
+    @property
+    def task_count(self) -> int:
+        return sum(role.replicas for role in self.roles)
+
+    @property
+    def saves_outputs(self) -> bool:
+        """False for a job that only shows other jobs' events."""
+        return any(role.outputs != OutputMode.EVENTS for role in self.roles)
+
+    # Scripts for YARN often give the image, the mounts and the network as YARN's own variables.
+    def image_of(self, role: Role) -> str | None:
+        return role.image or self.image or self.env_of(role).get(docker.IMAGE) or None
+
+    def mounts_of(self, role: Role) -> list[Mount]:
+        listed = [Mount.parse(text) for text in self.env_of(role).get(docker.MOUNTS, "").split(",") if text.strip()]
+        return list(dict.fromkeys([*listed, *self.mounts, *role.mounts]))
+
+    def network_of(self, role: Role) -> str | None:
+        return self.docker_network or self.env_of(role).get(docker.NETWORK) or None
+
+    def env_of(self, role: Role) -> dict[str, str]:
+        return {**self.env, **role.env}
+
+    def files_of(self, role: Role) -> list[Localization]:
+        return list(dict.fromkeys([*self.files, *role.files]))
+
+    def targets_of(self, role: Role) -> list[str]:
+        """Where the role's files and the job's code land."""
+        code = [Localization("code", self.code.target)] if self.code and role.gets_code else []
+        return [item.path for item in (*self.files_of(role), *code)]
+
+    def scratch_of(self, role: Role) -> str | None:
+        """An absolute log folder, which Docker must make writable for a task that is not root."""
+        if not self.logdir or not self.logdir.startswith("/") or not role.gets_code:
+            return None
+        mounted = [*self.targets_of(role), *(mount.target for mount in self.mounts_of(role))]
+        inside_a_mount = any(f"{self.logdir}/".startswith(f"{target}/") for target in mounted)
+        return None if inside_a_mount else posixpath.normpath(self.logdir)

@@ -1,0 +1,15 @@
+"""Each framework's roles and checks. Each has a file here, and one in `agent/frameworks`."""
+
+from importlib import import_module
+
+from .base import Framework
+
+# The first is the default.
+_NAMES = [
+    "tensorflow",
+    "pytorch",
+    "mpi",
+    "jax",
+]
+FRAMEWORKS: dict[str, Framework] = {name: import_module(f"{__name__}.{name}").FRAMEWORK for name in _NAMES}
+DEFAULT_FRAMEWORK = _NAMES[0]

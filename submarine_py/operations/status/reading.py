@@ -1,0 +1,98 @@
+"""The one way to a run's status: `read` gathers the evidence and changes nothing, and `settle` does the writes."""
+
+import contextlib
+import time
+from dataclasses import dataclass, replace
+
+from ...agent.protocol import Outcome, Reason, RunState, State, TaskPhase, formats
+from ...job import JobStatus
+from ...runtimes import Report
+from ...store import checkpoint_paths, submit_lock
+from ..run import Run
+from . import rules
+from .rules import Application, Evidence
+from .summary import summarize
+
+_VERDICT_FILE = "verdict.json"
+
+
+@dataclass(frozen=True)
+class Observation:
+    status: JobStatus
+    evidence: Evidence
+
+    @property
+    def state(self) -> RunState | None:
+        return self.evidence.state
+
+    @property
+    def report(self) -> Report | None:
+        """None where the status needed none."""
+        return self.evidence.report
+
+
+def observe(run: Run) -> Observation:
+    return settle(run, read(run))
+
+
+def read(run: Run) -> Observation:
+    """Asks for no more than the rules need, since most runs are decided by their state alone."""
+    seen = Evidence(record=run.record, now=time.time())
+    if run.record.is_foreign:
+        return _conclude(run, replace(seen, report=run.report() if run.record.application_id else None))
+    seen = replace(seen, state=run.state())
+    if not rules.final_outcome(seen):
+        seen = replace(seen, verdict=run.load(_VERDICT_FILE, Outcome))
+    if not run.record.application_id:
+        # Before the report, since the submit may have launched the job just before it was killed.
+        seen = replace(seen, submit_was_killed=submit_lock.was_killed(run.runtime.settings.home, run.record.run_id))
+    if not (run.record.application_id and rules.final_outcome(seen)):
+        seen = replace(seen, report=run.report(), record=run.record)
+    if rules.final_outcome(seen) or seen.application == Application.LIVE:
+        return _conclude(run, seen)
+    # The coordinator may have finished since the first look.
+    seen = replace(seen, state=run.state(), note=run.load(formats.NOTE_FILE, Outcome))
+    outcome = None if rules.final_outcome(seen) else rules.decide(seen)
+    if seen.report and outcome and outcome.reason in (*rules.UNEXPLAINED, Reason.OVER_MEMORY):
+        seen = replace(seen, fault=run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report))
+    run.refuse_if_deleted()
+    return _conclude(run, seen)
+
+
+def settle(run: Run, observation: Observation) -> Observation:
+    """Store what the runtime will forget, and remove the logins that a killed job left."""
+    seen, outcome = observation.evidence, rules.decide(observation.evidence)
+    if not outcome or rules.final_outcome(seen) or run.record.is_foreign:
+        return observation
+    # A status must still be readable where nothing can be written, as in safe mode.
+    with contextlib.suppress(OSError):
+        if seen.application == Application.ENDED:
+            run.runtime.store.files.delete(run.path(formats.LOGINS_FOLDER))
+            run.save(_VERDICT_FILE, outcome)
+        elif seen.application == Application.UNLAUNCHED and seen.submit_was_killed and not seen.note:
+            # Its request may still arrive, so the run has ended only if no agent can start it any more.
+            observation = _conclude(run, replace(seen, submit_was_killed=False))
+            run.forbid_start()
+            if run.is_start_forbidden():
+                run.save(formats.NOTE_FILE, outcome)
+                return _conclude(run, seen)
+    return observation
+
+
+def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
+    """With why its tasks wait and where its outputs are now, which costs more requests than a poll should."""
+    status, record, store = observe(run).status, run.record, run.runtime.store
+    waiting = (record.role(task.role) for task in status.tasks if task.state == TaskPhase.PENDING)
+    if status.state == State.PENDING and (role := next(waiting, None)):
+        return replace(
+            status, message=f"{status.message} {run.runtime.cluster.why_waiting(status.queue, role)}".strip()
+        )
+    if is_latest or not checkpoint_paths.is_default(store, record.name, record.outputs):
+        return status
+    moved = store.uri(checkpoint_paths.present_default_path(store, record))
+    saved_model_path = moved if record.saved_model_path == record.checkpoint_path else record.saved_model_path
+    return replace(status, checkpoint_path=moved, saved_model_path=saved_model_path)
+
+
+def _conclude(run: Run, seen: Evidence) -> Observation:
+    return Observation(summarize(run.runtime, run.record, seen.state, seen.report, rules.decide(seen)), seen)

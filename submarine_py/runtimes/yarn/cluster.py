@@ -1,0 +1,150 @@
+"""A YARN cluster's nodes, applications and settings, and what `submarine check` asks of it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ... import settings
+from ...agent.files import Json
+from ...errors import SubmarineError
+from ...hadoop.node_manager import LogGone, NodeManagers
+from ...hadoop.resource_manager import ResourceManager
+from ...job import Job, JobStatus, Node, Role
+from ...store import RoleRecord
+from ..base import Runtime
+from ..cluster import Caveat, Cluster
+from ..report import Phase, Report
+from . import admission, capacity
+from .capacity import describe
+from .direct.application import APPLICATION_TYPE
+from .routes import Routes
+
+_DOCKER = "yarn.nodemanager.runtime.linux.docker"
+_PHASE_OF_FINAL_STATUS = {"SUCCEEDED": Phase.SUCCEEDED, "KILLED": Phase.KILLED, "ENDED": Phase.KILLED}
+
+
+def report_of(application: Json) -> Report:
+    state = application["state"]
+    if state in ("FINISHED", "FAILED", "KILLED"):
+        phase = _PHASE_OF_FINAL_STATUS.get(application["finalStatus"], Phase.FAILED)
+    else:
+        phase = Phase.RUNNING if state == "RUNNING" else Phase.QUEUED
+    return Report(
+        phase=phase,
+        diagnostics=application.get("diagnostics", "").strip(),
+        queue=application.get("queue"),
+        ended=application.get("finishedTime", 0) / 1000 or None,
+        application_id=application["id"],
+        name=application["name"],
+        user=application["user"],
+        started=application.get("startedTime", 0) / 1000 or None,
+    )
+
+
+class YarnCluster(Cluster):
+    def __init__(self, runtime: Runtime, resource_manager: ResourceManager, routes: Routes) -> None:
+        self._settings, self._locations, self._store = runtime.settings, runtime.locations, runtime.store
+        self._site = runtime.locations.site
+        self._resource_manager = resource_manager
+        self._setting = resource_manager.setting
+        self._routes = routes
+
+    def system_files(self, job: Job, role: Role) -> list[str]:
+        configuration = self._site.configuration
+        by_the_site = [
+            *configuration.get_list(f"{_DOCKER}.default-ro-mounts"),
+            *configuration.get_list(f"{_DOCKER}.default-rw-mounts"),
+        ]
+        needless = {mount.rpartition(":")[2] for mount in by_the_site}
+        # On any other network, Docker itself makes the host name resolve.
+        network = job.network_of(role) or configuration.get(f"{_DOCKER}.default-container-network", "host")
+        if self._site.dns_domain or network != "host":
+            needless.add("/etc/hosts")
+        return [path for path in self._settings.get(settings.PROVIDED_FILES) if path not in needless]
+
+    def agent_facts(self) -> Json:
+        trust = self._locations.access.verify
+        secure = self._store.description["urls"][0].startswith("https:")
+        # A container's own store knows nothing of the site's authority. PEM files may have comments in any script.
+        is_bundle = secure and isinstance(trust, str) and Path(trust).is_file()
+        expiry = self._resource_manager.setting("yarn.nm.liveness-monitor.expiry-interval-ms")
+        return {
+            "kerberos": self._site.uses_kerberos,
+            "verify_certificates": bool(trust),
+            "ca_certificates": Path(str(trust)).read_text("ascii", "ignore") if is_bundle else None,
+            "node_expiry": int(expiry) / 1000 if expiry.isdecimal() else None,
+        }
+
+    def login_lifetime(self) -> float | None:
+        life = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
+        return (int(life) / 1000 if life.isdecimal() else 7 * 86400) if self._site.uses_kerberos else None
+
+    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
+        return capacity.nodes(self._resource_manager, with_jobs)
+
+    def applications(self) -> list[Report]:
+        return [
+            report_of(application)
+            for application in self._resource_manager.applications(applicationTypes=f"yarn-service,{APPLICATION_TYPE}")
+        ]
+
+    def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
+        return capacity.why_waiting(self._resource_manager, queue, role)
+
+    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        return {
+            "login": self._login,
+            "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
+            "submit route": self._submit_route,
+            "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
+            "resource types": self._resources,
+            "Docker": self._docker,
+            "log access": self._logs,
+        }
+
+    def _login(self) -> str:
+        if login := self._locations.access.login:
+            return f"{login.principal}, who is {self._locations.user} on the cluster"
+        raise Caveat(
+            f"{self._locations.user}, with no Kerberos. Anyone who reaches the cluster can claim to be you, read your "
+            "jobs' keys and variables, and attach to them."
+        )
+
+    def _submit_route(self) -> str:
+        return "direct, through the application API" if self._routes.is_direct() else "the Services API"
+
+    def _queue(self, name: str) -> str:
+        admission.check_queue(name, self._resource_manager)
+        return name
+
+    def _resources(self) -> str:
+        largest = self._resource_manager.largest_container()
+        return "a task may have up to " + ", ".join(describe(amount, kind) for kind, amount in largest.items())
+
+    def _docker(self) -> str:
+        executor = self._setting("yarn.nodemanager.container-executor.class")
+        if "LinuxContainerExecutor" in executor and "docker" in self._setting(
+            "yarn.nodemanager.runtime.linux.allowed-runtimes"
+        ):
+            return "on, by the site's configuration"
+        raise Caveat(
+            "off, by the site's configuration. Use --python_env, or ask the admin for LinuxContainerExecutor and "
+            "docker in yarn.nodemanager.runtime.linux.allowed-runtimes."
+        )
+
+    def _logs(self) -> str:
+        nodes = [node for node in self._resource_manager.nodes() if node["state"] == "RUNNING"]
+        if not nodes:
+            raise SubmarineError("No NodeManager is running, so no job can start. Tell the admin.")
+        try:
+            NodeManagers(self._locations.site, self._locations.access, self._locations.user).log_size(
+                nodes[0]["nodeHTTPAddress"], "container_0_0000_01_000001", "none"
+            )
+        except LogGone:
+            pass
+        except SubmarineError as fault:
+            raise Caveat(f"{fault} Until then, logs show only after a job's end.") from None
+        if self._setting("yarn.log-aggregation-enable").lower() != "true":
+            raise Caveat(
+                "live only: nodes delete logs after a few hours. Ask the admin for yarn.log-aggregation-enable."
+            )
+        return "from the nodes, and from HDFS afterwards"

@@ -1,0 +1,64 @@
+"""Choosing the route by which a job is started, and explaining a refusal on either."""
+
+import re
+from functools import cached_property
+
+from ... import settings
+from ...agent.files import Json
+from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
+from ...hadoop.resource_manager import Refused, ResourceManager
+from ...job import Job
+from ...store import Locations
+from ..base import Launch
+from .direct.route import DirectRoute
+from .services.route import ServicesRoute
+from .services.stored_specs import StoredSpecs, name_taken
+
+
+class Routes:
+    def __init__(self, site: settings.Settings, locations: Locations, resource_manager: ResourceManager) -> None:
+        self._settings = site
+        self._resource_manager = resource_manager
+        self.specs = StoredSpecs(locations, resource_manager)
+        self._direct = DirectRoute(site, locations, resource_manager, self.specs)
+        self._services = ServicesRoute(resource_manager, self.specs)
+
+    def is_direct(self, job: Job | None = None) -> bool:
+        route = self._settings.get(settings.SUBMIT_ROUTE)
+        if job and (job.priority is not None or job.node_label):
+            if route == "services":
+                raise InvalidInput(
+                    f"The Services API takes no priority or node label. Set {settings.SUBMIT_ROUTE.name} to auto."
+                )
+            return True
+        if route == "services" and not self._api_is_on:
+            raise SubmarineError(
+                f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin "
+                "to turn on yarn.webapp.api-service.enable."
+            )
+        return route == "direct" or not self._api_is_on
+
+    @cached_property
+    def _api_is_on(self) -> bool:
+        return self._resource_manager.has_services_api()
+
+    def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+        try:
+            return (self._direct if launch.application_id else self._services).start(launch, spec, docker_logins)
+        except Refused as refusal:
+            raise _explain_refusal(refusal, launch.job.name) from None
+
+
+def _explain_refusal(refusal: Refused, name: str) -> SubmarineError:
+    if re.search(r"\b[Ss]ervice .*already (?:taken|exists)", refusal.explanation):
+        return name_taken(name)
+    if "not allowed to impersonate" in refusal.explanation:
+        return ClusterUnavailable(
+            f"{refusal}. The Services API needs the admin to make the ResourceManager's user a proxy user "
+            f"(hadoop.proxyuser.USER.hosts and .groups). Or do without it: --conf {settings.SUBMIT_ROUTE.name}=direct"
+        )
+    if refusal.status in (401, 403):
+        return ClusterUnavailable(str(refusal))
+    if refusal.status == 400 or re.search(r"queue|exceeds", refusal.explanation, re.IGNORECASE):
+        return InvalidInput(str(refusal))
+    return refusal

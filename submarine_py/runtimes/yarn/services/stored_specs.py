@@ -1,0 +1,79 @@
+"""The spec that YARN keeps for each service. It holds the job's name, and leads to a run's application."""
+
+import contextlib
+import dataclasses
+import json
+
+from ....agent.files import Json, content_of
+from ....errors import NameInUse
+from ....hadoop.resource_manager import LIVE_STATES, NoSuchApi, Refused, ResourceManager
+from ....store import Location, Locations
+from ...base import Launch
+from .spec import OUR_DESCRIPTION
+
+
+class StoredSpecs:
+    def __init__(self, locations: Locations, resource_manager: ResourceManager) -> None:
+        self._locations = locations
+        self._resource_manager = resource_manager
+
+    def find_application(self, name: str, run_id: str) -> str | None:
+        spec = self.read(name)
+        if not spec or spec.get("version") != run_id:
+            return None
+        if spec.get("id"):
+            return str(spec["id"]) if self._resource_manager.application(spec["id"]) else None
+        # The Services API adds the id to the spec only after it has started the application.
+        query = {"user": self._locations.user, "applicationTags": f"name: {name}", "states": ",".join(LIVE_STATES)}
+        return next((application["id"] for application in self._resource_manager.applications(**query)), None)
+
+    def release_name(self, name: str) -> None:
+        spec = self.read(name)
+        if spec is None:
+            return
+        application = self._resource_manager.application(spec["id"]) if spec.get("id") else None
+        if spec.get("description") != OUR_DESCRIPTION or (application and application["state"] in LIVE_STATES):
+            raise name_taken(name)
+        if application and application["applicationType"] == "yarn-service":
+            # This also clears ZooKeeper's registry, and fails if it may not.
+            with contextlib.suppress(Refused, NoSuchApi):
+                self._resource_manager.delete_service(name)
+        self.remove(name)
+
+    def store(self, launch: Launch, spec: Json, application_id: str) -> None:
+        name = launch.job.name
+        file, content = self.file(name), content_of(json.dumps(spec | {"id": application_id}).encode())
+        try:
+            file.files.publish(file.path, content, replace=False)
+        except FileExistsError:
+            if (self.read(name) or {}).get("version") != launch.run_id:
+                raise name_taken(name) from None
+
+    def _folder(self, name: str) -> Location:
+        """Where YARN keeps a service's spec."""
+        base = self._locations.site.configuration.get("yarn.service.base.path") or ".yarn"
+        return self._locations.on_hadoop(f"{base}/services/{name}")
+
+    def file(self, name: str) -> Location:
+        folder = self._folder(name)
+        return dataclasses.replace(folder, path=f"{folder.path}/{name}.json")
+
+    def read(self, name: str) -> Json | None:
+        file = self.file(name)
+        try:
+            return dict(json.loads(b"".join(file.files.read(file.path))))
+        except FileNotFoundError:
+            return None
+        except ValueError:  # YARN rewrites it in place.
+            return {}
+
+    def remove(self, name: str) -> None:
+        folder = self._folder(name)
+        folder.files.delete(folder.path)
+
+
+def name_taken(name: str) -> NameInUse:
+    return NameInUse(
+        f"YARN has a service named {name} that is not a finished job of this client. "
+        f"Choose another name, or remove it with `yarn app -destroy {name}`."
+    )
