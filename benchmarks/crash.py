@@ -9,7 +9,7 @@ from .report import Row, within
 
 def measure(bench: Bench) -> Iterator[Row]:
     marks = bench.new_marks()
-    # The follower crashes, so that the word has to travel to the leader.
+    # The worker crashes, so that its message has to travel to the coordinator.
     command = f"""
         {marks.command("ran")}
         ((SUBMARINE_ATTEMPT > {bench.rounds})) && exit 0

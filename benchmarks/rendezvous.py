@@ -35,7 +35,7 @@ class Cost(NamedTuple):
     link_bytes: float
     """For each task, without the cluster map."""
     requests: int
-    leader_mib: float
+    coordinator_mib: float
 
     @property
     def for_each_task(self) -> tuple[float, float, float]:
@@ -56,7 +56,7 @@ def _row(kind: str, cost: Cost, smaller: Cost | None) -> Row:
     row = Row(
         f"Rendezvous of {cost.tasks:,} {kind} agents",
         f"{cost.seconds:.1f} s; {cost.link_bytes:,.0f} B a task, and a map of {_map_bytes(cost.tasks):,} B; "
-        f"{cost.requests:,} NameNode requests; leader {cost.leader_mib:.0f} MiB",
+        f"{cost.requests:,} NameNode requests; coordinator {cost.coordinator_mib:.0f} MiB",
     )
     if not smaller:
         return row
@@ -88,11 +88,11 @@ def _gather(bench: Bench, model: bytes, tasks: int, is_real: bool) -> Cost:
             _await_start(marks, tasks, processes)
             seconds = marks.times("ran", tasks)[-1] - began
             requests = len(relay.requests)
-            link_bytes = _bytes_of_leader(bench, plan) / tasks - _map_bytes(tasks)
-            leader_mib = psutil.Process(processes[0].pid).children()[0].memory_info().rss / 2**20
+            link_bytes = _bytes_of_coordinator(bench, plan) / tasks - _map_bytes(tasks)
+            coordinator_mib = psutil.Process(processes[0].pid).children()[0].memory_info().rss / 2**20
         if codes := {process.wait(LIMIT_SECONDS) for process in processes} - {0}:
             raise RuntimeError(f"The job of {tasks} tasks did not succeed: agents exited with {sorted(codes)}.")
-    return Cost(tasks, seconds, link_bytes, requests, leader_mib)
+    return Cost(tasks, seconds, link_bytes, requests, coordinator_mib)
 
 
 def _await_start(marks: Marks, tasks: int, processes: list[subprocess.Popen[bytes]]) -> None:
@@ -122,7 +122,7 @@ def _plan(bench: Bench, model: bytes, tasks: int, command: str, namenode_url: st
 
 
 def _launches(plan: Plan, marks: Marks, is_real: bool) -> list[tuple[list[str], Path]]:
-    """Each process's command and working directory, the leader's first."""
+    """Each process's command and working directory, the coordinator's first."""
     chief, worker = plan.roles
     commands = [["sh", formats.AGENT_LINK, chief.name, "0"]]
     if is_real:
@@ -148,7 +148,7 @@ def _environment(bench: Bench, folder: Path) -> dict[str, str]:
     return bench.environment() | {"LOG_DIR": str(folder), "PYTHONPATH": str(Path(__file__).parent.parent)}
 
 
-def _bytes_of_leader(bench: Bench, plan: Plan) -> int:
+def _bytes_of_coordinator(bench: Bench, plan: Plan) -> int:
     """Both ways on all its links, TLS included, as the kernel counted them."""
     address = bench.hdfs.load(f"{plan.run_folder}/{formats.COORDINATOR_FILE}", CoordinatorAddress)
     query = ["ss", "--tcp", "--info", "--numeric", f"sport = :{address and address.port}"]

@@ -1,4 +1,4 @@
-"""Every follower of a job, in one process. They find and call the leader with the agent's code, and run nothing.
+"""Every agent of a job but the chief's, in one process. They find and call the coordinator with the agent's code, and run nothing.
 
 Start it in a task's working directory, with the folder of the benchmark's marks.
 """
@@ -22,13 +22,13 @@ _HANDSHAKES = asyncio.Semaphore(50)
 
 async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate: asyncio.Task[int]) -> None:
     rendezvous = Rendezvous(plan, open_store(plan, plan.store))
-    leader = await rendezvous.find_coordinator()
-    if not leader:
-        raise TimeoutError("No leader came.")
+    coordinator = await rendezvous.find_coordinator()
+    if not coordinator:
+        raise TimeoutError("No coordinator came.")
     async with _HANDSHAKES:
-        link = await channel.connect(leader.ip, leader.port, tls)
+        link = await channel.connect(coordinator.ip, coordinator.port, tls)
     name, port = formats.task_name(plan.roles[1].name, index), 40000 + index
-    place = documents.to_json(TaskState(ip=leader.ip, agent_port=port, port=port, node="localhost"))
+    place = documents.to_json(TaskState(ip=coordinator.ip, agent_port=port, port=port, node="localhost"))
     link.send("join", task=name, place=place, seconds_to_start=rendezvous.seconds_to_start, problem=None)
     link.keep_alive(plan.heartbeat_timeout)
     await _expect(link, "start")
@@ -43,7 +43,7 @@ async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate:
 
 async def _expect(link: channel.Link, kind: str) -> None:
     if (message := await link.receive())["type"] != kind:
-        raise RuntimeError(f"The leader sent {message['type']}, not {kind}.")
+        raise RuntimeError(f"The coordinator sent {message['type']}, not {kind}.")
 
 
 async def main(marks: Path) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from .processes import Process
 from .trial import Trial, within
-from .workload import LEADER
+from .workload import CHIEF
 
 
 def kill_task(trial: Trial) -> None:
@@ -27,8 +27,8 @@ def kill_agent(trial: Trial) -> None:
     _kill_agent_of(trial, trial.dice.choice(trial.workload.tasks[1:]))
 
 
-def kill_leader(trial: Trial) -> None:
-    _kill_agent_of(trial, LEADER)
+def kill_coordinator(trial: Trial) -> None:
+    _kill_agent_of(trial, CHIEF)
 
 
 def kill_master(trial: Trial) -> None:
@@ -92,7 +92,7 @@ def _strike(trial: Trial, find: Callable[[], list[Process]], number: int) -> Pro
 JOB_FAULTS = {
     "Kill a task": kill_task,
     "Kill an agent": kill_agent,
-    "Kill the leader": kill_leader,
+    "Kill the coordinator": kill_coordinator,
     "Kill the master": kill_master,
     "Kill the client": kill_client,
     "Freeze an agent": freeze_agent,

@@ -10,7 +10,7 @@ from submarine_py import EndRule, Job, Localization, Resources, Role
 from . import trainer
 
 SMALL = Resources(memory_mb=256)
-LEADER = "master-0"
+CHIEF = "master-0"
 SERVER = "ps-0"
 
 
@@ -25,7 +25,7 @@ class Workload:
     def __init__(self, name: str, evidence: Path, dice: random.Random, *, fewest_tasks: int, held: bool) -> None:
         self.name, self.evidence, self.held = name, evidence, held
         workers = dice.randint(fewest_tasks - 1, 2)
-        self.awaited = [LEADER, *(f"worker-{index}" for index in range(workers))]
+        self.awaited = [CHIEF, *(f"worker-{index}" for index in range(workers))]
         self.tasks = self.awaited + [SERVER] * (workers == 1 and dice.random() < 0.5)
         self.retries = int(dice.random() < 0.25)
         self.orders = {task: _orders(task, dice) for task in self.tasks}

@@ -1,0 +1,16 @@
+import subprocess
+from pathlib import Path
+
+from submarine_py import agent
+from submarine_py.staging import agent_bundle
+from tests.support.parts import conda_env
+
+
+def test_every_module_of_the_bundle_imports_on_the_oldest_python_with_nothing_else(tmp_path):
+    (tmp_path / "agent").write_bytes(agent_bundle.build())
+    package = Path(agent.__file__).parent
+    paths = [path.relative_to(package).with_suffix("") for path in package.rglob("[a-z]*.py")]
+    imports = "".join(f"import submarine_agent.{'.'.join(path.parts)}\n" for path in paths)
+    assert "submarine_agent.coordination.coordinator" in imports
+    script = f"import sys; sys.path.insert(0, 'agent')\n{imports}"
+    subprocess.run([conda_env("python3.6") / "bin/python3", "-I", "-S", "-c", script], cwd=tmp_path, check=True)
