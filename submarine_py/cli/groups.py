@@ -9,7 +9,7 @@ import click
 
 from .. import SubmarineError, __version__
 from .output import say, streams
-from .shared import options
+from .shared import help_text, options
 
 _ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 _COMMANDS = {
@@ -68,37 +68,27 @@ class LazyGroup(click.Group):
 @click.group(
     cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
 )
+@help_text.example(
+    'submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish',
+    "submarine logs hello",
+)
 @click.version_option(__version__, message="submarine-py %(version)s")
 @options.namespace
 @options.common
 def submarine() -> None:
-    """Run machine-learning training on Hadoop YARN, or on this machine.
-
-    \b
-    Example:
-      submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish
-      submarine logs hello
-    """
+    """Run machine-learning training on Hadoop YARN, or on this machine."""
 
 
 @submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
+@help_text.example("submarine job show --name mnist")
 def job() -> None:
-    """Hadoop Submarine's commands, with its flags.
-
-    \b
-    Example:
-      submarine job show --name mnist
-    """
+    """Hadoop Submarine's commands, with its flags."""
 
 
 @submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
+@help_text.example("submarine top node")
 def top() -> None:
-    """Show the use of GPUs, vcores and memory.
-
-    \b
-    Example:
-      submarine top node
-    """
+    """Show the use of GPUs, vcores and memory."""
 
 
 class _Notices(logging.Handler):

@@ -6,23 +6,20 @@ import sys
 import click
 
 from ..output.streams import open_stdout
-from ..shared import instance_options, options
+from ..shared import help_text, instance_options, options
 
 
 @click.command("attach")
+@help_text.example(
+    "submarine attach mnist -i worker-0", "submarine attach mnist -- cat config.json > config.json", title="Examples"
+)
 @options.job_argument()
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 @instance_options.flags
 @options.filters
 @options.common
 def command(job: str, words: tuple[str, ...], instance: str | None, container: str | None) -> int:
-    """Run a shell or a command in a running task's container. Exits with that command's code.
-
-    \b
-    Examples:
-      submarine attach mnist -i worker-0
-      submarine attach mnist -- cat config.json > config.json
-    """
+    """Run a shell or a command in a running task's container. Exits with that command's code."""
     output, client = open_stdout(), options.client()
     try:
         return client.exec(

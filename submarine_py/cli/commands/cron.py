@@ -6,7 +6,7 @@ from ... import FRAMEWORKS, JobNotFound
 from ..arena.flags import command_name
 from ..output import cron_view as view
 from ..output import print_document, say
-from ..shared import options
+from ..shared import help_text, options
 from .cron_create import command_for
 
 _ALIASES = {"ls": "list", "del": "delete"}
@@ -18,24 +18,18 @@ class _Commands(click.Group):
 
 
 @click.group("cron", cls=_Commands, commands=[command_for(each) for each in FRAMEWORKS.values()])
+@help_text.example(
+    'submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"'
+)
 def command() -> None:
-    """Run training jobs on a schedule.
-
-    \b
-    Example:
-      submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"
-    """
+    """Run training jobs on a schedule."""
 
 
 @command.command("list")
+@help_text.example("submarine cron list -o json")
 @options.stack(options.output, options.all_queues, options.namespace, options.common)
 def list_schedules(output: str, all_queues: bool) -> None:
-    """List your schedules, with their next runs.
-
-    \b
-    Example:
-      submarine cron list -o json
-    """
+    """List your schedules, with their next runs."""
     schedules = [each for each in options.client().cron.list() if all_queues or options.is_chosen_queue(each.queue)]
     if output == "wide":
         click.echo(view.listing(schedules, all_queues))
@@ -44,14 +38,10 @@ def list_schedules(output: str, all_queues: bool) -> None:
 
 
 @command.command()
+@help_text.example("submarine cron get nightly")
 @options.stack(click.argument("name"), options.output, options.namespace, options.common)
 def get(name: str, output: str) -> None:
-    """Show a schedule, its next run and its history.
-
-    \b
-    Example:
-      submarine cron get nightly
-    """
+    """Show a schedule, its next run and its history."""
     schedule = options.client().cron.status(_selected(name))
     if output == "wide":
         click.echo(view.details(schedule))
@@ -60,40 +50,28 @@ def get(name: str, output: str) -> None:
 
 
 @command.command()
+@help_text.example("submarine cron suspend nightly")
 @options.stack(click.argument("name"), options.namespace, options.common)
 def suspend(name: str) -> None:
-    """Start no more runs. Those that have started go on.
-
-    \b
-    Example:
-      submarine cron suspend nightly
-    """
+    """Start no more runs. Those that have started go on."""
     options.client().cron.suspend(_selected(name))
     click.echo(f"cron {name} suspend success")
 
 
 @command.command()
+@help_text.example("submarine cron resume nightly")
 @options.stack(click.argument("name"), options.namespace, options.common)
 def resume(name: str) -> None:
-    """Start runs again, with one for all that were missed. Also starts your scheduler, if none runs.
-
-    \b
-    Example:
-      submarine cron resume nightly
-    """
+    """Start runs again, with one for all that were missed. Also starts your scheduler, if none runs."""
     options.client().cron.resume(_selected(name))
     click.echo(f"cron {name} resume success")
 
 
 @command.command()
+@help_text.example("submarine cron delete nightly")
 @options.stack(click.argument("names", metavar="NAME...", nargs=-1, required=True), options.namespace, options.common)
 def delete(names: tuple[str, ...]) -> int:
-    """Remove schedules, stop their runs, and remove those runs' records. Outputs stay.
-
-    \b
-    Example:
-      submarine cron delete nightly
-    """
+    """Remove schedules, stop their runs, and remove those runs' records. Outputs stay."""
     exit_code = 0
     for name in names:
         try:
@@ -106,27 +84,19 @@ def delete(names: tuple[str, ...]) -> int:
 
 
 @command.command()
+@help_text.example("submarine cron tick --loglevel warn")
 @options.common
 def tick() -> None:
-    """Start the runs that are due, and print their names. For a crontab, where no scheduler can be hosted.
-
-    \b
-    Example:
-      submarine cron tick --loglevel warn
-    """
+    """Start the runs that are due, and print their names. For a crontab, where no scheduler can be hosted."""
     for name in options.client().cron.tick():
         click.echo(name)
 
 
 @command.command()
+@help_text.example("submarine cron serve")
 @options.common
 def serve() -> None:
-    """Start runs as they fall due, in the foreground, until interrupted.
-
-    \b
-    Example:
-      submarine cron serve
-    """
+    """Start runs as they fall due, in the foreground, until interrupted."""
     client = options.client()
     say(f"Ticking your schedules on {client.location}. Ctrl-C stops this, and leaves the runs going.")
     client.cron.serve()

@@ -12,7 +12,7 @@ from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand
 from ..output import print_document, progress_bars, say
 from ..output.cron_view import in_zone
-from ..shared import options
+from ..shared import help_text, options
 from ..shared.waiting import wait_and_report
 
 _FIRST_RUN_MARGIN_SECONDS = 1800
@@ -45,10 +45,10 @@ _SCHEDULE_FLAGS = [
 
 
 def command_for(framework: Framework) -> click.Command:
-    kind, what, example = framework.aliases[0], f"{framework.title} job", framework.example
-    usage = f'submarine cron {kind}job --name nightly --schedule "0 22 * * *" {example}'
+    kind, summary = framework.aliases[0], f"Run {framework.title} job on a schedule."
+    usage = f'submarine cron {kind}job --name nightly --schedule "0 22 * * *" {framework.example}'
 
-    @click.command(f"{kind}job", cls=ArenaCommand, help=f"Run {what} on a schedule.\n\n\b\nExample:\n  {usage}")
+    @click.command(f"{kind}job", cls=ArenaCommand, help=help_text.with_example(summary, usage))
     @options.stack(*_SCHEDULE_FLAGS, job_flags(framework))
     @click.pass_context
     def create(ctx: click.Context, /, **flags: Any) -> int:

@@ -5,20 +5,16 @@ from pathlib import Path
 import click
 
 from ..output import plain, say
-from ..shared import options
+from ..shared import help_text, options
 
 
 @click.command("download")
+@help_text.example("submarine download mnist results")
 @options.job_argument()
 @click.argument("folder", required=False, type=click.Path(path_type=Path))
 @options.common
 def command(job: str, folder: Path | None) -> None:
-    """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty.
-
-    \b
-    Example:
-      submarine download mnist results
-    """
+    """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty."""
     try:
         files = options.client().download(job, folder or job)
     except KeyboardInterrupt:

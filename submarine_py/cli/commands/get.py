@@ -9,12 +9,13 @@ import click
 from ... import Client, ClusterUnavailable, JobStatus, State, TaskUsage
 from ..output import duration, memory, plain, print_document, table
 from ..output import job_view as view
-from ..shared import options
+from ..shared import help_text, options
 
 log = logging.getLogger(__name__)
 
 
 @click.command("get")
+@help_text.example("submarine get mnist -e")
 @options.job_argument()
 @options.output
 @click.option("-e", "--events", is_flag=True, help="Show what has happened so far.")
@@ -22,12 +23,7 @@ log = logging.getLogger(__name__)
 @options.filters
 @options.common
 def command(job: str, output: str, events: bool, gpus: bool) -> None:
-    """Show a job, its tasks, and why it waits or ended.
-
-    \b
-    Example:
-      submarine get mnist -e
-    """
+    """Show a job, its tasks, and why it waits or ended."""
     client = options.client()
     status = client.status(options.selected(client, job))
     gpus = gpus and bool(view.requested(status, "gpus")) and status.state != State.SUCCEEDED

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from ..output import plain, say
-from ..shared import options
+from ..shared import help_text, options
 
 
 @click.command("install-python")
+@help_text.example("submarine install-python")
 @click.option(
     "--from",
     "prefix",
@@ -17,12 +18,7 @@ from ..shared import options
 )
 @options.common
 def command(prefix: Path | None) -> None:
-    """Store a spare Python, so that jobs run in images and on nodes that have none. Needed once.
-
-    \b
-    Example:
-      submarine install-python
-    """
+    """Store a spare Python, so that jobs run in images and on nodes that have none. Needed once."""
     location = options.client().install_python(prefix)
     say("Your jobs will use it wherever they find no Python.")
     click.echo(plain(location))

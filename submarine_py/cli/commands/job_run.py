@@ -9,7 +9,7 @@ import click
 from ... import DEFAULT_FRAMEWORK, FRAMEWORKS, InvalidInput, Localization
 from ..java.job import JavaJob
 from ..java.syntax import JavaCommand
-from ..shared import job_options, options
+from ..shared import help_text, job_options, options
 from ..shared.launching import client_for, launch
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,10 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 
 
 @click.command("run", cls=JavaCommand)
+@help_text.example(
+    "submarine job run --name mnist --num_workers 2 --worker_resources memory=4G,vcores=2 \\",
+    '    --localization train.py:. --worker_launch_cmd "python3 train.py" --wait_job_finish',
+)
 @click.option("--name", metavar="NAME", help="Lower-case letters, digits and dashes. Required.")
 @click.option("-f", "--f", "job_file", metavar="FILE", help="A YAML job file. A flag overrides it.")
 @click.option("--framework", metavar="NAME", help=options.one_of(_FRAMEWORKS))
@@ -54,13 +58,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @options.common
 @click.pass_context
 def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequence[str], **flags: Any) -> int:
-    """Submit a training job. Flags take one dash or two, with or without `=`.
-
-    \b
-    Example:
-      submarine job run --name mnist --num_workers 2 --worker_resources memory=4G,vcores=2 \\
-          --localization train.py:. --worker_launch_cmd "python3 train.py" --wait_job_finish
-    """
+    """Submit a training job. Flags take one dash or two, with or without `=`."""
     given = {name: value for name, value in flags.items() if value is not None and value is not False and value != ()}
     given |= dict.fromkeys(ctx.meta.get("switched off", set()) & flags.keys(), False)
     fields = _over_job_file(job_file, given) if job_file is not None else given

@@ -4,7 +4,7 @@ import click
 
 from ..java.syntax import JavaCommand
 from ..output import plain, print_document
-from ..shared import options
+from ..shared import help_text, options
 
 # Java's labels in Java's order, then ours.
 _LABELS = {
@@ -20,16 +20,12 @@ _LABELS = {
 
 
 @click.command("show", cls=JavaCommand)
+@help_text.example("submarine job show --name mnist")
 @click.option("--name", required=True, metavar="NAME", help="The job's name.")
 @options.output
 @options.common
 def command(name: str, output: str) -> None:
-    """Show how a job was submitted, its state, and why it ended.
-
-    \b
-    Example:
-      submarine job show --name mnist
-    """
+    """Show how a job was submitted, its state, and why it ended."""
     status = options.client().status(name)
     fields = {
         "name": status.name,

@@ -5,10 +5,11 @@ import click
 from ... import State
 from ..output import job_view as view
 from ..output import print_document, table
-from ..shared import options
+from ..shared import help_text, options
 
 
 @click.command("list")
+@help_text.example("submarine list --state running")
 @options.output
 @options.all_queues
 @options.filters
@@ -23,12 +24,7 @@ from ..shared import options
 @click.option("--all-users", is_flag=True, help="Other users' YARN services too.")
 @options.common
 def command(output: str, all_queues: bool, states: tuple[str, ...], all_users: bool) -> None:
-    """List your jobs: those that wait first, then the newest.
-
-    \b
-    Example:
-      submarine list --state running
-    """
+    """List your jobs: those that wait first, then the newest."""
     jobs = options.client().list(all_users=all_users)
     jobs = [job for job in jobs if options.passes_filters(job, all_queues) and (not states or job.state in states)]
     if output != "wide":

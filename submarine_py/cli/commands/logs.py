@@ -9,7 +9,7 @@ import click
 from ... import InvalidInput, LogChunk
 from ..java.syntax import JavaCommand
 from ..output.streams import open_stdout
-from ..shared import instance_options, options
+from ..shared import help_text, instance_options, options
 
 _LONGEST_HELD_LINE = 1024 * 1024
 _flags = options.stack(
@@ -27,28 +27,20 @@ _flags = options.stack(
 
 
 @click.command("logs")
+@help_text.example("submarine logs mnist -i worker-0 -f")
 @options.job_argument()
 @_flags
 def command(**arguments: Any) -> None:
-    """Print a task's output, the chief's by default. JOB may be an application's id.
-
-    \b
-    Example:
-      submarine logs mnist -i worker-0 -f
-    """
+    """Print a task's output, the chief's by default. JOB may be an application's id."""
     _print(**arguments)
 
 
 @click.command("logs", cls=JavaCommand)
+@help_text.example("submarine job logs --name mnist")
 @click.option("--name", "job", required=True, metavar="NAME", help="The job's name.")
 @_flags
 def java_command(**arguments: Any) -> None:
-    """Print a task's output, as `submarine logs` does.
-
-    \b
-    Example:
-      submarine job logs --name mnist
-    """
+    """Print a task's output, as `submarine logs` does."""
     _print(**arguments)
 
 

@@ -3,22 +3,18 @@
 import click
 
 from ..output import duration, print_document, say, table
-from ..shared import options
+from ..shared import help_text, options
 
 
 @click.command("prune")
+@help_text.example("submarine prune --since 30d --dry-run")
 @click.option("-s", "--since", required=True, type=options.Duration(), help="How long ago a job must have ended.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @click.option("-A", "--all-namespaces", is_flag=True, expose_value=False, help="Every queue, as is the default.")
 @options.output
 @options.common
 def command(since: float, dry_run: bool, output: str) -> None:
-    """Remove old finished jobs, and uploads that no other job uses. Outputs stay.
-
-    \b
-    Example:
-      submarine prune --since 30d --dry-run
-    """
+    """Remove old finished jobs, and uploads that no other job uses. Outputs stay."""
     if "namespace" in click.get_current_context().meta:
         raise click.UsageError("prune covers all your jobs, so it takes no -n.")
     pruned = options.client().prune(since, dry_run=dry_run)

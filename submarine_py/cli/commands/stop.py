@@ -7,7 +7,7 @@ import click
 from ... import Client, JobNotFound
 from ..java.syntax import JavaCommand
 from ..output import plain, say
-from ..shared import options
+from ..shared import help_text, options
 
 _grace = click.option("--grace", type=options.Duration(), help="The time to save after SIGTERM. Default: 30s.")
 _purge = click.option("--purge", is_flag=True, help="Also delete the outputs that the job wrote.")
@@ -16,50 +16,34 @@ _name = click.option("--name", required=True, metavar="NAME", help="The job's na
 
 
 @click.command("stop")
+@help_text.example("submarine stop mnist --grace 2m")
 @options.stack(_names, _grace, options.filters, options.common)
 def stop(jobs: tuple[str, ...], grace: float | None) -> int:
-    """Stop jobs: SIGTERM, time to save, a last copy of the outputs, then a kill.
-
-    \b
-    Example:
-      submarine stop mnist --grace 2m
-    """
+    """Stop jobs: SIGTERM, time to save, a last copy of the outputs, then a kill."""
     return _stop(jobs, grace)
 
 
 @click.command("stop", cls=JavaCommand)
+@help_text.example("submarine job stop --name mnist")
 @options.stack(_name, _grace, options.common)
 def java_stop(name: str, grace: float | None) -> int:
-    """Stop a job, as `submarine stop` does.
-
-    \b
-    Example:
-      submarine job stop --name mnist
-    """
+    """Stop a job, as `submarine stop` does."""
     return _stop([name], grace)
 
 
 @click.command("delete")
+@help_text.example("submarine delete mnist mnist-wide")
 @options.stack(_names, _purge, options.filters, options.common)
 def delete(jobs: tuple[str, ...], purge: bool) -> int:
-    """Stop jobs and remove their records. Outputs stay, unless you add --purge.
-
-    \b
-    Example:
-      submarine delete mnist mnist-wide
-    """
+    """Stop jobs and remove their records. Outputs stay, unless you add --purge."""
     return _delete(jobs, purge)
 
 
 @click.command("delete", cls=JavaCommand)
+@help_text.example("submarine job delete --name mnist")
 @options.stack(_name, _purge, options.common)
 def java_delete(name: str, purge: bool) -> int:
-    """Delete a job, as `submarine delete` does.
-
-    \b
-    Example:
-      submarine job delete --name mnist
-    """
+    """Delete a job, as `submarine delete` does."""
     return _delete([name], purge)
 
 

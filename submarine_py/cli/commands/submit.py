@@ -7,15 +7,15 @@ import click
 from ... import FRAMEWORKS, Framework
 from ..arena.flags import client_and_job, command_name, job_flags
 from ..arena.syntax import ArenaCommand
+from ..shared import help_text
 from ..shared.launching import launch
 
 
 def _command_for(framework: Framework) -> click.Command:
-    kind, what, example = framework.aliases[0], f"{framework.title} job", framework.example
+    kind = framework.aliases[0]
+    usage = f"submarine submit {kind} --name demo {framework.example}"
 
-    @click.command(
-        kind, cls=ArenaCommand, help=f"Submit {what}.\n\n\b\nExample:\n  submarine submit {kind} --name demo {example}"
-    )
+    @click.command(kind, cls=ArenaCommand, help=help_text.with_example(f"Submit {framework.title} job.", usage))
     @job_flags(framework)
     @click.pass_context
     def submit(ctx: click.Context, /, **flags: Any) -> int:
@@ -30,10 +30,6 @@ class _Types(click.Group):
 
 
 @click.group("submit", cls=_Types, commands=[_command_for(each) for each in FRAMEWORKS.values()])
+@help_text.example('submarine submit pytorch --name ddp --workers 2 --localization train.py "python3 train.py"')
 def command() -> None:
-    """Submit a training job, with Arena's flags. Its names tfjob, pytorchjob, mpijob and horovod work too.
-
-    \b
-    Example:
-      submarine submit pytorch --name ddp --workers 2 --localization train.py "python3 train.py"
-    """
+    """Submit a training job, with Arena's flags. Its names tfjob, pytorchjob, mpijob and horovod work too."""

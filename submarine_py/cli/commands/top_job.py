@@ -8,13 +8,14 @@ import click
 from ... import Client, InvalidInput, JobStatus, State, TaskStatus, TaskUsage
 from ..output import as_text, live, memory, table
 from ..output import job_view as view
-from ..shared import options
+from ..shared import help_text, options
 
 _BARS = "▁▂▃▄▅▆▇█"
 _HISTORY = 10
 
 
 @click.command("job")
+@help_text.example("submarine top job mnist -r")
 @options.job_argument(required=False)
 @click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
@@ -23,12 +24,7 @@ _HISTORY = 10
 @options.filters
 @options.common
 def command(job: str | None, instance: str | None, refresh: bool, output: str, all_queues: bool) -> None:
-    """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use.
-
-    \b
-    Example:
-      submarine top job mnist -r
-    """
+    """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use."""
     client = options.client()
     if job:
         live.show(_one_job(client, options.selected(client, job), instance, output, refresh), refresh)

@@ -7,24 +7,20 @@ import click
 
 from ... import Client, InvalidInput, Node, Resources
 from ..output import as_text, block, live, memory, table
-from ..shared import options
+from ..shared import help_text, options
 
 _STATUS = {"RUNNING": "Ready", "DECOMMISSIONING": "Ready,SchedulingDisabled"}
 
 
 @click.command("node")
+@help_text.example("submarine top node -d")
 @click.argument("names", metavar="[NODE...]", nargs=-1)
 @click.option("-d", "--details", is_flag=True, help="Show the jobs on each node.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C.")
 @options.output
 @options.common
 def command(names: tuple[str, ...], details: bool, refresh: bool, output: str) -> None:
-    """Show each node's GPUs, vcores and memory: allocated and total.
-
-    \b
-    Example:
-      submarine top node -d
-    """
+    """Show each node's GPUs, vcores and memory: allocated and total."""
     live.show(_frames(options.client(), names, details, output), refresh)
 
 

@@ -1,0 +1,20 @@
+"""The parts of a command's help that are written in the same way everywhere."""
+
+from collections.abc import Callable
+
+from .options import F
+
+
+def with_example(summary: str, *lines: str, title: str = "Example") -> str:
+    # The \b tells click not to wrap the paragraph that follows it.
+    return "\n  ".join([f"{summary}\n\n\b\n{title}:", *lines])
+
+
+def example(*lines: str, title: str = "Example") -> Callable[[F], F]:
+    """Adds these lines to a command's docstring, which click shows as its help."""
+
+    def add(function: F) -> F:
+        function.__doc__ = with_example(function.__doc__ or "", *lines, title=title)
+        return function
+
+    return add
