@@ -11,7 +11,6 @@ from .. import SubmarineError, __version__
 from .output import say, streams
 from .shared import help_text, options
 
-_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 _COMMANDS = {
     "submit": "submit",
     "list": "list_jobs",
@@ -49,7 +48,7 @@ class LazyGroup(click.Group):
         return [*self.commands, *self._modules]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        where = self._modules.get(_ALIASES.get(cmd_name, cmd_name))
+        where = self._modules.get(options.COMMAND_ALIASES.get(cmd_name, cmd_name))
         if not where:
             return super().get_command(ctx, cmd_name)
         module, _, name = where.partition(":")

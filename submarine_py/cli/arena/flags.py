@@ -1,11 +1,10 @@
 """Arena's flags for each type of job, which `submit` and `cron` share."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from ... import FRAMEWORKS, Client, Framework, Job
+from ... import Client, Framework, Job
 from ..shared import job_options, options
 from ..shared.launching import client_for
 from . import quantities
@@ -68,7 +67,7 @@ _PARAMETER_SERVER_FLAGS = [
 ]
 
 
-def job_flags(framework: Framework) -> Callable[[options.F], options.F]:
+def job_flags(framework: Framework) -> options.Decorator:
     own = [*_PARAMETER_SERVER_FLAGS] if framework.has_parameter_servers else []
     if framework.processes_help:
         own.append(_option("--nproc-per-node", metavar="N", help=framework.processes_help))
@@ -81,9 +80,3 @@ def client_and_job(ctx: click.Context, kind: str, flags: dict[str, Any]) -> tupl
     flags = flags | {"queue": flags["queue"] or ctx.meta.get("namespace")}
     client = client_for(flags["conf"])
     return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"])
-
-
-def command_name(word: str) -> str:
-    """For any of a framework's aliases. Empty for any other word."""
-    name = options.FRAMEWORK_OF_TYPE.get(word.lower())
-    return FRAMEWORKS[name].aliases[0] if name else ""

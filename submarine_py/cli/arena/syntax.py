@@ -6,6 +6,9 @@ import re
 
 import click
 
+from ... import FRAMEWORKS
+from ..shared.options import COMMAND_ALIASES, FRAMEWORK_OF_TYPE
+
 log = logging.getLogger(__name__)
 _KUBERNETES = "it belongs to Kubernetes"
 _ROLES = "(?:worker|ps|chief|evaluator)"
@@ -27,6 +30,16 @@ _REFUSED = [
     (r"toleration|scheduler|rdma|host-?ipc|host-?pid|sync-image|gputopology|mounts-on-launcher", (), _KUBERNETES),
     (r"config|arena-namespace|pprof|trace|helm-binary", (), _KUBERNETES),
 ]
+
+
+class ArenaGroup(click.Group):
+    """Finds a command by any of its aliases. A framework's command is named like `tf` or like `tfjob`."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if framework := FRAMEWORK_OF_TYPE.get(cmd_name.lower()):
+            kind = FRAMEWORKS[framework].aliases[0]
+            return self.commands.get(kind) or self.commands.get(f"{kind}job")
+        return self.commands.get(COMMAND_ALIASES.get(cmd_name, cmd_name))
 
 
 class ArenaCommand(click.Command):

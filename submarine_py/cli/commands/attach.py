@@ -15,9 +15,7 @@ from ..shared import help_text, instance_options, options
 )
 @options.job_argument()
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
-@instance_options.flags
-@options.filters
-@options.common
+@options.stack(instance_options.flags, options.filters, options.common)
 def command(job: str, words: tuple[str, ...], instance: str | None, container: str | None) -> int:
     """Run a shell or a command in a running task's container. Exits with that command's code."""
     output, client = open_stdout(), options.client()

@@ -13,9 +13,7 @@ from ..shared import help_text, options
 @click.command("check")
 @help_text.example("submarine check --run -n research")
 @click.option("--run", "run_job", is_flag=True, help="Also run a tiny two-task job, and attach to it.")
-@options.output
-@options.namespace
-@options.common
+@options.stack(options.output, options.namespace, options.common)
 @click.pass_context
 def command(ctx: click.Context, run_job: bool, output: str) -> int:
     """Check that jobs can run from here, and say what to change if not. Exits 1 if a check fails."""

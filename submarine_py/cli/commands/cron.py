@@ -3,21 +3,14 @@
 import click
 
 from ... import FRAMEWORKS, JobNotFound
-from ..arena.flags import command_name
+from ..arena.syntax import ArenaGroup
 from ..output import cron_view as view
 from ..output import print_document, say
-from ..shared import help_text, options
+from ..shared import help_text, options, reporting
 from .cron_create import command_for
 
-_ALIASES = {"ls": "list", "del": "delete"}
 
-
-class _Commands(click.Group):
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self.commands.get(_ALIASES.get(cmd_name, cmd_name)) or self.commands.get(f"{command_name(cmd_name)}job")
-
-
-@click.group("cron", cls=_Commands, commands=[command_for(each) for each in FRAMEWORKS.values()])
+@click.group("cron", cls=ArenaGroup, commands=[command_for(each) for each in FRAMEWORKS.values()])
 @help_text.example(
     'submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"'
 )
@@ -72,15 +65,12 @@ def resume(name: str) -> None:
 @options.stack(click.argument("names", metavar="NAME...", nargs=-1, required=True), options.namespace, options.common)
 def delete(names: tuple[str, ...]) -> int:
     """Remove schedules, stop their runs, and remove those runs' records. Outputs stay."""
-    exit_code = 0
-    for name in names:
-        try:
-            options.client().cron.delete(_selected(name))
-            click.echo(f"cron {name} delete success")
-        except JobNotFound as error:
-            say(f"Error: {error}")
-            exit_code = error.exit_code
-    return exit_code
+
+    def act(name: str) -> str:
+        options.client().cron.delete(_selected(name))
+        return f"cron {name} delete success"
+
+    return reporting.for_each(names, act)
 
 
 @command.command()

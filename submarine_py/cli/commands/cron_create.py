@@ -10,9 +10,9 @@ import click
 from ... import Client, ConcurrencyPolicy, Framework, Schedule, ScheduleStatus, SubmarineError
 from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand
-from ..output import print_document, progress_bars, say
+from ..output import print_document, progress_bars
 from ..output.cron_view import in_zone
-from ..shared import help_text, options
+from ..shared import help_text, options, reporting
 from ..shared.waiting import wait_and_report
 
 _FIRST_RUN_MARGIN_SECONDS = 1800
@@ -67,12 +67,9 @@ def command_for(framework: Framework) -> click.Command:
         if flags["dry_run"]:
             print_document(client.cron.dry_run(schedule), "json")
             return 0
-        try:
-            with progress_bars() as on_progress:
-                created = client.cron.create(schedule, on_progress=on_progress)
-        except KeyboardInterrupt:
-            say(f"Interrupted. To see whether the schedule was stored: submarine cron get {job.name}")
-            raise click.Abort from None
+        advice = f"Interrupted. To see whether the schedule was stored: submarine cron get {job.name}"
+        with reporting.if_interrupted(advice), progress_bars() as on_progress:
+            created = client.cron.create(schedule, on_progress=on_progress)
         click.echo(f"Scheduled {job.name} on {client.location}" + ", suspended" * created.suspended)
         if created.next_runs:
             click.echo(f"Next runs ({created.timezone}):")

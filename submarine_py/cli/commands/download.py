@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..output import plain, say
-from ..shared import help_text, options
+from ..shared import help_text, options, reporting
 
 
 @click.command("download")
@@ -15,10 +15,7 @@ from ..shared import help_text, options
 @options.common
 def command(job: str, folder: Path | None) -> None:
     """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty."""
-    try:
+    with reporting.if_interrupted("Interrupted, so nothing was downloaded."):
         files = options.client().download(job, folder or job)
-    except KeyboardInterrupt:
-        say("Interrupted, so nothing was downloaded.")
-        raise click.Abort from None
     say(f"Downloaded {len(files)} files.")
     click.echo(plain(str(folder or job)))

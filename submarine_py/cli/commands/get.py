@@ -20,8 +20,7 @@ log = logging.getLogger(__name__)
 @options.output
 @click.option("-e", "--events", is_flag=True, help="Show what has happened so far.")
 @click.option("-g", "--gpus", is_flag=True, help="Show each GPU's use.")
-@options.filters
-@options.common
+@options.stack(options.filters, options.common)
 def command(job: str, output: str, events: bool, gpus: bool) -> None:
     """Show a job, its tasks, and why it waits or ended."""
     client = options.client()

@@ -22,8 +22,7 @@ _LABELS = {
 @click.command("show", cls=JavaCommand)
 @help_text.example("submarine job show --name mnist")
 @click.option("--name", required=True, metavar="NAME", help="The job's name.")
-@options.output
-@options.common
+@options.stack(options.output, options.common)
 def command(name: str, output: str) -> None:
     """Show how a job was submitted, its state, and why it ended."""
     status = options.client().status(name)

@@ -10,9 +10,7 @@ from ..shared import help_text, options
 
 @click.command("list")
 @help_text.example("submarine list --state running")
-@options.output
-@options.all_queues
-@options.filters
+@options.stack(options.output, options.all_queues, options.filters)
 @click.option(
     "-s",
     "--state",

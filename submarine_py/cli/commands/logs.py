@@ -7,44 +7,26 @@ from typing import Any
 import click
 
 from ... import InvalidInput, LogChunk
-from ..java.syntax import JavaCommand
+from ..java.forms import java_form
 from ..output.streams import open_stdout
 from ..shared import help_text, instance_options, options
 
 _LONGEST_HELD_LINE = 1024 * 1024
-_flags = options.stack(
-    instance_options.flags,
-    click.option("--all", "everyone", is_flag=True, help="Every instance, with its name before each line."),
-    click.option("-f", "--follow", is_flag=True, help="Go on until the job ends."),
-    click.option("-t", "--tail", type=int, default=-1, metavar="N", help="Only the last N lines of each stream."),
-    click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this one. Default: both, in turn."),
-    click.option("--diagnose", is_flag=True, help="The agent's and the application master's own logs."),
-    click.option("--since", "--since-time", "since", hidden=True),
-    click.option("--timestamps", is_flag=True, hidden=True),
-    options.filters,
-    options.common,
-)
 
 
 @click.command("logs")
 @help_text.example("submarine logs mnist -i worker-0 -f")
 @options.job_argument()
-@_flags
-def command(**arguments: Any) -> None:
-    """Print a task's output, the chief's by default. JOB may be an application's id."""
-    _print(**arguments)
-
-
-@click.command("logs", cls=JavaCommand)
-@help_text.example("submarine job logs --name mnist")
-@click.option("--name", "job", required=True, metavar="NAME", help="The job's name.")
-@_flags
-def java_command(**arguments: Any) -> None:
-    """Print a task's output, as `submarine logs` does."""
-    _print(**arguments)
-
-
-def _print(
+@instance_options.flags
+@click.option("--all", "everyone", is_flag=True, help="Every instance, with its name before each line.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
+@click.option("-t", "--tail", type=int, default=-1, metavar="N", help="Only the last N lines of each stream.")
+@click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this one. Default: both, in turn.")
+@click.option("--diagnose", is_flag=True, help="The agent's and the application master's own logs.")
+@click.option("--since", "--since-time", "since", hidden=True)
+@click.option("--timestamps", is_flag=True, hidden=True)
+@options.stack(options.filters, options.common)
+def command(
     job: str,
     instance: str | None,
     container: str | None,
@@ -54,6 +36,7 @@ def _print(
     timestamps: bool,
     **how: Any,
 ) -> None:
+    """Print a task's output, the chief's by default. JOB may be an application's id."""
     if since or timestamps:
         raise InvalidInput("YARN keeps no time for a log's lines, so --since and --timestamps cannot work. Use --tail.")
     if everyone and instance:
@@ -69,6 +52,9 @@ def _print(
     for data in _prefixed(chunks, how["diagnose"]) if everyone or how["diagnose"] else (chunk.data for chunk in chunks):
         output.write(data)
         output.flush()
+
+
+java_command = java_form(command, "Print a task's output")
 
 
 def _prefixed(chunks: Iterable[LogChunk], name_files: bool) -> Iterator[bytes]:

@@ -11,8 +11,7 @@ from ..shared import help_text, options
 @click.option("-s", "--since", required=True, type=options.Duration(), help="How long ago a job must have ended.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @click.option("-A", "--all-namespaces", is_flag=True, expose_value=False, help="Every queue, as is the default.")
-@options.output
-@options.common
+@options.stack(options.output, options.common)
 def command(since: float, dry_run: bool, output: str) -> None:
     """Remove old finished jobs, and uploads that no other job uses. Outputs stay."""
     if "namespace" in click.get_current_context().meta:

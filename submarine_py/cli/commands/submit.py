@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from ... import FRAMEWORKS, Framework
-from ..arena.flags import client_and_job, command_name, job_flags
-from ..arena.syntax import ArenaCommand
+from ..arena.flags import client_and_job, job_flags
+from ..arena.syntax import ArenaCommand, ArenaGroup
 from ..shared import help_text
 from ..shared.launching import launch
 
@@ -24,12 +24,7 @@ def _command_for(framework: Framework) -> click.Command:
     return submit
 
 
-class _Types(click.Group):
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self.commands.get(command_name(cmd_name))
-
-
-@click.group("submit", cls=_Types, commands=[_command_for(each) for each in FRAMEWORKS.values()])
+@click.group("submit", cls=ArenaGroup, commands=[_command_for(each) for each in FRAMEWORKS.values()])
 @help_text.example('submarine submit pytorch --name ddp --workers 2 --localization train.py "python3 train.py"')
 def command() -> None:
     """Submit a training job, with Arena's flags. Its names tfjob, pytorchjob, mpijob and horovod work too."""

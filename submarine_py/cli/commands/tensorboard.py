@@ -10,7 +10,7 @@ from ..shared import help_text, options
 
 @click.command("tensorboard")
 @help_text.example("submarine tensorboard mnist mnist-wide")
-@options.job_argument("jobs", metavar="JOB...", nargs=-1, required=True)
+@options.jobs_argument
 @click.option("--port", type=click.IntRange(0, 65535), default=6006, help="Default: 6006. If it is taken, a free one.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on. TensorBoard has no login.")
 @options.common

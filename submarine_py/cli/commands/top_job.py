@@ -19,10 +19,7 @@ _HISTORY = 10
 @options.job_argument(required=False)
 @click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
-@options.output
-@options.all_queues
-@options.filters
-@options.common
+@options.stack(options.output, options.all_queues, options.filters, options.common)
 def command(job: str | None, instance: str | None, refresh: bool, output: str, all_queues: bool) -> None:
     """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use."""
     client = options.client()

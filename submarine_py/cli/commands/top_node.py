@@ -17,8 +17,7 @@ _STATUS = {"RUNNING": "Ready", "DECOMMISSIONING": "Ready,SchedulingDisabled"}
 @click.argument("names", metavar="[NODE...]", nargs=-1)
 @click.option("-d", "--details", is_flag=True, help="Show the jobs on each node.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C.")
-@options.output
-@options.common
+@options.stack(options.output, options.common)
 def command(names: tuple[str, ...], details: bool, refresh: bool, output: str) -> None:
     """Show each node's GPUs, vcores and memory: allocated and total."""
     live.show(_frames(options.client(), names, details, output), refresh)

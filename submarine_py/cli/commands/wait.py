@@ -10,8 +10,7 @@ from ..shared.waiting import wait_and_report
 @help_text.example("submarine wait mnist --timeout 2h && submarine download mnist")
 @options.job_argument()
 @click.option("--timeout", type=options.Duration(), help="Give up after this long, and leave the job running.")
-@options.filters
-@options.common
+@options.stack(options.filters, options.common)
 def command(job: str, timeout: float | None) -> int:
     """Wait for a job's end. Exits 0 only if it succeeded."""
     client = options.client()

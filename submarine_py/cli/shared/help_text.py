@@ -1,8 +1,9 @@
 """The parts of a command's help that are written in the same way everywhere."""
 
 from collections.abc import Callable
+from typing import Any
 
-from .options import F
+from .options import Decorator
 
 
 def with_example(summary: str, *lines: str, title: str = "Example") -> str:
@@ -10,10 +11,10 @@ def with_example(summary: str, *lines: str, title: str = "Example") -> str:
     return "\n  ".join([f"{summary}\n\n\b\n{title}:", *lines])
 
 
-def example(*lines: str, title: str = "Example") -> Callable[[F], F]:
+def example(*lines: str, title: str = "Example") -> Decorator:
     """Adds these lines to a command's docstring, which click shows as its help."""
 
-    def add(function: F) -> F:
+    def add(function: Callable[..., Any]) -> Callable[..., Any]:
         function.__doc__ = with_example(function.__doc__ or "", *lines, title=title)
         return function
 

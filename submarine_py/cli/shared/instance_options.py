@@ -3,17 +3,14 @@
 import click
 
 from ... import FRAMEWORKS, InvalidInput
-from .options import F, stack
+from .options import stack
 
 # What Arena calls a pod's main container. A task has only that one.
 _MAIN_CONTAINERS = (*FRAMEWORKS, "tensorboard")
-
-
-def flags(command: F) -> F:
-    return stack(
-        click.option("-i", "--instance", metavar="NAME", help="Such as worker-0 or JOB-worker-0. Default: the chief."),
-        click.option("-c", "--container", metavar="ID", help="A YARN container's id, in place of -i."),
-    )(command)
+flags = stack(
+    click.option("-i", "--instance", metavar="NAME", help="Such as worker-0 or JOB-worker-0. Default: the chief."),
+    click.option("-c", "--container", metavar="ID", help="A YARN container's id, in place of -i."),
+)
 
 
 def choose(instance: str | None, container: str | None) -> str | None:

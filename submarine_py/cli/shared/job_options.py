@@ -1,43 +1,41 @@
 """The flags that describe a job in the same way in every command that submits one."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from .options import F, stack
+from .options import Decorator, stack
 
 
-def _option(name: str, **details: Any) -> Callable[[F], F]:
+def _option(name: str, **details: Any) -> Decorator:
     """Java's flags have underscores and Arena's have dashes, so ours take both."""
     return click.option(*dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"]), name, **details)
 
 
-def shared(command: F) -> F:
-    return stack(
-        _option(
-            "localization",
-            multiple=True,
-            metavar="SOURCE:TARGET[:ro]",
-            help="A file or folder for every task, from this machine or a URL, such as train.py:. Repeatable.",
-        ),
-        _option("python_env", metavar="PATH", help="A conda or virtual environment, or a .tar.gz of one, to run in."),
-        _option("checkpoint_path", metavar="PATH", help="Where outputs are copied to. Default: in the job's folder."),
-        _option("resume", is_flag=True, help="Copy the checkpoint path into $SUBMARINE_OUTPUT_DIR first."),
-        _option("docker_network", metavar="NAME", help="The containers' network. Default: the site's, usually host."),
-        _option("docker_client_config", metavar="FILE", help="A Docker config.json with a private registry's login."),
-        _option(
-            "tf_chief_name",
-            type=click.Choice(["chief", "master"], case_sensitive=False),
-            help="The chief's type in TF_CONFIG. Java Submarine used master, which TensorFlow 2 refuses.",
-        ),
-        _option(
-            "finish_grace",
-            type=click.FloatRange(min=0),
-            metavar="SECONDS",
-            help="With parameter servers: how long workers may outlast the chief. Default: 30.",
-        ),
-        _option("distribute_keytab", is_flag=True, help="Give the tasks your --keytab, until the job ends."),
-        _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),
-        _option("dry_run", is_flag=True, help="Print what would be sent, as JSON, and change nothing."),
-    )(command)
+shared = stack(
+    _option(
+        "localization",
+        multiple=True,
+        metavar="SOURCE:TARGET[:ro]",
+        help="A file or folder for every task, from this machine or a URL, such as train.py:. Repeatable.",
+    ),
+    _option("python_env", metavar="PATH", help="A conda or virtual environment, or a .tar.gz of one, to run in."),
+    _option("checkpoint_path", metavar="PATH", help="Where outputs are copied to. Default: in the job's folder."),
+    _option("resume", is_flag=True, help="Copy the checkpoint path into $SUBMARINE_OUTPUT_DIR first."),
+    _option("docker_network", metavar="NAME", help="The containers' network. Default: the site's, usually host."),
+    _option("docker_client_config", metavar="FILE", help="A Docker config.json with a private registry's login."),
+    _option(
+        "tf_chief_name",
+        type=click.Choice(["chief", "master"], case_sensitive=False),
+        help="The chief's type in TF_CONFIG. Java Submarine used master, which TensorFlow 2 refuses.",
+    ),
+    _option(
+        "finish_grace",
+        type=click.FloatRange(min=0),
+        metavar="SECONDS",
+        help="With parameter servers: how long workers may outlast the chief. Default: 30.",
+    ),
+    _option("distribute_keytab", is_flag=True, help="Give the tasks your --keytab, until the job ends."),
+    _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),
+    _option("dry_run", is_flag=True, help="Print what would be sent, as JSON, and change nothing."),
+)

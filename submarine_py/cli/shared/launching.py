@@ -9,7 +9,7 @@ import click
 from ... import Client, InvalidInput, Job, JobStatus, WaitTimeout
 from ..output import job_view as view
 from ..output import print_document, progress_bars, say
-from . import options
+from . import options, reporting
 from .waiting import wait_and_report
 
 log = logging.getLogger(__name__)
@@ -20,12 +20,9 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
     if dry_run:
         print_document(client.dry_run(job), "json")
         return 0
-    try:
-        with progress_bars() as on_progress:
-            status = client.submit(job, on_progress=on_progress)
-    except KeyboardInterrupt:
-        say(f"Interrupted. To see whether the job was started: submarine get {job.name}")
-        raise click.Abort from None
+    advice = f"Interrupted. To see whether the job was started: submarine get {job.name}"
+    with reporting.if_interrupted(advice), progress_bars() as on_progress:
+        status = client.submit(job, on_progress=on_progress)
     click.echo(f"Submitted {job.name} to {client.location} as {status.application_id}")
     for role in job.roles:
         say(f"  {role.replicas} x {role.name}: {role.resources}")

@@ -3,20 +3,21 @@
 import logging
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from ... import FRAMEWORKS, Client, JobNotFound, JobStatus, SubmarineError
 
-F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+COMMAND_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 FRAMEWORK_OF_TYPE = {alias: name for name, framework in FRAMEWORKS.items() for alias in framework.aliases}
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def stack(*decorators: Callable[[F], F]) -> Callable[[F], F]:
-    def apply(function: F) -> F:
+def stack(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
         return function
@@ -45,40 +46,31 @@ def _set_level(_ctx: click.Context, _parameter: click.Parameter, level: str | bo
         logging.getLogger("submarine_py").setLevel(_LEVELS.get(str(level), logging.DEBUG))
 
 
-def _remembered(*names: str, **details: Any) -> Callable[[F], F]:
+def _remembered(*names: str, **details: Any) -> Decorator:
     return click.option(*names, expose_value=False, callback=_remember, **details)
-
-
-def common(command: F) -> F:
-    return stack(
-        _remembered("--runtime", metavar="NAME", help="yarn or local. Default: yarn where Hadoop is configured."),
-        _remembered("--keytab", metavar="FILE", help="Log in with this keytab, not with kinit's ticket."),
-        _remembered("--principal", metavar="NAME", help="The keytab's principal."),
-        click.option("--verbose", is_flag=True, expose_value=False, callback=_set_level, help="Show each request."),
-        click.option(
-            "--loglevel",
-            type=click.Choice(list(_LEVELS), case_sensitive=False),
-            expose_value=False,
-            callback=_set_level,
-            help="How much to say on stderr.",
-        ),
-    )(command)
-
-
-def namespace(command: F) -> F:
-    return _remembered("-n", "--namespace", metavar="QUEUE", help="The YARN queue.")(command)
-
-
-def filters(command: F) -> F:
-    kinds = click.Choice(list(FRAMEWORK_OF_TYPE), case_sensitive=False)
-    words = one_of([framework.aliases[0] for framework in FRAMEWORKS.values()])
-    return namespace(_remembered("-T", "--type", type=kinds, metavar="TYPE", help=words)(command))
 
 
 def one_of(words: list[str]) -> str:
     return f"{', '.join(words[:-1])} or {words[-1]}."
 
 
+common = stack(
+    _remembered("--runtime", metavar="NAME", help="yarn or local. Default: yarn where Hadoop is configured."),
+    _remembered("--keytab", metavar="FILE", help="Log in with this keytab, not with kinit's ticket."),
+    _remembered("--principal", metavar="NAME", help="The keytab's principal."),
+    click.option("--verbose", is_flag=True, expose_value=False, callback=_set_level, help="Show each request."),
+    click.option(
+        "--loglevel",
+        type=click.Choice(list(_LEVELS), case_sensitive=False),
+        expose_value=False,
+        callback=_set_level,
+        help="How much to say on stderr.",
+    ),
+)
+namespace = _remembered("-n", "--namespace", metavar="QUEUE", help="The YARN queue.")
+_TYPES = click.Choice(list(FRAMEWORK_OF_TYPE), case_sensitive=False)
+_TYPES_HELP = one_of([framework.aliases[0] for framework in FRAMEWORKS.values()])
+filters = stack(namespace, _remembered("-T", "--type", type=_TYPES, metavar="TYPE", help=_TYPES_HELP))
 output = click.option(
     "-o",
     "--output",
@@ -89,8 +81,20 @@ output = click.option(
 all_queues = click.option("-A", "--all-namespaces", "all_queues", is_flag=True, help="Put the queue first; ignore -n.")
 
 
-def job_argument(name: str = "job", **details: Any) -> Callable[[F], F]:
-    return click.argument(name, shell_complete=_job_names, **details)
+def _job_names(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    logging.disable()
+    try:
+        jobs = Client(ctx.meta.get("runtime"), settings={"submarine.http.timeout-seconds": "3"}).list()
+    except SubmarineError:
+        return []
+    return [job.name for job in jobs if job.name.startswith(typed)]
+
+
+def job_argument(required: bool = True) -> Decorator:
+    return click.argument("job", required=required, shell_complete=_job_names)
+
+
+jobs_argument = click.argument("jobs", metavar="JOB...", nargs=-1, required=True, shell_complete=_job_names)
 
 
 def client(settings: dict[str, str] | None = None) -> Client:
@@ -119,12 +123,3 @@ def selected(chosen: Client, job: str) -> str:
                 f"{job} is a {status.framework} job in the queue {status.queue or 'default'}. Check -T and -n."
             )
     return job
-
-
-def _job_names(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    logging.disable()
-    try:
-        jobs = Client(ctx.meta.get("runtime"), settings={"submarine.http.timeout-seconds": "3"}).list()
-    except SubmarineError:
-        return []
-    return [job.name for job in jobs if job.name.startswith(typed)]

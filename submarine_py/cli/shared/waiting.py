@@ -6,6 +6,7 @@ import click
 
 from ... import Client, JobStatus, State
 from ..output import plain, say
+from .reporting import if_interrupted
 
 
 def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
@@ -28,12 +29,9 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
                 said.add(line)
                 say(f"{time.strftime('%H:%M:%S')} {line}")
 
-    try:
+    name = job if isinstance(job, str) else job.name
+    with if_interrupted(f"Stopped waiting. The job keeps running; see it with: submarine get {name}"):
         status = client.wait(job, timeout=timeout, on_change=show)
-    except KeyboardInterrupt:
-        name = job if isinstance(job, str) else job.name
-        say(f"Stopped waiting. The job keeps running; see it with: submarine get {name}")
-        raise click.Abort from None
     if status.state != State.SUCCEEDED:
         say(status.message)
         if status.stderr_tail:
