@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
 # Arena's working directory, which its users' commands name.
 _ARENA_HOME = "/root"
+# `Job` takes these flags as they are, under the same names.
+_SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace")
+_FILE_SETTINGS = ("checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
 
 
 def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str]) -> Job:
@@ -42,32 +45,21 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
     elif flags["tensorboard_image"]:
         raise InvalidInput("--tensorboard-image needs --tensorboard.")
     return Job(
-        name=flags["name"],
         framework=framework,
         roles=roles,
-        queue=flags["queue"],
         env={"workers": str(flags["workers"]), "gpus": str(flags["gpus"]), **env},
         code=code,
         working_dir=working_dir,
-        shell=flags["shell"],
         logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),
-        checkpoint_path=flags["checkpoint_path"],
-        resume=flags["resume"],
-        distribute_keytab=flags["distribute_keytab"],
-        image=flags["image"],
         docker_network=_network(flags, in_docker),
-        docker_client_config=flags["docker_client_config"],
-        python_env=flags["python_env"],
         processes_per_task=flags.get("nproc_per_node"),
         retries=flags["retry"],
-        priority=flags["priority"],
         node_label=_node_label(flags["selector"]),
         labels=_pairs([*flags["label"], *flags["annotation"]], "--label or --annotation"),
-        tf_chief_name=flags["tf_chief_name"],
         start_timeout=flags["starting_timeout"] or None,
         run_timeout=flags["running_timeout"] or None,
-        finish_grace=flags["finish_grace"],
         run_parameters=run_parameters,
+        **{name: flags[name] for name in (*_SETTINGS, *_FILE_SETTINGS)},
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ... import DEFAULT_FRAMEWORK, FRAMEWORKS, InvalidInput, Localization
-from ..java.job import JavaJob
+from ..java.job import to_job
 from ..java.syntax import JavaCommand
 from ..shared import help_text, job_options, options
 from ..shared.launching import client_for, launch
@@ -62,17 +62,16 @@ def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Se
     given = {name: value for name, value in flags.items() if value is not None and value is not False and value != ()}
     given |= dict.fromkeys(ctx.meta.get("switched off", set()) & flags.keys(), False)
     fields = _over_job_file(job_file, given) if job_file is not None else given
-    if fields.pop("insecure", False):
+    if fields.get("insecure"):
         log.warning("--insecure has no effect: the tasks' channel always uses TLS.")
-    if any([fields.pop(flag, None) not in (None, "0") for flag in _MXNET_FLAGS]):
+    if any(fields.get(flag, "0") != "0" for flag in _MXNET_FLAGS):
         raise InvalidInput("Schedulers belong to MXNet, which does not run on YARN Services. Leave those flags out.")
     for name in fields.keys() & {"keytab", "principal"}:
-        ctx.meta.setdefault(name, fields.pop(name))
+        ctx.meta.setdefault(name, fields[name])
     if "namespace" in ctx.meta:
         fields.setdefault("queue", ctx.meta["namespace"])
-    wait = fields.pop("wait_job_finish", False)
-    job = JavaJob(**fields).to_job(ctx.meta["words"])
-    return launch(client_for(conf), job, dry_run=dry_run, wait=wait)
+    job = to_job(fields, ctx.meta["words"])
+    return launch(client_for(conf), job, dry_run=dry_run, wait=fields.get("wait_job_finish", False))
 
 
 def _over_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The Java client's YAML job file (`job run -f`), read into the fields of `JavaJob`."""
+"""The Java client's YAML job file (`job run -f`), read into the fields that `job.to_job` takes."""
 
 import logging
 import re

@@ -10,12 +10,12 @@ T = TypeVar("T")
 
 
 def each(parse: Callable[[str], T], texts: Sequence[str], flag: str) -> list[T]:
-    with blaming(flag):
+    with naming_flag(flag):
         return [parse(text) for text in texts]
 
 
 @contextmanager
-def blaming(flag: str) -> Iterator[None]:
+def naming_flag(flag: str) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
