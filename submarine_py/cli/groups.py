@@ -59,7 +59,7 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            # The reader has had enough, as `head` does.
+            # The program that reads stdout has closed it, as `head` does.
             streams.discard(1)
             return 128 + signal.SIGPIPE
 

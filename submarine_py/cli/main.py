@@ -27,7 +27,7 @@ def main() -> None:
     # A view that runs until Ctrl-C returns 0, which must not hide another signal.
     if exit_code is None or (received and not exit_code):
         exit_code = 128 + (received[0] if received else signal.SIGINT)
-    gc.freeze()  # Spares the last look, at exit.
+    gc.freeze()  # This skips the garbage collection at exit.
     sys.exit(exit_code)
 
 
@@ -42,7 +42,7 @@ def _interrupt_at(*numbers: int) -> list[int]:
             raise KeyboardInterrupt
 
     for number in numbers:
-        # As under nohup.
+        # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
     return received

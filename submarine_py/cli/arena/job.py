@@ -30,7 +30,7 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
     if working_dir == _ARENA_HOME and not in_docker:
         log.info("With no image, the task's own working directory takes the place of /root.")
         working_dir = None
-    # Before the environment is used, since this takes the login out of it.
+    # This removes the login from `env`, so it must come before `env` is used.
     code = _code(flags, env, working_dir or (_ARENA_HOME if in_docker and "/root/code" in roles[0].command else ""))
     files = [
         *each(_config_file, flags["config_file"], "--config-file"),

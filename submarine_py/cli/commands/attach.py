@@ -29,5 +29,5 @@ def command(job: str, words: tuple[str, ...], instance: str | None, container: s
             terminal=bool(sys.stdin) and sys.stdin.isatty() and output.isatty(),
         )
     except KeyboardInterrupt:
-        # Whichever signal it was.
+        # The exit code is that of Ctrl-C, even after SIGTERM or SIGHUP.
         return 128 + signal.SIGINT

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import click
 
-from ... import Client, ClusterUnavailable, JobStatus, State, TaskUsage
-from ..output import duration, memory, plain, print_document, table
+from ... import Client, ClusterUnavailable, JobStatus, State, TaskStatus, TaskUsage
+from ..output import Columns, duration, memory, plain, print_document, table, table_of
 from ..output import job_view as view
 from ..shared import help_text, options
 
@@ -46,22 +46,18 @@ def _usage(client: Client, job: JobStatus) -> dict[str, TaskUsage]:
 
 
 def _instances(job: JobStatus) -> str:
-    rows = [
-        [
-            f"{job.name}-{task.name}",
-            task.state,
-            duration(view.elapsed(task, task.started)),
-            str(task is job.tasks[0]).lower(),
-            task.resources.gpus,
-            task.node,
-            task.resources.vcores,
-            memory(task.resources.memory_mb),
-            task.exit_code,
-        ]
-        for task in job.tasks
-    ]
-    header = ["NAME", "STATUS", "AGE", "IS_CHIEF", "GPU(Requested)", "NODE", "VCORES", "MEMORY", "EXIT_CODE"]
-    return "Instances:\n" + table(header, rows, nested=True)
+    columns: Columns[TaskStatus] = {
+        "NAME": lambda task: f"{job.name}-{task.name}",
+        "STATUS": lambda task: task.state,
+        "AGE": lambda task: duration(view.elapsed(task, task.started)),
+        "IS_CHIEF": lambda task: str(task is job.tasks[0]).lower(),
+        "GPU(Requested)": lambda task: task.resources.gpus,
+        "NODE": lambda task: task.node,
+        "VCORES": lambda task: task.resources.vcores,
+        "MEMORY": lambda task: memory(task.resources.memory_mb),
+        "EXIT_CODE": lambda task: task.exit_code,
+    }
+    return "Instances:\n" + table_of(job.tasks, columns, nested=True)
 
 
 def _failure(job: JobStatus) -> Iterator[str]:
@@ -77,8 +73,7 @@ def _gpus(job: JobStatus, usage: dict[str, TaskUsage]) -> str:
         for gpu in (usage[task.name].gpus if task.name in usage else ()) or [None]
     ]
     header = ["INSTANCE", "NODE(IP)", "GPU(Requested)", "GPU(IndexId)", "GPU(DutyCycle)", "GPU Memory(Used/Total)"]
-    totals = f"  Allocated/Requested GPUs of Job: {view.allocated_gpus(job) or 0}/{view.requested(job, 'gpus')}"
-    return f"GPUs:\n{table(header, rows, nested=True)}\n{totals}"
+    return f"GPUs:\n{table(header, rows, nested=True)}\n  {view.gpu_totals(job)}"
 
 
 def _links(job: JobStatus) -> Iterator[str]:

@@ -6,18 +6,6 @@ from ..java.syntax import JavaCommand
 from ..output import plain, print_document
 from ..shared import help_text, options
 
-# Java's labels in Java's order, then ours.
-_LABELS = {
-    "applicationId": "Application Id",
-    "inputPath": "Input Path",
-    "savedModelPath": "Saved Model Path",
-    "checkpointPath": "Checkpoint Path",
-    "runParameters": "Run Parameters",
-    "state": "State",
-    "reason": "Reason",
-    "message": "Message",
-}
-
 
 @click.command("show", cls=JavaCommand)
 @help_text.example("submarine job show --name mnist")
@@ -26,26 +14,25 @@ _LABELS = {
 def command(name: str, output: str) -> None:
     """Show how a job was submitted, its state, and why it ended."""
     status = options.client().status(name)
-    fields = {
-        "name": status.name,
-        "applicationId": status.application_id,
-        "inputPath": status.input_path,
-        "savedModelPath": status.saved_model_path,
-        "checkpointPath": status.checkpoint_path,
-        "runParameters": status.run_parameters,
-        "state": status.state,
-        "reason": status.reason,
-        "message": status.message,
-        "failedTask": status.failed_task,
-        "exitCode": status.exit_code,
-        "links": status.links,
-    }
+    # Each field's key in JSON, its label and its value: Java's fields in Java's order, then ours.
+    fields = [
+        ("applicationId", "Application Id", status.application_id),
+        ("inputPath", "Input Path", status.input_path),
+        ("savedModelPath", "Saved Model Path", status.saved_model_path),
+        ("checkpointPath", "Checkpoint Path", status.checkpoint_path),
+        ("runParameters", "Run Parameters", status.run_parameters),
+        ("state", "State", status.state),
+        ("reason", "Reason", status.reason),
+        ("message", "Message", status.message),
+    ]
     if output != "wide":
-        print_document(fields, output)
+        document = {"name": status.name} | {key: value for key, _, value in fields}
+        more = {"failedTask": status.failed_task, "exitCode": status.exit_code, "links": status.links}
+        print_document(document | more, output)
         return
     click.echo("Job Meta Info:")
-    for key, label in _LABELS.items():
-        if fields[key]:
-            click.echo(f"\t{label}: {plain(str(fields[key]))}")
+    for _, label, value in fields:
+        if value:
+            click.echo(f"\t{label}: {plain(str(value))}")
     for label, url in status.links.items():
         click.echo(f"\t{label}: {url}")

@@ -4,7 +4,7 @@ import click
 
 from ... import State
 from ..output import job_view as view
-from ..output import print_document, table
+from ..output import print_document
 from ..shared import help_text, options
 
 
@@ -28,7 +28,5 @@ def command(output: str, all_queues: bool, states: tuple[str, ...], all_users: b
     if output != "wide":
         print_document([view.document(job) for job in jobs], output)
         return
-    header = ["NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "VCORES", "MEMORY"]
-    header = ["NAMESPACE"] * all_queues + header + ["QUEUE"] * (not all_queues) + ["USER"] * all_users
-    header += ["APPLICATION", "REASON"]
-    click.echo(table(header, [[row[title] for title in header] for row in map(view.row, jobs)]))
+    more_titles = ["QUEUE"] * (not all_queues) + ["USER"] * all_users + ["APPLICATION", "REASON"]
+    click.echo(view.listing(jobs, all_queues, "DURATION", more_titles))

@@ -24,6 +24,6 @@ def command(jobs: tuple[str, ...], port: int, host: str) -> int:
     try:
         options.client().serve_tensorboard(jobs, host=host, port=port, on_start=announce)
     except KeyboardInterrupt:
-        # Whichever signal it was.
+        # The exit code is that of Ctrl-C, even after SIGTERM or SIGHUP.
         return 128 + signal.SIGINT
     return 0

@@ -12,6 +12,9 @@ from ..shared import help_text, options
 
 _BARS = "▁▂▃▄▅▆▇█"
 _HISTORY = 10
+_TASK_TITLES = ("NAME", "STATUS", "GPU(Request)", "NODE")
+_GPU_TITLES = ("GPU(DeviceIndex)", "GPU(DutyCycle)", "GPU_MEMORY(Used/Total)")
+_USAGE_TITLES = ("CPU(Used/Request)", "MEMORY(Used/Request)")
 
 
 @click.command("job")
@@ -35,30 +38,18 @@ def _all_jobs(client: Client, all_queues: bool, output: str) -> Iterator[str]:
     while True:
         jobs = [job for job in client.list() if options.passes_filters(job, all_queues)]
         jobs.sort(key=lambda job: -(view.requested(job, "gpus") or 0))
-        yield (
-            _jobs_table(jobs, all_queues) if output == "wide" else as_text([view.document(job) for job in jobs], output)
-        )
+        if output == "wide":
+            yield _jobs_table(jobs, all_queues)
+        else:
+            yield as_text([view.document(job) for job in jobs], output)
 
 
 def _jobs_table(jobs: list[JobStatus], all_queues: bool) -> str:
-    header = [
-        "NAMESPACE",
-        "NAME",
-        "STATUS",
-        "TRAINER",
-        "AGE",
-        "GPU(Requested)",
-        "GPU(Allocated)",
-        "NODE",
-        "VCORES",
-        "MEMORY",
-    ]
-    first = 0 if all_queues else 1
-    rows = [[row[title if title != "AGE" else "DURATION"] for title in header[first:]] for row in map(view.row, jobs)]
     running = [job for job in jobs if job.state == State.RUNNING]
     allocated = sum(view.allocated_gpus(job) or 0 for job in running)
     requested = sum(view.requested(job, "gpus") or 0 for job in running)
-    return f"{table(header[first:], rows)}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
+    listing = view.listing(jobs, all_queues, "AGE")
+    return f"{listing}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
 
 
 def _one_job(client: Client, name: str, instance: str | None, output: str, with_history: bool) -> Iterator[str]:
@@ -70,19 +61,9 @@ def _one_job(client: Client, name: str, instance: str | None, output: str, with_
         if output != "wide":
             yield as_text(view.document(job, usage), output)
         else:
-            header = [
-                "NAME",
-                "STATUS",
-                "GPU(Request)",
-                "NODE",
-                "GPU(DeviceIndex)",
-                "GPU(DutyCycle)",
-                "GPU_MEMORY(Used/Total)",
-            ]
-            header += ["CPU(Used/Request)", "MEMORY(Used/Request)"]
             rows = [row for task in tasks for row in _rows(job, task, usage.get(task.name), history)]
-            totals = f"Allocated/Requested GPUs of Job: {view.allocated_gpus(job) or 0}/{view.requested(job, 'gpus')}"
-            yield f"{view.heading(job)}\n\nInstances:\n{table(header, rows, nested=True)}\n\nGPUs:\n  {totals}"
+            instances = table([*_TASK_TITLES, *_GPU_TITLES, *_USAGE_TITLES], rows, nested=True)
+            yield f"{view.heading(job)}\n\nInstances:\n{instances}\n\nGPUs:\n  {view.gpu_totals(job)}"
         if job.state.ended:
             return
         job = client.status(job)

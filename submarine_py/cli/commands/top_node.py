@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from ... import Client, InvalidInput, Node, Resources
-from ..output import as_text, block, live, memory, table
+from ... import Client, InvalidInput, Node, NodeJob, Resources
+from ..output import Columns, as_text, block, live, memory, table_of
 from ..shared import help_text, options
 
 _STATUS = {"RUNNING": "Ready", "DECOMMISSIONING": "Ready,SchedulingDisabled"}
+_TITLES = {Resources.GPU: "GPUs", "vcores": "Vcores", "memory-mb": "Memory"}
 
 
 @click.command("node")
@@ -53,47 +54,39 @@ def _node_share(node: Node, kind: str) -> str:
 
 
 def _table(nodes: list[Node]) -> str:
-    header = ["NAME", "IPADDRESS", "ROLE", "STATUS", "GPU(Total)", "GPU(Allocated)", "VCORES", "MEMORY"]
-    rows = [
-        [
-            n.name,
-            n.ip,
-            _role(n),
-            _status(n),
-            n.total.get(Resources.GPU, 0),
-            n.used.get(Resources.GPU, 0),
-            _node_share(n, "vcores"),
-            _node_share(n, "memory-mb"),
-        ]
-        for n in nodes
-    ]
-    return table(header, rows)
+    columns: Columns[Node] = {
+        "NAME": lambda node: node.name,
+        "IPADDRESS": lambda node: node.ip,
+        "ROLE": _role,
+        "STATUS": _status,
+        "GPU(Total)": lambda node: node.total.get(Resources.GPU, 0),
+        "GPU(Allocated)": lambda node: node.used.get(Resources.GPU, 0),
+        "VCORES": lambda node: _node_share(node, "vcores"),
+        "MEMORY": lambda node: _node_share(node, "memory-mb"),
+    }
+    return table_of(nodes, columns)
 
 
 def _details(node: Node) -> str:
     fields = {"Name": node.name, "Status": _status(node), "Role": _role(node), "Type": _type(node), "Address": node.ip}
-    fields |= {"Description": node.health_report, "GPUs": _node_share(node, Resources.GPU)}
-    fields |= {"Vcores": _node_share(node, "vcores"), "Memory": _node_share(node, "memory-mb")}
-    header = ["NAMESPACE", "NAME", "STATUS", "GPU(Requested)", "VCORES", "MEMORY", "USER", "APPLICATION"]
-    rows = [
-        [
-            j.queue,
-            j.name,
-            "Running",
-            j.used.get(Resources.GPU, 0),
-            j.used["vcores"],
-            memory(j.used["memory-mb"]),
-            j.user,
-            j.application_id,
-        ]
-        for j in node.jobs
-    ]
-    return f"{block(fields)}\nInstances:\n{table(header, rows, nested=True)}"
+    fields["Description"] = node.health_report
+    fields |= {title: _node_share(node, kind) for kind, title in _TITLES.items()}
+    columns: Columns[NodeJob] = {
+        "NAMESPACE": lambda job: job.queue,
+        "NAME": lambda job: job.name,
+        "STATUS": lambda _: "Running",
+        "GPU(Requested)": lambda job: job.used.get(Resources.GPU, 0),
+        "VCORES": lambda job: job.used["vcores"],
+        "MEMORY": lambda job: memory(job.used["memory-mb"]),
+        "USER": lambda job: job.user,
+        "APPLICATION": lambda job: job.application_id,
+    }
+    return f"{block(fields)}\nInstances:\n{table_of(node.jobs, columns, nested=True)}"
 
 
 def _totals(nodes: list[Node]) -> Iterator[str]:
     working = [node for node in nodes if node.state in _STATUS]
-    for kind, title in {Resources.GPU: "GPUs", "vcores": "Vcores", "memory-mb": "Memory"}.items():
+    for kind, title in _TITLES.items():
         used, total = (sum(getattr(node, side).get(kind, 0) for node in working) for side in ("used", "total"))
         yield f"Allocated/Total {title} In Cluster:\n{_share(kind, used, total)} ({used / (total or 1):.1%})"
 
@@ -108,27 +101,27 @@ def _amounts(side: str, amounts: Mapping[str, int]) -> dict[str, int]:
 
 
 def _document(nodes: list[Node]) -> dict[str, list[dict[str, Any]]]:
-    groups: dict[str, list[dict[str, Any]]] = {
-        name: [] for name in ("normalNodes", "gpuExclusiveNodes", "gpuShareNodes", "gpuTopologyNodes")
+    normal = [_node_document(node) for node in nodes if _type(node) == "Normal"]
+    with_gpus = [_node_document(node) for node in nodes if _type(node) == "GPUExclusive"]
+    return {"normalNodes": normal, "gpuExclusiveNodes": with_gpus, "gpuShareNodes": [], "gpuTopologyNodes": []}
+
+
+def _node_document(node: Node) -> dict[str, Any]:
+    instances = [
+        {"name": job.name, "namespace": job.queue, "user": job.user, "applicationId": job.application_id}
+        | _amounts("request", job.used)
+        for job in node.jobs
+    ]
+    return {
+        "name": node.name,
+        "description": node.health_report,
+        "ip": node.ip,
+        "status": _status(node),
+        "role": _role(node),
+        "type": _type(node),
+        **_amounts("total", node.total),
+        **_amounts("allocated", node.used),
+        "unhealthyGPUs": 0 if node.state in _STATUS else node.total.get(Resources.GPU, 0),
+        "gpuMetrics": [],
+        "instances": instances,
     }
-    for node in nodes:
-        instances = [
-            {"name": j.name, "namespace": j.queue, "user": j.user, "applicationId": j.application_id}
-            | _amounts("request", j.used)
-            for j in node.jobs
-        ]
-        groups["gpuExclusiveNodes" if node.total.get(Resources.GPU) else "normalNodes"].append(
-            {"name": node.name, "description": node.health_report, "ip": node.ip, "status": _status(node)}
-            | {
-                "role": _role(node),
-                "type": _type(node),
-                **_amounts("total", node.total),
-                **_amounts("allocated", node.used),
-            }
-            | {
-                "unhealthyGPUs": 0 if node.state in _STATUS else node.total.get(Resources.GPU, 0),
-                "gpuMetrics": [],
-                "instances": instances,
-            }
-        )
-    return groups

@@ -2,4 +2,4 @@
 
 from .printing import as_text, plain, print_document, say
 from .progress import progress_bars
-from .tables import block, duration, memory, table
+from .tables import Columns, block, duration, memory, table, table_of

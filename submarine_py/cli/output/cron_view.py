@@ -5,7 +5,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ... import FRAMEWORKS, ScheduleStatus
-from .tables import block, table
+from .tables import Columns, block, table, table_of
 
 
 def _kind(schedule: ScheduleStatus) -> str:
@@ -20,23 +20,20 @@ def in_zone(schedule: ScheduleStatus, moment: float | None) -> str:
 
 
 def listing(schedules: list[ScheduleStatus], with_queue: bool) -> str:
-    header = ["NAMESPACE", "NAME", "TYPE", "SCHEDULE", "SUSPEND", "DEADLINE", "CONCURRENCYPOLICY", "TIMEZONE", "NEXT"]
-    rows = [
-        [
-            each.queue or "default",
-            each.name,
-            _kind(each),
-            each.expression,
-            str(each.suspended).lower(),
-            in_zone(each, each.deadline) or None,
-            each.concurrency_policy,
-            each.timezone,
-            _next_run(each) or None,
-        ]
-        for each in schedules
-    ]
-    first = 0 if with_queue else 1
-    return table(header[first:], [row[first:] for row in rows])
+    columns: Columns[ScheduleStatus] = {
+        "NAMESPACE": lambda each: each.queue or "default",
+        "NAME": lambda each: each.name,
+        "TYPE": _kind,
+        "SCHEDULE": lambda each: each.expression,
+        "SUSPEND": lambda each: str(each.suspended).lower(),
+        "DEADLINE": lambda each: in_zone(each, each.deadline) or None,
+        "CONCURRENCYPOLICY": lambda each: each.concurrency_policy,
+        "TIMEZONE": lambda each: each.timezone,
+        "NEXT": lambda each: _next_run(each) or None,
+    }
+    if not with_queue:
+        del columns["NAMESPACE"]
+    return table_of(schedules, columns)
 
 
 def details(schedule: ScheduleStatus) -> str:

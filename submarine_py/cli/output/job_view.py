@@ -1,13 +1,19 @@
 """A job in Arena's terms, with what YARN users need besides."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ... import FRAMEWORKS, GpuUsage, JobStatus, State, TaskStatus, TaskUsage
-from .tables import UNKNOWN, block, duration, memory, moment
+from .tables import UNKNOWN, Columns, block, duration, memory, moment, table_of
 
 _HOLDING = ("Waiting", "Running")
+_MORE_COLUMNS: Columns[JobStatus] = {
+    "QUEUE": lambda job: job.queue,
+    "USER": lambda job: job.user,
+    "APPLICATION": lambda job: job.application_id,
+    "REASON": lambda job: f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason,
+}
 
 
 def trainer(job: JobStatus) -> str | None:
@@ -30,37 +36,36 @@ def requested(job: JobStatus, kind: str) -> int | None:
 def allocated_gpus(job: JobStatus) -> int | None:
     if job.state not in (State.PENDING, State.RUNNING) or not job.tasks:
         return None
-    # The chief's container stays until the job's end, since it leads the others.
+    # The chief's container stays until the job's end, since the coordinator runs in it.
     holding = (task for task in job.tasks if task.state in _HOLDING or (task is job.tasks[0] and task.ip))
     return sum(task.resources.gpus for task in holding)
 
 
-def chief_ip(job: JobStatus) -> str | None:
-    return job.tasks[0].ip if job.tasks else None
+def gpu_totals(job: JobStatus) -> str:
+    return f"Allocated/Requested GPUs of Job: {allocated_gpus(job) or 0}/{requested(job, 'gpus')}"
 
 
 def total_memory(job: JobStatus) -> str | None:
     return memory(total) if (total := requested(job, "memory_mb")) else None
 
 
-def row(job: JobStatus) -> dict[str, object]:
-    """By column title."""
-    return {
-        "NAMESPACE": job.queue,
-        "NAME": job.name,
-        "STATUS": job.state,
-        "TRAINER": trainer(job),
-        "DURATION": duration(job_duration(job)),
-        "GPU(Requested)": requested(job, "gpus"),
-        "GPU(Allocated)": allocated_gpus(job),
-        "NODE": chief_ip(job),
-        "VCORES": requested(job, "vcores"),
-        "MEMORY": total_memory(job),
-        "QUEUE": job.queue,
-        "USER": job.user,
-        "APPLICATION": job.application_id,
-        "REASON": f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason,
+def listing(jobs: Sequence[JobStatus], all_queues: bool, time_title: str, more_titles: Sequence[str] = ()) -> str:
+    """The table of `list` and `top job`. Arena titles the job's duration differently in each."""
+    columns: Columns[JobStatus] = {
+        "NAMESPACE": lambda job: job.queue,
+        "NAME": lambda job: job.name,
+        "STATUS": lambda job: job.state,
+        "TRAINER": trainer,
+        time_title: lambda job: duration(job_duration(job)),
+        "GPU(Requested)": lambda job: requested(job, "gpus"),
+        "GPU(Allocated)": allocated_gpus,
+        "NODE": lambda job: job.tasks[0].ip if job.tasks else None,
+        "VCORES": lambda job: requested(job, "vcores"),
+        "MEMORY": total_memory,
     }
+    if not all_queues:
+        del columns["NAMESPACE"]
+    return table_of(jobs, columns | {title: _MORE_COLUMNS[title] for title in more_titles})
 
 
 def heading(job: JobStatus) -> str:

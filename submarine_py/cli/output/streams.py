@@ -32,12 +32,12 @@ def set_up() -> None:
 
 
 def open_stdout() -> TextIO:
-    """For commands that are of no use without it."""
+    """Returns stdout, or fails if it is closed. For commands that are of no use without it."""
     if not sys.stdout:
         raise SubmarineError("Cannot write to stdout: it is closed. Send it to a file, or to /dev/null.")
     return sys.stdout
 
 
 def discard(descriptor: int) -> None:
-    """Python would complain again when it flushes at exit."""
+    """Points the descriptor at /dev/null, or Python would report the error again when it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

@@ -1,11 +1,15 @@
 """Arena's layouts: left-aligned tables, blocks of keys and values, and one-unit durations."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from .printing import plain
 
+T = TypeVar("T")
+# Each column's title, and the function that gives an item's cell in it.
+Columns = dict[str, Callable[[T], object]]
 UNKNOWN = "N/A"
 _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
 
@@ -19,6 +23,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], *, nested: bo
         "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)) for row in cells
     )
     return "\n".join(("  " if nested else "") + line.rstrip() for line in lines)
+
+
+def table_of(items: Iterable[T], columns: Columns[T], *, nested: bool = False) -> str:
+    return table(list(columns), [[cell(item) for cell in columns.values()] for item in items], nested=nested)
 
 
 def block(fields: Mapping[str, object]) -> str:
