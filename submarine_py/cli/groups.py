@@ -72,8 +72,7 @@ class LazyGroup(click.Group):
     "submarine logs hello",
 )
 @click.version_option(__version__, message="submarine-py %(version)s")
-@options.namespace
-@options.common
+@options.stack(options.namespace, options.common)
 def submarine() -> None:
     """Run machine-learning training on Hadoop YARN, or on this machine."""
 

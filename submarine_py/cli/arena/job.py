@@ -44,6 +44,8 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
         roles.append(Role.tensorboard(image=flags["tensorboard_image"] or (None if flags["image"] else roles[0].image)))
     elif flags["tensorboard_image"]:
         raise InvalidInput("--tensorboard-image needs --tensorboard.")
+    if flags["host_network"] and flags["docker_network"] not in (None, "host"):
+        raise InvalidInput("--hostNetwork and --docker-network contradict each other. Keep one.")
     return Job(
         framework=framework,
         roles=roles,
@@ -51,7 +53,7 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
         code=code,
         working_dir=working_dir,
         logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),
-        docker_network=_network(flags, in_docker),
+        docker_network="host" if flags["host_network"] and in_docker else flags["docker_network"],
         processes_per_task=flags.get("nproc_per_node"),
         retries=flags["retry"],
         node_label=_node_label(flags["selector"]),
@@ -154,12 +156,6 @@ def _code(flags: Flags, env: dict[str, str], working_dir: str) -> CodeSync | Non
         username=env.pop("GIT_SYNC_USERNAME", None),
         password=passwords[0] or passwords[1],
     )
-
-
-def _network(flags: Flags, in_docker: bool) -> str | None:
-    if flags["host_network"] and flags["docker_network"] not in (None, "host"):
-        raise InvalidInput("--hostNetwork and --docker-network contradict each other. Keep one.")
-    return "host" if flags["host_network"] and in_docker else flags["docker_network"]
 
 
 def _node_label(selectors: Sequence[str]) -> str | None:

@@ -57,7 +57,9 @@ class ArenaCommand(click.Command):
             if not re.fullmatch(r"--[\w-]+|-\w", flag):
                 rewritten.append(word)
                 continue
-            option = options.get(flag) or _by_old_name(flag, options)
+            option = options.get(flag)
+            if not option and flag.startswith("--") and (option := options.get(_dashed(flag))):
+                log.warning("%s is an old spelling of %s.", flag, _dashed(flag))
             if not option:
                 _pass_or_refuse(ctx, flag, value if equals else words.pop(0) if words else "")
                 continue
@@ -75,13 +77,6 @@ class ArenaCommand(click.Command):
 
 def _dashed(flag: str) -> str:
     return re.sub(r"(?<=[a-z])[A-Z]", r"-\g<0>", flag).lower()
-
-
-def _by_old_name(flag: str, options: dict[str, click.Option]) -> click.Option | None:
-    option = options.get(_dashed(flag)) if flag.startswith("--") else None
-    if option:
-        log.warning("%s is an old spelling of %s.", flag, _dashed(flag))
-    return option
 
 
 def _pass_or_refuse(ctx: click.Context, flag: str, value: str) -> None:

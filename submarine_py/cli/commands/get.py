@@ -30,7 +30,10 @@ def command(job: str, output: str, events: bool, gpus: bool) -> None:
     if output != "wide":
         print_document(view.document(status, usage), output)
         return
-    blocks = [view.heading(status), _instances(status), *_failure(status)]
+    blocks = [view.heading(status), _instances(status)]
+    if status.stderr_tail:
+        lines = (f"  {plain(line.expandtabs())}" for line in status.stderr_tail.splitlines())
+        blocks.append("\n".join([f"The end of {status.failed_task}'s stderr:", *lines]))
     blocks += [_gpus(status, usage)] * gpus
     blocks += _links(status)
     blocks += [_events(status)] * events
@@ -58,12 +61,6 @@ def _instances(job: JobStatus) -> str:
         "EXIT_CODE": lambda task: task.exit_code,
     }
     return "Instances:\n" + table_of(job.tasks, columns, nested=True)
-
-
-def _failure(job: JobStatus) -> Iterator[str]:
-    if job.stderr_tail:
-        lines = (f"  {plain(line.expandtabs())}" for line in job.stderr_tail.splitlines())
-        yield "\n".join([f"The end of {job.failed_task}'s stderr:", *lines])
 
 
 def _gpus(job: JobStatus, usage: dict[str, TaskUsage]) -> str:

@@ -4,7 +4,7 @@ import click
 
 from ... import State
 from ..output import job_view as view
-from ..output import print_document
+from ..output import print_document, table_of
 from ..shared import help_text, options
 
 
@@ -28,5 +28,11 @@ def command(output: str, all_queues: bool, states: tuple[str, ...], all_users: b
     if output != "wide":
         print_document([view.document(job) for job in jobs], output)
         return
-    more_titles = ["QUEUE"] * (not all_queues) + ["USER"] * all_users + ["APPLICATION", "REASON"]
-    click.echo(view.listing(jobs, all_queues, "DURATION", more_titles))
+    columns = view.shared_columns(all_queues, "DURATION")
+    if not all_queues:
+        columns["QUEUE"] = lambda job: job.queue
+    if all_users:
+        columns["USER"] = lambda job: job.user
+    columns["APPLICATION"] = lambda job: job.application_id
+    columns["REASON"] = lambda job: f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason
+    click.echo(table_of(jobs, columns))

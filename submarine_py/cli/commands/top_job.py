@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from ... import Client, InvalidInput, JobStatus, State, TaskStatus, TaskUsage
-from ..output import as_text, live, memory, table
+from ..output import as_text, live, memory, table, table_of
 from ..output import job_view as view
 from ..shared import help_text, options
 
@@ -48,7 +48,7 @@ def _jobs_table(jobs: list[JobStatus], all_queues: bool) -> str:
     running = [job for job in jobs if job.state == State.RUNNING]
     allocated = sum(view.allocated_gpus(job) or 0 for job in running)
     requested = sum(view.requested(job, "gpus") or 0 for job in running)
-    listing = view.listing(jobs, all_queues, "AGE")
+    listing = table_of(jobs, view.shared_columns(all_queues, "AGE"))
     return f"{listing}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
 
 

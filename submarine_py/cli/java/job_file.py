@@ -71,19 +71,16 @@ def _read_section(section: object, layout: dict[str, Any], where: str, fields: d
             raise InvalidInput(f"unknown key {where}{typed}. The valid keys there are {valid}.")
         if value in _NULLS:
             continue
-        if isinstance(layout[key], dict):
-            _read_section(value, layout[key], f"{where}{key}.", fields)
-            _note_presence(key, layout[key], fields)
-        elif layout[key][0]:
-            fields[layout[key][0]] = _convert(value, layout[key][1], where + key)
-
-
-def _note_presence(key: str, layout: dict[str, Any], fields: dict[str, Any]) -> None:
-    if key == "tensorBoard":
-        fields["tensorboard"] = True
-    elif "replicas" in layout and layout["replicas"][0] not in fields:
-        log.warning("roles.%s has no replicas, so it has 0, as in Java Submarine.", key)
-        fields[layout["replicas"][0]] = 0
+        entry = layout[key]
+        if isinstance(entry, dict):
+            _read_section(value, entry, f"{where}{key}.", fields)
+            if key == "tensorBoard":
+                fields["tensorboard"] = True
+            elif "replicas" in entry and entry["replicas"][0] not in fields:
+                log.warning("roles.%s has no replicas, so it has 0, as in Java Submarine.", key)
+                fields[entry["replicas"][0]] = 0
+        elif entry[0]:
+            fields[entry[0]] = _convert(value, entry[1], where + key)
 
 
 def _plain_key(key: str) -> str:

@@ -1,19 +1,13 @@
 """A job in Arena's terms, with what YARN users need besides."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ... import FRAMEWORKS, GpuUsage, JobStatus, State, TaskStatus, TaskUsage
-from .tables import UNKNOWN, Columns, block, duration, memory, moment, table_of
+from .tables import UNKNOWN, Columns, block, duration, memory, moment
 
 _HOLDING = ("Waiting", "Running")
-_MORE_COLUMNS: Columns[JobStatus] = {
-    "QUEUE": lambda job: job.queue,
-    "USER": lambda job: job.user,
-    "APPLICATION": lambda job: job.application_id,
-    "REASON": lambda job: f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason,
-}
 
 
 def trainer(job: JobStatus) -> str | None:
@@ -49,8 +43,8 @@ def total_memory(job: JobStatus) -> str | None:
     return memory(total) if (total := requested(job, "memory_mb")) else None
 
 
-def listing(jobs: Sequence[JobStatus], all_queues: bool, time_title: str, more_titles: Sequence[str] = ()) -> str:
-    """The table of `list` and `top job`. Arena titles the job's duration differently in each."""
+def shared_columns(all_queues: bool, time_title: str) -> Columns[JobStatus]:
+    """The columns that both `list` and `top job` have. Arena titles the job's duration differently in each."""
     columns: Columns[JobStatus] = {
         "NAMESPACE": lambda job: job.queue,
         "NAME": lambda job: job.name,
@@ -65,7 +59,7 @@ def listing(jobs: Sequence[JobStatus], all_queues: bool, time_title: str, more_t
     }
     if not all_queues:
         del columns["NAMESPACE"]
-    return table_of(jobs, columns | {title: _MORE_COLUMNS[title] for title in more_titles})
+    return columns
 
 
 def heading(job: JobStatus) -> str:
