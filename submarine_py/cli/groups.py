@@ -9,9 +9,8 @@ import click
 
 from .. import SubmarineError, __version__
 from .output import say, streams
-from .shared import options
+from .shared import help_text, options
 
-_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 _COMMANDS = {
     "submit": "submit",
     "list": "list_jobs",
@@ -49,7 +48,7 @@ class LazyGroup(click.Group):
         return [*self.commands, *self._modules]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        where = self._modules.get(_ALIASES.get(cmd_name, cmd_name))
+        where = self._modules.get(options.COMMAND_ALIASES.get(cmd_name, cmd_name))
         if not where:
             return super().get_command(ctx, cmd_name)
         module, _, name = where.partition(":")
@@ -60,7 +59,7 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            # The reader has had enough, as `head` does.
+            # The program that reads stdout has closed it, as `head` does.
             streams.discard(1)
             return 128 + signal.SIGPIPE
 
@@ -68,37 +67,26 @@ class LazyGroup(click.Group):
 @click.group(
     cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
 )
+@help_text.example(
+    'submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish',
+    "submarine logs hello",
+)
 @click.version_option(__version__, message="submarine-py %(version)s")
-@options.namespace
-@options.common
+@options.stack(options.namespace, options.common)
 def submarine() -> None:
-    """Run machine-learning training on Hadoop YARN, or on this machine.
-
-    \b
-    Example:
-      submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish
-      submarine logs hello
-    """
+    """Run machine-learning training on Hadoop YARN, or on this machine."""
 
 
 @submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
+@help_text.example("submarine job show --name mnist")
 def job() -> None:
-    """Hadoop Submarine's commands, with its flags.
-
-    \b
-    Example:
-      submarine job show --name mnist
-    """
+    """Hadoop Submarine's commands, with its flags."""
 
 
 @submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
+@help_text.example("submarine top node")
 def top() -> None:
-    """Show the use of GPUs, vcores and memory.
-
-    \b
-    Example:
-      submarine top node
-    """
+    """Show the use of GPUs, vcores and memory."""
 
 
 class _Notices(logging.Handler):

@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
 # Arena's working directory, which its users' commands name.
 _ARENA_HOME = "/root"
+# `Job` takes these flags as they are, under the same names.
+_SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace")
+_FILE_SETTINGS = ("checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
 
 
 def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str]) -> Job:
@@ -27,7 +30,7 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
     if working_dir == _ARENA_HOME and not in_docker:
         log.info("With no image, the task's own working directory takes the place of /root.")
         working_dir = None
-    # Before the environment is used, since this takes the login out of it.
+    # This removes the login from `env`, so it must come before `env` is used.
     code = _code(flags, env, working_dir or (_ARENA_HOME if in_docker and "/root/code" in roles[0].command else ""))
     files = [
         *each(_config_file, flags["config_file"], "--config-file"),
@@ -41,33 +44,24 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
         roles.append(Role.tensorboard(image=flags["tensorboard_image"] or (None if flags["image"] else roles[0].image)))
     elif flags["tensorboard_image"]:
         raise InvalidInput("--tensorboard-image needs --tensorboard.")
+    if flags["host_network"] and flags["docker_network"] not in (None, "host"):
+        raise InvalidInput("--hostNetwork and --docker-network contradict each other. Keep one.")
     return Job(
-        name=flags["name"],
         framework=framework,
         roles=roles,
-        queue=flags["queue"],
         env={"workers": str(flags["workers"]), "gpus": str(flags["gpus"]), **env},
         code=code,
         working_dir=working_dir,
-        shell=flags["shell"],
         logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),
-        checkpoint_path=flags["checkpoint_path"],
-        resume=flags["resume"],
-        distribute_keytab=flags["distribute_keytab"],
-        image=flags["image"],
-        docker_network=_network(flags, in_docker),
-        docker_client_config=flags["docker_client_config"],
-        python_env=flags["python_env"],
+        docker_network="host" if flags["host_network"] and in_docker else flags["docker_network"],
         processes_per_task=flags.get("nproc_per_node"),
         retries=flags["retry"],
-        priority=flags["priority"],
         node_label=_node_label(flags["selector"]),
         labels=_pairs([*flags["label"], *flags["annotation"]], "--label or --annotation"),
-        tf_chief_name=flags["tf_chief_name"],
         start_timeout=flags["starting_timeout"] or None,
         run_timeout=flags["running_timeout"] or None,
-        finish_grace=flags["finish_grace"],
         run_parameters=run_parameters,
+        **{name: flags[name] for name in (*_SETTINGS, *_FILE_SETTINGS)},
     )
 
 
@@ -162,12 +156,6 @@ def _code(flags: Flags, env: dict[str, str], working_dir: str) -> CodeSync | Non
         username=env.pop("GIT_SYNC_USERNAME", None),
         password=passwords[0] or passwords[1],
     )
-
-
-def _network(flags: Flags, in_docker: bool) -> str | None:
-    if flags["host_network"] and flags["docker_network"] not in (None, "host"):
-        raise InvalidInput("--hostNetwork and --docker-network contradict each other. Keep one.")
-    return "host" if flags["host_network"] and in_docker else flags["docker_network"]
 
 
 def _node_label(selectors: Sequence[str]) -> str | None:

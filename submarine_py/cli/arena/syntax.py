@@ -6,6 +6,9 @@ import re
 
 import click
 
+from ... import FRAMEWORKS
+from ..shared.options import COMMAND_ALIASES, FRAMEWORK_OF_TYPE
+
 log = logging.getLogger(__name__)
 _KUBERNETES = "it belongs to Kubernetes"
 _ROLES = "(?:worker|ps|chief|evaluator)"
@@ -29,6 +32,16 @@ _REFUSED = [
 ]
 
 
+class ArenaGroup(click.Group):
+    """Finds a command by any of its aliases. A framework's command is named like `tf` or like `tfjob`."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if framework := FRAMEWORK_OF_TYPE.get(cmd_name.lower()):
+            kind = FRAMEWORKS[framework].aliases[0]
+            return self.commands.get(kind) or self.commands.get(f"{kind}job")
+        return self.commands.get(COMMAND_ALIASES.get(cmd_name, cmd_name))
+
+
 class ArenaCommand(click.Command):
     """Keeps the words as typed in `ctx.meta["words"]`."""
 
@@ -44,7 +57,9 @@ class ArenaCommand(click.Command):
             if not re.fullmatch(r"--[\w-]+|-\w", flag):
                 rewritten.append(word)
                 continue
-            option = options.get(flag) or _by_old_name(flag, options)
+            option = options.get(flag)
+            if not option and flag.startswith("--") and (option := options.get(_dashed(flag))):
+                log.warning("%s is an old spelling of %s.", flag, _dashed(flag))
             if not option:
                 _pass_or_refuse(ctx, flag, value if equals else words.pop(0) if words else "")
                 continue
@@ -62,13 +77,6 @@ class ArenaCommand(click.Command):
 
 def _dashed(flag: str) -> str:
     return re.sub(r"(?<=[a-z])[A-Z]", r"-\g<0>", flag).lower()
-
-
-def _by_old_name(flag: str, options: dict[str, click.Option]) -> click.Option | None:
-    option = options.get(_dashed(flag)) if flag.startswith("--") else None
-    if option:
-        log.warning("%s is an old spelling of %s.", flag, _dashed(flag))
-    return option
 
 
 def _pass_or_refuse(ctx: click.Context, flag: str, value: str) -> None:

@@ -6,28 +6,23 @@ from collections.abc import Iterator
 
 import click
 
-from ... import Client, ClusterUnavailable, JobStatus, State, TaskUsage
-from ..output import duration, memory, plain, print_document, table
+from ... import Client, ClusterUnavailable, JobStatus, State, TaskStatus, TaskUsage
+from ..output import Columns, duration, memory, plain, print_document, table, table_of
 from ..output import job_view as view
-from ..shared import options
+from ..shared import help_text, options
 
 log = logging.getLogger(__name__)
 
 
 @click.command("get")
+@help_text.example("submarine get mnist -e")
 @options.job_argument()
 @options.output
 @click.option("-e", "--events", is_flag=True, help="Show what has happened so far.")
 @click.option("-g", "--gpus", is_flag=True, help="Show each GPU's use.")
-@options.filters
-@options.common
+@options.stack(options.filters, options.common)
 def command(job: str, output: str, events: bool, gpus: bool) -> None:
-    """Show a job, its tasks, and why it waits or ended.
-
-    \b
-    Example:
-      submarine get mnist -e
-    """
+    """Show a job, its tasks, and why it waits or ended."""
     client = options.client()
     status = client.status(options.selected(client, job))
     gpus = gpus and bool(view.requested(status, "gpus")) and status.state != State.SUCCEEDED
@@ -35,7 +30,10 @@ def command(job: str, output: str, events: bool, gpus: bool) -> None:
     if output != "wide":
         print_document(view.document(status, usage), output)
         return
-    blocks = [view.heading(status), _instances(status), *_failure(status)]
+    blocks = [view.heading(status), _instances(status)]
+    if status.stderr_tail:
+        lines = (f"  {plain(line.expandtabs())}" for line in status.stderr_tail.splitlines())
+        blocks.append("\n".join([f"The end of {status.failed_task}'s stderr:", *lines]))
     blocks += [_gpus(status, usage)] * gpus
     blocks += _links(status)
     blocks += [_events(status)] * events
@@ -51,28 +49,18 @@ def _usage(client: Client, job: JobStatus) -> dict[str, TaskUsage]:
 
 
 def _instances(job: JobStatus) -> str:
-    rows = [
-        [
-            f"{job.name}-{task.name}",
-            task.state,
-            duration(view.elapsed(task, task.started)),
-            str(task is job.tasks[0]).lower(),
-            task.resources.gpus,
-            task.node,
-            task.resources.vcores,
-            memory(task.resources.memory_mb),
-            task.exit_code,
-        ]
-        for task in job.tasks
-    ]
-    header = ["NAME", "STATUS", "AGE", "IS_CHIEF", "GPU(Requested)", "NODE", "VCORES", "MEMORY", "EXIT_CODE"]
-    return "Instances:\n" + table(header, rows, nested=True)
-
-
-def _failure(job: JobStatus) -> Iterator[str]:
-    if job.stderr_tail:
-        lines = (f"  {plain(line.expandtabs())}" for line in job.stderr_tail.splitlines())
-        yield "\n".join([f"The end of {job.failed_task}'s stderr:", *lines])
+    columns: Columns[TaskStatus] = {
+        "NAME": lambda task: f"{job.name}-{task.name}",
+        "STATUS": lambda task: task.state,
+        "AGE": lambda task: duration(view.elapsed(task, task.started)),
+        "IS_CHIEF": lambda task: str(task is job.tasks[0]).lower(),
+        "GPU(Requested)": lambda task: task.resources.gpus,
+        "NODE": lambda task: task.node,
+        "VCORES": lambda task: task.resources.vcores,
+        "MEMORY": lambda task: memory(task.resources.memory_mb),
+        "EXIT_CODE": lambda task: task.exit_code,
+    }
+    return "Instances:\n" + table_of(job.tasks, columns, nested=True)
 
 
 def _gpus(job: JobStatus, usage: dict[str, TaskUsage]) -> str:
@@ -82,8 +70,7 @@ def _gpus(job: JobStatus, usage: dict[str, TaskUsage]) -> str:
         for gpu in (usage[task.name].gpus if task.name in usage else ()) or [None]
     ]
     header = ["INSTANCE", "NODE(IP)", "GPU(Requested)", "GPU(IndexId)", "GPU(DutyCycle)", "GPU Memory(Used/Total)"]
-    totals = f"  Allocated/Requested GPUs of Job: {view.allocated_gpus(job) or 0}/{view.requested(job, 'gpus')}"
-    return f"GPUs:\n{table(header, rows, nested=True)}\n{totals}"
+    return f"GPUs:\n{table(header, rows, nested=True)}\n  {view.gpu_totals(job)}"
 
 
 def _links(job: JobStatus) -> Iterator[str]:

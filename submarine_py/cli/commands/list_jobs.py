@@ -4,14 +4,13 @@ import click
 
 from ... import State
 from ..output import job_view as view
-from ..output import print_document, table
-from ..shared import options
+from ..output import print_document, table_of
+from ..shared import help_text, options
 
 
 @click.command("list")
-@options.output
-@options.all_queues
-@options.filters
+@help_text.example("submarine list --state running")
+@options.stack(options.output, options.all_queues, options.filters)
 @click.option(
     "-s",
     "--state",
@@ -23,18 +22,17 @@ from ..shared import options
 @click.option("--all-users", is_flag=True, help="Other users' YARN services too.")
 @options.common
 def command(output: str, all_queues: bool, states: tuple[str, ...], all_users: bool) -> None:
-    """List your jobs: those that wait first, then the newest.
-
-    \b
-    Example:
-      submarine list --state running
-    """
+    """List your jobs: those that wait first, then the newest."""
     jobs = options.client().list(all_users=all_users)
     jobs = [job for job in jobs if options.passes_filters(job, all_queues) and (not states or job.state in states)]
     if output != "wide":
         print_document([view.document(job) for job in jobs], output)
         return
-    header = ["NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "VCORES", "MEMORY"]
-    header = ["NAMESPACE"] * all_queues + header + ["QUEUE"] * (not all_queues) + ["USER"] * all_users
-    header += ["APPLICATION", "REASON"]
-    click.echo(table(header, [[row[title] for title in header] for row in map(view.row, jobs)]))
+    columns = view.shared_columns(all_queues, "DURATION")
+    if not all_queues:
+        columns["QUEUE"] = lambda job: job.queue
+    if all_users:
+        columns["USER"] = lambda job: job.user
+    columns["APPLICATION"] = lambda job: job.application_id
+    columns["REASON"] = lambda job: f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason
+    click.echo(table_of(jobs, columns))

@@ -6,29 +6,25 @@ from collections.abc import Iterator
 import click
 
 from ... import Client, InvalidInput, JobStatus, State, TaskStatus, TaskUsage
-from ..output import as_text, live, memory, table
+from ..output import as_text, live, memory, table, table_of
 from ..output import job_view as view
-from ..shared import options
+from ..shared import help_text, options
 
 _BARS = "▁▂▃▄▅▆▇█"
 _HISTORY = 10
+_TASK_TITLES = ("NAME", "STATUS", "GPU(Request)", "NODE")
+_GPU_TITLES = ("GPU(DeviceIndex)", "GPU(DutyCycle)", "GPU_MEMORY(Used/Total)")
+_USAGE_TITLES = ("CPU(Used/Request)", "MEMORY(Used/Request)")
 
 
 @click.command("job")
+@help_text.example("submarine top job mnist -r")
 @options.job_argument(required=False)
 @click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
-@options.output
-@options.all_queues
-@options.filters
-@options.common
+@options.stack(options.output, options.all_queues, options.filters, options.common)
 def command(job: str | None, instance: str | None, refresh: bool, output: str, all_queues: bool) -> None:
-    """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use.
-
-    \b
-    Example:
-      submarine top job mnist -r
-    """
+    """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use."""
     client = options.client()
     if job:
         live.show(_one_job(client, options.selected(client, job), instance, output, refresh), refresh)
@@ -42,30 +38,18 @@ def _all_jobs(client: Client, all_queues: bool, output: str) -> Iterator[str]:
     while True:
         jobs = [job for job in client.list() if options.passes_filters(job, all_queues)]
         jobs.sort(key=lambda job: -(view.requested(job, "gpus") or 0))
-        yield (
-            _jobs_table(jobs, all_queues) if output == "wide" else as_text([view.document(job) for job in jobs], output)
-        )
+        if output == "wide":
+            yield _jobs_table(jobs, all_queues)
+        else:
+            yield as_text([view.document(job) for job in jobs], output)
 
 
 def _jobs_table(jobs: list[JobStatus], all_queues: bool) -> str:
-    header = [
-        "NAMESPACE",
-        "NAME",
-        "STATUS",
-        "TRAINER",
-        "AGE",
-        "GPU(Requested)",
-        "GPU(Allocated)",
-        "NODE",
-        "VCORES",
-        "MEMORY",
-    ]
-    first = 0 if all_queues else 1
-    rows = [[row[title if title != "AGE" else "DURATION"] for title in header[first:]] for row in map(view.row, jobs)]
     running = [job for job in jobs if job.state == State.RUNNING]
     allocated = sum(view.allocated_gpus(job) or 0 for job in running)
     requested = sum(view.requested(job, "gpus") or 0 for job in running)
-    return f"{table(header[first:], rows)}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
+    listing = table_of(jobs, view.shared_columns(all_queues, "AGE"))
+    return f"{listing}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
 
 
 def _one_job(client: Client, name: str, instance: str | None, output: str, with_history: bool) -> Iterator[str]:
@@ -77,19 +61,9 @@ def _one_job(client: Client, name: str, instance: str | None, output: str, with_
         if output != "wide":
             yield as_text(view.document(job, usage), output)
         else:
-            header = [
-                "NAME",
-                "STATUS",
-                "GPU(Request)",
-                "NODE",
-                "GPU(DeviceIndex)",
-                "GPU(DutyCycle)",
-                "GPU_MEMORY(Used/Total)",
-            ]
-            header += ["CPU(Used/Request)", "MEMORY(Used/Request)"]
             rows = [row for task in tasks for row in _rows(job, task, usage.get(task.name), history)]
-            totals = f"Allocated/Requested GPUs of Job: {view.allocated_gpus(job) or 0}/{view.requested(job, 'gpus')}"
-            yield f"{view.heading(job)}\n\nInstances:\n{table(header, rows, nested=True)}\n\nGPUs:\n  {totals}"
+            instances = table([*_TASK_TITLES, *_GPU_TITLES, *_USAGE_TITLES], rows, nested=True)
+            yield f"{view.heading(job)}\n\nInstances:\n{instances}\n\nGPUs:\n  {view.gpu_totals(job)}"
         if job.state.ended:
             return
         job = client.status(job)
