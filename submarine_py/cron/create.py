@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def dry_run(runtime: Runtime, schedule: Schedule) -> tuple[Definition, Json]:
-    """With what its first run would send."""
+    """Returns the definition, and what its first run would send."""
     definition = _define(runtime, schedule)
     return definition, sequence.dry_run(runtime, definition.job_of(_first_slot(definition)))
 
@@ -42,15 +42,12 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
     job = definition.job_of(_first_slot(definition))
     items = _items_to_copy(runtime, job)
     ledger = Ledger(store, definition)
-    located = {
-        source: Located(item, posixpath.join(ledger.folder, "files", f"{number}{item.archive_suffix}"), present=False)
-        for number, (source, item) in enumerate(items.items())
-    }
-    kept = {
-        source: CopiedFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
-        for source, at in located.items()
-    }
-    definition = definition._replace(kept=kept)
+    uploads, copies = [], {}
+    for number, (source, item) in enumerate(items.items()):
+        path = posixpath.join(ledger.folder, "files", f"{number}{item.archive_suffix}")
+        uploads.append(Located(item, path, present=False))
+        copies[source] = CopiedFile(path, item.size, item.archive_suffix, item.executables)
+    definition = definition._replace(kept=copies)
     # Refuse now whatever would fail every run.
     draft = Draft(runtime, job, definition.copied_items(store))
     if job.code and job.code.mode != "hdfs" and scheduler.will_run_elsewhere(runtime):
@@ -60,7 +57,7 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
     with contextlib.ExitStack() as undo:
         undo.callback(store.files.delete, ledger.folder)
         store.files.make_folder(ledger.folder)
-        Cache(store, runtime.settings.home, remember=False).upload(list(located.values()), progress)
+        Cache(store, runtime.settings.home, remember=False).upload(uploads, progress)
         if logins := docker_login.read(runtime.locations, job):
             store.files.write(path := posixpath.join(ledger.folder, "files", "docker-config.json"), content_of(logins))
             definition = definition._replace(job=definition.job | {"docker_client_config": store.uri(path)})
@@ -157,9 +154,8 @@ def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
 
 def _check_login(sync: CodeSync) -> None:
     if code.is_on_disk(sync):
-        log.warning(
-            "Each run fetches %s on one of the cluster's nodes, so they must see that path.", mask_text(sync.source)
-        )
+        source = mask_text(sync.source)
+        log.warning("Each run fetches %s on one of the cluster's nodes, so they must see that path.", source)
         return
     try:
         code.check_without_own_logins(sync)

@@ -55,15 +55,9 @@ def history(runtime: Runtime, definition: Definition, ledger: Ledger, snapshot: 
             return State.QUEUING, "Being submitted.", None
         return State.UNKNOWN, "Its job was deleted.", None
 
-    return tuple(
-        ScheduledRun(
-            name=definition.run_name(claim.slot),
-            state=state,
-            message=message,
-            due=claim.slot,
-            created=claim.created,
-            ended=ended,
-        )
-        for claim in snapshot.history
-        for state, message, ended in [how_it_went(claim)]
-    )
+    def describe(claim: Claim) -> ScheduledRun:
+        state, message, ended = how_it_went(claim)
+        name = definition.run_name(claim.slot)
+        return ScheduledRun(name=name, state=state, message=message, due=claim.slot, created=claim.created, ended=ended)
+
+    return tuple(map(describe, snapshot.history))

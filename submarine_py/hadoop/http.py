@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.exceptions import InvalidSchema, InvalidURL, ProxyError, SSLError
 from urllib3.exceptions import ConnectTimeoutError
 
 from ..errors import ClusterUnavailable
@@ -68,22 +69,15 @@ class Session:
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         # A query may hold a token, so messages leave it out.
         log.debug("%s %s", method, _without_login(url).partition("?")[0])
-        timeout = self._access.timeout
-        send = partial(
-            self._session.request,
-            method,
-            url,
-            allow_redirects=False,
-            timeout=(min(_CONNECT_SECONDS, timeout), timeout),
-            verify=self._access.verify,
-            auth=self._login.auth() if self._login else None,
-            **options,
-        )
+        timeout = min(_CONNECT_SECONDS, self._access.timeout), self._access.timeout
+        auth = self._login.auth() if self._login else None
+        options.update(allow_redirects=False, timeout=timeout, verify=self._access.verify, auth=auth)
+        send = partial(self._session.request, method, url, **options)
         try:
             try:
                 response = send()
             except requests.ConnectionError as error:
-                # Hadoop's servers can close a kept connection just as the next request goes out.
+                # Hadoop's servers can close an idle connection just as the next request goes out.
                 if method != "GET" or not isinstance(_deepest(error), ConnectionResetError):
                     raise
                 response = send()
@@ -101,25 +95,22 @@ class Session:
     def explain(self, error: requests.RequestException, url: str) -> ClusterUnavailable:
         where = f"the {self._service} at {_address(url)}"
         proxies = [name for name in os.environ if name.lower() in (f"{urlsplit(url).scheme}_proxy", "all_proxy")]
-        about_proxy = (
-            requests.exceptions.ProxyError | requests.exceptions.InvalidURL | requests.exceptions.InvalidSchema
-        )
-        if proxies and isinstance(error, about_proxy):
+        if proxies and isinstance(error, ProxyError | InvalidURL | InvalidSchema):
             return NotConnected(
                 f"Cannot reach {where} through the proxy in {' and '.join(proxies)}. "
                 "Mend that variable, or add the cluster's hosts to no_proxy."
             )
-        if isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        if isinstance(error, SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
             return NotConnected(
                 f"The certificate of {where} is not trusted: {getattr(_deepest(error), 'verify_message', 'unknown')}. "
                 "Set submarine.http.ca-bundle to a PEM file with your site's certificate authority."
             )
+        message = f"Cannot reach {where}: {root_cause(error)}. {self._hint}"
+        if isinstance(error, requests.ReadTimeout):
+            return NoAnswer(message)
         # urllib3 derives every failure to connect, a refusal included, from this class.
         connected = not isinstance(getattr(next(iter(error.args), None), "reason", None), ConnectTimeoutError)
-        kind = (
-            NoAnswer if isinstance(error, requests.ReadTimeout) else ClusterUnavailable if connected else NotConnected
-        )
-        return kind(f"Cannot reach {where}: {root_cause(error)}. {self._hint}")
+        return ClusterUnavailable(message) if connected else NotConnected(message)
 
 
 def _without_login(url: str) -> str:

@@ -6,6 +6,9 @@ from typing import Any
 
 from ..errors import ClusterUnavailable, InvalidInput
 
+_EXPIRED = "Your Kerberos ticket has expired. Run kinit, or give --keytab and --principal."
+_NO_TICKET = "You have no Kerberos ticket. Run kinit, or give --keytab and --principal."
+
 
 class Login:
     def __init__(self, keytab: str, principal: str) -> None:
@@ -57,12 +60,5 @@ class Login:
                 raise ClusterUnavailable(
                     f"Cannot log in as {self._wanted} with {self._keytab}: {cause}. `klist -k` lists its principals."
                 ) from None
-            if "expired" in str(error).lower():
-                raise ClusterUnavailable(_EXPIRED) from None
-            raise ClusterUnavailable(
-                "You have no Kerberos ticket. Run kinit, or give --keytab and --principal."
-            ) from None
+            raise ClusterUnavailable(_EXPIRED if "expired" in str(error).lower() else _NO_TICKET) from None
         return credentials
-
-
-_EXPIRED = "Your Kerberos ticket has expired. Run kinit, or give --keytab and --principal."

@@ -99,14 +99,14 @@ class ResourceManager:
 
     def application(self, application_id: str) -> Json | None:
         """None once the ResourceManager has forgotten it."""
-        answer = self._get_if_known(f"/ws/v1/cluster/apps/{application_id}")
+        answer = self._call_if_known("GET", f"/ws/v1/cluster/apps/{application_id}")
         return answer and answer["app"]
 
     def applications(self, **query: str) -> list[Json]:
-        return as_list(self._call("GET", "/ws/v1/cluster/apps", query)["apps"], "app")
+        return as_list(self._call("GET", "/ws/v1/cluster/apps", params=query)["apps"], "app")
 
     def attempts(self, application_id: str) -> list[Json] | None:
-        answer = self._get_if_known(f"/ws/v1/cluster/apps/{application_id}/appattempts")
+        answer = self._call_if_known("GET", f"/ws/v1/cluster/apps/{application_id}/appattempts")
         return None if answer is None else as_list(answer["appAttempts"], "appAttempt")
 
     def containers(self, application_id: str) -> list[Json]:
@@ -119,7 +119,7 @@ class ResourceManager:
         return []
 
     def node_web_address(self, node_id: str) -> str | None:
-        answer = self._get_if_known(f"/ws/v1/cluster/nodes/{node_id}")
+        answer = self._call_if_known("GET", f"/ws/v1/cluster/nodes/{node_id}")
         return (answer["node"].get("nodeHTTPAddress") or None) if answer else None
 
     def setting(self, key: str) -> str:
@@ -148,7 +148,7 @@ class ResourceManager:
 
     def kill(self, application_id: str, diagnostics: str) -> None:
         body = {"state": "KILLED", "diagnostics": diagnostics}
-        self._call("PUT", f"/ws/v1/cluster/apps/{application_id}/state", json=body, repeatable=True)
+        self._call_if_known("PUT", f"/ws/v1/cluster/apps/{application_id}/state", json=body, repeatable=True)
 
     def largest_container(self) -> dict[str, int]:
         """Every resource type of the cluster, with the most that one container may have."""
@@ -173,11 +173,11 @@ class ResourceManager:
         self._call("DELETE", f"/app/v1/services/{name}")
 
     def _ask_setting(self, key: str) -> str:
-        return str(self._call("GET", "/conf", {"name": key}, asks_any=True)["property"]["value"])
+        return str(self._call("GET", "/conf", params={"name": key}, asks_any=True)["property"]["value"])
 
-    def _get_if_known(self, path: str) -> Json | None:
+    def _call_if_known(self, method: str, path: str, **options: Any) -> Json | None:
         try:
-            return self._call("GET", path)
+            return self._call(method, path, **options)
         except Refused as refusal:
             if refusal.status == 404:
                 return None
@@ -186,20 +186,12 @@ class ResourceManager:
     def _new_application(self) -> Json:
         return self._call("POST", "/ws/v1/cluster/apps/new-application", repeatable=True)
 
-    def _call(
-        self,
-        method: str,
-        path: str,
-        query: dict[str, str] | None = None,
-        repeatable: bool = False,
-        asks_any: bool = False,
-        **options: Any,
-    ) -> Json:
+    def _call(self, method: str, path: str, repeatable: bool = False, asks_any: bool = False, **options: Any) -> Json:
         """Try each ResourceManager in turn, but never repeat a change that may have arrived.
 
         `asks_any` is for what a standby answers too.
         """
-        params, headers = {"user.name": self._user, **(query or {})}, {"Accept": "application/json"}
+        params, headers = {"user.name": self._user, **options.pop("params", {})}, {"Accept": "application/json"}
         deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
         while True:
             fault = ClusterUnavailable("No ResourceManager is active. Try again when the failover is over.")
@@ -227,11 +219,9 @@ def _parse(response: requests.Response, path: str) -> Json:
     try:
         answer: Json = response.json() if response.content or not response.ok else {}
     except ValueError:
-        raise NoSuchApi(
-            response.status_code,
-            f"The server at {urlsplit(response.url).netloc} answered {path} with HTTP {response.status_code} and no "
-            "JSON. Check that this is the ResourceManager's web address.",
-        ) from None
+        server, status = urlsplit(response.url).netloc, response.status_code
+        problem = f"The server at {server} answered {path} with HTTP {status} and no JSON."
+        raise NoSuchApi(status, f"{problem} Check that this is the ResourceManager's web address.") from None
     if not response.ok:
         raise Refused(response.status_code, _explanation(answer))
     return answer

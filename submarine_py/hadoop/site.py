@@ -91,9 +91,8 @@ class Site:
             suffixes = [f".{rm_id}" for rm_id in self.configuration.get_list(f"{_RM}.ha.rm-ids")]
             if not suffixes:
                 raise InvalidInput(f"{_RM}.ha.enabled is true, but {_RM}.ha.rm-ids is empty in {self.folder}.")
-        return [
-            self._url(secure, key + suffix, get(f"{_RM}.hostname{suffix}", "localhost"), port) for suffix in suffixes
-        ]
+        hosts = ((suffix, get(f"{_RM}.hostname{suffix}", "localhost")) for suffix in suffixes)
+        return [self._url(secure, key + suffix, host, port) for suffix, host in hosts]
 
     def node_manager_url(self, address: str) -> str:
         return f"{'https' if self._is_https('yarn.http.policy') else 'http'}://{address}"

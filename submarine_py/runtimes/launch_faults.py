@@ -18,41 +18,32 @@ class Fault(NamedTuple):
     exit_code: int | None = None
 
 
-# The pattern in Docker's own error, what happened to the image, and the fix. The first that is found decides.
-_PULL_FAULTS = [
-    (
-        r"toomanyrequests|pull rate limit|429 Too Many Requests",
-        "could not be pulled",
-        "Try later, use a mirror, or log in with --docker_client_config.",
-    ),
-    (
-        r"x509: ",
-        "could not be pulled",
-        "Docker must trust the registry's certificate: put its authority in /etc/docker/certs.d/REGISTRY/ca.crt.",
-    ),
-    (
-        r"no matching manifest for|no match for platform",
-        "is for another platform",
-        "Use an image that is built for the node's processor.",
-    ),
-    (
+# By what happened to the image: a pattern in Docker's own error, and the fix. The first that is found decides.
+_PULL_FAULTS = {
+    "could not be pulled": {
+        r"toomanyrequests|pull rate limit|429 Too Many Requests": (
+            "Try later, use a mirror, or log in with --docker_client_config."
+        ),
+        r"x509: ": (
+            "Docker must trust the registry's certificate: put its authority in /etc/docker/certs.d/REGISTRY/ca.crt."
+        ),
+    },
+    "is for another platform": {
+        r"no matching manifest for|no match for platform": "Use an image that is built for the node's processor.",
+    },
+    "was refused by its registry": {
         r"no basic auth credentials|\b[Uu]nauthorized(?::|\.?$)|pull access denied|authentication required"
-        r"|(?<!permission )denied: ",
-        "was refused by its registry",
-        "Check its name, or log in with --docker_client_config.",
-    ),
-    (
-        r"manifest unknown|manifest for \S+ not found|resolve reference .*: not found|No such image|invalid reference",
-        "could not be found",
-        "Check its name and tag.",
-    ),
-    (
-        r"(?:/v2/|resolve reference).*(?:dial tcp|Client\.Timeout|deadline exceeded|handshake timeout)",
-        "could not be found",
-        "Check the registry's name, and that the node can reach it.",
-    ),
-    (r"https?://\S+/v2/|resolve reference", "could not be found or pulled", ""),
-]
+        r"|(?<!permission )denied: ": "Check its name, or log in with --docker_client_config.",
+    },
+    "could not be found": {
+        r"manifest unknown|manifest for \S+ not found|resolve reference .*: not found|No such image"
+        r"|invalid reference": "Check its name and tag.",
+        r"(?:/v2/|resolve reference).*(?:dial tcp|Client\.Timeout|deadline exceeded|handshake timeout)": (
+            "Check the registry's name, and that the node can reach it."
+        ),
+    },
+    "could not be found or pulled": {r"https?://\S+/v2/|resolve reference": ""},
+}
 _FULL_DISK = "no space left on device"
 _FULL_DISK_FIX = "Free space on Docker's disk, for example with `docker image prune`."
 # The CLI's line, or the local runtime's. The calls that follow a container's end can fail too, which is no cause.
@@ -63,67 +54,52 @@ _DOCKERS_ERROR = re.compile(
 _TASKS_OWN_TEXT = re.compile(r"Last \d+ bytes of stderr")
 
 # For tasks with an image. The first pattern that is found decides. {0} is its first group.
-_CAUSES = [
-    (
-        r"Invalid docker image name|image name pattern",
-        Reason.IMAGE_REFUSED,
-        "YARN does not accept {image}, of {task}, as an image's name. Write it as REGISTRY/NAME:TAG.",
-    ),
-    (
-        r"is not trusted",
-        Reason.IMAGE_REFUSED,
-        "The image {image} of {task} is not trusted. Push it to a registry in the site's docker.trusted.registries.",
-    ),
-    (
-        r"\"(?:bash|/bin/sh)\\?\": (?:executable file not found|stat )",
-        Reason.IMAGE_REFUSED,
-        "The image {image} of {task} has no bash, which starts every container. Add bash to the image.",
-    ),
-    (
-        r"exec .*exec format error",
-        Reason.IMAGE_REFUSED,
-        "The node cannot run the image {image} of {task}: exec format error. Use an image that is built for the "
-        "node's processor, and start its ENTRYPOINT script with a #! line.",
-    ),
-    (
-        r"find: unrecognized",
-        Reason.IMAGE_REFUSED,
-        "The image {image} of {task} has BusyBox's find, which YARN's launch script cannot use. Add GNU findutils.",
-    ),
-    (
-        r"Requested runtime not allowed|[Rr]untime type \S+ (?:is )?not allowed",
-        Reason.IMAGE_REFUSED,
-        "The node of {task} does not run Docker containers. Ask the admin to add docker to "
-        "yarn.nodemanager.runtime.linux.allowed-runtimes, or use --python_env instead of an image.",
-    ),
-    (
-        r"does not allow docker mount '([^']*)'",
-        Reason.MOUNT_REFUSED,
-        "The site does not allow the mount {0} of {task}. Ask the admin to add it to docker.allowed.ro-mounts or "
-        "docker.allowed.rw-mounts, or localize the files instead.",
-    ),
-    (
-        r"(?:real path of mount|Invalid docker mount) '([^']*)'|bind source path does not exist: ([^\s\"]+)",
-        Reason.MOUNT_REFUSED,
-        "The mount {0} of {task} does not exist on its node. Check the path.",
-    ),
-    (
-        r"Duplicate mount point: ([^\s]*[^\s.])",
-        Reason.MOUNT_REFUSED,
-        "{task} has two mounts at {0}. Remove yours or, if the site mounts it too, take it out of the setting "
-        "submarine.docker.provided-files.",
-    ),
-    (
-        r"Invalid docker read-(?:only|write) mount|Unable to parse .{0,30}mount",
-        Reason.MOUNT_REFUSED,
-        "The site refused a mount of {task}. Ask the admin for docker.allowed.ro-mounts and docker.allowed.rw-mounts.",
-    ),
-    (
-        r"Disallowed network|Invalid docker network",
-        Reason.LAUNCH_FAILED,
-        "The site does not allow the Docker network of {task}. Choose another with --docker_network.",
-    ),
-]
+_CAUSES = {
+    Reason.IMAGE_REFUSED: {
+        r"Invalid docker image name|image name pattern": (
+            "YARN does not accept {image}, of {task}, as an image's name. Write it as REGISTRY/NAME:TAG."
+        ),
+        r"is not trusted": (
+            "The image {image} of {task} is not trusted. Push it to a registry in the site's docker.trusted.registries."
+        ),
+        r"\"(?:bash|/bin/sh)\\?\": (?:executable file not found|stat )": (
+            "The image {image} of {task} has no bash, which starts every container. Add bash to the image."
+        ),
+        r"exec .*exec format error": (
+            "The node cannot run the image {image} of {task}: exec format error. Use an image that is built for the "
+            "node's processor, and start its ENTRYPOINT script with a #! line."
+        ),
+        r"find: unrecognized": (
+            "The image {image} of {task} has BusyBox's find, which YARN's launch script cannot use. Add GNU findutils."
+        ),
+        r"Requested runtime not allowed|[Rr]untime type \S+ (?:is )?not allowed": (
+            "The node of {task} does not run Docker containers. Ask the admin to add docker to "
+            "yarn.nodemanager.runtime.linux.allowed-runtimes, or use --python_env instead of an image."
+        ),
+    },
+    Reason.MOUNT_REFUSED: {
+        r"does not allow docker mount '([^']*)'": (
+            "The site does not allow the mount {0} of {task}. Ask the admin to add it to docker.allowed.ro-mounts or "
+            "docker.allowed.rw-mounts, or localize the files instead."
+        ),
+        r"(?:real path of mount|Invalid docker mount) '([^']*)'|bind source path does not exist: ([^\s\"]+)": (
+            "The mount {0} of {task} does not exist on its node. Check the path."
+        ),
+        r"Duplicate mount point: ([^\s]*[^\s.])": (
+            "{task} has two mounts at {0}. Remove yours or, if the site mounts it too, take it out of the setting "
+            "submarine.docker.provided-files."
+        ),
+        r"Invalid docker read-(?:only|write) mount|Unable to parse .{0,30}mount": (
+            "The site refused a mount of {task}. Ask the admin for docker.allowed.ro-mounts and "
+            "docker.allowed.rw-mounts."
+        ),
+    },
+    Reason.LAUNCH_FAILED: {
+        r"Disallowed network|Invalid docker network": (
+            "The site does not allow the Docker network of {task}. Choose another with --docker_network."
+        ),
+    },
+}
 
 
 def outcome_in_diagnostics(said: str) -> Fault | None:
@@ -150,21 +126,22 @@ def explain(task: str, image: str | None, said: str) -> Fault | None:
     return None
 
 
-def with_fix(dockers_error: str) -> str:
+def with_fix(error: str) -> str:
     """Docker's own words, and the fix if they show the cause."""
-    fixes = [_FULL_DISK_FIX] if _FULL_DISK in dockers_error else []
-    fixes += [fix for pattern, _, fix in _PULL_FAULTS if re.search(pattern, dockers_error)]
-    return f"{dockers_error.strip().rstrip('.')[:500]}. {next(iter(fixes), '')}".strip()
+    fixes = (fix for group in _PULL_FAULTS.values() for pattern, fix in group.items() if re.search(pattern, error))
+    fix = _FULL_DISK_FIX if _FULL_DISK in error else next(fixes, "")
+    return f"{error.strip().rstrip('.')[:500]}. {fix}".strip()
 
 
 def _fault_with_image(task: str, image: str, said: str) -> Fault | None:
     error = found[1].strip() if (found := _DOCKERS_ERROR.search(said)) else ""
-    for pattern, what_happened, _ in _PULL_FAULTS:
-        if re.search(pattern, error):
+    for what_happened, patterns in _PULL_FAULTS.items():
+        if any(re.search(pattern, error) for pattern in patterns):
             return Fault(task, Reason.IMAGE_REFUSED, f"The image {image} of {task} {what_happened}: {with_fix(error)}")
-    for pattern, reason, message in _CAUSES:
-        if found := re.search(pattern, said):
-            return Fault(task, reason, message.format(*filter(None, found.groups()), task=task, image=image))
+    for reason, messages in _CAUSES.items():
+        for pattern, message in messages.items():
+            if found := re.search(pattern, said):
+                return Fault(task, reason, message.format(*filter(None, found.groups()), task=task, image=image))
     if error:
         return Fault(task, Reason.LAUNCH_FAILED, f"Docker could not run {task} in {image}: {with_fix(error)}")
     return None

@@ -63,7 +63,7 @@ def _gathered(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield piece
             continue
         buffer += piece
-        if len(buffer) >= CHUNK_BYTES or len(piece) >= CHUNK_BYTES:
+        if len(buffer) >= CHUNK_BYTES:
             yield bytes(buffer)
             buffer.clear()
     if buffer:

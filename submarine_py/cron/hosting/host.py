@@ -25,9 +25,9 @@ class Host(ABC):
         self.runtime = runtime
         self.generations = Generations(runtime.store)
 
-    @abstractmethod
     def why_cannot_start(self) -> str | None:
-        """Why this client cannot start a scheduler."""
+        """Why this client cannot start a scheduler, or None if it can."""
+        return None
 
     @abstractmethod
     def start(self, generation: Generation) -> None: ...

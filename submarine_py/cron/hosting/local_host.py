@@ -14,9 +14,6 @@ _BOOTSTRAP = (
 
 
 class LocalHost(Host):
-    def why_cannot_start(self) -> str | None:
-        return None
-
     def start(self, generation: Generation) -> None:
         folder, settings = self._folder(generation), self.runtime.settings
         folder.mkdir(0o700, exist_ok=True)

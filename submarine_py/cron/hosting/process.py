@@ -1,4 +1,4 @@
-"""The life of a scheduler that a host runs. It exits 0 only when it is no longer needed: YARN restarts it otherwise."""
+"""A scheduler's main loop. It exits 0 only when it is no longer needed, since YARN restarts it after any other exit."""
 
 import logging
 import os
@@ -6,11 +6,9 @@ import sys
 import time
 
 from ... import runtimes
-from ...errors import SubmarineError
-from ...operations.error_translation import translate_errors
 from ...settings import Settings
 from ..stored import Generation, heartbeat
-from ..ticking.loop import POLL_SECONDS, TickLoop
+from ..ticking.loop import POLL_SECONDS, TickLoop, log_errors
 from . import scheduler
 from .host import Host, HostState
 
@@ -21,16 +19,12 @@ _SECONDS_BETWEEN_SUCCESSORS = 600
 def main(runtime_name: str, number: int) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     while True:
-        try:
-            with translate_errors():
-                host = scheduler.host_of(runtimes.load(Settings(), runtime_name))
-                if host:
-                    _Scheduler(host, number).run()
-                return
-        except SubmarineError as fault:
-            # Exiting would use up YARN's restarts during an outage.
-            log.warning("%s", fault)
-            time.sleep(POLL_SECONDS)
+        # Exiting on an error would use up YARN's restarts during an outage.
+        with log_errors():
+            if host := scheduler.host_of(runtimes.load(Settings(), runtime_name)):
+                _Scheduler(host, number).run()
+            return
+        time.sleep(POLL_SECONDS)
 
 
 class _Scheduler:
@@ -56,21 +50,18 @@ class _Scheduler:
         log.info("Leaving: no schedule has work left, or a newer scheduler has taken over.")
 
     def _is_needed(self) -> bool:
-        try:
-            with translate_errors():
+        with log_errors():
+            self._loop.refresh()
+            if self._is_superseded():
+                return False
+            self._loop.write_heartbeat()
+            if not self._loop.has_work:
+                # A client stores its schedule and then looks for this flag, so it sees the flag or we see the schedule.
+                self._generations.set_leaving(self._number, True)
                 self._loop.refresh()
-                if self._is_superseded():
-                    return False
-                self._loop.write_heartbeat()
                 if not self._loop.has_work:
-                    # A client stores its schedule and then looks for this, so it sees it or we see the schedule.
-                    self._generations.set_leaving(self._number, True)
-                    self._loop.refresh()
-                    if not self._loop.has_work:
-                        return False
-                    self._generations.set_leaving(self._number, False)
-        except SubmarineError as fault:
-            log.warning("%s", fault)
+                    return False
+                self._generations.set_leaving(self._number, False)
         return True
 
     def _is_superseded(self) -> bool:

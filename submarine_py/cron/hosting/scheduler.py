@@ -1,9 +1,8 @@
-"""Seeing to it that a scheduler runs while the user has schedules, and saying so when none does."""
+"""Keeps a scheduler running while the user has schedules, and warns when none runs."""
 
 import logging
 import re
 import time
-from collections.abc import Callable
 
 from ... import settings
 from ...errors import SubmarineError
@@ -17,10 +16,7 @@ from .local_host import LocalHost
 from .yarn_host import YarnHost
 
 log = logging.getLogger(__name__)
-_HOSTS: dict[SchedulerHost, Callable[[Runtime], Host]] = {
-    SchedulerHost.APPLICATION: YarnHost,
-    SchedulerHost.PROCESS: LocalHost,
-}
+_HOSTS: dict[SchedulerHost, type[Host]] = {SchedulerHost.APPLICATION: YarnHost, SchedulerHost.PROCESS: LocalHost}
 _STARTING_SECONDS = 120
 _LATELY_SECONDS = 300
 _BY_HAND = "run `submarine cron tick` every minute from a crontab, or keep `submarine cron serve` running"
@@ -50,12 +46,13 @@ def ensure(runtime: Runtime, queue: str | None) -> None:
 
 def restart_after_upgrade(runtime: Runtime) -> None:
     """A scheduler on this machine ends when an upgrade replaces its files, and nothing else would start it again."""
-    host = host_of(runtime) if runtime.scheduler_host == SchedulerHost.PROCESS and _is_wanted(runtime) else None
-    latest = host.generations.latest() if host else None
-    if host and latest and _numbers(latest.release) < _numbers(__version__) and host.state(latest) == HostState.ENDED:
-        had_work_left = not host.generations.is_leaving(latest.number)
-        if had_work_left:
-            ensure(runtime, latest.queue)
+    if runtime.scheduler_host == SchedulerHost.PROCESS and _is_wanted(runtime):
+        host = LocalHost(runtime)
+        latest = host.generations.latest()
+        if latest and _is_older(latest) and host.state(latest) == HostState.ENDED:
+            had_work_left = not host.generations.is_leaving(latest.number)
+            if had_work_left:
+                ensure(runtime, latest.queue)
 
 
 def start_next(host: Host, latest: Generation | None, queue: str | None) -> Generation | None:
@@ -102,7 +99,7 @@ def _find_or_start(host: Host, queue: str | None) -> Generation:
         latest = host.generations.latest()
         # A scheduler says that it is leaving and then looks for schedules, so it sees ours or we see that.
         if latest and host.state(latest) == HostState.LIVE and not host.generations.is_leaving(latest.number):
-            if _numbers(latest.release) >= _numbers(__version__) or host.why_cannot_start():
+            if not _is_older(latest) or host.why_cannot_start():
                 return latest
         elif latest and _is_starting(host, latest):
             time.sleep(0.5)
@@ -116,10 +113,9 @@ def _find_or_start(host: Host, queue: str | None) -> Generation:
 
 
 def _is_starting(host: Host, generation: Generation) -> bool:
-    is_young = time.time() - generation.created < _STARTING_SECONDS
-    return (
-        is_young and host.state(generation) == HostState.UNSEEN and not host.generations.is_leaving(generation.number)
-    )
+    if time.time() - generation.created >= _STARTING_SECONDS:
+        return False
+    return host.state(generation) == HostState.UNSEEN and not host.generations.is_leaving(generation.number)
 
 
 def _await_first_tick(host: Host, generation: Generation) -> None:
@@ -148,5 +144,7 @@ def _ticked_lately(last: heartbeat.Heartbeat | None) -> bool:
     return bool(last and time.time() - last.time < _LATELY_SECONDS)
 
 
-def _numbers(release: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", release)[:3]]
+def _is_older(generation: Generation) -> bool:
+    """Whether it runs an older release than this client."""
+    theirs, ours = (re.findall(r"\d+", release)[:3] for release in (generation.release, __version__))
+    return list(map(int, theirs)) < list(map(int, ours))

@@ -26,7 +26,15 @@ _ROLE = SCHEDULER_JOB.roles[0].name
 # In the container. They are unpacked by the script: a node without Hadoop's native library forks for each file.
 _PROGRAM = "__submarine_program"
 _SITE = "__submarine_site"
-_LOGIN_FILES = {settings.KEYTAB: "keytab", settings.CA_BUNDLE: "ca-bundle.pem"}
+_SCRIPT = f"""set -e
+mkdir -p -m 700 program site
+tar -xf {_PROGRAM} -C program
+tar -xf {_SITE} -C site
+export HADOOP_USER_NAME={{user}}
+export HOME="$PWD" TMPDIR="$PWD/tmp" HADOOP_CONF_DIR="$PWD/site" SUBMARINE_HOME="$PWD/home"
+{{krb5_config}}
+exec /bin/sh program/run {{code}}
+"""
 
 
 class YarnHost(Host):
@@ -49,12 +57,11 @@ class YarnHost(Host):
             _SITE: archive.tar(members),
         }
         runtime.store.files.make_folder(folder)
-        for link, content in contents.items():
-            runtime.store.files.write(posixpath.join(folder, link.strip("_")), content)
-        files = {_ROLE: [StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]}
-        launch = Launch(
-            job, generation.application_id, folder, files, None, generation.application_id, True, is_daemon=True
-        )
+        files = [StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]
+        for file in files:
+            runtime.store.files.write(file.path, contents[file.link])
+        application_id = generation.application_id
+        launch = Launch(job, application_id, folder, {_ROLE: files}, None, application_id, True, is_daemon=True)
         runtime.release_name(job.name)
         runtime.start(launch, runtime.request(launch))
 
@@ -69,9 +76,8 @@ class YarnHost(Host):
         with contextlib.suppress(SubmarineError, OSError):
             file = self.runtime.log_files(self._record(generation)).find(f"{_ROLE}-0", None, formats.STDERR_LOG)
             if file and file.size:
-                return " ".join(
-                    b"".join(file.read(max(0, file.size - 1000))).decode(errors="replace").splitlines()[-2:]
-                )
+                tail = b"".join(file.read(max(0, file.size - 1000))).decode(errors="replace")
+                return " ".join(tail.splitlines()[-2:])
         report = self._report(generation)
         return report.diagnostics.partition("\n")[0] if report else ""
 
@@ -90,14 +96,12 @@ class YarnHost(Host):
         site_settings, access = self.runtime.settings, self.runtime.locations.access
         configuration = site_settings.configuration
         values = {key: configuration.get(key) for key in configuration} | site_settings.own_texts(settings.KEYS)
-        paths = {
-            settings.KEYTAB: access.login and site_settings.get(settings.KEYTAB),
-            settings.CA_BUNDLE: access.verify,
-        }
+        keytab = access.login and site_settings.get(settings.KEYTAB)
+        logins = [(settings.KEYTAB, "keytab", keytab), (settings.CA_BUNDLE, "ca-bundle.pem", access.verify)]
         files = {"yarn-site.xml": _as_xml({})}
-        for key, name in _LOGIN_FILES.items():
+        for key, name, path in logins:
             values.pop(key.name, None)
-            if isinstance(path := paths[key], str) and Path(path).expanduser().is_file():
+            if isinstance(path, str) and Path(path).expanduser().is_file():
                 files[name], values[key.name] = Path(path).expanduser().read_bytes(), f"site/{name}"
         if access.login and os.path.isfile(os.environ.get("KRB5_CONFIG", "")):
             files["krb5.conf"] = Path(os.environ["KRB5_CONFIG"]).read_bytes()
@@ -112,18 +116,8 @@ class YarnHost(Host):
         # The library path was for the shipped interpreter alone, and would mislead git.
         code = f"import os; del os.environ['LD_LIBRARY_PATH']; from {__package__}.process import main; "
         code += f"main('yarn', {generation.number})"
-        return "\n".join(
-            [
-                "set -e",
-                "mkdir -p -m 700 program site",
-                f"tar -xf {_PROGRAM} -C program",
-                f"tar -xf {_SITE} -C site",
-                f"export HADOOP_USER_NAME={shlex.quote(self.runtime.user)}",
-                'export HOME="$PWD" TMPDIR="$PWD/tmp" HADOOP_CONF_DIR="$PWD/site" SUBMARINE_HOME="$PWD/home"',
-                'export KRB5_CONFIG="$PWD/site/krb5.conf"' * ("krb5.conf" in site),
-                f"exec /bin/sh program/run {shlex.quote(code)}\n",
-            ]
-        )
+        krb5_config = 'export KRB5_CONFIG="$PWD/site/krb5.conf"' if "krb5.conf" in site else ""
+        return _SCRIPT.format(user=shlex.quote(self.runtime.user), krb5_config=krb5_config, code=shlex.quote(code))
 
     def _report(self, generation: Generation) -> Report | None:
         return self.runtime.report(self._record(generation))

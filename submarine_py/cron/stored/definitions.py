@@ -22,6 +22,13 @@ class CopiedFile(NamedTuple):
     archive_suffix: str
     executables: list[str] | None
 
+    def as_item(self, source: str, store: Store) -> Item:
+        path, size, suffix, executables = self
+        content = Content(partial(store.files.read, path))
+        return Item(
+            source=source, size=size, content=content, archive_suffix=suffix, executables=executables, in_place=path
+        )
+
 
 class Definition(NamedTuple):
     name: str
@@ -35,7 +42,7 @@ class Definition(NamedTuple):
     history_limit: int
     job: Json
     kept: dict[str, CopiedFile]
-    """By source."""
+    """The files that were copied to the store, by their source."""
     settings: dict[str, str]
     version: int = 1
     """2 if its job has fields that a tick of release 0.1 would drop."""
@@ -57,17 +64,7 @@ class Definition(NamedTuple):
             raise FormatError(f"The job of the schedule {self.name} is damaged. Make the schedule again.") from error
 
     def copied_items(self, store: Store) -> dict[str, Item]:
-        return {
-            source: Item(
-                source=source,
-                size=kept.size,
-                content=Content(partial(store.files.read, kept.path)),
-                archive_suffix=kept.archive_suffix,
-                executables=kept.executables,
-                in_place=kept.path,
-            )
-            for source, kept in self.kept.items()
-        }
+        return {source: copied.as_item(source, store) for source, copied in self.kept.items()}
 
 
 class Definitions:
@@ -115,7 +112,7 @@ def _taken(name: str) -> InvalidInput:
 
 
 def as_stored(job: Job) -> tuple[Json, int]:
-    """With the version that the schedule needs."""
+    """Returns the job as JSON, and the format version that its schedule needs."""
     stored, version = dataclasses.asdict(job), 1
     for role in stored["roles"]:
         implied = fields_implied_by(role["name"], role["end_rule"])

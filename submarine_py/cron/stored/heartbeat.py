@@ -1,13 +1,13 @@
 """The sign that something ticks. It is only for warnings: no tick depends on it."""
 
 import contextlib
-import posixpath
 from typing import NamedTuple
 
 from ...agent.files import FormatError
 from ...store import Store
 
 SECONDS_BETWEEN = 60
+_FILE = "pulse.json"
 
 
 class Heartbeat(NamedTuple):
@@ -20,13 +20,9 @@ class Heartbeat(NamedTuple):
 
 def read(store: Store) -> Heartbeat | None:
     with contextlib.suppress(FormatError):  # The next tick replaces it.
-        return store.files.load(_path(store), Heartbeat)
+        return store.files.load(f"{store.cron}/{_FILE}", Heartbeat)
     return None
 
 
 def write(store: Store, heartbeat: Heartbeat) -> None:
-    store.files.save(_path(store), heartbeat, replace=True)
-
-
-def _path(store: Store) -> str:
-    return posixpath.join(store.cron, "pulse.json")
+    store.files.save(f"{store.cron}/{_FILE}", heartbeat, replace=True)

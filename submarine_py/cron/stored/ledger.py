@@ -15,10 +15,10 @@ from ...agent.files import Entry, FormatError, content_of
 from ...store import Store
 from .definitions import Definition
 
-# Of a schedule.
+# A schedule's flags.
 SUSPENDED = "suspended"
 DELETED = "deleted"
-# Of a claim. The first is a folder, which becomes the run's.
+# A claim's marks. The first is a folder, which becomes the run's.
 DRAFT = "draft"
 LAUNCHED = "launched"
 ENDED = "ended"
@@ -86,11 +86,8 @@ class Ledger:
 
     def read(self) -> Snapshot:
         entries = self._files.list(self.folder)
-        found = {
-            entry: self._claims.get(entry) or self._read_claim(entry)
-            for entry in entries
-            if _CLAIM.fullmatch(entry.name)
-        }
+        claim_files = [entry for entry in entries if _CLAIM.fullmatch(entry.name)]
+        found = {entry: self._claims.get(entry) or self._read_claim(entry) for entry in claim_files}
         self._claims = {entry: claim for entry, claim in found.items() if claim}
         if len(self._claims) < len(found):  # Another tick has moved on since the listing.
             return self.read()
@@ -101,9 +98,8 @@ class Ledger:
         owners = {(claim.number, claim.run_id) for claim in claims}
         marks = filter(None, map(_MARK.fullmatch, names)) if claims else ()
         leftovers = [m[0] for m in marks if int(m[1]) <= claims[-1].number and (int(m[1]), m[2]) not in owners]
-        return Snapshot(
-            names, claims, sorted(leftovers + [_claim_name(claim) for claim in every if claim not in claims])
-        )
+        leftovers += [_claim_name(claim) for claim in every if claim not in claims]
+        return Snapshot(names, claims, sorted(leftovers))
 
     def _read_claim(self, entry: Entry) -> Claim | None:
         try:

@@ -3,6 +3,8 @@
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...agent.files import Entry
@@ -31,7 +33,6 @@ class _ScheduleState:
 class TickLoop:
     def __init__(self, runtime: Runtime, generation: int | None = None) -> None:
         self._runtime = runtime
-        self._generation = generation
         self._definitions = Definitions(runtime.store)
         self._followed: dict[str, _ScheduleState] = {}
         self._heartbeat = heartbeat.Heartbeat(0, generation, {})
@@ -73,11 +74,11 @@ class TickLoop:
 
     def write_heartbeat(self) -> None:
         faults = {name: str(each.fault) for name, each in self._followed.items() if each.fault}
-        if self._followed and (
-            time.time() - self._heartbeat.time >= heartbeat.SECONDS_BETWEEN or faults != self._heartbeat.faults
-        ):
-            heartbeat.write(self._runtime.store, now := heartbeat.Heartbeat(time.time(), self._generation, faults))
-            self._heartbeat = now
+        is_due = time.time() - self._heartbeat.time >= heartbeat.SECONDS_BETWEEN
+        if self._followed and (is_due or faults != self._heartbeat.faults):
+            latest = self._heartbeat._replace(time=time.time(), faults=faults)
+            heartbeat.write(self._runtime.store, latest)
+            self._heartbeat = latest
 
     def _tick_due(self) -> None:
         for name, followed in self._followed.items():
@@ -116,9 +117,16 @@ def serve(runtime: Runtime) -> None:
     loop.refresh()
     while True:
         loop.run_for(POLL_SECONDS)
-        try:
-            with translate_errors():
-                loop.write_heartbeat()
-                loop.refresh()
-        except SubmarineError as fault:
-            log.warning("%s", fault)
+        with log_errors():
+            loop.write_heartbeat()
+            loop.refresh()
+
+
+@contextmanager
+def log_errors() -> Iterator[None]:
+    """Log an error as a warning and go on, for a loop that must outlast an outage."""
+    try:
+        with translate_errors():
+            yield
+    except SubmarineError as fault:
+        log.warning("%s", fault)

@@ -43,7 +43,7 @@ class Runs:
         self._ledger = ledger
 
     def draft(self, number: int, slot: int, now: float) -> Claim:
-        """The claim to make. A cluster that is away is no reason to give up the slot, so that is raised."""
+        """Returns the claim to make. An outage of the cluster is raised, since it is no reason to give up the slot."""
         try:
             with translate_errors():
                 return self._draft(number, slot, now)
@@ -84,10 +84,8 @@ class Runs:
         except SubmarineError as error:
             self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
             return False
-        if (
-            self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True)
-            and record.queue != job.queue
-        ):
+        is_first = self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True)
+        if is_first and record.queue != job.queue:
             Records(self._store).update(record)
         return True
 

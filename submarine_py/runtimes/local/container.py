@@ -49,9 +49,8 @@ def _pass_on_sigterm(container: Any) -> None:
 
 def _options(engine: Any, role: Json, index: int, logs: Path, mounts: list[tuple[str, str, bool]]) -> Json:
     work, gpus = logs / "work", role["gpus"][index]
-    start = (
-        f'exec /bin/sh ./{formats.AGENT_LINK} "$@" >>"$LOG_DIR/{formats.STDOUT_LOG}" 2>>"$LOG_DIR/{formats.STDERR_LOG}"'
-    )
+    redirections = f'>>"$LOG_DIR/{formats.STDOUT_LOG}" 2>>"$LOG_DIR/{formats.STDERR_LOG}"'
+    start = f'exec /bin/sh ./{formats.AGENT_LINK} "$@" {redirections}'
     environment = {"LOG_DIR": str(logs), "WORK_DIR": str(work), "USER": getpass.getuser(), "HOME": "/home/"}
     # CUDA images make every GPU visible unless told otherwise.
     environment["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpus) or "void"

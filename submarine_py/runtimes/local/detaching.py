@@ -16,15 +16,8 @@ _FIND_PACKAGE = "import sys; sys.path.append(sys.argv[1]); "
 
 def detach(code: str, arguments: Sequence[str], lock: int, log_file: Path, **options: Any) -> int:
     """`code` forks, and finds its arguments from `sys.argv[2]` on. Returns the exit code of the parent."""
+    command = [sys.executable, "-P", "-c", _FIND_PACKAGE + code, str(Path(__file__).parents[3]), *arguments]
     options["env"] = parent_job.without_its_variables(options.get("env", os.environ))
     with open(log_file, "wb") as log:
-        return subprocess.run(
-            [sys.executable, "-P", "-c", _FIND_PACKAGE + code, Path(__file__).parents[3], *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[lock],
-            start_new_session=True,
-            timeout=_DETACH_SECONDS,
-            **options,
-        ).returncode
+        options.update(stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[lock], start_new_session=True)
+        return subprocess.run(command, timeout=_DETACH_SECONDS, **options).returncode

@@ -17,7 +17,12 @@ class Machine(Cluster):
         self._settings = settings
 
     def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
-        return [_as_node(own_jobs(), with_jobs)]
+        shares = [_share(job) for job in own_jobs() if not job.state.ended]
+        used = _sum(share.used for share in shares)
+        memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        total = {"memory-mb": memory_mb, "vcores": os.cpu_count() or 1, GPU: len(gpus.devices())}
+        jobs = tuple(shares) if with_jobs else ()
+        return [Node(name=socket.gethostname(), ip="127.0.0.1", state="RUNNING", used=used, total=total, jobs=jobs)]
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
         return {"resource types": lambda: f"{os.cpu_count()} cores, {len(gpus.devices())} GPUs", "Docker": _docker}
@@ -36,27 +41,9 @@ def _docker() -> str:
         raise Caveat(str(fault)) from None
 
 
-def _as_node(jobs: list[JobStatus], with_jobs: bool) -> Node:
-    shares = [
-        NodeJob(
-            name=job.name,
-            user=job.user,
-            queue=job.queue,
-            application_id=job.application_id or "",
-            used=_sum(task.resources.amounts for task in job.tasks if not task.ended),
-        )
-        for job in jobs
-        if not job.state.ended
-    ]
-    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    return Node(
-        name=socket.gethostname(),
-        ip="127.0.0.1",
-        state="RUNNING",
-        used=_sum(share.used for share in shares),
-        total={"memory-mb": memory_mb, "vcores": os.cpu_count() or 1, GPU: len(gpus.devices())},
-        jobs=tuple(shares) if with_jobs else (),
-    )
+def _share(job: JobStatus) -> NodeJob:
+    used = _sum(task.resources.amounts for task in job.tasks if not task.ended)
+    return NodeJob(name=job.name, user=job.user, queue=job.queue, application_id=job.application_id or "", used=used)
 
 
 def _sum(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:

@@ -72,23 +72,23 @@ class LocalRuntime(Runtime):
         return _application_id(run_id)
 
     def request(self, launch: Launch, is_offline: bool = False) -> Json:
-        job, devices = launch.job, gpus.assign(launch.job)
-        roles = [
-            {
-                "name": role.name,
-                "replicas": role.replicas,
-                "is_sidecar": role.end_rule == EndRule.SIDECAR and role is not job.roles[0],
-                "files": [dataclasses.asdict(stored) for stored in launch.files[role.name]],
-                "gpus": devices[role.name],
-                "image": job.image_of(role),
-                "scratch": job.scratch_of(role),
-                "memory_mb": role.resources.memory_mb,
-                "vcores": role.resources.vcores,
-                "mounts": self._mounts(launch, role) if job.image_of(role) else [],
-            }
-            for role in job.roles
-        ]
-        return {"roles": roles}
+        devices = gpus.assign(launch.job)
+        return {"roles": [self._role_request(launch, role, devices[role.name]) for role in launch.job.roles]}
+
+    def _role_request(self, launch: Launch, role: Role, devices: list[list[str]]) -> Json:
+        job = launch.job
+        return {
+            "name": role.name,
+            "replicas": role.replicas,
+            "is_sidecar": role.end_rule == EndRule.SIDECAR and role is not job.roles[0],
+            "files": [dataclasses.asdict(stored) for stored in launch.files[role.name]],
+            "gpus": devices,
+            "image": job.image_of(role),
+            "scratch": job.scratch_of(role),
+            "memory_mb": role.resources.memory_mb,
+            "vcores": role.resources.vcores,
+            "mounts": self._mounts(launch, role) if job.image_of(role) else [],
+        }
 
     def _mounts(self, launch: Launch, role: Role) -> list[tuple[str, str, bool]]:
         """The user's mounts, and the job's own paths where they are on this machine."""

@@ -45,7 +45,7 @@ class Supervisor:
         self._localized = run / "localized"
         self._agents: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}
         self._sidecars: set[str] = set()
-        self._has_containers = False
+        self._grace_seconds = _SECONDS_AFTER_SIGTERM
 
     def run(self) -> None:
         process_tree.adopt_orphans()
@@ -74,18 +74,12 @@ class Supervisor:
         if role["image"]:
             words = self._words_for_docker(role, index, logs)
             env["PYTHONPATH"] = os.pathsep.join(sys.path)
-            self._has_containers = True
+            self._grace_seconds = _SECONDS_TO_REMOVE_CONTAINERS
         elif role["gpus"][index]:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(role["gpus"][index])
-        with open(logs / formats.STDOUT_LOG, "ab") as stdout, open(logs / formats.STDERR_LOG, "ab") as stderr:
+        with open(logs / formats.STDOUT_LOG, "ab") as out, open(logs / formats.STDERR_LOG, "ab") as err:
             agent = subprocess.Popen(
-                words,
-                cwd=work,
-                env=env,
-                stdout=stdout,
-                stderr=stderr,
-                pass_fds=[self._lock],
-                preexec_fn=_end_with_supervisor,
+                words, cwd=work, env=env, stdout=out, stderr=err, pass_fds=[self._lock], preexec_fn=_end_with_supervisor
             )
         self._agents[agent.pid] = name, agent
         if role["is_sidecar"]:
@@ -137,7 +131,7 @@ class Supervisor:
         failure = f"The agent of {name} ended with exit code {code}."
         if code == run_folder.DOCKER_COULD_NOT_START:
             said = (run_folder.task_folder(self._run, name) / formats.STDERR_LOG).read_text(errors="replace")
-            return f"{failure} {said[-1000:]}"
+            failure += f" {said[-1000:]}"
         return failure
 
     def _reap(self) -> dict[int, tuple[str, int]]:
@@ -153,9 +147,7 @@ class Supervisor:
         for pid in self._agents:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
-        deadline = time.monotonic() + (
-            _SECONDS_TO_REMOVE_CONTAINERS if self._has_containers else _SECONDS_AFTER_SIGTERM
-        )
+        deadline = time.monotonic() + self._grace_seconds
         while self._agents and signal.sigtimedwait({signal.SIGCHLD}, max(0, deadline - time.monotonic())):
             self._reap()
         process_tree.kill_descendants()

@@ -34,13 +34,12 @@ def check(job: Job, resource_manager: ResourceManager) -> None:
 def _check_role(role: Role, largest: dict[str, int]) -> None:
     for kind, amount in role.resources.amounts.items():
         if kind not in largest:
-            raise InvalidInput(
-                f"This cluster has no resource type {kind}, which {role.name} asks for. It has {', '.join(largest)}."
-            )
+            known = ", ".join(largest)
+            raise InvalidInput(f"This cluster has no resource type {kind}, which {role.name} asks for. It has {known}.")
         if amount > largest[kind]:
+            request = f"{role.name} asks for {describe(amount, kind)}"
             raise InvalidInput(
-                f"{role.name} asks for {describe(amount, kind)}, but this cluster gives one "
-                f"container at most {largest[kind]}. Ask for less."
+                f"{request}, but this cluster gives one container at most {largest[kind]}. Ask for less."
             )
 
 

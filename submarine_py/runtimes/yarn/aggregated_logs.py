@@ -3,10 +3,10 @@
 import os
 import posixpath
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from subprocess import DEVNULL, PIPE, TimeoutExpired, run
 
 from ...agent.files import CHUNK_BYTES
 from ...errors import SubmarineError
@@ -53,31 +53,23 @@ class Aggregated:
         paths = []
         for kind in map(str.strip, (setting("yarn.log-aggregation.file-formats") or "TFile").split(",")):
             root = (setting(f"yarn.log-aggregation.{kind}.remote-app-log-dir") or common_root).rstrip("/")
-            suffix = (
-                setting(f"yarn.log-aggregation.{kind}.remote-app-log-dir-suffix") or f"{common_suffix}-{kind.lower()}"
-            )
+            own_suffix = setting(f"yarn.log-aggregation.{kind}.remote-app-log-dir-suffix")
+            suffix = own_suffix or f"{common_suffix}-{kind.lower()}"
             below = (f"bucket-{suffix}/{bucket}", suffix, common_suffix)
             paths += [f"{root}/{self._user}/{folder}/{application}" for folder in below]
         return [self._locations.on_hadoop(path) for path in dict.fromkeys(paths)]
 
     def _through_yarn_logs(self, container: str, name: str, why: Unsupported) -> LogFile | None:
-        words = ["logs", "-applicationId", self._application_id, "-containerId", container, "-log_files", name]
+        words = ["yarn", "logs", "-applicationId", self._application_id, "-containerId", container, "-log_files", name]
         if not shutil.which("yarn"):
-            raise SubmarineError(
-                f"{why} Put Hadoop's yarn command on the PATH, or run elsewhere: yarn {' '.join(words)}"
-            )
+            raise SubmarineError(f"{why} Put Hadoop's yarn command on the PATH, or run elsewhere: {' '.join(words)}")
+        words += ["-appOwner", self._user, "-size_limit_mb", "-1"]
+        env = os.environ | {"HADOOP_CONF_DIR": str(self._locations.site.folder)}
         # It lives as long as the reader below does.
         output = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            done = subprocess.run(
-                ["yarn", *words, "-appOwner", self._user, "-size_limit_mb", "-1"],
-                env=os.environ | {"HADOOP_CONF_DIR": str(self._locations.site.folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                timeout=_YARN_LOGS_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
+            done = run(words, env=env, stdin=DEVNULL, stdout=output, stderr=PIPE, timeout=_YARN_LOGS_SECONDS)
+        except TimeoutExpired:
             raise SubmarineError(f"`yarn logs` did not finish within {_YARN_LOGS_SECONDS} s.") from None
 
         def from_start() -> Stream:

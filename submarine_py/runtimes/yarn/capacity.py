@@ -4,6 +4,7 @@ import contextlib
 import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from ...hadoop.resource_manager import Json, ResourceManager, amounts, as_list, node_capacity
 from ...job import GPU, Node, NodeJob
@@ -70,13 +71,6 @@ def _shares(resource_manager: ResourceManager, application: Json) -> dict[str, N
         held = {"memory-mb": int(container["allocatedMB"]), "vcores": int(container["allocatedVCores"])}
         held |= {entry["key"]: int(entry["value"]) for entry in as_list(container.get("allocatedResources"), "entry")}
         used.setdefault(container["assignedNodeId"], Counter()).update(held)
-    return {
-        node: NodeJob(
-            name=application["name"],
-            user=application["user"],
-            queue=application.get("queue"),
-            application_id=application["id"],
-            used=dict(total),
-        )
-        for node, total in used.items()
-    }
+    name, user, queue = application["name"], application["user"], application.get("queue")
+    share = NodeJob(name=name, user=user, queue=queue, application_id=application["id"], used={})
+    return {node: replace(share, used=dict(total)) for node, total in used.items()}

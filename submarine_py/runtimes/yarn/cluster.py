@@ -19,6 +19,7 @@ from .direct.application import APPLICATION_TYPE
 from .routes import Routes
 
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"
+_ALLOWED_RUNTIMES = "yarn.nodemanager.runtime.linux.allowed-runtimes"
 _PHASE_OF_FINAL_STATUS = {"SUCCEEDED": Phase.SUCCEEDED, "KILLED": Phase.KILLED, "ENDED": Phase.KILLED}
 
 
@@ -50,10 +51,8 @@ class YarnCluster(Cluster):
 
     def system_files(self, job: Job, role: Role) -> list[str]:
         configuration = self._site.configuration
-        by_the_site = [
-            *configuration.get_list(f"{_DOCKER}.default-ro-mounts"),
-            *configuration.get_list(f"{_DOCKER}.default-rw-mounts"),
-        ]
+        by_the_site = configuration.get_list(f"{_DOCKER}.default-ro-mounts")
+        by_the_site += configuration.get_list(f"{_DOCKER}.default-rw-mounts")
         needless = {mount.rpartition(":")[2] for mount in by_the_site}
         # On any other network, Docker itself makes the host name resolve.
         network = job.network_of(role) or configuration.get(f"{_DOCKER}.default-container-network", "host")
@@ -75,17 +74,15 @@ class YarnCluster(Cluster):
         }
 
     def login_lifetime(self) -> float | None:
-        life = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
-        return (int(life) / 1000 if life.isdecimal() else 7 * 86400) if self._site.uses_kerberos else None
+        limit_ms = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
+        return (int(limit_ms) / 1000 if limit_ms.isdecimal() else 7 * 86400) if self._site.uses_kerberos else None
 
     def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
         return capacity.nodes(self._resource_manager, with_jobs)
 
     def applications(self) -> list[Report]:
-        return [
-            report_of(application)
-            for application in self._resource_manager.applications(applicationTypes=f"yarn-service,{APPLICATION_TYPE}")
-        ]
+        applications = self._resource_manager.applications(applicationTypes=f"yarn-service,{APPLICATION_TYPE}")
+        return [report_of(application) for application in applications]
 
     def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
         return capacity.why_waiting(self._resource_manager, queue, role)
@@ -122,23 +119,20 @@ class YarnCluster(Cluster):
 
     def _docker(self) -> str:
         executor = self._setting("yarn.nodemanager.container-executor.class")
-        if "LinuxContainerExecutor" in executor and "docker" in self._setting(
-            "yarn.nodemanager.runtime.linux.allowed-runtimes"
-        ):
+        if "LinuxContainerExecutor" in executor and "docker" in self._setting(_ALLOWED_RUNTIMES):
             return "on, by the site's configuration"
         raise Caveat(
             "off, by the site's configuration. Use --python_env, or ask the admin for LinuxContainerExecutor and "
-            "docker in yarn.nodemanager.runtime.linux.allowed-runtimes."
+            f"docker in {_ALLOWED_RUNTIMES}."
         )
 
     def _logs(self) -> str:
         nodes = [node for node in self._resource_manager.nodes() if node["state"] == "RUNNING"]
         if not nodes:
             raise SubmarineError("No NodeManager is running, so no job can start. Tell the admin.")
+        node_managers = NodeManagers(self._site, self._locations.access, self._locations.user)
         try:
-            NodeManagers(self._locations.site, self._locations.access, self._locations.user).log_size(
-                nodes[0]["nodeHTTPAddress"], "container_0_0000_01_000001", "none"
-            )
+            node_managers.log_size(nodes[0]["nodeHTTPAddress"], "container_0_0000_01_000001", "none")
         except LogGone:
             pass
         except SubmarineError as fault:

@@ -40,7 +40,7 @@ class YarnLogFiles(LogFiles):
         self._resource_manager = resource_manager
         self._nodes = nodes
         self._aggregated = aggregated
-        self._containers: dict[str, _Container] = {}
+        self._containers: dict[str, _Container | None] = {}
         self._unreachable: ClusterUnavailable | None = None
         # Behind a firewall, each try costs a whole timeout.
         self._skipped_until: dict[str, float] = {}
@@ -94,29 +94,25 @@ class YarnLogFiles(LogFiles):
     def _container(self, task: str, known: TaskState | None) -> _Container | None:
         if known and known.container:
             return _Container(known.container, known.node, f"{known.node}:{known.node_http_port}")
-        if task not in self._containers:
-            if task == APPLICATION_MASTER:
-                self._find_master()
-            else:
-                self._find_in_masters_log(task)
-        return self._containers.get(task)
+        if not self._containers.get(task):
+            self._containers[task] = self._find_master() if task == APPLICATION_MASTER else self._find_in_log(task)
+        return self._containers[task]
 
-    def _find_master(self) -> None:
+    def _find_master(self) -> _Container | None:
         attempts = self._resource_manager.attempts(self._application_id)
         if attempts is None:
-            # Forgotten, so there is only the usual name to go by.
-            container = f"{self._application_id.replace('application', 'container')}_01_000001"
-            self._containers[APPLICATION_MASTER] = _Container(container, None, None)
-        elif attempts and attempts[-1].get("containerId"):
-            last = attempts[-1]
-            host = last["nodeId"].rpartition(":")[0]
-            self._containers[APPLICATION_MASTER] = _Container(last["containerId"], host, last["nodeHttpAddress"])
+            # The ResourceManager has forgotten the application, so there is only the usual name to go by.
+            return _Container(f"{self._application_id.replace('application', 'container')}_01_000001", None, None)
+        if attempts and (last := attempts[-1]).get("containerId"):
+            return _Container(last["containerId"], last["nodeId"].rpartition(":")[0], last["nodeHttpAddress"])
+        return None
 
-    def _find_in_masters_log(self, task: str) -> None:
-        """For a task whose agent never reported."""
+    def _find_in_log(self, task: str) -> _Container | None:
+        """The master's log names the container of a task whose agent never reported."""
+        found = None
         for container, assigned, node_id in _ASSIGNMENT.findall(self.master_text()):
             if assigned == task:
-                address = None
+                found = _Container(container, node_id.rpartition(":")[0], None)
                 with contextlib.suppress(ClusterUnavailable):
-                    address = self._resource_manager.node_web_address(node_id)
-                self._containers[task] = _Container(container, node_id.rpartition(":")[0], address)
+                    found = found._replace(web_address=self._resource_manager.node_web_address(node_id))
+        return found

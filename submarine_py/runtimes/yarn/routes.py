@@ -6,22 +6,18 @@ from functools import cached_property
 from ... import settings
 from ...agent.files import Json
 from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
-from ...hadoop.resource_manager import Refused, ResourceManager
+from ...hadoop.resource_manager import Refused
 from ...job import Job
-from ...store import Locations
 from ..base import Launch
-from .direct.route import DirectRoute
-from .services.route import ServicesRoute
+from .direct import route as direct_route
+from .services import route as services_route
 from .services.stored_specs import StoredSpecs, name_taken
 
 
 class Routes:
-    def __init__(self, site: settings.Settings, locations: Locations, resource_manager: ResourceManager) -> None:
-        self._settings = site
-        self._resource_manager = resource_manager
-        self.specs = StoredSpecs(locations, resource_manager)
-        self._direct = DirectRoute(site, locations, resource_manager, self.specs)
-        self._services = ServicesRoute(resource_manager, self.specs)
+    def __init__(self, site_settings: settings.Settings, specs: StoredSpecs) -> None:
+        self._settings = site_settings
+        self._specs = specs
 
     def is_direct(self, job: Job | None = None) -> bool:
         route = self._settings.get(settings.SUBMIT_ROUTE)
@@ -40,11 +36,14 @@ class Routes:
 
     @cached_property
     def _api_is_on(self) -> bool:
-        return self._resource_manager.has_services_api()
+        return self._specs.resource_manager.has_services_api()
 
     def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
         try:
-            return (self._direct if launch.application_id else self._services).start(launch, spec, docker_logins)
+            if not launch.application_id:
+                return services_route.start(self._specs, launch, spec, docker_logins)
+            extra_jar = self._settings.get(settings.SERVICES_JAR)
+            return direct_route.start(self._specs, launch, spec, docker_logins, extra_jar)
         except Refused as refusal:
             raise _explain_refusal(refusal, launch.job.name) from None
 

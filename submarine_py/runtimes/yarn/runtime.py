@@ -8,7 +8,7 @@ from ... import settings
 from ...agent.files import Json
 from ...errors import InvalidInput
 from ...hadoop.node_manager import NodeManagers
-from ...hadoop.resource_manager import Refused, ResourceManager
+from ...hadoop.resource_manager import ResourceManager
 from ...job import Job
 from ...staging.cache import Progress
 from ...store import Record, Store
@@ -23,6 +23,7 @@ from .logs import YarnLogFiles
 from .routes import Routes
 from .services import master_jvm
 from .services.spec import SiteFacts, service_spec
+from .services.stored_specs import StoredSpecs
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,8 @@ class YarnRuntime(Runtime):
         self._site = site = self.locations.site
         self.user = self.locations.user
         self._resource_manager = ResourceManager(site, self.locations.access, self.user)
-        self._routes = Routes(site_settings, self.locations, self._resource_manager)
+        self._specs = StoredSpecs(self.locations, self._resource_manager)
+        self._routes = Routes(site_settings, self._specs)
         self.location = f"YARN at {self._resource_manager.url}"
         self.store = Store(self.locations.on_hadoop("submarine"))
 
@@ -81,23 +83,21 @@ class YarnRuntime(Runtime):
             master_options=self._resource_manager.own_setting(master_jvm.SITE_OPTIONS_KEY) if by_the_api else None,
         )
         spec = service_spec(launch, facts)
-        return daemon.restarting(spec) if launch.is_daemon else spec
+        if launch.is_daemon:
+            daemon.turn_on_restarts(spec)
+        return spec
 
     def start(self, launch: Launch, request: Json) -> str:
         return self._routes.start(launch, request, docker_login.read(self.locations, launch.job))
 
     def report(self, record: Record) -> Report | None:
-        application_id = record.application_id or self._routes.specs.find_application(record.name, record.run_id)
+        application_id = record.application_id or self._specs.find_application(record.name, record.run_id)
         is_yarns = application_id and application_id.startswith("application_")
         application = self._resource_manager.application(str(application_id)) if is_yarns else None
         return report_of(application) if application else None
 
     def kill(self, record: Record, diagnostics: str) -> None:
-        try:
-            self._resource_manager.kill(str(record.application_id), diagnostics)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
+        self._resource_manager.kill(str(record.application_id), diagnostics)
 
     def log_files(self, record: Record) -> YarnLogFiles:
         application_id = str(record.application_id)
@@ -106,4 +106,4 @@ class YarnRuntime(Runtime):
         return YarnLogFiles(application_id, self._resource_manager, nodes, aggregated)
 
     def release_name(self, name: str) -> None:
-        self._routes.specs.release_name(name)
+        self._specs.release_name(name)

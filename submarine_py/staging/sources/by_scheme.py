@@ -88,8 +88,7 @@ class Sources:
                 raise InvalidInput(f"Cannot localize {text}: {error.strerror}") from None
 
         item = tree_item(text, location.place, scan, lambda path: files.read(posixpath.join(root, path).rstrip("/")))
-        on_store = location.description == self._store.description and self._locations.site.on_default_fs(
-            location.uri_prefix, root
-        )
-        usable = on_store and not item.archive_suffix and _PLAIN_PATH.fullmatch(root)
+        on_store = location.description == self._store.description
+        yarn_can_read = on_store and self._locations.site.on_default_fs(location.uri_prefix, root)
+        usable = yarn_can_read and not item.archive_suffix and _PLAIN_PATH.fullmatch(root)
         return dataclasses.replace(item, in_place=root) if usable else item

@@ -17,11 +17,11 @@ _REQUEST_BYTES = 8 * CHUNK_BYTES
 
 
 def open_cloud(url: str, source: str, configuration: Configuration) -> Item:
-    with _explained(source):
+    with _translate_errors(source):
         files, root = _file_system(url, configuration)
 
     def scan() -> list[tuple[str, Entry]]:
-        with _explained(source):
+        with _translate_errors(source):
             top = files.get_file_info(root)
             if top.type == fs.FileType.NotFound:
                 raise InvalidInput(f"Cannot localize {source}: it does not exist.")
@@ -32,7 +32,10 @@ def open_cloud(url: str, source: str, configuration: Configuration) -> Item:
         return entries
 
     def read(path: str) -> Iterator[bytes]:
-        with _explained(source), files.open_input_stream(f"{root}/{path}".rstrip("/"), compression=None) as stream:
+        with (
+            _translate_errors(source),
+            files.open_input_stream(f"{root}/{path}".rstrip("/"), compression=None) as stream,
+        ):
             yield from iter(lambda: stream.read(_REQUEST_BYTES), b"")
 
     return tree_item(source, url, scan, read)
@@ -66,7 +69,7 @@ def _entry(info: Any) -> Entry:
 
 
 @contextlib.contextmanager
-def _explained(source: str) -> Iterator[None]:
+def _translate_errors(source: str) -> Iterator[None]:
     try:
         yield
     except SubmarineError:

@@ -19,6 +19,8 @@ from ...store import Locations
 from .by_scheme import Sources
 
 _FETCH_SECONDS = 1800
+# Inside a git hook these name the user's own repository, which must not be touched.
+_GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _WEB_LOGIN = re.compile(r"(https?://)([^/:]*)(?::([^/]*))?@(.*)")
 _DAEMON_URL = re.compile(r"(https?|git|rsync)://|[^/:]+::")
 # The login stays off the command line, which other users of this machine can read.
@@ -30,11 +32,8 @@ def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) 
     if sync.mode == "git":
         return _git(sync, folder, {})
     if sync.mode == "rsync":
-        _run(
-            sync,
-            ["rsync", "--archive", "--timeout=300", "--", sync.source, f"{folder}/"],
-            {"RSYNC_PASSWORD": sync.password or os.environ.get("RSYNC_PASSWORD", "")},
-        )
+        env = {"RSYNC_PASSWORD": sync.password or os.environ.get("RSYNC_PASSWORD", "")}
+        _run(sync, ["rsync", "--archive", "--timeout=300", "--", sync.source, f"{folder}/"], env)
         return None
     location = locations.on_hadoop(sync.source)
     # Refuses a source that is missing or too large.
@@ -72,11 +71,8 @@ def is_on_disk(sync: CodeSync) -> bool:
 def _git(sync: CodeSync, folder: Path, own_env: dict[str, str]) -> str:
     url, username, password = sync.source, sync.username, sync.password
     if login := _WEB_LOGIN.fullmatch(url):
-        url, username, password = (
-            login[1] + login[4],
-            username or unquote(login[2]),
-            password or unquote(login[3] or ""),
-        )
+        url = login[1] + login[4]
+        username, password = username or unquote(login[2]), password or unquote(login[3] or "")
     elif os.path.exists(os.path.expanduser(url)):
         url = os.path.abspath(os.path.expanduser(url))
     name = re.split(r"[/:]", url.rstrip("/").removesuffix("/.git"))[-1].partition(".git")[0]
@@ -114,19 +110,11 @@ def _run(sync: CodeSync, words: list[str], env: dict[str, str]) -> str:
     source = mask_text(sync.source)
     if not shutil.which(words[0]):
         raise SubmarineError(f"Fetching {source} needs {words[0]} on this machine. Install it.")
-    # Inside a git hook these name the user's own repository, which must not be touched.
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
+    inherited = {name: value for name, value in os.environ.items() if name not in _GIT_HOOK_VARIABLES}
+    env = inherited | env | {"LC_ALL": "C"}
     try:
         done = subprocess.run(
-            words,
-            env=inherited | env | {"LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_FETCH_SECONDS,
+            words, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_FETCH_SECONDS
         )
     except subprocess.TimeoutExpired:
         raise SubmarineError(f"Fetching {source} took over {_FETCH_SECONDS} s.") from None

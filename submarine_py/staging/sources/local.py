@@ -29,6 +29,7 @@ def open_local(source: str) -> Item:
     if not stat.S_ISDIR(info.st_mode) and not stat.S_ISREG(info.st_mode):
         raise InvalidInput(f"Cannot localize {source}: it is neither a file nor a folder. Copy it to a file.")
     members = [_member(root, path, details) for path, details in found]
+    versions = [(path, _identity(details)) for path, details in found]
     is_folder = stat.S_ISDIR(info.st_mode)
     return Item(
         source=source,
@@ -36,9 +37,7 @@ def open_local(source: str) -> Item:
         content=archive.tar(members) if is_folder else Content(partial(_read, root, info), info.st_size),
         archive_suffix=".tar" if is_folder else "",
         executables=[member.path for member in members if member.executable],
-        fingerprint=fingerprint_of(
-            [root, [(path, _identity(info)) for path, info in found]], (info.st_ctime for _, info in found)
-        ),
+        fingerprint=fingerprint_of([root, versions], (details.st_ctime for _, details in found)),
     )
 
 

@@ -55,15 +55,10 @@ def _folder_item(prefix: Path) -> Item:
             f"{prefix} is not a Python environment: it has neither conda-meta nor pyvenv.cfg. "
             "Give the folder that `python -c 'import sys; print(sys.prefix)'` prints inside the environment."
         )
-    files = sorted(
-        (os.path.join(folder, name), os.lstat(os.path.join(folder, name)))
-        for folder, _, names in os.walk(prefix)
-        for name in names
-    )
+    paths = sorted(os.path.join(folder, name) for folder, _, names in os.walk(prefix) for name in names)
+    files = [(path, os.lstat(path)) for path in paths]
     # Merely using an environment adds bytecode to it.
-    versions = [
-        (path, info.st_size, info.st_mtime_ns, info.st_ino) for path, info in files if "__pycache__" not in path
-    ]
+    sources = [(path, info) for path, info in files if "__pycache__" not in path]
 
     def chunks() -> Iterator[bytes]:
         with tempfile.TemporaryDirectory(prefix="submarine-") as folder:
@@ -76,6 +71,6 @@ def _folder_item(prefix: Path) -> Item:
         size=sum(info.st_size for _, info in files),
         content=Content(chunks),
         archive_suffix=".tar",
-        fingerprint=fingerprint_of(versions),
+        fingerprint=fingerprint_of([(path, info.st_size, info.st_mtime_ns, info.st_ino) for path, info in sources]),
         is_local=False,
     )

@@ -1,10 +1,10 @@
-"""A file or folder on a remote file system, as an item. It streams through the client, and is never kept."""
+"""A file or folder on a remote file system, as an item. It streams through the client, and never reaches its disk."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from ...agent.files import Content, Entry
-from .. import archive
+from ..archive import Member, tar
 from ..item import Item, changed_meanwhile, exactly, fingerprint_of
 
 
@@ -17,17 +17,14 @@ def tree_item(
     def whole(path: str, entry: Entry) -> Iterator[bytes]:
         return exactly(entry.size, read(path), source)
 
+    def member(path: str, entry: Entry) -> Member:
+        return Member(path) if entry.is_folder else Member(path, entry.size, read=partial(whole, path, entry))
+
     is_file = [path for path, _ in entries] == [""]
     if is_file:
         content = Content(partial(whole, *entries[0]), entries[0][1].size)
     else:
-        members = [
-            archive.Member(path)
-            if entry.is_folder
-            else archive.Member(path, entry.size, read=partial(whole, path, entry))
-            for path, entry in entries
-        ]
-        content = archive.tar(members)
+        content = tar([member(path, entry) for path, entry in entries])
     versions = _versions(entries)
 
     def verified() -> Iterator[bytes]:

@@ -38,13 +38,9 @@ def open_web(url: str, source: str, timeout: float) -> Item:
 
 def _version(response: requests.Response) -> tuple[str, str, str]:
     headers = response.headers
+    length, tag, modified = (headers.get(name, "") for name in ("Content-Length", "ETag", "Last-Modified"))
     # A server that makes the page on request gives the present moment, which says nothing.
-    modified = headers.get("Last-Modified", "")
-    return (
-        headers.get("Content-Length", ""),
-        headers.get("ETag", ""),
-        "" if modified == headers.get("Date") else modified,
-    )
+    return length, tag, "" if modified == headers.get("Date") else modified
 
 
 @contextlib.contextmanager

@@ -11,14 +11,8 @@ from . import daemon
 # For `yarn-service`, the ResourceManager cleans ZooKeeper when the job ends. With no ZooKeeper, that stalls its
 # event thread, and so the whole cluster, for most of a minute.
 APPLICATION_TYPE = "submarine"
-_DEFAULT_CLASS_PATH = ",".join(
-    ["$HADOOP_CONF_DIR"]
-    + [
-        f"$HADOOP_{part.upper()}_HOME/share/hadoop/{part}/{jars}"
-        for part in ("common", "hdfs", "yarn")
-        for jars in ("*", "lib/*")
-    ]
-)
+_JAR_FOLDERS = [f"$HADOOP_{part.upper()}_HOME/share/hadoop/{part}" for part in ("common", "hdfs", "yarn")]
+_DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*" for folder in _JAR_FOLDERS)
 # A NodeManager that restarts without recovery clears its folders but kills nothing, and the master ignores the
 # ResourceManager's order to shut down. It would run for good.
 _END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
@@ -35,12 +29,9 @@ def application(
 ) -> Json:
     """`user` is None under Kerberos, where the tokens say who the master is."""
     job = launch.job
-    listed = [
-        setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH,
-        setting("yarn.service.classpath"),
-        extra_jar,
-    ]
-    environment = {"CLASSPATH": "<CPS>".join(entry.strip() for entry in ",".join(listed).split(",") if entry.strip())}
+    hadoop_jars = setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH
+    class_path = f"{hadoop_jars},{setting('yarn.service.classpath')},{extra_jar}".split(",")
+    environment = {"CLASSPATH": "<CPS>".join(entry.strip() for entry in class_path if entry.strip())}
     if user:
         environment["HADOOP_USER_NAME"] = user
     memory_mb = int(setting("yarn.service.am-resource.memory") or 1024)
@@ -74,15 +65,12 @@ def application(
 
 def registry_tokens(logins: Json, application_id: str) -> dict[str, str]:
     """Docker logins travel to the nodes as tokens, whose identifier is a protobuf of two strings."""
-    return {
-        f"{registry}-{application_id}": Token(
-            _protobuf_strings(registry, application_id),
-            login["auth"].encode(),
-            b"DOCKER_CLIENT_CREDENTIAL_TOKEN",
-            registry.encode(),
-        ).url_form()
-        for registry, login in logins["auths"].items()
-    }
+    tokens = {}
+    for registry, login in logins["auths"].items():
+        identifier = _protobuf_strings(registry, application_id)
+        token = Token(identifier, login["auth"].encode(), b"DOCKER_CLIENT_CREDENTIAL_TOKEN", registry.encode())
+        tokens[f"{registry}-{application_id}"] = token.url_form()
+    return tokens
 
 
 def _protobuf_strings(*texts: str) -> bytes:

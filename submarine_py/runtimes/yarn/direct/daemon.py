@@ -1,7 +1,5 @@
 """What makes YARN start a service's task, and its master, again after a failure. Jobs have both turned off."""
 
-import copy
-
 from ....agent.files import Json
 
 _MOST_ATTEMPTS = 20
@@ -11,8 +9,7 @@ MASTER_MEMORY_MB = 512
 MASTER_RESTARTS = {"max-app-attempts": _MOST_ATTEMPTS, "attempt-failures-validity-interval": 60_000}
 
 
-def restarting(spec: Json) -> Json:
-    spec = copy.deepcopy(spec)
+def turn_on_restarts(spec: Json) -> None:
     spec["configuration"]["properties"] |= {
         "yarn.service.am-restart.max-attempts": str(_MOST_ATTEMPTS),
         "yarn.service.failure-count-reset.window": "120",
@@ -25,4 +22,3 @@ def restarting(spec: Json) -> Json:
             # One that can never run gives its containers back.
             "yarn.service.container-failure-per-component.threshold": "5",
         }
-    return spec

@@ -44,33 +44,28 @@ def first_fault(record: Record, text: str) -> Fault | None:
             cause = " ".join(errors[-1].split())[:500] if errors else "see `submarine logs --diagnose`"
             return Fault(task, Reason.LAUNCH_FAILED, f"YARN could not launch {task}: {cause}")
         memory_mb = role.memory_mb if role else 0
-        fault = _by_yarns_doing(task, int(failure[4]), said, memory_mb)
+        fault = _fault_caused_by_yarn(task, int(failure[4]), said, memory_mb)
         if fault := fault or launch_faults.explain(task, role.image if role else None, said):
             return fault
     return launch_faults.outcome_in_diagnostics(text)
 
 
-def _by_yarns_doing(task: str, status: int, said: str, memory_mb: int) -> Fault | None:
+def _fault_caused_by_yarn(task: str, status: int, said: str, memory_mb: int) -> Fault | None:
     if "beyond the 'VIRTUAL' memory limit" in said:
-        return Fault(
-            task,
-            Reason.OVER_VIRTUAL_MEMORY,
+        message = (
             f"{task} went over YARN's limit on virtual memory: ask for more than {memory_mb} MiB, or ask the admin "
-            "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled.",
+            "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled."
         )
+        return Fault(task, Reason.OVER_VIRTUAL_MEMORY, message)
     if "beyond the 'PHYSICAL' memory limit" in said:
         return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
     if status == _PREEMPTED:
         message = f"{task} was preempted, to give its resources to another queue: submit again, with --resume."
         return Fault(task, Reason.PREEMPTED, message)
     if status == _DISKS_FAILED or (status == _ABORTED and "lost" in said):
-        return Fault(
-            task, Reason.NODE_LOST, f"The node of {task} was lost or became unhealthy: submit again, with --resume."
-        )
+        message = f"The node of {task} was lost or became unhealthy: submit again, with --resume."
+        return Fault(task, Reason.NODE_LOST, message)
     if status == _NEVER_STARTED:
-        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {_first_line(said)}")
+        first_line = said.partition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
+        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {first_line}")
     return None
-
-
-def _first_line(said: str) -> str:
-    return said.partition("Diagnostics: ")[2].strip().partition("\n")[0][:500]

@@ -3,36 +3,30 @@
 from ....agent.files import Json, content_of
 from ....errors import ClusterUnavailable
 from ....hadoop.http import NoAnswer, NotConnected
-from ....hadoop.resource_manager import ResourceManager
 from ...base import START_TRIES, Launch, StartUncertain
 from .spec import DOCKER_LOGINS_FILE
 from .stored_specs import StoredSpecs
 
 
-class ServicesRoute:
-    def __init__(self, resource_manager: ResourceManager, specs: StoredSpecs) -> None:
-        self._resource_manager = resource_manager
-        self._specs = specs
-
-    def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
-        name, specs = launch.job.name, self._specs
-        if docker_logins:
-            specs.file(name).files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(docker_logins))
-        for _ in range(START_TRIES):
-            try:
-                return self._resource_manager.create_service(spec)
-            except NotConnected:
-                raise
-            except ClusterUnavailable as fault:
-                lost = fault
-            try:
-                if application_id := specs.find_application(name, launch.run_id):
-                    return application_id
-                # One that merely has not answered yet may still start the job.
-                if isinstance(lost, NoAnswer) or not self._resource_manager.is_highly_available:
-                    break
-                if (specs.read(name) or {}).get("version") == launch.run_id:
-                    specs.remove(name)
-            except ClusterUnavailable:
+def start(specs: StoredSpecs, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+    name = launch.job.name
+    if docker_logins:
+        specs.file(name).files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(docker_logins))
+    for _ in range(START_TRIES):
+        try:
+            return specs.resource_manager.create_service(spec)
+        except NotConnected:
+            raise
+        except ClusterUnavailable as fault:
+            lost = fault
+        try:
+            if application_id := specs.find_application(name, launch.run_id):
+                return application_id
+            # One that merely has not answered yet may still start the job.
+            if isinstance(lost, NoAnswer) or not specs.resource_manager.is_highly_available:
                 break
-        raise StartUncertain(lost, name)
+            if (specs.read(name) or {}).get("version") == launch.run_id:
+                specs.remove(name)
+        except ClusterUnavailable:
+            break
+    raise StartUncertain(lost, name)

@@ -38,7 +38,6 @@ class SiteFacts:
 
 def service_spec(launch: Launch, site: SiteFacts) -> Json:
     job = launch.job
-    logins = f"{launch.run_folder}/{DOCKER_LOGINS_FILE}"
     properties = {
         # A second master would run finished tasks again.
         "yarn.service.am-restart.max-attempts": "1",
@@ -55,25 +54,22 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
         properties["hadoop.registry.secure"] = "false"
     if site.is_direct and not site.dns_domain:
         # Nothing would clear what the master wrote there, and with no ZooKeeper it would stall for a minute.
-        registry = {
-            "quorum": "127.0.0.1:1",
-            "retry.times": "0",
-            "connection.timeout.ms": "50",
-            "session.timeout.ms": "50",
-        }
-        properties |= {f"hadoop.registry.zk.{key}": value for key, value in registry.items()}
+        properties["hadoop.registry.zk.quorum"] = "127.0.0.1:1"
+        properties["hadoop.registry.zk.retry.times"] = "0"
+        properties["hadoop.registry.zk.connection.timeout.ms"] = "50"
+        properties["hadoop.registry.zk.session.timeout.ms"] = "50"
+    optional = {
+        "queue": job.queue,
+        "artifact": job.image and _artifact(job.image),
+        "quicklinks": _quicklinks(job, site),
+    }
+    if job.docker_client_config and not site.is_direct:
+        optional["docker_client_config"] = site.on_default_fs(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}")
     return {
         "name": job.name,
         "version": launch.run_id,
         "description": OUR_DESCRIPTION,
-        **({"queue": job.queue} if job.queue else {}),
-        **({"artifact": _artifact(job.image)} if job.image else {}),
-        **({"quicklinks": links} if (links := _quicklinks(job, site)) else {}),
-        **(
-            {"docker_client_config": site.on_default_fs(logins)}
-            if job.docker_client_config and not site.is_direct
-            else {}
-        ),
+        **{name: value for name, value in optional.items() if value},
         "configuration": {"properties": properties},
         "components": [_component(launch, role, site) for role in job.roles],
     }
@@ -127,9 +123,8 @@ def _docker_variables(launch: Launch, role: Role, site: SiteFacts) -> dict[str, 
     # Docker's 64 MB are too few for data loaders.
     tmpfs = f"{docker.RUNTIME_PREFIX}DOCKER_TMPFS_MOUNTS"
     shared_memory = [] if any(target == "/dev/shm" for _, target, _ in mounts) else ["/dev/shm"]
-    env[tmpfs] = ",".join(
-        dict.fromkeys(filter(None, [*env.get(tmpfs, "").split(","), *shared_memory, launch.job.scratch_of(role)]))
-    )
+    in_memory = [*env.get(tmpfs, "").split(","), *shared_memory, launch.job.scratch_of(role)]
+    env[tmpfs] = ",".join(dict.fromkeys(filter(None, in_memory)))
     # YARN fails the launch over an empty list.
     return {name: value for name, value in env.items() if value}
 

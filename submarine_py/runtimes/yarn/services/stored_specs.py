@@ -12,32 +12,32 @@ from ...base import Launch
 from .spec import OUR_DESCRIPTION
 
 
+@dataclasses.dataclass(frozen=True)
 class StoredSpecs:
-    def __init__(self, locations: Locations, resource_manager: ResourceManager) -> None:
-        self._locations = locations
-        self._resource_manager = resource_manager
+    locations: Locations
+    resource_manager: ResourceManager
 
     def find_application(self, name: str, run_id: str) -> str | None:
         spec = self.read(name)
         if not spec or spec.get("version") != run_id:
             return None
         if spec.get("id"):
-            return str(spec["id"]) if self._resource_manager.application(spec["id"]) else None
+            return str(spec["id"]) if self.resource_manager.application(spec["id"]) else None
         # The Services API adds the id to the spec only after it has started the application.
-        query = {"user": self._locations.user, "applicationTags": f"name: {name}", "states": ",".join(LIVE_STATES)}
-        return next((application["id"] for application in self._resource_manager.applications(**query)), None)
+        query = {"user": self.locations.user, "applicationTags": f"name: {name}", "states": ",".join(LIVE_STATES)}
+        return next((application["id"] for application in self.resource_manager.applications(**query)), None)
 
     def release_name(self, name: str) -> None:
         spec = self.read(name)
         if spec is None:
             return
-        application = self._resource_manager.application(spec["id"]) if spec.get("id") else None
+        application = self.resource_manager.application(spec["id"]) if spec.get("id") else None
         if spec.get("description") != OUR_DESCRIPTION or (application and application["state"] in LIVE_STATES):
             raise name_taken(name)
         if application and application["applicationType"] == "yarn-service":
             # This also clears ZooKeeper's registry, and fails if it may not.
             with contextlib.suppress(Refused, NoSuchApi):
-                self._resource_manager.delete_service(name)
+                self.resource_manager.delete_service(name)
         self.remove(name)
 
     def store(self, launch: Launch, spec: Json, application_id: str) -> None:
@@ -51,8 +51,8 @@ class StoredSpecs:
 
     def _folder(self, name: str) -> Location:
         """Where YARN keeps a service's spec."""
-        base = self._locations.site.configuration.get("yarn.service.base.path") or ".yarn"
-        return self._locations.on_hadoop(f"{base}/services/{name}")
+        base = self.locations.site.configuration.get("yarn.service.base.path") or ".yarn"
+        return self.locations.on_hadoop(f"{base}/services/{name}")
 
     def file(self, name: str) -> Location:
         folder = self._folder(name)
