@@ -1,5 +1,6 @@
-"""Every agent of a job but the chief's, in one process. They find and call the coordinator with the agent's code, and run nothing.
+"""Every agent of a job but the chief's, in one process.
 
+They find and call the coordinator with the agent's code, and run nothing.
 Start it in a task's working directory, with the folder of the benchmark's marks.
 """
 
@@ -11,7 +12,7 @@ import time
 from pathlib import Path
 
 from submarine_py.agent.files import documents
-from submarine_py.agent.protocol import channel, formats
+from submarine_py.agent.protocol import channel, formats, task_name
 from submarine_py.agent.protocol.formats import Plan, TaskState
 from submarine_py.agent.protocol.rendezvous import Rendezvous
 from submarine_py.agent.protocol.stores import open_store
@@ -27,7 +28,7 @@ async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate:
         raise TimeoutError("No coordinator came.")
     async with _HANDSHAKES:
         link = await channel.connect(coordinator.ip, coordinator.port, tls)
-    name, port = formats.task_name(plan.roles[1].name, index), 40000 + index
+    name, port = task_name(plan.roles[1].name, index), 40000 + index
     place = documents.to_json(TaskState(ip=coordinator.ip, agent_port=port, port=port, node="localhost"))
     link.send("join", task=name, place=place, seconds_to_start=rendezvous.seconds_to_start, problem=None)
     link.keep_alive(plan.heartbeat_timeout)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 from . import runtimes
 from .errors import InvalidInput
 from .job import Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage
-from .job.fields import Word, checked
-from .operations.error_translation import translate_errors
+from .job.fields import Word
+from .operations.error_translation import public_api
 from .operations.lookup import find, find_ours
 from .operations.status.reading import detailed_status
 from .settings import DEFAULT_RESOURCES, Settings, SettingValue
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .cron.api import Cron
 
 
+@public_api
 class Client:
     """One user's jobs on one runtime. Every method raises only `SubmarineError` and its subclasses.
 
@@ -30,8 +31,6 @@ class Client:
 
     # Each method imports its own work, since importing costs more than most requests do.
 
-    @translate_errors()
-    @checked
     def __init__(
         self,
         runtime: str | None = None,
@@ -62,39 +61,29 @@ class Client:
 
         return Cron(self._runtime)
 
-    @translate_errors()
-    @checked
     def dry_run(self, job: Job) -> dict[str, Any]:
         """What `submit` would send, with secrets masked. Changes nothing."""
         from .operations.submitting.sequence import dry_run
 
         return dry_run(self._runtime, job)
 
-    @translate_errors()
-    @checked
     def submit(self, job: Job, *, on_progress: Callable[[str, int, int | None], None] | None = None) -> JobStatus:
         """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total."""
         from .operations.submitting.sequence import submit
 
         return submit(self._runtime, job, on_progress)
 
-    @translate_errors()
-    @checked
     def status(self, job: str | JobStatus) -> JobStatus:
         """Also knows the jobs that the Java client submitted."""
         run = find(self._runtime, job)
         return detailed_status(run, is_latest=job == run.record.name)
 
-    @translate_errors()
-    @checked
     def list(self, *, all_users: bool = False) -> builtins.list[JobStatus]:
         """The latest run of each name. Of other users' jobs there is only what YARN tells everyone."""
         from .operations.listing import list_jobs
 
         return list_jobs(self._runtime, all_users)
 
-    @translate_errors()
-    @checked
     def wait(
         self,
         job: str | JobStatus,
@@ -111,8 +100,6 @@ class Client:
 
         return wait(find_ours(self._runtime, job), timeout, on_change, until)
 
-    @translate_errors()
-    @checked
     def logs(
         self,
         job: str | JobStatus,
@@ -135,8 +122,6 @@ class Client:
         streams = [stream] if stream else ["stdout", "stderr"]
         return Logs(find(self._runtime, job), instance, all_instances, streams, diagnose).read(follow, tail)
 
-    @translate_errors()
-    @checked
     def exec(
         self,
         job: str | JobStatus,
@@ -159,21 +144,15 @@ class Client:
         streams = stdin, stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
         return Agents(find_ours(self._runtime, job)).execute(instance, command, streams, terminal)
 
-    @translate_errors()
-    @checked
     def usage(self, job: str | JobStatus) -> dict[str, TaskUsage]:
         """What each running task uses now, by task name."""
         from .operations.agents import Agents
 
         return Agents(find_ours(self._runtime, job)).usage()
 
-    @translate_errors()
-    @checked
     def nodes(self, *, with_jobs: bool = False) -> builtins.list[Node]:
         return self._runtime.cluster.nodes(with_jobs, self.list)
 
-    @translate_errors()
-    @checked
     def stop(self, job: str | JobStatus, *, grace: float | None = None) -> JobStatus:
         """SIGTERM, `grace` seconds to save, then a kill. Returns once nothing is held. Safe to repeat."""
         from .operations.stop import stop
@@ -182,32 +161,24 @@ class Client:
             raise InvalidInput("grace must be a finite number of seconds.")
         return stop(find_ours(self._runtime, job), grace)
 
-    @translate_errors()
-    @checked
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop the job and remove the records of all its runs. `purge` also deletes the files that they wrote."""
         from .operations.cleanup import delete
 
         delete(self._runtime, name, purge)
 
-    @translate_errors()
-    @checked
     def prune(self, seconds: float, *, dry_run: bool = False) -> builtins.list[Pruned]:
         """Remove runs that ended at least `seconds` ago, and cache entries that no other run uses. Outputs stay."""
         from .operations.cleanup import prune
 
         return prune(self._runtime, seconds, dry_run)
 
-    @translate_errors()
-    @checked
     def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> builtins.list[Path]:
         """Copy that run's outputs into a new or empty folder, all or none. Returns the files."""
         from .operations.download import download
 
         return download(find_ours(self._runtime, job), Path(folder))
 
-    @translate_errors()
-    @checked
     def serve_tensorboard(
         self,
         jobs: Sequence[str | JobStatus],
@@ -223,15 +194,12 @@ class Client:
             raise InvalidInput(f"port must be between 0 and 65535, not {port}.")
         serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, on_start)
 
-    @checked
     def check(self, *, queue: str | None = None, run_job: bool = False) -> Iterator[Finding]:
         """Try each thing that jobs need. With `run_job`, also run a tiny job and attach to it."""
         from .operations.check import check
 
         return check(self._runtime, queue, run_job)
 
-    @translate_errors()
-    @checked
     def install_python(self, conda_env: str | os.PathLike[str] | None = None) -> str:
         """Store a spare Python for containers that have none. Returns where it is."""
         from .operations.spare_python import install

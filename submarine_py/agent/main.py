@@ -21,7 +21,7 @@ from .protocol.formats import CoordinatorAddress
 from .protocol.rendezvous import Rendezvous
 from .protocol.stores import open_store
 from .system import network, process_tree
-from .system.waiting import first_of, in_thread
+from .system.waiting import first_of, in_thread, wait_for_event
 from .task import node_watch, sessions, usage
 from .task.coordinator_client import CoordinatorClient
 from .task.task import Task
@@ -65,6 +65,7 @@ class Agent:
         self._store = open_store(self._plan, self._plan.store)
         self._rendezvous = Rendezvous(self._plan, self._store)
         self._coordinator: Optional[CoordinatorServer] = None
+        self._has_claimed = asyncio.Event()
         self._client: Optional[CoordinatorClient] = None
 
     async def run(self) -> bool:
@@ -98,19 +99,16 @@ class Agent:
     def _lose_node(self) -> None:
         if not self._client:
             os._exit(1)
-        task = self._task
-        self._client.terminate(
-            (
-                Reason.NODE_LOST,
-                f"The node of {task.name}, {task.address.node}, was lost: its NodeManager is down, or has restarted.",
-            )
-        )
+        name, node = self._task.name, self._task.address.node
+        message = f"The node of {name}, {node}, was lost: its NodeManager is down, or has restarted."
+        self._client.terminate((Reason.NODE_LOST, message))
 
     async def _coordinate(self, address: CoordinatorAddress) -> Optional[Outcome]:
         if not await self._rendezvous.claim_coordination(address.ip, address.port):
             log.warning("this run already has, or had, a coordinator; running nothing")
             return await self._rendezvous.outcome()
         self._coordinator = CoordinatorServer(self._plan, self._store, self._rendezvous.seconds_to_start)
+        self._has_claimed.set()
         coordinating = asyncio.ensure_future(self._coordinator.run())
         running = asyncio.ensure_future(self._run_task(address))
         await first_of(coordinating, running)
@@ -123,9 +121,8 @@ class Agent:
         problem = await self._task.prepare()
         coordinator = coordinator or await self._rendezvous.find_coordinator()
         if not coordinator:
-            await self._give_up(
-                Reason.START_DEADLINE, start_deadline_message(self._plan.start_timeout, [self._plan.chief])
-            )
+            message = start_deadline_message(self._plan.start_timeout, [self._plan.chief])
+            await self._give_up(Reason.START_DEADLINE, message)
             return False
         link = await self._connect(coordinator)
         if not link:
@@ -139,7 +136,7 @@ class Agent:
                 await self._give_up(Reason.TASK_LOST, f"{self._plan.chief} at {coordinator.ip} was lost: {loss}.")
             await stopping
             return False
-        await in_thread(self._task.clean_up)
+        await in_thread(self._task.outputs.discard_if_saved)
         return True
 
     async def _connect(self, coordinator: CoordinatorAddress) -> Optional[Link]:
@@ -177,13 +174,10 @@ class Agent:
             link.send("stopping")
         elif kind == "join" and task.name == self._plan.chief:
             # Another agent can read our address before the reply to our claim is back.
-            for _ in range(int(self._plan.heartbeat_timeout * 20)):
-                if self._coordinator:
-                    return await self._coordinator.serve_task(link, request)
-                await asyncio.sleep(0.05)
+            if await wait_for_event(self._has_claimed, self._plan.heartbeat_timeout) and self._coordinator:
+                await self._coordinator.serve_task(link, request)
         else:
             raise LinkLost(f"it asked for {kind}")
-        return None
 
 
 def _kill_all_and_exit() -> None:

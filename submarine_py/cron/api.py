@@ -9,8 +9,7 @@ from typing import Any
 
 from ..agent.files import FormatError
 from ..job import Schedule, ScheduleStatus
-from ..job.fields import checked
-from ..operations.error_translation import translate_errors
+from ..operations.error_translation import public_api
 from ..runtimes import Runtime
 from . import create, removal, status
 from .hosting import scheduler
@@ -21,6 +20,7 @@ from .ticking import loop
 log = logging.getLogger(__name__)
 
 
+@public_api
 class Cron:
     """One user's schedules on one runtime. An unknown name raises `JobNotFound`."""
 
@@ -29,15 +29,11 @@ class Cron:
         self._store = runtime.store
         self._definitions = Definitions(runtime.store)
 
-    @translate_errors()
-    @checked
     def dry_run(self, schedule: Schedule) -> dict[str, Any]:
         """What its first run would send, and its `next_runs`. Changes nothing."""
         definition, preview = create.dry_run(self._runtime, schedule)
         return preview | {"next_runs": list(status.summarize(definition, Snapshot(), None).next_runs)}
 
-    @translate_errors()
-    @checked
     def create(
         self, schedule: Schedule, *, on_progress: Callable[[str, int, int | None], None] | None = None
     ) -> ScheduleStatus:
@@ -49,7 +45,6 @@ class Cron:
             scheduler.ensure(self._runtime, created.queue)
         return created
 
-    @translate_errors()
     def list(self) -> builtins.list[ScheduleStatus]:
         """By name, and without their histories. Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
@@ -63,8 +58,6 @@ class Cron:
         self._warn(statuses, last)
         return statuses
 
-    @translate_errors()
-    @checked
     def status(self, name: str) -> ScheduleStatus:
         """Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
@@ -75,15 +68,11 @@ class Cron:
         self._warn([summary], last)
         return dataclasses.replace(summary, history=status.history(self._runtime, definition, ledger, snapshot))
 
-    @translate_errors()
-    @checked
     def suspend(self, name: str) -> None:
         """Start no more runs. Those that have started go on. Safe to repeat."""
         Ledger(self._store, self._definitions.find(name)).set(SUSPENDED)
         scheduler.restart_after_upgrade(self._runtime)
 
-    @translate_errors()
-    @checked
     def resume(self, name: str) -> None:
         """One run makes up for all that were missed. Starts the scheduler if none runs. Safe to repeat."""
         definition = self._definitions.find(name)
@@ -93,19 +82,15 @@ class Cron:
         else:
             scheduler.ensure(self._runtime, definition.job.get("queue"))
 
-    @translate_errors()
-    @checked
     def delete(self, name: str) -> None:
         """Remove the schedule, stop its runs, and remove their records. Outputs stay."""
         removal.delete(self._runtime, name)
         scheduler.restart_after_upgrade(self._runtime)
 
-    @translate_errors()
     def tick(self) -> builtins.list[str]:
         """Start what is due, and return the names of those runs. Safe beside any other tick."""
         return loop.TickLoop(self._runtime).once()
 
-    @translate_errors()
     def serve(self) -> None:
         """Tick until interrupted."""
         loop.serve(self._runtime)

@@ -33,17 +33,15 @@ log = logging.getLogger(__name__)
 def dry_run(runtime: Runtime, schedule: Schedule) -> tuple[Definition, Json]:
     """Returns the definition, and what its first run would send."""
     definition = _define(runtime, schedule)
-    return definition, sequence.dry_run(runtime, definition.job_of(_first_slot(definition)))
+    return definition, sequence.dry_run(runtime, _first_job(definition))
 
 
 def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> Definition:
     store, definition = runtime.store, _define(runtime, schedule)
     Definitions(store).refuse_if_taken(definition.name)
-    job = definition.job_of(_first_slot(definition))
-    items = _items_to_copy(runtime, job)
-    ledger = Ledger(store, definition)
+    job, ledger = _first_job(definition), Ledger(store, definition)
     uploads, copies = [], {}
-    for number, (source, item) in enumerate(items.items()):
+    for number, (source, item) in enumerate(_items_to_copy(runtime, job).items()):
         path = posixpath.join(ledger.folder, "files", f"{number}{item.archive_suffix}")
         uploads.append(Located(item, path, present=False))
         copies[source] = CopiedFile(path, item.size, item.archive_suffix, item.executables)
@@ -103,8 +101,8 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     return definition
 
 
-def _first_slot(definition: Definition) -> int:
-    return next(definition.timetable.slots_after(definition.created))
+def _first_job(definition: Definition) -> Job:
+    return definition.job_of(next(definition.timetable.slots_after(definition.created)))
 
 
 def _self_contained(runtime: Runtime, job: Job) -> Job:

@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lxml import etree
 
@@ -92,12 +92,8 @@ class SiteFile:
 
 
 def _parse(data: bytes, path: Path) -> etree._Element:
-    parser = etree.XMLParser(
-        resolve_entities="internal",  # type: ignore[arg-type]
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-    )
+    options: dict[str, Any] = {"resolve_entities": "internal", "no_network": True}
+    parser = etree.XMLParser(remove_comments=True, remove_pis=True, **options)
     try:
         root = etree.fromstring(data, parser)
     except etree.XMLSyntaxError as error:

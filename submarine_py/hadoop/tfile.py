@@ -14,6 +14,7 @@ _TAIL = struct.Struct(">q4s16s")
 _PIECE_BYTES = 256 * 1024
 _RESERVED_KEYS = ("VERSION", "APPLICATION_ACL", "APPLICATION_OWNER")
 _MAX_TEXT_BYTES = 65536
+_discard = deque[bytes](maxlen=0).extend
 
 
 class Unsupported(SubmarineError):
@@ -57,8 +58,7 @@ class Stream:
             yield piece
 
     def skip(self, size: int) -> None:
-        for _ in self.take(size):
-            pass
+        _discard(self.take(size))
 
     def read(self, size: int) -> bytes:
         if size > _MAX_TEXT_BYTES:
@@ -86,9 +86,8 @@ class AggregatedLogs:
     def __init__(self, read: Callable[[int], Iterable[bytes]], size: int) -> None:
         """`read` gives the file's bytes from an offset on."""
         self._read = read
-        if size < _TAIL.size:
-            raise Unsupported("The aggregated logs are not in the TFile format.")
-        index_offset, _version, magic = _TAIL.unpack(Stream(read(size - _TAIL.size)).read(_TAIL.size))
+        tail = Stream(read(size - _TAIL.size)).read(_TAIL.size) if size >= _TAIL.size else bytes(_TAIL.size)
+        index_offset, _version, magic = _TAIL.unpack(tail)
         if magic != _MAGIC:
             raise Unsupported("The aggregated logs are not in the TFile format.")
         if not 0 <= index_offset < size:
@@ -156,10 +155,8 @@ class AggregatedLogs:
                     raise Damaged
                 content = value.take(int(size))
                 yield (container, name), int(size), content
-                for _ in content:
-                    pass
-            for _ in chunks:
-                pass
+                _discard(content)
+            _discard(chunks)
 
 
 def _value(records: Stream) -> Iterator[bytes]:

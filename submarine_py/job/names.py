@@ -1,7 +1,9 @@
-"""The names of jobs and roles, as YARN allows them."""
+"""The names of jobs and roles, as YARN allows them, and the ways in which a user may name a task."""
 
 import re
+from collections.abc import Mapping, Sequence
 
+from ..agent.protocol import role_of
 from ..errors import InvalidInput
 
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")
@@ -18,3 +20,13 @@ def check_name(name: str, kind: str) -> None:
             f"{name!r} is not a valid {kind} name. YARN allows up to 63 lower-case letters, digits and "
             f"dashes, starting with a letter, such as {mended or 'my-' + kind}."
         )
+
+
+def match_task(job: str, tasks: Sequence[str], instance: str, containers: Mapping[str, str | None]) -> str | None:
+    """`instance` is `JOB-ROLE-INDEX`, `ROLE-INDEX`, a role that has one task, or a container's id."""
+    wanted = instance.strip().lower()
+    for name in (wanted, wanted.removeprefix(f"{job}-")):
+        of_role = [task for task in tasks if role_of(task) == name]
+        if name in tasks or len(of_role) == 1:
+            return name if name in tasks else of_role[0]
+    return next((task for task, container in containers.items() if container == wanted), None)

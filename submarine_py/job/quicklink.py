@@ -27,8 +27,7 @@ class Quicklink:
     @classmethod
     @checked
     def parse(cls, text: str) -> Self:
-        match = _GRAMMAR.fullmatch(text.strip())
-        if not match:
+        if not (match := _GRAMMAR.fullmatch(text.strip())):
             raise _not_a_link(text)
         return cls(match[1], match[3], int(match[4]), match[2])
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..agent.protocol import Reason, State
 from ..errors import InvalidInput
-from .instances import match_task
+from .names import match_task
 from .resources import Resources
 from .role import TENSORBOARD_LINK
 

@@ -17,7 +17,7 @@ from ..agent.files import Json
 from ..agent.protocol import TaskPhase, TaskState, channel, formats, remote
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import GpuUsage, TaskUsage
-from . import instances
+from .lookup import find_task
 from .run import Run
 from .status.reading import observe
 
@@ -39,8 +39,7 @@ class Agents:
         terminal: bool,
     ) -> int:
         seen, job = observe(self._run), self._run.record.name
-        containers = {task.name: task.container_id for task in seen.status.tasks}
-        name = instances.resolve(job, list(containers), instance, containers)
+        name = find_task(seen.status, instance, [task.name for task in seen.status.tasks])
         task = seen.state.tasks.get(name, TaskState()) if seen.state else TaskState()
         if seen.status.state.ended or task.phase != TaskPhase.RUNNING:
             now = f"{job} is {seen.status.state}" if seen.status.state != "RUNNING" else f"it is {task.phase}"
@@ -56,9 +55,8 @@ class Agents:
                 with _raw(keyboard):
                     return await remote.run(link, list(words), *streams, terminal=keyboard)
             except channel.LinkLost as loss:
-                raise SubmarineError(
-                    f"The session in {job}-{name} ended early: {loss}. The task may have ended."
-                ) from None
+                message = f"The session in {job}-{name} ended early: {loss}. The task may have ended."
+                raise SubmarineError(message) from None
             except remote.Refused as refusal:
                 raise SubmarineError(str(refusal)) from None
 
@@ -68,14 +66,13 @@ class Agents:
         seen = observe(self._run)
         live = seen.state.tasks if seen.state and not seen.status.state.ended else {}
         running = {name: task for name, task in live.items() if task.phase == TaskPhase.RUNNING}
+        slots = asyncio.Semaphore(_PARALLEL_CALLS)
+
+        async def ask(name: str) -> Json:
+            async with slots:
+                return await self._ask(name, running[name], "usage")
 
         async def ask_all() -> list[Json | BaseException]:
-            slots = asyncio.Semaphore(_PARALLEL_CALLS)
-
-            async def ask(name: str) -> Json:
-                async with slots:
-                    return await self._ask(name, running[name], "usage")
-
             return await asyncio.gather(*map(ask, running), return_exceptions=True)
 
         answers = dict(zip(running, _run_apart(ask_all), strict=True))
@@ -105,8 +102,9 @@ class Agents:
         try:
             return await channel.connect(str(task.ip), task.agent_port or 0, context)
         except OSError as error:
+            cause = "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error)
             raise ClusterUnavailable(
-                f"Cannot reach {name} on {task.node} at {task.ip}:{task.agent_port}: {_cause(error)}. "
+                f"Cannot reach {name} on {task.node} at {task.ip}:{task.agent_port}: {cause or repr(error)}. "
                 "This needs the nodes' ephemeral ports, so try from a machine inside the cluster's firewall."
             ) from None
 
@@ -119,17 +117,9 @@ class Agents:
             return channel.tls_context(key.name, server=False)
 
 
-def _cause(error: OSError) -> str:
-    return "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error) or repr(error)
-
-
 def _usage(answer: Json) -> TaskUsage:
-    gpus = (
-        GpuUsage(
-            index=gpu["index"], percent=gpu["percent"], memory_used_bytes=gpu["used"], memory_total_bytes=gpu["total"]
-        )
-        for gpu in answer["gpus"]
-    )
+    fields = {"index": "index", "percent": "percent", "memory_used_bytes": "used", "memory_total_bytes": "total"}
+    gpus = (GpuUsage(**{field: gpu[key] for field, key in fields.items()}) for gpu in answer["gpus"])
     return TaskUsage(cores=answer["cores"], memory_bytes=answer["memory"], gpus=tuple(gpus))
 
 

@@ -29,9 +29,8 @@ def check(runtime: Runtime, queue: str | None, run_job: bool) -> Iterator[Findin
     }
     failed = False
     for name, step in steps.items():
-        finding = _finding(name, step)
+        yield (finding := _finding(name, step))
         failed |= finding.level == "fail"
-        yield finding
     if run_job and not failed:
         yield _finding("test job", lambda: _try_job(runtime, queue))
 

@@ -1,5 +1,6 @@
 """Deleting jobs, and pruning old jobs and cache entries. Outputs go only with `purge`."""
 
+import contextlib
 import logging
 import posixpath
 import time
@@ -68,8 +69,7 @@ def delete_remains(runtime: Runtime, name: str, run_id: str) -> None:
 def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
     if not seconds >= 0:
         raise InvalidInput(f"The age to prune at must be 0 or more, not {seconds}.")
-    now, records, pruned = time.time(), Records(runtime.store), []
-    gone = set()
+    now, records, pruned, gone = time.time(), Records(runtime.store), [], set()
     for name in records.names():
         try:
             old = _old_runs(runtime, list(records.history(name)), now - seconds)
@@ -77,13 +77,8 @@ def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
             log.warning("%s", error)
             continue
         for record, ended, is_latest in old:
-            pruned.append(
-                Pruned(
-                    kind="job" if is_latest else "run",
-                    name=name if is_latest else f"{name}/{record.run_id}",
-                    age=now - ended,
-                )
-            )
+            kind, label = ("job", name) if is_latest else ("run", f"{name}/{record.run_id}")
+            pruned.append(Pruned(kind=kind, name=label, age=now - ended))
             gone.add(record.run_id)
             if not dry_run:
                 if is_latest:
@@ -131,10 +126,8 @@ def _prune_cache(runtime: Runtime, gone: set[str], seconds: float, dry_run: bool
 
 
 def _release(runtime: Runtime, name: str) -> None:
-    try:
+    with contextlib.suppress(NameInUse):  # Something else has the name by now.
         runtime.release_name(name)
-    except NameInUse:
-        log.debug("Something else has the name %s by now, and is left alone.", name)
 
 
 def _tidy(runtime: Runtime, name: str) -> bool:

@@ -32,9 +32,8 @@ def download(run: Run, folder: Path) -> list[Path]:
     except OSError as error:
         if _UNFINISHED not in str(error.filename) and not folder.is_relative_to(str(error.filename)):
             raise
-        raise SubmarineError(
-            f"Cannot write to {folder}: {error.strerror}. Mend that, or name another folder."
-        ) from None
+        message = f"Cannot write to {folder}: {error.strerror}. Mend that, or name another folder."
+        raise SubmarineError(message) from None
     for notice in outputs.notices:
         log.warning("%s", notice)
     return [folder / local_name(path) for path in sorted(mirror.copied)]

@@ -1,13 +1,21 @@
-"""Turns the store's plain errors into ours, with the fix."""
+"""Turns the store's plain errors into ours, with the fix, and tells an outage from a lasting fault."""
 
 import errno
+import inspect
+import logging
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
 
 from ..agent.files import FormatError
 from ..errors import ClusterUnavailable, SubmarineError
+from ..job.fields import checked
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 _FIXES = {
     errno.EDQUOT: "Delete files that you no longer need, or ask for a larger quota.",
     errno.ENOSPC: "Free some space on that disk.",
@@ -27,6 +35,30 @@ def is_outage(fault: SubmarineError) -> bool:
         return cause.errno not in _LASTING_ERRORS
     # A ResourceManager that is starting or stopping answers with a server error.
     return getattr(fault, "status", 0) >= 500
+
+
+@dataclass
+class Outage:
+    """For a loop that polls. It sets `began` to None after each success."""
+
+    limit_seconds: float
+    log_level: int
+    began: float | None = None
+
+    def is_too_long(self, fault: Exception) -> bool:
+        """Call it at each fault. Only the first of an outage is logged."""
+        if self.began is None:
+            self.began = time.monotonic()
+            log.log(self.log_level, "%s Still waiting.", fault)
+        return time.monotonic() - self.began >= self.limit_seconds
+
+
+def public_api(kind: type[T]) -> type[T]:
+    """Makes each public method of the class check its arguments, and raise only our errors."""
+    for name, method in inspect.getmembers(kind, inspect.isfunction):
+        if name == "__init__" or not name.startswith("_"):
+            setattr(kind, name, translate_errors()(checked(method)))
+    return kind
 
 
 @contextmanager

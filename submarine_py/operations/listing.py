@@ -35,29 +35,23 @@ def list_jobs(runtime: Runtime, all_users: bool) -> list[JobStatus]:
     if finished != remembered:
         remember(runtime, finished)
     if all_users:
-        statuses += [
-            foreign_status(runtime, other) for other in runtime.cluster.applications() if other.user != runtime.user
-        ]
+        others = (report for report in runtime.cluster.applications() if report.user != runtime.user)
+        statuses += [foreign_status(runtime, report) for report in others]
     return sorted(statuses, key=lambda s: (s.state.ended or s.state == State.RUNNING, -(s.created or 0), s.name))
 
 
 def _read(runtime: Runtime, folder: Entry, finished: dict[str, Finished]) -> JobStatus | None:
     try:
-        record = Records(runtime.store).latest(folder.name)
-        if not record:
+        if not (record := Records(runtime.store).latest(folder.name)):
             return None
         seen = observe(Run(runtime, record))
     except JobNotFound:  # It was deleted just now.
         return None
     except (FormatError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         log.warning("%s", error)
+        name, user = folder.name, runtime.user
         return JobStatus(
-            name=folder.name,
-            state=State.UNKNOWN,
-            message=str(error),
-            runtime=runtime.name,
-            user=runtime.user,
-            framework="",
+            name=name, state=State.UNKNOWN, message=str(error), runtime=runtime.name, user=user, framework=""
         )
     if final_outcome(seen.evidence) and abs(time.time() - folder.modified) > _SETTLED_SECONDS:
         finished[folder.name] = Finished(folder.modified, seen.status)

@@ -11,11 +11,10 @@ from ..agent.protocol import formats, name_list
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
-from . import instances
-from .error_translation import is_outage, translate_errors
-from .outage import Outage
+from .error_translation import Outage, is_outage, translate_errors
+from .lookup import find_task
 from .run import Run
-from .status.reading import Observation, observe
+from .status.reading import observe
 
 log = logging.getLogger(__name__)
 _STREAM_FILES = {"stdout": formats.STDOUT_LOG, "stderr": formats.STDERR_LOG}
@@ -31,8 +30,7 @@ class Logs:
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not everyone and (tasks or instance or not diagnose):
-            containers = {task.name: task.container_id for task in seen.status.tasks}
-            tasks = [instances.resolve(run.record.name, tasks, instance, containers)]
+            tasks = [find_task(seen.status, instance, tasks)]
         names = (formats.AGENT_LOG, "prelaunch.err") if diagnose else [_STREAM_FILES[stream] for stream in streams]
         self._offsets: dict[tuple[str, str], int | None] = {(task, name): None for task in tasks for name in names}
         self._complete: set[tuple[str, str]] = set()
@@ -58,11 +56,10 @@ class Logs:
                     time.sleep(pause)
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
                     self._seen = observe(self._run)
-                    outage.end()
+                    outage.began = None
             except SubmarineError as fault:
-                if not (isinstance(fault, ClusterUnavailable) or (follow and is_outage(fault))) or outage.is_too_long(
-                    fault
-                ):
+                may_pass = is_outage(fault) if follow else isinstance(fault, ClusterUnavailable)
+                if not may_pass or outage.is_too_long(fault):
                     raise
                 time.sleep(1)
 
@@ -71,7 +68,7 @@ class Logs:
         for key, offset in self._offsets.items():
             if key in self._complete and not everything:
                 continue
-            file = self._find(*key, self._seen)
+            file = self._find(*key)
             if not file:
                 missing.append(key)
                 continue
@@ -84,7 +81,8 @@ class Logs:
         # Only one of the files of YARN's own is expected to be there.
         return [key for key in missing if key[1] in (*_STREAM_FILES.values(), formats.AGENT_LOG)]
 
-    def _find(self, task: str, name: str, seen: Observation) -> LogFile | None:
+    def _find(self, task: str, name: str) -> LogFile | None:
+        seen = self._seen
         if not self._files and self._run.record.application_id:
             self._files = self._run.runtime.log_files(self._run.record)
         known = seen.state.tasks.get(task) if seen.state else None

@@ -1,9 +1,11 @@
-"""The one way from what a caller names to a run."""
+"""The one way from what a caller names to a run, and to one of its tasks."""
 
 import difflib
 
-from ..errors import JobNotFound, SubmarineError
+from ..agent.protocol import name_list
+from ..errors import InvalidInput, JobNotFound, SubmarineError
 from ..job import JobStatus, is_name
+from ..job.names import match_task
 from ..runtimes import Runtime
 from ..store import Record, Records
 from .run import Run
@@ -36,6 +38,16 @@ def find_ours(runtime: Runtime, job: str | JobStatus) -> Run:
             f"Use Hadoop's own commands on {run.record.application_id}."
         )
     return run
+
+
+def find_task(job: JobStatus, instance: str | None, tasks: list[str]) -> str:
+    """With no `instance`, the chief."""
+    if instance is None and tasks:
+        return tasks[0]
+    if task := match_task(job.name, tasks, instance or "", {task.name: task.container_id for task in job.tasks}):
+        return task
+    known = f"Its instances are {name_list(tasks, 50)}." if tasks else "None of its tasks has been given a container."
+    raise InvalidInput(f"{job.name} has no instance {instance!r}. {known}" if instance else known)
 
 
 def not_found(runtime: Runtime, name: str) -> JobNotFound:

@@ -60,24 +60,20 @@ def before_removing(run: Run) -> None:
         if listed and not any(_has_files_left(run.runtime, manifest) for manifest in listed):
             manifests.remove(record.manifest_folder)
             listed = []
-        if checkpoint_paths.is_default(store, record.name, record.outputs) and not (listed and record.lists_outputs):
-            folders = checkpoint_paths.possible_paths(
-                store, store.location(store.default_checkpoint_path(record.name)).place
-            )
+        is_listed = listed and record.lists_outputs
+        if record.outputs and not is_listed and checkpoint_paths.is_default(store, record.name, record.outputs):
+            folders = checkpoint_paths.possible_paths(store, record.outputs)
             if any(map(store.files.list, folders)) and (manifest := _unlisted_outputs(run)):
                 manifests.add(record.manifest_folder, manifest)
 
 
 def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:
     files = runtime.locations.reopen(manifest.outputs).files
+    listed = [*manifest.written.items(), *manifest.fetched.items(), *((folder, []) for folder in manifest.folders)]
     return any(
         (entry := files.stat(posixpath.join(folder, path))) and (entry.is_folder or entry.version in versions)
         for folder in checkpoint_paths.possible_paths(runtime.store, manifest.outputs)
-        for path, versions in [
-            *manifest.written.items(),
-            *manifest.fetched.items(),
-            *((f, []) for f in manifest.folders),
-        ]
+        for path, versions in listed
     )
 
 
@@ -105,9 +101,8 @@ class _Deletion:
         versions = {(path, each) for m in manifests for path, listed in m.written.items() for each in listed}
         periods = [manifest.period for manifest in manifests if manifest.period]
         in_period = {path for path, e in entries.items() if any(a <= e.modified <= b for a, b in periods)}
-        written = {
-            path for path, e in entries.items() if (path, e.version) in versions or path.startswith(self._temporaries)
-        }
+        written = {path for path, entry in entries.items() if (path, entry.version) in versions}
+        written |= {path for path in entries if path.startswith(self._temporaries)}
         guessed = {path for path in in_period - written if not entries[path].is_folder}
         why_left = self._reasons_to_leave(place, entries, written, guessed)
         emptied = {*(folder for manifest in manifests for folder in manifest.folders), *(in_period - guessed - written)}
@@ -135,10 +130,8 @@ class _Deletion:
         self, place: StorePath, entries: dict[str, Entry], written: set[str], guessed: set[str]
     ) -> dict[str, str]:
         manifests = Manifests(self._runtime.store)
-        resumers = manifests.owners(
-            [entries[path] for path in written], lambda folder: folder.resumed and folder.job != self._name, True
-        )
-        users = resumers | manifests.owners([entries[path] for path in guessed], lambda f: f.job != self._name, True)
+        users = manifests.owners([entries[path] for path in written], lambda f: f.resumed and f.job != self._name, True)
+        users |= manifests.owners([entries[path] for path in guessed], lambda f: f.job != self._name, True)
         reasons = {path: f"the job {users[entry].job} uses it too" for path, entry in entries.items() if entry in users}
         for other in self._other_runs(place) if guessed - reasons.keys() else ():
             began, ended = period_of(other) or (other.record.created, math.inf)

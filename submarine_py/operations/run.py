@@ -80,11 +80,14 @@ class Run:
             self.end()
             self.await_end(seconds)
 
-    def await_end(self, seconds: float) -> bool:
+    def has_outcome(self) -> bool:
+        return bool((state := self.state()) and state.ended)
+
+    def await_end(self, seconds: float, or_outcome: bool = False) -> bool:
         deadline, pause = time.monotonic() + seconds, 0.05
-        while self.is_live():
+        while not (or_outcome and self.has_outcome()) and self.is_live():
             if time.monotonic() > deadline:
                 return False
             time.sleep(pause)
-            pause = min(pause * 1.5, 0.5)
+            pause = min(pause * 1.5, 2 if or_outcome else 0.5)
         return True

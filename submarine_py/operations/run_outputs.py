@@ -32,9 +32,8 @@ class RunOutputs:
     def __init__(self, run: Run, wanted: Callable[[str], bool] = lambda path: True) -> None:
         record = run.record
         if not record.outputs:
-            raise SubmarineError(
-                f"{record.name} has no checkpoint path that this client can read ({record.checkpoint_path})."
-            )
+            path = record.checkpoint_path
+            raise SubmarineError(f"{record.name} has no checkpoint path that this client can read ({path}).")
         self._run = run
         self._place = record.outputs
         self._wanted = wanted

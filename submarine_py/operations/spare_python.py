@@ -17,10 +17,8 @@ _CREATE_SECONDS = 1800
 # A node sets the mode of each file in turn, so fewer files mean a quicker start.
 _UNUSED = [
     *("include/*", "share/*", "man/*", "conda-meta/*", "x86_64-conda*", "aarch64-conda*", "*.a", "*/__pycache__/*"),
-    *(
-        f"lib/{name}*"
-        for name in ("tcl", "tk", "itcl", "tdbc", "thread", "libtcl", "libtk", "pkgconfig", "libicu", "icu")
-    ),
+    *(f"lib/{name}*" for name in ("tcl", "tk", "itcl", "tdbc", "thread", "libtcl", "libtk", "pkgconfig")),
+    *("lib/libicu*", "lib/icu*"),
     *(f"lib/python3*/{name}/*" for name in ("site-packages", "test", "idlelib", "tkinter", "turtledemo", "lib2to3")),
     *(f"lib/python3*/{name}/*" for name in ("ensurepip", "distutils", "pydoc_data", "unittest", "config-*")),
 ]
@@ -49,10 +47,9 @@ def _create(prefix: Path) -> Path:
         )
     log.info("Creating a Python environment with %s", conda)
     words = [conda, "create", "--yes", "--quiet", "--prefix", str(prefix), "--override-channels"]
+    words += ["--channel", "conda-forge", "python=3.11"]
     try:
-        done = subprocess.run(
-            [*words, "--channel", "conda-forge", "python=3.11"], capture_output=True, text=True, timeout=_CREATE_SECONDS
-        )
+        done = subprocess.run(words, capture_output=True, text=True, timeout=_CREATE_SECONDS)
     except subprocess.TimeoutExpired:
         raise SubmarineError(f"{conda} did not finish within {_CREATE_SECONDS} s.") from None
     if done.returncode:

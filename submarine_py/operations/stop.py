@@ -35,17 +35,15 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         try:
             Agents(run).ask_to_stop(chief, seen.state.tasks.get(chief, TaskState()), outcome.message, grace)
         except ClusterUnavailable as fault:
-            if not _has_ended(run):
+            if not run.has_outcome():
                 log.warning("%s Killing the job instead, with no time to save.", fault)
         else:
             limit = record.stop_grace if grace is None else grace
-            _await_outcome(run, limit + _QUIET_SECONDS)
-            if not _has_ended(run) and run.is_live():
+            if not run.await_end(limit + _QUIET_SECONDS, or_outcome=True):
                 limit = run.runtime.settings.get(settings.LAST_COPY_TIMEOUT)
-                log.info(
-                    "Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble.", limit, record.name
-                )
-                _await_outcome(run, limit + _MARGIN_SECONDS)
+                notice = "Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble."
+                log.info(notice, limit, record.name)
+                run.await_end(limit + _MARGIN_SECONDS, or_outcome=True)
     else:
         with contextlib.suppress(OSError):
             run.forbid_start()
@@ -82,15 +80,3 @@ def _await_end(run: Run) -> None:
     if not run.await_end(_MARGIN_SECONDS):
         name, application_id = run.record.name, run.record.application_id
         raise SubmarineError(f"{name} was told to end, but {application_id} is still running. Try again.")
-
-
-def _has_ended(run: Run) -> bool:
-    state = run.state()
-    return bool(state and state.ended)
-
-
-def _await_outcome(run: Run, seconds: float) -> None:
-    deadline, pause = time.monotonic() + seconds, 0.1
-    while time.monotonic() < deadline and not _has_ended(run) and run.is_live():
-        time.sleep(pause)
-        pause = min(pause * 1.3, 2)

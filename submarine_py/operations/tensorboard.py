@@ -64,11 +64,9 @@ def _update(mirrors: dict[Run, Mirror]) -> None:
 def _free_port(host: str, wanted: int) -> int:
     with socket.socket() as probe:
         try:
-            probe.bind((host, 0))
-            spare = int(probe.getsockname()[1])
+            probe.bind((host, wanted))
         except OSError as error:
+            if wanted:
+                return _free_port(host, 0)
             raise InvalidInput(f"Cannot listen on {host}: {error.strerror}. Give an address of this machine.") from None
-    with socket.socket() as probe, contextlib.suppress(OSError):
-        probe.bind((host, wanted))
         return int(probe.getsockname()[1])
-    return spare

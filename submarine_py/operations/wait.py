@@ -12,8 +12,7 @@ from ..agent.protocol.formats import STATE_FILE
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job import JobStatus
 from ..runtimes import Phase
-from .error_translation import is_outage, translate_errors
-from .outage import Outage
+from .error_translation import Outage, is_outage, translate_errors
 from .run import Run
 from .status.reading import Observation, observe
 
@@ -45,7 +44,7 @@ def wait(
             if outage.is_too_long(fault):
                 raise ClusterUnavailable(f"{fault} Gave up waiting; the job may still be running.") from fault
         else:
-            outage.end()
+            outage.began = None
             if on_change and status != shown:
                 on_change(shown := status)
             if over or (until and until(status)):
@@ -79,7 +78,8 @@ class Watch:
     def poll(self) -> tuple[JobStatus, bool]:
         run = self._run
         seen = observe(run)
-        if seen.status.state.ended and (self._all_agents_left(seen) or not run.is_live()):
+        only_master_is_left = seen.state and seen.state.all_left and not run.runtime.ends_promptly
+        if seen.status.state.ended and (only_master_is_left or not run.is_live()):
             return seen.status, True
         self._end_if_stuck(seen)
         return seen.status, False
@@ -102,9 +102,6 @@ class Watch:
             chief = task_name(run.record.roles[0].name, 0)
             message = start_deadline_message(run.record.start_timeout, [chief])
             run.end(Outcome(Reason.START_DEADLINE, message, time.time(), chief))
-
-    def _all_agents_left(self, seen: Observation) -> bool:
-        return bool(seen.state and seen.state.all_left and not self._run.runtime.ends_promptly)
 
     def _has_lasted(self, condition: str, holds: bool, seconds: float) -> bool:
         if not holds:

@@ -8,10 +8,7 @@ from .base import Launch, Runtime, SchedulerHost, StartUncertain, StoredFile
 from .cluster import Caveat
 from .report import Phase, Report
 
-_BUILT_IN = {
-    "yarn": f"{__name__}.yarn.runtime:YarnRuntime",
-    "local": f"{__name__}.local.runtime:LocalRuntime",
-}
+_BUILT_IN = {"yarn": f"{__name__}.yarn.runtime:YarnRuntime", "local": f"{__name__}.local.runtime:LocalRuntime"}
 _JAVA_FACTORIES = ("YarnServiceRuntimeFactory", "YarnRuntimeFactory", "TonyRuntimeFactory")
 
 

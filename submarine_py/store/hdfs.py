@@ -12,7 +12,7 @@ import urllib3
 
 from .. import settings
 from ..agent.files import CHUNK_BYTES, Content
-from ..agent.files.webhdfs import Reply, WebHdfs
+from ..agent.files.webhdfs import Reply, SourceFailed, WebHdfs
 from ..errors import InvalidInput
 from ..hadoop.http import Access, Session
 from ..hadoop.kerberos import Login
@@ -59,12 +59,13 @@ def connect(site: Site, access: Access, urls: list[str], user: str | None) -> We
     def send(method: str, url: str, content: Content | None) -> Reply:
         session = name_node if url.startswith(tuple(f"{base}/" for base in urls)) else data_node
         headers = {"Content-Type": "application/octet-stream"} if content else {}
+        body = content and (_SizedBody(content) if content.size else content.chunks())
         try:
-            response = session.request(method, url, data=_body(content), headers=headers, stream=True)
-        except _SourceFailed as failed:
-            if failed.error.filename:
-                raise InvalidInput(f"Cannot read {failed.error.filename}: {failed.error.strerror}.") from None
-            raise failed.error from None
+            response = session.request(method, url, data=body, headers=headers, stream=True)
+        except SourceFailed as failed:
+            if (error := failed.args[0]).filename:
+                raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+            raise
 
         def chunks() -> Iterator[bytes]:
             with response:
@@ -80,33 +81,13 @@ def connect(site: Site, access: Access, urls: list[str], user: str | None) -> We
 
 
 @dataclass
-class _SourceFailed(Exception):
-    """Carries the error past requests, which takes any `OSError` for a broken connection."""
-
-    error: OSError
-
-
-def _chunks(content: Content) -> Iterator[bytes]:
-    try:
-        yield from content.chunks()
-    except OSError as error:
-        raise _SourceFailed(error) from None
-
-
-@dataclass
 class _SizedBody:
     """With a length, requests sends no chunked encoding, which costs three times the processor time."""
 
     content: Content
 
     def __iter__(self) -> Iterator[bytes]:
-        return _chunks(self.content)
+        return iter(self.content.chunks())
 
     def __len__(self) -> int:
         return self.content.size or 0
-
-
-def _body(content: Content | None) -> object:
-    if content is None:
-        return None
-    return _SizedBody(content) if content.size else _chunks(content)

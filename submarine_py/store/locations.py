@@ -149,9 +149,8 @@ class Locations:
         if tuple(urls) not in self._connections:
             gateway = self._settings.get(settings.HTTPFS)
             route = [gateway] if gateway and urls == self._default_urls() else urls
-            self._connections[tuple(urls)] = connect(
-                self.site, self.access, route, None if self.access.login else self.user
-            )
+            user = None if self.access.login else self.user
+            self._connections[tuple(urls)] = connect(self.site, self.access, route, user)
         return self._connections[tuple(urls)]
 
     def _connect(self, urls: list[str], path: str, uri_prefix: str) -> Location:

@@ -110,11 +110,9 @@ class Records:
 
     def read(self, name: str, number: int) -> Record | None:
         record = self._store.files.load(self._path(name, number), Record)
-        try:
+        with contextlib.suppress(InvalidInput):
             if not record or ((record.name, record.number) == (name, number) and _is_usable(record)):
                 return record
-        except InvalidInput:
-            pass
         raise FormatError(f"Cannot read {self._path(name, number)}: it is damaged.")
 
     def readable(self, name: str) -> list[Record]:

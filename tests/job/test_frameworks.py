@@ -31,7 +31,7 @@ def test_a_new_framework_takes_two_files_and_a_line_in_each_registry(local):
     for side, text in FILES.items():
         (package / side / "frameworks/ring.py").write_text(text)
         registry = package / side / "frameworks/__init__.py"
-        registry.write_text(registry.read_text().replace('    "jax",\n', '    "jax",\n    "ring",\n'))
+        registry.write_text(registry.read_text().replace('"jax"]', '"jax", "ring"]'))
     local.run("submit", "ring", "--name", "j", "true").refused(2, "No such command")
     local.env["PYTHONPATH"] = str(package.parent)
     local.run("submit", "ring", "--name", "j", "--workers", 2, "--wait", "echo $RING_PLACE").ok()

@@ -3,22 +3,9 @@
 from enum import Enum
 from typing import Dict, List, Optional, Set
 
-from ..protocol import (
-    ClusterMap,
-    EndRule,
-    Outcome,
-    Plan,
-    Problem,
-    Reason,
-    RunState,
-    TaskPhase,
-    TaskState,
-    name_list,
-    role_of,
-    start_deadline_message,
-)
-from ..protocol.formats import Container
-from ..protocol.wording import exit_code_text
+from ..protocol import EndRule, Reason, TaskPhase
+from ..protocol.formats import ClusterMap, Container, Outcome, Plan, Problem, RunState, TaskState
+from ..protocol.wording import exit_code_text, name_list, role_of, start_deadline_message
 from . import messages
 from .history import History
 from .messages import Action, Event, Release, Start, Stop, StoreOutcome, Time

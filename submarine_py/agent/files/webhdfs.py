@@ -50,6 +50,10 @@ class NotActive(ConnectionError):
     """This NameNode is a standby, or is still starting."""
 
 
+class SourceFailed(Exception):
+    """Carries an `OSError` of the data that is being written past the transport, which would take it for its own."""
+
+
 class WebHdfs(FileSystem):
     def __init__(
         self,
@@ -82,7 +86,17 @@ class WebHdfs(FileSystem):
 
     def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
         query = {"op": "CREATE", "overwrite": "true", "permission": f"{mode:o}"}
-        b"".join(self._request("PUT", path, query, content).body)
+
+        def chunks() -> Iterator[bytes]:
+            try:
+                yield from content.chunks()
+            except OSError as error:
+                raise SourceFailed(error) from None
+
+        try:
+            b"".join(self._request("PUT", path, query, Content(chunks, content.size)).body)
+        except SourceFailed as failed:
+            raise failed.args[0] from None
 
     def rename(self, source: str, target: str, replace: bool) -> None:
         # With no option, a rename onto a folder moves the source into it.
@@ -205,25 +219,11 @@ def standard_library_transport(
             if response.length:
                 raise http.client.IncompleteRead(b"", response.length)
 
-    source_faults: List[OSError] = []
-
-    def chunks(source: Content) -> Iterator[bytes]:
-        try:
-            yield from source.chunks()
-        except OSError as error:
-            source_faults.append(error)
-            raise
-
-    try:
-        with _as_connection_error(parts.netloc):
-            connection.request(method, f"{parts.path}?{parts.query}", content and chunks(content), headers)
-            response = connection.getresponse()
-    except ConnectionError:
-        connection.close()
-        # What could not be read is no fault of HDFS.
-        if source_faults:
-            raise source_faults[0] from None
-        raise
+    with _as_connection_error(parts.netloc), contextlib.ExitStack() as on_error:
+        on_error.callback(connection.close)
+        connection.request(method, f"{parts.path}?{parts.query}", content and content.chunks(), headers)
+        response = connection.getresponse()
+        on_error.pop_all()
     return Reply(response.status, response.getheader("Location"), body())
 
 

@@ -39,18 +39,12 @@ def _place(item: FileLink) -> None:
 def _restore_modes(folder: str, item: FileLink) -> None:
     """YARN leaves every file read-only and executable."""
     executables = set(item.executables or [])
-    for path in _files_below(folder):
+    for path in [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]:
         relative = from_native(os.path.relpath(path, folder))
-        try:
+        with contextlib.suppress(FileNotFoundError):
             # The folder is shared by the job's tasks on this node: another may have been here first.
             if not os.path.islink(path) and not os.stat(path).st_mode & 0o200:
                 os.chmod(path, _mode(item, item.executables is None or relative in executables))
-        except FileNotFoundError:
-            continue
-
-
-def _files_below(folder: str) -> List[str]:
-    return [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
 
 
 def _mode(item: FileLink, executable: bool) -> int:

@@ -11,7 +11,7 @@ from typing import Any, Dict, Optional
 from ..coordination import messages
 from ..coordination.coordinator import Coordinator, Step
 from ..files import FileSystem, Json, documents
-from ..protocol import Outcome, Plan, TaskState, formats
+from ..protocol import Outcome, Plan, TaskState, formats, task_name
 from ..protocol.channel import MESSAGE, Link, LinkLost, encode_message
 from ..system.waiting import in_thread
 from .state_writer import StateWriter
@@ -35,7 +35,7 @@ class CoordinatorServer:
     def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: float) -> None:
         self._plan = plan
         self._store = store
-        tasks = {formats.task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
+        tasks = {task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
         self._coordinator = Coordinator(plan, tasks, _now(), seconds_to_start)
         self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self._coordinator.state)
         self._links: Dict[str, Link] = {}

@@ -8,9 +8,9 @@ import posixpath
 import shutil
 import time
 from functools import partial
-from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
+from typing import AbstractSet, Callable, Dict, List, Set, TypeVar
 
-from ..protocol import OutputMode, Plan, RolePlan, formats, name_list
+from ..protocol import OutputMode, Plan, RolePlan, formats, name_list, task_name
 from ..protocol.stores import last_moment_of_login, open_store
 from ..system.text import from_native, to_native
 from ..system.waiting import in_thread, wait_for_event
@@ -38,13 +38,14 @@ class OutputFolder:
         self.path = os.path.realpath("__submarine_output")
         self._plan = plan
         self._role = role
-        self._task = formats.task_name(role.name, index)
+        self._task = task_name(role.name, index)
         self.warn: Callable[[str], None] = log.warning
         self.report_contested: Callable[[Dict[str, bool]], None] = lambda paths: None
         self._reported: Set[str] = set()
         self._uploaders: List[Uploader] = []
         self._fetchers: List[Callable[[], object]] = []
-        self._checkpoints: Optional[Mirror] = None
+        # Fetches what the checkpoint path holds of earlier runs and of other tasks.
+        self.fetch_checkpoints: Callable[[], object] = lambda: None
         self._all_saved = False
         self._closed_files = RecentlyClosedFiles()
         if self._closed_files.descriptor >= 0:
@@ -55,9 +56,8 @@ class OutputFolder:
         plan, local = self._plan, from_native(self.path)
         if self._role.outputs == OutputMode.EVENTS:
             if plan.all_jobs_folder:
-                self._fetchers.append(
-                    AllJobs(open_store(plan, plan.store), plan.all_jobs_folder, local, partial(open_store, plan)).update
-                )
+                all_jobs = AllJobs(open_store(plan, plan.store), plan.all_jobs_folder, local, partial(open_store, plan))
+                self._fetchers.append(all_jobs.update)
             for place in filter(None, (plan.outputs, plan.remote_logdir)):
                 self._fetchers.append(event_mirror(open_store(plan, place.store), place.path, local).update)
             return
@@ -70,9 +70,8 @@ class OutputFolder:
         store = open_store(plan, plan.store)
         plan_file = self._retry_on_outage(partial(store.stat, plan_path))
         run_began, run_id = plan_file.modified if plan_file else 0, posixpath.basename(plan.run_folder)
-        manifest = ManifestWriter(
-            store, plan.manifest_folder and f"{plan.manifest_folder}/{self._task}.json", plan.outputs
-        )
+        manifest_path = plan.manifest_folder and f"{plan.manifest_folder}/{self._task}.json"
+        manifest = ManifestWriter(store, manifest_path, plan.outputs)
 
         def upload(folder: str, below: str) -> Uploader:
             self._closed_files.watch(folder)
@@ -85,17 +84,13 @@ class OutputFolder:
             below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
             upload(os.path.realpath(to_native(plan.logdir)), below)
         listing = partial(list_outputs, files, remote)
-        self._checkpoints = Mirror(files, listing, local, uploader.adopt, uploader.target.uploaded.__contains__)
+        mirror = Mirror(files, listing, local, uploader.adopt, uploader.target.uploaded.__contains__)
+        self.fetch_checkpoints = mirror.update
         if plan.resume:
             self._retry_on_outage(self.fetch_checkpoints)
             manifest.save()
         if self._role.outputs == OutputMode.FOLLOW:
             self._fetchers.append(self.fetch_checkpoints)
-
-    def fetch_checkpoints(self) -> None:
-        """What the checkpoint path holds of earlier runs and of other tasks."""
-        if self._checkpoints:
-            self._checkpoints.update()
 
     def prepare_retry(self) -> None:
         for uploader in self._uploaders:

@@ -1,5 +1,6 @@
 """Copies the other way: from a checkpoint path to a local folder."""
 
+import contextlib
 import logging
 import os
 import posixpath
@@ -45,10 +46,9 @@ class Mirror:
     def update(self) -> bool:
         """Fetch what is new, oldest first. Returns whether anything was."""
         for _ in range(_ATTEMPTS - 1):
-            try:
+            # A running job deleted it after our listing, so there is something newer.
+            with contextlib.suppress(FileNotFoundError):
                 return self._update()
-            except FileNotFoundError:
-                continue  # A running job deleted it after our listing, so there is something newer.
         return self._update()
 
     def _update(self) -> bool:

@@ -132,14 +132,9 @@ async def listen(ip: str, context: ssl.SSLContext, serve: Callable[[Link, Json],
     """Hand each caller and its first message to `serve`. Returns the port."""
 
     async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        link = Link(reader, writer)
-        try:
+        with contextlib.closing(Link(reader, writer)) as link, contextlib.suppress(LinkLost, asyncio.TimeoutError):
             await serve(link, await asyncio.wait_for(link.receive(), CONNECT_SECONDS))
             await link.wait_for_peer_close()
-        except (LinkLost, asyncio.TimeoutError):
-            pass
-        finally:
-            link.close()
 
     server: Any = await asyncio.start_server(accept, ip, 0, ssl=context, backlog=1024)
     return int(server.sockets[0].getsockname()[1])

@@ -5,6 +5,7 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..files import Json
 from .states import OutputMode, TaskPhase
+from .wording import task_name
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
 ClusterMap = Dict[str, List[str]]
@@ -194,14 +195,6 @@ class RunState(NamedTuple):
     attempt: int = 1
     # The outcome is only that of this attempt.
     will_retry: bool = False
-
-
-def task_name(role: str, index: int) -> str:
-    return f"{role}-{index}"
-
-
-def role_of(task: str) -> str:
-    return task.rpartition("-")[0]
 
 
 def record_file(number: int) -> str:

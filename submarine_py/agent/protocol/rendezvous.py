@@ -30,7 +30,7 @@ class Rendezvous:
         return max(0.0, self._deadline - time.monotonic())
 
     async def claim_coordination(self, ip: str, port: int) -> bool:
-        """Only one agent ever leads a run, even if a restarted master launches its first task again."""
+        """Only one agent ever coordinates a run, even if a restarted master launches its first task again."""
         address = CoordinatorAddress(ip, port, os.urandom(8).hex())
         return await self._retry(lambda: self._claim(address)) == address
 

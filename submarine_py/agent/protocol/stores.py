@@ -3,7 +3,7 @@
 import os
 import ssl
 from functools import partial
-from typing import List, Optional
+from typing import Optional
 
 from ..files import FileSystem, Json, LocalFileSystem, tokens
 from ..files.webhdfs import WebHdfs, standard_library_transport
@@ -31,9 +31,7 @@ def last_moment_of_login(plan: Plan, description: Json) -> Optional[float]:
 
 def _token(description: Json) -> Optional[tokens.Token]:
     with open(os.environ["HADOOP_TOKEN_FILE_LOCATION"], "rb") as file:
-        found: List[tokens.Token] = [
-            token for token in tokens.parse_file(file.read()) if token.kind == tokens.HDFS_KIND
-        ]
+        found = [token for token in tokens.parse_file(file.read()) if token.kind == tokens.HDFS_KIND]
     service = description.get("token_service", "").encode()
     # The node may know the NameNode by another address than the client did.
     return min(found, key=lambda token: token.service != service) if found else None

@@ -1,7 +1,15 @@
-"""Messages that both the agents and the client give."""
+"""Names and messages that both the agents and the client give."""
 
 import signal
 from typing import Iterable
+
+
+def task_name(role: str, index: int) -> str:
+    return f"{role}-{index}"
+
+
+def role_of(task: str) -> str:
+    return task.rpartition("-")[0]
 
 
 def start_deadline_message(seconds: float, missing: Iterable[str]) -> str:
@@ -19,7 +27,7 @@ def over_memory_message(task: str, memory_mb: int) -> str:
 
 
 def name_list(names: Iterable[str], most: int = 10) -> str:
-    ordered = sorted(names, key=lambda name: (name.rpartition("-")[0], len(name), name))
+    ordered = sorted(names, key=lambda name: (role_of(name), len(name), name))
     more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + more
 

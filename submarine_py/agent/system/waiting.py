@@ -14,10 +14,9 @@ def in_thread(work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
 async def wait_for_event(event: asyncio.Event, seconds: Optional[float]) -> bool:
     """Returns whether the event was set in time."""
     try:
-        await asyncio.wait_for(event.wait(), seconds)
+        return await asyncio.wait_for(event.wait(), seconds)
     except asyncio.TimeoutError:
         return event.is_set()
-    return True
 
 
 async def first_of(*awaitables: Awaitable[Any]) -> None:

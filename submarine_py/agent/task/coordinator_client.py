@@ -57,9 +57,8 @@ class CoordinatorClient:
         if not self._terminated:
             self._terminated = True
             message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
-            self._link.send(
-                "problem", problem=problem or (Reason.TASK_TERMINATED, message), over_memory=self._over_memory()
-            )
+            problem = problem or (Reason.TASK_TERMINATED, message)
+            self._link.send("problem", problem=problem, over_memory=self._over_memory())
             task.stop(task.plan.stop_grace)
             self._begin(None)
 

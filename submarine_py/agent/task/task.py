@@ -13,7 +13,8 @@ from ..frameworks import FRAMEWORKS
 from ..inputs import workspace
 from ..outputs.folder import OutputFolder
 from ..outputs.scan import open_for_writing
-from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState, formats, name_list, over_memory_message
+from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState, formats
+from ..protocol.wording import name_list, over_memory_message, task_name
 from ..system import network
 from ..system.processes import Processes
 from ..system.text import from_native, to_bytes, to_native
@@ -36,7 +37,7 @@ class Task:
         self.index = index
         self.address = address
         self._port = port
-        self.name = formats.task_name(role.name, index)
+        self.name = task_name(role.name, index)
         self.processes = Processes()
         self.env: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
@@ -110,14 +111,16 @@ class Task:
         self._command_began.set()
         self._copying = asyncio.ensure_future(self.outputs.keep_copying(self._command_ended))
         await first_of(exit_code, self.stopping.wait())
-        stopped = not exit_code.done()
+        stopped, open_files = not exit_code.done(), set()
         if stopped:
             self._command_ended.set()
-            stopping = asyncio.ensure_future(self._stop_processes())
+            open_files = open_for_writing()
+            stopping = asyncio.ensure_future(self.processes.stop_all(self._grace))
             await first_of(exit_code, stopping)
         ended = time.time()
         closed_files = self.outputs.closed_at(ended)
-        open_files = await stopping if stopped else set()
+        if stopped:
+            await stopping
         code = exit_code.result() if exit_code.done() else _KILLED
         log.info("the command %s with code %d", "was stopped" if stopped else "exited", code)
         # A server's files are whole when it is stopped because the job is done.
@@ -129,12 +132,6 @@ class Task:
         if code == _KILLED and not stopped and usage.out_of_memory_kills() > memory_kills:
             return code, stopped, (Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb))
         return code, stopped, None
-
-    async def _stop_processes(self) -> Set[str]:
-        """Returns the files that they were writing."""
-        open_files = open_for_writing()
-        await self.processes.stop_all(self._grace)
-        return open_files
 
     async def finish(self) -> Optional[Problem]:
         """End whatever the command left running, and copy the outputs once more."""
@@ -148,9 +145,6 @@ class Task:
         if left_out:
             self.outputs.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
         return None
-
-    def clean_up(self) -> None:
-        self.outputs.discard_if_saved()
 
     async def _add_hadoop_class_path(self) -> None:
         """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""

@@ -76,7 +76,5 @@ def _cpu_ticks() -> float:
 
 
 def _number(text: str, unit: int) -> Optional[float]:
-    try:
-        return float(text) * unit
-    except ValueError:  # Such as [N/A].
-        return None
+    """None for text such as [N/A]."""
+    return float(text) * unit if text.replace(".", "", 1).isdecimal() else None

@@ -84,11 +84,10 @@ def _rows(job: JobStatus, task: TaskStatus, usage: TaskUsage | None, history: _H
     own: list[str | None] = [None, None]
     if usage:
         used_mb = usage.memory_bytes / 2**20
-        own = [
-            f"{usage.cores:.2f}/{wanted.vcores}" + history.add((task.name, "cpu"), usage.cores / wanted.vcores),
-            f"{memory(used_mb)}/{memory(wanted.memory_mb)}"
-            + history.add((task.name, "memory"), used_mb / wanted.memory_mb),
-        ]
+        cpu_bars = history.add((task.name, "cpu"), usage.cores / wanted.vcores)
+        memory_bars = history.add((task.name, "memory"), used_mb / wanted.memory_mb)
+        own[0] = f"{usage.cores:.2f}/{wanted.vcores}{cpu_bars}"
+        own[1] = f"{memory(used_mb)}/{memory(wanted.memory_mb)}{memory_bars}"
     for gpu in (usage.gpus if usage else ()) or [None]:
         index, duty, gpu_memory = view.gpu_columns(gpu)
         if gpu and gpu.percent is not None:

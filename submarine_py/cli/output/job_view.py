@@ -129,14 +129,10 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
 
 
 def _instance(job: JobStatus, task: TaskStatus, usage: TaskUsage | None) -> dict[str, Any]:
-    gpus = {
-        gpu.index: {
-            "gpuDutyCycle": gpu.percent,
-            "usedGPUMemory": gpu.memory_used_bytes,
-            "totalGPUMemory": gpu.memory_total_bytes,
-        }
-        for gpu in (usage.gpus if usage else ())
-    }
+    def metrics(gpu: GpuUsage) -> dict[str, float | None]:
+        used, total = gpu.memory_used_bytes, gpu.memory_total_bytes
+        return {"gpuDutyCycle": gpu.percent, "usedGPUMemory": used, "totalGPUMemory": total}
+
     return {
         "ip": task.ip or "",
         "status": task.state,
@@ -146,7 +142,7 @@ def _instance(job: JobStatus, task: TaskStatus, usage: TaskUsage | None) -> dict
         "nodeIP": task.ip or UNKNOWN,
         "chief": task is job.tasks[0],
         "requestGPUs": task.resources.gpus,
-        "gpuMetrics": gpus,
+        "gpuMetrics": {gpu.index: metrics(gpu) for gpu in (usage.gpus if usage else ())},
         "creationTimestamp": int(task.started or 0),
         "containerId": task.container_id,
         "vcores": task.resources.vcores,

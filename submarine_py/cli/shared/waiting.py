@@ -19,11 +19,8 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
             lines += [f"{task.name} exited with code 0" for task in status.tasks if task.state == "Completed"]
         lines += [f"{label}: {url}" for label, url in status.links.items()]
         # The failure itself is told at the end.
-        lines += [
-            f"{event.source}: {event.message}"
-            for event in status.events
-            if event.warning and event.message not in status.message
-        ]
+        warnings = (event for event in status.events if event.warning and event.message not in status.message)
+        lines += [f"{event.source}: {event.message}" for event in warnings]
         for line in lines:
             if line not in said:
                 said.add(line)

@@ -15,7 +15,7 @@ from ... import settings
 from ...agent.files import Content, LocalFileSystem, content_of
 from ...agent.protocol import formats
 from ...errors import NameInUse, SubmarineError
-from ...runtimes import Launch, Report, StoredFile
+from ...runtimes import Launch, StoredFile
 from ...staging import archive
 from ...store import Record
 from ..stored import Generation
@@ -66,7 +66,7 @@ class YarnHost(Host):
         runtime.start(launch, runtime.request(launch))
 
     def state(self, generation: Generation) -> HostState:
-        report = self._report(generation)
+        report = self.runtime.report(self._record(generation))
         return HostState.UNSEEN if not report else HostState.LIVE if report.live else HostState.ENDED
 
     def where_to_look(self, generation: Generation) -> str:
@@ -78,7 +78,7 @@ class YarnHost(Host):
             if file and file.size:
                 tail = b"".join(file.read(max(0, file.size - 1000))).decode(errors="replace")
                 return " ".join(tail.splitlines()[-2:])
-        report = self._report(generation)
+        report = self.runtime.report(self._record(generation))
         return report.diagnostics.partition("\n")[0] if report else ""
 
     def clear(self, generation: Generation) -> None:
@@ -118,9 +118,6 @@ class YarnHost(Host):
         code += f"main('yarn', {generation.number})"
         krb5_config = 'export KRB5_CONFIG="$PWD/site/krb5.conf"' if "krb5.conf" in site else ""
         return _SCRIPT.format(user=shlex.quote(self.runtime.user), krb5_config=krb5_config, code=shlex.quote(code))
-
-    def _report(self, generation: Generation) -> Report | None:
-        return self.runtime.report(self._record(generation))
 
     def _record(self, generation: Generation) -> Record:
         name = _service_name(generation)

@@ -22,9 +22,7 @@ class TensorFlow(Framework):
         if worker and not wait_all_workers:
             worker = replace(worker, end_rule=EndRule.TRAILING)
         chief = [role for role in others if role.name == "chief"]
-        rest = [
-            replace(role, end_rule=_END_RULES.get(role.name, role.end_rule)) for role in others if role not in chief
-        ]
+        rest = [replace(r, end_rule=_END_RULES.get(r.name, r.end_rule)) for r in others if r not in chief]
         return chief + (super().roles(worker, *rest) if worker or not chief else rest)
 
     def check(self, job: JobDescription) -> None:

@@ -61,8 +61,7 @@ def _status(values: list[Any]) -> JobStatus:
 
 def _task(values: list[Any]) -> TaskStatus:
     fields = dict(zip(_TASK_FIELDS, values, strict=True))
-    fields["resources"] = _resources(fields["resources"])
-    return TaskStatus(**fields)
+    return TaskStatus(**dict(fields, resources=_resources(fields["resources"])))
 
 
 @cache

@@ -1,7 +1,6 @@
 """Jobs that have no record of ours: the Java client's, and other users'. Only YARN knows anything of them."""
 
 import dataclasses
-import posixpath
 import re
 import time
 
@@ -34,15 +33,9 @@ def by_java_name(runtime: Runtime, name: str) -> Run | None:
         return None
     application_id = fields.get("APPLICATION_ID", "")
     record = _bare_record(name, runtime.user, application_id if APPLICATION_ID.fullmatch(application_id) else None)
-    return Run(
-        runtime,
-        record._replace(
-            run_parameters=mask_text(fields.get("JOB_RUN_ARGS", "")),
-            input_path=fields.get("INPUT_PATH"),
-            checkpoint_path=fields.get("CHECKPOINT_PATH"),
-            saved_model_path=fields.get("SAVED_MODEL_PATH"),
-        ),
-    )
+    record = record._replace(input_path=fields.get("INPUT_PATH"), checkpoint_path=fields.get("CHECKPOINT_PATH"))
+    parameters = mask_text(fields.get("JOB_RUN_ARGS", ""))
+    return Run(runtime, record._replace(saved_model_path=fields.get("SAVED_MODEL_PATH"), run_parameters=parameters))
 
 
 def _bare_record(name: str, user: str, application_id: str | None) -> Record:
@@ -52,7 +45,7 @@ def _bare_record(name: str, user: str, application_id: str | None) -> Record:
 def _java_fields(runtime: Runtime, name: str) -> dict[str, str] | None:
     # Hadoop 3.2's client left the name out, so all of a user's jobs shared one record.
     for folder in (runtime.store.job_folder(name), runtime.store.jobs):
-        path = posixpath.join(folder, "staging/job.info")
+        path = f"{folder}/staging/job.info"
         try:
             fields = java_record.parse(b"".join(runtime.store.files.read(path)))
         except FileNotFoundError:

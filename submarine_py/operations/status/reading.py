@@ -84,9 +84,8 @@ def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
     status, record, store = observe(run).status, run.record, run.runtime.store
     waiting = (record.role(task.role) for task in status.tasks if task.state == TaskPhase.PENDING)
     if status.state == State.PENDING and (role := next(waiting, None)):
-        return replace(
-            status, message=f"{status.message} {run.runtime.cluster.why_waiting(status.queue, role)}".strip()
-        )
+        why = run.runtime.cluster.why_waiting(status.queue, role)
+        return replace(status, message=f"{status.message} {why}".strip())
     if is_latest or not checkpoint_paths.is_default(store, record.name, record.outputs):
         return status
     moved = store.uri(checkpoint_paths.present_default_path(store, record))

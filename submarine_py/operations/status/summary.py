@@ -4,22 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...agent.protocol import (
-    EndRule,
-    Outcome,
-    Reason,
-    RunState,
-    State,
-    TaskPhase,
-    TaskState,
-    name_list,
-    role_of,
-    task_name,
-)
-from ...agent.protocol.formats import RunEvent
+from ...agent.protocol import EndRule, Reason, State, TaskPhase, name_list, role_of, task_name
+from ...agent.protocol.formats import Outcome, RunEvent, RunState, TaskState
 from ...job import Event, JobStatus, TaskStatus
 from ...runtimes import Phase, Report, Runtime
 from ...store import Record, RoleRecord
+
+_AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
+_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path"]
 
 
 def summarize(
@@ -34,29 +26,19 @@ def summarize(
     if outcome and all(event.message != outcome.message for event in events):
         events.append(RunEvent(outcome.time, outcome.task or "job", outcome.message, job_state == State.FAILED))
     return JobStatus(
-        name=record.name,
+        **{name: getattr(record, name) for name in _AS_RECORDED},
         state=job_state,
         message=message,
         reason=reason,
         failed_task=outcome.task if outcome else None,
         exit_code=outcome.exit_code if outcome else None,
         stderr_tail=outcome.stderr if outcome else "",
-        run_id=record.run_id,
         runtime=runtime.name,
-        application_id=record.application_id,
-        user=record.user,
         queue=record.queue or (report.queue if report else None),
-        priority=record.priority,
-        framework=record.framework,
         labels={label.name: label.value for label in record.labels},
         created=record.created or None,
         started=state.started if state else None,
         ended=ended or None,
-        input_path=record.input_path,
-        checkpoint_path=record.checkpoint_path,
-        saved_model_path=record.saved_model_path,
-        run_parameters=record.run_parameters,
-        commit=record.commit,
         attempt=state.attempt if state else 1,
         tasks=tasks,
         links={} if outcome or not state else _links(record, state),
@@ -68,9 +50,8 @@ def _live(
     record: Record, tasks: Sequence[TaskStatus], state: RunState | None, report: Report | None
 ) -> tuple[State, str]:
     if state and state.outcome:
-        return (
-            State.RUNNING if state.started else State.PENDING
-        ), f"{'Retrying' if state.will_retry else 'Ending'}: {state.outcome.message}"
+        step = "Retrying" if state.will_retry else "Ending"
+        return State.RUNNING if state.started else State.PENDING, f"{step}: {state.outcome.message}"
     if state and state.started:
         return State.RUNNING, "The tasks are running" + (f" (attempt {state.attempt})." if state.attempt > 1 else ".")
     if state:

@@ -20,6 +20,8 @@ from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, ne
 from ...store.records import Label, LinkRecord
 from .job_files import KEYTAB_FILE, JobFiles, Staged
 
+_USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
+
 
 class Draft:
     def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item] | None = None) -> None:
@@ -29,6 +31,7 @@ class Draft:
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
         self.files = JobFiles(runtime, job, copied or {}, self.folder)
+        self.has_default_checkpoint_path = job.saves_outputs and not job.checkpoint_path
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
         self._paths = self._path_texts()
@@ -38,17 +41,12 @@ class Draft:
         self._plan = self._plan_without_outputs()
 
     @property
-    def has_default_checkpoint_path(self) -> bool:
-        return not self.job.checkpoint_path and self.job.saves_outputs
-
-    @property
     def _outputs_place(self) -> StorePath | None:
         return self.outputs.place if self.outputs else None
 
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
-        return Launch(
-            self.job, self.run_id, self.folder, staged.files, self._outputs_place, application_id, is_scheduled
-        )
+        outputs = self._outputs_place
+        return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled)
 
     def private_files(self) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
@@ -58,6 +56,7 @@ class Draft:
 
     def _plan_without_outputs(self) -> Plan:
         job, get, store = self.job, self.runtime.settings.get, self.runtime.store
+        logdir = None if is_url(job.logdir or "") else job.logdir
         return Plan(
             job=job.name,
             framework=job.framework,
@@ -78,9 +77,7 @@ class Draft:
             site_files=self._site_files(),
             shell=job.shell,
             working_dir=job.working_dir,
-            logdir=posixpath.normpath(posixpath.join(job.working_dir or "", job.logdir))
-            if job.logdir and not is_url(job.logdir)
-            else None,
+            logdir=posixpath.normpath(posixpath.join(job.working_dir or "", logdir)) if logdir else None,
             remote_logdir=self._remote_logdir(),
             retries=job.retries,
             run_timeout=job.run_timeout,
@@ -89,7 +86,7 @@ class Draft:
 
     def record(self, number: int, staged: Staged) -> Record:
         job, plan = self.job, self._plan
-        paths = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
+        paths: Json = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
         return Record(
             name=job.name,
             number=number,
@@ -103,46 +100,41 @@ class Draft:
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({posixpath.basename(at.path) for _, at in staged.located if not at.item.in_place}),
             resumed=job.resume,
-            lists_outputs=not any(map(self._is_given_checkpoint_path, job.roles)),
+            lists_outputs=not any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles),
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.files.commit,
             priority=job.priority,
             labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
-            input_path=paths["input_path"],
-            checkpoint_path=paths["checkpoint_path"],
-            saved_model_path=paths["saved_model_path"],
             # A TensorBoard only reads its path, which is some other job's.
-            outputs=None if not job.saves_outputs else self._outputs_place,
+            outputs=self._outputs_place if job.saves_outputs else None,
+            **paths,
         )
 
     def preview(self, staged: Staged, request: Json) -> Json:
-        roles = [
-            {
-                "name": role.name,
-                "replicas": role.replicas,
-                "command": secrets.mask_text(role.command, self._secrets),
-                "env": secrets.mask_env(role.env, self._secrets),
-            }
-            for role in self._roles
-        ]
+        def masked(role: RolePlan) -> Json:
+            command, env = secrets.mask_text(role.command, self._secrets), secrets.mask_env(role.env, self._secrets)
+            return {"name": role.name, "replicas": role.replicas, "command": command, "env": env}
+
         files = [
             {"source": at.item.source, "target": p.target or p.link, "bytes": at.item.size, "upload": not at.present}
             for p, at in staged.located
             if p.is_users
         ]
         service = request if self.runtime.requests_are_service_specs else None
-        return {"runtime": self.runtime.name, "service": service, "roles": roles, "files": files}
+        return {
+            "runtime": self.runtime.name,
+            "service": service,
+            "roles": list(map(masked, self._roles)),
+            "files": files,
+        }
 
     def _checkpoint_location(self) -> Location | None:
         store = self.runtime.store
         if self.has_default_checkpoint_path:
             return store.location(store.default_checkpoint_path(self.job.name))
         return self.runtime.locations.for_agents(self.job.checkpoint_path) if self.job.checkpoint_path else None
-
-    def _is_given_checkpoint_path(self, role: Role) -> bool:
-        return bool(re.search(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH", role.command))
 
     def _read_keytab(self) -> bytes | None:
         path = self.runtime.settings.get(settings.KEYTAB)
@@ -155,20 +147,19 @@ class Draft:
             return None
         location = self.runtime.locations.for_agents(self.job.logdir)
         if not location:
-            raise InvalidInput(
-                "TensorBoard cannot read that --logdir. Give a folder in the container, or an hdfs:// URL."
-            )
+            fix = "Give a folder in the container, or an hdfs:// URL."
+            raise InvalidInput(f"TensorBoard cannot read that --logdir. {fix}")
         return location.place
 
     def _path_texts(self) -> dict[str, str | None]:
         job, store, for_tasks = self.job, self.runtime.store, self.runtime.locations.path_for_tasks
-        default = store.uri(store.jobs if not job.saves_outputs else store.default_checkpoint_path(job.name))
+        default = store.uri(store.default_checkpoint_path(job.name) if job.saves_outputs else store.jobs)
         checkpoint_path = for_tasks(job.checkpoint_path) if job.checkpoint_path else default
         saved_model_path = job.saved_model_path and for_tasks(job.saved_model_path)
         return {
             "input_path": job.input_path and for_tasks(job.input_path),
             "checkpoint_path": checkpoint_path,
-            "saved_model_path": saved_model_path or (None if not job.saves_outputs else checkpoint_path),
+            "saved_model_path": saved_model_path or (checkpoint_path if job.saves_outputs else None),
         }
 
     def _site_files(self) -> dict[str, str]:
@@ -209,17 +200,8 @@ class Draft:
         )
 
     def _role_record(self, role: Role) -> RoleRecord:
-        wanted = role.resources
-        return RoleRecord(
-            role.name,
-            role.replicas,
-            role.end_rule,
-            wanted.memory_mb,
-            wanted.vcores,
-            dict(wanted.other),
-            self.job.image_of(role),
-            role.link,
-        )
+        amounts = role.resources.memory_mb, role.resources.vcores, dict(role.resources.other)
+        return RoleRecord(role.name, role.replicas, role.end_rule, *amounts, self.job.image_of(role), role.link)
 
 
 def _with_site_defaults(runtime: Runtime, job: Job) -> Job:

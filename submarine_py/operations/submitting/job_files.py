@@ -1,8 +1,8 @@
 """Everything that a job's tasks need on their disks: the user's items, and ours."""
 
 import dataclasses
-import ipaddress
 import posixpath
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +25,7 @@ from ...staging.sources.python_env import open_environment
 
 KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
 _PASSWD = b"root:x:0:0:root:/root:/bin/bash\n"
+_ANOTHER_HOST = re.compile(r"\s*(?!127\.)\d+(\.\d+){3}\s")
 _HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
 
 
@@ -117,16 +118,15 @@ class JobFiles:
             system.append(JobFile(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
         # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
         if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
-            empty = dataclasses.replace(
-                item_of("an empty /root", b""), content=archive.tar([archive.Member("code")]), archive_suffix=".tar"
-            )
+            content = archive.tar([archive.Member("code")])
+            empty = dataclasses.replace(item_of("an empty /root", b""), content=content, archive_suffix=".tar")
             system.append(JobFile(f"{RESERVED_PREFIX}_root", empty, True, "/root"))
         return self._for_all + system + users
 
 
 @dataclass(frozen=True)
 class Staged:
-    """A shipment whose items have their places in the store."""
+    """A job's files, each with its path in the store."""
 
     files: dict[str, list[StoredFile]]
     """By role."""
@@ -142,11 +142,4 @@ def _hosts_file() -> bytes:
     """It hides the node's own. A cluster with no DNS has its names in this machine's file as well."""
     own = Path("/etc/hosts")
     lines = own.read_text(errors="replace").splitlines() if own.is_file() else []
-    return (_HOSTS + "".join(f"{line}\n" for line in lines if _names_another_host(line))).encode()
-
-
-def _names_another_host(line: str) -> bool:
-    try:
-        return not ipaddress.IPv4Address(line.split()[0]).is_loopback
-    except (IndexError, ValueError):
-        return False
+    return (_HOSTS + "".join(f"{line}\n" for line in lines if _ANOTHER_HOST.match(line))).encode()

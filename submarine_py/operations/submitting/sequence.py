@@ -166,7 +166,5 @@ class _Name:
 
 def _quietly(step: Callable[[], None]) -> None:
     """For steps whose failure must not hide what has already happened."""
-    try:
+    with contextlib.suppress(OSError, SubmarineError):
         step()
-    except (OSError, SubmarineError) as error:
-        log.debug("Ignored: %s", error)

@@ -1,7 +1,6 @@
 """This machine's GPUs. Each task of a job gets its own; separate jobs are not kept apart."""
 
 import os
-import shutil
 import subprocess
 
 from ...errors import InvalidInput
@@ -20,19 +19,14 @@ def assign(job: Job) -> dict[str, list[list[str]]]:
             f"The job asks for {wanted} GPU(s), but nvidia-smi finds {len(free)} on this machine. "
             "Ask for fewer, or set HADOOP_CONF_DIR to run it on a cluster."
         )
-    return {
-        role.name: [[free.pop(0) for _ in range(role.resources.gpus)] for _ in range(role.replicas)]
-        for role in job.roles
-    }
+    return {r.name: [[free.pop(0) for _ in range(r.resources.gpus)] for _ in range(r.replicas)] for r in job.roles}
 
 
 def devices() -> list[str]:
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [device.strip() for device in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if device.strip()]
-    if not shutil.which("nvidia-smi"):
-        return []
     try:
         query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
         return subprocess.run(query, capture_output=True, text=True, timeout=60, check=True).stdout.split()
-    except subprocess.SubprocessError:
+    except (OSError, subprocess.SubprocessError):
         return []

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from ...agent.files import Json, LocalFileSystem, documents
-from ...agent.protocol import formats
+from ...agent.protocol import formats, task_name
 from ...agent.system import process_tree
 from . import run_folder
 from .run_folder import KillRequest, Result, SupervisorIdentity
@@ -63,7 +63,7 @@ class Supervisor:
         self._files.save(str(self._run / run_folder.RESULT), Result(phase, diagnostics, time.time()), True)
 
     def _start_agent(self, role: Json, index: int) -> None:
-        name = formats.task_name(role["name"], index)
+        name = task_name(role["name"], index)
         logs = run_folder.task_folder(self._run, name)
         work = logs / "work"
         work.mkdir(parents=True)

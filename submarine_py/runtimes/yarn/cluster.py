@@ -88,10 +88,11 @@ class YarnCluster(Cluster):
         return capacity.why_waiting(self._resource_manager, queue, role)
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        is_direct = self._routes.is_direct
         return {
             "login": self._login,
             "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
-            "submit route": self._submit_route,
+            "submit route": lambda: "direct, through the application API" if is_direct() else "the Services API",
             "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
             "resource types": self._resources,
             "Docker": self._docker,
@@ -105,9 +106,6 @@ class YarnCluster(Cluster):
             f"{self._locations.user}, with no Kerberos. Anyone who reaches the cluster can claim to be you, read your "
             "jobs' keys and variables, and attach to them."
         )
-
-    def _submit_route(self) -> str:
-        return "direct, through the application API" if self._routes.is_direct() else "the Services API"
 
     def _queue(self, name: str) -> str:
         admission.check_queue(name, self._resource_manager)
