@@ -61,7 +61,8 @@ def _status(values: list[Any]) -> JobStatus:
 
 def _task(values: list[Any]) -> TaskStatus:
     fields = dict(zip(_TASK_FIELDS, values, strict=True))
-    return TaskStatus(**dict(fields, resources=_resources(fields["resources"])))
+    fields["resources"] = _resources(fields["resources"])
+    return TaskStatus(**fields)
 
 
 @cache
