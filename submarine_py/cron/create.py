@@ -40,14 +40,15 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
     store, definition = runtime.store, _define(runtime, schedule)
     Definitions(store).refuse_if_taken(definition.name)
     job, ledger = _first_job(definition), Ledger(store, definition)
-    uploads, copies = [], {}
+    uploads, copies, items = [], {}, {}
     for number, (source, item) in enumerate(_items_to_copy(runtime, job).items()):
         path = posixpath.join(ledger.folder, "files", f"{number}{item.archive_suffix}")
         uploads.append(Located(item, path, present=False))
+        items[source] = replace(item, in_place=path)
         copies[source] = CopiedFile(path, item.size, item.archive_suffix, item.executables)
     definition = definition._replace(kept=copies)
     # Refuse now whatever would fail every run.
-    draft = Draft(runtime, job, definition.copied_items(store))
+    draft = Draft(runtime, job, items)
     if job.code and job.code.mode != "hdfs" and scheduler.will_run_elsewhere(runtime):
         _check_login(job.code)
     sequence.prepare(draft, dry_run=True, is_scheduled=True)

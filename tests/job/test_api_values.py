@@ -170,7 +170,7 @@ FIELDS = [
 
 
 def read_back(kind, document):
-    read = documents.from_json(kind, documents.decode(documents.encode(document)))
+    read = documents.from_json(kind, documents.decode(documents.encode(document), getattr(document, "version", 1)))
     assert documents.to_json(read) == documents.to_json(document)
     return read
 
