@@ -20,12 +20,16 @@ def main() -> int:
         from . import remote_shell
 
         os._exit(remote_shell.main(sys.argv[2], sys.argv[3], sys.argv[4:]))
+    if sys.argv[1] == "--master":
+        from .master import yarn_main
+
+        # Not sys.exit, which would wait for threads that are stuck on the network.
+        os._exit(yarn_main.main())
     process_tree.adopt_orphans()
     guard_is_gone, guard_is_here = os.pipe()
     agent = os.fork()
     if agent == 0:
         os.close(guard_is_here)
-        # Not sys.exit, which would wait for threads that are stuck on HDFS.
         os._exit(_run_agent(guard_is_gone))
 
     def pass_on(_number: int, _frame: object) -> None:
@@ -54,7 +58,7 @@ def _run_agent(guard_is_gone: int) -> int:
         # Imported after the fork, to keep the guard small.
         from .main import run
 
-        return run(sys.argv[1], int(sys.argv[2]), guard_is_gone)
+        return run(guard_is_gone, *sys.argv[1:])
     except BaseException:
         traceback.print_exc()
         return 1

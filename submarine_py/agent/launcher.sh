@@ -1,5 +1,5 @@
 #!/bin/sh
-# Finds a Python for the agent, whose zip archive follows this script in the same file.
+# Finds a Python for the agent or the master, whose zip archive follows this script in the same file.
 probe='import sys; sys.version_info >= (3, 6) or sys.exit(1); import ssl'
 for python in ./__submarine_env/bin/python3 python3 python /usr/bin/python3 /usr/libexec/platform-python \
     ./__submarine_python/bin/python3; do
@@ -9,6 +9,8 @@ for python in ./__submarine_env/bin/python3 python3 python /usr/bin/python3 /usr
         MALLOC_ARENA_MAX=1 exec "$python" -I -S "$0" "$@"
     fi
 done
+# A job whose tasks bring their own Python can still run, under Hadoop's service master.
+[ "$1" = --master ] && eval "$SUBMARINE_SERVICE_MASTER"
 echo "submarine: this container has no Python 3.6 or later with the ssl module, which its agent needs." >&2
 echo "Use an image that has one, ship one with --python_env, or run: submarine install-python" >&2
 exit 86

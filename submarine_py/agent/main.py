@@ -1,49 +1,37 @@
-"""One agent's life. Its exit code is what YARN makes the application's final status from."""
+"""One agent's life. Under Hadoop's service master, the chief's exit code becomes the application's final status."""
 
 import asyncio
+import contextlib
 import logging
 import os
-import resource
 import signal
 import socket
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from typing import Optional
+from typing import Awaitable, Callable, Optional
 
 from . import watchdog
-from .coordination.messages import StopRequested
-from .files import Json, documents
-from .master.server import CoordinatorServer
-from .protocol import EndRule, Outcome, Plan, Reason, TaskState, channel, formats, start_deadline_message
+from .files import Json
+from .protocol import EndRule, Outcome, Problem, Reason, TaskState, channel, formats, start_deadline_message
 from .protocol.channel import Link, LinkLost
 from .protocol.formats import CoordinatorAddress
 from .protocol.rendezvous import Rendezvous
 from .protocol.stores import open_store
-from .system import network, process_tree
-from .system.waiting import first_of, in_thread, wait_for_event
-from .task import node_watch, sessions, usage
+from .system import network, node_watch, process_tree, startup
+from .system.waiting import first_of, in_thread
+from .task import sessions
 from .task.coordinator_client import CoordinatorClient
 from .task.task import Task
 
 log = logging.getLogger(__name__)
 _ORPHAN_SECONDS = 4
+_PORTS_ADVICE = "Tasks need to reach each other's ephemeral ports."
 
 
-def run(role: str, index: int, guard_is_gone: int) -> int:
+def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
+    """`master` is IP:PORT if our master started this agent. If Hadoop's did, the chief's agent coordinates."""
     # The command has stdout and stderr to itself.
     log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[log_file])
-    with open(formats.PLAN_LINK, "rb") as file:
-        plan = documents.from_json(Plan, documents.decode(file.read()))
-    # The coordinator has a socket for each task.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # YARN counts virtual memory too.
-    threading.stack_size(1024 * 1024)
-    loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(loop)
-    loop.set_default_executor(ThreadPoolExecutor(4))
+    loop, plan = startup.new_event_loop(log_file), formats.read_plan(formats.PLAN_LINK)
     port = network.HeldPort(plan.role(role).port)
     address = TaskState(
         ip=network.own_address(plan.store.get("urls", [])),
@@ -52,20 +40,24 @@ def run(role: str, index: int, guard_is_gone: int) -> int:
         node_http_port=os.environ.get("NM_HTTP_PORT"),
         container=os.environ.get("CONTAINER_ID"),
     )
-    agent = Agent(Task(plan, plan.role(role), index, address, port))
+    master_ip, _, master_port = master.rpartition(":")
+    master_address = CoordinatorAddress(master_ip, int(master_port)) if master else None
+    agent = Agent(Task(plan, plan.role(role), int(index), address, port), master_address)
     loop.add_signal_handler(signal.SIGTERM, agent.terminate)
     loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
     return 0 if loop.run_until_complete(agent.run()) else 1
 
 
 class Agent:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, master: Optional[CoordinatorAddress]) -> None:
         self._task = task
         self._plan = task.plan
+        self._master = master
+        self._coordinator_name = "The job's master" if master else task.plan.chief
         self._store = open_store(self._plan, self._plan.store)
         self._rendezvous = Rendezvous(self._plan, self._store)
-        self._coordinator: Optional[CoordinatorServer] = None
-        self._has_claimed = asyncio.Event()
+        self._tls = channel.tls_context(formats.KEY_LINK, server=False)
+        self._serve_as_coordinator: Optional[Callable[[Link, Json], Awaitable[None]]] = None
         self._client: Optional[CoordinatorClient] = None
 
     async def run(self) -> bool:
@@ -74,12 +66,11 @@ class Agent:
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.address = self._task.address._replace(agent_port=port)
         log.info("%s of %s listens on %s:%d", self._task.name, self._plan.job, ip, port)
-        if self._plan.node_expiry:
-            self._watch = asyncio.ensure_future(node_watch.watch(self._plan.node_expiry, self._lose_node))
-        if self._task.name == self._plan.chief:
+        self._watch = asyncio.ensure_future(node_watch.watch(self._plan.node_expiry, self._lose_node))
+        if self._is_chief and not self._master:
             outcome = await self._coordinate(CoordinatorAddress(ip, port))
             return bool(outcome and outcome.reason == Reason.COMPLETED)
-        return await self._run_task(None) or self._task.role.end_rule == EndRule.SIDECAR
+        return await self._run_task(self._master) or self._task.role.end_rule == EndRule.SIDECAR
 
     def terminate(self) -> None:
         log.warning("got SIGTERM")
@@ -104,17 +95,25 @@ class Agent:
         self._client.terminate((Reason.NODE_LOST, message))
 
     async def _coordinate(self, address: CoordinatorAddress) -> Optional[Outcome]:
+        # No other agent needs this code, and importing it takes time.
+        from .master.server import CoordinatorServer, outcome_line
+
+        server = CoordinatorServer(self._plan, self._store, self._rendezvous.seconds_to_start)
+        # Another agent can read our address before the reply to our claim is back.
+        self._serve_as_coordinator = server.serve
         if not await self._rendezvous.claim_coordination(address.ip, address.port):
             log.warning("this run already has, or had, a coordinator; running nothing")
             return await self._rendezvous.outcome()
-        self._coordinator = CoordinatorServer(self._plan, self._store, self._rendezvous.seconds_to_start)
-        self._has_claimed.set()
-        coordinating = asyncio.ensure_future(self._coordinator.run())
-        running = asyncio.ensure_future(self._run_task(address))
+        coordinating, running = asyncio.ensure_future(server.run()), asyncio.ensure_future(self._run_task(address))
         await first_of(coordinating, running)
         if running.done():
             running.result()  # A fault here ends the agent, and with it the job.
-        return await coordinating
+        outcome = await coordinating
+        if server.outcome_is_unsaved:
+            # YARN quotes the end of this file when a container fails.
+            with contextlib.suppress(OSError), open(os.path.join(os.environ["LOG_DIR"], "prelaunch.err"), "a") as file:
+                file.write(outcome_line(outcome))
+        return outcome
 
     async def _run_task(self, coordinator: Optional[CoordinatorAddress]) -> bool:
         """Returns whether the coordinator has this task's result, or has no use for it."""
@@ -124,6 +123,7 @@ class Agent:
             message = start_deadline_message(self._plan.start_timeout, [self._plan.chief])
             await self._give_up(Reason.START_DEADLINE, message)
             return False
+        problem = problem or await self._try_to_reach_chief()
         link = await self._connect(coordinator)
         if not link:
             return bool(await self._rendezvous.outcome())
@@ -133,49 +133,71 @@ class Agent:
         except LinkLost as loss:
             stopping = asyncio.ensure_future(self._client.stop_alone())
             if not self._client.told_to_stop:
-                await self._give_up(Reason.TASK_LOST, f"{self._plan.chief} at {coordinator.ip} was lost: {loss}.")
+                await self._give_up(Reason.TASK_LOST, f"{self._coordinator_name} at {coordinator.ip} was lost: {loss}.")
             await stopping
             return False
         await in_thread(self._task.outputs.discard_if_saved)
         return True
 
+    async def _try_to_reach_chief(self) -> Optional[Problem]:
+        """On Docker's own networks, tasks may reach the master but not each other. The framework would then hang."""
+        task, plan = self._task, self._plan
+        is_peer = not self._is_chief and task.role.end_rule != EndRule.SIDECAR
+        if not (self._master and is_peer and (task.role.image or plan.roles[0].image)):
+            return None
+        try:
+            with contextlib.closing(await channel.connect(self._master.ip, self._master.port, self._tls)) as link:
+                link.expect_heartbeats(plan.heartbeat_timeout)
+                link.send("find chief")
+                chief = await link.receive()
+        except OSError:
+            return None  # Joining fails in the same way, and says why.
+        try:
+            if (chief["ip"], chief["port"]) == (task.address.ip, task.address.agent_port):
+                raise OSError("this task has that same address")
+            (await channel.connect(chief["ip"], chief["port"], self._tls)).close()
+        except OSError as error:
+            where = f"{plan.chief} at {chief['ip']}:{chief['port']}"
+            return Reason.TASK_LOST, f"{task.name} cannot reach {where}: {error}. {_PORTS_ADVICE}"
+        return None
+
     async def _connect(self, coordinator: CoordinatorAddress) -> Optional[Link]:
-        context = channel.tls_context(formats.KEY_LINK, server=False)
         deadline = time.monotonic() + self._plan.heartbeat_timeout
         while True:
             try:
-                return await channel.connect(coordinator.ip, coordinator.port, context)
+                return await channel.connect(coordinator.ip, coordinator.port, self._tls)
             except OSError as error:
                 if await self._rendezvous.outcome():
                     log.info("the run has ended; running nothing")
                     return None
                 if time.monotonic() > deadline:
-                    message = (
-                        f"{self._task.name} cannot reach {self._plan.chief} at {coordinator.ip}:{coordinator.port}: "
-                        f"{error}. Tasks need to reach each other's ephemeral ports."
-                    )
+                    where = f"{self._coordinator_name.lower()} at {coordinator.ip}:{coordinator.port}"
+                    message = f"{self._task.name} cannot reach {where}: {error}. {_PORTS_ADVICE}"
                     await self._give_up(Reason.TASK_LOST, message)
                     return None
             await asyncio.sleep(2)
 
     async def _give_up(self, reason: str, message: str) -> None:
         # A sidecar's own troubles fail no job, but the start deadline is every agent's to keep.
-        if self._task.role.end_rule != EndRule.SIDECAR or reason == Reason.START_DEADLINE:
-            await self._rendezvous.leave_note(reason, message, self._plan.chief)
+        if self._task.role.end_rule != EndRule.SIDECAR or reason == Reason.START_DEADLINE or self._is_chief:
+            await self._rendezvous.leave_note(reason, message, None if self._master else self._plan.chief)
+
+    @property
+    def _is_chief(self) -> bool:
+        return self._task.name == self._plan.chief
 
     async def _serve(self, link: Link, request: Json) -> None:
         task, kind = self._task, request["type"]
         if kind == "exec":
             await sessions.serve(task, link, request)
         elif kind == "usage":
-            link.send("usage", **await usage.measure(task.processes, task.env, task.role.gpus > 0))
-        elif kind == "stop" and self._coordinator:
-            self._coordinator.handle(StopRequested(request["message"], request["grace"]))
+            link.send("usage", **await task.measure_usage())
+        elif self._serve_as_coordinator:
+            await self._serve_as_coordinator(link, request)
+        elif kind == "stop" and self._client:
+            # Release 0.1 knows of no master, and asks the chief's agent.
+            self._client.pass_on_stop(request["message"], request["grace"])
             link.send("stopping")
-        elif kind == "join" and task.name == self._plan.chief:
-            # Another agent can read our address before the reply to our claim is back.
-            if await wait_for_event(self._has_claimed, self._plan.heartbeat_timeout) and self._coordinator:
-                await self._coordinator.serve_task(link, request)
         else:
             raise LinkLost(f"it asked for {kind}")
 

@@ -56,6 +56,8 @@ class JobStatus:
     stderr_tail: str = ""
     run_id: str = ""
     runtime: str
+    route: str | None = None
+    """`services`, `direct` or `local`. None for a job of release 0.1, or of another client or user."""
     application_id: str | None = None
     user: str
     queue: str | None = None

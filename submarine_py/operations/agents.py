@@ -83,8 +83,10 @@ class Agents:
             log.warning("%s", faults[0])
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
-    def ask_to_stop(self, chief: str, task: TaskState, message: str, grace: float | None) -> None:
-        _run_apart(lambda: self._ask(chief, task, "stop", message=message, grace=grace))
+    def ask_to_stop(self, message: str, grace: float | None) -> None:
+        found = self._run.load(formats.COORDINATOR_FILE, formats.CoordinatorAddress) or formats.CoordinatorAddress()
+        address = TaskState(ip=found.ip, agent_port=found.port)
+        _run_apart(lambda: self._ask("the job's coordinator", address, "stop", message=message, grace=grace))
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
         link = await self._connect(name, task)
@@ -93,7 +95,7 @@ class Agents:
             link.send(kind, **fields)
             return await link.receive()
         except channel.LinkLost as loss:
-            raise ClusterUnavailable(f"{name} at {task.ip}:{task.agent_port} did not answer: {loss}.") from None
+            raise ClusterUnavailable(f"No answer from {name} at {task.ip}:{task.agent_port}: {loss}.") from None
         finally:
             link.close()
 
@@ -102,9 +104,10 @@ class Agents:
         try:
             return await channel.connect(str(task.ip), task.agent_port or 0, context)
         except OSError as error:
+            where = f"{name} on {task.node}" if task.node else name
             cause = "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error)
             raise ClusterUnavailable(
-                f"Cannot reach {name} on {task.node} at {task.ip}:{task.agent_port}: {cause or repr(error)}. "
+                f"Cannot reach {where} at {task.ip}:{task.agent_port}: {cause or repr(error)}. "
                 "This needs the nodes' ephemeral ports, so try from a machine inside the cluster's firewall."
             ) from None
 

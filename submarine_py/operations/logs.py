@@ -78,8 +78,9 @@ class Logs:
                 self._offsets[key] = position = position + len(data)
                 yield LogChunk(task=key[0], file=key[1], data=data)
             self._complete.add(key)
-        # Only one of the files of YARN's own is expected to be there.
-        return [key for key in missing if key[1] in (*_STREAM_FILES.values(), formats.AGENT_LOG)]
+        # Only some of a master's files, and of YARN's own, are expected to be there.
+        expected = [key for key in missing if key[1] in (*_STREAM_FILES.values(), formats.AGENT_LOG)]
+        return [key for key in expected if key[0] != APPLICATION_MASTER]
 
     def _find(self, task: str, name: str) -> LogFile | None:
         seen = self._seen

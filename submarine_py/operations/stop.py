@@ -6,7 +6,7 @@ import time
 
 from .. import settings
 from ..agent.files import FormatError
-from ..agent.protocol import Outcome, Reason, TaskState, task_name
+from ..agent.protocol import Outcome, Reason
 from ..errors import ClusterUnavailable, JobNotFound, SubmarineError
 from ..job import JobStatus
 from .agents import Agents
@@ -30,10 +30,9 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         run.wait_then_kill(_MARGIN_SECONDS / 2)
         return seen.status
     outcome = Outcome(Reason.STOPPED, message or f"Stopped by {run.runtime.user}.", time.time())
-    chief = task_name(record.roles[0].name, 0)
     if seen.state and seen.state.started:
         try:
-            Agents(run).ask_to_stop(chief, seen.state.tasks.get(chief, TaskState()), outcome.message, grace)
+            Agents(run).ask_to_stop(outcome.message, grace)
         except ClusterUnavailable as fault:
             if not run.has_outcome():
                 log.warning("%s Killing the job instead, with no time to save.", fault)

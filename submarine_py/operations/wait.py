@@ -16,9 +16,9 @@ from .error_translation import Outage, is_outage, translate_errors
 from .run import Run
 from .status.reading import Observation, observe
 
-# YARN needs about 6 s to end an application whose coordinator has left.
+# Hadoop's service master needs about 6 s to end an application whose coordinator has left.
 _LINGER_SECONDS = 30
-# Agents keep the start deadline themselves, and can say more. This is for when none ever ran.
+# The coordinator keeps the start deadline from the first container on. This is for when there never was one.
 _DEADLINE_MARGIN_SECONDS = 15
 _LOOK_FOR_FAULTS_SECONDS = 30
 _STAT_SECONDS = 1
@@ -93,12 +93,13 @@ class Watch:
             message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
             run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
         if seen.report and self._has_lasted("pending", seen.status.state == State.PENDING, _LOOK_FOR_FAULTS_SECONDS):
-            # YARN neither replaces a container that failed before its agent ran, nor always ends the job for it.
+            # Hadoop's master neither replaces a container that failed before its agent ran, nor always ends the job for it.
             del self._first_seen["pending"]
             if fault := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):
                 run.end(Outcome(fault.reason, fault.message, time.time(), fault.task))
-        has_no_coordinator = bool(not seen.state and seen.report and seen.report.phase == Phase.RUNNING)
-        if self._has_lasted("no coordinator", has_no_coordinator, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
+        has_container = seen.state and any(task.node for task in seen.state.tasks.values())
+        holds_nothing = bool(not has_container and seen.report and seen.report.phase == Phase.RUNNING)
+        if self._has_lasted("no container", holds_nothing, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
             chief = task_name(run.record.roles[0].name, 0)
             message = start_deadline_message(run.record.start_timeout, [chief])
             run.end(Outcome(Reason.START_DEADLINE, message, time.time(), chief))

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from .. import settings
 from ..errors import InvalidInput
-from .base import Launch, Runtime, SchedulerHost, StartUncertain, StoredFile
+from .base import Launch, Request, Runtime, SchedulerHost, StartUncertain
 from .cluster import Caveat
 from .report import Phase, Report
 

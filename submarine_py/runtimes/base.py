@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from ..agent.files import Json
 from ..agent.protocol import StorePath
+from ..agent.protocol.formats import StoredFile, YarnPlan
 from ..errors import ClusterUnavailable
 from ..job import Job
 from ..settings import Settings
@@ -22,19 +23,6 @@ START_TRIES = 3
 
 
 @dataclass(frozen=True)
-class StoredFile:
-    """A file in the store that a task's working directory must hold as `link`."""
-
-    link: str
-    path: str
-    unpack: bool = False
-    reusable: bool = False
-    """Nothing changes it, so a node may keep its copy for later jobs."""
-    mount_at: str | None = None
-    """Where Docker must mount it as well; writable unless it is reusable."""
-
-
-@dataclass(frozen=True)
 class Launch:
     job: Job
     run_id: str
@@ -45,8 +33,18 @@ class Launch:
     application_id: str | None = None
     """From `reserve`. With it, `start` may be repeated, also by several processes at once."""
     is_scheduled: bool = False
-    is_daemon: bool = False
-    """Its one task is no agent, and is started again until it exits 0."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a runtime starts a run from. It is plain data with no tokens, so it can be stored and sent later."""
+
+    route: str | None
+    """`services`, `direct` or `local`. None if the cluster could not be asked."""
+    body: Json
+    """On YARN, the Services spec."""
+    yarn: YarnPlan | None = None
+    """For the run's plan, where our own master is to run on YARN."""
 
 
 class StartUncertain(ClusterUnavailable):
@@ -66,7 +64,7 @@ class Runtime(ABC):
     shares_this_machine: ClassVar[bool] = False
     """Whether tasks see this client's disk and inherit its variables."""
     ends_promptly: ClassVar[bool] = True
-    """Whether a run is over as soon as its coordinator is. YARN takes some 6 s more, holding only its master."""
+    """Whether a run is over as soon as its coordinator is. Hadoop's service master takes some 6 s more."""
     requests_are_service_specs: ClassVar[bool] = False
     scheduler_host: ClassVar[SchedulerHost | None] = None
 
@@ -98,11 +96,11 @@ class Runtime(ABC):
         """Get ready for the start, and take the application's id. Only a run that is not scheduled may get none."""
 
     @abstractmethod
-    def request(self, launch: Launch, is_offline: bool = False) -> Json:
+    def request(self, launch: Launch, is_offline: bool = False) -> Request:
         """Exactly what `start` is given. Changes nothing. Offline, it assumes the usual of the cluster."""
 
     @abstractmethod
-    def start(self, launch: Launch, request: Json) -> str:
+    def start(self, launch: Launch, request: Request) -> str:
         """Returns the application's id. Any error but `StartUncertain` means that nothing was started."""
 
     @abstractmethod

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..agent.protocol import TaskState
+from ..agent.protocol.launch_faults import Fault
 from ..store import Record
-from .launch_faults import Fault
 from .report import Report
 
 APPLICATION_MASTER = "application-master"
-"""Stands in the place of a task's name, for YARN's master or the local supervisor."""
+"""Stands in the place of a task's name, for the job's master."""
 
 
 @dataclass(frozen=True)

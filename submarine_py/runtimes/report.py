@@ -14,7 +14,7 @@ class Phase(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """YARN's application report, or the local supervisor's."""
+    """YARN's application report, or the local master's."""
 
     phase: Phase
     diagnostics: str = ""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..agent.files import FormatError
 from ..agent.protocol import StorePath
-from ..agent.protocol.formats import record_file, record_numbers
+from ..agent.protocol.formats import TaskLink, record_file, record_numbers
 from ..errors import InvalidInput, NameInUse
 from ..job import Resources
 from ..job.role import fields_implied_by
@@ -37,13 +37,6 @@ class RoleRecord(NamedTuple):
         return Resources(memory_mb=self.memory_mb, vcores=self.vcores, other=self.other)
 
 
-class LinkRecord(NamedTuple):
-    label: str
-    scheme: str
-    task: str
-    port: int
-
-
 class Label(NamedTuple):
     name: str
     value: str
@@ -63,7 +56,7 @@ class Record(NamedTuple):
     stop_grace: float = 0
     heartbeat_timeout: float = 0
     run_parameters: str = ""
-    links: Sequence[LinkRecord] = ()
+    links: Sequence[TaskLink] = ()
     cached: Sequence[str] = ()
     """The cache entries that it uses."""
     commit: str | None = None
@@ -77,6 +70,7 @@ class Record(NamedTuple):
     saved_model_path: str | None = None
     outputs: StorePath | None = None
     application_id: str | None = None
+    route: str | None = None
     resumed: bool = False
     lists_outputs: bool = False
     """Its manifests name all that it wrote: it is not given the checkpoint path to write to by itself."""

@@ -1,7 +1,7 @@
 import asyncio
 import socket
 
-from submarine_py.agent.task import node_watch
+from submarine_py.agent.system import node_watch
 
 
 def test_a_node_manager_that_came_back_without_the_container_counts_as_lost(tmp_path, monkeypatch):

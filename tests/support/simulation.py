@@ -11,7 +11,7 @@ from submarine_py.agent.files import documents
 from submarine_py.agent.files.filesystem import Entry, FileSystem
 from submarine_py.agent.protocol import formats
 from submarine_py.agent.protocol.formats import CoordinatorAddress
-from submarine_py.runtimes.base import Runtime
+from submarine_py.runtimes.base import Request, Runtime
 from submarine_py.runtimes.report import Phase, Report
 from submarine_py.store.locations import Location
 from submarine_py.store.store import Store
@@ -186,7 +186,7 @@ class MemoryCluster(Runtime):
             self.phases[record.run_id] = Phase.KILLED
 
     def request(self, launch):
-        return {}
+        return Request("memory", {})
 
     def _nothing(self, *_):
         return None

@@ -5,12 +5,15 @@ from typing import Dict, List, Optional, Set
 
 from ..protocol import EndRule, Reason, TaskPhase
 from ..protocol.formats import ClusterMap, Container, Outcome, Plan, Problem, RunState, TaskState
-from ..protocol.wording import exit_code_text, name_list, role_of, start_deadline_message
+from ..protocol.wording import exit_code_text, name_list, public_message, role_of, start_deadline_message
 from . import messages
 from .history import History
 from .messages import Action, Event, Release, Start, Stop, StoreOutcome, Time
 
 _LEAVE_SECONDS = 60
+_EXPLAIN_SECONDS = 5
+# All that an agent can tell when its container is ended from outside.
+_UNEXPLAINED = (Reason.TASK_LOST, Reason.TASK_TERMINATED)
 
 
 class Step(Enum):
@@ -20,11 +23,13 @@ class Step(Enum):
     STORING = "until the outcome is stored"
     STOPPING = "until every task has stopped and made its last copy"
     RELEASING = "until the agents have disconnected"
+    EXPLAINING = "until the runtime has said why the task that was lost ended"
     ENDED = "for good"
 
 
 class Coordinator:
-    def __init__(self, plan: Plan, tasks: Dict[str, TaskState], now: Time, seconds_to_start: float) -> None:
+    def __init__(self, plan: Plan, tasks: Dict[str, TaskState], now: Time, seconds_to_start: Optional[float]) -> None:
+        """With no `seconds_to_start`, a master reports on the containers, and the time runs from the first grant."""
         self._plan = plan
         self._tasks = dict(tasks)
         self._rules = {role.name: role.end_rule for role in plan.roles}
@@ -37,9 +42,12 @@ class Coordinator:
         self._ended: Optional[float] = None
         self._attempt, self._retries_left, self._stop_grace = 1, plan.retries, plan.stop_grace
         # By the monotonic clock: the limits of this step and of the whole run.
-        self._step_deadline: Optional[float] = now.monotonic + seconds_to_start
+        self._step_deadline = None if seconds_to_start is None else now.monotonic + seconds_to_start
         self._run_deadline: Optional[float] = None
         self._absent = {name for name in tasks if self._rule(name) != EndRule.SIDECAR}
+        self._has_master = seconds_to_start is None
+        # Those whose containers were granted and have not ended, as far as a master has said.
+        self._placed: Set[str] = set()
         self._connected: Set[str] = set()
         # Those that have not yet said that they are done, and those that have but are kept for a retry.
         self._working: Set[str] = set()
@@ -58,10 +66,22 @@ class Coordinator:
         progress = self._started, self._outcome, self._ended, all_left, self._attempt, self._will_retry
         return RunState(dict(self._tasks), list(self._history.events), *progress)
 
-    def admits(self, name: str) -> bool:
-        """A task joins only once: a restarted YARN master launches finished tasks again."""
-        is_ending = self._outcome and not self._will_retry
-        return not is_ending and name in self._tasks and self._tasks[name].phase == TaskPhase.PENDING
+    def public_state(self) -> RunState:
+        """Without what other users must not see."""
+        state, outcome = self.state(), self._outcome
+        public = outcome and Outcome(outcome.reason, public_message(outcome.reason, outcome.message), outcome.time)
+        return state._replace(events=self._history.public_events(), outcome=public)
+
+    @property
+    def is_ending(self) -> bool:
+        return bool(self._outcome and not self._will_retry)
+
+    def admits(self, name: str, container: Optional[str]) -> bool:
+        """A task joins only once, and only from its own container: every task has the run's key."""
+        task = self._tasks.get(name)
+        if self.is_ending or not task or task.phase != TaskPhase.PENDING:
+            return False
+        return not self._has_master or (name in self._placed and container == task.container)
 
     def handle(self, event: Event, now: Time) -> List[Action]:
         self._now, self._history.now, self._actions = now, now.wall, []
@@ -73,7 +93,13 @@ class Coordinator:
         return self._actions
 
     def _apply(self, event: Event) -> None:
-        if isinstance(event, messages.Joined) and self.admits(event.task):
+        if isinstance(event, messages.Granted):
+            self._grant(event)
+        elif isinstance(event, messages.ContainerEnded):
+            self._end_container(event)
+        elif isinstance(event, messages.Aborted):
+            self._interrupt(*event)
+        elif isinstance(event, messages.Joined) and self.admits(event.task, event.address.container):
             self._join(event)
         elif isinstance(event, messages.Exited):
             self._exit(event)
@@ -130,18 +156,46 @@ class Coordinator:
             self._end_attempt()
         # An agent that missed its release would exit with an error, and YARN would hold that against the job.
         elif step == Step.RELEASING and (is_late or all(map(self._is_expendable, self._connected))):
+            self._enter(Step.EXPLAINING, _EXPLAIN_SECONDS)
+        elif step == Step.EXPLAINING and (is_late or not self._is_cause_to_come):
             self._ended, self._run_deadline = self._now.wall, None
             self._enter(Step.ENDED)
         return self.step != step
 
+    def _grant(self, event: messages.Granted) -> None:
+        address = TaskState(node=event.node, node_http_port=event.node_http_port, container=event.container)
+        self._add_container(event.task, address)
+        self._placed.add(event.task)
+        if self.step == Step.GATHERING and self._step_deadline is None:
+            self._step_deadline = self._now.monotonic + self._plan.start_timeout
+
+    def _add_container(self, name: str, address: TaskState) -> None:
+        containers = [*self._tasks[name].containers, Container(address.container, address.node)]
+        self._tasks[name] = address._replace(containers=containers)
+        self._history.add(name, f"Got a container on {address.node}")
+
+    def _end_container(self, event: messages.ContainerEnded) -> None:
+        """For an agent that joined, its link tells that it is gone. This only adds the cause."""
+        name, (reason, message) = event.task, event.problem
+        self._placed.discard(name)
+        if self._tasks[name].phase == TaskPhase.PENDING:
+            self._leave(name, TaskPhase.STOPPED if self.is_ending else TaskPhase.LOST)
+            if not self.is_ending:
+                self._fail(Outcome(reason, message, self._now.wall, name))
+        elif event.is_explained and self._outcome and self._awaits_cause(name):
+            self._outcome = self._outcome._replace(reason=reason, message=message)
+            self._history.add(name, message, True, public_message(reason, message))
+        elif event.is_explained and (name in self._working or self._rule(name) == EndRule.SIDECAR):
+            self._fail(Outcome(reason, message, self._now.wall, name))
+
     def _join(self, event: messages.Joined) -> None:
         name, address = event.task, event.address
-        containers = [*self._tasks[name].containers, Container(address.container, address.node)]
-        self._tasks[name] = address._replace(phase=TaskPhase.WAITING, containers=containers)
+        if not self._has_master:
+            self._add_container(name, address)
+        self._tasks[name] = address._replace(phase=TaskPhase.WAITING, containers=self._tasks[name].containers)
         self._absent.discard(name)
         self._connected.add(name)
         self._working.add(name)
-        self._history.add(name, f"Got a container on {address.node}")
         if self.step == Step.GATHERING and self._step_deadline is not None:
             # The task that has waited longest sets the deadline.
             self._step_deadline = min(self._step_deadline, self._now.monotonic + event.seconds_to_start)
@@ -230,22 +284,24 @@ class Coordinator:
 
     def _interrupt(self, reason: Reason, message: str) -> bool:
         """End the job, unless it is ending already. Returns whether this decided its outcome."""
-        if self._outcome and not self._will_retry:
+        if self.is_ending:
             return False
         self._outcome = None
         self._end(reason, message)
         return True
 
     def _end(self, reason: Reason, message: str) -> None:
-        self._history.add("job", message, warning=reason not in (Reason.COMPLETED, Reason.STOPPED))
+        is_warning = reason not in (Reason.COMPLETED, Reason.STOPPED)
+        self._history.add("job", message, is_warning, public_message(reason, message))
         self._decide(Outcome(reason, message, self._now.wall))
 
     def _fail(self, failure: Outcome) -> None:
-        name = str(failure.task)
+        name, public = str(failure.task), public_message(failure.reason, failure.message)
         if self._rule(name) == EndRule.SIDECAR:
-            self._history.add(name, " ".join([failure.message, *failure.stderr.strip().splitlines()[-1:]]), True)
+            last_line = failure.stderr.strip().splitlines()[-1:]
+            self._history.add(name, " ".join([failure.message, *last_line]), True, public)
         else:
-            self._history.add(name, failure.message, warning=True)
+            self._history.add(name, failure.message, True, public)
             self._decide(failure)
 
     def _decide(self, outcome: Outcome) -> None:
@@ -276,6 +332,14 @@ class Coordinator:
 
     def _working_in_gang(self) -> List[str]:
         return sorted(name for name in self._working if self._rule(name) != EndRule.SIDECAR)
+
+    @property
+    def _is_cause_to_come(self) -> bool:
+        task = self._outcome.task if self._outcome else None
+        return bool(task and task in self._placed and self._awaits_cause(task))
+
+    def _awaits_cause(self, name: str) -> bool:
+        return bool(self._outcome and self._outcome.task == name and self._outcome.reason in _UNEXPLAINED)
 
     def _is_expendable(self, name: str) -> bool:
         return self._rule(name) == EndRule.SIDECAR or self._tasks[name].phase == TaskPhase.LOST

@@ -14,16 +14,23 @@ class History:
         self.events: List[RunEvent] = []
         self.now = 0.0
         self._warnings = 0
+        self._public: Dict[int, str] = {}
         # By output file: the first task that replaced it, or None once a conflict over it has been reported.
         self._replaced_by: Dict[str, Optional[str]] = {}
 
-    def add(self, source: str, message: str, warning: bool = False) -> None:
+    def add(self, source: str, message: str, warning: bool = False, public: Optional[str] = None) -> None:
+        """`public` is what other users may see, if not the message itself."""
+        if public not in (None, message):
+            self._public[len(self.events)] = str(public)
         self.events.append(RunEvent(self.now, source, message, warning))
+
+    def public_events(self) -> List[RunEvent]:
+        return [event._replace(message=self._public.get(n, event.message)) for n, event in enumerate(self.events)]
 
     def add_warning(self, task: str, text: str) -> None:
         self._warnings += 1
         if self._warnings <= _MOST_WARNINGS:
-            self.add(task, text, warning=True)
+            self.add(task, text, warning=True, public="Gave a warning. `submarine get -e` shows it.")
         elif self._warnings == _MOST_WARNINGS + 1:
             self.add("job", "Further warnings are only in the agents' logs: see `logs --diagnose`.", warning=True)
 

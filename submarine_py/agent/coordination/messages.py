@@ -2,7 +2,7 @@
 
 from typing import Dict, List, NamedTuple, Optional, Tuple, Union
 
-from ..protocol import ClusterMap, Problem, TaskState
+from ..protocol import ClusterMap, Problem, Reason, TaskState
 
 
 class Time(NamedTuple):
@@ -10,6 +10,29 @@ class Time(NamedTuple):
 
     wall: float
     monotonic: float
+
+
+class Granted(NamedTuple):
+    """The master has a container for the task. On the local runtime, it has no id."""
+
+    task: str
+    node: str
+    container: Optional[str] = None
+    node_http_port: Optional[str] = None
+
+
+class ContainerEnded(NamedTuple):
+    task: str
+    problem: Problem
+    # Whether `problem` is a known cause. If not, it only says that the container ended, as all do.
+    is_explained: bool = False
+
+
+class Aborted(NamedTuple):
+    """The master cannot go on."""
+
+    reason: Reason
+    message: str
 
 
 class Joined(NamedTuple):
@@ -93,5 +116,6 @@ class StoreOutcome(NamedTuple):
     """Write the state now, before any task is signalled."""
 
 
-Event = Union[Joined, Exited, Failed, Done, Warned, Contested, Disconnected, StopRequested, OutcomeStored, TimePassed]
+TaskEvent = Union[Joined, Exited, Failed, Done, Warned, Contested, Disconnected]
+Event = Union[TaskEvent, Granted, ContainerEnded, Aborted, StopRequested, OutcomeStored, TimePassed]
 Action = Union[Start, Stop, Release, StoreOutcome]

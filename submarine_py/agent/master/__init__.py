@@ -1,1 +1,1 @@
-"""Runs the coordinator: feeds it events from the channel, and carries out its actions."""
+"""The job's master: it runs the coordinator, gets the containers, and serves the job's page."""

@@ -1,11 +1,14 @@
-"""Gives the coordinator its events and the time, and carries out its actions. The chief's agent runs this."""
+"""Gives the coordinator its events and the time, and carries out its actions.
+
+Our master runs this. Under Hadoop's service master, the chief's agent does.
+"""
 
 import asyncio
 import contextlib
 import logging
-import os
 import posixpath
 import time
+from itertools import islice
 from typing import Any, Dict, Optional
 
 from ..coordination import messages
@@ -13,12 +16,14 @@ from ..coordination.coordinator import Coordinator, Step
 from ..files import FileSystem, Json, documents
 from ..protocol import Outcome, Plan, TaskState, formats, task_name
 from ..protocol.channel import MESSAGE, Link, LinkLost, encode_message
-from ..system.waiting import in_thread
+from ..system.waiting import in_thread, wait_for_event
 from .state_writer import StateWriter
 
 log = logging.getLogger(__name__)
 _STORE_BEFORE_SIGNAL_SECONDS = 3
 _STORE_OUTCOME_SECONDS = 120
+# Agents sample for half a second. However many people watch, they are asked only so often.
+_USAGE_SECONDS, _USAGE_PAUSE_SECONDS = 0.8, 4
 # By the type of a task's message, whose other fields are the event's.
 _EVENTS: Dict[str, Any] = {
     "exited": messages.Exited,
@@ -29,62 +34,107 @@ _EVENTS: Dict[str, Any] = {
 }
 
 
-class CoordinatorServer:
-    """The chief's own task joins over the channel, like any other."""
+def outcome_line(outcome: Outcome) -> str:
+    """For YARN's diagnostics, which need no HDFS token."""
+    brief = outcome._replace(message=outcome.message[:1000], stderr="")
+    return f"\n{formats.OUTCOME_MARK}{documents.encode(brief).decode()}\n"
 
-    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: float) -> None:
+
+class CoordinatorServer:
+    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float]) -> None:
+        """A master gives no `seconds_to_start`: its time runs from the first container that it is granted."""
         self._plan = plan
         self._store = store
         tasks = {task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
-        self._coordinator = Coordinator(plan, tasks, _now(), seconds_to_start)
-        self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self._coordinator.state)
+        self.coordinator = Coordinator(plan, tasks, _now(), seconds_to_start)
+        self.has_outcome = asyncio.Event()
+        self.outcome_is_unsaved = False
+        self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self.coordinator.state)
         self._links: Dict[str, Link] = {}
+        self._chief: asyncio.Future[TaskState] = asyncio.Future()
+        self._usage: Dict[str, Json] = {}
+        self._next_usage = 0.0
         self._timer: Optional[asyncio.Handle] = None
         self._ended = asyncio.Event()
 
-    async def run(self) -> Optional[Outcome]:
+    async def run(self) -> Outcome:
+        """Only for whoever has claimed the run, since it writes the state."""
+        self._writer.start()
         self.handle(messages.TimePassed())
         await self._ended.wait()
-        for name in [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store):
+        names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
+        for name in names:
             removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
             with contextlib.suppress(OSError, asyncio.TimeoutError):
                 await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
-        outcome = self._coordinator.state().outcome
-        if not await self._writer.flush(_STORE_OUTCOME_SECONDS) and outcome:
-            _leave_in_diagnostics(outcome)
-        log.info("outcome: %s", outcome and outcome.message)
+        self.outcome_is_unsaved = not await self._writer.flush(_STORE_OUTCOME_SECONDS)
+        outcome = self.coordinator.state().outcome
+        assert outcome
+        log.info("outcome: %s", outcome.reason)
         return outcome
 
-    async def serve_task(self, link: Link, hello: Json) -> None:
-        name = hello["task"]
-        if not self._coordinator.admits(name):
-            link.send("release")
-            return
-        self._links[name] = link
-        link.keep_alive(self._plan.heartbeat_timeout)
-        address = documents.from_json(TaskState, hello["place"])
-        self.handle(messages.Joined(name, address, hello["seconds_to_start"], hello["problem"]))
-        try:
-            while True:
-                message = await link.receive()
-                self.handle(_EVENTS[message.pop("type")](name, **message))
-        except LinkLost as loss:
-            del self._links[name]
-            self.handle(messages.Disconnected(name, str(loss)))
-            raise
+    async def serve(self, link: Link, request: Json) -> None:
+        if request["type"] == "join":
+            await self._serve_task(link, request)
+        elif request["type"] == "stop":
+            self.handle(messages.StopRequested(request["message"], request["grace"]))
+            link.send("stopping")
+        elif request["type"] == "find chief":
+            link.send_heartbeats(self._plan.heartbeat_timeout)
+            chief = await asyncio.shield(self._chief)
+            link.send("chief", ip=chief.ip, port=chief.agent_port)
+        else:
+            raise LinkLost(f"it asked for {request['type']}")
+
+    async def measure_usage(self, most_tasks: int) -> Dict[str, Json]:
+        """What the first tasks use, of those that answer in time."""
+        if time.monotonic() >= self._next_usage:
+            self._next_usage = time.monotonic() + _USAGE_PAUSE_SECONDS
+            for name in islice(self.coordinator.state().tasks, most_tasks):
+                if name in self._links:
+                    self._links[name].send("usage")
+            await wait_for_event(self._ended, _USAGE_SECONDS)
+        return {name: usage for name, usage in self._usage.items() if name in self._links}
 
     def handle(self, event: messages.Event) -> None:
-        for action in self._coordinator.handle(event, _now()):
+        for action in self.coordinator.handle(event, _now()):
             self._carry_out(action)
         if not isinstance(event, messages.OutcomeStored):
             self._writer.changed()
         if self._timer:
             self._timer.cancel()
-        deadline, loop = self._coordinator.deadline, asyncio.get_event_loop()
+        deadline, loop = self.coordinator.deadline, asyncio.get_event_loop()
         if deadline is not None:
             self._timer = loop.call_later(deadline - time.monotonic(), self.handle, messages.TimePassed())
-        if self._coordinator.step == Step.ENDED:
+        if self.coordinator.is_ending:
+            self.has_outcome.set()
+        if self.coordinator.step == Step.ENDED:
             self._ended.set()
+
+    async def _serve_task(self, link: Link, hello: Json) -> None:
+        name, address = hello["task"], documents.from_json(TaskState, hello["place"])
+        if not self.coordinator.admits(name, address.container):
+            link.send("release")
+            return
+        self._links[name] = link
+        link.keep_alive(self._plan.heartbeat_timeout)
+        if name == self._plan.chief:
+            self._chief.set_result(address)
+        self.handle(messages.Joined(name, address, hello["seconds_to_start"], hello["problem"]))
+        try:
+            while True:
+                self._take_message(name, await link.receive())
+        except LinkLost as loss:
+            del self._links[name]
+            self.handle(messages.Disconnected(name, str(loss)))
+            raise
+
+    def _take_message(self, task: str, message: Json) -> None:
+        kind = message.pop("type")
+        if kind == "usage":
+            self._usage[task] = message
+        else:
+            self.handle(messages.StopRequested(**message) if kind == "stop" else _EVENTS[kind](task, **message))
 
     def _carry_out(self, action: messages.Action) -> None:
         if isinstance(action, messages.StoreOutcome):
@@ -106,10 +156,3 @@ class CoordinatorServer:
 
 def _now() -> messages.Time:
     return messages.Time(time.time(), time.monotonic())
-
-
-def _leave_in_diagnostics(outcome: Outcome) -> None:
-    """YARN quotes the end of this file when a container fails, which needs no HDFS token."""
-    with contextlib.suppress(OSError), open(os.path.join(os.environ["LOG_DIR"], "prelaunch.err"), "ab") as file:
-        brief = outcome._replace(message=outcome.message[:1000], stderr="")
-        file.write(b"\n" + formats.OUTCOME_MARK.encode() + documents.encode(brief) + b"\n")

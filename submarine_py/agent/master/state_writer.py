@@ -22,6 +22,8 @@ class StateWriter:
         self._urgent = asyncio.Event()
         self._waiting: List[asyncio.Event] = []
         self._refused = False
+
+    def start(self) -> None:
         self._writer = asyncio.ensure_future(self._keep_writing())
 
     def changed(self) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..files import Json
+from ..files import Entry, Json, documents
 from .states import OutputMode, TaskPhase
 from .wording import task_name
 
@@ -36,6 +36,8 @@ RESERVE_FILE = "reserve"
 STDOUT_LOG = "stdout.txt"
 STDERR_LOG = "stderr.txt"
 AGENT_LOG = "agent.log"
+# In the master's.
+MASTER_LOG = "master.log"
 # Starts the line with an outcome that the coordinator could not store.
 OUTCOME_MARK = "submarine outcome: "
 
@@ -57,6 +59,56 @@ class FileLink(NamedTuple):
     executables: Optional[List[str]]
 
 
+class StoredFile(NamedTuple):
+    """A file in the store that a container's working directory must hold as `link`."""
+
+    link: str
+    path: str
+    unpack: bool = False
+    # Nothing changes it, so a node may keep its copy for later jobs.
+    reusable: bool = False
+    # Where Docker must mount it as well; writable unless it is reusable.
+    mount_at: Optional[str] = None
+
+
+class TaskLink(NamedTuple):
+    """A web page that a task serves. Port 0 is the task's $SUBMARINE_PORT."""
+
+    label: str
+    scheme: str
+    task: str
+    port: int
+
+
+class RoleContainers(NamedTuple):
+    """What YARN is told of each of a role's containers. It has no text of the user's that bash could run."""
+
+    name: str
+    resources: Dict[str, int]
+    files: List[StoredFile]
+    environment: Dict[str, str]
+
+
+class YarnPlan(NamedTuple):
+    """What our master needs to know of YARN."""
+
+    roles: List[RoleContainers]
+    scheduler_addresses: List[str]
+    node_label: Optional[str]
+    # What makes a path in the store a URL, such as hdfs://namenode:8020.
+    file_system: str
+    # A Docker container's host name is TASK.DOMAIN.
+    domain: str
+    # For the job's page.
+    proxy_hosts: List[str]
+    node_scheme: str
+    user: str
+    links: List[TaskLink]
+
+    def role(self, name: str) -> RoleContainers:
+        return next(role for role in self.roles if role.name == name)
+
+
 class RolePlan(NamedTuple):
     name: str
     replicas: int
@@ -76,7 +128,7 @@ class RolePlan(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Everything that an agent needs to know. It holds secrets, so it is private."""
+    """Everything that the agents and the master need to know. It holds secrets, so it is private."""
 
     job: str
     framework: str
@@ -111,6 +163,7 @@ class Plan(NamedTuple):
     node_expiry: Optional[float] = None
     # Where each task lists the outputs that it stored.
     manifest_folder: Optional[str] = None
+    yarn: Optional[YarnPlan] = None
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)
@@ -195,6 +248,22 @@ class RunState(NamedTuple):
     attempt: int = 1
     # The outcome is only that of this attempt.
     will_retry: bool = False
+
+
+def read_plan(path: str) -> Plan:
+    with open(path, "rb") as file:
+        return documents.from_json(Plan, documents.decode(file.read()))
+
+
+def agent_command(*arguments: str) -> str:
+    """What a container on YARN is started with."""
+    return f"exec /bin/sh ./{AGENT_LINK} {' '.join(arguments)} 1><LOG_DIR>/{STDOUT_LOG} 2><LOG_DIR>/{STDERR_LOG}"
+
+
+def as_localized(file: StoredFile, entry: Entry) -> Tuple[int, int, str, str]:
+    """The size, timestamp, type and visibility by which YARN fetches the file."""
+    kind, visibility = "ARCHIVE" if file.unpack else "FILE", "PRIVATE" if file.reusable else "APPLICATION"
+    return entry.size, round(entry.modified * 1000), kind, visibility
 
 
 def record_file(number: int) -> str:

@@ -30,7 +30,7 @@ class Rendezvous:
         return max(0.0, self._deadline - time.monotonic())
 
     async def claim_coordination(self, ip: str, port: int) -> bool:
-        """Only one agent ever coordinates a run, even if a restarted master launches its first task again."""
+        """A run has only one coordinator ever, even if YARN starts its master again."""
         address = CoordinatorAddress(ip, port, os.urandom(8).hex())
         return await self._retry(lambda: self._claim(address)) == address
 
@@ -47,7 +47,10 @@ class Rendezvous:
         state = await self._try_once(lambda: self._store.load(self._path(formats.STATE_FILE), RunState))
         return state.outcome if state and state.ended else None
 
-    async def leave_note(self, reason: str, message: str, task: str) -> None:
+    async def note(self) -> Optional[Outcome]:
+        return await self._try_once(lambda: self._store.load(self._path(formats.NOTE_FILE), Outcome))
+
+    async def leave_note(self, reason: str, message: str, task: Optional[str]) -> None:
         """Say why the run failed, when there is no coordinator to tell. The first note stands."""
         log.error("%s", message)
         note = Outcome(reason, message, time.time(), task)

@@ -3,6 +3,8 @@
 import signal
 from typing import Iterable
 
+from .states import Reason
+
 
 def task_name(role: str, index: int) -> str:
     return f"{role}-{index}"
@@ -24,6 +26,12 @@ def over_memory_message(task: str, memory_mb: int) -> str:
         f"{task} was killed for using more than its {memory_mb} MiB of physical memory: "
         "ask for more, with memory= in its resources or with --memory."
     )
+
+
+def public_message(reason: str, message: str) -> str:
+    """For where other users can read it. These quote an error after a colon, which may name the user's files."""
+    quotes_error = reason in (Reason.LAUNCH_FAILED, Reason.OUTPUTS_NOT_SAVED) and ": " in message
+    return message.partition(": ")[0] + ". `submarine get` says more." if quotes_error else message
 
 
 def name_list(names: Iterable[str], most: int = 10) -> str:

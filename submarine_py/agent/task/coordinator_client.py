@@ -46,6 +46,8 @@ class CoordinatorClient:
                     self.told_to_stop = True
                     task.stop(message["grace"], message["succeeded"])
                     self._begin(None)
+                elif message["type"] == "usage":
+                    self._measuring = asyncio.ensure_future(self._send_usage())
                 elif message["type"] == "release":
                     return
         finally:
@@ -62,10 +64,16 @@ class CoordinatorClient:
             task.stop(task.plan.stop_grace)
             self._begin(None)
 
+    def pass_on_stop(self, message: str, grace: Optional[float]) -> None:
+        self._link.send("stop", message=message, grace=grace)
+
     async def stop_alone(self) -> None:
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
             await self._work
+
+    async def _send_usage(self) -> None:
+        self._link.send("usage", **await self._task.measure_usage())
 
     def _over_memory(self) -> Optional[str]:
         """YARN's monitor kills with a plain SIGTERM, and says why only in a log that may be out of reach."""

@@ -9,6 +9,7 @@ import sys
 import time
 from typing import Awaitable, Dict, Optional, Set, Tuple
 
+from ..files import Json
 from ..frameworks import FRAMEWORKS
 from ..inputs import workspace
 from ..outputs.folder import OutputFolder
@@ -85,6 +86,9 @@ class Task:
         if not self.stopping.is_set():
             self._grace, self._job_succeeded = grace, job_succeeded
             self.stopping.set()
+
+    async def measure_usage(self) -> Json:
+        return await usage.measure(self.processes, self.env, self.role.gpus > 0)
 
     async def await_running(self, seconds: float) -> bool:
         return await wait_for_event(self._command_began, seconds) and not self._command_ended.is_set()

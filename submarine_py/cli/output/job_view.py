@@ -30,8 +30,10 @@ def requested(job: JobStatus, kind: str) -> int | None:
 def allocated_gpus(job: JobStatus) -> int | None:
     if job.state not in (State.PENDING, State.RUNNING) or not job.tasks:
         return None
-    # The chief's container stays until the job's end, since the coordinator runs in it.
-    holding = (task for task in job.tasks if task.state in _HOLDING or (task is job.tasks[0] and task.ip))
+    # Under Hadoop's service master, the coordinator runs in the chief's container, which stays until the job's end.
+    coordinating = job.tasks[0] if job.route in ("services", None) and job.tasks[0].ip else None
+    granted = [task for task in job.tasks if task.state in _HOLDING or (task.state == "Pending" and task.node)]
+    holding = granted + ([coordinating] if coordinating and coordinating not in granted else [])
     return sum(task.resources.gpus for task in holding)
 
 
@@ -110,6 +112,7 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "modelSource": "",
         "applicationId": job.application_id,
         "runtime": job.runtime,
+        "route": job.route,
         "user": job.user,
         "queue": job.queue,
         "vcores": requested(job, "vcores"),

@@ -14,6 +14,7 @@ from .waiting import wait_and_report
 
 log = logging.getLogger(__name__)
 _TENSORBOARD_SECONDS = 90
+_ROUTES = {"direct": "direct", "services": "services, through the YARN Services API"}
 
 
 def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
@@ -28,6 +29,8 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
         say(f"  {role.replicas} x {role.name}: {role.resources}")
     gpus, vcores = view.requested(status, "gpus"), view.requested(status, "vcores")
     say(f"  In all: {len(status.tasks)} tasks, {gpus} GPUs, {vcores} vcores, {view.total_memory(status)} of memory")
+    if status.route in _ROUTES:
+        say(f"  Route: {_ROUTES[status.route]}")
     if status.commit:
         say(f"  Code: commit {status.commit}")
     if wait:

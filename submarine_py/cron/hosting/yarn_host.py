@@ -1,4 +1,4 @@
-"""The scheduler as one small YARN application, which YARN restarts."""
+"""The scheduler as the master of a YARN application that has no other container. YARN restarts it."""
 
 import contextlib
 import os
@@ -15,14 +15,23 @@ from ... import settings
 from ...agent.files import Content, LocalFileSystem, content_of
 from ...agent.protocol import formats
 from ...errors import NameInUse, SubmarineError
-from ...runtimes import Launch, StoredFile
+from ...hadoop.resource_manager import Refused
+from ...runtimes import Runtime
+from ...runtimes.log_files import APPLICATION_MASTER
+from ...runtimes.yarn import admission
+from ...runtimes.yarn.direct import masters
+from ...runtimes.yarn.direct.application import APPLICATION_TYPE, Application
+from ...runtimes.yarn.routes import explain_refusal
+from ...runtimes.yarn.runtime import YarnRuntime
 from ...staging import archive
 from ...store import Record
 from ..stored import Generation
 from . import program
 from .host import SCHEDULER_JOB, Host, HostState
 
-_ROLE = SCHEDULER_JOB.roles[0].name
+_MEMORY_MB = SCHEDULER_JOB.roles[0].resources.memory_mb
+# A site allows a master 2 attempts by default, so a failure must stop counting soon.
+_RESTARTS = {"max-app-attempts": 20, "attempt-failures-validity-interval": 60_000}
 # In the container. They are unpacked by the script: a node without Hadoop's native library forks for each file.
 _PROGRAM = "__submarine_program"
 _SITE = "__submarine_site"
@@ -38,6 +47,12 @@ exec /bin/sh program/run {{code}}
 
 
 class YarnHost(Host):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        assert isinstance(runtime, YarnRuntime)
+        self._applications = runtime.applications
+        self._resource_manager = runtime.applications.resource_manager
+
     def why_cannot_start(self) -> str | None:
         if self.runtime.locations.access.login and not self.runtime.settings.get(settings.KEYTAB):
             return "It would outlive your ticket, so on a Kerberised cluster it needs --keytab and --principal."
@@ -49,6 +64,7 @@ class YarnHost(Host):
         runtime, folder = self.runtime, self.generations.folder_of(generation.number)
         job = replace(SCHEDULER_JOB, name=_service_name(generation), queue=generation.queue)
         runtime.check(job)
+        self._check_room_for_a_run(self._applications.queue_of(job.queue))
         site = self._site_files()
         members = [archive.Member(name, len(data), read=partial(list, [data])) for name, data in site.items()]
         contents = {
@@ -57,13 +73,18 @@ class YarnHost(Host):
             _SITE: archive.tar(members),
         }
         runtime.store.files.make_folder(folder)
-        files = [StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]
+        files = [formats.StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]
         for file in files:
             runtime.store.files.write(file.path, contents[file.link])
-        application_id = generation.application_id
-        launch = Launch(job, application_id, folder, {_ROLE: files}, None, application_id, True, is_daemon=True)
-        runtime.release_name(job.name)
-        runtime.start(launch, runtime.request(launch))
+        command = formats.agent_command()
+        master = masters.MasterContainer(command=command, memory_mb=_MEMORY_MB, files=files)
+        application = Application(
+            id=generation.application_id, name=job.name, queue=job.queue, master=master, options=_RESTARTS
+        )
+        try:
+            self._applications.submit(application, self._applications.submission(application))
+        except Refused as refusal:
+            raise explain_refusal(refusal, job.name) from None
 
     def state(self, generation: Generation) -> HostState:
         report = self.runtime.report(self._record(generation))
@@ -74,7 +95,7 @@ class YarnHost(Host):
 
     def stderr_tail(self, generation: Generation) -> str:
         with contextlib.suppress(SubmarineError, OSError):
-            file = self.runtime.log_files(self._record(generation)).find(f"{_ROLE}-0", None, formats.STDERR_LOG)
+            file = self.runtime.log_files(self._record(generation)).find(APPLICATION_MASTER, None, formats.STDERR_LOG)
             if file and file.size:
                 tail = b"".join(file.read(max(0, file.size - 1000))).decode(errors="replace")
                 return " ".join(tail.splitlines()[-2:])
@@ -83,8 +104,16 @@ class YarnHost(Host):
 
     def clear(self, generation: Generation) -> None:
         super().clear(generation)
-        with contextlib.suppress(NameInUse):  # It is clearing up after itself.
+        with contextlib.suppress(NameInUse):  # One of release 0.1 holds a name until it has ended.
             self.runtime.release_name(_service_name(generation))
+
+    def _check_room_for_a_run(self, queue: str) -> None:
+        """Jobs end and make room, but schedulers stay. Where they fill a queue's share for masters, nothing starts."""
+        live = self._resource_manager.applications(applicationTypes=APPLICATION_TYPE, states="RUNNING")
+        schedulers = [each for each in live if each["name"].startswith(f"{SCHEDULER_JOB.name}-")]
+        in_queue = [each for each in schedulers if each["queue"].removeprefix("root.") == queue.removeprefix("root.")]
+        others = [_MEMORY_MB for each in in_queue if each["user"] != self.runtime.user]
+        admission.check_room_for_masters(self._resource_manager, queue, [_MEMORY_MB, masters.memory_for(1)], others)
 
     def _program(self) -> Content:
         if os.path.exists(_PROGRAM):  # A scheduler that starts its successor.
@@ -114,8 +143,8 @@ class YarnHost(Host):
 
     def _script(self, generation: Generation, site: Mapping[str, bytes]) -> str:
         # The library path was for the shipped interpreter alone, and would mislead git.
-        code = f"import os; del os.environ['LD_LIBRARY_PATH']; from {__package__}.process import main; "
-        code += f"main('yarn', {generation.number})"
+        code = f"import os; del os.environ['LD_LIBRARY_PATH']; from {__package__}.yarn_master import main; "
+        code += f"main({generation.number}, {self._resource_manager.scheduler_addresses()!r})"
         krb5_config = 'export KRB5_CONFIG="$PWD/site/krb5.conf"' if "krb5.conf" in site else ""
         return _SCRIPT.format(user=shlex.quote(self.runtime.user), krb5_config=krb5_config, code=shlex.quote(code))
 

@@ -17,7 +17,7 @@ from ...operations.error_translation import translate_errors
 from ...operations.run import Run
 from ...operations.submitting import sequence
 from ...operations.submitting.draft import Draft
-from ...runtimes import Launch, Runtime
+from ...runtimes import Launch, Request, Runtime
 from ...store import Records, new_run_id
 from ..stored import Claim, Definition, Ledger
 from ..stored.ledger import DRAFT
@@ -33,6 +33,8 @@ class _LaunchRequest(NamedTuple):
     application_id: str
     request: Json
     outputs: StorePath | None
+    yarn: formats.YarnPlan | None = None
+    """Release 0.1 neither writes nor reads this. Hadoop's master then runs the job, which any agent can work under."""
 
 
 class Runs:
@@ -76,7 +78,7 @@ class Runs:
         launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id, True)
         try:
             with translate_errors():
-                record = sequence.start(run, launch, order.request)
+                record = sequence.start(run, launch, Request(run.record.route, order.request, order.yarn))
         except ClusterUnavailable:
             raise
         except sequence.StartForbidden:
@@ -118,13 +120,14 @@ class Runs:
         draft = Draft(runtime, job, self._definition.copied_items(self._store))
         staged, launch, request = sequence.prepare(draft, is_scheduled=True)
         application_id = str(launch.application_id)
-        claim, record = Claim(number, slot, now, draft.run_id), draft.record(1, staged)
+        claim, record = Claim(number, slot, now, draft.run_id), draft.record(1, staged, request)
         own_files = {
             _RECORD: documents.encode(record),
             _LAUNCHED_RECORD: documents.encode(record._replace(application_id=application_id)),
-            _ORDER: documents.encode(_LaunchRequest(application_id, request, launch.outputs)),
+            _ORDER: documents.encode(_LaunchRequest(application_id, request.body, launch.outputs, request.yarn)),
         }
-        sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), draft.private_files() | own_files)
+        files = draft.private_files(request) | own_files
+        sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), files)
         return claim
 
     def _move(self, source: str, target: str, replace: bool) -> bool:

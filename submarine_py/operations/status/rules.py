@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from ...agent.protocol import Outcome, Reason, RunState
+from ...agent.protocol.launch_faults import NEVER_RAN, Fault
 from ...runtimes import Phase, Report
-from ...runtimes.launch_faults import Fault
 from ...store import Record
 from ..run import ENDED_BY_CLIENT
 
@@ -107,13 +107,9 @@ def _final_status(seen: Evidence) -> Outcome:
     if seen.record.is_foreign:
         return seen.outcome(Reason.COMPLETED, "YARN says that the application succeeded.")
     if seen.state:
-        # The chief's agent exits 0 only on success, also when it can no longer write to the store.
+        # The coordinator tells YARN of a success only if it was one, also when it can no longer write to the store.
         return seen.outcome(Reason.COMPLETED, "Every awaited task exited with code 0.")
-    message = (
-        "The containers exited with code 0 but never ran the job. "
-        'An image\'s ENTRYPOINT must run its arguments: end it with exec "$@".'
-    )
-    return seen.outcome(Reason.LAUNCH_FAILED, message)
+    return seen.outcome(Reason.LAUNCH_FAILED, f"The containers {NEVER_RAN}")
 
 
 # The first rule that applies, and gives an outcome, decides. If none does, the run has not ended.

@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from ...agent.protocol import EndRule, Reason, State, TaskPhase, name_list, role_of, task_name
+from ...agent.protocol import Reason, State, TaskPhase, role_of, task_name
 from ...agent.protocol.formats import Outcome, RunEvent, RunState, TaskState
+from ...agent.protocol.progress import describe_progress
 from ...job import Event, JobStatus, TaskStatus
 from ...runtimes import Phase, Report, Runtime
 from ...store import Record, RoleRecord
 
 _AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
-_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path"]
+_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route"]
 
 
 def summarize(
@@ -20,7 +21,7 @@ def summarize(
     reason = Reason.of(outcome.reason) if outcome else None
     ended = outcome and ((state and state.ended) or outcome.time)
     tasks = tuple(_tasks(record, state.tasks if state else {}, ended or None))
-    job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, tasks, state, report)
+    job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, state, report)
     events = [RunEvent(record.created, "job", "Submitted", False)] if record.roles else []
     events += state.events if state else []
     if outcome and all(event.message != outcome.message for event in events):
@@ -46,18 +47,9 @@ def summarize(
     )
 
 
-def _live(
-    record: Record, tasks: Sequence[TaskStatus], state: RunState | None, report: Report | None
-) -> tuple[State, str]:
-    if state and state.outcome:
-        step = "Retrying" if state.will_retry else "Ending"
-        return State.RUNNING if state.started else State.PENDING, f"{step}: {state.outcome.message}"
-    if state and state.started:
-        return State.RUNNING, "The tasks are running" + (f" (attempt {state.attempt})." if state.attempt > 1 else ".")
+def _live(record: Record, state: RunState | None, report: Report | None) -> tuple[State, str]:
     if state:
-        needed = {role.name for role in record.roles if role.end_rule != EndRule.SIDECAR}
-        missing = [task.name for task in tasks if task.role in needed and task.state == TaskPhase.PENDING]
-        return State.PENDING, f"Waiting for {name_list(missing)} to start." if missing else "Starting."
+        return describe_progress(state, {role.name: role.end_rule for role in record.roles})
     if not report:
         return State.QUEUING, "Being submitted."
     if report.phase == Phase.QUEUED:

@@ -13,11 +13,11 @@ from ...agent.protocol import Plan, RolePlan, StorePath, formats
 from ...errors import InvalidInput
 from ...job import FRAMEWORKS, Job, Role, is_url, placeholders, secrets
 from ...job.shell_words import pasteable
-from ...runtimes import Launch, Runtime
+from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
 from ...staging.item import Item
 from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
-from ...store.records import Label, LinkRecord
+from ...store.records import Label
 from .job_files import KEYTAB_FILE, JobFiles, Staged
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
@@ -48,9 +48,9 @@ class Draft:
         outputs = self._outputs_place
         return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled)
 
-    def private_files(self) -> dict[str, bytes]:
+    def private_files(self, request: Request) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
-        plan = self._plan._replace(outputs=self._outputs_place, **self.runtime.cluster.agent_facts())
+        plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, **self.runtime.cluster.agent_facts())
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 
@@ -84,7 +84,7 @@ class Draft:
             manifest_folder=Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume)),
         )
 
-    def record(self, number: int, staged: Staged) -> Record:
+    def record(self, number: int, staged: Staged, request: Request) -> Record:
         job, plan = self.job, self._plan
         paths: Json = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
         return Record(
@@ -102,17 +102,18 @@ class Draft:
             resumed=job.resume,
             lists_outputs=not any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles),
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
-            links=[LinkRecord(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
+            links=[formats.TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.files.commit,
             priority=job.priority,
             labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
+            route=request.route,
             # A TensorBoard only reads its path, which is some other job's.
             outputs=self._outputs_place if job.saves_outputs else None,
             **paths,
         )
 
-    def preview(self, staged: Staged, request: Json) -> Json:
+    def preview(self, staged: Staged, request: Request) -> Json:
         def masked(role: RolePlan) -> Json:
             command, env = secrets.mask_text(role.command, self._secrets), secrets.mask_env(role.env, self._secrets)
             return {"name": role.name, "replicas": role.replicas, "command": command, "env": env}
@@ -122,10 +123,10 @@ class Draft:
             for p, at in staged.located
             if p.is_users
         ]
-        service = request if self.runtime.requests_are_service_specs else None
+        service = request.body if self.runtime.requests_are_service_specs else None
         return {
             "runtime": self.runtime.name,
-            "service": service,
+            "route": request.route, "service": service,
             "roles": list(map(masked, self._roles)),
             "files": files,
         }

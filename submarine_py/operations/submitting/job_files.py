@@ -11,10 +11,10 @@ from pathlib import Path
 
 from ... import settings
 from ...agent.protocol import formats
-from ...agent.protocol.formats import FileLink
+from ...agent.protocol.formats import FileLink, StoredFile
 from ...job import Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX
-from ...runtimes import Runtime, StoredFile
+from ...runtimes import Runtime
 from ...staging import agent_bundle, archive
 from ...staging.cache import Located
 from ...staging.item import Item, item_of

@@ -10,7 +10,7 @@ from ...agent.files import FormatError, Json, content_of
 from ...agent.protocol import Reason
 from ...errors import ClusterUnavailable, JobNotFound, NameInUse, SubmarineError
 from ...job import Job, JobStatus
-from ...runtimes import Launch, Runtime, StartUncertain
+from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
 from ...store import Record, Records, Store, submit_lock
 from ..run import Run
@@ -35,7 +35,7 @@ class StartForbidden(SubmarineError):
 class Prepared(NamedTuple):
     staged: Staged
     launch: Launch
-    request: Json
+    request: Request
 
 
 def prepare(
@@ -64,7 +64,7 @@ def prepare(
     return Prepared(staged, launch, request)
 
 
-def start(run: Run, launch: Launch, request: Json) -> Record:
+def start(run: Run, launch: Launch, request: Request) -> Record:
     """Launch a run that holds its name. Returns its record with the application's id and queue, yet to be stored."""
     store = run.runtime.store
     if launch.job.saves_outputs and not launch.job.checkpoint_path:
@@ -98,7 +98,7 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
     """A refusal at any step leaves no run behind."""
     store, records, draft, name = runtime.store, Records(runtime.store), Draft(runtime, job), _Name(runtime, job.name)
     staged, launch, request = prepare(draft, progress, check_name=name.refuse_if_held)
-    run = Run(runtime, draft.record(name.next_number, staged))
+    run = Run(runtime, draft.record(name.next_number, staged, request))
     previous = name.previous.record if name.previous else None
     with submit_lock.held(runtime.settings.home, draft.run_id), contextlib.ExitStack() as undo:
         records.claim(run.record, previous)
@@ -109,7 +109,7 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
         # The record keeps prune away from these from now on, but one may have run meanwhile.
         cache = Cache(store, runtime.settings.home, remember=True)
         cache.upload([cache.look_again(located) for _, located in staged.located], progress)
-        write_private_files(store, draft.folder, draft.private_files())
+        write_private_files(store, draft.folder, draft.private_files(request))
         if run.is_start_forbidden():
             raise StartForbidden(job.name)
         if draft.has_default_checkpoint_path and not job.resume:

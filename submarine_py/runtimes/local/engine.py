@@ -8,9 +8,9 @@ from typing import Any
 import docker
 import requests
 
+from ...agent.protocol.launch_faults import with_fix
 from ...errors import InvalidInput, SubmarineError
 from ...staging.cache import Progress
-from ..launch_faults import with_fix
 
 _FAULTS = (docker.errors.DockerException, requests.RequestException)
 

@@ -5,16 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from ...agent.files import LocalFileSystem
-from ...agent.protocol import TaskState
+from ...agent.protocol import TaskState, launch_faults
 from ...store import Record
-from .. import launch_faults
 from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
 from ..report import Report
 from . import run_folder
 
 
 class LocalLogFiles(LogFiles):
-    master_files = (run_folder.SUPERVISOR_LOG,)
+    master_files = (run_folder.MASTER_LOG,)
 
     def __init__(self, run: Path) -> None:
         self._run = run
@@ -26,6 +25,9 @@ class LocalLogFiles(LogFiles):
         return LogFile(entry.size, partial(files.read, path)) if entry else None
 
     def find_failure_cause(self, record: Record, report: Report) -> launch_faults.Fault | None:
+        if unsaved := launch_faults.outcome_in_diagnostics(report.diagnostics):
+            return unsaved
+        # Only a run of release 0.1 ends like this.
         failed = re.match(r"The agent of ((\S+)-\d+) ", report.diagnostics)
         role = record.role(failed[2]) if failed else None
         return launch_faults.explain(failed[1], role.image, report.diagnostics) if failed and role else None

@@ -1,4 +1,4 @@
-"""What the local supervisor and the client share, in a run's folder."""
+"""What the local master and the client share, in a run's folder."""
 
 import fcntl
 from collections.abc import Iterator
@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 REQUEST = "request.json"
-SUPERVISOR = "supervisor.json"
-SUPERVISOR_LOG = "supervisor.log"
+# Release 0.1 reads and stops runs by these two names.
+MASTER = "supervisor.json"
+MASTER_LOG = "supervisor.log"
+LOCALIZED = "localized"
 KILL_REQUEST = "kill.json"
 RESULT = "result.json"
-# Held by the supervisor and by every agent, so it is free exactly when all of them are gone.
+# Held by the master and by every agent, so it is free exactly when all of them are gone.
 LOCK = "lock"
 # An exit code, as on YARN.
 DOCKER_COULD_NOT_START = 7
 
 
-class SupervisorIdentity(NamedTuple):
+class MasterIdentity(NamedTuple):
     pid: int
     # Tells this process from a later one with the same id.
     start_ticks: int

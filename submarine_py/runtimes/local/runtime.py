@@ -1,7 +1,6 @@
-"""Starts a detached supervisor for each run, which plays the part of YARN."""
+"""Starts a detached master for each run."""
 
 import contextlib
-import dataclasses
 import fcntl
 import getpass
 import os
@@ -21,17 +20,17 @@ from ...staging.cache import Progress
 from ...store import Record, Store
 from ...store.locations import on_local_disk
 from .. import docker_login
-from ..base import Launch, Runtime, SchedulerHost
+from ..base import Launch, Request, Runtime, SchedulerHost
 from ..report import Phase, Report
 from . import gpus, run_folder
 from .detaching import detach
 from .logs import LocalLogFiles
 from .machine import Machine
-from .run_folder import KillRequest, Result, SupervisorIdentity
+from .run_folder import KillRequest, Result, MasterIdentity
 
 # Locked by whoever is starting the run.
 _STARTING = "starting"
-_BOOTSTRAP = f"from {__package__}.supervisor import main; main(sys.argv[2], int(sys.argv[3]))"
+_BOOTSTRAP = f"from {__package__}.master import main; main(sys.argv[2], int(sys.argv[3]))"
 
 
 class LocalRuntime(Runtime):
@@ -71,9 +70,10 @@ class LocalRuntime(Runtime):
             pull_if_missing(image, docker_login.read(self.locations, job), progress)
         return _application_id(run_id)
 
-    def request(self, launch: Launch, is_offline: bool = False) -> Json:
+    def request(self, launch: Launch, is_offline: bool = False) -> Request:
         devices = gpus.assign(launch.job)
-        return {"roles": [self._role_request(launch, role, devices[role.name]) for role in launch.job.roles]}
+        roles = [self._role_request(launch, role, devices[role.name]) for role in launch.job.roles]
+        return Request("local", {"roles": roles})
 
     def _role_request(self, launch: Launch, role: Role, devices: list[list[str]]) -> Json:
         job = launch.job
@@ -81,7 +81,7 @@ class LocalRuntime(Runtime):
             "name": role.name,
             "replicas": role.replicas,
             "is_sidecar": role.end_rule == EndRule.SIDECAR and role is not job.roles[0],
-            "files": [dataclasses.asdict(stored) for stored in launch.files[role.name]],
+            "files": [stored._asdict() for stored in launch.files[role.name]],
             "gpus": devices,
             "image": job.image_of(role),
             "scratch": job.scratch_of(role),
@@ -104,24 +104,24 @@ class LocalRuntime(Runtime):
         mounts |= {mount.target: (mount.source, mount.target, mount.writable) for mount in job.mounts_of(role)}
         return list(mounts.values())
 
-    def start(self, launch: Launch, request: Json) -> str:
+    def start(self, launch: Launch, request: Request) -> str:
         run = Path(self.store.run_folder(launch.job.name, launch.run_id))
         with open(run / _STARTING, "wb") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             if not _was_started(run):
-                self._detach_supervisor(run, request)
+                self._detach_master(run, request.body)
         return _application_id(launch.run_id)
 
-    def _detach_supervisor(self, run: Path, request: Json) -> None:
+    def _detach_master(self, run: Path, request: Json) -> None:
         self.store.files.save(str(run / run_folder.REQUEST), request, replace=True)
         tasks = sum(role["replicas"] for role in request["roles"])
         # Random, so that a file system which compresses keeps the room too.
         self.store.files.write(str(run / formats.RESERVE_FILE), content_of(os.urandom(64 * 1024 + 1024 * tasks)))
         with run_folder.held_lock(run) as lock:
-            exit_code = detach(_BOOTSTRAP, [str(run), str(lock)], lock, run / run_folder.SUPERVISOR_LOG)
+            exit_code = detach(_BOOTSTRAP, [str(run), str(lock)], lock, run / run_folder.MASTER_LOG)
         if exit_code:
-            last_line = (run / run_folder.SUPERVISOR_LOG).read_text(errors="replace").strip().rpartition("\n")[2]
-            raise SubmarineError(f"The local runtime could not start its supervisor: {last_line}")
+            last_line = (run / run_folder.MASTER_LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+            raise SubmarineError(f"The local runtime could not start its master: {last_line}")
 
     def report(self, record: Record) -> Report | None:
         run, report = self._run(record), partial(Report, application_id=_application_id(record.run_id))
@@ -140,12 +140,12 @@ class LocalRuntime(Runtime):
 
     def _why_no_result(self) -> str:
         if not shutil.disk_usage(self.store.root).free:
-            return f"Its supervisor stored no result, and the disk that holds {self.store.root} is full."
-        return "Its supervisor stored no result: it may have been killed, or the machine restarted."
+            return f"Its master stored no result, and the disk that holds {self.store.root} is full."
+        return "Its master stored no result: it may have been killed, or the machine restarted."
 
     def kill(self, record: Record, diagnostics: str) -> None:
         run = self._run(record)
-        identity = self.store.files.load(str(run / run_folder.SUPERVISOR), SupervisorIdentity)
+        identity = self.store.files.load(str(run / run_folder.MASTER), MasterIdentity)
         process = process_tree.look_up(identity.pid) if identity else None
         if identity and process and process.start_ticks == identity.start_ticks and run_folder.is_live(run):
             with contextlib.suppress(OSError):  # The disk may be full.
@@ -165,8 +165,8 @@ class LocalRuntime(Runtime):
 
 
 def _was_started(run: Path) -> bool:
-    # In this order, since the supervisor is named before its lock is let go.
-    return run_folder.is_live(run) or (run / run_folder.SUPERVISOR).exists()
+    # In this order, since the master is named before its lock is let go.
+    return run_folder.is_live(run) or (run / run_folder.MASTER).exists()
 
 
 def _application_id(run_id: str) -> str:

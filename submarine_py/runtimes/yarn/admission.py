@@ -1,10 +1,11 @@
 """Refusing what the cluster can never run. YARN itself would accept much of it, and then hang or crash."""
 
 import difflib
+import math
 import re
 
 from ...errors import InvalidInput
-from ...hadoop.resource_manager import ResourceManager, node_capacity
+from ...hadoop.resource_manager import Json, ResourceManager, node_capacity
 from ...job import Job, Role
 from .capacity import describe
 
@@ -60,14 +61,34 @@ def check_queue(name: str, resource_manager: ResourceManager) -> None:
         return
     leaves = [queue for queue in queues if queue.get("type") == "capacitySchedulerLeafQueueInfo"]
     for queue in leaves:
-        # Hadoop 3.2 reports no paths.
-        if name in (queue["queueName"], queue.get("queuePath", f"root.{queue['queueName']}")):
+        if is_named(queue, name):
             if queue["state"] != "RUNNING":
                 raise InvalidInput(f"The queue {name} is {queue['state']} and takes no jobs. Choose another.")
             return
     names = sorted(queue["queueName"] for queue in leaves)
     nearest = names if len(names) <= 20 else difflib.get_close_matches(name, names, n=20, cutoff=0)
     raise InvalidInput(f"This cluster has no queue {name} that takes jobs. Use one of: {', '.join(nearest)}.")
+
+
+def check_room_for_masters(resource_manager: ResourceManager, name: str, own: list[int], others: list[int]) -> None:
+    """Refuse if the queue could never run all these masters at once. They are given in MiB, by whose they are."""
+    queues = [queue for queue in resource_manager.capacity_queues() or [] if is_named(queue, name)]
+    if not queues or "AMResourceLimit" not in queues[0]:
+        return
+    step = int(resource_manager.setting("yarn.scheduler.minimum-allocation-mb") or 1024)
+    ours, theirs = (sum(math.ceil(size / step) * step for size in sizes) for sizes in (own, others))
+    room = min(queues[0]["AMResourceLimit"]["memory"] - theirs, queues[0]["userAMResourceLimit"]["memory"])
+    if ours > room:
+        raise InvalidInput(
+            f"The queue {name} has {max(room, 0)} MiB for your applications' masters, and the scheduler and one run "
+            f"need {ours}, so no run could start. Make the schedule in a larger queue, or ask the admin to raise "
+            "the queue's maximum-am-resource-percent."
+        )
+
+
+def is_named(queue: Json, name: str) -> bool:
+    # Hadoop 3.2 reports no paths.
+    return name in (queue["queueName"], queue.get("queuePath", f"root.{queue['queueName']}"))
 
 
 def _makes_queues_on_demand(queue: dict[str, object]) -> bool:

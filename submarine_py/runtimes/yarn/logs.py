@@ -6,12 +6,12 @@ import re
 import time
 from typing import NamedTuple
 
-from ...agent.protocol import TaskState
+from ...agent.protocol import TaskState, formats
+from ...agent.protocol.launch_faults import Fault
 from ...errors import ClusterUnavailable, SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
 from ...store import Record
-from ..launch_faults import Fault
 from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
 from ..report import Report
 from .aggregated_logs import Aggregated
@@ -20,7 +20,9 @@ from .services import master_log
 log = logging.getLogger(__name__)
 _MASTER_TAIL_BYTES = 16 * 1024 * 1024
 _SKIP_SECONDS = 15
-_ASSIGNMENT = re.compile(r"Assigned (container_\w+) to component instance (\S+) and launch on host (\S+)")
+_ASSIGNMENT = re.compile(r"Assigned (container_\w+) to (?:component instance )?(\S+) (?:and launch on host|on) (\S+)")
+# Which of these Hadoop's service master logs to depends on the site's log4j settings.
+_SERVICE_MASTER_LOGS = ("serviceam.log", "serviceam-out.txt", "serviceam-err.txt")
 
 
 class _Container(NamedTuple):
@@ -30,8 +32,7 @@ class _Container(NamedTuple):
 
 
 class YarnLogFiles(LogFiles):
-    # Which of these the master logs to depends on the site's log4j settings.
-    master_files = ("serviceam.log", "serviceam-out.txt", "serviceam-err.txt", "prelaunch.err")
+    master_files = (formats.MASTER_LOG, formats.STDERR_LOG, *_SERVICE_MASTER_LOGS, "prelaunch.err")
 
     def __init__(
         self, application_id: str, resource_manager: ResourceManager, nodes: NodeManagers, aggregated: Aggregated
@@ -65,16 +66,22 @@ class YarnLogFiles(LogFiles):
     def find_failure_cause(self, record: Record, report: Report) -> Fault | None:
         try:
             fault = master_log.fault_in_diagnostics(record, report.diagnostics)
-            return fault or master_log.first_fault(record, self.master_text())
+            return fault or master_log.first_fault(record, self._master_text(*_SERVICE_MASTER_LOGS))
         except (SubmarineError, OSError) as error:
             log.debug("Cannot read the master's log: %s", error)
             return None
 
     def tasks(self) -> list[str]:
-        return list(dict.fromkeys(task for _, task, _ in _ASSIGNMENT.findall(self.master_text())))
+        if tasks := list(dict.fromkeys(task for _, task, _ in self._assignments())):
+            return tasks
+        # The scheduler is its own master.
+        return [APPLICATION_MASTER] if self._master_text(formats.STDERR_LOG) else []
 
-    def master_text(self) -> str:
-        files = filter(None, (self.find(APPLICATION_MASTER, None, name) for name in self.master_files[:3]))
+    def _assignments(self) -> list[tuple[str, str, str]]:
+        return _ASSIGNMENT.findall(self._master_text(formats.MASTER_LOG) or self._master_text(*_SERVICE_MASTER_LOGS))
+
+    def _master_text(self, *names: str) -> str:
+        files = filter(None, (self.find(APPLICATION_MASTER, None, name) for name in names))
         tails = (b"".join(file.read(max(0, file.size - _MASTER_TAIL_BYTES))) for file in files if file.size)
         return b"".join(tails).decode(errors="replace")
 
@@ -110,7 +117,7 @@ class YarnLogFiles(LogFiles):
     def _find_in_log(self, task: str) -> _Container | None:
         """The master's log names the container of a task whose agent never reported."""
         found = None
-        for container, assigned, node_id in _ASSIGNMENT.findall(self.master_text()):
+        for container, assigned, node_id in self._assignments():
             if assigned == task:
                 found = _Container(container, node_id.rpartition(":")[0], None)
                 with contextlib.suppress(ClusterUnavailable):

@@ -4,20 +4,21 @@ import re
 from functools import cached_property
 
 from ... import settings
-from ...agent.files import Json
 from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ...hadoop.resource_manager import Refused
 from ...job import Job
-from ..base import Launch
+from ..base import Launch, Request
 from .direct import route as direct_route
+from .direct.application import Applications
 from .services import route as services_route
 from .services.stored_specs import StoredSpecs, name_taken
 
 
 class Routes:
-    def __init__(self, site_settings: settings.Settings, specs: StoredSpecs) -> None:
+    def __init__(self, specs: StoredSpecs, applications: Applications, site_settings: settings.Settings) -> None:
         self._settings = site_settings
         self._specs = specs
+        self._applications = applications
 
     def is_direct(self, job: Job | None = None) -> bool:
         route = self._settings.get(settings.SUBMIT_ROUTE)
@@ -32,23 +33,31 @@ class Routes:
                 f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin "
                 "to turn on yarn.webapp.api-service.enable."
             )
-        return route == "direct" or not self._api_is_on
+        return route == "direct" or (route == "auto" and bool(job and _needs_own_master(job))) or not self._api_is_on
+
+    def has_own_master(self, job: Job) -> bool:
+        """On the direct route. Only Hadoop's master gives tasks their names in registry DNS."""
+        return _needs_own_master(job) or not self._specs.locations.site.dns_domain
 
     @cached_property
     def _api_is_on(self) -> bool:
         return self._specs.resource_manager.has_services_api()
 
-    def start(self, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+    def start(self, launch: Launch, request: Request, docker_logins: bytes | None) -> str:
         try:
             if not launch.application_id:
-                return services_route.start(self._specs, launch, spec, docker_logins)
+                return services_route.start(self._specs, launch, request.body, docker_logins)
             extra_jar = self._settings.get(settings.SERVICES_JAR)
-            return direct_route.start(self._specs, launch, spec, docker_logins, extra_jar)
+            return direct_route.start(self._applications, self._specs, launch, request, docker_logins, extra_jar)
         except Refused as refusal:
-            raise _explain_refusal(refusal, launch.job.name) from None
+            raise explain_refusal(refusal, launch.job.name) from None
 
 
-def _explain_refusal(refusal: Refused, name: str) -> SubmarineError:
+def _needs_own_master(job: Job) -> bool:
+    return job.retries > 0
+
+
+def explain_refusal(refusal: Refused, name: str) -> SubmarineError:
     if re.search(r"\b[Ss]ervice .*already (?:taken|exists)", refusal.explanation):
         return name_taken(name)
     if "not allowed to impersonate" in refusal.explanation:

@@ -1,11 +1,10 @@
-"""Starts jobs as YARN services, and follows them by their application reports."""
+"""Starts jobs as YARN applications, and follows them by their application reports."""
 
 import logging
 import re
 import time
 
 from ... import settings
-from ...agent.files import Json
 from ...errors import InvalidInput
 from ...hadoop.node_manager import NodeManagers
 from ...hadoop.resource_manager import ResourceManager
@@ -13,16 +12,18 @@ from ...job import Job
 from ...staging.cache import Progress
 from ...store import Record, Store
 from .. import docker_login
-from ..base import Launch, Runtime, SchedulerHost
+from ..base import Launch, Request, Runtime, SchedulerHost
 from ..report import Report
 from . import admission
 from .aggregated_logs import Aggregated
 from .cluster import YarnCluster, report_of
-from .direct import daemon
+from .containers import SiteFacts
+from .direct.application import Applications
+from .direct.master_plan import master_plan
 from .logs import YarnLogFiles
 from .routes import Routes
 from .services import master_jvm
-from .services.spec import SiteFacts, service_spec
+from .services.spec import service_spec
 from .services.stored_specs import StoredSpecs
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,10 @@ class YarnRuntime(Runtime):
         self.user = self.locations.user
         self._resource_manager = ResourceManager(site, self.locations.access, self.user)
         self._specs = StoredSpecs(self.locations, self._resource_manager)
-        self._routes = Routes(site_settings, self._specs)
         self.location = f"YARN at {self._resource_manager.url}"
         self.store = Store(self.locations.on_hadoop("submarine"))
+        self.applications = Applications(self.locations, self.store, self._resource_manager)
+        self._routes = Routes(self._specs, self.applications, site_settings)
 
     @property
     def cluster(self) -> YarnCluster:
@@ -67,7 +69,7 @@ class YarnRuntime(Runtime):
             )
         return self._resource_manager.new_application_id() if is_scheduled or self._routes.is_direct(job) else None
 
-    def request(self, launch: Launch, is_offline: bool = False) -> Json:
+    def request(self, launch: Launch, is_offline: bool = False) -> Request:
         prefix = self.store.uri("")
         version = (3, 3) if is_offline else tuple(map(int, re.findall(r"\d+", self._resource_manager.version)[:2]))
         is_direct = not is_offline and (launch.is_scheduled or self._routes.is_direct(launch.job))
@@ -83,11 +85,11 @@ class YarnRuntime(Runtime):
             master_options=self._resource_manager.own_setting(master_jvm.SITE_OPTIONS_KEY) if by_the_api else None,
         )
         spec = service_spec(launch, facts)
-        if launch.is_daemon:
-            daemon.turn_on_restarts(spec)
-        return spec
+        if is_direct and self._routes.has_own_master(launch.job):
+            return Request("direct", spec, master_plan(launch, facts, self._site, self._resource_manager, prefix))
+        return Request("direct" if is_direct else "services" if by_the_api else None, spec)
 
-    def start(self, launch: Launch, request: Json) -> str:
+    def start(self, launch: Launch, request: Request) -> str:
         return self._routes.start(launch, request, docker_login.read(self.locations, launch.job))
 
     def report(self, record: Record) -> Report | None:

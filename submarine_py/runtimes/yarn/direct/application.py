@@ -1,85 +1,100 @@
-"""The request that starts YARN's service master through the plain application API, with no help from the admin."""
+"""Submitting an application whose id was taken beforehand, so that the submit can be repeated."""
 
-from collections.abc import Callable
+import errno
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from urllib.parse import quote
 
 from ....agent.files import Json
-from ....agent.files.tokens import Token
-from ...base import Launch
-from ..services import master_jvm
-from . import daemon
+from ....agent.protocol import StorePath, formats
+from ....errors import ClusterUnavailable
+from ....hadoop.http import NotConnected
+from ....hadoop.resource_manager import Refused, ResourceManager
+from ....store import Locations, Store
+from ...base import START_TRIES, StartUncertain
+from .masters import MasterContainer
 
 # For `yarn-service`, the ResourceManager cleans ZooKeeper when the job ends. With no ZooKeeper, that stalls its
 # event thread, and so the whole cluster, for most of a minute.
 APPLICATION_TYPE = "submarine"
-_JAR_FOLDERS = [f"$HADOOP_{part.upper()}_HOME/share/hadoop/{part}" for part in ("common", "hdfs", "yarn")]
-_DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*" for folder in _JAR_FOLDERS)
-# A NodeManager that restarts without recovery clears its folders but kills nothing, and the master ignores the
-# ResourceManager's order to shut down. It would run for good.
-_END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
 
 
-def application(
-    launch: Launch,
-    application_id: str,
-    spec_uri: str,
-    setting: Callable[[str], str],
-    extra_jar: str,
-    user: str | None,
-    tokens: dict[str, str],
-) -> Json:
-    """`user` is None under Kerberos, where the tokens say who the master is."""
-    job = launch.job
-    hadoop_jars = setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH
-    class_path = f"{hadoop_jars},{setting('yarn.service.classpath')},{extra_jar}".split(",")
-    environment = {"CLASSPATH": "<CPS>".join(entry.strip() for entry in class_path if entry.strip())}
-    if user:
-        environment["HADOOP_USER_NAME"] = user
-    memory_mb = int(setting("yarn.service.am-resource.memory") or 1024)
-    site_options = setting(master_jvm.SITE_OPTIONS_KEY)
-    if launch.is_daemon and "-Xmx" not in site_options:
-        memory_mb = min(memory_mb, daemon.MASTER_MEMORY_MB)
-    command = (
-        f"{{{{JAVA_HOME}}}}/bin/java -Xmx{memory_mb * 3 // 4}m {master_jvm.options(site_options)} "
-        f"org.apache.hadoop.yarn.service.ServiceMaster -yarnfile {spec_uri} -service_name {job.name} "
-        "1><LOG_DIR>/serviceam-out.txt 2><LOG_DIR>/serviceam-err.txt"
-    )
-    container: Json = {
-        "environment": _entries(environment),
-        "commands": {"command": f"{_END_WITH_THE_CONTAINER} exec {command}"},
-    }
-    if tokens:
-        container["credentials"] = {"tokens": _entries(tokens)}
-    optional = {"priority": job.priority, "app-node-label-expression": job.node_label}
-    return {
-        "application-id": application_id,
-        "application-name": job.name,
-        "application-type": APPLICATION_TYPE,
-        "application-tags": {"tag": [f"name: {job.name}"]},
-        "queue": job.queue or setting("yarn.service.queue") or "default",
-        **(daemon.MASTER_RESTARTS if launch.is_daemon else {"max-app-attempts": 1}),
-        "resource": {"memory": memory_mb, "vCores": 1},
-        "am-container-spec": container,
-        **{name: value for name, value in optional.items() if value is not None},
-    }
+@dataclass(frozen=True, kw_only=True)
+class Application:
+    id: str
+    name: str
+    queue: str | None
+    master: MasterContainer
+    tokens: dict[str, str] = field(default_factory=dict)
+    other_file_systems: Iterable[StorePath] = ()
+    """Those, besides the store's, for which it needs a token under Kerberos."""
+    options: Json = field(default_factory=dict)
+    """Further fields of YARN's submission context. None leaves one out."""
+    may_have_rivals: bool = False
+    """Whether another process may be submitting it too."""
 
 
-def registry_tokens(logins: Json, application_id: str) -> dict[str, str]:
-    """Docker logins travel to the nodes as tokens, whose identifier is a protobuf of two strings."""
-    tokens = {}
-    for registry, login in logins["auths"].items():
-        identifier = _protobuf_strings(registry, application_id)
-        token = Token(identifier, login["auth"].encode(), b"DOCKER_CLIENT_CREDENTIAL_TOKEN", registry.encode())
-        tokens[f"{registry}-{application_id}"] = token.url_form()
-    return tokens
+@dataclass(frozen=True)
+class Applications:
+    locations: Locations
+    store: Store
+    resource_manager: ResourceManager
+
+    def queue_of(self, chosen: str | None) -> str:
+        return chosen or self.resource_manager.setting("yarn.service.queue") or "default"
+
+    def submission(self, application: Application) -> Json:
+        master, is_secure = application.master, bool(self.locations.access.login)
+        # Under Kerberos, the tokens say who the master is.
+        environment = master.environment | ({} if is_secure else {"HADOOP_USER_NAME": self.locations.user})
+        container: Json = {"environment": _entries(environment), "commands": {"command": master.command}}
+        if master.files:
+            container["local-resources"] = _entries({file.link: self._local_resource(file) for file in master.files})
+        if tokens := application.tokens | (self._hdfs_tokens(application) if is_secure else {}):
+            container["credentials"] = {"tokens": _entries(tokens)}
+        return {
+            "application-id": application.id,
+            "application-name": application.name,
+            "application-type": APPLICATION_TYPE,
+            "application-tags": {"tag": [f"name: {application.name}"]},
+            "queue": self.queue_of(application.queue),
+            "max-app-attempts": 1,
+            "resource": {"memory": master.memory_mb, "vCores": 1},
+            "am-container-spec": container,
+            **{name: value for name, value in application.options.items() if value is not None},
+        }
+
+    def submit(self, application: Application, submission: Json) -> None:
+        """Undoes nothing when it fails, since another process may be making the same submit."""
+        lost: Exception | None = None
+        for _ in range(START_TRIES):
+            try:
+                # The ResourceManager takes a second request with the same id for the first.
+                return self.resource_manager.submit(submission)
+            except (Refused, ClusterUnavailable) as fault:
+                if not lost and isinstance(fault, Refused | NotConnected):
+                    # Of two requests at the very same moment, it refuses one.
+                    may_be_duplicate = application.may_have_rivals and isinstance(fault, Refused)
+                    if may_be_duplicate and self.resource_manager.application(application.id):
+                        return None
+                    raise
+                lost = fault
+        raise StartUncertain(lost, application.name)
+
+    def _local_resource(self, file: formats.StoredFile) -> Json:
+        if not (entry := self.store.files.stat(file.path)):
+            raise FileNotFoundError(errno.ENOENT, "A file that the job needs was removed meanwhile", file.path)
+        fields = zip(("size", "timestamp", "type", "visibility"), formats.as_localized(file, entry), strict=True)
+        return {"resource": self.store.uri(quote(file.path)), **dict(fields)}
+
+    def _hdfs_tokens(self, application: Application) -> dict[str, str]:
+        manager, tokens = self.resource_manager, dict[str, str]()
+        renewer = manager.setting("yarn.resourcemanager.principal").replace("_HOST", manager.host)
+        for path in (self.store.location(self.store.root).place, *application.other_file_systems):
+            if path.store["token_service"] not in tokens:
+                tokens |= self.locations.delegation_token(path, renewer)
+        return tokens
 
 
-def _protobuf_strings(*texts: str) -> bytes:
-    message = bytearray()
-    for number, data in enumerate(map(str.encode, texts), 1):
-        length = [len(data)] if len(data) < 128 else [len(data) & 127 | 128, len(data) >> 7]
-        message += bytes([number << 3 | 2, *length]) + data
-    return bytes(message)
-
-
-def _entries(pairs: dict[str, str]) -> Json:
+def _entries(pairs: Json) -> Json:
     return {"entry": [{"key": key, "value": value} for key, value in pairs.items()]}

@@ -1,46 +1,51 @@
-"""Starting a job under an application id that was taken beforehand, so that the start can be repeated."""
+"""Starting a job as a plain application, under our master or Hadoop's."""
 
 import json
+from functools import partial
 
 from ....agent.files import Json
-from ....errors import ClusterUnavailable
-from ....hadoop.http import NotConnected
-from ....hadoop.resource_manager import Refused
-from ...base import START_TRIES, Launch, StartUncertain
+from ....agent.files.tokens import Token
+from ...base import Launch, Request
 from ..services.stored_specs import StoredSpecs
-from .application import application, registry_tokens
+from . import masters
+from .application import Application, Applications
 
 
-def start(specs: StoredSpecs, launch: Launch, spec: Json, docker_logins: bytes | None, extra_jar: str) -> str:
-    """Undoes nothing when it fails, since another process may be making the same start."""
-    application_id = str(launch.application_id)
-    lost: Exception | None = None
-    request = _request(specs, launch, docker_logins, extra_jar)
-    specs.store(launch, spec, application_id)
-    for _ in range(START_TRIES):
-        try:
-            # The ResourceManager takes a second request with the same id for the first.
-            specs.resource_manager.submit(request)
-            return application_id
-        except (Refused, ClusterUnavailable) as fault:
-            if not lost and isinstance(fault, Refused | NotConnected):
-                # Of two requests at the very same moment, it refuses one.
-                may_be_duplicate = launch.is_scheduled and isinstance(fault, Refused)
-                if may_be_duplicate and specs.resource_manager.application(application_id):
-                    return application_id
-                raise
-            lost = fault
-    raise StartUncertain(lost, launch.job.name)
+def start(
+    applications: Applications,
+    specs: StoredSpecs,
+    launch: Launch,
+    request: Request,
+    docker_logins: bytes | None,
+    extra_jar: str,
+) -> str:
+    job, application_id, spec = launch.job, str(launch.application_id), specs.file(launch.job.name)
+    spec_uri = specs.locations.site.on_default_fs(spec.uri_prefix, spec.path) or spec.path
+    hadoops_master = partial(masters.service_master, job.name, spec_uri, specs.resource_manager.setting, extra_jar)
+    application = Application(
+        id=application_id,
+        name=job.name,
+        queue=job.queue,
+        master=masters.own_master(job, request.yarn, hadoops_master) if request.yarn else hadoops_master(),
+        tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},
+        other_file_systems=list(filter(None, (spec.place, launch.outputs))),
+        options={"priority": job.priority, "app-node-label-expression": job.node_label},
+        may_have_rivals=launch.is_scheduled,
+    )
+    submission = applications.submission(application)
+    # Our master does not read it, but it holds the name, and leads to the run if this process dies.
+    specs.store(launch, request.body, application_id)
+    applications.submit(application, submission)
+    return application_id
 
 
-def _request(specs: StoredSpecs, launch: Launch, docker_logins: bytes | None, extra_jar: str) -> Json:
-    locations, setting, spec = specs.locations, specs.resource_manager.setting, specs.file(launch.job.name)
-    application_id = str(launch.application_id)
-    tokens = registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {}
-    if locations.access.login:
-        renewer = setting("yarn.resourcemanager.principal").replace("_HOST", specs.resource_manager.host)
-        for path in filter(None, (spec.place, launch.outputs)):
-            tokens |= locations.delegation_token(path, renewer)
-    spec_uri = locations.site.on_default_fs(spec.uri_prefix, spec.path) or spec.path
-    user = None if locations.access.login else locations.user
-    return application(launch, application_id, spec_uri, setting, extra_jar, user, tokens)
+def _registry_tokens(logins: Json, application_id: str) -> dict[str, str]:
+    """Docker logins travel to the nodes as tokens, whose identifier is a protobuf of two strings."""
+    from ....agent.yarn import protobuf
+
+    tokens = {}
+    for registry, login in logins["auths"].items():
+        identifier = protobuf.encode({1: registry, 2: application_id})
+        token = Token(identifier, login["auth"].encode(), b"DOCKER_CLIENT_CREDENTIAL_TOKEN", registry.encode())
+        tokens[f"{registry}-{application_id}"] = token.url_form()
+    return tokens

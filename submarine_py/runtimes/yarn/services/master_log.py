@@ -2,11 +2,10 @@
 
 import re
 
-from ....agent.protocol import EndRule, Reason, over_memory_message
+from ....agent.protocol import EndRule, Reason, launch_faults
+from ....agent.protocol.launch_faults import Fault
 from ....settings import SERVICES_JAR
 from ....store import Record
-from ... import launch_faults
-from ...launch_faults import Fault
 
 # A container that YARN is killing has "succeeded" if its agent reports and leaves before the SIGKILL.
 _END = re.compile(
@@ -14,13 +13,15 @@ _END = re.compile(
     r"exitStatus=(?:null|(.*?), ExitStatus: (-?\d+), IP)",
     re.DOTALL,
 )
-_ABORTED, _DISKS_FAILED, _PREEMPTED, _NEVER_STARTED = -100, -101, -102, -1000
 
 
 def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
     """The application's report names a container only if that made the master give up."""
     if told := launch_faults.outcome_in_diagnostics(diagnostics):
         return told
+    if re.search(rf"AM Container for \S+ exited with +exitCode: {launch_faults.NO_PYTHON}\b", diagnostics):
+        fix = "Run `submarine install-python` once, or ship one with --python_env."
+        return Fault(None, Reason.LAUNCH_FAILED, f"The master's node has no Python 3.6 or later with ssl. {fix}")
     failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", diagnostics)
     role = record.role(failed[1]) if failed else None
     return launch_faults.explain(f"{role.name}-{failed[2]}", role.image, diagnostics) if failed and role else None
@@ -43,29 +44,7 @@ def first_fault(record: Record, text: str) -> Fault | None:
             errors = re.findall(r"ERROR .*? - (.*(?:\n[\w.]+(?:Exception|Error)\b.*)?)", text[: failure.start()])
             cause = " ".join(errors[-1].split())[:500] if errors else "see `submarine logs --diagnose`"
             return Fault(task, Reason.LAUNCH_FAILED, f"YARN could not launch {task}: {cause}")
-        memory_mb = role.memory_mb if role else 0
-        fault = _fault_caused_by_yarn(task, int(failure[4]), said, memory_mb)
-        if fault := fault or launch_faults.explain(task, role.image if role else None, said):
+        image, memory_mb = (role.image, role.memory_mb) if role else (None, 0)
+        if fault := launch_faults.explain_exit(task, image, memory_mb, int(failure[4]), said):
             return fault
     return launch_faults.outcome_in_diagnostics(text)
-
-
-def _fault_caused_by_yarn(task: str, status: int, said: str, memory_mb: int) -> Fault | None:
-    if "beyond the 'VIRTUAL' memory limit" in said:
-        message = (
-            f"{task} went over YARN's limit on virtual memory: ask for more than {memory_mb} MiB, or ask the admin "
-            "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled."
-        )
-        return Fault(task, Reason.OVER_VIRTUAL_MEMORY, message)
-    if "beyond the 'PHYSICAL' memory limit" in said:
-        return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
-    if status == _PREEMPTED:
-        message = f"{task} was preempted, to give its resources to another queue: submit again, with --resume."
-        return Fault(task, Reason.PREEMPTED, message)
-    if status == _DISKS_FAILED or (status == _ABORTED and "lost" in said):
-        message = f"The node of {task} was lost or became unhealthy: submit again, with --resume."
-        return Fault(task, Reason.NODE_LOST, message)
-    if status == _NEVER_STARTED:
-        first_line = said.partition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
-        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {first_line}")
-    return None

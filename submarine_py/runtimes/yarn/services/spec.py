@@ -1,39 +1,15 @@
-"""The YARN Services spec: a pure function of the job and of what the client knows about the site.
-
-No text of the user's goes into it, since YARN pastes it into bash unescaped and the ResourceManager logs it.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The YARN Services spec: a pure function of the job and of what the client knows about the site."""
 
 from ....agent.files import Json
 from ....agent.protocol import EndRule
-from ....agent.protocol.formats import AGENT_LINK, LOGINS_FOLDER
-from ....errors import InvalidInput
-from ....job import Job, Role, docker
-from ...base import Launch, StoredFile
+from ....agent.protocol.formats import AGENT_LINK, LOGINS_FOLDER, StoredFile
+from ....job import Job, Role
+from ...base import Launch
+from ..containers import SiteFacts, check_host_name, docker_variables, domain_of
 from . import master_jvm
 
 OUR_DESCRIPTION = "A submarine-py job"
 DOCKER_LOGINS_FILE = f"{LOGINS_FOLDER}/docker-config.json"
-_MAX_HOST_NAME = 64
-_KRB5_CONF = "/etc/krb5.conf"
-
-
-@dataclass(frozen=True, kw_only=True)
-class SiteFacts:
-    user: str
-    home: str
-    is_direct: bool
-    has_visibility: bool
-    """Hadoop 3.2 refuses a spec that says who may reuse a file."""
-    kerberos: bool
-    dns_domain: str
-    """Empty where the site has no registry DNS."""
-    on_default_fs: Callable[[str], str]
-    """Names a path of the store as the master must be given it."""
-    master_options: str | None = None
-    """Those that the Services API would give the master's JVM. None if they are not known."""
 
 
 def service_spec(launch: Launch, site: SiteFacts) -> Json:
@@ -85,7 +61,7 @@ def _component(launch: Launch, role: Role, site: SiteFacts) -> Json:
         properties["yarn.service.container-failure-per-component.threshold"] = "0"
     image = launch.job.image_of(role)
     if image:
-        _check_host_name(launch.job, role, site)
+        check_host_name(launch.job, role, site)
         if network := launch.job.network_of(role):
             properties["docker.network"] = network
     resource: Json = {"cpus": role.resources.vcores, "memory": str(role.resources.memory_mb)}
@@ -100,7 +76,7 @@ def _component(launch: Launch, role: Role, site: SiteFacts) -> Json:
         "resource": resource,
         "configuration": {
             "properties": properties,
-            "env": _docker_variables(launch, role, site) if image else {},
+            "env": docker_variables(launch, role, site) if image else {},
             "files": [_file(stored, site) for stored in launch.files[role.name]],
         },
     }
@@ -110,46 +86,15 @@ def _artifact(image: str) -> Json:
     return {"type": "DOCKER", "id": image}
 
 
-def _docker_variables(launch: Launch, role: Role, site: SiteFacts) -> dict[str, str]:
-    env = {name: value for name, value in launch.job.env_of(role).items() if name.startswith(docker.RUNTIME_PREFIX)}
-    mounts = [(mount.source, mount.target, mount.writable) for mount in launch.job.mounts_of(role)]
-    mounts += [(item.link, item.mount_at, not item.reusable) for item in launch.files[role.name] if item.mount_at]
-    logs_in = launch.job.distribute_keytab or "DOCKER_HADOOP_HDFS_HOME" in launch.job.env_of(role)
-    if site.kerberos and logs_in and all(target != _KRB5_CONF for _, target, _ in mounts):
-        mounts.append((_KRB5_CONF, _KRB5_CONF, False))
-    env[docker.MOUNTS] = ",".join(f"{source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in mounts)
-    # The agent needs YARN's launch script, which a site can turn off by default.
-    env[f"{docker.RUNTIME_PREFIX}DOCKER_RUN_OVERRIDE_DISABLE"] = "false"
-    # Docker's 64 MB are too few for data loaders.
-    tmpfs = f"{docker.RUNTIME_PREFIX}DOCKER_TMPFS_MOUNTS"
-    shared_memory = [] if any(target == "/dev/shm" for _, target, _ in mounts) else ["/dev/shm"]
-    in_memory = [*env.get(tmpfs, "").split(","), *shared_memory, launch.job.scratch_of(role)]
-    env[tmpfs] = ",".join(dict.fromkeys(filter(None, in_memory)))
-    # YARN fails the launch over an empty list.
-    return {name: value for name, value in env.items() if value}
-
-
-def _host_name(task: str, job: Job, site: SiteFacts) -> str:
-    return ".".join(filter(None, [task, job.name, site.user.lower().replace("_", "-"), site.dns_domain]))
-
-
-def _check_host_name(job: Job, role: Role, site: SiteFacts) -> None:
-    host_name = _host_name(f"{role.name}-{role.replicas - 1}", job, site)
-    if len(host_name) > _MAX_HOST_NAME:
-        raise InvalidInput(
-            f"Docker allows host names of {_MAX_HOST_NAME} characters, and YARN would call a task {host_name}. "
-            f"Shorten the job's name by {len(host_name) - _MAX_HOST_NAME}."
-        )
-
-
 def _quicklinks(job: Job, site: SiteFacts) -> dict[str, str]:
     """For the ResourceManager's page. Without registry DNS the names lead nowhere, and only our status has links."""
     if not site.dns_domain:
         return {}
-    links = {link.label: f"{link.scheme}://{_host_name(link.task, job, site)}:{link.port}" for link in job.quicklinks}
+    domain = domain_of(job, site)
+    links = {link.label: f"{link.scheme}://{link.task}.{domain}:{link.port}" for link in job.quicklinks}
     for role in job.roles:
         if role.link and role.port:
-            links[role.link.capitalize()] = f"http://{_host_name(f'{role.name}-0', job, site)}:{role.port}"
+            links[role.link.capitalize()] = f"http://{role.name}-0.{domain}:{role.port}"
     return links
 
 

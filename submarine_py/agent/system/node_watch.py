@@ -1,22 +1,22 @@
-"""Notices when YARN has given up on this container's node, so that the task does not run on unseen."""
+"""Notices when YARN has given up on this container's node, so that nothing runs on there unseen."""
 
 import asyncio
 import os
 import time
-from typing import Callable
+from typing import Callable, Optional
 
-from ..protocol.channel import CONNECT_SECONDS
+_CONNECT_SECONDS = 15
 
 
-async def watch(expiry_seconds: float, on_lost: Callable[[], None]) -> None:
+async def watch(expiry_seconds: Optional[float], on_lost: Callable[[], None]) -> None:
     """A NodeManager may restart and take its containers back, but only within the ResourceManager's patience."""
     host, port = os.environ.get("NM_HOST"), os.environ.get("NM_HTTP_PORT")
     last_seen, working_dir = None, os.getcwd()
-    while host and port:
+    while host and port and expiry_seconds:
         if _is_removed(working_dir):
             return on_lost()
         try:
-            _, writer = await asyncio.wait_for(asyncio.open_connection(host, int(port)), CONNECT_SECONDS)
+            _, writer = await asyncio.wait_for(asyncio.open_connection(host, int(port)), _CONNECT_SECONDS)
             writer.close()
             last_seen = time.monotonic()
         except ConnectionRefusedError:

@@ -1,4 +1,4 @@
-"""Runs one agent in Docker, and stands in for it: the supervisor signals and reaps this process as any other."""
+"""Runs one agent in Docker, and stands in for it: the master signals and reaps this process as any other."""
 
 import contextlib
 import getpass
@@ -20,13 +20,13 @@ from .run_folder import DOCKER_COULD_NOT_START
 _SECONDS_AFTER_SIGTERM = 0.5
 
 
-def run(role: Json, index: int, logs: Path, mounts: list[tuple[str, str, bool]]) -> int:
+def run(role: Json, arguments: list[str], logs: Path, mounts: list[tuple[str, str, bool]]) -> int:
     # The default would end this process between the container's creation and its removal.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     container = None
     try:
         engine = docker.from_env()
-        container = engine.containers.create(**_options(engine, role, index, logs, mounts))
+        container = engine.containers.create(**_options(engine, role, arguments, logs, mounts))
         container.start()
         threading.Thread(target=_pass_on_sigterm, args=[container], daemon=True).start()
         return int(container.wait()["StatusCode"])
@@ -47,8 +47,8 @@ def _pass_on_sigterm(container: Any) -> None:
         container.kill()
 
 
-def _options(engine: Any, role: Json, index: int, logs: Path, mounts: list[tuple[str, str, bool]]) -> Json:
-    work, gpus = logs / "work", role["gpus"][index]
+def _options(engine: Any, role: Json, arguments: list[str], logs: Path, mounts: list[tuple[str, str, bool]]) -> Json:
+    work, gpus = logs / "work", role["gpus"][int(arguments[1])]
     redirections = f'>>"$LOG_DIR/{formats.STDOUT_LOG}" 2>>"$LOG_DIR/{formats.STDERR_LOG}"'
     start = f'exec /bin/sh ./{formats.AGENT_LINK} "$@" {redirections}'
     environment = {"LOG_DIR": str(logs), "WORK_DIR": str(work), "USER": getpass.getuser(), "HOME": "/home/"}
@@ -57,7 +57,7 @@ def _options(engine: Any, role: Json, index: int, logs: Path, mounts: list[tuple
     options = {
         "image": role["image"],
         # As on YARN, the ENTRYPOINT is kept and bash starts the task, so an image that works here works there.
-        "command": ["bash", "-c", start, "bash", role["name"], str(index)],
+        "command": ["bash", "-c", start, "bash", *arguments],
         "working_dir": str(work),
         "user": f"{os.getuid()}:{os.getgid()}",
         "environment": environment,
@@ -79,4 +79,4 @@ def _options(engine: Any, role: Json, index: int, logs: Path, mounts: list[tuple
 
 if __name__ == "__main__":
     order = json.loads(sys.argv[1])
-    sys.exit(run(order["role"], order["index"], Path(order["logs"]), order["mounts"]))
+    sys.exit(run(order["role"], order["arguments"], Path(order["logs"]), order["mounts"]))

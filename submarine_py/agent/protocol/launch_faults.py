@@ -2,20 +2,28 @@
 
 import contextlib
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
-from ..agent.files import documents
-from ..agent.protocol import Reason, formats
+from ..files import documents
+from . import formats
+from .states import Reason
+from .wording import over_memory_message
 
+# The launcher's exit code when it finds no Python.
 NO_PYTHON = 86
-"""The launcher's exit code when it finds no Python."""
+NEVER_RAN = (
+    'exited with code 0 but never ran the job. An image\'s ENTRYPOINT must run its arguments: end it with exec "$@".'
+)
+# From Hadoop's ContainerExitStatus.
+_ABORTED, _DISKS_FAILED, _PREEMPTED, _OVER_VIRTUAL_MEMORY, _OVER_MEMORY = -100, -101, -102, -103, -104
+_NEVER_STARTED = -1000
 
 
 class Fault(NamedTuple):
-    task: str | None
+    task: Optional[str]
     reason: Reason
     message: str
-    exit_code: int | None = None
+    exit_code: Optional[int] = None
 
 
 # By what happened to the image: a pattern in Docker's own error, and the fix. The first that is found decides.
@@ -102,7 +110,7 @@ _CAUSES = {
 }
 
 
-def outcome_in_diagnostics(said: str) -> Fault | None:
+def outcome_in_diagnostics(said: str) -> Optional[Fault]:
     """An outcome that the coordinator could not store, as YARN quotes it."""
     for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", said, re.MULTILINE):
         with contextlib.suppress(ValueError):
@@ -112,18 +120,44 @@ def outcome_in_diagnostics(said: str) -> Fault | None:
     return None
 
 
-def explain(task: str, image: str | None, said: str) -> Fault | None:
+def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, said: str) -> Optional[Fault]:
+    """From a container's exit status and diagnostics. None for an exit that was its agent's own doing."""
+    # A container that YARN is killing has "succeeded" if its agent leaves before the SIGKILL, so the text counts too.
+    if status == _OVER_VIRTUAL_MEMORY or "beyond the 'VIRTUAL' memory limit" in said:
+        message = (
+            f"{task} went over YARN's limit on virtual memory: ask for more than {memory_mb} MiB, or ask the admin "
+            "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled."
+        )
+        return Fault(task, Reason.OVER_VIRTUAL_MEMORY, message)
+    if status == _OVER_MEMORY or "beyond the 'PHYSICAL' memory limit" in said:
+        return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
+    if status == _PREEMPTED:
+        message = f"{task} was preempted, to give its resources to another queue: submit again, with --resume."
+        return Fault(task, Reason.PREEMPTED, message)
+    if status == _DISKS_FAILED or (status == _ABORTED and "lost" in said):
+        message = f"The node of {task} was lost or became unhealthy: submit again, with --resume."
+        return Fault(task, Reason.NODE_LOST, message)
+    if status == _NEVER_STARTED:
+        first_line = said.rpartition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
+        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {first_line}")
+    return _no_python(task) if status == NO_PYTHON else explain(task, image, said)
+
+
+def explain(task: str, image: Optional[str], said: str) -> Optional[Fault]:
     """None where nothing shows that the launch failed, as for an agent's ordinary exit."""
     said = _TASKS_OWN_TEXT.split(said)[0]
-    if image and (fault := _fault_with_image(task, image, said)):
+    fault = _fault_with_image(task, image, said) if image else None
+    if fault:
         return fault
-    if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", said):
-        message = (
-            f"The container of {task} has no Python 3.6 or later with ssl, which its agent needs. Run "
-            "`submarine install-python` once, or use an image or a --python_env that has one."
-        )
-        return Fault(task, Reason.LAUNCH_FAILED, message)
-    return None
+    return _no_python(task) if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", said) else None
+
+
+def _no_python(task: str) -> Fault:
+    message = (
+        f"The container of {task} has no Python 3.6 or later with ssl, which its agent needs. Run "
+        "`submarine install-python` once, or use an image or a --python_env that has one."
+    )
+    return Fault(task, Reason.LAUNCH_FAILED, message)
 
 
 def with_fix(error: str) -> str:
@@ -133,14 +167,16 @@ def with_fix(error: str) -> str:
     return f"{error.strip().rstrip('.')[:500]}. {fix}".strip()
 
 
-def _fault_with_image(task: str, image: str, said: str) -> Fault | None:
-    error = found[1].strip() if (found := _DOCKERS_ERROR.search(said)) else ""
+def _fault_with_image(task: str, image: str, said: str) -> Optional[Fault]:
+    found = _DOCKERS_ERROR.search(said)
+    error = found[1].strip() if found else ""
     for what_happened, patterns in _PULL_FAULTS.items():
         if any(re.search(pattern, error) for pattern in patterns):
             return Fault(task, Reason.IMAGE_REFUSED, f"The image {image} of {task} {what_happened}: {with_fix(error)}")
     for reason, messages in _CAUSES.items():
         for pattern, message in messages.items():
-            if found := re.search(pattern, said):
+            found = re.search(pattern, said)
+            if found:
                 return Fault(task, reason, message.format(*filter(None, found.groups()), task=task, image=image))
     if error:
         return Fault(task, Reason.LAUNCH_FAILED, f"Docker could not run {task} in {image}: {with_fix(error)}")

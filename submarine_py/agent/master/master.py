@@ -1,0 +1,84 @@
+"""What a master does wherever its containers come from: claim the run, host the coordinator, and explain exits."""
+
+import asyncio
+import logging
+from typing import Awaitable, List, Optional
+
+from ..coordination import messages
+from ..protocol import Outcome, Plan, Problem, Reason, channel, launch_faults, role_of
+from ..protocol.rendezvous import Rendezvous
+from ..protocol.stores import open_store
+from ..protocol.wording import exit_code_text, public_message
+from ..system import kill_timer, network
+from ..system.waiting import first_of
+from .server import CoordinatorServer, outcome_line
+
+log = logging.getLogger(__name__)
+# By then the agents have noticed its silence, and have said so.
+_FROZEN_MARGIN_SECONDS = 5
+
+
+class Master:
+    def __init__(self, plan: Plan, key_file: str) -> None:
+        self.plan = plan
+        self.store = open_store(plan, plan.store)
+        self.server = CoordinatorServer(plan, self.store, seconds_to_start=None)
+        self.ip = network.own_address(plan.store.get("urls", []))
+        # No container may be started before this is set.
+        self.has_claimed = asyncio.Event()
+        self._rendezvous = Rendezvous(plan, self.store)
+        self._tls = channel.tls_context(key_file, server=True)
+        self._port = 0
+
+    async def run(self, providing: Awaitable[None]) -> Outcome:
+        """`providing` gets the containers and reports on them, while this claims the run and coordinates it."""
+        kill_timer.kill_if_frozen_for(self.plan.heartbeat_timeout + _FROZEN_MARGIN_SECONDS)
+        provider, coordinating = asyncio.ensure_future(providing), asyncio.ensure_future(self._coordinate())
+        await first_of(provider, coordinating)
+        if provider.done():
+            provider.result()  # A fault here ends the master, and with it the job.
+        outcome = await coordinating
+        provider.cancel()
+        return outcome
+
+    def agent_arguments(self, task: str) -> List[str]:
+        role, _, index = task.rpartition("-")
+        return [role, index, f"{self.ip}:{self._port}"]
+
+    def fail_to_start(self, task: str, message: str) -> None:
+        self.server.handle(messages.ContainerEnded(task, (Reason.LAUNCH_FAILED, message), is_explained=True))
+
+    async def report_exit(self, task: str, status: int, diagnostics: str) -> None:
+        """`status` is the agent's exit code, or YARN's negative one."""
+        log.info("the container of %s ended with status %d. %s", task, status, diagnostics)
+        role = self.plan.role(role_of(task))
+        fault = launch_faults.explain_exit(task, role.image, role.memory_mb, status, diagnostics)
+        problem = (fault.reason, fault.message) if fault else await self._describe_exit(task, status, diagnostics)
+        self.server.handle(messages.ContainerEnded(task, problem, is_explained=bool(fault)))
+
+    def diagnostics(self, outcome: Outcome) -> str:
+        """Everyone can read these, so they have the whole outcome only if the store does not."""
+        return public_message(outcome.reason, outcome.message) + outcome_line(outcome) * self.server.outcome_is_unsaved
+
+    async def _coordinate(self) -> Outcome:
+        self._port = await channel.listen(self.ip, self._tls, self.server.serve)
+        if not await self._rendezvous.claim_coordination(self.ip, self._port):
+            # YARN starts a second master if it has preempted or lost the first.
+            message = "This master ran nothing: the run was given up, had a master before, or cannot reach its store."
+            log.warning("%s", message)
+            return await self._rendezvous.outcome() or Outcome(Reason.APPLICATION_FAILED, message, 0)
+        self.has_claimed.set()
+        return await self.server.run()
+
+    async def _describe_exit(self, task: str, status: int, diagnostics: str) -> Problem:
+        """The coordinator uses this only for an agent that never joined."""
+        if status == 0 and self.plan.role(role_of(task)).image:
+            return Reason.LAUNCH_FAILED, f"The container of {task} {launch_faults.NEVER_RAN}"
+        # An agent that cannot reach the master says so in the store.
+        note: Optional[Outcome] = await self._rendezvous.note() if status == 1 else None
+        if note:
+            return note.reason, note.message
+        message = f"The container of {task} ended with status {exit_code_text(status)} before its agent joined"
+        said = " ".join(diagnostics.split())[-500:]
+        reason = Reason.LAUNCH_FAILED if 0 <= status <= 128 else Reason.TASK_LOST
+        return reason, f"{message}: {said}" if said and reason == Reason.LAUNCH_FAILED else f"{message}."

@@ -1,0 +1,103 @@
+"""The job's page as HTML. Anyone who can use YARN's pages may see it, so it has no command, variable or file name."""
+
+import time
+from html import escape
+from itertools import islice
+from typing import Dict, Iterable, List, NamedTuple, Optional, Union
+
+from ..files import Json
+from ..protocol import Plan, RunState, TaskPhase, TaskState, role_of
+from ..protocol.formats import YarnPlan
+from ..protocol.progress import describe_progress
+
+MOST_TASKS = 500
+_MOST_EVENTS = 100
+_MIB = 1024 * 1024
+_TEMPLATE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta http-equiv="refresh" content="5">
+<meta name="viewport" content="width=device-width"><title>{name}: {state}</title>
+<style>
+:root {{ color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }}
+body {{ max-width: 70em; margin: 2em auto; padding: 0 1em }}
+h1 span {{ font-size: .6em; padding: .2em .7em; border-radius: 1em; vertical-align: middle; background: #8883 }}
+h1 .RUNNING {{ background: #2a54 }}
+table {{ border-collapse: collapse; width: 100% }}
+th, td {{ text-align: left; padding: .3em 1em .3em 0; border-bottom: 1px solid #8884; overflow-wrap: anywhere }}
+a {{ margin-right: 1em }}
+</style></head><body>
+<h1>{name} <span class="{state}">{state}</span></h1>
+<p>{message}</p>
+<p>{links}</p>
+<h2>Tasks</h2>
+{tasks}
+<h2>Events</h2>
+{events}
+<p>This page refreshes itself. For more, run <code>submarine get {name} -e</code>.</p>
+</body></html>
+"""
+
+
+class _Link(NamedTuple):
+    label: str
+    url: str
+
+
+_Cell = Union[str, _Link]
+
+
+def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Json]) -> str:
+    """`usage` has the answers of those agents that gave one."""
+    job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
+    shown = islice(state.tasks.items(), MOST_TASKS)
+    tasks = _table(
+        ["Task", "State", "Node", "Cores", "Memory", "GPUs", "Exit code", "Logs"],
+        (_task_row(yarn_plan, name, task, usage.get(name)) for name, task in shown),
+    )
+    if len(state.tasks) > MOST_TASKS:
+        tasks += f"<p>These are the first {MOST_TASKS} of {len(state.tasks)} tasks.</p>"
+    events = (
+        [time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time)), event.source, event.message]
+        for event in reversed(state.events[-_MOST_EVENTS:])
+    )
+    return _TEMPLATE.format(
+        name=escape(plan.job),
+        state=job_state.value,
+        message=escape(message),
+        links=" ".join(map(_html, _links(yarn_plan, state))),
+        tasks=tasks,
+        events=_table(["Time (UTC)", "Source", "Event"], events),
+    )
+
+
+def _links(plan: YarnPlan, state: RunState) -> Iterable[_Link]:
+    for link in plan.links:
+        task = state.tasks.get(link.task)
+        if task and task.phase == TaskPhase.RUNNING:
+            yield _Link(link.label, f"{link.scheme}://{task.ip}:{link.port or task.port}/")
+
+
+def _task_row(plan: YarnPlan, name: str, task: TaskState, used: Optional[Json]) -> List[_Cell]:
+    wanted = plan.role(role_of(name)).resources
+    cores, memory = (f"{used['cores']:.2f}", str(used["memory"] // _MIB)) if used else ("-", "-")
+    percents = [f"{gpu['percent']:.0f}%" for gpu in (used["gpus"] if used else []) if gpu["percent"] is not None]
+    logs = f"{plan.node_scheme}://{task.node}:{task.node_http_port}/node/containerlogs/{task.container}/{plan.user}"
+    return [
+        name,
+        str(task.phase),
+        task.node or "",
+        f"{cores} of {wanted['vcores']}",
+        f"{memory} of {wanted['memory-mb']} MiB",
+        " ".join(percents) or str(wanted.get("yarn.io/gpu", 0)),
+        "" if task.exit_code is None else str(task.exit_code),
+        _Link("logs", logs) if task.container else "",
+    ]
+
+
+def _table(titles: List[str], rows: Iterable[Iterable[_Cell]]) -> str:
+    lines = ["".join(f"<th>{title}</th>" for title in titles)]
+    lines += ["".join(f"<td>{_html(cell)}</td>" for cell in row) for row in rows]
+    return "<table>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
+
+
+def _html(cell: _Cell) -> str:
+    return f'<a href="{escape(cell.url)}">{escape(cell.label)}</a>' if isinstance(cell, _Link) else escape(cell)

@@ -1,0 +1,133 @@
+"""What stands in for YARN's nodes: it localizes a run's files, and starts each agent as a process or in Docker."""
+
+import asyncio
+import contextlib
+import ctypes
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from ...agent.coordination import messages
+from ...agent.files import Json, documents
+from ...agent.master.master import Master
+from ...agent.protocol import TaskPhase, formats, task_name
+from ...agent.system.processes import Processes
+from ...agent.system.text import from_native
+from ...agent.system.waiting import in_thread
+from ...staging import agent_bundle
+from . import run_folder
+
+_PR_SET_PDEATHSIG = 1
+_SECONDS_TO_CLEAN_UP = 60
+_SECONDS_AFTER_SIGTERM = 1
+_SECONDS_TO_REMOVE_CONTAINERS = 120
+_prctl = ctypes.CDLL(None).prctl
+
+
+class LocalContainers:
+    def __init__(self, master: Master, run: Path, lock: int) -> None:
+        self._master = master
+        self._run = run
+        self._lock = lock
+        self._roles: list[Json] = documents.decode((run / run_folder.REQUEST).read_bytes())["roles"]
+        self._processes = Processes()
+        self._pids: dict[str, int] = {}
+        self._reports: dict[str, asyncio.Future[None]] = {}
+        self._is_ending = False
+
+    async def provide(self) -> None:
+        await self._master.has_claimed.wait()
+        tasks = [(role, index) for role in self._roles for index in range(role["replicas"])]
+        for role, index in tasks:
+            self._master.server.handle(messages.Granted(task_name(role["name"], index), socket.gethostname()))
+        for role, index in tasks:
+            name = task_name(role["name"], index)
+            try:
+                files = {stored["link"]: await self._localize(stored) for stored in role["files"]}
+                if self._is_ending or self._master.server.coordinator.is_ending:
+                    return
+                self._start(name, role, index, files)
+            except OSError as error:
+                self._master.fail_to_start(name, f"{name} could not be started: {error}")
+            await asyncio.sleep(0)  # Starting many must not hold up the heartbeats.
+
+    async def await_released_agents(self) -> None:
+        """They remove their copies of the outputs that were saved."""
+        tasks = self._master.server.coordinator.state().tasks
+        sidecars = {role["name"] for role in self._roles if role["is_sidecar"]}
+        released = [
+            report
+            for name, report in self._reports.items()
+            if tasks[name].ip and tasks[name].phase != TaskPhase.LOST and name.rpartition("-")[0] not in sidecars
+        ]
+        if released:
+            await asyncio.wait(released, timeout=_SECONDS_TO_CLEAN_UP)
+
+    async def end_all(self) -> None:
+        self._is_ending = True
+        for pid in self._pids.values():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        in_docker = any(role["image"] for role in self._roles)
+        if self._reports:
+            grace = _SECONDS_TO_REMOVE_CONTAINERS if in_docker else _SECONDS_AFTER_SIGTERM
+            await asyncio.wait(self._reports.values(), timeout=grace)
+
+    def _start(self, name: str, role: Json, index: int, files: dict[str, Path]) -> None:
+        logs = run_folder.task_folder(self._run, name)
+        work, arguments = logs / "work", self._master.agent_arguments(name)
+        work.mkdir(parents=True)
+        for link, copy in files.items():
+            (work / link).symlink_to(copy)
+        env = {**os.environ, "LOG_DIR": str(logs), "WORK_DIR": str(work), "PWD": str(work)}
+        words = ["/bin/sh", f"./{formats.AGENT_LINK}", *arguments]
+        if role["image"]:
+            mounted = [stored for stored in role["files"] if stored["mount_at"]]
+            mounts = role["mounts"] + [(str(files[m["link"]]), m["mount_at"], not m["reusable"]) for m in mounted]
+            order = {"role": role, "arguments": arguments, "logs": str(logs), "mounts": mounts}
+            words = [sys.executable, "-P", "-m", f"{__package__}.docker_container", json.dumps(order)]
+            env["PYTHONPATH"] = os.pathsep.join(sys.path)
+        elif role["gpus"][index]:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(role["gpus"][index])
+        env = {from_native(key): from_native(value) for key, value in env.items()}
+        with open(logs / formats.STDOUT_LOG, "ab") as out, open(logs / formats.STDERR_LOG, "ab") as err:
+            self._pids[name], exit_code = self._processes.start(
+                words, env, cwd=work, stdout=out, stderr=err, pass_fds=[self._lock], preexec_fn=_end_with_master
+            )
+        self._reports[name] = asyncio.ensure_future(self._report_exit(name, exit_code))
+
+    async def _report_exit(self, name: str, exit_code: asyncio.Future[int]) -> None:
+        code, said = await exit_code, ""
+        del self._pids[name]
+        if code == run_folder.DOCKER_COULD_NOT_START:
+            stderr = run_folder.task_folder(self._run, name) / formats.STDERR_LOG
+            said = stderr.read_text(errors="replace")[-1000:]
+        await self._master.report_exit(name, code, said)
+
+    async def _localize(self, stored: Json) -> Path:
+        """A copy that the run's tasks share, so that none of them can spoil the cache."""
+        copy: Path = self._run / run_folder.LOCALIZED / stored["link"]
+        if copy.exists():
+            return copy
+        copy.parent.mkdir(exist_ok=True)
+        if stored["link"] == formats.AGENT_LINK:
+            # A scheduled run may have been drafted by a release whose agents know of no master.
+            copy.write_bytes(agent_bundle.build())
+        elif stored["unpack"]:
+            copy.mkdir()
+            words = ["tar", "-xf", from_native(stored["path"]), "-C", from_native(str(copy))]
+            if code := await self._processes.start(words, {"PATH": os.environ.get("PATH", os.defpath)})[1]:
+                raise OSError(f"tar could not unpack {stored['path']}, and exited with code {code}")
+        else:
+            await in_thread(shutil.copyfile, stored["path"], copy)
+            copy.chmod(0o500)
+        return copy
+
+
+def _end_with_master() -> None:
+    """With no master, nothing could kill the run, so it must not go on."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)

@@ -1,0 +1,63 @@
+"""The container in which a job's master starts on the direct route: ours, or Hadoop's service master."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ....agent.protocol import formats
+from ....agent.protocol.formats import StoredFile, YarnPlan
+from ....job import Job
+from ..services import master_jvm
+
+_JAR_FOLDERS = [f"$HADOOP_{part.upper()}_HOME/share/hadoop/{part}" for part in ("common", "hdfs", "yarn")]
+_DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*" for folder in _JAR_FOLDERS)
+# A NodeManager that restarts without recovery clears its folders but kills nothing, and Hadoop's master ignores the
+# ResourceManager's order to shut down. It would run for good.
+_END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
+_OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.PYTHON_LINK)
+# Twice what was measured, since YARN kills a container that goes over.
+_BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
+_FALLBACK_MEMORY_MB = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class MasterContainer:
+    command: str
+    memory_mb: int
+    environment: dict[str, str] = field(default_factory=dict)
+    files: Sequence[StoredFile] = ()
+
+
+def memory_for(tasks: int) -> int:
+    return _BASE_MEMORY_MB + tasks // _TASKS_IN_A_MB
+
+
+def own_master(job: Job, plan: YarnPlan, fallback: Callable[[int], MasterContainer]) -> MasterContainer:
+    """`fallback` gives Hadoop's master in so many MiB, for a node with no Python."""
+    memory_mb, environment = memory_for(job.task_count), {"LOG_DIR": "<LOG_DIR>"}
+    # Any other job's tasks could not run on such a node either.
+    if job.python_env or any(map(job.image_of, job.roles)):
+        memory_mb = max(memory_mb, _FALLBACK_MEMORY_MB)
+        hadoops = fallback(memory_mb)
+        environment |= hadoops.environment | {"SUBMARINE_SERVICE_MASTER": hadoops.command}
+    return MasterContainer(
+        command=formats.agent_command("--master"),
+        memory_mb=memory_mb,
+        environment=environment,
+        files=[file for file in plan.roles[0].files if file.link in _OUR_FILES],
+    )
+
+
+def service_master(
+    name: str, spec_uri: str, setting: Callable[[str], str], extra_jar: str, memory_mb: int = 0
+) -> MasterContainer:
+    hadoop_jars = setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH
+    class_path = f"{hadoop_jars},{setting('yarn.service.classpath')},{extra_jar}".split(",")
+    memory_mb = memory_mb or int(setting("yarn.service.am-resource.memory") or 1024)
+    options = master_jvm.options(setting(master_jvm.SITE_OPTIONS_KEY))
+    return MasterContainer(
+        command=f"{_END_WITH_THE_CONTAINER} exec {{{{JAVA_HOME}}}}/bin/java -Xmx{memory_mb * 3 // 4}m {options} "
+        f"org.apache.hadoop.yarn.service.ServiceMaster -yarnfile {spec_uri} -service_name {name} "
+        "1><LOG_DIR>/serviceam-out.txt 2><LOG_DIR>/serviceam-err.txt",
+        memory_mb=memory_mb,
+        environment={"CLASSPATH": "<CPS>".join(entry.strip() for entry in class_path if entry.strip())},
+    )
