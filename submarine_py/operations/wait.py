@@ -93,7 +93,7 @@ class Watch:
             message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
             run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
         if seen.report and self._has_lasted("pending", seen.status.state == State.PENDING, _LOOK_FOR_FAULTS_SECONDS):
-            # Hadoop's master neither replaces a container that failed before its agent ran, nor always ends the job for it.
+            # Hadoop's master does not always end a job whose container failed before its agent ran.
             del self._first_seen["pending"]
             if fault := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):
                 run.end(Outcome(fault.reason, fault.message, time.time(), fault.task))

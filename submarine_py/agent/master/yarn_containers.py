@@ -41,10 +41,9 @@ class YarnContainers:
         self._threads = ThreadPoolExecutor(_PARALLEL_STARTS + 1)
         self._start_slots = asyncio.Semaphore(_PARALLEL_STARTS)
         # The tasks with no container yet, by priority. A grant names only its priority, so each role has its own.
-        self._roles = dict(enumerate(master.plan.roles, 1))
         self._waiting = {
             priority: deque(task_name(role.name, index) for index in range(role.replicas))
-            for priority, role in self._roles.items()
+            for priority, role in enumerate(master.plan.roles)
         }
         self._task_in: Dict[str, str] = {}
         self._to_release: List[str] = []
@@ -80,7 +79,7 @@ class YarnContainers:
         if self._master.server.coordinator.is_ending:
             self._waiting.clear()
         requests = [
-            yarn.ResourceRequest(key, self._plan.role(self._roles[key].name).resources, len(tasks), self._plan.node_label)
+            yarn.ResourceRequest(key, self._plan.roles[key].resources, len(tasks), self._plan.node_label)
             for key, tasks in self._waiting.items()
         ]
         try:

@@ -126,7 +126,8 @@ class Draft:
         service = request.body if self.runtime.requests_are_service_specs else None
         return {
             "runtime": self.runtime.name,
-            "route": request.route, "service": service,
+            "route": request.route,
+            "service": service,
             "roles": list(map(masked, self._roles)),
             "files": files,
         }

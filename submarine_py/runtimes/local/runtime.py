@@ -26,7 +26,7 @@ from . import gpus, run_folder
 from .detaching import detach
 from .logs import LocalLogFiles
 from .machine import Machine
-from .run_folder import KillRequest, Result, MasterIdentity
+from .run_folder import KillRequest, MasterIdentity, Result
 
 # Locked by whoever is starting the run.
 _STARTING = "starting"
