@@ -56,6 +56,7 @@ def node_capacity(node: Json) -> dict[str, int]:
 
 class ResourceManager:
     def __init__(self, site: Site, access: Access, user: str) -> None:
+        self._site = site
         self._access = access
         self._urls = access.active_first(site.resource_manager_urls())
         self._user = user
@@ -79,6 +80,10 @@ class ResourceManager:
     @cached_property
     def version(self) -> str:
         return str(self._call("GET", "/ws/v1/cluster/info", asks_any=True)["clusterInfo"]["hadoopVersion"])
+
+    def scheduler_addresses(self) -> list[str]:
+        """HOST:PORT at which a master calls each ResourceManager."""
+        return self._site.resource_manager_addresses("yarn.resourcemanager.scheduler.address", 8030, self.setting)
 
     def has_services_api(self) -> bool:
         """With the API off, the answer is 404, 500 or 503, depending on the version and on who asked first."""

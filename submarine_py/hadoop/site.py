@@ -1,8 +1,9 @@
-"""Where a cluster's web services are, by the site's files."""
+"""Where a cluster's services are, by the site's files."""
 
 import contextlib
 import re
 import socket
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ..errors import InvalidInput
 from .configuration import Configuration
 
 _RM = "yarn.resourcemanager"
+_ANY_HOST = ("0.0.0.0", "[::]")
 _HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 
 
@@ -86,13 +88,29 @@ class Site:
         get = self.configuration.get
         secure = self._is_https("yarn.http.policy")
         key, port = (f"{_RM}.webapp.https.address", 8090) if secure else (f"{_RM}.webapp.address", 8088)
-        suffixes = [""]
-        if self.configuration.is_true(f"{_RM}.ha.enabled"):
-            suffixes = [f".{rm_id}" for rm_id in self.configuration.get_list(f"{_RM}.ha.rm-ids")]
-            if not suffixes:
-                raise InvalidInput(f"{_RM}.ha.enabled is true, but {_RM}.ha.rm-ids is empty in {self.folder}.")
-        hosts = ((suffix, get(f"{_RM}.hostname{suffix}", "localhost")) for suffix in suffixes)
+        hosts = ((suffix, get(f"{_RM}.hostname{suffix}", "localhost")) for suffix in self._resource_manager_suffixes())
         return [self._url(secure, key + suffix, host, port) for suffix, host in hosts]
+
+    def resource_manager_addresses(self, key: str, default_port: int, setting: Callable[[str], str]) -> list[str]:
+        """HOST:PORT of one RPC service on each ResourceManager. `setting` also knows keys that these files lack."""
+        addresses = []
+        for suffix, url in zip(self._resource_manager_suffixes(), self.resource_manager_urls(), strict=True):
+            address = (setting(key + suffix) or "0.0.0.0").replace(f"${{{_RM}.hostname}}", "0.0.0.0")
+            host, port = _split(address, key + suffix)
+            if host in _ANY_HOST:
+                host = setting(f"{_RM}.hostname{suffix}") or host
+            if host in _ANY_HOST:
+                host = url.partition("://")[2].rpartition(":")[0]
+            addresses.append(f"{host}:{port or default_port}")
+        return addresses
+
+    def _resource_manager_suffixes(self) -> list[str]:
+        if not self.configuration.is_true(f"{_RM}.ha.enabled"):
+            return [""]
+        ids = self.configuration.get_list(f"{_RM}.ha.rm-ids")
+        if not ids:
+            raise InvalidInput(f"{_RM}.ha.enabled is true, but {_RM}.ha.rm-ids is empty in {self.folder}.")
+        return [f".{rm_id}" for rm_id in ids]
 
     def node_manager_url(self, address: str) -> str:
         return f"{'https' if self._is_https('yarn.http.policy') else 'http'}://{address}"

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from typing import List, NamedTuple
+from typing import Dict, Iterable, List, NamedTuple, Tuple
 
 from .documents import FormatError
 
@@ -21,8 +21,7 @@ class Token(NamedTuple):
         return f"Token({self.kind!r}, {self.service!r})"
 
     def url_form(self) -> str:
-        raw = b"".join(_encode_number(len(field)) + field for field in self)
-        return base64.urlsafe_b64encode(raw).decode().rstrip("=")
+        return base64.urlsafe_b64encode(_encode_fields(self)).decode().rstrip("=")
 
     def last_moment(self) -> float:
         """When a delegation token ends, however often it is renewed."""
@@ -31,14 +30,25 @@ class Token(NamedTuple):
         return reader.number() / 1000
 
 
+def from_url_form(text: str) -> Token:
+    return _Reader(base64.urlsafe_b64decode(text + "==")).token()
+
+
 def parse_file(data: bytes) -> List[Token]:
+    return [token for _alias, token in parse_aliased(data)]
+
+
+def parse_aliased(data: bytes) -> List[Tuple[bytes, Token]]:
     if not data.startswith(_HEADER):
         raise FormatError("the container's token file is in an unknown format")
-    reader, tokens = _Reader(data[len(_HEADER) :]), []
-    for _ in range(reader.number()):
-        _alias = reader.field()
-        tokens.append(Token(reader.field(), reader.field(), reader.field(), reader.field()))
-    return tokens
+    reader = _Reader(data[len(_HEADER) :])
+    return [(reader.field(), reader.token()) for _ in range(reader.number())]
+
+
+def encode_file(tokens: Dict[bytes, Token]) -> bytes:
+    entries = b"".join(_encode_fields((alias, *token)) for alias, token in tokens.items())
+    secret_key_count = _encode_number(0)
+    return _HEADER + _encode_number(len(tokens)) + entries + secret_key_count
 
 
 class _Reader(io.BytesIO):
@@ -58,6 +68,13 @@ class _Reader(io.BytesIO):
 
     def field(self) -> bytes:
         return self.exactly(self.number())
+
+    def token(self) -> Token:
+        return Token(self.field(), self.field(), self.field(), self.field())
+
+
+def _encode_fields(fields: Iterable[bytes]) -> bytes:
+    return b"".join(_encode_number(len(field)) + field for field in fields)
 
 
 def _encode_number(number: int) -> bytes:
