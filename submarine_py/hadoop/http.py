@@ -16,18 +16,11 @@ from requests.exceptions import InvalidSchema, InvalidURL, ProxyError, SSLError
 from urllib3.exceptions import ConnectTimeoutError
 
 from ..errors import ClusterUnavailable
+from .errors import NoAnswer, NotConnected
 from .kerberos import Login
 
 log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
-
-
-class NotConnected(ClusterUnavailable):
-    """No connection was made, so the request certainly had no effect."""
-
-
-class NoAnswer(ClusterUnavailable):
-    """The request was sent, and may still be at work."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,20 +28,20 @@ class Login:
         # In memory, so that the user's own ticket cache is left alone.
         self._cache = f"MEMORY:{uuid.uuid4()}"
         self._auth = HTTPSPNEGOAuth
-        self.principal = str(self._credentials().name)
+        self.principal = str(self.credentials().name)
 
     def auth(self) -> Any:
         """Afresh for each request, since a long wait outlasts a ticket, and the user may have renewed it."""
-        return self._auth(creds=self._credentials()) if self._keytab else self._auth()
+        return self._auth(creds=self.credentials()) if self._keytab else self._auth()
 
     def explain_refusal(self, service: str, host: str) -> ClusterUnavailable:
-        self._credentials()
+        self.credentials()
         return ClusterUnavailable(
             f"The {service} at {host} refused the Kerberos login of {self.principal}. Check that the KDC knows "
             f"HTTP/{host} (an IP address or an alias will not do), and that this machine's clock is right."
         )
 
-    def _credentials(self) -> Any:
+    def credentials(self) -> Any:
         gssapi = self._gssapi
         if self._keytab and not os.access(self._keytab, os.R_OK):
             raise InvalidInput(f"Cannot read the keytab {self._keytab}. Check the path and its permissions.")

@@ -1,39 +1,31 @@
-"""The ResourceManager's REST APIs: applications, queues and YARN Services."""
+"""The ResourceManager's REST APIs: applications, queues and YARN Services. Writes fall back to RPC."""
 
 import contextlib
 import re
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 
 from ..errors import ClusterUnavailable, SubmarineError
-from .http import Access, NotConnected, Session
+from .errors import NoSuchApi, NotConnected, Refused
+from .http import Access, Session
 from .site import Site
 
+if TYPE_CHECKING:
+    from .client_rpc import ClientRpc
+
 Json = dict[str, Any]
+T = TypeVar("T")
 LIVE_STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
 _FAILOVER_SECONDS = 90
-
-
-class Refused(SubmarineError):
-    """The ResourceManager understood the request and said no."""
-
-    def __init__(self, status: int, explanation: str) -> None:
-        super().__init__(f"The ResourceManager refused: {explanation}")
-        self.status = status
-        self.explanation = explanation
-
-
-class NoSuchApi(ClusterUnavailable):
-    """The server has no JSON at that path."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+# Forbidden, Method Not Allowed and Not Implemented.
+_NO_WRITES = (403, 405, 501)
+_STATIC_USER_KEY = "hadoop.http.staticuser.user"
 
 
 def as_list(parent: Any, key: str) -> list[Json]:
@@ -62,6 +54,8 @@ class ResourceManager:
         self._user = user
         self._configuration = site.configuration
         self._settings: dict[str, str] = {}
+        self._unused_id: deque[str] = deque(maxlen=1)
+        self._has_written = False
         hint = f"Check that it is up, and its address in {site.folder / 'yarn-site.xml'}."
         self._session = Session("ResourceManager", hint, access)
 
@@ -93,10 +87,22 @@ class ResourceManager:
             return False
 
     def new_application_id(self) -> str:
-        return str(self._new_application()["application-id"])
+        try:
+            return self._unused_id.pop()
+        except IndexError:
+            return self._new_application()[0]
 
     def submit(self, application: Json) -> None:
-        self._call("POST", "/ws/v1/cluster/apps", json=application)
+        self._write(
+            lambda: self._call("POST", "/ws/v1/cluster/apps", json=application), lambda rpc: rpc.submit(application)
+        )
+
+    def why_no_rest_writes(self) -> str:
+        """Empty if the web port takes this user's submits."""
+        if not self._has_written and not self._why_rpc:
+            with contextlib.suppress(NotConnected):  # It was RPC that failed, or the next request fails too.
+                self.largest_container()
+        return self._why_rpc
 
     def node_labels(self) -> list[str]:
         answer = self._call("GET", "/ws/v1/cluster/get-node-labels")
@@ -152,12 +158,21 @@ class ResourceManager:
         return None
 
     def kill(self, application_id: str, diagnostics: str) -> None:
-        body = {"state": "KILLED", "diagnostics": diagnostics}
-        self._call_if_known("PUT", f"/ws/v1/cluster/apps/{application_id}/state", json=body, repeatable=True)
+        path, body = f"/ws/v1/cluster/apps/{application_id}/state", {"state": "KILLED", "diagnostics": diagnostics}
+        try:
+            self._write(
+                lambda: self._call("PUT", path, json=body, repeatable=True),
+                lambda rpc: rpc.kill(application_id, diagnostics),
+            )
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
 
     def largest_container(self) -> dict[str, int]:
         """Every resource type of the cluster, with the most that one container may have."""
-        return amounts(self._new_application()["maximum-resource-capability"])
+        application_id, largest = self._new_application()
+        self._unused_id.append(application_id)
+        return largest
 
     def nodes(self) -> list[Json]:
         return as_list(self._call("GET", "/ws/v1/cluster/nodes")["nodes"], "node")
@@ -188,8 +203,42 @@ class ResourceManager:
                 return None
             raise
 
-    def _new_application(self) -> Json:
-        return self._call("POST", "/ws/v1/cluster/apps/new-application", repeatable=True)
+    def _new_application(self) -> tuple[str, dict[str, int]]:
+        def by_rest() -> tuple[str, dict[str, int]]:
+            answer = self._call("POST", "/ws/v1/cluster/apps/new-application", repeatable=True)
+            self._has_written = True
+            return answer["application-id"], amounts(answer["maximum-resource-capability"])
+
+        return self._write(by_rest, lambda rpc: rpc.new_application())
+
+    def _write(self, by_rest: Callable[[], T], by_rpc: Callable[["ClientRpc"], T]) -> T:
+        if not self._why_rpc:
+            try:
+                return by_rest()
+            except (NoSuchApi, Refused) as fault:
+                if fault.status not in _NO_WRITES:
+                    raise
+                self._why_rpc = (
+                    f"The ResourceManager's web port refuses writes with HTTP {fault.status}: it is read-only, or "
+                    "yarn.webapp.enable-rest-app-submissions is false."
+                )
+        from .client_rpc import ClientRpc
+
+        return by_rpc(ClientRpc(self._site, self._access, self._user, self.setting, self._why_rpc))
+
+    @cached_property
+    def _why_rpc(self) -> str:
+        """With no login filter, the web port refuses writes or, worse, gives the application to its static user."""
+        try:
+            caller = self._call("GET", "/ws/v1/cluster/userinfo")["clusterUserInfo"]["requestedUser"]
+        except (NoSuchApi, Refused, KeyError):  # A gateway may hide the page.
+            return ""
+        if caller == self._user or caller not in ("dr.who", "UNKNOWN_USER", self.setting(_STATIC_USER_KEY)):
+            return ""
+        return (
+            f"The ResourceManager's web port takes every caller for {caller}, since "
+            "hadoop.http.filter.initializers has no filter that logs users in."
+        )
 
     def _call(self, method: str, path: str, repeatable: bool = False, asks_any: bool = False, **options: Any) -> Json:
         """Try each ResourceManager in turn, but never repeat a change that may have arrived.

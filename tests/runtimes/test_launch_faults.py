@@ -7,7 +7,7 @@ import pytest
 
 from submarine_py import NameInUse, SubmarineError
 from submarine_py.agent.protocol.launch_faults import explain
-from submarine_py.hadoop.resource_manager import Refused
+from submarine_py.hadoop.errors import Refused
 from submarine_py.runtimes.local import engine
 from submarine_py.runtimes.yarn.routes import _explain_refusal
 

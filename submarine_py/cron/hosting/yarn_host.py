@@ -15,7 +15,7 @@ from ... import settings
 from ...agent.files import Content, LocalFileSystem, content_of
 from ...agent.protocol import formats
 from ...errors import NameInUse, SubmarineError
-from ...hadoop.resource_manager import Refused
+from ...hadoop.errors import Refused
 from ...runtimes import Runtime
 from ...runtimes.log_files import APPLICATION_MASTER
 from ...runtimes.yarn import admission

@@ -10,7 +10,7 @@ from ...job import Job, Role
 from .capacity import describe
 
 
-def check(job: Job, resource_manager: ResourceManager) -> None:
+def check(job: Job, resource_manager: ResourceManager, is_direct: bool) -> None:
     if job.queue:
         check_queue(job.queue, resource_manager)
     if job.priority:
@@ -22,9 +22,11 @@ def check(job: Job, resource_manager: ResourceManager) -> None:
             )
     if job.node_label and job.node_label not in (labels := resource_manager.node_labels()):
         raise InvalidInput(f"This cluster has no node label {job.node_label}. It has: {', '.join(labels) or 'none'}.")
-    largest = resource_manager.largest_container()
-    for role in job.roles:
-        _check_role(role, largest)
+    # The sizes come with a new application id. The Services API needs none, and may work where that is refused.
+    if is_direct or not resource_manager.why_no_rest_writes():
+        largest = resource_manager.largest_container()
+        for role in job.roles:
+            _check_role(role, largest)
     # The list of nodes is long, and YARN's own maximum already follows the largest node's memory and vcores.
     if special := [role for role in job.roles if role.resources.other]:
         nodes = [node_capacity(node) for node in resource_manager.nodes() if node["state"] == "RUNNING"]

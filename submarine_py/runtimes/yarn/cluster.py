@@ -88,11 +88,10 @@ class YarnCluster(Cluster):
         return capacity.why_waiting(self._resource_manager, queue, role)
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
-        is_direct = self._routes.is_direct
         return {
             "login": self._login,
             "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
-            "submit route": lambda: "direct, through the application API" if is_direct() else "the Services API",
+            "submit route": self._route,
             "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
             "resource types": self._resources,
             "Docker": self._docker,
@@ -106,6 +105,15 @@ class YarnCluster(Cluster):
             f"{self._locations.user}, with no Kerberos. Anyone who reaches the cluster can claim to be you, read your "
             "jobs' keys and variables, and attach to them."
         )
+
+    def _route(self) -> str:
+        why_rpc = self._resource_manager.why_no_rest_writes()
+        if not self._routes.is_direct():
+            if why_rpc:
+                raise Caveat(f"the Services API, which may refuse you too. {why_rpc}")
+            return "the Services API"
+        self._resource_manager.largest_container()  # This tries the way that a submit would take.
+        return f"direct, over RPC. {why_rpc}" if why_rpc else "direct, through the application API"
 
     def _queue(self, name: str) -> str:
         admission.check_queue(name, self._resource_manager)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ... import settings
 from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
-from ...hadoop.resource_manager import Refused
+from ...hadoop.errors import Refused
 from ...job import Job
 from ..base import Launch, Request
 from .direct import route as direct_route
@@ -33,7 +33,10 @@ class Routes:
                 f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin "
                 "to turn on yarn.webapp.api-service.enable."
             )
-        return route == "direct" or (route == "auto" and bool(job and _needs_own_master(job))) or not self._api_is_on
+        if route != "auto":
+            return route == "direct"
+        needs_ours = bool(job and _needs_own_master(job))
+        return needs_ours or not self._api_is_on or bool(self._specs.resource_manager.why_no_rest_writes())
 
     def has_own_master(self, job: Job) -> bool:
         """On the direct route. Only Hadoop's master gives tasks their names in registry DNS."""

@@ -56,8 +56,7 @@ class YarnRuntime(Runtime):
             log.warning("Many nodes refuse an image that is named by its digest. If yours do, use a tag.")
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
-        self._routes.is_direct(job)
-        admission.check(job, self._resource_manager)
+        admission.check(job, self._resource_manager, self._routes.is_direct(job))
 
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
         """Only the direct route takes an id that was chosen beforehand."""

@@ -8,8 +8,8 @@ from urllib.parse import quote
 from ....agent.files import Json
 from ....agent.protocol import StorePath, formats
 from ....errors import ClusterUnavailable
-from ....hadoop.http import NotConnected
-from ....hadoop.resource_manager import Refused, ResourceManager
+from ....hadoop.errors import NotConnected, Refused
+from ....hadoop.resource_manager import ResourceManager
 from ....store import Locations, Store
 from ...base import START_TRIES, StartUncertain
 from .masters import MasterContainer

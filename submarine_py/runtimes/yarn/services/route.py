@@ -2,7 +2,7 @@
 
 from ....agent.files import Json, content_of
 from ....errors import ClusterUnavailable
-from ....hadoop.http import NoAnswer, NotConnected
+from ....hadoop.errors import NoAnswer, NotConnected
 from ...base import START_TRIES, Launch, StartUncertain
 from .spec import DOCKER_LOGINS_FILE
 from .stored_specs import StoredSpecs

@@ -6,7 +6,8 @@ import json
 
 from ....agent.files import Json, content_of
 from ....errors import NameInUse
-from ....hadoop.resource_manager import LIVE_STATES, NoSuchApi, Refused, ResourceManager
+from ....hadoop.errors import NoSuchApi, Refused
+from ....hadoop.resource_manager import LIVE_STATES, ResourceManager
 from ....store import Location, Locations
 from ...base import Launch
 from .spec import OUR_DESCRIPTION
