@@ -31,7 +31,10 @@ class World:
         self.now, self.attempt, self.is_storing, self.stored = 0, 0, False, 0
         self.starts, self.told_to_stop, self.released = Counter(), set(), set()
         self.failed, self.succeeded = set(), set()
-        self.coordinator = Coordinator(self.plan, dict.fromkeys(self.rules, TaskState()), messages.Time(0, 0), 100)
+        # With a master, each container is granted before its agent comes, and ends after it has gone.
+        self.has_master, self.granted, self.ended = bool(seed % 2), set(), set()
+        tasks = dict.fromkeys(self.rules, TaskState())
+        self.coordinator = Coordinator(self.plan, tasks, messages.Time(0, 0), None if self.has_master else 100)
 
     def send(self, event):
         for action in self.coordinator.handle(event, messages.Time(self.now, self.now)):
@@ -65,8 +68,18 @@ class World:
     def act(self, task):
         """The agent's next step, if it has one."""
         state, problem = self.agents[task], self.chance.choice(PROBLEMS) if self.unlucky() else None
-        if state == "absent":
-            if self.coordinator.admits(task):
+        if self.has_master and task not in self.granted:
+            self.granted.add(task)
+            self.send(messages.Granted(task, "node", task))
+        elif self.has_master and task not in self.ended and (state == "gone" or (state == "absent" and problem)):
+            self.fail_if(state == "absent", task)
+            self.agents[task] = "gone"
+            self.ended.add(task)
+            is_explained = self.unlucky()
+            reason = Reason.OVER_MEMORY if is_explained else Reason.LAUNCH_FAILED
+            self.send(messages.ContainerEnded(task, (reason, "It ended."), is_explained))
+        elif state == "absent":
+            if self.coordinator.admits(task, task):
                 self.agents[task] = "exited" if problem else "idle"
             self.fail_if(problem, task)
             self.send(messages.Joined(task, TaskState(ip="ip", port=1, container=task), 100, problem))
@@ -105,7 +118,7 @@ class World:
                 self.send(messages.TimePassed())
         elif choice < 0.42 and self.unlucky():
             self.send(messages.StopRequested("Stopped.", self.chance.choice([None, 0])))
-        elif choice < 0.5 and self.agents[task] != "absent":
+        elif choice < 0.5 and (self.has_master or self.agents[task] != "absent"):
             self.send(messages.Joined(task, TaskState(container="again"), 100))
         elif not agents_are_frozen:
             self.act(task)
@@ -142,6 +155,8 @@ def test_it_always_ends_starts_no_command_twice_and_reports_no_false_success():
         "stopped",
         "start_deadline",
         "run_deadline",
+        "launch_failed",
+        "over_memory",
     )
     assert {*((reason, 1) for reason in reasons), ("completed", 2), ("task_failed", 3)} <= endings.keys()
 

@@ -22,8 +22,9 @@ class Process(NamedTuple):
     @property
     def agent_of(self) -> str | None:
         """The task, if this is an agent or its guard."""
-        is_agent = len(self.words) > 3 and "python" in self.words[0] and self.words[-3].endswith("__submarine_agent")
-        return "-".join(self.words[-2:]) if is_agent else None
+        # As the launcher starts it: PYTHON -I -S BUNDLE ROLE INDEX, and perhaps the master's address.
+        is_agent = len(self.words) > 5 and "python" in self.words[0] and self.words[3].endswith("__submarine_agent")
+        return "-".join(self.words[4:6]) if is_agent else None
 
     def signal(self, number: int) -> bool:
         """Returns whether it was still there to be hit."""

@@ -45,7 +45,7 @@ class LocalSite:
         return self._table.with_any([f"{self._home}/jobs/{name}/"])
 
     def is_master(self, process: Process) -> bool:
-        return any("supervisor import main" in word for word in process.words)
+        return any("master import main" in word for word in process.words)
 
     def holdings(self, name: str) -> list[str]:
         return []
@@ -104,7 +104,7 @@ class YarnSite:
         return self._table.with_any(list(self._application_ids[name]))
 
     def is_master(self, process: Process) -> bool:
-        return "org.apache.hadoop.yarn.service.ServiceMaster" in process.words
+        return "org.apache.hadoop.yarn.service.ServiceMaster" in process.words or process.words[-1:] == ["--master"]
 
     def holdings(self, name: str) -> list[str]:
         """The name's live applications, and its containers on every node."""

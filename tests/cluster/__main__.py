@@ -63,7 +63,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     start.add_argument("--docker", action="store_true", help="add Docker and pretend GPUs; needs root")
     start.add_argument(
-        "--no-services-api", dest="services_api", action="store_false", help="no Services API and no ZooKeeper"
+        "--no-services-api",
+        dest="services_api",
+        action="store_false",
+        help="no Services API, no Services jars and no ZooKeeper",
     )
     start.add_argument("--kerberos", action="store_true", help="add a KDC and secure every daemon")
     start.add_argument("--ha", action="store_true", help="add a second ResourceManager and NameNode")

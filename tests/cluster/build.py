@@ -43,7 +43,8 @@ def build(plan: Plan, jars: list[Path]) -> None:
     plan.folder.chmod(0o755)
     plan.shared_dir.mkdir()
     plan.shared_dir.chmod(0o1777)
-    install_hadoop(plan, jars, _settings(plan))
+    wanted = [jar for jar in jars if variation.services_api or not jar.name.startswith("hadoop-yarn-services")]
+    install_hadoop(plan, wanted, _settings(plan))
     if variation.has_own_network:
         network.create()
     with network.inside() if variation.has_own_network else contextlib.nullcontext():

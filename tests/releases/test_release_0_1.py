@@ -44,7 +44,7 @@ def users(request, released, tmp_path):
         new = request.getfixturevalue("local")
     else:
         hadoop.make_home(cluster := request.getfixturevalue("cluster"), name := unique("both"))
-        new = User(tmp_path, cluster.environment(name))
+        new = User(tmp_path, cluster.environment(name) | {"SUBMARINE_YARN_SUBMIT": "direct"})
     old = with_package(new, released)
     assert old.run("--version").out == "submarine-py 0.1.0\n" != new.run("--version").out
     return old, new

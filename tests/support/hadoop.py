@@ -51,14 +51,22 @@ def live_schedulers(cluster):
     ]
 
 
-def process_of(application, word):
-    """The Java or Python process in one of the application's containers that has the word in its command line."""
+def processes_of(application):
+    """The Java and Python processes in the application's containers."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            is_its = application["id"].removeprefix("application") in process.environ().get("CONTAINER_ID", "")
+            if is_its and process.name() in ("java", "python3"):
+                found.append(process)
+    return found
 
+
+def process_of(application, word):
     def find():
-        for process in psutil.process_iter():
+        for process in processes_of(application):
             with contextlib.suppress(psutil.Error):
-                is_its = application["id"].removeprefix("application") in process.environ().get("CONTAINER_ID", "")
-                if is_its and process.name() in ("java", "python3") and word in " ".join(process.cmdline()):
+                if word in " ".join(process.cmdline()):
                     return process
 
     return until(find, f"{word} of {application['name']}")

@@ -13,7 +13,7 @@ def unused_port():
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """While `down`, it cuts every connection. It passes on a request that holds `mute`, but not the reply."""
+    """While `down`, it cuts every connection. It passes on a request that holds `mute`, but not the reply, once."""
 
     daemon_threads = True
 
@@ -49,7 +49,8 @@ class _Connection(socketserver.BaseRequestHandler):
                     relay.cuts += 1
                     break
                 if to_daemon:
-                    self.muted |= bool(relay.mute and relay.mute in data)
+                    if relay.mute and relay.mute in data:
+                        self.muted, relay.mute = True, None
                     relay.bytes_sent += len(data)
                 sink.sendall(data)
         for end in (source, sink):

@@ -23,7 +23,7 @@ def new_user(cluster):
     def make(name="alice", **env):
         folder = Path(tempfile.mkdtemp(dir=cluster.shared_dir))
         folder.chmod(0o777)
-        user = User(folder, cluster.environment(name) | env)
+        user = User(folder, cluster.environment(name) | {"SUBMARINE_YARN_SUBMIT": "direct"} | env)
         user.in_docker = lambda kind: ["--docker_image", cluster.image(kind), "--mount", f"{folder}:{folder}"]
         return user
 

@@ -13,6 +13,7 @@ from tests.support.user import Started, until
 
 pytestmark = pytest.mark.docker
 LOCAL = {"SUBMARINE_RUNTIME_CLASS": "local"}
+SERVICES = {"SUBMARINE_YARN_SUBMIT": "services"}
 LOOK_AROUND = """
 set -e
 python3 -c 'import socket; socket.gethostbyname(socket.gethostname())'
@@ -57,6 +58,8 @@ def jobs(cluster, new_user):
     return {
         "host": start_looking_around(new_user()),
         "bridge": start_looking_around(new_user(), "--docker_network", "bridge"),
+        "services": start_looking_around(new_user(**SERVICES)),
+        "services missing": start_fault(new_user(**SERVICES), "missing"),
         "local": start_looking_around(new_user(**LOCAL)),
         "ps": Started(
             only_ps, "ps", FOREVER, *only_ps.in_docker("python"), "--ps_docker_image", "gone:1", workers=2, ps=FOREVER
@@ -65,7 +68,7 @@ def jobs(cluster, new_user):
     }
 
 
-@pytest.mark.parametrize("name", ["host", "bridge", "local"])
+@pytest.mark.parametrize("name", ["host", "bridge", "services", "local"])
 def test_a_container_has_a_user_a_host_name_shared_memory_and_its_files(jobs, name):
     job = jobs[name]
     job.result().ok()
@@ -75,9 +78,9 @@ def test_a_container_has_a_user_a_host_name_shared_memory_and_its_files(jobs, na
     scenarios.assert_awkward_folder_arrived(job.user)
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [*FAULTS, "services missing"])
 def test_a_container_that_cannot_start_is_explained(cluster, jobs, name):
-    job, (_, reason, words) = jobs[name], FAULTS[name]
+    job, (_, reason, words) = jobs[name], FAULTS[name.removeprefix("services ")]
     assert job.result().code == 1
     assert words in job.result().err
     assert job.ending()[:2] == ("FAILED", reason)
@@ -87,8 +90,7 @@ def test_one_roles_missing_image_frees_the_other_tasks(cluster, jobs):
     job = jobs["ps"]
     assert "gone:1 of ps-0" in job.result().err
     assert job.ending()[:3] == ("FAILED", "image_refused", "ps-0")
-    # Whichever comes first ends it: YARN's master, or the waiting client's look for containers that never started.
-    assert hadoop.final_status(cluster, job.name) in ("FAILED", "KILLED")
+    assert hadoop.final_status(cluster, job.name) == "FAILED"
 
 
 @pytest.mark.parametrize("name", ["no-bash", "no-python", "swallowed"])
@@ -123,7 +125,7 @@ def test_a_private_registry(cluster, new_user):
     with cluster.private_registry() as (image, login):
         refused = Started(new_user(), "no-login", "true", "--docker_image", image)
         assert "--docker_client_config" in refused.result().err
-        for user in (new_user(), new_user(SUBMARINE_YARN_SUBMIT="direct"), new_user(**LOCAL)):
+        for user in (new_user(), new_user(**SERVICES), new_user(**LOCAL)):
             Started(user, "login", "true", "--docker_image", image, "--docker_client_config", login).result().ok()
             cluster.docker("rmi", "--force", image)
 

@@ -1,4 +1,7 @@
-"""Two ResourceManagers and two NameNodes, with Kerberos and TLS. The standby of each is listed first."""
+"""Two ResourceManagers and two NameNodes, with Kerberos, TLS and encrypted RPC.
+
+The standby of each is listed first.
+"""
 
 import os
 import threading
@@ -18,7 +21,9 @@ DAEMONS = ["resourcemanager", "namenode"]
 
 @pytest.fixture(scope="module")
 def cluster():
-    with shared_cluster("SUBMARINE_TEST_HA_CLUSTER", ha=True, kerberos=True, tls=True) as started:
+    # The pair also turns REST submissions off, so the direct route submits over RPC.
+    settings = {"hadoop.rpc.protection": "privacy", "yarn.webapp.enable-rest-app-submissions": False}
+    with shared_cluster("SUBMARINE_TEST_HA_CLUSTER", ha=True, kerberos=True, tls=True, settings=settings) as started:
         yield started
 
 
@@ -61,6 +66,19 @@ def test_a_wait_the_logs_and_the_agents_follow_failovers(cluster, alice):
         assert [len(alice.evidence(f"{job.name}-{task}").split()) for task in ("master-0", "worker-0")] == [1, 1]
         alice.run("download", job.name).ok()
         assert alice.evidence(f"{job.name}/x") == "after"
+
+
+def test_a_master_that_waits_for_a_container_gets_it_after_a_failover(cluster, alice):
+    small_queue = ("--queue", "tiny")
+    holder = Started(alice, "holder", f"echo > $SPOT/up; {after('go')}", *small_queue, resources="memory=1G")
+    alice.evidence("up")
+    waiter = Started(alice, "waiter", f"echo {ME} >> $SPOT/ran", *small_queue, workers=2, resources="memory=512M")
+    until(lambda: "Waiting for worker-0 to start" in alice.run("get", waiter.name).out, "the first of two containers")
+    cluster.fail_over("resourcemanager")
+    alice.write("go")
+    holder.result().ok()
+    waiter.result().ok()
+    assert sorted(alice.evidence("ran").split()) == ["master-0", "worker-0"]
 
 
 @pytest.mark.parametrize("daemon", DAEMONS)

@@ -1,4 +1,4 @@
-"""A cluster as most are: Kerberos, with the Services API off and no ZooKeeper."""
+"""A cluster as most are: Kerberos and encrypted RPC, with no Services API, Services jars or ZooKeeper."""
 
 import re
 import subprocess
@@ -19,7 +19,8 @@ NO_TICKET = {"KRB5CCNAME": "FILE:/nonexistent"}
 
 @pytest.fixture(scope="module")
 def cluster():
-    with shared_cluster("SUBMARINE_TEST_KERBEROS_CLUSTER", kerberos=True, services_api=False) as started:
+    variation = {"kerberos": True, "services_api": False, "settings": {"hadoop.rpc.protection": "privacy"}}
+    with shared_cluster("SUBMARINE_TEST_KERBEROS_CLUSTER", **variation) as started:
         yield started
 
 

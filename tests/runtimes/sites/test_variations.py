@@ -13,6 +13,7 @@ pytestmark = pytest.mark.variation
 
 def test_hadoop_3_2_by_both_routes(site):
     cluster, alice = site(version="3.2.1")
+    assert hadoop.final_status(cluster, take_tour(alice, "--conf", "submarine.yarn.submit=direct")) == "SUCCEEDED"
     name = take_tour(alice)
     assert hadoop.final_status(cluster, name) == "SUCCEEDED"
     logs.await_aggregation(cluster, alice.get(name)["applicationId"])

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import git, hadoop, schedules
+from tests.support.parts import write_xml
 from tests.support.schedules import create, runs
 from tests.support.user import until
 
@@ -9,12 +10,12 @@ from tests.support.user import until
 def test_the_scheduler_fires_on_time_survives_kills_and_leaves_with_the_last_schedule(cluster, alice):
     with schedules.firing(alice, 20) as name:
         (application,) = hadoop.live_schedulers(cluster)
-        for victim in ("scheduler", "master"):
-            scheduler = hadoop.process_of(application, "submarine_py.cron.hosting.process")
-            assert "/program/python/bin/python3" in scheduler.exe()
-            (scheduler if victim == "scheduler" else hadoop.process_of(application, "ServiceMaster")).kill()
-            until(lambda old=scheduler: not old.is_running(), "the old scheduler to go")
-            hadoop.process_of(application, "submarine_py.cron.hosting.process")
+        scheduler = hadoop.process_of(application, "submarine_py.cron.hosting.yarn_master")
+        assert "/program/python/bin/python3" in scheduler.exe()
+        assert hadoop.processes_of(application) == [scheduler]
+        scheduler.kill()
+        until(lambda: not scheduler.is_running(), "the old scheduler to go")
+        hadoop.process_of(application, "submarine_py.cron.hosting.yarn_master")
         before = {run["name"] for run in schedules.history(alice, name)}
         until(lambda: {line.split()[0] for line in runs(alice)} - before, "a run by the restarted scheduler")
         assert hadoop.live_schedulers(cluster) == [application]
@@ -40,3 +41,14 @@ def test_what_no_run_could_do_is_refused_at_creation(alice):
         )
     create(alice, "refused", "@daily", "true", "--queue", "absent").refused(2, "no queue absent")
     alice.run("cron", "get", "refused").refused(4)
+
+
+@pytest.mark.cluster
+def test_a_scheduler_that_would_leave_no_room_for_a_run_is_not_started(cluster, alice):
+    # The queue has 2 GiB. Where YARN rounds each container up to that, it holds only one master.
+    write_xml(alice.home / "submarine.xml", {"yarn.scheduler.minimum-allocation-mb": 2048})
+    create(alice, "crowding", "@daily", "true", "--queue", "tiny").refused(
+        2, "no run could start", "maximum-am-resource-percent", "cron serve"
+    )
+    alice.run("cron", "get", "crowding").refused(4)
+    assert not hadoop.live_schedulers(cluster)

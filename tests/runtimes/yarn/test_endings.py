@@ -13,10 +13,10 @@ from tests.support.user import Started
 pytestmark = pytest.mark.cluster
 
 
-@pytest.fixture(scope="module", params=["alice", "bob"])
+@pytest.fixture(scope="module", params=[("alice", "direct"), ("bob", "services")], ids="-".join)
 def jobs(request, new_user):
     def start(name, *arguments, **options):
-        return Started(new_user(request.param), name, *arguments, **options)
+        return Started(new_user(*request.param), name, *arguments, **options)
 
     train = f"{shlex.quote(sys.executable)} train.py > $SPOT/$SUBMARINE_ROLE"
     script = ("--localization", f"{REPOSITORY}/examples/tensorflow/train.py:.")

@@ -50,7 +50,8 @@ def test_a_class_path_without_the_master_names_the_setting_that_mends_it(cluster
         {
             "yarn.application.classpath": ",".join(["$HADOOP_CONF_DIR", *jars]),
             "yarn.service.classpath": "none",
-            "submarine.yarn.submit": "direct",
+            # With registry DNS, the direct route starts Hadoop's master.
+            "hadoop.registry.dns.domain-name": "cluster.invalid",
         },
     )
     mended = alice.start_job(unique("mended"), "true", "--conf", f"submarine.yarn.services-jar={core}")
@@ -59,7 +60,7 @@ def test_a_class_path_without_the_master_names_the_setting_that_mends_it(cluster
 
 
 def test_check_says_what_to_change(new_user):
-    result = new_user("carol").run("check", "-n", "nope")
+    result = new_user("carol", "auto").run("check", "-n", "nope")
     assert result.code == 1
     assert re.search(r"WARN +login: +carol, with no Kerberos", result.out)
     assert re.search(r"OK +submit route: +the Services API", result.out)

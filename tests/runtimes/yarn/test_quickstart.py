@@ -24,5 +24,5 @@ def test_the_quickstart_trains(tmp_path, flags):
     assert "State: SUCCEEDED" in done.stdout
     assert float(re.search(r"ckpt-8: accuracy (\S+)", done.stdout)[1]) > 0.8
     assert "tensorboard" in done.stdout
-    assert ("to YARN" in done.stdout) == bool(flags)
+    assert ("to YARN" in done.stdout) == ("Route: direct" in done.stderr) == bool(flags)
     assert not processes_with("SUBMARINE_JOB", "quickstart")

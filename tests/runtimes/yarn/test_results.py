@@ -18,8 +18,11 @@ OUT = "$SUBMARINE_OUTPUT_DIR"
 @pytest.fixture(scope="module")
 def jobs(new_user):
     silent = new_user()
-    # A master that logs nothing, so that YARN's reason for a kill is out of reach.
-    no_log = {"submarine.yarn.submit": "direct", "yarn.service.am.java.opts": "-Dlog4j.defaultInitOverride=true"}
+    # Hadoop's master, logging nothing, so that YARN's reason for a kill is out of reach.
+    no_log = {
+        "hadoop.registry.dns.domain-name": "cluster.invalid",
+        "yarn.service.am.java.opts": "-Dlog4j.defaultInitOverride=true",
+    }
     write_xml(silent.home / "submarine.xml", no_log)
     hog = """python3 -c 'import time; held = b"x" * (900 << 20); time.sleep(600)'"""
     with ThreadPoolExecutor() as pool:

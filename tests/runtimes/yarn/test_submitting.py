@@ -20,7 +20,7 @@ def jobs(new_user):
     crowded = ("--queue", "tiny", "--start_timeout", 5)
     return {
         "text": Started(user, "text", f"env -0 > $SPOT/env; {scenarios.LOOK_AT_AWKWARD_FOLDER}", *flags),
-        "crowded": Started(new_user(), "crowded", "true", *crowded, workers=4, resources="memory=512M"),
+        "crowded": Started(new_user(), "crowded", "true", *crowded, workers=5, resources="memory=512M"),
     }
 
 
@@ -122,12 +122,16 @@ def test_of_twenty_submits_one_wins_and_the_name_is_free_after_its_end(cluster, 
     assert alice.evidence("ran").splitlines() == [str(codes.index(0)), "again"]
 
 
-def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, alice):
+@pytest.mark.parametrize(
+    ("route", "submit"), [("direct", b"POST /ws/v1/cluster/apps?"), ("services", b"POST /app/v1/services")]
+)
+def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, new_user, route, submit):
+    alice = new_user(route=route)
     with Relay(hadoop.address(cluster.rm_url)) as relay:
         env = hadoop.configuration_with(cluster, alice.folder / "conf", {hadoop.address(cluster.rm_url): relay.address})
         job = Started(alice, "polled", f"echo > $SPOT/up; {after('go')}", env=env)
         until(lambda: hadoop.applications_named(cluster, job.name), "the submit")
-        unanswered, relay.mute = unique("unanswered"), b"POST /app/v1/services"
+        unanswered, relay.mute = unique("unanswered"), submit
         alice.job(unanswered, "true", env=env).ok()
         assert relay.cuts
 

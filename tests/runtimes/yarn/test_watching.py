@@ -24,15 +24,18 @@ def jobs(new_user):
     big = "head -c 100000000 /dev/urandom > big; sha256sum < big > $SPOT/sum"
     return {
         "running": Started(user, "running", f"echo hello; {big}; {FOREVER}"),
-        "pending": Started(user, "pending", "true", "--queue", "tiny", workers=3, resources="memory=512M"),
+        "pending": Started(user, "pending", "true", "--queue", "tiny", workers=5, resources="memory=512M"),
         "succeeded": Started(user, "succeeded", "echo hello"),
         "failed": Started(user, "failed", "echo hello; exit 3"),
         "hog": Started(user, "hog", by_role(master=FOREVER, worker=HOG), workers=2),
+        "services hog": Started(new_user(route="services"), "hog", by_role(master=FOREVER, worker=HOG), workers=2),
         "bob": Started(new_user("bob"), "bobs", FOREVER, wait=False),
     }
 
 
-def test_follow_waits_for_the_task_and_gives_each_byte_once(alice, jobs):
+def test_follow_waits_for_the_task_and_gives_each_byte_once(new_user, jobs):
+    # Hadoop's master is slow enough for two commands to come before the task.
+    alice = new_user(route="services")
     count = "for n in $(seq {} {}); do seq ${{n}}000 ${{n}}999; sleep 0.02; done"
     job = Started(alice, "follow", f"{count.format(1, 100)}; {after('go')}; {count.format(101, 200)}", wait=False)
     job.result().ok()
@@ -50,8 +53,9 @@ def test_a_waiting_job_says_why(jobs):
     assert re.search(r"Waiting for worker-\d.* The queue tiny is full", job.user.run("get", job.name).out)
 
 
-def test_a_task_over_its_memory_is_explained(cluster, jobs):
-    job = jobs["hog"]
+@pytest.mark.parametrize("name", ["hog", "services hog"])
+def test_a_task_over_its_memory_is_explained(cluster, jobs, name):
+    job = jobs[name]
     assert job.result().code == 1
     assert "worker-0 was killed for using more than its 256 MiB of physical memory" in job.user.run("get", job.name).out
     assert job.ending()[:3] == ("FAILED", "over_memory", "worker-0")
@@ -72,7 +76,7 @@ def test_list_and_top_show_other_users_too(jobs):
     jobs["bob"].user.await_state(bobs, "RUNNING")
     assert bobs not in alice.run("list").ok().out
     assert re.search(rf"{bobs} +RUNNING .* bob ", alice.run("list", "--all-users").ok().out)
-    assert re.search(rf"{bobs} +Running +0 +2 +1.2Gi +bob", alice.run("top", "node", "-d").ok().out)
+    assert re.search(rf"{bobs} +Running +0 +2 +384Mi +bob", alice.run("top", "node", "-d").ok().out)
     assert [job["name"] for job in alice.run("list", "-n", "tiny", "-s", "pending", "-o", "json").json()] == [
         jobs["pending"].name
     ]
@@ -119,7 +123,8 @@ def test_every_command_on_a_job(cluster, jobs, name, state, last):
     assert job.name not in hadoop.names_in(cluster, "/user/alice/.yarn/services")
 
 
-def test_a_name_can_be_run_again_after_hadoops_destroy(cluster, alice):
+def test_a_name_can_be_run_again_after_hadoops_destroy(cluster, new_user):
+    alice = new_user(route="services")
     job = Started(alice, "destroyed", f"echo > $SPOT/up; {after('go')}")
     alice.evidence("up")
     for action in ("-stop", "-destroy"):

@@ -1,0 +1,31 @@
+"""The master, over the local runtime's processes."""
+
+import json
+import signal
+
+import psutil
+import pytest
+
+from tests.support.scenarios import FOREVER, ME
+from tests.support.user import processes_with, until
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_without_their_master_all_tasks_stop_and_the_job_fails(local, number):
+    impatient = {"SUBMARINE_AGENT_HEARTBEAT_TIMEOUT_SECONDS": "3"}
+    local.job(
+        "j", f"trap 'exit 0' TERM; echo > $SPOT/{ME}; {FOREVER} & wait", workers=2, wait=False, env=impatient
+    ).ok()
+    local.evidence("master-0"), local.evidence("worker-0")
+    (record,) = local.home.glob("jobs/j/runs/*/supervisor.json")
+    psutil.Process(json.loads(record.read_text())["pid"]).send_signal(number)
+    until(lambda: not local.processes() and not processes_with("SPOT", str(local.folder)), "every process to end", 60)
+    assert local.run("wait", "j").code == 1
+    assert local.ending("j")[0] == "FAILED"
+    assert "master" in local.get("j")["message"]
+
+
+def test_the_route_is_local(local):
+    assert local.job("j", "true", "--dry-run").json()["route"] == "local"
+    local.job("j", "true").ok()
+    assert local.get("j")["route"] == "local"

@@ -1,0 +1,134 @@
+"""Our master on the real cluster: its route, its page, its end, and what happens without it."""
+
+import http.client
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+import requests
+
+import submarine_py
+from tests.support import browser, hadoop
+from tests.support.scenarios import FOREVER, ME, after, by_role
+from tests.support.user import Started, processes_with, until
+
+pytestmark = pytest.mark.cluster
+LABEL = "<b id=bold>é&amp;</b>"
+IMPATIENT = ("--conf", "submarine.agent.heartbeat-timeout-seconds=15")
+
+
+def application(cluster, job):
+    (found,) = until(lambda: hadoop.applications_named(cluster, job.name), f"the submit of {job.name}")
+    return found
+
+
+@pytest.fixture(scope="module")
+def jobs(new_user):
+    secrets = ("--env", "MY_SETTING=plainvalue", "--quicklink", f"{LABEL}=http://master-0:7007")
+    say = by_role(master=FOREVER, worker="echo private words >&2; exit 3")
+    return {
+        "shown": Started(new_user(), "shown", f"echo commandword; {after('go')}", *secrets, workers=2),
+        "failed": Started(new_user(), "failed", say, workers=2),
+        **{
+            name: Started(new_user(), name, f"echo > $SPOT/{ME}; {FOREVER}", *IMPATIENT, workers=2)
+            for name in ("killed", "frozen")
+        },
+    }
+
+
+def test_auto_takes_services_unless_the_job_needs_our_master(new_user):
+    alice = new_user(route="auto")
+    plans = [
+        alice.run("submit", "pytorch", "--name", "j", *flags, "--dry-run", "true").json()
+        for flags in ([], ["--retry", 1])
+    ]
+    assert [plan["route"] for plan in plans] == ["services", "direct"]
+    assert all(plan["service"]["components"] for plan in plans)
+
+
+def test_a_job_has_no_jvm_and_says_its_route(cluster, jobs):
+    job = jobs["shown"]
+    job.user.await_state(job.name, "RUNNING")
+    assert job.user.get(job.name)["route"] == "direct"
+    # The master, and an agent and a guard for each task.
+    assert [process.name() for process in hadoop.processes_of(application(cluster, job))] == ["python3"] * 5
+    assert application(cluster, job)["allocatedMB"] == 128 + 2 * 256
+
+
+def test_the_page_opens_in_a_browser_through_the_proxy(cluster, jobs):
+    job = jobs["shown"]
+    job.user.await_state(job.name, "RUNNING")
+    page = browser.open_page(application(cluster, job)["trackingUrl"])
+    assert page.findtext(".//title") == f"{job.name}: RUNNING"
+    assert page.xpath("//meta[@http-equiv='refresh']")
+    rows = [[cell.text_content() for cell in row] for row in page.xpath("//table[1]//tr[td]")]
+    assert [row[:3] for row in rows] == [[task, "Running", "localhost"] for task in ("master-0", "worker-0")]
+    assert all(row[4].endswith(" of 256 MiB") for row in rows)
+    assert "Every task is ready" in page.text_content()
+
+    links = {link.text_content(): link.get("href") for link in page.xpath("//a")}
+    assert links.keys() == {LABEL, "logs"} and not page.xpath("//b | //script | //*[@src] | //link")
+    assert links[LABEL] == "http://127.0.0.1:7007/"
+    assert "stdout.txt" in requests.get(links["logs"], params={"user.name": "alice"}, timeout=60).text
+    assert not [word for word in ("commandword", "MY_SETTING", "plainvalue") if word in page.text_content()]
+
+
+def test_the_page_answers_only_the_proxy_and_changes_nothing(cluster, jobs):
+    job = jobs["shown"]
+    job.user.await_state(job.name, "RUNNING")
+    address = application(cluster, job)["amRPCAddress"]
+
+    def ask(method, source):
+        connection = http.client.HTTPConnection(address, timeout=60, source_address=(source, 0))
+        connection.request(method, "/")
+        reply = connection.getresponse()
+        return reply.status, job.name.encode() in reply.read()
+
+    # The proxy is at 127.0.0.1.
+    assert [ask("GET", "127.0.0.1"), ask("GET", "127.0.0.2"), ask("PUT", "127.0.0.1")] == [
+        (200, True),
+        (403, False),
+        (405, False),
+    ]
+    job.user.write("go")
+    assert "Route: direct" in job.result().ok().err
+    assert hadoop.final_status(cluster, job.name) == "SUCCEEDED"
+
+
+def test_yarns_diagnostics_give_the_cause_but_not_the_tasks_words(cluster, jobs):
+    job = jobs["failed"]
+    assert "private words" in job.result().err
+    assert hadoop.final_status(cluster, job.name) == "FAILED"
+    assert application(cluster, job)["diagnostics"] == "worker-0 exited with code 3."
+
+
+@pytest.mark.parametrize(("name", "number"), [("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)])
+def test_without_their_master_all_tasks_stop_and_the_job_fails(cluster, jobs, name, number):
+    job = jobs[name]
+    job.user.evidence("master-0"), job.user.evidence("worker-0")
+    hadoop.process_of(application(cluster, job), "--master").send_signal(number)
+    until(lambda: not processes_with("SUBMARINE_JOB", job.name), "the tasks to stop", seconds=60)
+    assert job.result().code == 1
+    assert job.ending()[0] == "FAILED"
+    assert "master" in job.user.get(job.name)["message"]
+    assert hadoop.final_status(cluster, job.name) == "FAILED"
+
+
+def test_on_a_node_with_no_python_hadoops_master_runs_a_job_that_brings_its_own(cluster, alice):
+    # The test's node has a Python, so this copy's launcher overlooks it when it is to start a master.
+    package = shutil.copytree(Path(submarine_py.__file__).parent, alice.folder / "copy/submarine_py")
+    launcher = package / "agent/launcher.sh"
+    launcher.write_text(launcher.read_text().replace('    if "$python"', '    if [ "$1" != --master ] && "$python"'))
+    alice.env["PYTHONPATH"] = str(package.parent)
+    alice.write("env/bin/python3", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
+    environment = shutil.make_archive(alice.folder / "env", "gztar", alice.folder / "env")
+    job, bare = (
+        Started(alice, "fallback", after("go"), "--python_env", environment, workers=2),
+        Started(alice, "bare", "true"),
+    )
+    hadoop.process_of(application(cluster, job), "ServiceMaster")
+    alice.write("go")
+    job.result().ok()
+    assert bare.result().code == 1
+    assert "submarine install-python" in bare.result().err
