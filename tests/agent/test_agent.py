@@ -50,15 +50,20 @@ def agent_of(user, task):
     return psutil.Process(int(user.evidence(task)))
 
 
-def relaunch(user, role, index):
-    """Start a task's agent again, as a restarted master would."""
+def launch(user, role, index, plan=None):
+    """Start a task's agent as Hadoop's service master does, so that the chief's coordinates."""
     run, work = run_folder(user), user.folder / f"again-{role}"
     work.mkdir()
     agent = next((user.home / "cache").iterdir())
-    for link, source in {"agent": agent, "plan": run / "plan.json", "key": run / "key.pem"}.items():
+    for link, source in {"agent": agent, "plan": plan or run / "plan.json", "key": run / "key.pem"}.items():
         (work / f"__submarine_{link}").symlink_to(source)
     command = ["/bin/sh", "__submarine_agent", role, str(index)]
-    return subprocess.run(command, cwd=work, env=user.env | {"LOG_DIR": str(work)}, timeout=60).returncode
+    return subprocess.Popen(command, cwd=work, env=user.env | {"LOG_DIR": str(work)}, stderr=subprocess.PIPE)
+
+
+def relaunch(user, role, index):
+    with launch(user, role, index) as agent:
+        return agent.wait(60)
 
 
 def test_tasks_get_their_variables_and_files(user):
@@ -140,8 +145,15 @@ def test_a_lone_agent_that_freezes_is_killed_with_nobody_waiting(user):
     user.start_job("j", f"{DETACH}; {TELL_AGENT}; {FOREVER}", wait=False, env=impatient).result().ok()
     agent_of(user, "master-0").suspend()
     until(lambda: not user.processes(), "the frozen task's end", seconds=60)
-    assert user.ending("j")[0] == "FAILED"
-    assert "agent froze" in user.run("logs", "j").ok().out
+    assert user.ending("j")[:3] == ("FAILED", "task_lost", "master-0")
+
+    # With no master of ours, only its guard can notice.
+    (user.folder / "master-0").unlink()
+    plan = json.loads((run_folder(user) / "plan.json").read_text()) | {"run_folder": str(user.folder / "unclaimed")}
+    with launch(user, "master", 0, user.write("plan.json", json.dumps(plan))) as guard:
+        agent_of(user, "master-0").suspend()
+        assert b"agent froze" in guard.communicate(timeout=60)[1]
+        assert guard.returncode
 
 
 @pytest.mark.parametrize(("late_role", "missing"), [("worker", "worker-0, worker-1"), ("master", "master-0")])

@@ -37,6 +37,7 @@ from submarine_py.cron import create
 from submarine_py.cron.stored.definitions import Definition
 from submarine_py.operations.submitting.draft import Draft
 from submarine_py.operations.submitting.job_files import Staged
+from submarine_py.runtimes import Request
 from submarine_py.store.records import Record
 
 RESOURCES = Resources(memory_mb=256)
@@ -190,7 +191,7 @@ def assert_refused_or_stored(client, base, field, value):
     except InvalidInput:
         return
     read_back(formats.Plan, draft._plan)
-    record = read_back(Record, draft.record(1, Staged({}, [])))
+    record = read_back(Record, draft.record(1, Staged({}, []), Request("local", {})))
     assert [role.resources for role in record.roles] == [role.resources for role in schedule.job.roles]
 
 

@@ -130,10 +130,10 @@ def test_logs(user, words, expected):
     assert user.run(*words).ok().raw == expected
 
 
-def test_diagnose_shows_the_agents_own_log(user):
-    assert re.search(
-        r"\[master-0 agent.log\] .* outcome: worker-0 exited", user.run("logs", "broken", "--diagnose").ok().out
-    )
+def test_diagnose_shows_the_logs_of_the_agents_and_the_master(user):
+    logs = user.run("logs", "broken", "--diagnose").ok().out
+    assert re.search(r"\[master-0 agent.log\] .* master-0 of broken listens", logs)
+    assert re.search(r"\[application-master supervisor.log\] .* outcome: worker-0 exited", logs)
 
 
 @pytest.mark.parametrize(

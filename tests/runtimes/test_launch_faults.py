@@ -9,7 +9,7 @@ from submarine_py import NameInUse, SubmarineError
 from submarine_py.agent.protocol.launch_faults import explain
 from submarine_py.hadoop.errors import Refused
 from submarine_py.runtimes.local import engine
-from submarine_py.runtimes.yarn.routes import _explain_refusal
+from submarine_py.runtimes.yarn.routes import explain_refusal
 
 FIRST_PULL = "Shell error output: Unable to find image 'i:1' locally\n1: Pulling from i\n"
 DAEMON = "docker: Error response from daemon: "
@@ -93,5 +93,5 @@ def test_a_local_pull_gives_a_fix_only_for_a_known_cause(monkeypatch, said, fix)
     ],
 )
 def test_only_a_service_that_exists_means_that_the_name_is_taken(said, is_taken):
-    error = _explain_refusal(Refused(500, said), "j")
+    error = explain_refusal(Refused(500, said), "j")
     assert (isinstance(error, NameInUse), said in str(error)) == (is_taken, not is_taken)

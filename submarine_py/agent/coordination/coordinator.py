@@ -81,7 +81,8 @@ class Coordinator:
         task = self._tasks.get(name)
         if self.is_ending or not task or task.phase != TaskPhase.PENDING:
             return False
-        return not self._has_master or (name in self._placed and container == task.container)
+        # A local task has no container, but may inherit the id of one that its submit ran in.
+        return not self._has_master or (name in self._placed and task.container in (None, container))
 
     def handle(self, event: Event, now: Time) -> List[Action]:
         self._now, self._history.now, self._actions = now, now.wall, []

@@ -70,7 +70,7 @@ class CoordinatorServer:
         self.outcome_is_unsaved = not await self._writer.flush(_STORE_OUTCOME_SECONDS)
         outcome = self.coordinator.state().outcome
         assert outcome
-        log.info("outcome: %s", outcome.reason)
+        log.info("outcome: %s", outcome.message)
         return outcome
 
     async def serve(self, link: Link, request: Json) -> None:

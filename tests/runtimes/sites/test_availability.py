@@ -13,7 +13,7 @@ from submarine_py import Client, Job, Localization, Resources, Role, State
 from tests.support.parts import shared_cluster
 from tests.support.scenarios import ME, after
 from tests.support.tour import take_tour
-from tests.support.user import Started, User, unique
+from tests.support.user import Started, User, unique, until
 
 pytestmark = pytest.mark.variation
 DAEMONS = ["resourcemanager", "namenode"]
