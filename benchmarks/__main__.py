@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.cluster import Cluster, Variation
 
-from . import agent, crash, listing, reading, rendezvous, report, start, submit, upload
+from . import agent, crash, listing, master, reading, rendezvous, report, start, submit, upload
 from .bench import Bench
 from .report import Row
 
@@ -20,6 +20,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "reading": reading.measure,
     "submit": submit.measure,
     "start": start.measure,
+    "heartbeat": start.measure_at_default_heartbeat,
+    "master": master.measure,
     "crash": crash.measure,
     "upload": upload.measure,
     "huge": upload.measure_huge,

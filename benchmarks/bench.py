@@ -98,6 +98,11 @@ class Bench:
     def application(self, name: str) -> dict[str, Any]:
         return max((found for found in self._applications() if found["name"] == name), key=lambda a: a["startedTime"])
 
+    def finish_time(self, name: str) -> float:
+        """By YARN's report, once it has one."""
+        wait_for(f"{name} to end", lambda: self.application(name)["state"] == "FINISHED", 120)
+        return self.application(name)["finishedTime"] / 1000
+
     def settle(self) -> None:
         """Kill our applications, and let the cluster finish clearing up after them."""
         for application in self._applications(states=_LIVE):

@@ -4,8 +4,6 @@ import json
 import os
 from typing import NamedTuple
 
-from tests.cluster.waiting import wait_for
-
 from .bench import TASK_MEMORY_MB, Bench
 from .timing import Timing
 
@@ -16,7 +14,7 @@ class Lifetime(NamedTuple):
     start: float
     """From the command's start until both tasks have run their first instruction."""
     end: float
-    """From the last task's exit until the end is known."""
+    """From the last task's exit until YARN has the final status."""
 
 
 def post_bare_service(bench: Bench, name: str, command: str) -> Timing:
@@ -39,8 +37,7 @@ def bare_service_lifetime(bench: Bench) -> Lifetime:
     # YARN adds redirections of its own to the end of the command.
     posted = post_bare_service(bench, name, f"{marks.command('ran')}; true")
     last = marks.times("ran", 2)[-1]
-    wait_for("the service to end", lambda: bench.application(name)["state"] == "FINISHED", 120)
-    finished = bench.application(name)["finishedTime"] / 1000
+    finished = bench.finish_time(name)
     bench.settle()
     bench.bare_starts.append(last - posted.began)
     return Lifetime(last - posted.began, finished - last)

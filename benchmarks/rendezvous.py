@@ -1,4 +1,7 @@
-"""How the cost of gathering a job's tasks grows with their number. Agents are plain processes on the real HDFS."""
+"""How the cost of gathering a job's tasks grows with their number, where the chief's agent coordinates.
+
+Agents are plain processes on the real HDFS.
+"""
 
 import contextlib
 import re
@@ -43,7 +46,7 @@ class Cost(NamedTuple):
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    model = _submitted_plan(bench)
+    model = submitted_plan(bench)
     for kind, sizes in _SIZES.items():
         smaller = None
         for size in sizes:
@@ -77,12 +80,12 @@ def _gather(bench: Bench, model: bytes, tasks: int, is_real: bool) -> Cost:
     marks = bench.new_marks()
     with relay_to(bench.cluster.namenode_url) as relay, contextlib.ExitStack() as stack:
         with marks.gate() as wait:
-            plan = _plan(bench, model, tasks, f"{marks.command('ran')}; {wait}", relay.url)
+            plan = plan_for(bench, model, tasks, f"{marks.command('ran')}; {wait}", relay.url)
             launches = _launches(plan, marks, is_real)
             bench.settle()
             began = time.time()
             processes = [
-                stack.enter_context(running(words, _environment(bench, folder), sys.stderr.fileno(), folder))
+                stack.enter_context(running(words, environment(bench, folder), sys.stderr.fileno(), folder))
                 for words, folder in launches
             ]
             _await_start(marks, tasks, processes)
@@ -106,14 +109,14 @@ def _await_start(marks: Marks, tasks: int, processes: list[subprocess.Popen[byte
         raise RuntimeError("\n".join([f"Only {marks.count('ran')} of {tasks} tasks started.", *troubles[:10]]))
 
 
-def _submitted_plan(bench: Bench) -> bytes:
+def submitted_plan(bench: Bench) -> bytes:
     name = bench.new_name("model")
     bench.job_run(name, "true")
     runs = f"/user/{bench.user}/submarine/jobs/{name}/runs"
     return b"".join(bench.hdfs.read(f"{runs}/{bench.hdfs.list(runs)[0].name}/{formats.PLAN_FILE}"))
 
 
-def _plan(bench: Bench, model: bytes, tasks: int, command: str, namenode_url: str) -> Plan:
+def plan_for(bench: Bench, model: bytes, tasks: int, command: str, namenode_url: str) -> Plan:
     relayed = model.replace(bench.cluster.namenode_url.encode(), namenode_url.encode())
     plan = documents.from_json(Plan, documents.decode(relayed))
     chief, worker = (role._replace(command=command) for role in plan.roles)
@@ -129,22 +132,26 @@ def _launches(plan: Plan, marks: Marks, is_real: bool) -> list[tuple[list[str], 
         commands += [["sh", formats.AGENT_LINK, worker.name, str(index)] for index in range(worker.replicas)]
     else:
         commands.append([sys.executable, "-m", "benchmarks.simulated_agents", str(marks.folder)])
+    return list(zip(commands, working_folders(plan, marks, len(commands)), strict=True))
+
+
+def working_folders(plan: Plan, marks: Marks, count: int) -> list[Path]:
     files = {
         formats.AGENT_LINK: agent_bundle.build(),
         formats.PLAN_LINK: documents.encode(plan),
         formats.KEY_LINK: run_key.create("bench"),
     }
-    folders = [marks.folder / f"task-{number}" for number in range(len(commands))]
+    folders = [marks.folder / f"task-{number}" for number in range(count)]
     for folder in folders:
         folder.mkdir()
     for name, data in files.items():
         (marks.folder / name).write_bytes(data)
         for folder in folders:
             (folder / name).symlink_to(marks.folder / name)
-    return list(zip(commands, folders, strict=True))
+    return folders
 
 
-def _environment(bench: Bench, folder: Path) -> dict[str, str]:
+def environment(bench: Bench, folder: Path) -> dict[str, str]:
     return bench.environment() | {"LOG_DIR": str(folder), "PYTHONPATH": str(Path(__file__).parent.parent)}
 
 

@@ -1,7 +1,7 @@
-"""Every agent of a job but the chief's, in one process.
+"""A job's agents in one process. They call the coordinator with the agent's code, and run nothing.
 
-They find and call the coordinator with the agent's code, and run nothing.
-Start it in a task's working directory, with the folder of the benchmark's marks.
+Start it in a task's working directory, with the folder of the benchmark's marks and the master's address.
+With no address, the chief's agent must be a real one, and they look for that.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from submarine_py.agent.files import documents
 from submarine_py.agent.protocol import channel, formats, task_name
-from submarine_py.agent.protocol.formats import Plan, TaskState
+from submarine_py.agent.protocol.formats import CoordinatorAddress, Plan, TaskState
 from submarine_py.agent.protocol.rendezvous import Rendezvous
 from submarine_py.agent.protocol.stores import open_store
 
@@ -21,17 +21,23 @@ from submarine_py.agent.protocol.stores import open_store
 _HANDSHAKES = asyncio.Semaphore(50)
 
 
-async def follow(plan: Plan, index: int, tls: ssl.SSLContext, marks: Path, gate: asyncio.Task[int]) -> None:
+async def follow(
+    plan: Plan, name: str, number: int, master: str, tls: ssl.SSLContext, marks: Path, gate: asyncio.Task[int]
+) -> None:
     rendezvous = Rendezvous(plan, open_store(plan, plan.store))
-    coordinator = await rendezvous.find_coordinator()
+    master_ip, _, master_port = master.partition(":")
+    coordinator = CoordinatorAddress(master_ip, int(master_port)) if master else await rendezvous.find_coordinator()
     if not coordinator:
         raise TimeoutError("No coordinator came.")
     async with _HANDSHAKES:
         link = await channel.connect(coordinator.ip, coordinator.port, tls)
-    name, port = task_name(plan.roles[1].name, index), 40000 + index
-    place = documents.to_json(TaskState(ip=coordinator.ip, agent_port=port, port=port, node="localhost"))
+    port, container = 40000 + number, f"container_1_0001_01_{number:06}"
+    address = TaskState(ip=coordinator.ip, agent_port=port, port=port, node="localhost", container=container)
+    place = documents.to_json(address)
     link.send("join", task=name, place=place, seconds_to_start=rendezvous.seconds_to_start, problem=None)
     link.keep_alive(plan.heartbeat_timeout)
+    if name == plan.chief:
+        await _expect(link, "agents")
     await _expect(link, "start")
     with open(marks / "ran", "a") as ran:
         print(time.time(), file=ran)
@@ -47,15 +53,17 @@ async def _expect(link: channel.Link, kind: str) -> None:
         raise RuntimeError(f"The coordinator sent {message['type']}, not {kind}.")
 
 
-async def main(marks: Path) -> None:
+async def main(marks: Path, master: str = "") -> None:
     plan = documents.from_json(Plan, documents.decode(Path(formats.PLAN_LINK).read_bytes()))
     tls = channel.tls_context(formats.KEY_LINK, server=False)
     waiter = await asyncio.create_subprocess_exec("flock", "--shared", marks / "gate", "true")
     gate = asyncio.create_task(waiter.wait())
-    await asyncio.gather(*(follow(plan, index, tls, marks, gate) for index in range(plan.roles[1].replicas)))
+    names = [task_name(role.name, index) for role in plan.roles for index in range(role.replicas)]
+    tasks = list(enumerate(names))[0 if master else 1 :]
+    await asyncio.gather(*(follow(plan, name, number, master, tls, marks, gate) for number, name in tasks))
 
 
 if __name__ == "__main__":
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    asyncio.run(main(Path(sys.argv[1])))
+    asyncio.run(main(Path(sys.argv[1]), *sys.argv[2:]))

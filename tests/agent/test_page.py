@@ -1,0 +1,47 @@
+from types import SimpleNamespace
+
+import lxml.html
+
+from submarine_py.agent.coordination import messages
+from submarine_py.agent.coordination.coordinator import Coordinator
+from submarine_py.agent.master import page
+from submarine_py.agent.protocol import TaskState
+from submarine_py.agent.protocol.formats import RoleContainers, TaskLink, YarnPlan
+
+MARKUP = '"><script>alert(1)</script>&amp; {0}'
+NOW = messages.Time(0, 0)
+
+
+def render(*events, tasks=1):
+    roles = [SimpleNamespace(name="worker", end_rule="awaited")]
+    limits = dict(retries=0, stop_grace=1, start_timeout=1, run_timeout=None)
+    plan = SimpleNamespace(job="j", chief="worker-0", roles=roles, **limits)
+    containers = [RoleContainers("worker", {"memory-mb": 256, "vcores": 1}, [], {})]
+    yarn_plan = YarnPlan(containers, [], None, "", "", [], "http", MARKUP, [TaskLink(MARKUP, "http", "worker-0", 1)])
+    coordinator = Coordinator(plan, {f"worker-{index}": TaskState() for index in range(tasks)}, NOW, None)
+    for event in (messages.Granted("worker-0", MARKUP, "container_1", "8042"), *events):
+        coordinator.handle(event, NOW)
+    return lxml.html.fromstring(page.render(plan, yarn_plan, coordinator.public_state(), {}))
+
+
+JOINED = messages.Joined("worker-0", TaskState(ip="10.0.0.1", node=MARKUP, container="container_1"), 1)
+
+
+def test_text_stays_text():
+    document = render(JOINED, messages.StopRequested(MARKUP))
+    assert not document.xpath("//script")
+    assert document.findtext(".//p") == f"Ending: {MARKUP}"
+    assert [link.text for link in document.xpath("//a")] == [MARKUP, "logs"]
+    assert document.xpath("//a/@href")[1].endswith(f"/container_1/{MARKUP}")
+
+
+def test_it_has_no_file_name_and_nothing_that_a_task_printed():
+    events = messages.Warned("worker-0", "Not copied: private-name"), messages.Exited("worker-0", 3, stderr="private")
+    text = render(JOINED, *events).text_content()
+    assert "worker-0 exited with code 3" in text and "private" not in text
+
+
+def test_a_large_job_shows_its_first_tasks():
+    document = render(tasks=2000)
+    assert len(document.xpath("//table[1]//tr[td]")) == page.MOST_TASKS
+    assert "of 2000 tasks" in document.text_content()
