@@ -121,7 +121,7 @@ def test_on_a_node_with_no_python_hadoops_master_runs_a_job_that_brings_its_own(
     launcher = package / "agent/launcher.sh"
     launcher.write_text(launcher.read_text().replace('    if "$python"', '    if [ "$1" != --master ] && "$python"'))
     alice.env["PYTHONPATH"] = str(package.parent)
-    alice.write("env/bin/python3", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
+    alice.write("env/bin/python", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
     environment = shutil.make_archive(alice.folder / "env", "gztar", alice.folder / "env")
     job, bare = (
         Started(alice, "fallback", after("go"), "--python_env", environment, workers=2),
