@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import posixpath
-import shutil
 import stat
 from abc import ABC, abstractmethod
 from typing import Any, Callable, Iterable, Iterator, List, NamedTuple, Optional, Tuple, Type, TypeVar
@@ -177,6 +176,9 @@ class LocalFileSystem(FileSystem):
         try:
             if os.path.isdir(path) and not os.path.islink(path):
                 # Another process may be deleting it too, or still writing. The second pass names what will not go.
+                # It loads three compression libraries, for which a master on YARN has no use.
+                import shutil
+
                 shutil.rmtree(path, ignore_errors=True)
                 shutil.rmtree(path)
             else:

@@ -20,6 +20,8 @@ _FROZEN_MARGIN_SECONDS = 5
 
 class Master:
     def __init__(self, plan: Plan, key_file: str) -> None:
+        # It has thousands of links, and none carries a session's data.
+        channel.set_read_buffer(2048)
         self.plan = plan
         self.store = open_store(plan, plan.store)
         self.server = CoordinatorServer(plan, self.store, seconds_to_start=None)

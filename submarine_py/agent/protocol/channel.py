@@ -18,9 +18,17 @@ MAX_FRAME_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 15
 _PEER_CLOSE_SECONDS = 3600
 _HEADER = struct.Struct("!BI")
-# From Python 3.11, each link fills a buffer of this size at once. The default of 256 KB would
-# take a coordinator of 2,000 tasks over its container's memory. A TLS record holds at most 16 KB.
-asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
+# A link keeps a buffer as large as its largest write, and a coordinator sends each task the whole cluster map.
+_MESSAGE_SLICE_BYTES = 2048
+
+
+def set_read_buffer(size: int) -> None:
+    """From Python 3.11, each link fills a buffer of this size at once. The default is 256 KB."""
+    asyncio.sslproto.SSLProtocol.max_size = size
+
+
+# A TLS record holds at most 16 KB.
+set_read_buffer(32 * 1024)
 
 
 class LinkLost(ConnectionError):
@@ -52,7 +60,10 @@ class Link:
     def send_frame(self, kind: int, payload: bytes) -> None:
         """Never fails: a broken link shows when it is read."""
         if not self._closed:
-            self._writer.write(_HEADER.pack(kind, len(payload)) + payload)
+            frame = _HEADER.pack(kind, len(payload)) + payload
+            step = _MESSAGE_SLICE_BYTES if kind == MESSAGE else len(frame)
+            for start in range(0, len(frame), step):
+                self._writer.write(frame[start : start + step])
 
     async def drain(self) -> None:
         try:

@@ -14,7 +14,7 @@ _DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*
 # ResourceManager's order to shut down. It would run for good.
 _END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
 _OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.PYTHON_LINK)
-# Twice what was measured, since YARN kills a container that goes over.
+# More than twice what was measured, since YARN kills a container that goes over.
 _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
 _FALLBACK_MEMORY_MB = 512
 
