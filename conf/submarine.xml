@@ -120,16 +120,16 @@
     <name>submarine.yarn.submit</name>
     <value>auto</value>
     <description>
-      How the job is handed to YARN: services (the Services API), direct (the plain application API), or
-      auto, which takes the first where it is on.
+      How the job is handed to YARN: services (the Services API and Hadoop's master), direct (a plain
+      application under our own master), or auto, which takes the first where it is on and can run the job.
     </description>
   </property>
   <property>
     <name>submarine.yarn.services-jar</name>
     <value></value>
     <description>
-      For direct submits on distributions whose yarn.application.classpath lacks
-      hadoop-yarn-services-core: its path on the nodes.
+      The nodes' path to hadoop-yarn-services-core, if yarn.application.classpath lacks it. Only for
+      the direct submits that fall back to Hadoop's master.
     </description>
   </property>
   <property>
