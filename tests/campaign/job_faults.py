@@ -27,7 +27,7 @@ def kill_agent(trial: Trial) -> None:
     _kill_agent_of(trial, trial.dice.choice(trial.workload.tasks[1:]))
 
 
-def kill_coordinator(trial: Trial) -> None:
+def kill_chiefs_agent(trial: Trial) -> None:
     _kill_agent_of(trial, CHIEF)
 
 
@@ -92,7 +92,7 @@ def _strike(trial: Trial, find: Callable[[], list[Process]], number: int) -> Pro
 JOB_FAULTS = {
     "Kill a task": kill_task,
     "Kill an agent": kill_agent,
-    "Kill the coordinator": kill_coordinator,
+    "Kill the chief's agent": kill_chiefs_agent,
     "Kill the master": kill_master,
     "Kill the client": kill_client,
     "Freeze an agent": freeze_agent,
