@@ -37,6 +37,11 @@
     </description>
   </property>
   <property>
+    <name>submarine.job.resize-interval-seconds</name>
+    <value>300</value>
+    <description>How long an elastic job trains before it is started again in order to grow.</description>
+  </property>
+  <property>
     <name>submarine.job.stop-grace-seconds</name>
     <value>30</value>
     <description>

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .job.resources import Resources
     from .job.role import Role
     from .job.schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
-    from .job.status import Event, Finding, JobStatus, Pruned, TaskStatus
+    from .job.status import Attempt, Event, Finding, JobStatus, Pruned, TaskStatus
     from .job.usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage
 else:
 
@@ -37,6 +37,7 @@ else:
 __all__ = [
     "DEFAULT_FRAMEWORK",
     "FRAMEWORKS",
+    "Attempt",
     "Client",
     "ClusterUnavailable",
     "CodeSync",

@@ -110,17 +110,23 @@ class Client:
         tail: int | None = None,
         stream: Literal["stdout", "stderr"] | None = None,
         diagnose: bool = False,
+        attempt: int | None = None,
+        previous: bool = False,
     ) -> Iterator[LogChunk]:
         """The chief's stdout and stderr, unless told otherwise. `tail` counts the lines of each file.
 
         `follow` goes on until the job ends. `diagnose` gives the agent's and the master's own logs instead.
+        `attempt` gives the container that a task had then, and `previous` the last one that it lost.
         """
         from .operations.logs import Logs
 
         if (tail or 0) < 0:
             raise InvalidInput("tail must be 0 or more.")
+        if previous and attempt is not None:
+            raise InvalidInput("previous and attempt contradict each other. Keep one.")
         streams = [stream] if stream else ["stdout", "stderr"]
-        return Logs(find(self._runtime, job), instance, all_instances, streams, diagnose).read(follow, tail)
+        logs = Logs(find(self._runtime, job), instance, all_instances, streams, diagnose, attempt, previous)
+        return logs.read(follow, tail)
 
     def exec(
         self,
@@ -160,6 +166,18 @@ class Client:
         if not math.isfinite(grace or 0):
             raise InvalidInput("grace must be a finite number of seconds.")
         return stop(find_ours(self._runtime, job), grace)
+
+    def scale(self, job: str | JobStatus, workers: int) -> JobStatus:
+        """Have an elastic job aim for that many workers. Returns at once."""
+        from .operations.scale import scale
+
+        return scale(find_ours(self._runtime, job), workers)
+
+    def renew(self, job: str | JobStatus) -> JobStatus:
+        """Give a running job fresh HDFS tokens from the user's Kerberos login. `tokens_end` then says how long for."""
+        from .operations.renew import renew
+
+        return renew(find_ours(self._runtime, job))
 
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop the job and remove the records of all its runs. `purge` also deletes the files that they wrote."""

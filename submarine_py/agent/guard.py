@@ -14,6 +14,13 @@ import traceback
 from . import watchdog
 from .system import process_tree
 
+_MARK = "SUBMARINE_GUARD"
+# Several passes, since a process may start another just before it is killed.
+_SWEEP = """exec >/dev/null 2>&1; read -r _
+for _ in 1 2 3 4 5; do
+    for file in $(grep -lzxF "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -9 "${file%/*}"; done
+done"""
+
 
 def main() -> int:
     if sys.argv[1] == "--remote-shell":
@@ -26,6 +33,7 @@ def main() -> int:
         # Not sys.exit, which would wait for threads that are stuck on the network.
         os._exit(yarn_main.main())
     process_tree.adopt_orphans()
+    _start_sweeper()
     guard_is_gone, guard_is_here = os.pipe()
     agent = os.fork()
     if agent == 0:
@@ -46,6 +54,20 @@ def main() -> int:
             watchdog.disarm()
             process_tree.kill_descendants()
             return process_tree.exit_code(status)
+
+
+def _start_sweeper() -> None:
+    """A shell that waits for both the guard and the agent to be gone, and then kills whatever has their mark."""
+    mark, (both_are_gone, _held_open) = os.urandom(16).hex(), os.pipe()
+    if os.fork() == 0:
+        try:
+            os.setsid()
+            os.dup2(both_are_gone, 0)
+            os.execv("/bin/sh", ["sh", "-c", _SWEEP, "submarine-sweeper", f"{_MARK}={mark}"])
+        finally:
+            os._exit(1)
+    os.close(both_are_gone)
+    os.environ[_MARK] = mark
 
 
 def _run_agent(guard_is_gone: int) -> int:

@@ -88,6 +88,8 @@ class Agent:
         loop.call_later(_ORPHAN_SECONDS, _kill_all_and_exit)
 
     def _lose_node(self) -> None:
+        if not self._master:
+            node_watch.kill_forgotten_master()
         if not self._client:
             os._exit(1)
         name, node = self._task.name, self._task.address.node
@@ -131,7 +133,7 @@ class Agent:
         try:
             await self._client.run(self._rendezvous.seconds_to_start, problem)
         except LinkLost as loss:
-            stopping = asyncio.ensure_future(self._client.stop_alone())
+            stopping = asyncio.ensure_future(self._client.stop_alone(may_be_replaced=bool(self._master)))
             if not self._client.told_to_stop:
                 await self._give_up(Reason.TASK_LOST, f"{self._coordinator_name} at {coordinator.ip} was lost: {loss}.")
             await stopping
@@ -152,12 +154,14 @@ class Agent:
                 chief = await link.receive()
         except OSError:
             return None  # Joining fails in the same way, and says why.
+        if not chief["ip"]:
+            return None
         try:
             if (chief["ip"], chief["port"]) == (task.address.ip, task.address.agent_port):
                 raise OSError("this task has that same address")
             (await channel.connect(chief["ip"], chief["port"], self._tls)).close()
         except OSError as error:
-            where = f"{plan.chief} at {chief['ip']}:{chief['port']}"
+            where = f"{chief['task']} at {chief['ip']}:{chief['port']}"
             return Reason.TASK_LOST, f"{task.name} cannot reach {where}: {error}. {_PORTS_ADVICE}"
         return None
 

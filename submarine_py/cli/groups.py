@@ -19,6 +19,8 @@ _COMMANDS = {
     "attach": "attach",
     "wait": "wait",
     "stop": "stop:stop",
+    "scale": "scale",
+    "renew": "renew",
     "delete": "stop:delete",
     "prune": "prune",
     "cron": "cron",

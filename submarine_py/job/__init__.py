@@ -12,5 +12,5 @@ from .resources import GPU, Resources
 from .role import Role
 from .schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
 from .secrets import mask_text
-from .status import Event, Finding, JobStatus, Pruned, TaskStatus
+from .status import Attempt, Event, Finding, JobStatus, Pruned, TaskStatus
 from .usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage

@@ -41,6 +41,8 @@ def check_job(job: JobDescription) -> None:
         raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
     _check_quicklinks(job)
     _check_options(job)
+    if job.min_workers is not None:
+        _check_elastic(job, job.min_workers)
 
 
 def _check_size(job: JobDescription) -> None:
@@ -122,6 +124,20 @@ def _check_quicklinks(job: JobDescription) -> None:
             raise InvalidInput(
                 f"The quicklink {link.label} names {link.task}. The tasks are {', '.join(list(tasks)[:20])}."
             )
+
+
+def _check_elastic(job: JobDescription, min_workers: int) -> None:
+    fixed = [role.name for role in job.roles if role.end_rule in (EndRule.TRAILING, EndRule.SERVED)]
+    if not FRAMEWORKS[job.framework].can_change_size:
+        title = FRAMEWORKS[job.framework].title
+        raise InvalidInput(f"--min-workers is not for {title} job, whose launcher fixes its size. Leave it out.")
+    if fixed:
+        raise InvalidInput(
+            f"--min-workers needs a job whose tasks are all workers that are waited for, and {fixed[-1]} is not. "
+            "Leave it out."
+        )
+    if not 1 <= min_workers <= job.workers:
+        raise InvalidInput(f"--min-workers must be from 1 to the job's {job.workers} workers, not {min_workers}.")
 
 
 def _check_options(job: JobDescription) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from ..agent.protocol import OutputMode
+from ..agent.protocol import EndRule, OutputMode
 from . import docker, values
 from .code_sync import CodeSync
 from .docker import Mount
@@ -41,6 +41,9 @@ class JobDescription:
     processes_per_task: Annotated[str, values.count_or_text] | None = None
     """For torchrun, a number, `auto`, `cpu` or `gpu`; for MPI, each worker's slots."""
     retries: int = 0
+    """How often all commands may start again after a failure, or after the loss of a container or of the master."""
+    min_workers: int | None = None
+    """Makes the job elastic: it runs with as few as this many of its workers, and starts again at each change."""
     distribute_keytab: bool = False
     """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
     priority: int | None = None
@@ -56,6 +59,11 @@ class JobDescription:
     @property
     def task_count(self) -> int:
         return sum(role.replicas for role in self.roles)
+
+    @property
+    def workers(self) -> int:
+        """All its tasks but the sidecars."""
+        return sum(role.replicas for role in self.roles if role.end_rule != EndRule.SIDECAR)
 
     @property
     def saves_outputs(self) -> bool:

@@ -44,6 +44,19 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One start of the commands. `reason` is a job's end reason or `resized`, and `nodes` has at most 50."""
+
+    number: int
+    started: float
+    workers: int
+    nodes: tuple[str, ...]
+    ended: float | None = None
+    reason: str | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class JobStatus:
     """A job at one moment. Times are Unix seconds. `message` says why the job waits, or why it ended."""
 
@@ -74,6 +87,14 @@ class JobStatus:
     commit: str | None = None
     """Of the code that was fetched from git."""
     attempt: int = 1
+    attempts: tuple[Attempt, ...] = ()
+    workers: int | None = None
+    """The size that an elastic job aims for."""
+    min_workers: int | None = None
+    tokens_end: float | None = None
+    """When a live job under Kerberos can save no more, unless it is given fresh tokens. Only our master says."""
+    renews_tokens: bool = False
+    """Whether it gets them by itself, with its keytab."""
     tasks: tuple[TaskStatus, ...] = ()
     events: tuple[Event, ...] = ()
     links: dict[str, str] = field(default_factory=dict)

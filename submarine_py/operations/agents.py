@@ -1,4 +1,4 @@
-"""Talking to a run's agents over their channel: commands, measurements and the request to stop."""
+"""Talking to a run's agents over their channel: commands, measurements and requests to the coordinator."""
 
 import asyncio
 import contextlib
@@ -83,10 +83,11 @@ class Agents:
             log.warning("%s", faults[0])
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
-    def ask_to_stop(self, message: str, grace: float | None) -> None:
-        found = self._run.load(formats.COORDINATOR_FILE, formats.CoordinatorAddress) or formats.CoordinatorAddress()
+    def tell_coordinator(self, kind: str, **fields: Any) -> None:
+        state, first = self._run.state(), self._run.load(formats.COORDINATOR_FILE, formats.CoordinatorAddress)
+        found = (state.master if state else None) or first or formats.CoordinatorAddress()
         address = TaskState(ip=found.ip, agent_port=found.port)
-        _run_apart(lambda: self._ask("the job's coordinator", address, "stop", message=message, grace=grace))
+        _run_apart(lambda: self._ask("the job's coordinator", address, kind, **fields))
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
         link = await self._connect(name, task)

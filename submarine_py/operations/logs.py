@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 
 from .. import settings
-from ..agent.protocol import formats, name_list
-from ..errors import ClusterUnavailable, SubmarineError
+from ..agent.protocol import TaskState, formats, name_list
+from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..job import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
 from .error_translation import Outage, is_outage, translate_errors
@@ -24,13 +24,28 @@ _FIRST_TAIL_BYTES = 64 * 1024
 
 
 class Logs:
-    def __init__(self, run: Run, instance: str | None, everyone: bool, streams: Sequence[str], diagnose: bool) -> None:
+    def __init__(
+        self,
+        run: Run,
+        instance: str | None,
+        everyone: bool,
+        streams: Sequence[str],
+        diagnose: bool,
+        attempt: int | None = None,
+        previous: bool = False,
+    ) -> None:
         self._run = run
         self._seen = seen = observe(run)
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not everyone and (tasks or instance or not diagnose):
             tasks = [find_task(seen.status, instance, tasks)]
+        self._is_pinned = previous or attempt is not None
+        # Which of each task's containers is being read, counting from 1.
+        self._containers = {task: len(self._state_of(task).containers) for task in tasks}
+        if self._is_pinned:
+            self._containers = self._earlier_containers(attempt)
+            tasks = list(self._containers)
         names = (formats.AGENT_LOG, "prelaunch.err") if diagnose else [_STREAM_FILES[stream] for stream in streams]
         self._offsets: dict[tuple[str, str], int | None] = {(task, name): None for task in tasks for name in names}
         self._complete: set[tuple[str, str]] = set()
@@ -47,6 +62,8 @@ class Logs:
                     # Before the reading, so that the last pass sees all that the tasks wrote.
                     ended = self._seen.status.state.ended
                     missing = yield from self._pass(tail, everything=follow)
+                    if follow and not self._is_pinned and self._move_to_next_containers():
+                        continue
                     ended_at = ended_at or (time.monotonic() if ended else None)
                     if (ended or not follow) and not self._is_worth_waiting(missing, ended_at):
                         return self._name_missing(missing)
@@ -62,6 +79,36 @@ class Logs:
                 if not may_pass or outage.is_too_long(fault):
                     raise
                 time.sleep(1)
+
+    def _state_of(self, task: str) -> TaskState:
+        return (self._seen.state.tasks.get(task) if self._seen.state else None) or TaskState()
+
+    def _earlier_containers(self, attempt: int | None) -> dict[str, int]:
+        """Those that the tasks had in that attempt or, with none, the last that each has lost."""
+        status = self._seen.status
+        if attempt is not None and not 1 <= attempt <= status.attempt:
+            raise InvalidInput(f"{status.name} has no attempt {attempt}. Its latest is attempt {status.attempt}.")
+
+        def number(task: TaskState) -> int:
+            if attempt is None:
+                return len(task.containers) - bool(task.node)
+            return sum(container.attempt <= attempt for container in task.containers)
+
+        found = {task: count for task in self._containers if (count := number(self._state_of(task))) > 0}
+        if not found:
+            which = "earlier container" if attempt is None else f"container in attempt {attempt}"
+            raise InvalidInput(
+                f"{name_list(self._containers)} had no {which}. A container's log has all the attempts that ran in it."
+            )
+        return found
+
+    def _move_to_next_containers(self) -> bool:
+        """Call it after a pass that began when the old ones had ended, so that all of their logs were read."""
+        behind = [task for task, number in self._containers.items() if number < len(self._state_of(task).containers)]
+        for task in behind:
+            self._containers[task] += 1
+        self._offsets |= {key: 0 for key, offset in self._offsets.items() if key[0] in behind and offset is not None}
+        return bool(behind)
 
     def _pass(self, tail: int | None, everything: bool) -> Generator[LogChunk, None, list[tuple[str, str]]]:
         missing = []
@@ -86,9 +133,14 @@ class Logs:
         seen = self._seen
         if not self._files and self._run.record.application_id:
             self._files = self._run.runtime.log_files(self._run.record)
-        known = seen.state.tasks.get(task) if seen.state else None
+        known, number = self._state_of(task), self._containers.get(task, 0)
+        is_gone = 0 < number < len(known.containers) + (not known.node)
+        if is_gone:
+            container = known.containers[number - 1]
+            known = TaskState(node=container.node, node_http_port=container.node_http_port, container=container.id)
+            known = known._replace(containers=self._state_of(task).containers[:number])
         # Finding a task that has no agent yet takes the master's log, which is too much for every poll.
-        awaited = self._run.record.roles and not seen.status.state.ended and not (known and known.ip)
+        awaited = self._run.record.roles and not seen.status.state.ended and not known.ip and not is_gone
         if not self._files or (awaited and task != APPLICATION_MASTER):
             return None
         return self._files.find(task, known, name)

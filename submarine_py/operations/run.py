@@ -32,9 +32,9 @@ class Run:
     def load(self, name: str, kind: type[T]) -> T | None:
         return self._files.load(self.path(name), kind)
 
-    def save(self, name: str, outcome: Outcome) -> None:
+    def save(self, name: str, document: object) -> None:
         """Fails if the job has just been deleted, and does not make its folder again."""
-        self._files.save(self.path(name), outcome, replace=True, via=self.runtime.store.root)
+        self._files.save(self.path(name), document, replace=True, via=self.runtime.store.root)
 
     def state(self) -> RunState | None:
         return self.load(formats.STATE_FILE, RunState)

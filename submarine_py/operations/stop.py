@@ -32,7 +32,7 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
     outcome = Outcome(Reason.STOPPED, message or f"Stopped by {run.runtime.user}.", time.time())
     if seen.state and seen.state.started:
         try:
-            Agents(run).ask_to_stop(outcome.message, grace)
+            Agents(run).tell_coordinator("stop", message=outcome.message, grace=grace)
         except ClusterUnavailable as fault:
             if not run.has_outcome():
                 log.warning("%s Killing the job instead, with no time to save.", fault)

@@ -92,7 +92,8 @@ class Watch:
             # YARN would leave the application running for good.
             message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
             run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
-        if seen.report and self._has_lasted("pending", seen.status.state == State.PENDING, _LOOK_FOR_FAULTS_SECONDS):
+        is_unwatched = seen.status.state == State.PENDING and not (seen.state and seen.state.master)
+        if seen.report and self._has_lasted("pending", is_unwatched, _LOOK_FOR_FAULTS_SECONDS):
             # Hadoop's master does not always end a job whose container failed before its agent ran.
             del self._first_seen["pending"]
             if fault := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..agent.files import FormatError
-from ..agent.protocol import StorePath
+from ..agent.protocol import EndRule, StorePath
 from ..agent.protocol.formats import TaskLink, record_file, record_numbers
 from ..errors import InvalidInput, NameInUse
 from ..job import Resources
@@ -71,6 +71,8 @@ class Record(NamedTuple):
     outputs: StorePath | None = None
     application_id: str | None = None
     route: str | None = None
+    min_workers: int | None = None
+    has_keytab: bool = False
     resumed: bool = False
     lists_outputs: bool = False
     """Its manifests name all that it wrote: it is not given the checkpoint path to write to by itself."""
@@ -83,6 +85,11 @@ class Record(NamedTuple):
     @property
     def manifest_folder(self) -> ManifestFolder:
         return ManifestFolder(self.name, self.run_id, self.resumed)
+
+    @property
+    def workers(self) -> int:
+        """All its tasks but the sidecars, as submitted."""
+        return sum(role.replicas for role in self.roles if role.end_rule != EndRule.SIDECAR)
 
     def role(self, name: str) -> RoleRecord | None:
         return next((role for role in self.roles if role.name == name), None)

@@ -2,7 +2,8 @@
 
 from typing import Dict, List, NamedTuple, Optional, Tuple, Union
 
-from ..protocol import ClusterMap, Problem, Reason, TaskState
+from ..protocol import ClusterMap, Problem, Reason, RunState, TaskState
+from ..protocol.formats import AttemptStart
 
 
 class Time(NamedTuple):
@@ -26,6 +27,27 @@ class ContainerEnded(NamedTuple):
     problem: Problem
     # Whether `problem` is a known cause. If not, it only says that the container ended, as all do.
     is_explained: bool = False
+    # If not, the ResourceManager has only written the container off, and its processes may go on.
+    is_seen_by_node: bool = True
+
+
+class PreemptionAnnounced(NamedTuple):
+    tasks: List[str]
+
+
+class TookOver(NamedTuple):
+    """The first event of a master that follows another."""
+
+    state: RunState
+
+
+class Scaled(NamedTuple):
+    workers: int
+
+
+class TokensChanged(NamedTuple):
+    # By the wall clock: when the job can use HDFS no longer.
+    end: float
 
 
 class Aborted(NamedTuple):
@@ -78,6 +100,7 @@ class Contested(NamedTuple):
 class Disconnected(NamedTuple):
     task: str
     how: str
+    was_silent: bool = False
 
 
 class StopRequested(NamedTuple):
@@ -89,13 +112,20 @@ class OutcomeStored(NamedTuple):
     """The answer to `StoreOutcome`, also when the store was too slow."""
 
 
+class StartStored(NamedTuple):
+    """The answer to `StoreStart`."""
+
+    # By the store's clock. None if the store refused.
+    time: Optional[float]
+
+
 class TimePassed(NamedTuple):
     """The coordinator's `deadline` has come."""
 
 
 class Start(NamedTuple):
     tasks: List[str]
-    attempt: int
+    attempt: AttemptStart
     cluster: ClusterMap
     agents: Dict[str, Tuple[Optional[str], Optional[int]]]
 
@@ -116,6 +146,17 @@ class StoreOutcome(NamedTuple):
     """Write the state now, before any task is signalled."""
 
 
+class StoreStart(NamedTuple):
+    """Write the state now, before any command is started."""
+
+
+class Dismiss(NamedTuple):
+    """End the task's container, and its link."""
+
+    task: str
+
+
 TaskEvent = Union[Joined, Exited, Failed, Done, Warned, Contested, Disconnected]
-Event = Union[TaskEvent, Granted, ContainerEnded, Aborted, StopRequested, OutcomeStored, TimePassed]
-Action = Union[Start, Stop, Release, StoreOutcome]
+MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
+Event = Union[TaskEvent, MasterEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
+Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart]

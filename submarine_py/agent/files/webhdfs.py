@@ -8,7 +8,7 @@ import posixpath
 import re
 import ssl
 import time
-from typing import Any, Callable, Dict, Iterator, List, Match, NamedTuple, Optional
+from typing import Any, Callable, Dict, Iterator, List, Match, NamedTuple, Optional, Union
 from urllib.parse import quote, urlencode, urlsplit
 
 from ..system.text import to_bytes
@@ -58,10 +58,11 @@ class WebHdfs(FileSystem):
     def __init__(
         self,
         urls: List[str],
-        login: Dict[str, str],
+        login: Union[Dict[str, str], Callable[[], Dict[str, str]]],
         transport: Transport,
         on_failover: Callable[[str], None] = lambda url: None,
     ) -> None:
+        """`login` is the query's part that says who calls, or gives that for each request."""
         self._urls = list(urls)
         self._login = login
         self._transport = transport
@@ -145,7 +146,8 @@ class WebHdfs(FileSystem):
         return _parse(body or b"{}", 200)
 
     def _request(self, method: str, path: str, query: Dict[str, Any], content: Optional[Content] = None) -> Reply:
-        parameters = urlencode(dict(query, **self._login), quote_via=quote, errors="surrogateescape")
+        login = self._login() if callable(self._login) else self._login
+        parameters = urlencode(dict(query, **login), quote_via=quote, errors="surrogateescape")
         resource = f"/webhdfs/v1{quote(to_bytes(path))}?{parameters}"
         deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
         while True:
@@ -202,13 +204,15 @@ def _error(answer: Json) -> OSError:
 
 
 def standard_library_transport(
-    tls: Optional[ssl.SSLContext], method: str, url: str, content: Optional[Content]
+    tls: Optional[ssl.SSLContext], method: str, url: str, content: Optional[Content], authorization: str = ""
 ) -> Reply:
     parts = urlsplit(url)
     connection = http.client.HTTPConnection(parts.netloc, timeout=_TIMEOUT_SECONDS)
     if parts.scheme == "https":
         connection = http.client.HTTPSConnection(parts.netloc, timeout=_TIMEOUT_SECONDS, context=tls)
     headers = {"Content-Type": "application/octet-stream"} if content else {}
+    if authorization:
+        headers["Authorization"] = authorization
     if content and content.size is not None:
         headers["Content-Length"] = str(content.size)
 

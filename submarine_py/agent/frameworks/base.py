@@ -10,6 +10,7 @@ class Peers(NamedTuple):
 
     plan: Plan
     role: RolePlan
+    # Its place in the cluster map. That is below its own index if an elastic job runs without earlier tasks.
     task_index: int
     cluster: ClusterMap
 

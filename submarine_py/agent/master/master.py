@@ -6,11 +6,14 @@ from typing import Awaitable, List, Optional
 
 from ..coordination import messages
 from ..protocol import Outcome, Plan, Problem, Reason, channel, launch_faults, role_of
+from ..protocol.formats import CoordinatorAddress
 from ..protocol.rendezvous import Rendezvous
 from ..protocol.stores import open_store
 from ..protocol.wording import exit_code_text, public_message
 from ..system import kill_timer, network
 from ..system.waiting import first_of
+from . import takeover
+from .requests import Requests
 from .server import CoordinatorServer, outcome_line
 
 log = logging.getLogger(__name__)
@@ -19,12 +22,16 @@ _FROZEN_MARGIN_SECONDS = 5
 
 
 class Master:
-    def __init__(self, plan: Plan, key_file: str) -> None:
+    def __init__(self, plan: Plan, key_file: str, number: int = 1) -> None:
+        """`number` counts the masters that YARN has started for the run."""
         # It has thousands of links, and none carries a session's data.
         channel.set_read_buffer(2048)
         self.plan = plan
         self.store = open_store(plan, plan.store)
-        self.server = CoordinatorServer(plan, self.store, seconds_to_start=None)
+        self._number = number
+        via = takeover.folder_of(plan, number) if plan.retries else ""
+        self.server = CoordinatorServer(plan, self.store, None, via)
+        self._requests = Requests(plan, self.store, self.server)
         self.ip = network.own_address(plan.store.get("urls", []))
         # No container may be started before this is set.
         self.has_claimed = asyncio.Event()
@@ -47,8 +54,8 @@ class Master:
         role, _, index = task.rpartition("-")
         return [role, index, f"{self.ip}:{self._port}"]
 
-    def fail_to_start(self, task: str, message: str) -> None:
-        self.server.handle(messages.ContainerEnded(task, (Reason.LAUNCH_FAILED, message), is_explained=True))
+    def fail_to_start(self, task: str, message: str, reason: Reason = Reason.LAUNCH_FAILED) -> None:
+        self.server.handle(messages.ContainerEnded(task, (reason, message), is_explained=True))
 
     async def report_exit(self, task: str, status: int, diagnostics: str) -> None:
         """`status` is the agent's exit code, or YARN's negative one."""
@@ -56,21 +63,35 @@ class Master:
         role = self.plan.role(role_of(task))
         fault = launch_faults.explain_exit(task, role.image, role.memory_mb, status, diagnostics)
         problem = (fault.reason, fault.message) if fault else await self._describe_exit(task, status, diagnostics)
-        self.server.handle(messages.ContainerEnded(task, problem, is_explained=bool(fault)))
+        self.server.handle(messages.ContainerEnded(task, problem, bool(fault), launch_faults.is_seen_by_node(status)))
 
     def diagnostics(self, outcome: Outcome) -> str:
         """Everyone can read these, so they have the whole outcome only if the store does not."""
         return public_message(outcome.reason, outcome.message) + outcome_line(outcome) * self.server.outcome_is_unsaved
 
     async def _coordinate(self) -> Outcome:
-        self._port = await channel.listen(self.ip, self._tls, self.server.serve)
-        if not await self._rendezvous.claim_coordination(self.ip, self._port):
+        self._port = await channel.listen(self.ip, self._tls, self._requests.serve)
+        self.server.address = CoordinatorAddress(self.ip, self._port)
+        if not await self._claim():
             # YARN starts a second master if it has preempted or lost the first.
             message = "This master ran nothing: the run was given up, had a master before, or cannot reach its store."
             log.warning("%s", message)
             return await self._rendezvous.outcome() or Outcome(Reason.APPLICATION_FAILED, message, 0)
         self.has_claimed.set()
+        self._following = asyncio.ensure_future(self._requests.follow())
         return await self.server.run()
+
+    async def _claim(self) -> bool:
+        is_first = await self._rendezvous.claim_coordination(self.ip, self._port)
+        if self._number == 1 or not self.plan.retries:
+            return is_first
+        if not is_first and not await self._rendezvous.find_coordinator():
+            return False
+        state = await takeover.fence_and_read(self.plan, self.store, self._number)
+        # A coordinator under Hadoop's master cannot be fenced off.
+        if state and state.master:
+            self.server.handle(messages.TookOver(state))
+        return not state or bool(state.master)
 
     async def _describe_exit(self, task: str, status: int, diagnostics: str) -> Problem:
         """The coordinator uses this only for an agent that never joined."""

@@ -9,14 +9,15 @@ import logging
 import posixpath
 import time
 from itertools import islice
-from typing import Any, Dict, Optional
+from typing import Any, Callable, Dict, List, Optional, Union
 
 from ..coordination import messages
 from ..coordination.coordinator import Coordinator, Step
 from ..files import FileSystem, Json, documents
-from ..protocol import Outcome, Plan, TaskState, formats, task_name
-from ..protocol.channel import MESSAGE, Link, LinkLost, encode_message
-from ..system.waiting import in_thread, wait_for_event
+from ..protocol import Outcome, Plan, RunState, TaskState, formats, task_name
+from ..protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
+from ..protocol.formats import CoordinatorAddress
+from ..system.waiting import first_of, in_thread, wait_for_event
 from .state_writer import StateWriter
 
 log = logging.getLogger(__name__)
@@ -40,18 +41,26 @@ def outcome_line(outcome: Outcome) -> str:
     return f"\n{formats.OUTCOME_MARK}{documents.encode(brief).decode()}\n"
 
 
+class Superseded(OSError):
+    """A later master has taken the run over."""
+
+
 class CoordinatorServer:
-    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float]) -> None:
+    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float], via: str = "") -> None:
         """A master gives no `seconds_to_start`: its time runs from the first container that it is granted."""
         self._plan = plan
         self._store = store
         tasks = {task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
         self.coordinator = Coordinator(plan, tasks, _now(), seconds_to_start)
-        self.has_outcome = asyncio.Event()
         self.outcome_is_unsaved = False
-        self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self.coordinator.state)
+        # A master sets these.
+        self.address: Optional[CoordinatorAddress] = None
+        self.dismiss: Callable[[str], None] = lambda task: None
+        self.on_change: Callable[[], None] = lambda: None
+        self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self._state, via)
         self._links: Dict[str, Link] = {}
-        self._chief: asyncio.Future[TaskState] = asyncio.Future()
+        self._chief_has_joined = asyncio.Event()
+        self._tokens_message = b""
         self._usage: Dict[str, Json] = {}
         self._next_usage = 0.0
         self._timer: Optional[asyncio.Handle] = None
@@ -61,17 +70,11 @@ class CoordinatorServer:
         """Only for whoever has claimed the run, since it writes the state."""
         self._writer.start()
         self.handle(messages.TimePassed())
-        await self._ended.wait()
-        names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
-        for name in names:
-            removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
-            with contextlib.suppress(OSError, asyncio.TimeoutError):
-                await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
-        self.outcome_is_unsaved = not await self._writer.flush(_STORE_OUTCOME_SECONDS)
-        outcome = self.coordinator.state().outcome
-        assert outcome
-        log.info("outcome: %s", outcome.message)
-        return outcome
+        ending = asyncio.ensure_future(self._store_end())
+        await first_of(ending, self._writer.is_fenced.wait())
+        if self._writer.is_fenced.is_set():
+            raise Superseded("a later master has taken over")
+        return ending.result()
 
     async def serve(self, link: Link, request: Json) -> None:
         if request["type"] == "join":
@@ -81,10 +84,20 @@ class CoordinatorServer:
             link.send("stopping")
         elif request["type"] == "find chief":
             link.send_heartbeats(self._plan.heartbeat_timeout)
-            chief = await asyncio.shield(self._chief)
-            link.send("chief", ip=chief.ip, port=chief.agent_port)
+            # An elastic job may have to do without its chief.
+            while self._plan.chief not in self._links and not self._plan.min_workers:
+                await self._chief_has_joined.wait()
+            name = self._plan.chief if self._plan.chief in self._links else next(iter(self._links), "")
+            peer = self.coordinator.state().tasks.get(name, TaskState())
+            link.send("chief", task=name, ip=peer.ip, port=peer.agent_port)
         else:
             raise LinkLost(f"it asked for {request['type']}")
+
+    def share_tokens(self, url_forms: List[str], end: float) -> None:
+        """With every agent, and with those that join later."""
+        self._tokens_message = encode_message("tokens", tokens=url_forms, end=end)
+        for link in self._links.values():
+            link.send_frame(MESSAGE, self._tokens_message)
 
     async def measure_usage(self, most_tasks: int) -> Dict[str, Json]:
         """What the first tasks use, of those that answer in time."""
@@ -106,10 +119,33 @@ class CoordinatorServer:
         deadline, loop = self.coordinator.deadline, asyncio.get_event_loop()
         if deadline is not None:
             self._timer = loop.call_later(deadline - time.monotonic(), self.handle, messages.TimePassed())
-        if self.coordinator.is_ending:
-            self.has_outcome.set()
+        self.on_change()
         if self.coordinator.step == Step.ENDED:
             self._ended.set()
+
+    def _state(self) -> RunState:
+        return self.coordinator.state()._replace(master=self.address)
+
+    async def _store_end(self) -> Outcome:
+        await self._ended.wait()
+        names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
+        for name in names:
+            removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
+            with contextlib.suppress(OSError, asyncio.TimeoutError):
+                await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
+        self.outcome_is_unsaved = not await self._writer.flush(_STORE_OUTCOME_SECONDS)
+        outcome = self.coordinator.state().outcome
+        assert outcome
+        log.info("outcome: %s", outcome.message)
+        return outcome
+
+    async def _store_start(self) -> None:
+        stored_at = None
+        while await self._writer.flush(self._plan.start_timeout):
+            with contextlib.suppress(ConnectionError):
+                stored_at = await self._writer.time_of_last_write()
+                break
+        self.handle(messages.StartStored(stored_at))
 
     async def _serve_task(self, link: Link, hello: Json) -> None:
         name, address = hello["task"], documents.from_json(TaskState, hello["place"])
@@ -119,14 +155,18 @@ class CoordinatorServer:
         self._links[name] = link
         link.keep_alive(self._plan.heartbeat_timeout)
         if name == self._plan.chief:
-            self._chief.set_result(address)
+            self._chief_has_joined.set()
+        if self._tokens_message:
+            link.send_frame(MESSAGE, self._tokens_message)
         self.handle(messages.Joined(name, address, hello["seconds_to_start"], hello["problem"]))
         try:
             while True:
                 self._take_message(name, await link.receive())
         except LinkLost as loss:
             del self._links[name]
-            self.handle(messages.Disconnected(name, str(loss)))
+            if name == self._plan.chief:
+                self._chief_has_joined.clear()
+            self.handle(messages.Disconnected(name, str(loss), isinstance(loss, LinkSilent)))
             raise
 
     def _take_message(self, task: str, message: Json) -> None:
@@ -140,12 +180,21 @@ class CoordinatorServer:
         if isinstance(action, messages.StoreOutcome):
             self._storing = asyncio.ensure_future(self._writer.flush(_STORE_BEFORE_SIGNAL_SECONDS))
             self._storing.add_done_callback(lambda _: self.handle(messages.OutcomeStored()))
-            return
+        elif isinstance(action, messages.StoreStart):
+            self._storing_start = asyncio.ensure_future(self._store_start())
+        elif isinstance(action, messages.Dismiss):
+            if action.task in self._links:
+                self._links[action.task].close()
+            self.dismiss(action.task)
+        else:
+            self._tell_tasks(action)
+
+    def _tell_tasks(self, action: Union[messages.Start, messages.Stop, messages.Release]) -> None:
         if isinstance(action, messages.Start):
             # Only a chief that starts processes in the other tasks needs their agents' ports.
             if self._plan.chief in action.tasks:
                 self._links[self._plan.chief].send("agents", agents=action.agents)
-            message = encode_message("start", cluster=action.cluster, attempt=action.attempt)
+            message = encode_message("start", cluster=action.cluster, attempt=documents.to_json(action.attempt))
         elif isinstance(action, messages.Stop):
             message = encode_message("stop", grace=action.grace, succeeded=action.succeeded)
         else:

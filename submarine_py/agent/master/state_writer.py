@@ -1,9 +1,10 @@
 """Writes the coordinator's state to the store in the background, so that a slow NameNode delays no task."""
 
 import asyncio
+import contextlib
 import errno
 import logging
-from typing import Callable, List
+from typing import Callable, List, Optional
 
 from ..files import FileSystem
 from ..protocol import RunState
@@ -14,7 +15,10 @@ _PAUSE_SECONDS = 1
 
 
 class StateWriter:
-    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState]) -> None:
+    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState], via: str = "") -> None:
+        """`via` is the folder that a later master takes away, so that this one can write nothing more."""
+        self._via = via
+        self.is_fenced = asyncio.Event()
         self._store = store
         self._path = path
         self._snapshot = snapshot
@@ -37,6 +41,17 @@ class StateWriter:
         self._urgent.set()
         return await wait_for_event(written, limit_seconds) and not self._refused
 
+    async def time_of_last_write(self) -> Optional[float]:
+        """By the store's clock."""
+        entry = await in_thread(self._store.stat, self._path)
+        return entry.modified if entry else None
+
+    async def _has_successor(self) -> bool:
+        entry = await in_thread(self._store.stat, self._via) if self._via else None
+        if entry and not entry.is_folder:
+            self.is_fenced.set()
+        return self.is_fenced.is_set()
+
     async def _keep_writing(self) -> None:
         while True:
             await self._changed.wait()
@@ -44,10 +59,16 @@ class StateWriter:
             self._urgent.clear()
             waiting, self._waiting = self._waiting, []
             try:
-                await in_thread(self._store.save, self._path, self._snapshot(), True)
+                await in_thread(self._store.save, self._path, self._snapshot(), True, self._via)
                 self._refused = False
+                # After a failover, a rename whose source is gone passes for one that was done.
+                if waiting and await self._has_successor():
+                    return
             except OSError as error:
                 log.warning("cannot write the job's state: %s", error)
+                with contextlib.suppress(OSError):
+                    if await self._has_successor():
+                        return
                 # An expired token or a full disk does not mend by itself, so nobody should wait for this.
                 self._refused = error.errno in (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
                 if not self._refused:

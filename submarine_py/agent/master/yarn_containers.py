@@ -1,15 +1,18 @@
 """Asks the ResourceManager for a container for each task, starts them, and reports how each ended."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Awaitable, Callable, Dict, List, Set, TypeVar
+from typing import Any, Awaitable, Callable, Deque, Dict, List, Optional, Set, TypeVar
 
 from .. import yarn
 from ..coordination import messages
-from ..protocol import Outcome, Reason, State, formats, role_of, task_name
+from ..coordination.coordinator import Step
+from ..protocol import Outcome, Reason, State, formats, role_of
 from ..protocol.formats import StoredFile, YarnPlan
 from ..system.waiting import in_thread, wait_for_event
 from .master import Master
@@ -20,6 +23,8 @@ T = TypeVar("T")
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.03, 1
 _PARALLEL_STARTS = 8
 _STORE_RETRY_SECONDS = 2
+_AVOID_SECONDS = 60
+_STOP_SECONDS = 15
 
 
 def launch_context(
@@ -40,11 +45,14 @@ class YarnContainers:
         # Apart from the store's threads, so that neither a slow node nor a slow NameNode holds up the other.
         self._threads = ThreadPoolExecutor(_PARALLEL_STARTS + 1)
         self._start_slots = asyncio.Semaphore(_PARALLEL_STARTS)
-        # The tasks with no container yet, by priority. A grant names only its priority, so each role has its own.
-        self._waiting = {
-            priority: deque(task_name(role.name, index) for index in range(role.replicas))
-            for priority, role in enumerate(master.plan.roles)
-        }
+        # A grant names only its priority, so each role has its own.
+        self._priorities = {role.name: priority for priority, role in enumerate(plan.roles)}
+        self._containers: Dict[str, yarn.Container] = {}
+        self._cluster_nodes = 0
+        self._last_grant = time.monotonic()
+        self._changed = asyncio.Event()
+        master.server.dismiss = lambda task: self._spawn(self._dismiss(task))
+        master.server.on_change = self._changed.set
         self._task_in: Dict[str, str] = {}
         self._to_release: List[str] = []
         self._resources: Dict[StoredFile, asyncio.Future[yarn.LocalResource]] = {}
@@ -57,13 +65,15 @@ class YarnContainers:
             self._resources[file] = asyncio.ensure_future(self._describe(file))
         await self._call(self._client.register, self._master.ip, page_port, f"http://{self._master.ip}:{page_port}/")
         self._is_registered = True
-        has_outcome, pause = self._master.server.has_outcome, _SHORTEST_PAUSE_SECONDS
+        # What to ask for may depend on an earlier master's state.
+        await self._master.has_claimed.wait()
+        pause = _SHORTEST_PAUSE_SECONDS
         while True:
+            self._changed.clear()
             pause = _SHORTEST_PAUSE_SECONDS if await self._allocate() else min(pause * 1.05, _LONGEST_PAUSE_SECONDS)
-            if has_outcome.is_set():
-                await asyncio.sleep(pause)
-            elif await wait_for_event(has_outcome, pause):
-                # The coordinator may be waiting to hear why a container ended.
+            await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
+            # After any event, the coordinator may want a container, or to hear why one ended.
+            if await wait_for_event(self._changed, pause - _SHORTEST_PAUSE_SECONDS):
                 pause = _SHORTEST_PAUSE_SECONDS
 
     async def finish(self, outcome: Outcome) -> None:
@@ -76,54 +86,100 @@ class YarnContainers:
 
     async def _allocate(self) -> bool:
         """Returns whether anything changed."""
-        if self._master.server.coordinator.is_ending:
-            self._waiting.clear()
+        server = self._master.server
         requests = [
             yarn.ResourceRequest(key, self._plan.roles[key].resources, len(tasks), self._plan.node_label)
-            for key, tasks in self._waiting.items()
+            for key, tasks in self._waiting().items()
         ]
+        if not requests:
+            self._last_grant = time.monotonic()
+        # A bad node may be the only one that fits, and is then better than none.
+        is_choosy = time.monotonic() - self._last_grant < _AVOID_SECONDS
+        self._client.avoid(server.coordinator.avoided_nodes[: self._cluster_nodes // 2] if is_choosy else [])
+        releases, self._to_release = self._to_release, []
         try:
-            allocation = await self._call(self._client.allocate, requests, list(self._to_release))
+            allocation = await self._call(self._client.allocate, requests, releases)
         except yarn.AttemptEnded:
             raise
         except OSError as error:
+            self._to_release += releases
             # Tasks that have their containers need no ResourceManager, so they go on.
             log.warning("the ResourceManager refused or did not answer: %s", error)
-            if isinstance(error, yarn.RpcError) and any(self._waiting.values()):
-                self._master.server.handle(messages.Aborted(Reason.LAUNCH_FAILED, f"YARN refused the tasks: {error}"))
+            if isinstance(error, yarn.RpcError) and requests and server.coordinator.step == Step.GATHERING:
+                server.handle(messages.Aborted(Reason.LAUNCH_FAILED, f"YARN refused the tasks: {error}"))
             return False
-        self._to_release = []
+        self._cluster_nodes = allocation.cluster_nodes
+        waiting = self._waiting()
         for container in allocation.granted:
-            self._assign(container)
+            self._assign(container, waiting.get(container.priority))
         for ended in allocation.completed:
-            if ended.id in self._task_in:
-                self._spawn(self._master.report_exit(self._task_in.pop(ended.id), ended.exit_status, ended.diagnostics))
+            task = self._forget(ended.id)
+            if task:
+                self._spawn(self._master.report_exit(task, ended.exit_status, ended.diagnostics))
+        # YARN takes the master last, and the tasks go with it.
+        going = (
+            list(self._task_in) if os.environ.get("CONTAINER_ID") in allocation.preempting else allocation.preempting
+        )
+        tasks = [self._task_in[container] for container in going if container in self._task_in]
+        if tasks:
+            server.handle(messages.PreemptionAnnounced(tasks))
         return bool(allocation.granted or allocation.completed)
 
-    def _assign(self, container: yarn.Container) -> None:
-        waiting = self._waiting.get(container.priority)
+    def _waiting(self) -> Dict[int, Deque[str]]:
+        """The tasks that need a container, by priority."""
+        waiting: Dict[int, Deque[str]] = {}
+        for task in self._master.server.coordinator.wanted:
+            waiting.setdefault(self._priorities[role_of(task)], deque()).append(task)
+        return waiting
+
+    def _assign(self, container: yarn.Container, waiting: Optional[Deque[str]]) -> None:
         if not waiting:
             log.info("releasing the surplus container %s", container.id)
             self._to_release.append(container.id)
             return
         task = self._task_in[container.id] = waiting.popleft()
+        self._containers[task], self._last_grant = container, time.monotonic()
         # Readers of another user's logs have only this line to find a task's container by.
         log.info("Assigned %s to %s on %s", container.id, task, container.node)
         node, web_port = container.node.rpartition(":")[0], container.web_address.rpartition(":")[2]
         self._master.server.handle(messages.Granted(task, node, container.id, web_port))
         self._spawn(self._start(task, container))
 
+    def _forget(self, container_id: str) -> Optional[str]:
+        """Returns its task, if its end is news."""
+        task = self._task_in.pop(container_id, None)
+        if task:
+            del self._containers[task]
+        return task
+
     async def _start(self, task: str, container: yarn.Container) -> None:
-        await self._master.has_claimed.wait()
+        is_nodes_turn = False
         try:
             resources = {file.link: await self._resources[file] for file in self._plan.role(role_of(task)).files}
             async with self._start_slots:
-                context = launch_context(self._plan, task, self._master.agent_arguments(task), resources)
-                await self._call(self._client.start_container, container, context)
+                if container.id in self._task_in:
+                    context = launch_context(self._plan, task, self._master.agent_arguments(task), resources)
+                    is_nodes_turn = True
+                    await self._call(self._client.start_container, container, context)
         except OSError as error:
-            self._task_in.pop(container.id, None)
+            if self._forget(container.id):
+                self._to_release.append(container.id)
+                is_lost = is_nodes_turn and isinstance(error, ConnectionError)
+                reason = Reason.NODE_LOST if is_lost else Reason.LAUNCH_FAILED
+                self._master.fail_to_start(task, f"YARN could not launch {task}: {error}", reason)
+
+    async def _dismiss(self, task: str) -> None:
+        """A stop by the node proves that the command has ended. A release only tells the ResourceManager."""
+        container = self._containers.get(task)
+        if not container:
+            return
+        if self._master.server.coordinator.state().tasks[task].ip:
+            with contextlib.suppress(OSError):
+                await self._call(self._client.stop_container, container)
+                await asyncio.sleep(_STOP_SECONDS)
+        if container.id in self._task_in:
             self._to_release.append(container.id)
-            self._master.fail_to_start(task, f"YARN could not launch {task}: {error}")
+            self._changed.set()
 
     async def _describe(self, file: StoredFile) -> yarn.LocalResource:
         """A node checks each file's time, so that all tasks get the same content."""

@@ -8,7 +8,7 @@ import posixpath
 import shutil
 import time
 from functools import partial
-from typing import AbstractSet, Callable, Dict, List, Set, TypeVar
+from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
 
 from ..protocol import OutputMode, Plan, RolePlan, formats, name_list, task_name
 from ..protocol.stores import last_moment_of_login, open_store
@@ -46,7 +46,8 @@ class OutputFolder:
         self._fetchers: List[Callable[[], object]] = []
         # Fetches what the checkpoint path holds of earlier runs and of other tasks.
         self.fetch_checkpoints: Callable[[], object] = lambda: None
-        self._all_saved = False
+        self._all_saved = self._is_abandoned = False
+        self.expect_login_end(last_moment_of_login(plan, plan.outputs.store) if plan.outputs else None)
         self._closed_files = RecentlyClosedFiles()
         if self._closed_files.descriptor >= 0:
             asyncio.get_event_loop().add_reader(self._closed_files.descriptor, self._closed_files.read)
@@ -70,7 +71,9 @@ class OutputFolder:
         store = open_store(plan, plan.store)
         plan_file = self._retry_on_outage(partial(store.stat, plan_path))
         run_began, run_id = plan_file.modified if plan_file else 0, posixpath.basename(plan.run_folder)
-        manifest_path = plan.manifest_folder and f"{plan.manifest_folder}/{self._task}.json"
+        # A task's next container must not replace the list of this one.
+        suffix = f".{os.urandom(4).hex()}" if plan.may_restart else ""
+        manifest_path = plan.manifest_folder and f"{plan.manifest_folder}/{self._task}{suffix}.json"
         manifest = ManifestWriter(store, manifest_path, plan.outputs)
 
         def upload(folder: str, below: str) -> Uploader:
@@ -92,9 +95,22 @@ class OutputFolder:
         if self._role.outputs == OutputMode.FOLLOW:
             self._fetchers.append(self.fetch_checkpoints)
 
+    def begin_attempt(self, is_first_rank: bool, began: Optional[float]) -> None:
+        for uploader in self._uploaders:
+            uploader.target.begin_attempt(is_first_rank, began)
+
+    def abandon(self) -> None:
+        """Nothing more is copied."""
+        self._is_abandoned = True
+
+    def expect_login_end(self, end: Optional[float]) -> None:
+        """Plans a copy for shortly before the job's token ends, after which nothing more can be copied."""
+        self._expiry_copy = end - min(_EXPIRY_MARGIN_SECONDS, (end - time.time()) / 4) if end else 0
+
     def prepare_retry(self) -> None:
         for uploader in self._uploaders:
             self._retry_on_outage(uploader.roll_back)
+            self._retry_on_outage(uploader.target.forget_replaced)
         # Every rank loads the checkpoint, though only one wrote it.
         self._retry_on_outage(self.fetch_checkpoints)
 
@@ -119,9 +135,8 @@ class OutputFolder:
         if self._role.outputs == OutputMode.FOLLOW:
             interval = min(interval, _FOLLOW_PAUSE_SECONDS)
         pause = next_pause = min(_FIRST_PAUSE_SECONDS, interval)
-        expiry_copy = self._copy_before_token_expiry()
         while self._uploaders or self._fetchers:
-            until_expiry_copy = expiry_copy - time.time()
+            until_expiry_copy = self._expiry_copy - time.time()
             if await wait_for_event(finished, until_expiry_copy if 0 < until_expiry_copy < next_pause else next_pause):
                 return
             # Soon at first, for the user who watches a job start.
@@ -152,11 +167,6 @@ class OutputFolder:
             self.report_contested(target.contested)
             target.overwritten, target.contested = [], {}
 
-    def _copy_before_token_expiry(self) -> float:
-        """Shortly before the job's token ends, after which nothing more can be copied. 0 if it has none."""
-        end = last_moment_of_login(self._plan, self._plan.outputs.store) if self._plan.outputs else None
-        return end - min(_EXPIRY_MARGIN_SECONDS, (end - time.time()) / 4) if end else 0
-
     def _copy(self) -> bool:
         """Returns whether the task was in the middle of writing."""
         busy = [uploader.copy_while_running() for uploader in self._uploaders]
@@ -167,6 +177,8 @@ class OutputFolder:
     async def copy_last(self, exit_code: int, ended: float, open_at_kill: AbstractSet[str] = frozenset()) -> List[str]:
         """Returns what it left out as perhaps half written. Raises `OSError` if outputs are lost."""
         self._all_saved = False
+        if self._is_abandoned:
+            return []
         if not self._uploaders:
             if self._role.outputs != OutputMode.EVENTS and any(names for _, _, names in os.walk(self.path)):
                 raise OSError("this client cannot write to the checkpoint path, as it said at submit")

@@ -36,7 +36,7 @@ class OutputTarget:
         self.files = files
         self._remote = remote
         self._is_chief = is_chief
-        self._run_began = run_began
+        self._run_began = self._attempt_began = run_began
         self._manifest = manifest or ManifestWriter(files, None, StorePath({}, remote))
         self._run_id = run_id
         self.uploaded: Dict[str, Entry] = {}
@@ -49,6 +49,18 @@ class OutputTarget:
 
     def path_of(self, path: str) -> str:
         return posixpath.join(self._remote, self.files.escape(path))
+
+    def begin_attempt(self, is_chief: bool, began: Optional[float]) -> None:
+        """Any task may replace an earlier attempt's files, since their writer may be gone or have another rank."""
+        self._is_chief, self._attempt_began = is_chief, began or self._attempt_began
+
+    def forget_replaced(self) -> None:
+        """What another task has overwritten since is no longer this one's, and so is fetched like the rest."""
+        there = {self.files.unescape(path): entry for path, entry in self.files.walk(self._remote)}
+        for path in [
+            path for path in self.uploaded if path in there and not _is_same(there[path], self.uploaded[path])
+        ]:
+            del self.uploaded[path]
 
     def note_fetched(self, path: str, entry: Entry) -> None:
         self._fetched[path] = entry
@@ -139,10 +151,13 @@ class OutputTarget:
         if there and there.is_folder:
             raise IsADirectoryError("the checkpoint path has a folder of that name")
         if not _is_same(there, self.uploaded.get(path)):
-            by_this_run = self.contested[path] = not there or there.modified >= self._run_began
-            if by_this_run and not self._is_chief:
+            by_a_peer = not there or there.modified >= self._attempt_began
+            is_older_run = bool(there and there.modified < self._run_began)
+            if by_a_peer or is_older_run:
+                self.contested[path] = by_a_peer
+            if by_a_peer and not self._is_chief:
                 return False
-            if not by_this_run and not _is_same(there, self._fetched.get(path)):
+            if is_older_run and not _is_same(there, self._fetched.get(path)):
                 self.overwritten.append(path)
         self.files.rename(temporary, target, replace=True)
         return True

@@ -35,6 +35,10 @@ class LinkLost(ConnectionError):
     """The other end closed, fell silent or broke the protocol."""
 
 
+class LinkSilent(LinkLost):
+    """The other end may still be there."""
+
+
 def tls_context(key_file: str, server: bool) -> ssl.SSLContext:
     """Both ends present the run's certificate, and trust no other."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
@@ -76,7 +80,7 @@ class Link:
         try:
             return await asyncio.wait_for(self._read_frame(), self._silence_limit)
         except asyncio.TimeoutError:
-            raise LinkLost(f"it sent no heartbeat for {self._silence_limit or 0:g} s") from None
+            raise LinkSilent(f"it sent no heartbeat for {self._silence_limit or 0:g} s") from None
         except LinkLost:  # An OSError too, but it has its own reason.
             raise
         except (asyncio.IncompleteReadError, OSError) as error:

@@ -27,6 +27,10 @@ PLAN_FILE = "plan.json"
 KEY_FILE = "key.pem"
 # Logins that only the start needs. The folder is removed when the run ends.
 LOGINS_FOLDER = "logins"
+TOKENS_FILE = f"{LOGINS_FOLDER}/tokens.json"
+SCALE_FILE = "scale.json"
+# Each master writes through a folder of its own in here. Its successor puts a file in that folder's place.
+MASTERS_FOLDER = "masters"
 COORDINATOR_FILE = "leader.json"
 STATE_FILE = "state.json"
 NOTE_FILE = "note.json"
@@ -164,6 +168,18 @@ class Plan(NamedTuple):
     # Where each task lists the outputs that it stored.
     manifest_folder: Optional[str] = None
     yarn: Optional[YarnPlan] = None
+    min_workers: Optional[int] = None
+    # How long an elastic job runs before it is stopped in order to grow.
+    resize_interval: float = 300
+    # The time to save once YARN has announced a preemption.
+    preemption_grace: float = 9
+    # Whose keytab the job was given.
+    principal: Optional[str] = None
+
+    @property
+    def may_restart(self) -> bool:
+        """Whether the user allows a command to start more than once."""
+        return bool(self.retries or self.min_workers)
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)
@@ -210,6 +226,46 @@ class Outcome(NamedTuple):
 class Container(NamedTuple):
     id: Optional[str]
     node: Optional[str]
+    node_http_port: Optional[str] = None
+    # The first attempt that it could take part in.
+    attempt: int = 1
+
+
+class Attempt(NamedTuple):
+    number: int
+    started: float
+    workers: int
+    nodes: List[str]
+    ended: Optional[float] = None
+    # A `Reason`, or `resized`.
+    reason: Optional[str] = None
+    message: str = ""
+
+
+class AttemptStart(NamedTuple):
+    """What each task is told of an attempt."""
+
+    number: int
+    # The number of the last one that the retries allow.
+    last: int
+    # By the store's clock, where the coordinator knows that.
+    began: Optional[float]
+    # The tasks that an elastic job starts without.
+    absent: List[str]
+
+
+class ScaleRequest(NamedTuple):
+    workers: int
+
+
+class FreshToken(NamedTuple):
+    url_form: str
+    # Nobody renews it, so this comes before the last moment that it names itself.
+    end: float
+
+
+class FreshTokens(NamedTuple):
+    tokens: List[FreshToken]
 
 
 class TaskState(NamedTuple):
@@ -248,6 +304,17 @@ class RunState(NamedTuple):
     attempt: int = 1
     # The outcome is only that of this attempt.
     will_retry: bool = False
+    attempts: Sequence[Attempt] = ()
+    retries_left: Optional[int] = None
+    # The size that an elastic job aims for.
+    workers: Optional[int] = None
+    tokens_end: Optional[float] = None
+    # The address of the master that wrote this. None under Hadoop's service master.
+    master: Optional[CoordinatorAddress] = None
+
+    @property
+    def is_between_attempts(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].ended is not None and not self.outcome
 
 
 def read_plan(path: str) -> Plan:

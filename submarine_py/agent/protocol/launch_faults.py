@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional
 from ..files import documents
 from . import formats
 from .states import Reason
-from .wording import over_memory_message
+from .wording import RESUME_ADVICE, over_memory_message, preempted_message
 
 # The launcher's exit code when it finds no Python.
 NO_PYTHON = 86
@@ -132,10 +132,9 @@ def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, s
     if status == _OVER_MEMORY or "beyond the 'PHYSICAL' memory limit" in said:
         return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
     if status == _PREEMPTED:
-        message = f"{task} was preempted, to give its resources to another queue: submit again, with --resume."
-        return Fault(task, Reason.PREEMPTED, message)
+        return Fault(task, Reason.PREEMPTED, preempted_message(task))
     if status == _DISKS_FAILED or (status == _ABORTED and "lost" in said):
-        message = f"The node of {task} was lost or became unhealthy: submit again, with --resume."
+        message = f"The node of {task} was lost or became unhealthy{RESUME_ADVICE}"
         return Fault(task, Reason.NODE_LOST, message)
     if status == _NEVER_STARTED:
         first_line = said.rpartition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
@@ -150,6 +149,11 @@ def explain(task: str, image: Optional[str], said: str) -> Optional[Fault]:
     if fault:
         return fault
     return _no_python(task) if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", said) else None
+
+
+def is_seen_by_node(status: int) -> bool:
+    """Whether the node saw the container end. The ResourceManager gives the others without asking it."""
+    return status not in (_ABORTED, _PREEMPTED)
 
 
 def _no_python(task: str) -> Fault:

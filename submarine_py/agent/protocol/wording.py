@@ -5,6 +5,8 @@ from typing import Iterable
 
 from .states import Reason
 
+RESUME_ADVICE = ": submit again, with --resume."
+
 
 def task_name(role: str, index: int) -> str:
     return f"{role}-{index}"
@@ -26,6 +28,15 @@ def over_memory_message(task: str, memory_mb: int) -> str:
         f"{task} was killed for using more than its {memory_mb} MiB of physical memory: "
         "ask for more, with memory= in its resources or with --memory."
     )
+
+
+def preempted_message(task: str) -> str:
+    return f"{task} was preempted, to give its resources to another queue{RESUME_ADVICE}"
+
+
+def without_advice(message: str) -> str:
+    """For a job that goes on by itself."""
+    return message.replace(RESUME_ADVICE, ".")
 
 
 def public_message(reason: str, message: str) -> str:

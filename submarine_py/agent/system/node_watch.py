@@ -1,7 +1,9 @@
 """Notices when YARN has given up on this container's node, so that nothing runs on there unseen."""
 
 import asyncio
+import contextlib
 import os
+import signal
 import time
 from typing import Callable, Optional
 
@@ -27,6 +29,15 @@ async def watch(expiry_seconds: Optional[float], on_lost: Callable[[], None]) ->
             pass
         await asyncio.sleep(expiry_seconds / 10)
     return None
+
+
+def kill_forgotten_master() -> None:
+    """For a node that is lost. If Hadoop's service master is here too, it would ignore YARN and run for good."""
+    attempt = os.environ.get("CONTAINER_ID", "").rpartition("_")[0]
+    for pid in filter(str.isdigit, os.listdir("/proc") if attempt else []):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            if f"CONTAINER_ID={attempt}_000001".encode() in file.read().split(b"\0"):
+                os.kill(int(pid), signal.SIGKILL)
 
 
 def _is_removed(working_dir: str) -> bool:

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
-from typing import Awaitable, Dict, Optional
+from typing import Awaitable, Dict, List, Optional
 
 from ..files import documents
 from ..protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..protocol.channel import Link
+from ..protocol.formats import AttemptStart
+from ..protocol.stores import use_tokens
 from . import stderr_tail, usage
 from .task import Task
 
@@ -30,22 +32,20 @@ class CoordinatorClient:
         address = documents.to_json(task.address)
         link.send("join", task=task.name, place=address, seconds_to_start=seconds_to_start, problem=problem)
         link.keep_alive(task.plan.heartbeat_timeout)
-        if problem:
-            self._begin(None)
         try:
             while True:
                 message = await link.receive()
                 if message["type"] == "agents":
                     task.agents = message["agents"]
                 elif message["type"] == "start":
-                    if message["attempt"] > task.attempt and self._work:
-                        self._work, self.told_to_stop = None, False
-                        task.begin_attempt(message["attempt"])
+                    self._work, self.told_to_stop = None, False
+                    task.begin_attempt(documents.from_json(AttemptStart, message["attempt"]))
                     self._begin(None if self._terminated else message["cluster"])
+                elif message["type"] == "tokens":
+                    self._use_tokens(message["tokens"], message["end"])
                 elif message["type"] == "stop":
                     self.told_to_stop = True
                     task.stop(message["grace"], message["succeeded"])
-                    self._begin(None)
                 elif message["type"] == "usage":
                     self._measuring = asyncio.ensure_future(self._send_usage())
                 elif message["type"] == "release":
@@ -62,15 +62,25 @@ class CoordinatorClient:
             problem = problem or (Reason.TASK_TERMINATED, message)
             self._link.send("problem", problem=problem, over_memory=self._over_memory())
             task.stop(task.plan.stop_grace)
-            self._begin(None)
 
     def pass_on_stop(self, message: str, grace: Optional[float]) -> None:
         self._link.send("stop", message=message, grace=grace)
 
-    async def stop_alone(self) -> None:
+    async def stop_alone(self, may_be_replaced: bool) -> None:
+        """A task's successor may be at work already, and an older copy must not overwrite what that saves."""
+        attempt = self._task.attempt
+        if may_be_replaced and (attempt.number < attempt.last or self._task.plan.min_workers):
+            self._task.outputs.abandon()
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
             await self._work
+
+    def _use_tokens(self, url_forms: List[str], end: float) -> None:
+        try:
+            use_tokens(url_forms)
+            self._task.outputs.expect_login_end(end)
+        except OSError as error:
+            self._warn(f"Cannot use the job's fresh HDFS tokens: {error}")
 
     async def _send_usage(self) -> None:
         self._link.send("usage", **await self._task.measure_usage())
@@ -92,8 +102,7 @@ class CoordinatorClient:
             self._link.send("contested", paths=dict(items[start : start + _PATHS_IN_A_MESSAGE]))
 
     def _begin(self, cluster: Optional[ClusterMap]) -> None:
-        if not self._work:
-            self._work = asyncio.ensure_future(self._run_and_report(cluster))
+        self._work = asyncio.ensure_future(self._run_and_report(cluster))
 
     async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
         """If `cluster` is None, skip the command and send `done`."""

@@ -7,7 +7,7 @@ from typing import Dict
 
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Peers
-from ..protocol import ClusterMap, Plan, RolePlan, TaskState
+from ..protocol import TaskState
 from ..protocol.formats import ENV_LINK, KEYTAB_LINK
 from ..system.text import from_native
 from . import container, parent_job
@@ -15,10 +15,8 @@ from . import container, parent_job
 _JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
 
 
-def for_task(
-    plan: Plan, role: RolePlan, index: int, address: TaskState, cluster: ClusterMap, output_folder: str
-) -> Dict[str, str]:
-    env = _mended_container_environment()
+def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -> Dict[str, str]:
+    plan, role, env = peers.plan, peers.role, _mended_container_environment()
     ours = dict(
         SUBMARINE_JOB=plan.job,
         SUBMARINE_ROLE=role.name,
@@ -30,8 +28,8 @@ def for_task(
         _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
         _TASK_INDEX=str(index),
     )
-    if role.name in cluster:
-        variables = FRAMEWORKS[plan.framework].variables(Peers(plan, role, index, cluster))
+    if role.name in peers.cluster:
+        variables = FRAMEWORKS[plan.framework].variables(peers)
         ours.update((name, value) for name, value in variables.items() if value)
     env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))
     env.update(container.write_site_files(plan.site_files))

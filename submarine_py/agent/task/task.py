@@ -11,10 +11,12 @@ from typing import Awaitable, Dict, Optional, Set, Tuple
 
 from ..files import Json
 from ..frameworks import FRAMEWORKS
+from ..frameworks.base import Peers
 from ..inputs import workspace
 from ..outputs.folder import OutputFolder
 from ..outputs.scan import open_for_writing
 from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState, formats
+from ..protocol.formats import AttemptStart
 from ..protocol.wording import name_list, over_memory_message, task_name
 from ..system import network
 from ..system.processes import Processes
@@ -44,9 +46,9 @@ class Task:
         self.agents: Dict[str, Tuple[str, int]] = {}
         self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
         self.outputs = OutputFolder(plan, role, index)
-        self.begin_attempt(1)
+        self.begin_attempt(AttemptStart(1, 1, None, []))
 
-    def begin_attempt(self, attempt: int) -> None:
+    def begin_attempt(self, attempt: AttemptStart) -> None:
         self.attempt = attempt
         self.stopping = asyncio.Event()
         self._grace = self.plan.stop_grace
@@ -95,17 +97,23 @@ class Task:
 
     async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
         """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
-        self.env = environment.for_task(self.plan, self.role, self.index, self.address, cluster, self.outputs.path)
+        attempt, earlier = self.attempt, {task_name(self.role.name, index) for index in range(self.index)}
+        peers = Peers(self.plan, self.role, self.index - len(earlier.intersection(attempt.absent)), cluster)
+        self.env = environment.for_task(peers, self.index, self.address, self.outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
-        self.env["SUBMARINE_ATTEMPT"] = str(self.attempt)
+        self.env["SUBMARINE_ATTEMPT"] = str(attempt.number)
         set_up_chief = FRAMEWORKS[self.plan.framework].set_up_chief
         if set_up_chief and self.name == self.plan.chief:
             added = set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath))
             self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
-        if self.attempt > 1:
-            print(f"submarine: attempt {self.attempt} of {self.plan.retries + 1}", file=sys.stderr, flush=True)
+        is_first = self.role.name == next(iter(cluster), None) and peers.task_index == 0
+        self.outputs.begin_attempt(is_first, attempt.began if attempt.number > 1 else None)
+        if attempt.number > 1:
+            print(f"submarine: attempt {attempt.number} of {attempt.last}", file=sys.stderr, flush=True)
             await in_thread(self.outputs.prepare_retry)
+        if self.stopping.is_set():  # Fetching can take longer than the job has left.
+            return _TERMINATED, True, None
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
         memory_kills = usage.out_of_memory_kills()
         self._port.hand_over()

@@ -38,7 +38,7 @@ class Demand:
         completed = {status.id: status for status in reply.completed if status.id in self._live}
         for ids in (self._live, self._released, self._releases_sent):
             ids.difference_update(completed)
-        return Allocation(reply.granted, list(completed.values()))
+        return reply._replace(completed=list(completed.values()))
 
     def send_all_again(self) -> None:
         self._uncertain.update(self._asked)

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Set
 
 from ..files.tokens import Token, parse_aliased
 from . import container_management, records
@@ -48,6 +48,8 @@ class ApplicationMasterClient:
         self._reply_was_lost = False
         self._demand = Demand()
         self._node_tokens: Dict[str, Token] = {}
+        self._avoided: List[str] = []
+        self._ever_avoided: Set[str] = set()
 
     def register(self, host: str, port: int, tracking_url: str) -> None:
         with self._lock:
@@ -71,12 +73,17 @@ class ApplicationMasterClient:
             if 12 in reply:
                 self._token = records.read_token(reply.message(12))
             self._response_id = reply.integer(2)
-            allocation = self._demand.answered(asks, releases, Allocation(granted, completed))
+            news = Allocation(granted, completed, records.read_preempting(reply.message(8)), reply.integer(7))
+            allocation = self._demand.answered(asks, releases, news)
             if self._reply_was_lost:
                 # This may be the stored reply to the earlier call, and then this call's changes were not read.
                 self._demand.send_all_again()
                 self._reply_was_lost = False
             return allocation
+
+    def avoid(self, hosts: List[str]) -> None:
+        """From the next call on, ask for no container on these hosts, and only these."""
+        self._avoided, self._ever_avoided = hosts, self._ever_avoided.union(hosts)
 
     def finish(self, succeeded_failed_or_killed: str, diagnostics: str, tracking_url: str = "") -> None:
         """Returns once the ResourceManager has stored the final status."""
@@ -110,7 +117,9 @@ class ApplicationMasterClient:
     def _heartbeat(self, asks: List[ResourceRequest], releases: List[str]) -> Optional[Message]:
         """A call that is repeated with the same response id gets the same reply, so nothing is lost or doubled."""
         ids = [records.container_id_fields(container_id) for container_id in releases]
-        request = {1: [records.request_fields(ask) for ask in asks], 2: ids, 4: self._response_id}
+        # Whole each time, so that a lost reply or a new ResourceManager needs no care.
+        blacklist = {1: self._avoided, 2: sorted(self._ever_avoided.difference(self._avoided))}
+        request = {1: [records.request_fields(ask) for ask in asks], 2: ids, 3: blacklist, 4: self._response_id}
         try:
             reply = self._call_as_registered("allocate", request)
         except ConnectionError:

@@ -1,7 +1,7 @@
 """YARN's records, and their fields in yarn_protos.proto and Security.proto of Hadoop 3.2.1."""
 
 import re
-from typing import Dict, List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from ..files.tokens import Token, encode_file
 from .protobuf import Fields, Message
@@ -61,6 +61,9 @@ class LaunchContext(NamedTuple):
 class Allocation(NamedTuple):
     granted: List[Container]
     completed: List[ContainerStatus]
+    # The containers that YARN will kill unless they are given back.
+    preempting: Sequence[str] = ()
+    cluster_nodes: int = 0
 
 
 def application_id_fields(text: str) -> Fields:
@@ -146,6 +149,12 @@ def read_container(container: Message) -> Container:
     container_id, node = read_container_id(container.message(1)), read_node_id(container.message(2))
     priority, token = container.message(5).integer(1), read_token(container.message(6))
     return Container(container_id, node, container.text(3), priority, token)
+
+
+def read_preempting(message: Message) -> List[str]:
+    """A PreemptionMessageProto has a strict contract, and one that may be met with other containers."""
+    containers = message.message(1).messages(1) + message.message(2).messages(2)
+    return [read_container_id(container.message(1)) for container in containers]
 
 
 def read_container_status(status: Message) -> ContainerStatus:

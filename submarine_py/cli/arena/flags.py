@@ -39,7 +39,6 @@ _COMMON = [
     _option("--tensorboard", is_flag=True, help="Run TensorBoard beside the job."),
     _option("--tensorboard-image", metavar="IMAGE", help="TensorBoard's own image."),
     _option("--logdir", metavar="PATH", help="Where the tasks write events. Default in Docker: /training_logs."),
-    _option("--retry", type=_COUNT, default=0, metavar="N", help="Start all tasks again, up to N times, if one fails."),
     _option("--queue", metavar="NAME", help="The YARN queue; the same as -n."),
     _option("-p", "--priority", type=_COUNT, metavar="N", help="The application's priority in its queue."),
     _option("--selector", multiple=True, metavar="partition=LABEL", help="Run on the nodes with this YARN label."),
@@ -48,7 +47,6 @@ _COMMON = [
     _option("--hostNetwork", "--host-network", "host_network", is_flag=True, help="Use the node's network."),
     _option("--gang", is_flag=True, expose_value=False, help="Start all tasks or none, as every job does."),
     _option("--starting-timeout", type=options.Duration(), help="How long tasks wait for each other. Default: 30m."),
-    _option("--running-timeout", type=options.Duration(), help="Fail the job once it has run this long."),
     _option("--wait", is_flag=True, help="Wait for the end, and exit 0 only on success."),
 ]
 _PARAMETER_SERVER_FLAGS = [

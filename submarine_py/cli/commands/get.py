@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 import click
 
-from ... import Client, ClusterUnavailable, JobStatus, State, TaskStatus, TaskUsage
-from ..output import Columns, duration, memory, plain, print_document, table, table_of
+from ... import Attempt, Client, ClusterUnavailable, JobStatus, State, TaskStatus, TaskUsage
+from ..output import Columns, duration, memory, moment, plain, print_document, table, table_of
 from ..output import job_view as view
 from ..shared import help_text, options
 
 log = logging.getLogger(__name__)
+_DAY = 86400
+_MOST_NODES = 4
 
 
 @click.command("get")
@@ -27,10 +29,13 @@ def command(job: str, output: str, events: bool, gpus: bool) -> None:
     status = client.status(options.selected(client, job))
     gpus = gpus and bool(view.requested(status, "gpus")) and status.state != State.SUCCEEDED
     usage = _usage(client, status) if gpus else {}
+    _warn_of_tokens(status)
     if output != "wide":
         print_document(view.document(status, usage), output)
         return
     blocks = [view.heading(status), _instances(status)]
+    if status.attempts and status.attempt > 1:
+        blocks.append(_attempts(status))
     if status.stderr_tail:
         lines = (f"  {plain(line.expandtabs())}" for line in status.stderr_tail.splitlines())
         blocks.append("\n".join([f"The end of {status.failed_task}'s stderr:", *lines]))
@@ -38,6 +43,27 @@ def command(job: str, output: str, events: bool, gpus: bool) -> None:
     blocks += _links(status)
     blocks += [_events(status)] * events
     click.echo("\n\n".join(blocks))
+
+
+def _warn_of_tokens(job: JobStatus) -> None:
+    left = job.tokens_end - time.time() if job.tokens_end else _DAY
+    if left <= 0:
+        log.warning("The job's HDFS tokens have ended, so it saves nothing. Run `submarine renew %s`.", job.name)
+    elif left < _DAY and not job.renews_tokens:
+        log.warning("The job's HDFS tokens end in %s. Run `submarine renew %s` before then.", duration(left), job.name)
+
+
+def _attempts(job: JobStatus) -> str:
+    columns: Columns[Attempt] = {
+        "ATTEMPT": lambda attempt: attempt.number,
+        "STARTED": lambda attempt: moment(attempt.started),
+        "DURATION": lambda attempt: duration(view.elapsed(attempt, attempt.started)),
+        "WORKERS": lambda attempt: attempt.workers,
+        "NODES": lambda attempt: ",".join(attempt.nodes[:_MOST_NODES]) + ",..." * (len(attempt.nodes) > _MOST_NODES),
+        "REASON": lambda attempt: attempt.reason,
+        "MESSAGE": lambda attempt: attempt.message,
+    }
+    return "Attempts:\n" + table_of(job.attempts, columns, nested=True)
 
 
 def _usage(client: Client, job: JobStatus) -> dict[str, TaskUsage]:

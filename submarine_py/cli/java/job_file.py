@@ -2,9 +2,11 @@
 
 import logging
 import re
+from datetime import timedelta
 from typing import Any
 
 from ... import InvalidInput
+from ..shared.options import seconds_of
 from . import yaml_text
 
 log = logging.getLogger(__name__)
@@ -38,7 +40,12 @@ _LAYOUT: dict[str, Any] = {
         "mounts": ("mount", list),
     },
     "roles": {"worker": _role_keys("worker", "num_workers"), "ps": _role_keys("ps", "num_ps")},
-    "scheduling": {"queue": ("queue", str)},
+    "scheduling": {
+        "queue": ("queue", str),
+        "retry": ("retry", int),
+        "min_workers": ("min_workers", int),
+        "running_timeout": ("running_timeout", timedelta),
+    },
     "security": {
         "keytab": ("keytab", str),
         "principal": ("principal", str),
@@ -97,6 +104,8 @@ def _convert(value: Any, kind: type, where: str) -> object:
             return value
         if kind is int and re.fullmatch(r"[0-9]{1,9}", value.strip()):
             return int(value)
+        if kind is timedelta and (seconds := seconds_of(value)) is not None:
+            return seconds
         if kind is bool and value.strip().lower() in _TRUTH:
             return _TRUTH[value.strip().lower()]
     expected = {
@@ -104,6 +113,7 @@ def _convert(value: Any, kind: type, where: str) -> object:
         dict: "a mapping of NAME: VALUE lines, with quotes around a value that starts with [ or {",
         str: "text: put quotes around it",
         int: "a whole number, 0 or more",
+        timedelta: "a duration with units, such as 90m or 2d",
         bool: "true or false",
     }
     raise InvalidInput(f"{where} must be {expected[kind]}.")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ... import FRAMEWORKS, GpuUsage, JobStatus, State, TaskStatus, TaskUsage
+from ... import FRAMEWORKS, Attempt, GpuUsage, JobStatus, State, TaskStatus, TaskUsage
 from .tables import UNKNOWN, Columns, block, duration, memory, moment
 
 _HOLDING = ("Waiting", "Running")
@@ -14,7 +14,7 @@ def trainer(job: JobStatus) -> str | None:
     return FRAMEWORKS[job.framework].kind.upper() if job.framework in FRAMEWORKS else None
 
 
-def elapsed(item: JobStatus | TaskStatus, since: float | None) -> float:
+def elapsed(item: JobStatus | TaskStatus | Attempt, since: float | None) -> float:
     return max(0.0, (item.ended or time.time()) - since) if since else 0
 
 
@@ -76,7 +76,14 @@ def heading(job: JobStatus) -> str:
         "EndTime": moment(job.ended),
         "ApplicationId": job.application_id,
     }
-    optional = {"Reason": job.reason, "Message": job.message, "Outputs": job.checkpoint_path, "Commit": job.commit}
+    optional: dict[str, object] = {
+        "Reason": job.reason,
+        "Message": job.message,
+        "Outputs": job.checkpoint_path,
+        "Commit": job.commit,
+    }
+    optional["Workers"] = job.min_workers and f"{job.workers}, and at least {job.min_workers}"
+    optional["TokensEnd"] = job.tokens_end and moment(job.tokens_end) + " (renewed by its keytab)" * job.renews_tokens
     optional["Labels"] = ",".join(f"{name}={value}" for name, value in job.labels.items())
     return block(fields | {key: value for key, value in optional.items() if value})
 
@@ -126,8 +133,24 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "checkpointPath": job.checkpoint_path,
         "commit": job.commit,
         "attempt": job.attempt,
+        "attempts": list(map(_attempt, job.attempts)),
+        "workers": job.workers,
+        "minWorkers": job.min_workers,
+        "tokensEndTimestamp": job.tokens_end and int(job.tokens_end),
         "links": job.links,
         "labels": job.labels,
+    }
+
+
+def _attempt(attempt: Attempt) -> dict[str, Any]:
+    return {
+        "number": attempt.number,
+        "startTimestamp": int(attempt.started),
+        "endTimestamp": int(attempt.ended or 0),
+        "workers": attempt.workers,
+        "nodes": list(attempt.nodes),
+        "reason": attempt.reason,
+        "message": attempt.message,
     }
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from .options import Decorator, stack
+from .options import Decorator, Duration, stack
 
 
 def _option(name: str, **details: Any) -> Decorator:
@@ -35,7 +35,20 @@ shared = stack(
         metavar="SECONDS",
         help="With parameter servers: how long workers may outlast the chief. Default: 30.",
     ),
-    _option("distribute_keytab", is_flag=True, help="Give the tasks your --keytab, until the job ends."),
+    _option(
+        "retry",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Start all tasks again from the outputs, up to N times, if one fails or is lost.",
+    ),
+    _option(
+        "min_workers",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Run with as few as N workers, and start again from the outputs at each change of size.",
+    ),
+    _option("running_timeout", type=Duration(), help="Fail the job once it has run this long, such as 12h."),
+    _option("distribute_keytab", is_flag=True, help="Give the job your --keytab, to renew its tokens and log in with."),
     _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),
     _option("dry_run", is_flag=True, help="Print what would be sent, as JSON, and change nothing."),
 )

@@ -29,10 +29,16 @@ class Duration(click.types.StringParamType):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        text = str(value).strip().lower()
-        if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", text):
+        if (seconds := seconds_of(str(value))) is None:
             self.fail(f"{value!r} is not a duration. Write it with units, such as 30s, 2h22m or 7d.", param, ctx)
-        return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(r"([0-9.]+)([smhd])", text))
+        return seconds
+
+
+def seconds_of(duration: str) -> float | None:
+    text = duration.strip().lower()
+    if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", text):
+        return None
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(r"([0-9.]+)([smhd])", text))
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:

@@ -30,8 +30,7 @@ from . import program
 from .host import SCHEDULER_JOB, Host, HostState
 
 _MEMORY_MB = SCHEDULER_JOB.roles[0].resources.memory_mb
-# A site allows a master 2 attempts by default, so a failure must stop counting soon.
-_RESTARTS = {"max-app-attempts": 20, "attempt-failures-validity-interval": 60_000}
+_RESTARTS = masters.restart_options(20)
 # In the container. They are unpacked by the script: a node without Hadoop's native library forks for each file.
 _PROGRAM = "__submarine_program"
 _SITE = "__submarine_site"

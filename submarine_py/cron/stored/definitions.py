@@ -113,7 +113,7 @@ def _taken(name: str) -> InvalidInput:
 
 def as_stored(job: Job) -> tuple[Json, int]:
     """Returns the job as JSON, and the format version that its schedule needs."""
-    stored, version = dataclasses.asdict(job), 1
+    stored, version = dataclasses.asdict(job), 2 if job.min_workers else 1
     for role in stored["roles"]:
         implied = fields_implied_by(role["name"], role["end_rule"])
         if any(role[name] != value for name, value in implied.items()):

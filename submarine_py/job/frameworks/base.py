@@ -18,6 +18,7 @@ class Framework:
     """The words that `submit` and -T take for it. The first names the command."""
     example: str
     has_parameter_servers: bool = False
+    can_change_size: bool = True
     processes_help: str = ""
     """For --nproc-per-node, if it has that flag."""
     process_words: tuple[str, ...] = ()

@@ -32,6 +32,7 @@ class Mpi(Framework):
 
 FRAMEWORK = Mpi(
     title="an MPI or Horovod",
+    can_change_size=False,
     kind="MPIJob",
     aliases=("mpi", "mpijob", "mj", "horovod", "horovodjob", "hj"),
     example='--workers 2 --gpus 2 --localization train.py "mpirun python3 train.py"',

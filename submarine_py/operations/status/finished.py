@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from ...agent.files import LocalFileSystem, content_of
 from ...agent.protocol import Reason, State
 from ...errors import InvalidInput
-from ...job import Event, JobStatus, Resources, TaskStatus
+from ...job import Attempt, Event, JobStatus, Resources, TaskStatus
 from ...runtimes import Runtime
 
 # Stored too, so that a file from a release with other fields is passed over.
-_LAYOUT = [[field.name for field in dataclasses.fields(kind)] for kind in (JobStatus, TaskStatus, Event)]
-_JOB_FIELDS, _TASK_FIELDS, _EVENT_FIELDS = _LAYOUT
+_LAYOUT = [[field.name for field in dataclasses.fields(kind)] for kind in (JobStatus, TaskStatus, Event, Attempt)]
+_JOB_FIELDS, _TASK_FIELDS, _EVENT_FIELDS, _ATTEMPT_FIELDS = _LAYOUT
 
 
 class Finished(NamedTuple):
@@ -56,7 +56,14 @@ def _status(values: list[Any]) -> JobStatus:
     fields["state"], fields["reason"] = State(fields["state"]), Reason.of(fields["reason"])
     fields["tasks"] = tuple(map(_task, fields["tasks"]))
     fields["events"] = tuple(Event(**dict(zip(_EVENT_FIELDS, event, strict=True))) for event in fields["events"])
+    fields["attempts"] = tuple(map(_attempt, fields["attempts"]))
     return JobStatus(**fields)
+
+
+def _attempt(values: list[Any]) -> Attempt:
+    fields = dict(zip(_ATTEMPT_FIELDS, values, strict=True))
+    fields["nodes"] = tuple(fields["nodes"])
+    return Attempt(**fields)
 
 
 def _task(values: list[Any]) -> TaskStatus:

@@ -52,7 +52,10 @@ class Evidence:
     @property
     def failures(self) -> list[Outcome]:
         """A stored success is left out: it counts only after every task has reported."""
-        stored = (self.state and self.state.outcome, self.note)
+        # An agent that lost an earlier master, or was cut off, says nothing about the attempts that came after.
+        starts = [attempt.started for attempt in self.state.attempts] if self.state else []
+        is_stale = self.note and self.note.reason in _SEEN_FROM_INSIDE and self.note.time < max(starts, default=0)
+        stored = (self.state and self.state.outcome, None if is_stale else self.note)
         return [outcome for outcome in stored if outcome and outcome.reason != Reason.COMPLETED]
 
     def outcome(self, reason: Reason, message: str, task: str | None = None, exit_code: int | None = None) -> Outcome:

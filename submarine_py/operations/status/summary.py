@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from ...agent.protocol import Reason, State, TaskPhase, role_of, task_name
 from ...agent.protocol.formats import Outcome, RunEvent, RunState, TaskState
 from ...agent.protocol.progress import describe_progress
-from ...job import Event, JobStatus, TaskStatus
+from ...job import Attempt, Event, JobStatus, TaskStatus
 from ...runtimes import Phase, Report, Runtime
 from ...store import Record, RoleRecord
 
 _AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
-_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route"]
+_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route", "min_workers"]
 
 
 def summarize(
@@ -41,6 +41,10 @@ def summarize(
         started=state.started if state else None,
         ended=ended or None,
         attempt=state.attempt if state else 1,
+        attempts=tuple(_attempts(state, outcome)) if state else (),
+        workers=(state and state.workers) or (record.workers if record.min_workers else None),
+        tokens_end=state.tokens_end if state and not outcome else None,
+        renews_tokens=record.has_keytab and bool(state and state.master),
         tasks=tasks,
         links={} if outcome or not state else _links(record, state),
         events=tuple(Event(**event._asdict()) for event in events),
@@ -60,6 +64,18 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
     if not record.roles:
         return State.RUNNING, "YARN says that the application is running."
     return State.PENDING, "Waiting for the first task to start."
+
+
+def _attempts(state: RunState, outcome: Outcome | None) -> Iterator[Attempt]:
+    for attempt in state.attempts:
+        # The coordinator may not have lived to see the end, or to learn its cause.
+        if outcome and (attempt.ended is None or (state.outcome and attempt.message == state.outcome.message)):
+            attempt = attempt._replace(
+                ended=attempt.ended or outcome.time, reason=outcome.reason, message=outcome.message
+            )
+        fields = attempt._asdict()
+        fields["nodes"] = tuple(attempt.nodes)
+        yield Attempt(**fields)
 
 
 def _links(record: Record, state: RunState) -> dict[str, str]:

@@ -80,6 +80,9 @@ class Draft:
             logdir=posixpath.normpath(posixpath.join(job.working_dir or "", logdir)) if logdir else None,
             remote_logdir=self._remote_logdir(),
             retries=job.retries,
+            min_workers=job.min_workers,
+            resize_interval=get(settings.RESIZE_INTERVAL),
+            principal=get(settings.PRINCIPAL) if job.distribute_keytab else None,
             run_timeout=job.run_timeout,
             manifest_folder=Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume)),
         )
@@ -108,6 +111,8 @@ class Draft:
             labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
             route=request.route,
+            min_workers=job.min_workers,
+            has_keytab=job.distribute_keytab,
             # A TensorBoard only reads its path, which is some other job's.
             outputs=self._outputs_place if job.saves_outputs else None,
             **paths,

@@ -9,12 +9,13 @@ import shutil
 import signal
 import socket
 import sys
+from collections import Counter
 from pathlib import Path
 
 from ...agent.coordination import messages
 from ...agent.files import Json, documents
 from ...agent.master.master import Master
-from ...agent.protocol import TaskPhase, formats, task_name
+from ...agent.protocol import TaskPhase, formats, role_of
 from ...agent.system.processes import Processes
 from ...agent.system.text import from_native
 from ...agent.system.waiting import in_thread
@@ -33,36 +34,70 @@ class LocalContainers:
         self._master = master
         self._run = run
         self._lock = lock
-        self._roles: list[Json] = documents.decode((run / run_folder.REQUEST).read_bytes())["roles"]
+        roles = documents.decode((run / run_folder.REQUEST).read_bytes())["roles"]
+        self._roles: dict[str, Json] = {role["name"]: role for role in roles}
+        # How many containers each task has had, and the tasks whose latest has no process yet.
+        self._counts: Counter[str] = Counter()
+        self._unstarted: set[str] = set()
         self._processes = Processes()
         self._pids: dict[str, int] = {}
         self._reports: dict[str, asyncio.Future[None]] = {}
         self._is_ending = False
 
     async def provide(self) -> None:
+        """Ends only if it is cancelled."""
+        server, changed = self._master.server, asyncio.Event()
+        server.on_change, server.dismiss = changed.set, self._dismiss
         await self._master.has_claimed.wait()
-        tasks = [(role, index) for role in self._roles for index in range(role["replicas"])]
-        for role, index in tasks:
-            self._master.server.handle(messages.Granted(task_name(role["name"], index), socket.gethostname()))
-        for role, index in tasks:
-            name = task_name(role["name"], index)
-            try:
-                files = {stored["link"]: await self._localize(stored) for stored in role["files"]}
-                if self._is_ending or self._master.server.coordinator.is_ending:
-                    return
-                self._start(name, role, index, files)
-            except OSError as error:
+        while True:
+            changed.clear()
+            granted = []
+            for name in server.coordinator.wanted:
+                role, index = self._roles[role_of(name)], int(name.rpartition("-")[2])
+                # A job that is scaled up gets no more GPUs than it was submitted with.
+                if index < role["replicas"] or not role["gpus"][0]:
+                    self._counts[name] += 1
+                    self._unstarted.add(name)
+                    server.handle(messages.Granted(name, socket.gethostname()))
+                    granted.append((name, role, role["gpus"][min(index, role["replicas"] - 1)]))
+            for name, role, gpus in granted:
+                await self._launch(name, role, gpus)
+            await changed.wait()
+
+    async def _launch(self, name: str, role: Json, gpus: list[str]) -> None:
+        try:
+            files = {stored["link"]: await self._localize(stored) for stored in role["files"]}
+            if name in self._unstarted and not self._is_ending and not self._master.server.coordinator.is_ending:
+                self._start(name, role, gpus, files)
+        except OSError as error:
+            if name in self._unstarted:
                 self._master.fail_to_start(name, f"{name} could not be started: {error}")
-            await asyncio.sleep(0)  # Starting many must not hold up the heartbeats.
+        self._unstarted.discard(name)
+        await asyncio.sleep(0)  # Starting many must not hold up the heartbeats.
+
+    def _dismiss(self, name: str) -> None:
+        """As a node does: SIGTERM, and soon SIGKILL. Docker's stand-in takes the second step by itself."""
+        loop, pid = asyncio.get_running_loop(), self._pids.get(name)
+
+        def send(number: int) -> None:
+            if pid and self._pids.get(name) == pid:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+        send(signal.SIGTERM)
+        if not self._roles[role_of(name)]["image"]:
+            loop.call_later(_SECONDS_AFTER_SIGTERM, send, signal.SIGKILL)
+        if name in self._unstarted:
+            self._unstarted.discard(name)
+            loop.call_soon(self._master.fail_to_start, name, f"{name} was not started.")
 
     async def await_released_agents(self) -> None:
         """They remove their copies of the outputs that were saved."""
         tasks = self._master.server.coordinator.state().tasks
-        sidecars = {role["name"] for role in self._roles if role["is_sidecar"]}
         released = [
             report
             for name, report in self._reports.items()
-            if tasks[name].ip and tasks[name].phase != TaskPhase.LOST and name.rpartition("-")[0] not in sidecars
+            if tasks[name].ip and tasks[name].phase != TaskPhase.LOST and not self._roles[role_of(name)]["is_sidecar"]
         ]
         if released:
             await asyncio.wait(released, timeout=_SECONDS_TO_CLEAN_UP)
@@ -72,13 +107,13 @@ class LocalContainers:
         for pid in self._pids.values():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
-        in_docker = any(role["image"] for role in self._roles)
+        in_docker = any(role["image"] for role in self._roles.values())
         if self._reports:
             grace = _SECONDS_TO_REMOVE_CONTAINERS if in_docker else _SECONDS_AFTER_SIGTERM
             await asyncio.wait(self._reports.values(), timeout=grace)
 
-    def _start(self, name: str, role: Json, index: int, files: dict[str, Path]) -> None:
-        logs = run_folder.task_folder(self._run, name)
+    def _start(self, name: str, role: Json, gpus: list[str], files: dict[str, Path]) -> None:
+        logs = run_folder.task_folder(self._run, name, self._counts[name])
         work, arguments = logs / "work", self._master.agent_arguments(name)
         work.mkdir(parents=True)
         for link, copy in files.items():
@@ -88,11 +123,11 @@ class LocalContainers:
         if role["image"]:
             mounted = [stored for stored in role["files"] if stored["mount_at"]]
             mounts = role["mounts"] + [(str(files[m["link"]]), m["mount_at"], not m["reusable"]) for m in mounted]
-            order = {"role": role, "arguments": arguments, "logs": str(logs), "mounts": mounts}
+            order = {"role": role | {"gpus": gpus}, "arguments": arguments, "logs": str(logs), "mounts": mounts}
             words = [sys.executable, "-P", "-m", f"{__package__}.docker_container", json.dumps(order)]
             env["PYTHONPATH"] = os.pathsep.join(sys.path)
-        elif role["gpus"][index]:
-            env["CUDA_VISIBLE_DEVICES"] = ",".join(role["gpus"][index])
+        elif gpus:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         env = {from_native(key): from_native(value) for key, value in env.items()}
         with open(logs / formats.STDOUT_LOG, "ab") as out, open(logs / formats.STDERR_LOG, "ab") as err:
             self._pids[name], exit_code = self._processes.start(
@@ -104,7 +139,7 @@ class LocalContainers:
         code, said = await exit_code, ""
         del self._pids[name]
         if code == run_folder.DOCKER_COULD_NOT_START:
-            stderr = run_folder.task_folder(self._run, name) / formats.STDERR_LOG
+            stderr = run_folder.task_folder(self._run, name, self._counts[name]) / formats.STDERR_LOG
             said = stderr.read_text(errors="replace")[-1000:]
         await self._master.report_exit(name, code, said)
 

@@ -48,7 +48,7 @@ def _pass_on_sigterm(container: Any) -> None:
 
 
 def _options(engine: Any, role: Json, arguments: list[str], logs: Path, mounts: list[tuple[str, str, bool]]) -> Json:
-    work, gpus = logs / "work", role["gpus"][int(arguments[1])]
+    work, gpus = logs / "work", role["gpus"]
     redirections = f'>>"$LOG_DIR/{formats.STDOUT_LOG}" 2>>"$LOG_DIR/{formats.STDERR_LOG}"'
     start = f'exec /bin/sh ./{formats.AGENT_LINK} "$@" {redirections}'
     environment = {"LOG_DIR": str(logs), "WORK_DIR": str(work), "USER": getpass.getuser(), "HOME": "/home/"}

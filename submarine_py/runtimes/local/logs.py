@@ -19,7 +19,8 @@ class LocalLogFiles(LogFiles):
         self._run = run
 
     def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
-        folder = self._run if task == APPLICATION_MASTER else run_folder.task_folder(self._run, task)
+        container = len(known.containers) if known else 1
+        folder = self._run if task == APPLICATION_MASTER else run_folder.task_folder(self._run, task, container)
         files, path = LocalFileSystem(), str(folder / name)
         entry = files.stat(path)
         return LogFile(entry.size, partial(files.read, path)) if entry else None

@@ -35,9 +35,9 @@ class Result(NamedTuple):
     ended: float
 
 
-def task_folder(run: Path, task: str) -> Path:
-    """Holds the task's log files, and its working directory `work`."""
-    return run / "tasks" / task
+def task_folder(run: Path, task: str, container: int) -> Path:
+    """Holds the log files of the task's nth container, and its working directory `work`."""
+    return run / "tasks" / (f"{task}.{container}" if container > 1 else task)
 
 
 @contextmanager

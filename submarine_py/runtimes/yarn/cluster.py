@@ -66,10 +66,13 @@ class YarnCluster(Cluster):
         # A container's own store knows nothing of the site's authority. PEM files may have comments in any script.
         is_bundle = secure and isinstance(trust, str) and Path(trust).is_file()
         expiry = self._resource_manager.setting("yarn.nm.liveness-monitor.expiry-interval-ms")
+        notice = self._setting("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill")
         return {
             "kerberos": self._site.uses_kerberos,
             "verify_certificates": bool(trust),
             "ca_certificates": Path(str(trust)).read_text("ascii", "ignore") if is_bundle else None,
+            # The rest of YARN's notice is for the last copy.
+            "preemption_grace": 0.6 * (int(notice) / 1000 if notice.isdecimal() else 15),
             "node_expiry": int(expiry) / 1000 if expiry.isdecimal() else None,
         }
 

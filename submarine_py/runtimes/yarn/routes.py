@@ -1,5 +1,6 @@
 """Choosing the route by which a job is started, and explaining a refusal on either."""
 
+import logging
 import re
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from .direct.application import Applications
 from .services import route as services_route
 from .services.stored_specs import StoredSpecs, name_taken
 
+log = logging.getLogger(__name__)
+
 
 class Routes:
     def __init__(self, specs: StoredSpecs, applications: Applications, site_settings: settings.Settings) -> None:
@@ -22,11 +25,10 @@ class Routes:
 
     def is_direct(self, job: Job | None = None) -> bool:
         route = self._settings.get(settings.SUBMIT_ROUTE)
-        if job and (job.priority is not None or job.node_label):
+        if job and (job.priority is not None or job.node_label or job.min_workers):
             if route == "services":
-                raise InvalidInput(
-                    f"The Services API takes no priority or node label. Set {settings.SUBMIT_ROUTE.name} to auto."
-                )
+                what = "runs no elastic job" if job.min_workers else "takes no priority or node label"
+                raise InvalidInput(f"The Services API {what}. Set {settings.SUBMIT_ROUTE.name} to auto.")
             return True
         if route == "services" and not self._api_is_on:
             raise SubmarineError(
@@ -37,6 +39,13 @@ class Routes:
             return route == "direct"
         needs_ours = bool(job and _needs_own_master(job))
         return needs_ours or not self._api_is_on or bool(self._specs.resource_manager.why_no_rest_writes())
+
+    def say_what_services_lacks(self, job: Job) -> None:
+        lacks = ["--retry covers failed commands, but no lost container"] * bool(job.retries)
+        lacks += ["the keytab renews no tokens"] * job.distribute_keytab
+        if lacks:
+            fix = f"Set {settings.SUBMIT_ROUTE.name} to auto."
+            log.warning("On the Services route, %s. %s", " and ".join(lacks), fix)
 
     def has_own_master(self, job: Job) -> bool:
         """On the direct route. Only Hadoop's master gives tasks their names in registry DNS."""
@@ -57,7 +66,7 @@ class Routes:
 
 
 def _needs_own_master(job: Job) -> bool:
-    return job.retries > 0
+    return bool(job.retries or job.min_workers or job.distribute_keytab)
 
 
 def explain_refusal(refusal: Refused, name: str) -> SubmarineError:

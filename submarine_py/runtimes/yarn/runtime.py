@@ -57,16 +57,22 @@ class YarnRuntime(Runtime):
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
         admission.check(job, self._resource_manager, self._routes.is_direct(job))
+        if not self._routes.is_direct(job):
+            self._routes.say_what_services_lacks(job)
 
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
         """Only the direct route takes an id that was chosen beforehand."""
         seconds = self.cluster.login_lifetime()
-        if seconds and job.saves_outputs and (job.run_timeout or seconds) >= seconds:
+        is_direct = is_scheduled or self._routes.is_direct(job)
+        can_renew = is_direct and self._routes.has_own_master(job)
+        renews_itself = can_renew and job.distribute_keytab
+        if seconds and job.saves_outputs and (job.run_timeout or seconds) >= seconds and not renews_itself:
             log.info(
-                "The job's HDFS token lasts until %s. The job can run on after that, but cannot save outputs.",
+                "The job's HDFS token lasts until %s. The job can run on after that, but cannot save outputs%s.",
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + seconds)),
+                " unless `submarine renew` gives it a fresh one" * can_renew,
             )
-        return self._resource_manager.new_application_id() if is_scheduled or self._routes.is_direct(job) else None
+        return self._resource_manager.new_application_id() if is_direct else None
 
     def request(self, launch: Launch, is_offline: bool = False) -> Request:
         prefix = self.store.uri("")

@@ -13,7 +13,7 @@ _DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*
 # A NodeManager that restarts without recovery clears its folders but kills nothing, and Hadoop's master ignores the
 # ResourceManager's order to shut down. It would run for good.
 _END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
-_OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.PYTHON_LINK)
+_OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.PYTHON_LINK, formats.KEYTAB_LINK)
 # More than twice what was measured, since YARN kills a container that goes over.
 _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
 _FALLBACK_MEMORY_MB = 512
@@ -31,11 +31,16 @@ def memory_for(tasks: int) -> int:
     return _BASE_MEMORY_MB + tasks // _TASKS_IN_A_MB
 
 
+def restart_options(attempts: int) -> dict[str, int]:
+    """A site allows a master 2 attempts by default, so a failure must stop counting soon."""
+    return {"max-app-attempts": attempts, "attempt-failures-validity-interval": 60_000}
+
+
 def own_master(job: Job, plan: YarnPlan, fallback: Callable[[int], MasterContainer]) -> MasterContainer:
     """`fallback` gives Hadoop's master in so many MiB, for a node with no Python."""
     memory_mb, environment = memory_for(job.task_count), {"LOG_DIR": "<LOG_DIR>"}
     # Any other job's tasks could not run on such a node either.
-    if job.python_env or any(map(job.image_of, job.roles)):
+    if (job.python_env or any(map(job.image_of, job.roles))) and not job.min_workers:
         memory_mb = max(memory_mb, _FALLBACK_MEMORY_MB)
         hadoops = fallback(memory_mb)
         environment |= hadoops.environment | {"SUBMARINE_SERVICE_MASTER": hadoops.command}

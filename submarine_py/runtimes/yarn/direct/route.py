@@ -10,6 +10,9 @@ from ..services.stored_specs import StoredSpecs
 from . import masters
 from .application import Application, Applications
 
+# Our master counts the retries itself. One more than they allow can then say that none is left.
+_MOST_MASTERS = 20
+
 
 def start(
     applications: Applications,
@@ -22,6 +25,7 @@ def start(
     job, application_id, spec = launch.job, str(launch.application_id), specs.file(launch.job.name)
     spec_uri = specs.locations.site.on_default_fs(spec.uri_prefix, spec.path) or spec.path
     hadoops_master = partial(masters.service_master, job.name, spec_uri, specs.resource_manager.setting, extra_jar)
+    restarts = masters.restart_options(min(job.retries + 2, _MOST_MASTERS)) if job.retries and request.yarn else {}
     application = Application(
         id=application_id,
         name=job.name,
@@ -29,7 +33,7 @@ def start(
         master=masters.own_master(job, request.yarn, hadoops_master) if request.yarn else hadoops_master(),
         tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},
         other_file_systems=list(filter(None, (spec.place, launch.outputs))),
-        options={"priority": job.priority, "app-node-label-expression": job.node_label},
+        options={"priority": job.priority, "app-node-label-expression": job.node_label} | restarts,
         may_have_rivals=launch.is_scheduled,
     )
     submission = applications.submission(application)

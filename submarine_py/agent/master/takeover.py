@@ -1,0 +1,39 @@
+"""How a master that YARN starts again keeps those before it from writing."""
+
+import asyncio
+import posixpath
+import time
+from typing import Optional
+
+from ..files import FileSystem, content_of
+from ..protocol import Plan, RunState, formats
+from ..system.waiting import in_thread
+
+_RETRY_SECONDS = 1
+
+
+def folder_of(plan: Plan, number: int) -> str:
+    """Where that master writes the state, before it renames it into place."""
+    return posixpath.join(plan.run_folder, formats.MASTERS_FOLDER, str(number))
+
+
+async def fence_and_read(plan: Plan, store: FileSystem, number: int) -> Optional[RunState]:
+    """Returns the last state that any earlier master will ever have written."""
+
+    def work() -> Optional[RunState]:
+        for path in (folder_of(plan, earlier) for earlier in range(1, number)):
+            entry = store.stat(path)
+            if not entry or entry.is_folder:
+                store.delete(path)
+                # This fails if that master has made its folder again meanwhile.
+                store.write(path, content_of(b""))
+        return store.load(posixpath.join(plan.run_folder, formats.STATE_FILE), RunState)
+
+    deadline = time.monotonic() + plan.start_timeout
+    while True:
+        try:
+            return await in_thread(work)
+        except OSError as error:
+            if isinstance(error, PermissionError) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)
