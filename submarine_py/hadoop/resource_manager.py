@@ -110,7 +110,13 @@ class ResourceManager:
 
     def application(self, application_id: str) -> Json | None:
         """None once the ResourceManager has forgotten it."""
-        answer = self._call_if_known("GET", f"/ws/v1/cluster/apps/{application_id}")
+        path = f"/ws/v1/cluster/apps/{application_id}"
+        answer = self._call_if_known("GET", path)
+        if not answer:
+            # Its web port opens before it has recovered its applications.
+            if self._call("GET", "/ws/v1/cluster/info")["clusterInfo"]["state"] != "STARTED":
+                raise ClusterUnavailable("The ResourceManager is starting or stopping. Try again in a moment.")
+            answer = self._call_if_known("GET", path)
         return answer and answer["app"]
 
     def applications(self, **query: str) -> list[Json]:
@@ -230,7 +236,8 @@ class ResourceManager:
     def _why_rpc(self) -> str:
         """With no login filter, the web port refuses writes or, worse, gives the application to its static user."""
         try:
-            caller = self._call("GET", "/ws/v1/cluster/userinfo")["clusterUserInfo"]["requestedUser"]
+            answer = self._call("GET", "/ws/v1/cluster/userinfo")
+            caller = answer.get("clusterUserInfo", answer)["requestedUser"]
         except (NoSuchApi, Refused, KeyError):  # A gateway may hide the page.
             return ""
         if caller == self._user or caller not in ("dr.who", "UNKNOWN_USER", self.setting(_STATIC_USER_KEY)):
