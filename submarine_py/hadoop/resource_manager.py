@@ -114,7 +114,7 @@ class ResourceManager:
         answer = self._call_if_known("GET", path)
         if not answer:
             # Its web port opens before it has recovered its applications.
-            if self._call("GET", "/ws/v1/cluster/info")["clusterInfo"]["state"] != "STARTED":
+            if self._call("GET", "/ws/v1/cluster/info")["clusterInfo"].get("haState", "ACTIVE") != "ACTIVE":
                 raise ClusterUnavailable("The ResourceManager is starting or stopping. Try again in a moment.")
             answer = self._call_if_known("GET", path)
         return answer and answer["app"]
