@@ -49,7 +49,9 @@ class CoordinatorServer:
         self.coordinator = Coordinator(plan, tasks, _now(), seconds_to_start)
         self.has_outcome = asyncio.Event()
         self.outcome_is_unsaved = False
-        self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self.coordinator.state)
+        self._writer = StateWriter(
+            store, posixpath.join(plan.run_folder, formats.STATE_FILE), self.coordinator.state, plan.write_via
+        )
         self._links: Dict[str, Link] = {}
         self._chief: asyncio.Future[TaskState] = asyncio.Future()
         self._usage: Dict[str, Json] = {}

@@ -14,7 +14,8 @@ _PAUSE_SECONDS = 1
 
 
 class StateWriter:
-    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState]) -> None:
+    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState], via: str) -> None:
+        self._via = via
         self._store = store
         self._path = path
         self._snapshot = snapshot
@@ -44,7 +45,7 @@ class StateWriter:
             self._urgent.clear()
             waiting, self._waiting = self._waiting, []
             try:
-                await in_thread(self._store.save, self._path, self._snapshot(), True)
+                await in_thread(self._store.save, self._path, self._snapshot(), True, self._via)
                 self._refused = False
             except OSError as error:
                 log.warning("cannot write the job's state: %s", error)

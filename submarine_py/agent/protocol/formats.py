@@ -169,6 +169,11 @@ class Plan(NamedTuple):
         return next(role for role in self.roles if role.name == name)
 
     @property
+    def write_via(self) -> str:
+        """A container outlives YARN's kill by a moment. A write through this folder cannot bring back a deleted run."""
+        return self.run_folder.rpartition("/jobs/")[0] if self.store else ""
+
+    @property
     def chief(self) -> str:
         return task_name(self.roles[0].name, 0)
 

@@ -54,7 +54,7 @@ class Rendezvous:
         """Say why the run failed, when there is no coordinator to tell. The first note stands."""
         log.error("%s", message)
         note = Outcome(reason, message, time.time(), task)
-        await self._try_once(lambda: self._store.save(self._path(formats.NOTE_FILE), note, replace=False))
+        await self._try_once(lambda: self._store.save(self._path(formats.NOTE_FILE), note, False, self._plan.write_via))
 
     def _claim(self, address: CoordinatorAddress) -> Optional[CoordinatorAddress]:
         try:
