@@ -1,176 +1,154 @@
-"""The coordinator, driven through random orders of events by a model of the agents."""
+"""The coordinator's rules: under random orders of events, and in the cases that cost a retry or none."""
 
-import random
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 
-from submarine_py.agent.coordination import messages
-from submarine_py.agent.coordination.coordinator import Coordinator, Step
-from submarine_py.agent.protocol import EndRule, Reason, TaskState, role_of
+from submarine_py.agent.coordination import containers, messages
+from submarine_py.agent.coordination.coordinator import Coordinator
+from submarine_py.agent.coordination.gang import Gang
+from submarine_py.agent.coordination.placement import Placement
+from submarine_py.agent.coordination.restarts import Restarts
+from submarine_py.agent.protocol import Reason, TaskState
+from tests.support.gang_model import LEASE, World, plan_of
 
-PROBLEMS = [(Reason.OUTPUTS_NOT_SAVED, "No room."), (Reason.TASK_TERMINATED, "SIGTERM.")]
-
-
-class World:
-    """Each agent is absent, idle, running, exited, done or gone."""
-
-    def __init__(self, seed):
-        self.chance = chance = random.Random(seed)
-        self.trouble = chance.choice([0, 0.03, 0.3])
-        rules = [chance.choice(["awaited", "trailing"]), *chance.choices(list(EndRule), k=chance.randrange(4))]
-        roles = [SimpleNamespace(name=f"r{number}", end_rule=rule) for number, rule in enumerate(rules)]
-        limits = dict(start_timeout=100, finish_grace=chance.choice([0, 5]), stop_grace=5, last_copy_timeout=50)
-        self.plan = SimpleNamespace(
-            roles=roles, chief="r0-0", retries=chance.randrange(3), run_timeout=chance.choice([None, 200]), **limits
-        )
-        self.rules = {f"{role.name}-{i}": role.end_rule for role in roles for i in range(chance.randint(1, 3))}
-        self.rules["r0-0"] = "awaited"
-        self.agents = dict.fromkeys(self.rules, "absent")
-        self.now, self.attempt, self.is_storing, self.stored = 0, 0, False, 0
-        self.starts, self.told_to_stop, self.released = Counter(), set(), set()
-        self.failed, self.succeeded = set(), set()
-        # With a master, each container is granted before its agent comes, and ends after it has gone.
-        self.has_master, self.granted, self.ended = bool(seed % 2), set(), set()
-        tasks = dict.fromkeys(self.rules, TaskState())
-        self.coordinator = Coordinator(self.plan, tasks, messages.Time(0, 0), None if self.has_master else 100)
-
-    def send(self, event):
-        for action in self.coordinator.handle(event, messages.Time(self.now, self.now)):
-            if isinstance(action, messages.StoreOutcome):
-                assert self.coordinator.state().outcome and not self.is_storing
-                self.is_storing = True
-                continue
-            assert all(self.agents[task] not in ("absent", "gone") for task in action.tasks), "it has no connection"
-            if isinstance(action, messages.Start):
-                self.start(action)
-            elif isinstance(action, messages.Stop):
-                assert self.stored and not self.is_storing, "the outcome is stored before anyone is signalled"
-                self.told_to_stop.update(action.tasks)
-            else:
-                self.released.update(action.tasks)
-
-    def start(self, action):
-        gang = [task for task, rule in self.rules.items() if rule != "sidecar"]
-        if action.attempt > self.attempt:
-            assert {self.agents[task] for task in gang} == {"done" if self.attempt else "idle"}
-            assert set(gang) <= set(action.tasks) - self.released
-            self.attempt, self.failed, self.succeeded, self.told_to_stop = action.attempt, set(), set(), set()
-        assert sum(map(len, action.cluster.values())) == len(gang) and role_of(gang[0]) in action.cluster
-        for task in action.tasks:
-            self.starts[task, action.attempt] += 1
-            self.agents[task] = "running" if self.agents[task] in ("idle", "done") else self.agents[task]
-
-    def unlucky(self):
-        return self.chance.random() < self.trouble
-
-    def act(self, task):
-        """The agent's next step, if it has one."""
-        state, problem = self.agents[task], self.chance.choice(PROBLEMS) if self.unlucky() else None
-        if self.has_master and task not in self.granted:
-            self.granted.add(task)
-            self.send(messages.Granted(task, "node", task))
-        elif self.has_master and task not in self.ended and (state == "gone" or (state == "absent" and problem)):
-            self.fail_if(state == "absent", task)
-            self.agents[task] = "gone"
-            self.ended.add(task)
-            is_explained = self.unlucky()
-            reason = Reason.OVER_MEMORY if is_explained else Reason.LAUNCH_FAILED
-            self.send(messages.ContainerEnded(task, (reason, "It ended."), is_explained))
-        elif state == "absent":
-            if self.coordinator.admits(task, task):
-                self.agents[task] = "exited" if problem else "idle"
-            self.fail_if(problem, task)
-            self.send(messages.Joined(task, TaskState(ip="ip", port=1, container=task), 100, problem))
-        elif state != "gone" and (task in self.released or self.unlucky()):
-            self.fail_if(state != "done", task)
-            self.agents[task] = "gone"
-            self.send(messages.Disconnected(task, "it closed"))
-        elif state == "running" and problem:
-            self.fail_if(True, task)
-            self.told_to_stop.add(task)
-            self.send(messages.Failed(task, problem))
-        elif state == "running" and (task in self.told_to_stop or self.rules[task] == "awaited" or self.unlucky()):
-            stopped, code = task in self.told_to_stop, self.chance.choice([0, 0, 0, 0, 1]) * bool(self.trouble)
-            self.fail_if(code or stopped, task)
-            self.succeeded.add(task)
-            self.agents[task] = "exited"
-            self.send(messages.Exited(task, code, stopped))
-        elif state == "exited" or (state == "idle" and task in self.told_to_stop):
-            self.fail_if(problem, task)
-            self.agents[task] = "done"
-            self.send(messages.Done(task, problem))
-
-    def fail_if(self, condition, task):
-        if condition and self.coordinator.step != Step.ENDED:
-            self.failed.add(task)
-
-    def step(self, agents_are_frozen):
-        choice, deadline = self.chance.random(), self.coordinator.deadline
-        task = self.chance.choice(list(self.agents))
-        if self.is_storing and choice < 0.3:
-            self.is_storing, self.stored = False, self.stored + 1
-            self.send(messages.OutcomeStored())
-        elif choice < 0.4:
-            self.now = deadline if deadline and (agents_are_frozen or self.unlucky()) else self.now + 1
-            if deadline is not None and self.now >= deadline:
-                self.send(messages.TimePassed())
-        elif choice < 0.42 and self.unlucky():
-            self.send(messages.StopRequested("Stopped.", self.chance.choice([None, 0])))
-        elif choice < 0.5 and (self.has_master or self.agents[task] != "absent"):
-            self.send(messages.Joined(task, TaskState(container="again"), 100))
-        elif not agents_are_frozen:
-            self.act(task)
-
-    def play(self):
-        freezes = self.chance.random() < 0.2
-        for _ in range(5000):
-            # Agents that hang while they still send heartbeats must not hold up an end that was decided.
-            self.step(agents_are_frozen=freezes and bool(self.coordinator.state().outcome))
-            if self.coordinator.step == Step.ENDED:
-                return self.coordinator.state()
-        raise AssertionError(f"It never ended: {self.coordinator.step}, with {self.agents}")
+SEEDS = range(3000)
 
 
 def check(seed):
     world = World(seed)
     state = world.play()
     assert state.outcome and state.ended is not None and not state.will_retry
-    assert set(world.starts.values()) <= {1} and world.attempt <= world.plan.retries + 1
-    assert all([each.id for each in task.containers] in ([], [name]) for name, task in state.tasks.items())
+    assert state.outcome.reason in list(Reason) and set(world.tasks) <= state.tasks.keys()
+    assert set(world.starts.values()) <= {1}
+    attempts = [attempt for attempt in state.attempts if attempt.reason != "resized"]
+    assert len(attempts) <= 1 + (world.plan.retries + world.excuses if world.plan.may_restart else 0)
+    assert world.attempt <= len(state.attempts) and all(attempt.ended for attempt in state.attempts)
+    assert all(each.id != "again" for task in state.tasks.values() for each in task.containers)
     if state.outcome.reason == Reason.COMPLETED:
-        awaited = {task for task, rule in world.rules.items() if rule == "awaited"}
-        assert awaited <= world.succeeded - world.failed
-    return state.outcome.reason, state.attempt
+        awaited = {task for task in world.members if world.rule(task) == "awaited"}
+        assert awaited and awaited <= world.succeeded - world.failed
+    return state
 
 
 def test_it_always_ends_starts_no_command_twice_and_reports_no_false_success():
-    endings = Counter(map(check, range(2000)))
-    reasons = (
-        "completed",
-        "task_failed",
-        "task_lost",
-        "outputs_not_saved",
-        "stopped",
-        "start_deadline",
-        "run_deadline",
-        "launch_failed",
-        "over_memory",
-    )
-    assert {*((reason, 1) for reason in reasons), ("completed", 2), ("task_failed", 3)} <= endings.keys()
+    states = list(map(check, SEEDS))
+    endings = Counter((state.outcome.reason, state.attempt) for state in states)
+    first = "completed task_failed task_lost outputs_not_saved stopped start_deadline run_deadline launch_failed"
+    assert {*((reason, 1) for reason in first.split()), ("completed", 2), ("task_failed", 3)} <= endings.keys()
+    survived = {each.reason for state in states if state.outcome.reason == "completed" for each in state.attempts}
+    assert {"task_failed", "task_lost", "preempted", "resized", "application_failed"} <= survived
 
 
 @pytest.mark.parametrize(
-    ("method", "broken"),
+    ("owner", "name", "broken"),
     [
-        ("_take_problem", lambda *_: None),
-        ("admits", lambda *_: True),
-        ("_is_due", lambda *_: False),
+        (containers, "take_problem", lambda *_: None),
+        (containers, "admits", lambda *_: True),
+        (Gang, "is_due", lambda *_: False),
+        (Placement, "leases_end", 0),
+        (Restarts, "spend", lambda *_: None),
     ],
+    ids=["problems", "admission", "deadlines", "leases", "retries"],
 )
-def test_the_model_catches_a_broken_rule(monkeypatch, method, broken):
-    monkeypatch.setattr(Coordinator, method, broken)
+def test_the_model_catches_a_broken_rule(monkeypatch, owner, name, broken):
+    monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError):
-        for seed in range(2000):
+        for seed in SEEDS:
             check(seed)
+
+
+class Script:
+    """Two workers under a master, whose store answers at once."""
+
+    def __init__(self, **fields):
+        tasks, self.now, self.actions = dict.fromkeys(["r0-0", "r0-1"], TaskState()), 1, []
+        self.coordinator = Coordinator(plan_of(["awaited"], **fields), tasks, messages.Time(1, 1), None)
+
+    def send(self, *events):
+        answers = {messages.StoreStart: messages.StartStored(1), messages.StoreOutcome: messages.OutcomeStored()}
+        for event in events:
+            actions = self.coordinator.handle(event, messages.Time(self.now, self.now))
+            self.actions += actions
+            self.send(*(answers[type(action)] for action in actions if type(action) in answers))
+        return self.coordinator.state()
+
+    def provide(self, node="good"):
+        for task in self.coordinator.wanted:
+            self.send(messages.Granted(task, node), messages.Joined(task, TaskState(node=node), 100))
+        return self.send()
+
+    def lose(self, task, reason, was_silent=False):
+        ended = messages.ContainerEnded(task, (reason, "Gone."), True, reason not in ("preempted", "node_lost"))
+        return self.send(messages.Disconnected(task, "it closed", was_silent), ended)
+
+    def stop(self, task):
+        return self.send(messages.Exited(task, 143, stopped=True), messages.Done(task))
+
+
+def test_a_preemption_spends_no_retry_even_if_none_is_left_and_a_peer_crashes_first():
+    job = Script(retries=1)
+    job.provide()
+    job.send(messages.Exited("r0-0", 1), messages.Done("r0-0"))
+    assert job.stop("r0-1").retries_left == 0
+    job.send(messages.Exited("r0-0", 1), messages.Done("r0-0"))
+    state = job.lose("r0-1", Reason.PREEMPTED)
+    assert [attempt.reason for attempt in state.attempts] == ["task_failed", "preempted"]
+    assert job.provide().attempts[-1].number == 3
+
+
+def test_an_announced_preemption_shortens_the_grace_of_that_task_alone():
+    job = Script()
+    job.provide()
+    job.send(messages.PreemptionAnnounced(["r0-1"]))
+    stops = {(*action.tasks, action.grace) for action in job.actions if isinstance(action, messages.Stop)}
+    assert stops == {("r0-1", 3), ("r0-0", 5)}
+    job.stop("r0-0")
+    assert job.stop("r0-1").outcome.reason == "preempted" and not job.coordinator.wanted
+
+
+@pytest.mark.parametrize(("reason", "containers"), [("node_lost", 4), ("image_refused", 1), ("launch_failed", 1)])
+def test_before_the_start_only_a_lost_container_is_replaced_and_only_a_few_times(reason, containers):
+    job = Script()
+    while "r0-1" in job.coordinator.wanted:
+        state = job.send(messages.Granted("r0-1", "bad"), messages.ContainerEnded("r0-1", (reason, "Gone."), True))
+    assert (state.outcome.reason, len(state.tasks["r0-1"].containers)) == (reason, containers)
+    assert job.coordinator.avoided_nodes == ["bad"] * (reason == "node_lost")
+
+
+def test_a_command_on_a_silent_node_is_not_started_again_until_its_lease_is_over():
+    job = Script(retries=1)
+    job.provide()
+    job.lose("r0-1", Reason.NODE_LOST, was_silent=True)
+    job.stop("r0-0")
+    assert job.provide().is_between_attempts and job.coordinator.deadline == 1 + LEASE
+    job.now += LEASE
+    assert not job.send(messages.TimePassed()).is_between_attempts
+
+
+def test_waiting_for_a_replacement_has_the_start_deadline():
+    job = Script(retries=1)
+    job.provide()
+    job.lose("r0-1", Reason.PREEMPTED)
+    job.stop("r0-0")
+    job.now += 100
+    assert job.send(messages.TimePassed()).outcome.reason == "start_deadline"
+    assert messages.Release(["r0-0"]) in job.actions
+
+
+def test_nothing_starts_again_once_the_tokens_have_ended():
+    job = Script(retries=1)
+    job.provide()
+    job.send(messages.TokensChanged(0.5))
+    job.lose("r0-1", Reason.OVER_MEMORY)
+    state = job.stop("r0-0")
+    assert (state.outcome.reason, state.will_retry, job.coordinator.wanted) == ("over_memory", False, [])
+    assert "tokens have ended" in state.events[-1].message
+
+
+def test_an_elastic_job_whose_command_kills_its_agent_is_not_started_for_ever():
+    job = Script(min_workers=1)
+    while not job.provide().outcome:
+        job.lose("r0-1", Reason.TASK_LOST)
+        state = job.stop("r0-0")
+    assert (state.outcome.reason, state.attempt) == ("task_lost", 4)

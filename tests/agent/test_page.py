@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import lxml.html
 
 from submarine_py.agent.coordination import messages
@@ -7,24 +5,23 @@ from submarine_py.agent.coordination.coordinator import Coordinator
 from submarine_py.agent.master import page
 from submarine_py.agent.protocol import TaskState
 from submarine_py.agent.protocol.formats import RoleContainers, TaskLink, YarnPlan
+from tests.support.gang_model import plan_of
 
 MARKUP = '"><script>alert(1)</script>&amp; {0}'
 NOW = messages.Time(0, 0)
 
 
 def render(*events, tasks=1):
-    roles = [SimpleNamespace(name="worker", end_rule="awaited")]
-    limits = dict(retries=0, stop_grace=1, start_timeout=1, run_timeout=None)
-    plan = SimpleNamespace(job="j", chief="worker-0", roles=roles, **limits)
-    containers = [RoleContainers("worker", {"memory-mb": 256, "vcores": 1}, [], {})]
-    yarn_plan = YarnPlan(containers, [], None, "", "", [], "http", MARKUP, [TaskLink(MARKUP, "http", "worker-0", 1)])
-    coordinator = Coordinator(plan, {f"worker-{index}": TaskState() for index in range(tasks)}, NOW, None)
-    for event in (messages.Granted("worker-0", MARKUP, "container_1", "8042"), *events):
+    plan = plan_of(["awaited"])
+    containers = [RoleContainers("r0", {"memory-mb": 256, "vcores": 1}, [], {})]
+    yarn_plan = YarnPlan(containers, [], None, "", "", [], "http", MARKUP, [TaskLink(MARKUP, "http", "r0-0", 1)])
+    coordinator = Coordinator(plan, {f"r0-{index}": TaskState() for index in range(tasks)}, NOW, None)
+    for event in (messages.Granted("r0-0", MARKUP, "container_1", "8042"), *events):
         coordinator.handle(event, NOW)
     return lxml.html.fromstring(page.render(plan, yarn_plan, coordinator.public_state(), {}))
 
 
-JOINED = messages.Joined("worker-0", TaskState(ip="10.0.0.1", node=MARKUP, container="container_1"), 1)
+JOINED = messages.Joined("r0-0", TaskState(ip="10.0.0.1", node=MARKUP, container="container_1"), 1)
 
 
 def test_text_stays_text():
@@ -36,9 +33,9 @@ def test_text_stays_text():
 
 
 def test_it_has_no_file_name_and_nothing_that_a_task_printed():
-    events = messages.Warned("worker-0", "Not copied: private-name"), messages.Exited("worker-0", 3, stderr="private")
+    events = messages.Warned("r0-0", "Not copied: private-name"), messages.Exited("r0-0", 3, stderr="private")
     text = render(JOINED, *events).text_content()
-    assert "worker-0 exited with code 3" in text and "private" not in text
+    assert "r0-0 exited with code 3" in text and "private" not in text
 
 
 def test_a_large_job_shows_its_first_tasks():

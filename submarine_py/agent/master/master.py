@@ -29,8 +29,8 @@ class Master:
         self.plan = plan
         self.store = open_store(plan, plan.store)
         self._number = number
-        via = takeover.folder_of(plan, number) if plan.retries else ""
-        self.server = CoordinatorServer(plan, self.store, None, via)
+        fence = takeover.folder_of(plan, number) if plan.retries else ""
+        self.server = CoordinatorServer(plan, self.store, None, fence)
         self._requests = Requests(plan, self.store, self.server)
         self.ip = network.own_address(plan.store.get("urls", []))
         # No container may be started before this is set.

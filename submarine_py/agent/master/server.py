@@ -12,7 +12,8 @@ from itertools import islice
 from typing import Any, Callable, Dict, List, Optional, Union
 
 from ..coordination import messages
-from ..coordination.coordinator import Coordinator, Step
+from ..coordination.coordinator import Coordinator
+from ..coordination.gang import Step
 from ..files import FileSystem, Json, documents
 from ..protocol import Outcome, Plan, RunState, TaskState, formats, task_name
 from ..protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
@@ -46,7 +47,7 @@ class Superseded(OSError):
 
 
 class CoordinatorServer:
-    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float], via: str = "") -> None:
+    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float], fence: str = "") -> None:
         """A master gives no `seconds_to_start`: its time runs from the first container that it is granted."""
         self._plan = plan
         self._store = store
@@ -57,7 +58,8 @@ class CoordinatorServer:
         self.address: Optional[CoordinatorAddress] = None
         self.dismiss: Callable[[str], None] = lambda task: None
         self.on_change: Callable[[], None] = lambda: None
-        self._writer = StateWriter(store, posixpath.join(plan.run_folder, formats.STATE_FILE), self._state, via)
+        state_path = posixpath.join(plan.run_folder, formats.STATE_FILE)
+        self._writer = StateWriter(store, state_path, self._state, plan.write_via, fence)
         self._links: Dict[str, Link] = {}
         self._chief_has_joined = asyncio.Event()
         self._tokens_message = b""

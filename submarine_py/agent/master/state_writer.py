@@ -15,9 +15,10 @@ _PAUSE_SECONDS = 1
 
 
 class StateWriter:
-    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState], via: str = "") -> None:
-        """`via` is the folder that a later master takes away, so that this one can write nothing more."""
-        self._via = via
+    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState], via: str, fence: str) -> None:
+        """It writes through the folder `fence`, if there is one. A later master takes that away."""
+        self._via = fence or via
+        self._fence = fence
         self.is_fenced = asyncio.Event()
         self._store = store
         self._path = path
@@ -47,7 +48,7 @@ class StateWriter:
         return entry.modified if entry else None
 
     async def _has_successor(self) -> bool:
-        entry = await in_thread(self._store.stat, self._via) if self._via else None
+        entry = await in_thread(self._store.stat, self._fence) if self._fence else None
         if entry and not entry.is_folder:
             self.is_fenced.set()
         return self.is_fenced.is_set()
