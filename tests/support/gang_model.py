@@ -70,9 +70,15 @@ class World:
             if isinstance(action, messages.StoreOutcome | messages.StoreStart):
                 self.storing, self.outcome_is_stored = type(action), False
             elif isinstance(action, messages.Dismiss):
-                self.agents[action.task].is_dismissed = True
+                self.dismiss(action.task, self.agents[action.task])
             else:
                 self.tell(action)
+
+    def dismiss(self, task, agent):
+        """Its link is closed, so it stops its command by itself."""
+        agent.is_dismissed = True
+        if agent.state in ("running", "exited") and self.rule(task) != "sidecar" and not agent.has_ended:
+            self.lost_until[agent] = self.now + LEASE
 
     def tell(self, action):
         agents = [self.agents[task] for task in action.tasks]
@@ -89,7 +95,8 @@ class World:
         number, gang = action.attempt.number, {task for task in action.tasks if self.rule(task) != "sidecar"}
         if gang:
             assert number > self.attempt
-            running = [task for task, agent in self.agents.items() if agent.state in ("running", "exited")]
+            linked = {task: agent for task, agent in self.agents.items() if not agent.is_dismissed}
+            running = [task for task, agent in linked.items() if agent.state in ("running", "exited") and not agent.has_ended]
             assert all(self.rule(task) == "sidecar" for task in running), "the last attempt has not ended"
             assert all(until <= self.now for until in self.lost_until.values()), "a lost command may be running"
             least = self.plan.min_workers or sum(self.rule(task) != "sidecar" for task in self.tasks)
@@ -139,8 +146,10 @@ class World:
         was_silent = self.unlucky() and not agent.has_ended
         self.fail_if(agent.state in ("running", "exited"), task)
         self.excuses += bool(self.plan.min_workers) and not agent.is_released
-        if was_silent and agent.state == "running" and self.rule(task) != "sidecar":
+        if was_silent and agent.state == "running" and self.rule(task) != "sidecar" and not agent.is_dismissed:
             self.lost_until[agent] = self.now + LEASE
+        if not was_silent:
+            self.lost_until.pop(agent, None)
         agent.state = "gone"
         self.send(messages.Disconnected(task, "it closed", was_silent))
 
