@@ -23,14 +23,14 @@ def route_by_check(user):
     return re.search(r"(\w+) +submit route: +(.*)", user.run("check").out).groups()
 
 
-def assert_killed_over_rpc(user, final_status):
+def assert_killed_over_rpc(cluster, user):
     """A job whose master never starts has nobody to ask, so `stop` must kill its application."""
     holder = Started(user, "holder", FOREVER, "--queue", "tiny", resources="memory=1920M")
     user.await_state(holder.name, "RUNNING")
     queued = Started(user, "queued", "true", "--queue", "tiny", wait=False)
     queued.result().ok()
     assert "KILLED: Stopped by alice" in user.run("stop", queued.name).ok().out
-    assert final_status(queued.name) == "KILLED"
+    assert hadoop.applications_named(cluster, queued.name)[0]["finalStatus"] == "KILLED"
     user.run("delete", holder.name).ok()
 
 
@@ -60,7 +60,7 @@ def test_a_read_only_web_port(cluster, tmp_path):
         assert (application["user"], application["queue"]) == ("alice", "root.research")
         assert route_by_check(alice)[0] == "OK" and "HTTP 405" in route_by_check(alice)[1]
         alice.job("j", "true", resources="memory=1G,gpu=1").refused(2, "no resource type yarn.io/gpu")
-        assert_killed_over_rpc(alice, lambda name: hadoop.final_status(cluster, name))
+        assert_killed_over_rpc(cluster, alice)
 
         write_xml(
             alice.home / "submarine.xml", {"yarn.resourcemanager.address": (closed := f"localhost:{unused_port()}")}
@@ -125,7 +125,7 @@ def test_kerberos_with_no_web_login(site):
     assert hadoop.rm(cluster, "/ws/v1/cluster/apps/new-application", "POST").status_code == 403
     take_tour(alice)
     assert "takes every caller for dr.who" in route_by_check(alice)[1]
-    assert_killed_over_rpc(alice, lambda name: hadoop.final_status(cluster, name))
+    assert_killed_over_rpc(cluster, alice)
     keytab = ("--keytab", cluster.keytab("bob"), "--principal", cluster.principal("bob"))
     alice.job("by-keytab", "true", *keytab, env={"KRB5CCNAME": "FILE:/nonexistent"}).ok()
 
