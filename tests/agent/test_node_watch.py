@@ -1,5 +1,8 @@
 import asyncio
+import os
+import signal
 import socket
+import subprocess
 
 from submarine_py.agent.system import node_watch
 
@@ -21,3 +24,18 @@ def test_a_node_manager_that_came_back_without_the_container_counts_as_lost(tmp_
         monkeypatch.setenv("NM_HTTP_PORT", str(node_manager.getsockname()[1]))
         asyncio.run(restart_under_the_watch())
     assert losses == ["lost"]
+
+
+def test_only_the_applications_own_master_is_killed_on_a_lost_node(monkeypatch):
+    application = f"container_{os.getpid()}_0007_01"
+    monkeypatch.setenv("CONTAINER_ID", f"{application}_000002")
+    ids = [f"{application}_000001", f"{application}_000003", f"container_{os.getpid()}_0008_01_000001"]
+    master, *others = (subprocess.Popen(["sleep", "600"], env={"CONTAINER_ID": id}) for id in ids)
+    try:
+        node_watch.kill_forgotten_master()
+        assert master.wait(60) == -signal.SIGKILL
+        assert [process.poll() for process in others] == [None, None]
+    finally:
+        for process in (master, *others):
+            process.kill()
+            process.wait()

@@ -96,7 +96,9 @@ class World:
         if gang:
             assert number > self.attempt
             linked = {task: agent for task, agent in self.agents.items() if not agent.is_dismissed}
-            running = [task for task, agent in linked.items() if agent.state in ("running", "exited") and not agent.has_ended]
+            running = [
+                task for task, agent in linked.items() if agent.state in ("running", "exited") and not agent.has_ended
+            ]
             assert all(self.rule(task) == "sidecar" for task in running), "the last attempt has not ended"
             assert all(until <= self.now for until in self.lost_until.values()), "a lost command may be running"
             least = self.plan.min_workers or sum(self.rule(task) != "sidecar" for task in self.tasks)
