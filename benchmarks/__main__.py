@@ -23,6 +23,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "heartbeat": start.measure_at_default_heartbeat,
     "master": master.measure,
     "crash": crash.measure,
+    "replace": crash.measure_replacement,
     "upload": upload.measure,
     "huge": upload.measure_huge,
     "listing": listing.measure,

@@ -18,6 +18,7 @@ from .report import Row, capped
 from .timing import LIMIT_SECONDS, running
 
 _MANY = 2000
+_AS_IN_A_CONTAINER = {"MALLOC_ARENA_MAX": "1", "CONTAINER_ID": "container_1_0001_01_999999"}
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -43,7 +44,7 @@ def _simulated(bench: Bench, python: str) -> float:
     marks, model = bench.new_marks(), rendezvous.submitted_plan(bench)
     plan = rendezvous.plan_for(bench, model, _MANY, "true", bench.cluster.namenode_url)
     (folder,) = rendezvous.working_folders(plan, marks, 1)
-    env, address = rendezvous.environment(bench, folder) | {"MALLOC_ARENA_MAX": "1"}, folder / "address"
+    env, address = rendezvous.environment(bench, folder) | _AS_IN_A_CONTAINER, folder / "address"
     words = [python, "-I", "-S", Path(__file__).with_name("master_without_yarn.py")]
     with running(["/usr/bin/time", "--format=%M", *words], env, subprocess.PIPE, folder) as master:
         wait_for("the grants", lambda: address.exists() and address.read_text().endswith("\n"), LIMIT_SECONDS)

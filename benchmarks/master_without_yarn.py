@@ -34,6 +34,8 @@ class StandIn:
     def register(self, *arguments):
         pass
 
+    avoid = register
+
     def finish(self, status, diagnostics):
         print(status, diagnostics, flush=True)
 

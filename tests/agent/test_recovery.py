@@ -11,7 +11,7 @@ import pytest
 from submarine_py import InvalidInput, Job, Role
 from tests.support.frameworks import Submitted
 from tests.support.scenarios import FOREVER, ME, after
-from tests.support.user import until
+from tests.support.user import processes_with, until
 
 OUT = "$SUBMARINE_OUTPUT_DIR"
 OFTEN = ("--conf", "submarine.outputs.interval-seconds=0.2")
@@ -80,15 +80,15 @@ def test_a_container_that_is_lost_before_the_start_is_replaced_with_no_retry(loc
 
 def test_a_command_does_not_survive_the_killing_of_both_its_agent_and_its_guard(local):
     # With its master frozen, only the task's own container can end it.
-    job = Submitted(local, "jax", f"setsid {FOREVER} & echo $$ $! > $SPOT/pids; {TELL_AGENT}; wait")
-    commands = [psutil.Process(int(pid)) for pid in local.evidence("pids").split()]
+    job = Submitted(local, "jax", f"setsid {FOREVER} & {TELL_AGENT}; wait")
     agent = psutil.Process(int(local.evidence("worker-0.1")))
     guard, master = agent.parents()[:2]
     for process in (master, guard, agent):
         process.suspend()
-    for process in (guard, agent):
+    assert len(processes_with("SUBMARINE_JOB", job.name)) == 2
+    for process in (agent, guard):
         process.kill()
-    until(lambda: all(process.status() == psutil.STATUS_ZOMBIE for process in commands), "the commands' end", 30)
+    until(lambda: not processes_with("SUBMARINE_JOB", job.name), "the commands' end", 30)
     master.resume()
     assert job.result().code == 1
 

@@ -71,7 +71,9 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument("--kerberos", action="store_true", help="add a KDC and secure every daemon")
     start.add_argument("--ha", action="store_true", help="add a second ResourceManager and NameNode")
     start.add_argument("--tls", action="store_true", help="serve HTTPS only, with a test CA")
-    start.add_argument("--nodes", type=int, choices=(1, 2), default=1, help="2 needs root; default: %(default)s")
+    start.add_argument(
+        "--nodes", type=int, choices=(1, 2, 3), default=1, help="over 1 needs root; default: %(default)s"
+    )
     start.add_argument("--httpfs", action="store_true", help="add an HttpFS gateway")
     add(env, "print the shell exports that point a client at the cluster")
     add(down, "end all that the cluster started and remove its folder")

@@ -15,8 +15,8 @@ from .jars import httpfs_jars
 from .java import java_home_for
 from .kerberos.hadoop import compile_secure_io, kerberos_settings
 from .kerberos.realm import Realm, check_kerberos_requirements
-from .nodes import Node, check_node_requirements, two_node_settings
-from .plan import NODE_ADDRESSES, Plan
+from .nodes import Node, check_node_requirements, several_node_settings
+from .plan import Plan
 from .settings import default_settings
 from .tls import create_certificates, tls_settings
 from .tools import java_home, system_python
@@ -28,7 +28,7 @@ def check_requirements(folder: Path, variation: Variation) -> None:
         Engine(folder).check_requirements()
     if variation.kerberos:
         check_kerberos_requirements()
-    if variation.nodes == 2:
+    if variation.nodes > 1:
         check_node_requirements()
     if variation.httpfs:
         httpfs_jars(variation.version)  # Now, since a private network has no route to fetch them by.
@@ -50,8 +50,8 @@ def build(plan: Plan, jars: list[Path]) -> None:
     with network.inside() if variation.has_own_network else contextlib.nullcontext():
         if variation.docker:
             _start_docker(plan)
-        if variation.nodes == 2:
-            for name in NODE_ADDRESSES:
+        if variation.nodes > 1:
+            for name in plan.node_managers:
                 Node(plan, name).create()
         if variation.tls:
             create_certificates(plan)
@@ -73,8 +73,8 @@ def _settings(plan: Plan) -> dict[str, str]:
         settings |= ha_settings(plan)
     if variation.tls:
         settings |= tls_settings(plan)
-    if variation.nodes == 2:
-        settings |= two_node_settings()
+    if variation.nodes > 1:
+        settings |= several_node_settings()
     if variation.httpfs:
         settings |= httpfs_settings(plan)
     return settings | dict(variation.settings)

@@ -15,7 +15,7 @@ from .errors import ClusterError
 from .jars import hadoop_jars
 from .kerberos.realm import Realm
 from .nodes import Node
-from .plan import NODE_ADDRESSES, SUPERUSER, Plan, free_ports
+from .plan import SUPERUSER, Plan, free_ports
 from .processes import end_all
 from .variation import Variation
 
@@ -33,7 +33,8 @@ class Cluster:
         self.conf_dir = plan.conf_dir
         self.shared_dir = plan.shared_dir
         self.nodemanager_url = plan.url("nodemanager")
-        self.node_addresses = [plan.host_of(name) for name in NODE_ADDRESSES if name in plan.daemons]
+        self.node_managers = plan.node_managers
+        self.node_addresses = [plan.host_of(name) for name in plan.node_managers]
 
     @property
     def rm_url(self) -> str:
@@ -188,11 +189,11 @@ class Cluster:
         return cluster if all(cluster._daemon_pids()) else None
 
     def _node(self, index: int) -> Node:
-        if self.variation.nodes != 2:
+        if self.variation.nodes == 1:
             raise ClusterError("This cluster has one node. Start it with Variation(nodes=2) or --nodes 2.")
-        if index not in (0, 1):
-            raise ClusterError(f"There is no node {index!r}. Choose 0 or 1.")
-        return Node(self._plan, list(NODE_ADDRESSES)[index])
+        if index not in range(self.variation.nodes):
+            raise ClusterError(f"There is no node {index!r}. Choose from 0 to {self.variation.nodes - 1}.")
+        return Node(self._plan, self.node_managers[index])
 
     def _daemon_pids(self) -> list[int | None]:
         pids = [daemons.process(self._plan, name).pid for name in self._plan.daemons]

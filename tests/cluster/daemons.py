@@ -92,7 +92,7 @@ def fail_over(plan: Plan, role: str) -> None:
 
 
 def _role(name: str) -> str:
-    return name.removesuffix("2")
+    return name.rstrip("23")
 
 
 def _format_hdfs(plan: Plan) -> None:
@@ -110,7 +110,7 @@ def _command(plan: Plan, name: str) -> list[str]:
         return [*java, *prepare_httpfs(plan), main_class]
     if name == "zookeeper":
         return [*java, main_class, _write_zookeeper_settings(plan)]
-    if _role(name) == "nodemanager" and plan.variation.nodes == 2:
+    if _role(name) == "nodemanager" and plan.variation.nodes > 1:
         return Node(plan, name).nodemanager_command(java, main_class)
     return [*java, main_class, *(ha.identity_arguments(name) if plan.variation.ha else [])]
 

@@ -1,4 +1,4 @@
-"""Two nodes, each with a network namespace and a host name of its own, on the masters' bridge."""
+"""Several nodes, each with a network namespace and a host name of its own, on the masters' bridge."""
 
 import contextlib
 import os
@@ -16,10 +16,10 @@ DECOY_ADDRESS = "172.17.0.1/16"
 
 def check_node_requirements() -> None:
     if os.geteuid():
-        raise ClusterError("Two nodes need root, for their network namespaces.")
+        raise ClusterError("Several nodes need root, for their network namespaces.")
 
 
-def two_node_settings() -> dict[str, str]:
+def several_node_settings() -> dict[str, str]:
     return {
         "yarn.nodemanager.resource.memory-mb": "8192",
         # Checked every third of this time, so a silent node is lost after 12 to 16 s.

@@ -13,8 +13,8 @@ from .variation import Variation
 PLAN_FILE = "cluster.json"
 SUPERUSER = "hadoop"
 USERS = ("alice", "bob")
-# Of the two-node variation, next to the masters' address.
-NODE_ADDRESSES = {"nodemanager": "198.51.100.11", "nodemanager2": "198.51.100.12"}
+# Where there are several nodes, next to the masters' address.
+NODE_ADDRESSES = {"nodemanager": "198.51.100.11", "nodemanager2": "198.51.100.12", "nodemanager3": "198.51.100.13"}
 PORT_NAMES = (
     "namenode",
     "namenode-web",
@@ -37,6 +37,7 @@ PORT_NAMES = (
 PORT_NAMES += tuple(
     re.sub(r"^\w+", r"\g<0>2", name) for name in PORT_NAMES if re.match("namenode|resourcemanager|nodemanager", name)
 )
+PORT_NAMES += ("nodemanager3", "nodemanager3-localizer", "nodemanager3-web")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Plan:
 
     def host_of(self, port_name: str) -> str:
         daemon = port_name.partition("-")[0]
-        return NODE_ADDRESSES.get(daemon, self.host) if self.variation.nodes == 2 else self.host
+        return NODE_ADDRESSES.get(daemon, self.host) if self.variation.nodes > 1 else self.host
 
     def address(self, port_name: str) -> str:
         return f"{self.host_of(port_name)}:{self.ports[port_name]}"
@@ -84,10 +85,15 @@ class Plan:
             "resourcemanager2": self.variation.ha,
             "datanode": True,
             "nodemanager": True,
-            "nodemanager2": self.variation.nodes == 2,
+            "nodemanager2": self.variation.nodes > 1,
+            "nodemanager3": self.variation.nodes > 2,
             "httpfs": self.variation.httpfs,
         }
         return [name for name, runs in wanted.items() if runs]
+
+    @property
+    def node_managers(self) -> list[str]:
+        return list(NODE_ADDRESSES)[: self.variation.nodes]
 
     @property
     def stand_in_classes(self) -> Path:

@@ -24,20 +24,20 @@ class Variation:
             key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in self.settings.items()
         }
         object.__setattr__(self, "settings", spelled)
-        if self.nodes not in (1, 2):
-            raise ClusterError(f"A test cluster has 1 or 2 nodes, not {self.nodes!r}.")
-        if self.docker and self.nodes == 2:
-            raise ClusterError("Docker cannot be combined with two nodes.")
+        if self.nodes not in (1, 2, 3):
+            raise ClusterError(f"A test cluster has 1 to 3 nodes, not {self.nodes!r}.")
+        if self.docker and self.nodes > 1:
+            raise ClusterError("Docker cannot be combined with several nodes.")
         if self.httpfs and (self.kerberos or self.tls):
             raise ClusterError("HttpFS cannot be combined with Kerberos or TLS.")
         if self.has_own_network and (self.kerberos or self.tls or self.needs_java_8):
             raise ClusterError(
-                "Neither Docker nor two nodes can be combined with Kerberos, TLS or a Hadoop before 3.3."
+                "Neither Docker nor several nodes can be combined with Kerberos, TLS or a Hadoop before 3.3."
             )
 
     @property
     def has_own_network(self) -> bool:
-        return self.docker or self.nodes == 2
+        return self.docker or self.nodes > 1
 
     @property
     def needs_java_8(self) -> bool:

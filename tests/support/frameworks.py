@@ -29,14 +29,20 @@ class Submitted:
         return self.user.run("logs", self.name, "--all", "--stream", "stdout").ok().out
 
 
-def _with(environment, example):
+def with_example(environment, example):
     path = "/usr/bin:/bin" if environment is None else f"{conda_env(environment)}/bin:/usr/bin:/bin"
     return "--env", f"PATH={path}", "--localization", REPOSITORY / "examples" / example
 
 
 def start_pytorch(user, launcher, workers, *flags):
     return Submitted(
-        user, "pytorch", *_with("frameworks", "pytorch/train.py"), "--workers", workers, *flags, f"{launcher} train.py"
+        user,
+        "pytorch",
+        *with_example("frameworks", "pytorch/train.py"),
+        "--workers",
+        workers,
+        *flags,
+        f"{launcher} train.py",
     )
 
 
@@ -48,13 +54,13 @@ def assert_equal_weights(job, ranks):
 
 
 def start_jax(user):
-    return Submitted(user, "jax", *_with("frameworks", "jax/total.py"), "--workers", 2, "python3 total.py")
+    return Submitted(user, "jax", *with_example("frameworks", "jax/total.py"), "--workers", 2, "python3 total.py")
 
 
 def start_mpi(user, flavour, *flags, workers=2):
     if flavour == "openmpi4":
         require(shutil.which("mpirun.openmpi"), "Debian's openmpi-bin and python3-mpi4py")
-    tools = _with(None if flavour == "openmpi4" else f"mpi-{flavour}", "mpi/allreduce.py")
+    tools = with_example(None if flavour == "openmpi4" else f"mpi-{flavour}", "mpi/allreduce.py")
     # Each rank must be in its own worker's folder, and write to its own worker's outputs.
     rank = (
         'test "$(pwd -P)" = "$WORK_DIR" && touch "$SUBMARINE_OUTPUT_DIR/$SUBMARINE_INDEX" && exec python3 allreduce.py'

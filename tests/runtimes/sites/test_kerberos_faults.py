@@ -3,11 +3,12 @@
 import re
 import time
 
+import psutil
 import pytest
 
 from tests.support import schedules
-from tests.support.scenarios import after
-from tests.support.user import Started, until
+from tests.support.scenarios import FOREVER, ME, after
+from tests.support.user import Started, unique, until
 
 pytestmark = pytest.mark.variation
 
@@ -34,6 +35,49 @@ def test_jobs_that_outlive_their_token_report_their_true_end(site):
     assert "delegation token has expired" in alice.run("get", jobs[1].name).out
     alice.run("download", jobs[0].name, "got").ok()
     assert alice.evidence("got/model") == "weights"
+
+
+@pytest.mark.timeout(900)
+def test_jobs_save_and_replace_a_container_after_three_token_lifetimes(site):
+    token = "dfs.namenode.delegation.token"
+    short = {f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"}
+    cluster, alice = site(kerberos=True, settings=short)
+    keytab = ["--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice"), "--distribute-keytab"]
+    save = f"echo $SUBMARINE_ATTEMPT >> $SUBMARINE_OUTPUT_DIR/{ME}; echo $PPID > $SPOT/$SUBMARINE_JOB.{ME}"
+    command = f"{after('late')}; {save}; [ $SUBMARINE_ATTEMPT = 2 ] || {FOREVER}"
+    flags = ("--retry", 1, "--conf", "submarine.outputs.interval-seconds=1")
+    renewed = Started(alice, "renewed", command, *flags, workers=2)
+    by_itself = Started(alice, "keytab", command, *flags, *keytab, workers=2)
+    lapsed = Started(alice, "lapsed", f"{after('late')}; {save}", *flags)
+    services = Started(alice, "services", after("late"))
+    for job in (renewed, by_itself, lapsed, services):
+        alice.await_state(job.name, "RUNNING")
+    began, first_end = time.time(), alice.get(renewed.name)["tokensEndTimestamp"]
+    assert began < first_end <= began + 120
+    assert f"Run `submarine renew {renewed.name}` before then" in alice.run("get", renewed.name).ok().err
+    assert not alice.run("get", by_itself.name).ok().err
+    alice.run("renew", services.name).refused(2, "Hadoop's service master")
+
+    while time.time() < began + 3 * 120:
+        said = alice.run("renew", renewed.name, "--verbose").ok()
+        assert said.out.startswith(f"The tokens of {renewed.name} last until") and "token=" not in said.err
+        time.sleep(40)
+    assert "tokens have ended" in alice.run("get", lapsed.name).ok().err
+    # The last `renew --all` would hide a keytab that did nothing.
+    assert alice.get(by_itself.name)["tokensEndTimestamp"] > time.time()
+    assert len(alice.run("renew", "--all").ok().out.splitlines()) == 3
+    alice.write("late")
+
+    for job in (renewed, by_itself):
+        until(lambda job=job: alice.get(job.name)["tokensEndTimestamp"] > first_end + 240, "the state")
+        until(lambda job=job: "worker-0" in alice.run("download", job.name, unique("early")).out, "a copy")
+        psutil.Process(int(alice.evidence(f"{job.name}.worker-0"))).parent().kill()
+    for job in (renewed, by_itself):
+        job.result().ok()
+        alice.run("download", job.name).ok()
+        assert alice.evidence(f"{job.name}/worker-0").split() == ["1", "2"]
+    lapsed.result().ok()
+    services.result()
 
 
 def test_a_scheduler_hands_over_before_its_token_expires(site):

@@ -115,6 +115,26 @@ def test_without_their_master_all_tasks_stop_and_the_job_fails(cluster, jobs, na
     assert hadoop.final_status(cluster, job.name) == "FAILED"
 
 
+def test_a_second_master_takes_over_and_spends_a_retry(cluster, alice):
+    quick = ("--conf", "submarine.job.stop-grace-seconds=1")
+    log = f"echo $SUBMARINE_ATTEMPT | tee -a $SUBMARINE_OUTPUT_DIR/{ME} > $SPOT/{ME}.$SUBMARINE_ATTEMPT; {FOREVER}"
+    job = Started(alice, "orphan", log, "--retry", 1, *IMPATIENT, *quick, workers=2)
+    saved = f"/user/alice/submarine/jobs/{job.name}/staging/checkpoint_path/worker-0"
+    until(lambda: hadoop.hdfs(cluster, saved, "OPEN").text == "1\n", "the first copy")
+    hadoop.process_of(application(cluster, job), "--master").kill()
+    until(lambda: hadoop.hdfs(cluster, saved, "OPEN").text == "1\n2\n", "the second attempt's copy")
+    assert [each["reason"] for each in alice.get(job.name)["attempts"]] == ["application_failed", None]
+    assert alice.run("logs", job.name, "--previous", "--diagnose").ok().out.count("master-0 of orphan") == 1
+    assert "KILLED: Stopped by alice" in (stopped := alice.run("stop", job.name).ok()).out and not stopped.err
+    assert hadoop.final_status(cluster, job.name) == "KILLED"
+
+
+def test_the_services_route_says_what_it_cannot_do(new_user):
+    alice = new_user(route="services")
+    alice.job("j", "true", "--min_workers", 1).refused(2, "no elastic job", "submarine.yarn.submit to auto")
+    assert "no lost container" in alice.job("j", "true", "--retry", 1, "--dry-run").ok().err
+
+
 def test_on_a_node_with_no_python_hadoops_master_runs_a_job_that_brings_its_own(cluster, alice):
     # The test's node has a Python, so this copy's launcher overlooks it when it is to start a master.
     package = shutil.copytree(Path(submarine_py.__file__).parent, alice.folder / "copy/submarine_py")
