@@ -165,7 +165,7 @@ def test_a_frozen_agents_container_is_ended_and_replaced(local):
     [
         (["pytorch", "--workers", 2, "--min-workers", 3], "from 1 to the job's 2 workers"),
         (["pytorch", "--min-workers", 0], "--min-workers"),
-        (["mpi", "--workers", 2, "--min-workers", 1], "not for an MPI job"),
+        (["mpi", "--workers", 2, "--min-workers", 1], "not for an MPI or Horovod job"),
         (["tf", "--workers", 2, "--ps", 1, "--min-workers", 1], "ps is not"),
     ],
 )

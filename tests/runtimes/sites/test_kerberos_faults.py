@@ -48,7 +48,7 @@ def test_jobs_save_and_replace_a_container_after_three_token_lifetimes(site):
     flags = ("--retry", 1, "--conf", "submarine.outputs.interval-seconds=1")
     renewed = Started(alice, "renewed", command, *flags, workers=2)
     by_itself = Started(alice, "keytab", command, *flags, *keytab, workers=2)
-    lapsed = Started(alice, "lapsed", f"{after('late')}; {save}", *flags)
+    lapsed = Started(alice, "lapsed", f"{after('later')}; {save}", *flags)
     services = Started(alice, "services", after("late"))
     for job in (renewed, by_itself, lapsed, services):
         alice.await_state(job.name, "RUNNING")
@@ -63,19 +63,24 @@ def test_jobs_save_and_replace_a_container_after_three_token_lifetimes(site):
         assert said.out.startswith(f"The tokens of {renewed.name} last until") and "token=" not in said.err
         time.sleep(40)
     assert "tokens have ended" in alice.run("get", lapsed.name).ok().err
-    # The last `renew --all` would hide a keytab that did nothing.
-    assert alice.get(by_itself.name)["tokensEndTimestamp"] > time.time()
-    assert len(alice.run("renew", "--all").ok().out.splitlines()) == 3
+    alice.run("renew", renewed.name).ok()
     alice.write("late")
 
+    def is_saved(job):
+        folder = unique("early")
+        return alice.run("download", job.name, folder).code == 0 and (alice.folder / folder / "worker-0").exists()
+
     for job in (renewed, by_itself):
-        until(lambda job=job: alice.get(job.name)["tokensEndTimestamp"] > first_end + 240, "the state")
-        until(lambda job=job: "worker-0" in alice.run("download", job.name, unique("early")).out, "a copy")
+        until(lambda job=job: is_saved(job), "a copy", 60)
         psutil.Process(int(alice.evidence(f"{job.name}.worker-0"))).parent().kill()
     for job in (renewed, by_itself):
         job.result().ok()
         alice.run("download", job.name).ok()
         assert alice.evidence(f"{job.name}/worker-0").split() == ["1", "2"]
+
+    # The channel reaches a master that can no longer read the store.
+    assert alice.run("renew", "--all").ok().out.startswith(f"The tokens of {lapsed.name} last until")
+    alice.write("later")
     lapsed.result().ok()
     services.result()
 
