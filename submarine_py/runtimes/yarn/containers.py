@@ -28,6 +28,8 @@ class SiteFacts:
     """Names a path of the store as Hadoop's service master must be given it."""
     master_options: str | None = None
     """Those that the Services API would give the master's JVM. None if they are not known."""
+    options_may_have_slash: bool = True
+    """Hadoop 3.2's Services API refuses one. Only Java 17 needs it, which Hadoop runs on from 3.4."""
 
 
 def domain_of(job: Job, site: SiteFacts) -> str:

@@ -78,6 +78,7 @@ class YarnRuntime(Runtime):
             home=self.locations.home,
             is_direct=is_direct,
             has_visibility=version >= (3, 3),
+            options_may_have_slash=version >= (3, 4),
             kerberos=self._site.uses_kerberos,
             dns_domain=self._site.dns_domain,
             on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,

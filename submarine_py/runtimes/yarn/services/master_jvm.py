@@ -10,6 +10,7 @@ _OURS = (
 )
 
 
-def options(site_options: str) -> str:
+def options(site_options: str, may_have_slash: bool = True) -> str:
     """The site's own come last, and so win."""
-    return " ".join([*_OURS, site_options]).strip()
+    ours = [option for option in _OURS if may_have_slash or "/" not in option]
+    return " ".join([*ours, site_options]).strip()

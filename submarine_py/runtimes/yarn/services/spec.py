@@ -24,7 +24,7 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
     }
     if site.master_options is not None:
         # This replaces the site's value, so it is left out where that could be lost.
-        properties[master_jvm.SITE_OPTIONS_KEY] = master_jvm.options(site.master_options)
+        properties[master_jvm.SITE_OPTIONS_KEY] = master_jvm.options(site.master_options, site.options_may_have_slash)
     if site.kerberos:
         # With a ticket alone, the master dies at a secure registry.
         properties["hadoop.registry.secure"] = "false"
