@@ -20,7 +20,7 @@ def kill_task(trial: Trial) -> None:
         return [process for process in trial.processes() if process.pid in pids]
 
     if _strike(trial, command, signal.SIGKILL):
-        trial.land(f"the command of {task}", fatal=not trial.workload.retries)
+        trial.land(f"the command of {task}", fatal=True)
 
 
 def kill_agent(trial: Trial) -> None:

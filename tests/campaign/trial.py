@@ -74,8 +74,9 @@ class Trial:
         return seen
 
     def land(self, what: str, *, fatal: bool) -> None:
-        """Only a held job is sure to have had work left when the fault came."""
-        self.hit, self.doomed = what, fatal and self.workload.held
+        """Only a held job is sure to have had work left. One with a retry, or that had not begun, may recover."""
+        workload = self.workload
+        self.hit, self.doomed = what, fatal and workload.held and not workload.retries and bool(workload.diary("began"))
 
     def processes(self) -> list[Process]:
         return self.site.processes(self.name)
