@@ -60,6 +60,16 @@ def test_a_killed_container_is_replaced_and_loses_no_output(local, victim):
     assert "Leaving" not in local.run("delete", job.name, "--purge").ok().err and not saved(job)
 
 
+def test_a_checkpoint_that_was_deleted_just_before_a_crash_is_back_for_the_retry(local):
+    first = f"echo whole > old; {after('copied')}; rm old; exit 1"
+    command = f"cd {OUT}; [ $SUBMARINE_ATTEMPT = 2 ] || {{ {first}; }}; mv old new"
+    job = Submitted(local, "jax", "--retry", 1, *OFTEN, command)
+    until(lambda: saved(job), "the first copy")
+    local.write("copied")
+    job.result().ok()
+    assert saved(job) == {"new": ["whole"]}
+
+
 def test_with_no_retry_left_a_loss_ends_the_job(local):
     job = Submitted(local, "jax", "--workers", 2, "--retry", 1, f"{TELL_AGENT}; {FOREVER}")
     for attempt in (1, 2):

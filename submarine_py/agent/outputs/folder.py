@@ -45,7 +45,7 @@ class OutputFolder:
         self._uploaders: List[Uploader] = []
         self._fetchers: List[Callable[[], object]] = []
         # Fetches what the checkpoint path holds of earlier runs and of other tasks.
-        self.fetch_checkpoints: Callable[[], object] = lambda: None
+        self.fetch_checkpoints: Callable[..., object] = lambda *_: None
         self._all_saved = self._is_abandoned = False
         self.expect_login_end(last_moment_of_login(plan, plan.outputs.store) if plan.outputs else None)
         self._closed_files = RecentlyClosedFiles()
@@ -111,8 +111,8 @@ class OutputFolder:
         for uploader in self._uploaders:
             self._retry_on_outage(uploader.roll_back)
             self._retry_on_outage(uploader.target.forget_replaced)
-        # Every rank loads the checkpoint, though only one wrote it.
-        self._retry_on_outage(self.fetch_checkpoints)
+        # Every rank loads the checkpoint, though only one wrote it. That one may have deleted it just before it died.
+        self._retry_on_outage(partial(self.fetch_checkpoints, True))
 
     def _retry_on_outage(self, step: Callable[[], T]) -> T:
         """A NameNode that restarts just as a command is about to start should not fail the job."""

@@ -43,15 +43,15 @@ class Mirror:
         self._is_ours = is_ours
         self.copied: Dict[str, Entry] = {}
 
-    def update(self) -> bool:
-        """Fetch what is new, oldest first. Returns whether anything was."""
+    def update(self, also_missing: bool = False) -> bool:
+        """Fetch what is new, oldest first, and perhaps what was deleted here. Returns whether anything was."""
         for _ in range(_ATTEMPTS - 1):
             # A running job deleted it after our listing, so there is something newer.
             with contextlib.suppress(FileNotFoundError):
-                return self._update()
-        return self._update()
+                return self._update(also_missing)
+        return self._update(also_missing)
 
-    def _update(self) -> bool:
+    def _update(self, also_missing: bool) -> bool:
         listing = self._listing()
         files = {path: entry for path, (_, entry) in listing.items() if not entry.is_folder}
         # TensorBoard has use for old events.
@@ -59,9 +59,12 @@ class Mirror:
         self._delete(in_the_way(gone, listing))
         for path in sorted(listing.keys() - files.keys()):
             os.makedirs(to_native(posixpath.join(self._local, path)), exist_ok=True)
-        new = [path for path, entry in files.items() if self.copied.get(path) != entry and not self._is_ours(path)]
+        new = {path for path, entry in files.items() if self.copied.get(path) != entry and not self._is_ours(path)}
+        if also_missing:
+            here = to_native(self._local)
+            new.update(path for path in files if not os.path.lexists(os.path.join(here, to_native(local_name(path)))))
         # Links last, so that nothing is written through one.
-        for path in sorted(new, key=lambda path: (path.endswith(LINK_SUFFIX), files[path].modified)):
+        for path in sorted(new, key=lambda path: (path.endswith(LINK_SUFFIX), files[path].modified, path)):
             if not (path in self.copied and is_event_file(path) and self._append(path, *listing[path])):
                 fetch(self._files, *listing[path], self._local, path)
             self.copied[path] = files[path]

@@ -113,6 +113,7 @@ class Task:
             print(f"submarine: attempt {attempt.number} of {attempt.last}", file=sys.stderr, flush=True)
             await in_thread(self.outputs.prepare_retry)
         if self.stopping.is_set():  # Fetching can take longer than the job has left.
+            self._exit = (_TERMINATED, time.time())
             return _TERMINATED, True, None
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
         memory_kills = usage.out_of_memory_kills()
