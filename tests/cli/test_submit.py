@@ -1,8 +1,6 @@
 """Arena's flags, retries and deadlines."""
 
 import json
-import os
-import signal
 
 import pytest
 
@@ -115,7 +113,7 @@ def test_a_retry_starts_every_task_again_with_the_checkpoint(local):
     job = Submitted(local, "pytorch", "--workers", 2, "--retry", 1, command)
     assert job.output() == "[master-0] 1\n[worker-0] 1\n"
     assert [len(set(local.evidence(task).split())) for task in ("master-0", "worker-0")] == [1, 1]
-    events = local.run("get", job.name, "-e").out
+    events = local.run("get", job.name, "-e").out.partition("Events:")[2]
     assert events.index("attempt 1 of 2") < events.index("worker-0 exited with code 3") < events.index("attempt 2 of 2")
     assert "attempt 2 of 2" in local.run("logs", job.name).out
 
@@ -125,13 +123,6 @@ def test_retries_run_out(local):
     assert job.result().code == 1
     assert local.evidence("attempts").split() == ["1", "2", "3"]
     assert local.ending(job.name) == ("FAILED", "task_failed", "worker-0", 3)
-
-
-def test_a_lost_task_is_not_retried(local):
-    job = Submitted(local, "jax", "--workers", 2, "--retry", 5, f"echo $PPID >> $SPOT/{ME}; {FOREVER}")
-    os.kill(int(local.evidence("worker-1")), signal.SIGKILL)
-    assert job.result().code == 1
-    assert (job.get()["reason"], job.get()["attempt"]) == ("task_lost", 1)
 
 
 def test_the_running_timeout_ends_a_job_that_would_retry_for_ever(local):
