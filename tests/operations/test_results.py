@@ -1,9 +1,9 @@
 """Outputs, resuming, downloading and TensorBoard."""
 
-import os
 import signal
 import sys
 
+import psutil
 import pytest
 
 from submarine_py import Client, Job, Role
@@ -102,9 +102,9 @@ def test_an_awaited_role_saves_its_outputs_whatever_its_name(local, monkeypatch)
 
 
 def test_a_stop_that_outlasts_its_grace_says_what_it_waits_for(local):
-    local.job("j", "echo $PPID > $SPOT/agent; sleep 600", workers=2, wait=False).ok()
+    local.job("j", "echo $PPID > $SPOT/$SUBMARINE_ROLE; sleep 600", workers=2, wait=False).ok()
     local.await_state("j", "RUNNING")
-    (worker,) = [p for p in local.processes() if p.cmdline()[-3:-1] == ["worker", "0"] and p.pid == os.getsid(p.pid)]
+    worker = psutil.Process(int(local.evidence("worker")))
     worker.suspend()
     stop = local.start("stop", "j", "--grace", "0.1s")
     assert b"to save its outputs" in stop.process.stderr.readline()
