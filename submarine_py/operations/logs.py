@@ -134,6 +134,8 @@ class Logs:
         if not self._files and self._run.record.application_id:
             self._files = self._run.runtime.log_files(self._run.record)
         known, number = self._state_of(task), self._containers.get(task, 0)
+        if known.containers and not number:
+            return None  # Its first container has only just come, and is read from the next pass on.
         is_gone = 0 < number < len(known.containers) + (not known.node)
         if is_gone:
             container = known.containers[number - 1]

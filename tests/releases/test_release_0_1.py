@@ -89,6 +89,20 @@ def test_each_reads_waits_for_and_stops_the_others_jobs(users):
     assert users[1].run("list", "-o", "json").json() == []
 
 
+def test_the_old_one_reads_and_stops_a_job_that_has_changed_size(local, released):
+    at_once, old = ("--conf", "submarine.job.resize-interval-seconds=0"), with_package(local, released)
+    local.job(
+        "j", f"echo > $SPOT/$SUBMARINE_ATTEMPT; {FOREVER}", "--min_workers", 1, *at_once, workers=2, wait=False
+    ).ok()
+    for attempt, workers in enumerate((3, 1), 1):
+        local.evidence(str(attempt))
+        local.run("scale", "j", "--workers", workers).ok()
+    local.evidence("3")
+    until(lambda: [task["status"] for task in old.get("j")["instances"]] == ["Running", "Stopped"], "the new state")
+    assert "Killing the job" not in old.run("stop", "j").ok().err
+    assert old.ending("j")[:2] == ("KILLED", "stopped")
+
+
 KILLED_BEFORE_THE_START = """
 import os
 from submarine_py.cli.main import main

@@ -145,6 +145,18 @@ def test_attach_enters_the_container_and_busy_gpus_are_named(cluster, new_user):
     waiter.result().ok()
 
 
+def test_a_killed_container_is_replaced_and_is_sent_the_outputs(cluster, new_user):
+    model, often = "$SUBMARINE_OUTPUT_DIR/model", ("--conf", "submarine.outputs.interval-seconds=0.5")
+    command = f"[ $SUBMARINE_ATTEMPT = 2 ] && exec grep saved {model}; echo saved > {model}; "
+    for user in (new_user(), new_user(**LOCAL)):
+        job = Started(user, "replaced", command + FOREVER, *user.in_docker("python"), "--retry", 1, *often)
+        until(lambda job=job: job.user.run("download", job.name, "got").code == 0, "the first copy")
+        (container,) = cluster.docker("ps", "-q", "--filter", f"volume={user.folder}").stdout.decode().split()
+        cluster.docker("kill", container)
+        job.result().ok()
+        assert len(user.get(job.name)["attempts"]) == 2
+
+
 def test_a_local_container_over_its_memory_is_explained(new_user):
     user = new_user(**LOCAL)
     assert user.job("j", "python3 -c 'b\"x\" * (900 << 20)'", *user.in_docker("python")).code == 1

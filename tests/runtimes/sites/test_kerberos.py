@@ -31,6 +31,8 @@ def alice(cluster, tmp_path):
 
 def test_a_ticket_is_enough(cluster, alice):
     name = take_tour(alice)
+    said = alice.job("told", "true").ok().err
+    assert "HDFS token lasts until" in said and "submarine renew" in said
     assert name.encode() in cluster.yarn("app", "-list", "-appStates", "ALL").stdout
     first_run = re.search(
         rf"(application_\S+)\s+{name}", cluster.yarn("app", "-list", "-appStates", "FINISHED").stdout.decode()
@@ -55,7 +57,7 @@ def test_a_keytab_is_enough_and_leaves_no_trace(cluster, alice):
 
     assert re.search(r"-rw------- .*/keytab\n", stored())
     alice.write("go")
-    assert "HDFS token lasts until" in job.result().ok().err
+    assert "HDFS token lasts until" not in job.result().ok().err, "it renews its tokens by itself"
     assert not re.search(r"delegation=|Negotiate|BEGIN .*KEY", job.result().err)
     assert "keytab\n" not in stored()
     assert alice.get(job.name, *login)["user"] == "bob"
