@@ -3,6 +3,7 @@
 YARN kills a container's process group, which misses whatever started a session of its own, as torchrun's
 workers do. So the guard stays in that group, and the agent leaves it. If the agent dies, the guard
 inherits its descendants and kills them. If the guard dies, the agent sees their pipe close and does the same.
+If both die at once, a third process does: a shell, which costs next to no memory.
 """
 
 import contextlib

@@ -175,10 +175,10 @@ class LocalFileSystem(FileSystem):
         path = to_native(path)
         try:
             if os.path.isdir(path) and not os.path.islink(path):
-                # Another process may be deleting it too, or still writing. The second pass names what will not go.
                 # It loads three compression libraries, for which a master on YARN has no use.
                 import shutil
 
+                # Another process may be deleting it too, or still writing. The second pass names what will not go.
                 shutil.rmtree(path, ignore_errors=True)
                 shutil.rmtree(path)
             else:

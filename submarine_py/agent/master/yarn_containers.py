@@ -117,9 +117,8 @@ class YarnContainers:
             if task:
                 self._spawn(self._master.report_exit(task, ended.exit_status, ended.diagnostics))
         # YARN takes the master last, and the tasks go with it.
-        going = (
-            list(self._task_in) if os.environ.get("CONTAINER_ID") in allocation.preempting else allocation.preempting
-        )
+        takes_master = os.environ.get("CONTAINER_ID") in allocation.preempting
+        going = list(self._task_in) if takes_master else allocation.preempting
         tasks = [self._task_in[container] for container in going if container in self._task_in]
         if tasks:
             server.handle(messages.PreemptionAnnounced(tasks))
