@@ -92,7 +92,9 @@ def _gather(bench: Bench, model: bytes, tasks: int, is_real: bool) -> Cost:
             seconds = marks.times("ran", tasks)[-1] - began
             requests = len(relay.requests)
             link_bytes = _bytes_of_coordinator(bench, plan) / tasks - _map_bytes(tasks)
-            coordinator_mib = psutil.Process(processes[0].pid).children()[0].memory_info().rss / 2**20
+            # The guard's other child is a shell.
+            children = psutil.Process(processes[0].pid).children()
+            coordinator_mib = max(child.memory_info().rss for child in children) / 2**20
         if codes := {process.wait(LIMIT_SECONDS) for process in processes} - {0}:
             raise RuntimeError(f"The job of {tasks} tasks did not succeed: agents exited with {sorted(codes)}.")
     return Cost(tasks, seconds, link_bytes, requests, coordinator_mib)
