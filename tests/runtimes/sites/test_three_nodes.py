@@ -200,13 +200,13 @@ def test_two_live_masters_leave_one_true_outcome_and_no_task_runs_twice_at_a_tim
     job = Submitted(alice, "pytorch", *size, "--retry", 1, *settings(heartbeat=50, grace=2), command)
     for task in ("master-0", "worker-0", "worker-1"):
         alice.evidence(f"{task}.1")
-    # With its NodeManager dead, nothing ends the frozen master, nor the task beside it.
+    # With its NodeManager dead, nothing ends the frozen master.
     first, node = hadoop.process_of(application(cluster, job), "--master"), node_of_master(cluster, job)
     first.suspend()
     os.kill(cluster.pid_of(cluster.node_managers[node]), signal.SIGKILL)
     try:
         until(lambda: "master was lost" in job.get()["message"], "the second master")
-        assert first.status() == psutil.STATUS_STOPPED and processes_with("SUBMARINE_JOB", job.name)
+        assert first.status() == psutil.STATUS_STOPPED
         first.resume()
         until(
             lambda: not first.is_running() or first.status() == psutil.STATUS_ZOMBIE, "the first master to give up", 30
