@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from ..agent.files import Json
 from ..agent.protocol import TaskPhase, TaskState, channel, formats, remote
+from ..agent.protocol.formats import CoordinatorAddress
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import GpuUsage, TaskUsage
 from .lookup import find_task
@@ -84,8 +85,9 @@ class Agents:
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
     def tell_coordinator(self, kind: str, **fields: Any) -> None:
-        state, first = self._run.state(), self._run.load(formats.COORDINATOR_FILE, formats.CoordinatorAddress)
-        found = (state.master if state else None) or first or formats.CoordinatorAddress()
+        state = self._run.state()
+        found = (state.master if state else None) or self._run.load(formats.COORDINATOR_FILE, CoordinatorAddress)
+        found = found or CoordinatorAddress()
         address = TaskState(ip=found.ip, agent_port=found.port)
         _run_apart(lambda: self._ask("the job's coordinator", address, kind, **fields))
 

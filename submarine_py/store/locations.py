@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from .. import settings
 from ..agent.files import FileSystem, Json, LocalFileSystem
-from ..agent.files.tokens import HDFS_KIND
 from ..agent.files.webhdfs import WebHdfs
 from ..agent.protocol import StorePath
 from ..errors import InvalidInput
@@ -110,9 +109,8 @@ class Locations:
 
     def delegation_token(self, place: StorePath, renewer: str) -> dict[str, str]:
         """A token for the place's HDFS, by the name under which Hadoop looks for it."""
-        service, files = place.store["token_service"], self._hdfs(place.store["urls"])
-        answer = files.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=HDFS_KIND.decode(), service=service)
-        return {service: answer["Token"]["urlString"]}
+        service = place.store["token_service"]
+        return {service: self._hdfs(place.store["urls"]).delegation_token(service, renewer)}
 
     @cached_property
     def access(self) -> "Access":

@@ -2,13 +2,13 @@
 
 from typing import Iterable, Optional
 
-from ..protocol import Reason, TaskPhase
+from ..protocol import SEEN_FROM_INSIDE, Reason, TaskPhase
 from ..protocol.formats import Outcome, Problem, TaskState
 from ..protocol.wording import preempted_message
 from . import messages
 from .gang import BEFORE_AN_ATTEMPT, Gang, Step
 from .messages import Dismiss, Release
-from .placement import LOSSES, UNEXPLAINED
+from .placement import LOSSES
 from .restarts import RESIZED
 
 
@@ -54,9 +54,9 @@ def end_container(gang: Gang, event: messages.ContainerEnded) -> None:
     name, given_up = event.task, gang.placement.given_up
     cause, known = Outcome(*event.problem, gang.now.wall, name), given_up.get(name)
     gang.placement.end_container(name, event.is_seen_by_node)
-    if event.is_explained and known and known.reason in UNEXPLAINED:
+    if event.is_explained and known and known.reason in SEEN_FROM_INSIDE:
         given_up[name] = cause
-        if gang.outcome and gang.outcome.task == name and gang.outcome.reason in UNEXPLAINED:
+        if gang.outcome and gang.outcome.task == name and gang.outcome.reason in SEEN_FROM_INSIDE:
             gang.outcome = gang.outcome._replace(reason=cause.reason, message=cause.message)
         if name in gang.members or gang.is_sidecar(name):
             gang.history.add_failure(cause, gang.restarts.is_possible)

@@ -2,13 +2,12 @@
 
 from typing import Dict, List, Optional
 
-from ..protocol import EndRule, Reason, TaskPhase
+from ..protocol import SEEN_FROM_INSIDE, EndRule, Reason, TaskPhase
 from ..protocol.formats import AttemptStart, ClusterMap, Outcome, Plan, Problem, RunState, TaskState
 from ..protocol.wording import exit_code_text, role_of, start_deadline_message
 from . import containers, messages, size, takeover
 from .gang import BEFORE_AN_ATTEMPT, Gang, Step
 from .messages import Action, Event, Release, Start, Stop, StoreOutcome, StoreStart, Time
-from .placement import UNEXPLAINED
 from .restarts import RESIZED
 
 _LEAVE_SECONDS = 60
@@ -47,6 +46,9 @@ class Coordinator:
     @property
     def avoided_nodes(self) -> List[str]:
         return self._gang.placement.avoided_nodes
+
+    def task(self, name: str) -> TaskState:
+        return self._gang.tasks.get(name, TaskState())
 
     def state(self) -> RunState:
         gang = self._gang
@@ -276,7 +278,7 @@ class Coordinator:
     @property
     def _is_cause_to_come(self) -> bool:
         return any(
-            name in self._gang.placement.placed and loss.reason in UNEXPLAINED
+            name in self._gang.placement.placed and loss.reason in SEEN_FROM_INSIDE
             for name, loss in self._gang.losses.items()
         )
 

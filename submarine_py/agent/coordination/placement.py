@@ -8,8 +8,6 @@ from ..protocol.formats import Container, Outcome, TaskState
 
 # The cluster's doing, or a signal's. With any other cause, a new container would fail in the same way.
 LOSSES = (Reason.TASK_LOST, Reason.TASK_TERMINATED, Reason.NODE_LOST, Reason.PREEMPTED)
-# All that an agent can tell when its container is ended from outside.
-UNEXPLAINED = (Reason.TASK_LOST, Reason.TASK_TERMINATED)
 MOST_REPLACEMENTS = 3
 _LOSSES_TO_AVOID_A_NODE = 2
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Dict, Iterable, List, Optional
 
-from ..protocol import Reason
+from ..protocol import SEEN_FROM_INSIDE, Reason
 from ..protocol.formats import Attempt, Outcome, Plan
 from ..protocol.wording import without_advice
-from .placement import LOSSES, MOST_REPLACEMENTS, UNEXPLAINED
+from .placement import LOSSES, MOST_REPLACEMENTS
 
 # Ends an attempt, but never a job.
 RESIZED = "resized"
@@ -46,7 +46,7 @@ class Restarts:
 
     def spend(self, cost: int, losses: Dict[str, Outcome]) -> None:
         self.retries_left -= cost
-        self._unexplained_losses.update(task for task, loss in losses.items() if loss.reason in UNEXPLAINED)
+        self._unexplained_losses.update(task for task, loss in losses.items() if loss.reason in SEEN_FROM_INSIDE)
 
     def begin(self, number: int, now: float, nodes: Iterable[Optional[str]]) -> None:
         """`nodes` has one for each task."""

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from ..system.text import to_bytes
 from .documents import Json
 from .filesystem import CHUNK_BYTES, PRIVATE, Content, Entry, FileSystem
+from .tokens import HDFS_KIND
 
 _TIMEOUT_SECONDS = 60
 _FAILOVER_SECONDS = 90
@@ -140,6 +141,11 @@ class WebHdfs(FileSystem):
 
     def make_folder(self, path: str, mode: int = 0o700) -> None:
         self.ask("PUT", path, "MKDIRS", permission=f"{mode:o}")
+
+    def delegation_token(self, service: str, renewer: str) -> str:
+        """In the form that a URL takes. Only a Kerberos login is given one."""
+        answer = self.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=HDFS_KIND.decode(), service=service)
+        return str(answer["Token"]["urlString"])
 
     def ask(self, method: str, path: str, operation: str, **query: str) -> Json:
         body = b"".join(self._request(method, path, dict(query, op=operation)).body)

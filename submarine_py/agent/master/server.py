@@ -90,7 +90,7 @@ class CoordinatorServer:
             while self._plan.chief not in self._links and not self._plan.min_workers:
                 await self._chief_has_joined.wait()
             name = self._plan.chief if self._plan.chief in self._links else next(iter(self._links), "")
-            peer = self.coordinator.state().tasks.get(name, TaskState())
+            peer = self.coordinator.task(name)
             link.send("chief", task=name, ip=peer.ip, port=peer.agent_port)
         else:
             raise LinkLost(f"it asked for {request['type']}")

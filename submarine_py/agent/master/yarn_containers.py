@@ -172,7 +172,7 @@ class YarnContainers:
         container = self._containers.get(task)
         if not container:
             return
-        if self._master.server.coordinator.state().tasks[task].ip:
+        if self._master.server.coordinator.task(task).ip:
             with contextlib.suppress(OSError):
                 await self._call(self._client.stop_container, container)
                 await asyncio.sleep(_STOP_SECONDS)

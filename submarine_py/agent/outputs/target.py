@@ -7,6 +7,7 @@ from typing import AbstractSet, Dict, Iterable, List, NamedTuple, Optional, Set
 from ..files import Content, Entry, FileSystem, temporary_beside
 from ..protocol import StorePath
 from .manifest import ManifestWriter
+from .mirror import list_outputs
 from .scan import parents
 
 
@@ -56,11 +57,10 @@ class OutputTarget:
 
     def forget_replaced(self) -> None:
         """What another task has overwritten since is no longer this one's, and so is fetched like the rest."""
-        there = {self.files.unescape(path): entry for path, entry in self.files.walk(self._remote)}
-        for path in [
-            path for path in self.uploaded if path in there and not _is_same(there[path], self.uploaded[path])
-        ]:
-            del self.uploaded[path]
+        listing = list_outputs(self.files, self._remote, self.uploaded.__contains__) if self.uploaded else {}
+        for path, (_, there) in listing.items():
+            if not _is_same(there, self.uploaded[path]):
+                del self.uploaded[path]
 
     def note_fetched(self, path: str, entry: Entry) -> None:
         self._fetched[path] = entry

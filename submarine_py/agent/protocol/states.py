@@ -69,6 +69,8 @@ class Reason(StrEnum):
         return _STATE_OF_REASON.get(self, State.FAILED)
 
 
+# An agent sees these the same way whether the application was killed or one container was. YARN knows which.
+SEEN_FROM_INSIDE = (Reason.TASK_LOST, Reason.TASK_TERMINATED)
 _STATE_OF_REASON = {
     Reason.COMPLETED: State.SUCCEEDED,
     Reason.STOPPED: State.KILLED,

@@ -42,8 +42,7 @@ def last_moment_of_login(plan: Plan, description: Json) -> Optional[float]:
 
 def fetch_fresh_token(files: WebHdfs, service: str, user: str) -> FreshToken:
     """`files` must log in by Kerberos. YARN renews only the tokens that it got at the submit, so this is the user's."""
-    answer = files.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=user, kind=tokens.HDFS_KIND.decode(), service=service)
-    url_form = answer["Token"]["urlString"]
+    url_form = files.delegation_token(service, renewer=user)
     if tokens.from_url_form(url_form).kind != tokens.HDFS_KIND:
         raise OSError("the token is a gateway's own, which the NameNode does not take")
     return FreshToken(url_form, files.ask("PUT", "/", "RENEWDELEGATIONTOKEN", token=url_form)["long"] / 1000)

@@ -38,9 +38,10 @@ class CoordinatorClient:
                 if message["type"] == "agents":
                     task.agents = message["agents"]
                 elif message["type"] == "start":
-                    self._work, self.told_to_stop = None, False
+                    self.told_to_stop = False
                     task.begin_attempt(documents.from_json(AttemptStart, message["attempt"]))
-                    self._begin(None if self._terminated else message["cluster"])
+                    cluster = None if self._terminated else message["cluster"]
+                    self._work = asyncio.ensure_future(self._run_and_report(cluster))
                 elif message["type"] == "tokens":
                     self._use_tokens(message["tokens"], message["end"])
                 elif message["type"] == "stop":
@@ -100,9 +101,6 @@ class CoordinatorClient:
         items = sorted(paths.items())
         for start in range(0, len(items), _PATHS_IN_A_MESSAGE):
             self._link.send("contested", paths=dict(items[start : start + _PATHS_IN_A_MESSAGE]))
-
-    def _begin(self, cluster: Optional[ClusterMap]) -> None:
-        self._work = asyncio.ensure_future(self._run_and_report(cluster))
 
     async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
         """If `cluster` is None, skip the command and send `done`."""

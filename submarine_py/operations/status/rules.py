@@ -4,16 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
 
-from ...agent.protocol import Outcome, Reason, RunState
+from ...agent.protocol import SEEN_FROM_INSIDE, Outcome, Reason, RunState
 from ...agent.protocol.launch_faults import NEVER_RAN, Fault
 from ...runtimes import Phase, Report
 from ...store import Record
 from ..run import ENDED_BY_CLIENT
 
-# An agent sees these the same way whether the application was killed or one container was. YARN knows which.
-_SEEN_FROM_INSIDE = (Reason.TASK_LOST, Reason.TASK_TERMINATED)
 # The master's log may say more about these, and can take a while to come within reach.
-UNEXPLAINED = (*_SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
+UNEXPLAINED = (*SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
 _LOG_AGGREGATION_SECONDS = 300
 _CLAIM_EXPIRES_SECONDS = 600
 
@@ -54,7 +52,7 @@ class Evidence:
         """A stored success is left out: it counts only after every task has reported."""
         # An agent that lost an earlier master, or was cut off, says nothing about the attempts that came after.
         starts = [attempt.started for attempt in self.state.attempts] if self.state else []
-        is_stale = self.note and self.note.reason in _SEEN_FROM_INSIDE and self.note.time < max(starts, default=0)
+        is_stale = self.note and self.note.reason in SEEN_FROM_INSIDE and self.note.time < max(starts, default=0)
         stored = (self.state and self.state.outcome, None if is_stale else self.note)
         return [outcome for outcome in stored if outcome and outcome.reason != Reason.COMPLETED]
 
@@ -65,7 +63,7 @@ class Evidence:
 def final_outcome(seen: Evidence) -> Outcome | None:
     """One that nothing which the runtime says could change."""
     state, verdict = seen.state, seen.verdict
-    if state and state.ended and state.outcome and state.outcome.reason not in _SEEN_FROM_INSIDE:
+    if state and state.ended and state.outcome and state.outcome.reason not in SEEN_FROM_INSIDE:
         return state.outcome
     is_provisional = verdict and verdict.reason in UNEXPLAINED and seen.now - verdict.time < _LOG_AGGREGATION_SECONDS
     return None if is_provisional else verdict
@@ -122,7 +120,7 @@ _RULES: list[tuple[Application, Callable[[Evidence], Outcome | None]]] = [
     (Application.UNLAUNCHED, lambda seen: seen.note),
     (Application.UNLAUNCHED, _expired_claim),
     (Application.UNLAUNCHED, _killed_submit),
-    (Application.OVER, lambda seen: next((f for f in seen.failures if f.reason not in _SEEN_FROM_INSIDE), None)),
+    (Application.OVER, lambda seen: next((f for f in seen.failures if f.reason not in SEEN_FROM_INSIDE), None)),
     (Application.ENDED, _killed_from_outside),
     (Application.ENDED, _runtimes_cause),
     (Application.OVER, _first_failure),
