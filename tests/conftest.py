@@ -17,7 +17,7 @@ def _own_environment(tmp_path_factory):
     """No test may find the developer's own cluster, jobs, proxy or cloud login."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            ours = name.startswith(("HADOOP_", "SUBMARINE_", "AWS_", "DOCKER_", "KRB5"))
+            ours = name.startswith(("HADOOP_", "YARN_", "SUBMARINE_", "AWS_", "DOCKER_", "KRB5"))
             if (ours and not name.startswith("SUBMARINE_TEST_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("SUBMARINE_HOME", str(tmp_path_factory.mktemp("home")))

@@ -1,8 +1,8 @@
 #!/bin/sh
 # Finds a Python for the agent or the master, whose zip archive follows this script in the same file.
 probe='import sys; sys.version_info >= (3, 6) or sys.exit(1); import ssl'
-for python in ./__submarine_env/bin/python3 python3 python /usr/bin/python3 /usr/libexec/platform-python \
-    ./__submarine_python/bin/python3; do
+for python in ./__submarine_env/bin/python3 ./__submarine_env/*/bin/python3 python3 python /usr/bin/python3 \
+    /usr/libexec/platform-python ./__submarine_python/bin/python3 ./__submarine_python/*/bin/python3; do
     # -I: the job's PYTHONPATH and PYTHONHOME are not for the agent.
     if "$python" -I -S -c "$probe" >/dev/null 2>&1; then
         # One malloc arena keeps the agent's threads clear of YARN's virtual memory limit.

@@ -14,17 +14,46 @@ from .site_file import SiteFile
 _VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
 _ENVIRONMENT_VARIABLE = re.compile(r"env\.([^-]+?)(?:(:?-)(.*))?")
 _MAX_SUBSTITUTIONS = 20
+_NEW_NAMES = {
+    "fs.default.name": "fs.defaultFS",
+    "dfs.http.address": "dfs.namenode.http-address",
+    "dfs.https.address": "dfs.namenode.https-address",
+    "dfs.federation.nameservices": "dfs.nameservices",
+    "dfs.encryption.key.provider.uri": "hadoop.security.key.provider.path",
+}
+# Those of Hadoop's own defaults that site files refer to without setting them.
+_DEFAULTS = {
+    "hadoop.tmp.dir": "/tmp/hadoop-${user.name}",
+    "fs.defaultFS": "file:///",
+    "dfs.user.home.dir.prefix": "/user",
+    "dfs.namenode.http-address": "0.0.0.0:9870",
+    "dfs.namenode.https-address": "0.0.0.0:9871",
+    "yarn.resourcemanager.hostname": "0.0.0.0",
+    "yarn.resourcemanager.address": "${yarn.resourcemanager.hostname}:8032",
+    "yarn.resourcemanager.webapp.address": "${yarn.resourcemanager.hostname}:8088",
+    "yarn.resourcemanager.webapp.https.address": "${yarn.resourcemanager.hostname}:8090",
+    "yarn.nodemanager.hostname": "0.0.0.0",
+    "yarn.timeline-service.hostname": "0.0.0.0",
+    "yarn.nodemanager.remote-app-log-dir": "/tmp/logs",
+    "yarn.nodemanager.remote-app-log-dir-suffix": "logs",
+}
+_FOLDER_VARIABLES = {
+    "HADOOP_CONF_DIR": "",
+    "YARN_CONF_DIR": "",
+    "HADOOP_HOME": "etc/hadoop",
+    "HADOOP_PREFIX": "etc/hadoop",
+}
 
 
 def find_folder() -> Path | None:
     """The Hadoop configuration folder, if this machine has one. One that is named but absent is an error."""
-    for variable, below in (("HADOOP_CONF_DIR", ""), ("HADOOP_HOME", "etc/hadoop")):
+    for variable, below in _FOLDER_VARIABLES.items():
         if os.environ.get(variable):
             folder = Path(os.environ[variable], below).expanduser()
             if folder.is_dir():
                 return folder
             # Distributions point HADOOP_HOME at the jars and keep the files in /etc.
-            if variable == "HADOOP_CONF_DIR" or not os.path.isdir("/etc/hadoop/conf"):
+            if not below or not os.path.isdir("/etc/hadoop/conf"):
                 raise InvalidInput(
                     f"{variable} leads to {folder}, which is not a folder. Set HADOOP_CONF_DIR to the "
                     f"folder that holds core-site.xml, or unset {variable} to run jobs on this machine."
@@ -42,7 +71,8 @@ class Configuration:
         self._keys_by_file: dict[str, list[str]] = {}
 
     def load(self, path: Path) -> None:
-        for name, value, is_final, source in SiteFile(path).properties():
+        for written_name, value, is_final, source in SiteFile(path).properties():
+            name = _NEW_NAMES.get(written_name, written_name)
             self._keys_by_file.setdefault(path.name, []).append(name)
             if name and name not in self._final:
                 if value:
@@ -106,4 +136,5 @@ class Configuration:
             return getpass.getuser()
         if name == "user.home":
             return str(Path.home())
-        return self._values.get(name)
+        name = _NEW_NAMES.get(name, name)
+        return self._values.get(name, _DEFAULTS.get(name))

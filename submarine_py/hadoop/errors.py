@@ -1,5 +1,6 @@
 """How a request to one of Hadoop's services fails."""
 
+from ..agent.refusals import with_advice
 from ..errors import ClusterUnavailable, SubmarineError
 
 
@@ -15,7 +16,7 @@ class Refused(SubmarineError):
     """The ResourceManager understood the request and said no."""
 
     def __init__(self, status: int, explanation: str) -> None:
-        super().__init__(f"The ResourceManager refused: {explanation}")
+        super().__init__(f"The ResourceManager refused: {with_advice(explanation)}")
         self.status = status
         self.explanation = explanation
 

@@ -5,16 +5,21 @@ import hashlib
 import logging
 import os
 import re
+import ssl
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 from requests.exceptions import InvalidSchema, InvalidURL, ProxyError, SSLError
 from urllib3.exceptions import ConnectTimeoutError
+from urllib3.util import create_urllib3_context
 
+from ..agent.files.web_service import HEADERS, redirect_message
+from ..agent.system import certificates
 from ..errors import ClusterUnavailable
 from .errors import NoAnswer, NotConnected
 from .kerberos import Login
@@ -58,11 +63,14 @@ class Session:
         self._access = access
         self._login = access.login if logs_in else None
         self._session = requests.Session()
+        self._session.headers.update(HEADERS)
+        if access.verify:
+            self._session.mount("https://", _SiteCertificates())
 
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         # A query may hold a token, so messages leave it out.
         log.debug("%s %s", method, _without_login(url).partition("?")[0])
-        timeout = min(_CONNECT_SECONDS, self._access.timeout), self._access.timeout
+        timeout = options.get("timeout") or (min(_CONNECT_SECONDS, self._access.timeout), self._access.timeout)
         auth = self._login.auth() if self._login else None
         options.update(allow_redirects=False, timeout=timeout, verify=self._access.verify, auth=auth)
         send = partial(self._session.request, method, url, **options)
@@ -76,7 +84,20 @@ class Session:
                 response = send()
         except requests.RequestException as error:
             raise self.explain(error, url) from None
+        # Hadoop's own redirects, to a DataNode, a log server or the active daemon, are all 307.
+        if 300 <= response.status_code < 400 and response.status_code != 307:
+            where = f"The {self._service} at {_address(url)}"
+            raise NotConnected(
+                f"{redirect_message(where, _without_login(response.headers.get('Location', 'no address')))}. Ask the "
+                "admin for an address without single sign-on, or to keep curl in "
+                "hadoop.http.authentication.alt-kerberos.non-browser.user-agents."
+            )
         if response.status_code == 401:
+            if response.headers.get("WWW-Authenticate", "").lower().startswith("basic"):
+                raise ClusterUnavailable(
+                    f"The {self._service} at {_address(url)} asks for a name and a password, as a Knox gateway does. "
+                    "Put the right ones in ~/.netrc, or for HDFS in the URL of submarine.hdfs.httpfs-address."
+                )
             if self._login:
                 raise self._login.explain_refusal(self._service, str(urlsplit(url).hostname))
             raise ClusterUnavailable(
@@ -104,6 +125,18 @@ class Session:
         # urllib3 derives every failure to connect, a refusal included, from this class.
         connected = not isinstance(getattr(next(iter(error.args), None), "reason", None), ConnectTimeoutError)
         return ClusterUnavailable(message) if connected else NotConnected(message)
+
+
+class _SiteCertificates(HTTPAdapter):
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, {**pool, "ssl_context": self._context}
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        context = create_urllib3_context()
+        certificates.allow_home_made(context)
+        return context
 
 
 def _without_login(url: str) -> str:

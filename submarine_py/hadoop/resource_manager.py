@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import requests
 
+from ..agent.refusals import advice_on
 from ..errors import ClusterUnavailable, SubmarineError
 from .errors import NoSuchApi, NotConnected, Refused
 from .http import Access, Session
@@ -79,6 +80,11 @@ class ResourceManager:
         """HOST:PORT at which a master calls each ResourceManager."""
         return self._site.resource_manager_addresses("yarn.resourcemanager.scheduler.address", 8030, self.setting)
 
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The first two numbers of its version."""
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+
     def has_services_api(self) -> bool:
         """With the API off, the answer is 404, 500 or 503, depending on the version and on who asked first."""
         try:
@@ -103,6 +109,29 @@ class ResourceManager:
             with contextlib.suppress(NotConnected):  # It was RPC that failed, or the next request fails too.
                 self.largest_container()
         return self._why_rpc
+
+    @cached_property
+    def caller(self) -> str:
+        """Whom the web port takes this client for."""
+        try:
+            answer = self._call("GET", "/ws/v1/cluster/userinfo")
+            return str(answer.get("clusterUserInfo", answer)["requestedUser"])
+        except (NoSuchApi, Refused, KeyError):  # A gateway may hide the page.
+            return self._user
+
+    def why_wrong_caller(self) -> str:
+        """Empty if the web port takes this client for its user."""
+        if self.caller == self._user:
+            return ""
+        if self._is_static(self.caller):
+            return (
+                f"The ResourceManager's web port takes every caller for {self.caller}, since "
+                "hadoop.http.filter.initializers has no filter that logs users in."
+            )
+        key = "hadoop.security.auth_to_local" if self._access.login else "hadoop.http.filter.initializers"
+        return (
+            f"The ResourceManager's web port takes {self._user} for {self.caller}, by its {key} or a gateway's rules."
+        )
 
     def node_labels(self) -> list[str]:
         answer = self._call("GET", "/ws/v1/cluster/get-node-labels")
@@ -185,8 +214,15 @@ class ResourceManager:
 
     def capacity_queues(self) -> list[Json] | None:
         """Every queue, parents too; None under another scheduler, which may make queues on demand."""
-        root = self._call("GET", "/ws/v1/cluster/scheduler")["scheduler"]["schedulerInfo"]
-        return list(_queue_tree(root)) if root.get("type") == "capacityScheduler" else None
+        root = self._scheduler()
+        return list(_queue_tree(root, "queues")) if root.get("type") == "capacityScheduler" else None
+
+    def fair_queues(self) -> list[Json]:
+        root = self._scheduler().get("rootQueue")
+        return list(_queue_tree(root, "childQueues")) if root else []
+
+    def _scheduler(self) -> Json:
+        return dict(self._call("GET", "/ws/v1/cluster/scheduler")["scheduler"]["schedulerInfo"])
 
     def create_service(self, spec: Json) -> str:
         answer = self._call("POST", "/app/v1/services", json=spec)
@@ -235,17 +271,11 @@ class ResourceManager:
     @cached_property
     def _why_rpc(self) -> str:
         """With no login filter, the web port refuses writes or, worse, gives the application to its static user."""
-        try:
-            answer = self._call("GET", "/ws/v1/cluster/userinfo")
-            caller = answer.get("clusterUserInfo", answer)["requestedUser"]
-        except (NoSuchApi, Refused, KeyError):  # A gateway may hide the page.
-            return ""
-        if caller == self._user or caller not in ("dr.who", "UNKNOWN_USER", self.setting(_STATIC_USER_KEY)):
-            return ""
-        return (
-            f"The ResourceManager's web port takes every caller for {caller}, since "
-            "hadoop.http.filter.initializers has no filter that logs users in."
-        )
+        # Under Kerberos, RPC would give the same name by the same rules.
+        return "" if self._access.login and not self._is_static(self.caller) else self.why_wrong_caller()
+
+    def _is_static(self, caller: str) -> bool:
+        return caller != self._user and caller in ("dr.who", "UNKNOWN_USER", self.setting(_STATIC_USER_KEY))
 
     def _call(self, method: str, path: str, repeatable: bool = False, asks_any: bool = False, **options: Any) -> Json:
         """Try each ResourceManager in turn, but never repeat a change that may have arrived.
@@ -266,6 +296,12 @@ class ResourceManager:
                     continue
                 if response.status_code == 307:  # A standby.
                     in_failover = self.is_highly_available
+                    if not in_failover:
+                        fault = NotConnected(
+                            f"The ResourceManager at {url} sends callers to "
+                            f"{response.headers.get('Location', '').partition('?')[0]}. If it is a standby, name both "
+                            "in yarn.resourcemanager.ha.rm-ids."
+                        )
                     continue
                 if url != self._urls[0] and not asks_any:
                     self._urls = sorted(self._urls, key=url.__ne__)
@@ -281,8 +317,9 @@ def _parse(response: requests.Response, path: str) -> Json:
         answer: Json = response.json() if response.content or not response.ok else {}
     except ValueError:
         server, status = urlsplit(response.url).netloc, response.status_code
+        advice = advice_on(response.text) or "Check that this is the ResourceManager's web address."
         problem = f"The server at {server} answered {path} with HTTP {status} and no JSON."
-        raise NoSuchApi(status, f"{problem} Check that this is the ResourceManager's web address.") from None
+        raise NoSuchApi(status, f"{problem} {advice}") from None
     if not response.ok:
         raise Refused(response.status_code, _explanation(answer))
     return answer
@@ -294,7 +331,7 @@ def _explanation(answer: Json) -> str:
     return re.sub(r"^(?:[\w.]+Exception: )+", "", text.strip().split("\n\tat ")[0])
 
 
-def _queue_tree(queue: Json) -> Iterator[Json]:
+def _queue_tree(queue: Json, children: str) -> Iterator[Json]:
     yield queue
-    for child in as_list(queue.get("queues"), "queue"):
-        yield from _queue_tree(child)
+    for child in as_list(queue.get(children), "queue"):
+        yield from _queue_tree(child, children)

@@ -26,7 +26,7 @@ class Damaged(SubmarineError):
         super().__init__("An aggregated log file is damaged. `yarn logs` may still read a part of it.")
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     compression: str
     offset: int
     stored_size: int
@@ -89,12 +89,12 @@ class AggregatedLogs:
         tail = Stream(read(size - _TAIL.size)).read(_TAIL.size) if size >= _TAIL.size else bytes(_TAIL.size)
         index_offset, _version, magic = _TAIL.unpack(tail)
         if magic != _MAGIC:
-            raise Unsupported("The aggregated logs are not in the TFile format.")
+            raise Unsupported("The aggregated logs are in neither the TFile nor the IFile format.")
         if not 0 <= index_offset < size:
             raise Damaged
         self._size = size
         self._unsearched = self._data_blocks(Stream(read(index_offset)))
-        self._found: dict[tuple[str, str], tuple[_Block, int]] = {}
+        self._found: dict[tuple[str, str], tuple[Block, int]] = {}
 
     def size_of(self, container: str, name: str) -> int | None:
         while (container, name) not in self._found and self._unsearched:
@@ -115,15 +115,15 @@ class AggregatedLogs:
                     offset = max(0, offset - len(piece))
                 return
 
-    def _data_blocks(self, meta_index: Stream) -> deque[_Block]:
+    def _data_blocks(self, meta_index: Stream) -> deque[Block]:
         for _ in range(meta_index.number()):
-            name, block = meta_index.text(), _Block(meta_index.text(), meta_index.number(), meta_index.number())
+            name, block = meta_index.text(), Block(meta_index.text(), meta_index.number(), meta_index.number())
             meta_index.number()
             if name == "data:BCFile.index":
                 return deque(self._listed_blocks(self._open(block)))
         raise Damaged
 
-    def _listed_blocks(self, index: Stream) -> Iterator[_Block]:
+    def _listed_blocks(self, index: Stream) -> Iterator[Block]:
         """Blocks follow one another, so no index can make us hold or read more than the file has."""
         compression, count, end = index.text(), index.number(), 0
         if not 0 <= count <= self._size:
@@ -133,17 +133,14 @@ class AggregatedLogs:
             if not end <= offset <= offset + stored_size <= self._size:
                 raise Damaged
             end = offset + stored_size
-            yield _Block(compression, offset, stored_size)
+            yield Block(compression, offset, stored_size)
 
-    def _open(self, block: _Block) -> Stream:
-        if block.compression not in ("none", "gz"):
-            raise Unsupported(f"The aggregated logs are compressed with {block.compression[:20]}.")
+    def _open(self, block: Block) -> Stream:
         if not 0 <= block.offset < self._size:
             raise Damaged
-        stored = Stream(self._read(block.offset)).take(block.stored_size)
-        return Stream(stored if block.compression == "none" else _inflate(stored))
+        return open_block(self._read, block)
 
-    def _entries(self, block: _Block) -> Iterator[tuple[tuple[str, str], int, Iterator[bytes]]]:
+    def _entries(self, block: Block) -> Iterator[tuple[tuple[str, str], int, Iterator[bytes]]]:
         records = self._open(block)
         while not records.at_end():
             container = Stream([records.read(records.number())]).java_text()
@@ -157,6 +154,17 @@ class AggregatedLogs:
                 yield (container, name), int(size), content
                 _discard(content)
             _discard(chunks)
+
+
+def check_compression(block: Block) -> None:
+    if block.compression not in ("none", "gz"):
+        raise Unsupported(f"The aggregated logs are compressed with {block.compression[:20]}.")
+
+
+def open_block(read: Callable[[int], Iterable[bytes]], block: Block) -> Stream:
+    check_compression(block)
+    stored = Stream(read(block.offset)).take(block.stored_size)
+    return Stream(stored if block.compression == "none" else _inflate(stored))
 
 
 def _value(records: Stream) -> Iterator[bytes]:

@@ -57,6 +57,12 @@ class JobDescription:
     """The command-line words that describe this job, kept for `job show` with secrets masked."""
 
     @property
+    def paths(self) -> list[str]:
+        """Those that its tasks read or write, on any file system."""
+        logdir = self.logdir if "://" in (self.logdir or "") else None
+        return list(filter(None, (self.input_path, self.checkpoint_path, self.saved_model_path, logdir)))
+
+    @property
     def task_count(self) -> int:
         return sum(role.replicas for role in self.roles)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ..agent.files import FormatError
+from ..agent.refusals import advice_on
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job.fields import checked
 
@@ -72,13 +73,17 @@ def translate_errors() -> Iterator[None]:
     except OSError as error:
         cause = (error.strerror or str(error)).splitlines()[0].rstrip(".")
         if "safe mode" in str(error):
+            # Under Kerberos, a DataNode serves only a caller with a token.
+            what = "read or written" if "delegation token" in str(error) else "written"
             raise ClusterUnavailable(
-                "HDFS is in safe mode, so nothing can be written. Wait until it has started, or ask the admin."
+                f"HDFS is in safe mode, so nothing can be {what}. Wait until it has started, or ask the admin."
             ) from error
         if isinstance(error, ConnectionError):
             raise ClusterUnavailable(f"HDFS is not available: {cause}. Try again later.") from error
         where = f" ({error.filename})" if error.filename else ""
         fix = _FIXES.get(error.errno or 0, "")
+        if advice_on(cause):  # The cause has it already.
+            fix = ""
         if _ABOVE_THE_HOME.search(cause):
             fix = "Check that your home folder exists and is yours; an admin can make it."
         raise SubmarineError(f"{cause}{where}. {fix}".strip()) from error

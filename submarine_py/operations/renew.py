@@ -1,11 +1,12 @@
 """Giving a running job fresh HDFS tokens."""
 
+import logging
 import posixpath
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..agent.files import documents
-from ..agent.files.webhdfs import WebHdfs
 from ..agent.protocol import formats
 from ..agent.protocol.stores import fetch_fresh_token
 from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
@@ -14,12 +15,12 @@ from .agents import Agents
 from .run import Run
 from .status.reading import observe
 
+log = logging.getLogger(__name__)
+
 
 def renew(run: Run) -> JobStatus:
     record, store, seen = run.record, run.runtime.store, observe(run)
-    places = [place for place in (store.location(store.root).place, record.outputs) if place]
-    by_service = {place.store["token_service"]: place for place in places if "token_service" in place.store}
-    if not by_service or run.runtime.shares_this_machine:
+    if "token_service" not in store.description or run.runtime.shares_this_machine:
         raise InvalidInput(f"{record.name} has no tokens to renew: only jobs on a Kerberised cluster do.")
     if seen.status.state.ended:
         raise SubmarineError(f"{record.name} is {seen.status.state}, so it needs no tokens.")
@@ -30,11 +31,7 @@ def renew(run: Run) -> JobStatus:
                 "Submit it with --retry 1 or --distribute-keytab to get ours."
             )
         raise SubmarineError(f"{record.name} has no master yet to give tokens to. Try again when it has started.")
-    fresh = formats.FreshTokens([])
-    for service, place in by_service.items():
-        files = run.runtime.locations.reopen(place).files
-        assert isinstance(files, WebHdfs)
-        fresh.tokens.append(fetch_fresh_token(files, service, run.runtime.user))
+    fresh = formats.FreshTokens(list(_fresh_tokens(run)))
     store.files.make_folder(posixpath.dirname(run.path(formats.TOKENS_FILE)))
     run.save(formats.TOKENS_FILE, fresh)
     try:
@@ -46,3 +43,14 @@ def renew(run: Run) -> JobStatus:
     if run.has_outcome():  # Its master has already cleared the logins.
         store.files.delete(run.path(formats.LOGINS_FOLDER))
     return replace(seen.status, tokens_end=max(seen.state.tokens_end, min(token.end for token in fresh.tokens)))
+
+
+def _fresh_tokens(run: Run) -> Iterator[formats.FreshToken]:
+    plan, own = run.load(formats.PLAN_FILE, formats.Plan), run.runtime.store.description
+    for service, issuer in plan.token_issuers.items() if plan else [("", own)]:
+        try:
+            yield fetch_fresh_token(run.runtime.locations.token_issuer(issuer), issuer)
+        except (SubmarineError, OSError) as fault:
+            if issuer == own or (run.record.outputs and issuer == run.record.outputs.store):
+                raise
+            log.warning("The job gets no fresh token for %s. %s", service, fault)

@@ -5,6 +5,7 @@ import posixpath
 import time
 from typing import Self, TypeVar
 
+from ..agent.files import Entry
 from ..agent.protocol import Outcome, RunState, formats
 from ..agent.protocol.formats import CoordinatorAddress
 from ..errors import JobNotFound
@@ -20,6 +21,7 @@ class Run:
         self.runtime = runtime
         self.record = record
         self._files = runtime.store.files
+        self._last_state: tuple[Entry | None, RunState | None] | None = None
 
     @classmethod
     def without_record(cls, runtime: Runtime, name: str, run_id: str, number: int = 0) -> Self:
@@ -37,7 +39,14 @@ class Run:
         self._files.save(self.path(name), document, replace=True, via=self.runtime.store.root)
 
     def state(self) -> RunState | None:
-        return self.load(formats.STATE_FILE, RunState)
+        """Opening a file on HDFS costs the NameNode and a DataNode far more than a look at its status does."""
+        if not self.runtime.store.description or not self._last_state:
+            self._last_state = None, self.load(formats.STATE_FILE, RunState)
+        elif not (entry := self._files.stat(self.path(formats.STATE_FILE))):
+            self._last_state = None, None
+        elif entry != self._last_state[0]:
+            self._last_state = entry, self.load(formats.STATE_FILE, RunState)
+        return self._last_state[1]
 
     def report(self) -> Report | None:
         """Also learns the application's id, if the submit did not live to record it."""

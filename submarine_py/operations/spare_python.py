@@ -1,5 +1,6 @@
 """Builds the Python that agents use in containers that have none, and stores it where jobs look for it."""
 
+import gzip
 import logging
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 from ..agent.files import Content, LocalFileSystem
 from ..errors import InvalidInput, SubmarineError
 from ..runtimes import Runtime
-from ..staging.sources.python_env import pack
+from ..staging.sources.python_env import folder_item
 
 log = logging.getLogger(__name__)
 _CREATE_SECONDS = 1800
@@ -31,7 +32,8 @@ def install(runtime: Runtime, prefix: Path | None) -> str:
     store.files.make_folder(store.root)
     with tempfile.TemporaryDirectory(prefix="submarine-") as folder:
         archive = Path(folder, "python.tar.gz")
-        pack(prefix or _create(Path(folder, "env")), archive, _UNUSED)
+        with gzip.open(archive, "wb", compresslevel=4) as packed:
+            packed.writelines(folder_item(prefix or _create(Path(folder, "env")), _UNUSED).content.chunks())
         content = Content(partial(LocalFileSystem().read, str(archive)), archive.stat().st_size)
         store.files.publish(store.spare_python, content, replace=True)
     return store.uri(store.spare_python)

@@ -33,7 +33,7 @@ class Cluster:
         """Which of /etc/passwd and /etc/hosts a container needs from us, to know its user and host name."""
         return []
 
-    def agent_facts(self) -> Json:
+    def agent_facts(self, job: Job) -> Json:
         """The plan's fields about the cluster."""
         return {}
 

@@ -20,6 +20,7 @@ class Member:
     executable: bool = False
     link: str | None = None
     read: Callable[[], Iterable[bytes]] | None = None
+    modified: int = _FIXED_TIME
 
 
 def tar(members: Sequence[Member]) -> Content:
@@ -37,7 +38,7 @@ def tar(members: Sequence[Member]) -> Content:
 
 def _header(member: Member) -> bytes:
     info = tarfile.TarInfo(member.path)
-    info.mtime, info.size, info.linkname = _FIXED_TIME, member.size, member.link or ""
+    info.mtime, info.size, info.linkname = member.modified, member.size, member.link or ""
     info.type = tarfile.REGTYPE if member.read else tarfile.SYMTYPE if member.link else tarfile.DIRTYPE
     info.mode = 0o644 if member.read and not member.executable else 0o755
     # GNU's format keeps names as bytes; with PAX, the node's tar would convert them to its own locale.

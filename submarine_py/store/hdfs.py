@@ -1,24 +1,30 @@
 """The agent's WebHDFS code, run over the client's own session."""
 
+import contextlib
 import logging
 import os
 import ssl
+import threading
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import requests
 import urllib3
 
 from .. import settings
 from ..agent.files import CHUNK_BYTES, Content
-from ..agent.files.webhdfs import Reply, SourceFailed, WebHdfs
-from ..errors import InvalidInput
+from ..agent.files.web_service import Kms, Reply, TokenRefused, Transport
+from ..agent.files.webhdfs import SourceFailed, WebHdfs
+from ..errors import InvalidInput, SubmarineError
 from ..hadoop.http import Access, Session
 from ..hadoop.kerberos import Login
-from ..hadoop.site import Site
+from ..hadoop.site import KEY_PROVIDER_KEY, Site
 
 log = logging.getLogger(__name__)
+_CANCEL_SECONDS = 2
 
 
 def access_for(site: Site, site_settings: settings.Settings) -> Access:
@@ -48,16 +54,67 @@ def _trust(site_settings: settings.Settings) -> str | bool:
     return bundle or ssl.get_default_verify_paths().cafile or True
 
 
-def connect(site: Site, access: Access, urls: list[str], user: str | None) -> WebHdfs:
+def connect(site: Site, access: Access, urls: list[str], user: str | None, is_gateway: bool = False) -> WebHdfs:
     """`user` is None under Kerberos."""
     hint = f"Check that it is up, and its address in {site.folder / 'hdfs-site.xml'}."
-    name_node = Session("NameNode", hint, access)
+    name_node = Session("NameNode", f"{hint} An HDFS that is not in there can be named as webhdfs://HOST:PORT.", access)
+    send = _transport(name_node, access, urls)
+    arguments = (
+        access.active_first(urls),
+        {"user.name": user} if user else {},
+        send,
+        partial(access.remember_active, urls),
+    )
+    return WebHdfs(*arguments) if user or is_gateway else _WithOneToken(name_node, *arguments)
+
+
+def connect_to_kms(access: Access, urls: list[str]) -> Kms:
+    session = Session("KMS", f"Check that it is up, and {KEY_PROVIDER_KEY}.", access)
+    return Kms(urls, {}, _transport(session, access, urls))
+
+
+class _WithOneToken(WebHdfs):
+    """The NameNode would otherwise make a token for each file that a Kerberos login opens, and keep it a day."""
+
+    def __init__(self, name_node: Session, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._name_node = name_node
+        self._token: str | None = None
+        self._lock = threading.Lock()
+
+    def _request(self, method: str, path: str, query: dict[str, Any], content: Content | None = None) -> Reply:
+        if query["op"] not in ("OPEN", "CREATE") or not (token := self._token_other_than(None)):
+            return super()._request(method, path, query, content)
+        try:
+            return super()._request(method, path, query | {"delegation": token}, content)
+        except TokenRefused:
+            return super()._request(method, path, query | {"delegation": self._token_other_than(token)}, content)
+
+    def _token_other_than(self, refused: str | None) -> str:
+        with self._lock:
+            if self._token == refused:
+                # An HDFS without Kerberos has none to give.
+                self._token = (self.ask("GET", "/", "GETDELEGATIONTOKEN").get("Token") or {}).get("urlString", "")
+                if self._token:
+                    weakref.finalize(self, _cancel, self._name_node, self._urls[0], self._token, os.getpid())
+            return str(self._token)
+
+
+def _cancel(name_node: Session, url: str, token: str, owner_pid: int) -> None:
+    """One short try, since the token also ends by itself."""
+    if os.getpid() == owner_pid:
+        with contextlib.suppress(SubmarineError):
+            query = {"op": "CANCELDELEGATIONTOKEN", "token": token}
+            name_node.request("PUT", f"{url}{WebHdfs.api}/", params=query, timeout=_CANCEL_SECONDS)
+
+
+def _transport(server: Session, access: Access, urls: list[str]) -> Transport:
     hint = f"Without access to the DataNodes' web ports, set {settings.HTTPFS.name}."
     # Its URLs carry a token from the NameNode.
     data_node = Session("DataNode", hint, access, logs_in=False)
 
     def send(method: str, url: str, content: Content | None) -> Reply:
-        session = name_node if url.startswith(tuple(f"{base}/" for base in urls)) else data_node
+        session = server if url.startswith(tuple(f"{base}/" for base in urls)) else data_node
         headers = {"Content-Type": "application/octet-stream"} if content else {}
         body = content and (_SizedBody(content) if content.size else content.chunks())
         try:
@@ -76,8 +133,7 @@ def connect(site: Site, access: Access, urls: list[str], user: str | None) -> We
 
         return Reply(response.status_code, response.headers.get("Location"), chunks())
 
-    login = {"user.name": user} if user else {}
-    return WebHdfs(access.active_first(urls), login, send, partial(access.remember_active, urls))
+    return send
 
 
 @dataclass

@@ -9,10 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import settings
-from ..agent.files import FileSystem, Json, LocalFileSystem
+from ..agent.files import FileSystem, Json, LocalFileSystem, tokens
+from ..agent.files.web_service import WebService
 from ..agent.files.webhdfs import WebHdfs
 from ..agent.protocol import StorePath
+from ..agent.protocol.stores import is_kms
 from ..errors import InvalidInput
+from ..hadoop import addresses
 from ..hadoop.site import Site
 from ..job import is_url, mask_text
 
@@ -70,22 +73,21 @@ class Locations:
             raise InvalidInput(
                 f"{mask_text(text)} has a login, which would be stored with the job. Take it out of the URL."
             )
-        if scheme.endswith("webhdfs") and authority:
-            url = f"{'https' if scheme == 'swebhdfs' else 'http'}://{authority}"
-            if authority not in self.site.nameservices and url not in self._default_urls():
-                return self._connect([url], path, f"{scheme}://{authority}")
-            scheme, authority = "hdfs", authority if authority in self.site.nameservices else ""
-        if authority in ("", "default"):
-            get = self._settings.configuration.get
-            if scheme and authority and not (get("fs.defaultFS") or get("fs.default.name")):
-                return on_local_disk(path)
-            scheme, authority, _ = split_url(self.site.default_fs)
+        is_web = scheme.endswith("webhdfs") and bool(authority)
+        if scheme == "hdfs" and authority == "default" and not self._settings.configuration.get("fs.defaultFS"):
+            return on_local_disk(path)
+        if (scheme != "viewfs" and authority in ("", "default")) or (
+            not authority and self.site.default_fs[0] == scheme
+        ):
+            (scheme, authority), is_web = self.site.default_fs, False
         if not path.startswith("/"):
             path = f"{self.home}/{path}"
         path = posixpath.normpath("/" + path.lstrip("/"))
-        if scheme == "viewfs":
-            _, authority, path = split_url(self.site.follow_mount_table(authority, path))
-        return self._connect(self.site.name_node_urls(authority), path, f"hdfs://{authority}")
+        if is_web:
+            return self._by_web_address(scheme, authority, path)
+        if table := self.site.mount_table(scheme, authority):
+            _, authority, path = split_url(table.follow(path))
+        return self._by_rpc_address(authority, path)
 
     def for_agents(self, text: str) -> Location | None:
         """Where a path of the job's is, if agents can read and write there."""
@@ -107,10 +109,13 @@ class Locations:
             return on_local_disk(place.path)
         return Location(self._hdfs(place.store["urls"]), place.path, "", place.store)
 
-    def delegation_token(self, place: StorePath, renewer: str) -> dict[str, str]:
-        """A token for the place's HDFS, by the name under which Hadoop looks for it."""
-        service = place.store["token_service"]
-        return {service: self._hdfs(place.store["urls"]).delegation_token(service, renewer)}
+    def token_issuer(self, description: Json) -> WebService:
+        """Never the gateway, whose tokens only it takes."""
+        from .hdfs import connect_to_kms
+
+        if is_kms(description):
+            return connect_to_kms(self.access, description["urls"])
+        return self._hdfs(description["urls"], may_use_gateway=False)
 
     @cached_property
     def access(self) -> "Access":
@@ -126,33 +131,47 @@ class Locations:
         if self.site.configuration.get("hadoop.security.auth_to_local", "DEFAULT") == "DEFAULT":
             return re.split("[/@]", self.access.login.principal)[0]
         # The site has rules of its own, and its NameNode applies them.
-        scheme, authority, _ = split_url(self.site.default_fs)
-        if scheme == "viewfs":
-            authority = self.site.nameservices[0]
-        home = self._hdfs(self.site.name_node_urls(authority)).ask("GET", "/", "GETHOMEDIRECTORY")["Path"]
+        table = self.site.mount_table(*self.site.default_fs)
+        authority = split_url(table.any_target())[1] if table else self.site.default_fs[1]
+        home = self._hdfs(self.site.name_nodes.urls(authority)).ask("GET", "/", "GETHOMEDIRECTORY")["Path"]
         return posixpath.basename(str(home))
 
     @property
     def home(self) -> str:
-        return f"{self.site.configuration.get('dfs.user.home.dir.prefix', '/user').rstrip('/')}/{self.user}"
+        return f"{self.site.home_prefix}/{self.user}"
 
     def _default_urls(self) -> list[str]:
-        scheme, authority, _ = split_url(self.site.default_fs)
-        return self.site.name_node_urls(authority) if scheme == "hdfs" else []
+        scheme, authority = self.site.default_fs
+        return self.site.name_nodes.urls(authority) if scheme == "hdfs" else []
 
-    def _hdfs(self, urls: list[str]) -> WebHdfs:
+    def _hdfs(self, urls: list[str], may_use_gateway: bool = True) -> WebHdfs:
         """One connection for each HDFS, so that it keeps its login and knows its active NameNode."""
         from .hdfs import connect
 
-        if tuple(urls) not in self._connections:
-            gateway = self._settings.get(settings.HTTPFS)
-            route = [gateway] if gateway and urls == self._default_urls() else urls
+        gateway = self._settings.get(settings.HTTPFS)
+        route = [gateway] if gateway and may_use_gateway and urls == self._default_urls() else urls
+        if tuple(route) not in self._connections:
             user = None if self.access.login else self.user
-            self._connections[tuple(urls)] = connect(self.site, self.access, route, user)
-        return self._connections[tuple(urls)]
+            self._connections[tuple(route)] = connect(self.site, self.access, route, user, is_gateway=route != urls)
+        return self._connections[tuple(route)]
 
-    def _connect(self, urls: list[str], path: str, uri_prefix: str) -> Location:
-        description = {"urls": urls, "user": self.user}
+    def _by_rpc_address(self, authority: str, path: str) -> Location:
+        name_nodes = self.site.name_nodes
+        urls = name_nodes.urls(authority)
+        login = {"token_service": name_nodes.token_service(authority)} if self.access.login else {}
+        description = {"urls": urls, "user": self.user, **login}
+        return Location(self._hdfs(urls), path, f"hdfs://{name_nodes.canonical(authority)}", description)
+
+    def _by_web_address(self, scheme: str, authority: str, path: str) -> Location:
+        name_nodes, secure = self.site.name_nodes, scheme == "swebhdfs"
+        if name_nodes.canonical(authority) in name_nodes.nameservices:
+            return self._by_rpc_address(authority, path)
+        address = addresses.parse(authority, "The URL's host", 9871 if secure else 9870)
+        url = address.url(secure)
+        if known := name_nodes.authority_at(url):
+            return self._by_rpc_address(known, path)
+        description = {"urls": [url], "user": self.user}
         if self.access.login:
-            description["token_service"] = self.site.token_service(split_url(uri_prefix)[1])
-        return Location(self._hdfs(urls), path, uri_prefix, description)
+            kind = tokens.WEB_KINDS[url.partition(":")[0]].decode()
+            description |= {"token_service": name_nodes.service_at(address), "token_kind": kind}
+        return Location(self._hdfs([url]), path, f"{scheme}://{authority}", description)

@@ -2,11 +2,18 @@
 
 import base64
 import io
+import os
 from typing import Dict, Iterable, List, NamedTuple, Tuple
 
+from ..system.text import from_native
 from .documents import FormatError
+from .filesystem import LocalFileSystem, content_of
 
 HDFS_KIND = b"HDFS_DELEGATION_TOKEN"
+KMS_KIND = b"kms-dt"
+# YARN renews these through the web port, so they serve an HDFS whose RPC address is not known.
+WEB_KINDS = {"http": b"WEBHDFS delegation", "https": b"SWEBHDFS delegation"}
+_FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
 _HEADER = b"HDTS\0"
 _DAMAGED = "the container's token file is damaged"
 
@@ -32,6 +39,23 @@ class Token(NamedTuple):
 
 def from_url_form(text: str) -> Token:
     return _Reader(base64.urlsafe_b64decode(text + "==")).token()
+
+
+def of_container() -> Dict[bytes, Token]:
+    """By alias. Read at each call, since the job may be given fresh ones."""
+    if not os.environ.get(_FILE_VARIABLE):
+        return {}
+    with open(os.environ[_FILE_VARIABLE], "rb") as file:
+        return dict(parse_aliased(file.read()))
+
+
+def give_to_container(url_forms: List[str]) -> None:
+    """Put them in its token file, where our code, new containers and the user's next command find them."""
+    held = of_container()
+    for fresh in map(from_url_form, url_forms):
+        held = {alias: token for alias, token in held.items() if token[2:] != fresh[2:]}
+        held[fresh.service] = fresh
+    LocalFileSystem().publish(from_native(os.environ[_FILE_VARIABLE]), content_of(encode_file(held)), replace=True)
 
 
 def parse_file(data: bytes) -> List[Token]:

@@ -3,14 +3,14 @@
 import base64
 import ctypes
 import os
-from typing import Any, Dict, List, Optional
+from typing import Any, Optional
 from urllib.parse import urlsplit
 
 from ..files import Content, Json
-from ..files.webhdfs import Reply, WebHdfs, standard_library_transport
+from ..files.web_service import Kms, Reply, WebService, standard_library_transport
 from ..protocol import Plan
 from ..protocol.formats import FreshToken
-from ..protocol.stores import fetch_fresh_token, tls_for
+from ..protocol.stores import fetch_fresh_token, is_kms, tls_for
 
 # DER, from RFC 2743, RFC 1964 and RFC 4178.
 _HOST_BASED_SERVICE = bytes.fromhex("2a864886f71201020104")
@@ -31,19 +31,15 @@ class _Oid(ctypes.Structure):
     _fields_ = (("length", ctypes.c_uint32), ("elements", ctypes.c_char_p))
 
 
-def fetch_tokens(plan: Plan, keytab: str, stores: Dict[str, Json]) -> List[FreshToken]:
-    """`stores` is by the name of the token's service."""
+def fetch_token(plan: Plan, keytab: str, issuer: Json) -> FreshToken:
     # MIT Kerberos then gets a ticket by itself, and keeps it off the disk.
     os.environ.update(KRB5_CLIENT_KTNAME=keytab, KRB5CCNAME="MEMORY:submarine")
 
-    def fetch(service: str, store: Json) -> FreshToken:
-        def send(method: str, url: str, content: Optional[Content]) -> Reply:
-            login = _negotiate(str(plan.principal), str(urlsplit(url).hostname))
-            return standard_library_transport(tls_for(plan, store), method, url, content, login)
+    def send(method: str, url: str, content: Optional[Content]) -> Reply:
+        login = _negotiate(str(plan.principal), str(urlsplit(url).hostname))
+        return standard_library_transport(tls_for(plan, issuer), method, url, content, login)
 
-        return fetch_fresh_token(WebHdfs(store["urls"], {}, send), service, store["user"])
-
-    return [fetch(service, store) for service, store in stores.items()]
+    return fetch_fresh_token((Kms if is_kms(issuer) else WebService)(issuer["urls"], {}, send), issuer)
 
 
 def _negotiate(principal: str, host: str) -> str:

@@ -12,7 +12,7 @@ from ..files import FileSystem, FormatError, Json, documents, tokens
 from ..protocol import Plan, formats
 from ..protocol.channel import Link
 from ..protocol.formats import FreshToken, FreshTokens, ScaleRequest
-from ..protocol.stores import last_moment_of_login, use_tokens
+from ..protocol.stores import token_for
 from ..system.waiting import in_thread
 from .server import CoordinatorServer
 
@@ -26,10 +26,10 @@ class Requests:
         self._plan = plan
         self._store = store
         self._server = server
-        stores = [plan.store, plan.outputs.store if plan.outputs else {}] if plan.kerberos else []
+        held = {service: token_for(plan, issuer) for service, issuer in plan.token_issuers.items() if plan.kerberos}
         # Each is by the name of the token's service.
-        self._stores = {store["token_service"]: store for store in stores if "token_service" in store}
-        self._ends = {service: last_moment_of_login(plan, store) or 0 for service, store in self._stores.items()}
+        self._ends = {service: token.last_moment() for service, token in held.items() if token}
+        self._stores = {service: plan.token_issuers[service] for service in self._ends}
         self._fresh: Dict[str, str] = {}
         self._next_keytab_login = 0.0
         self._has_warned = False
@@ -71,20 +71,24 @@ class Requests:
         return min(max(left / 10, _SHORTEST_PAUSE_SECONDS), longest) if left > 0 else _SCALE_PAUSE_SECONDS
 
     async def _renew_by_keytab(self) -> None:
-        from .keytab import fetch_tokens
+        from .keytab import fetch_token
 
-        try:
-            fresh = await in_thread(fetch_tokens, self._plan, os.path.abspath(formats.KEYTAB_LINK), self._stores)
-        except OSError as error:
-            log.warning("cannot log in with the keytab: %s", error)
-            if not self._has_warned:
-                advice = "Unless that passes, run `submarine renew` before the job's tokens end"
-                self._server.handle(messages.Warned("job", f"Cannot get tokens with the keytab. {advice}: {error}"))
-            self._has_warned = True
-            return
+        fresh, faults = [], []
+        # One that is down must not keep the others' tokens from the job.
+        for issuer in self._stores.values():
+            try:
+                fresh.append(await in_thread(fetch_token, self._plan, os.path.abspath(formats.KEYTAB_LINK), issuer))
+            except OSError as error:
+                log.warning("cannot log in with the keytab: %s", error)
+                faults.append(error)
         self._take(fresh)
-        self._has_warned = False
-        self._next_keytab_login = time.time() + min((min(token.end for token in fresh) - time.time()) / 3, _DAY)
+        if faults and not self._has_warned:
+            advice = "Unless that passes, run `submarine renew` before the job's tokens end"
+            self._server.handle(messages.Warned("job", f"Cannot get tokens with the keytab. {advice}: {faults[0]}"))
+        self._has_warned = bool(faults)
+        if fresh:
+            pause = _LONGEST_PAUSE_SECONDS if faults else _DAY
+            self._next_keytab_login = time.time() + min((min(token.end for token in fresh) - time.time()) / 3, pause)
 
     def _take(self, offered: List[FreshToken]) -> None:
         """The tokens of the submit are renewed by YARN, so at first they outlast any other."""
@@ -93,7 +97,7 @@ class Requests:
             service: token for service, token in by_service.items() if token.end > self._ends.get(service, token.end)
         }
         if later:
-            use_tokens([token.url_form for token in later.values()])
+            tokens.give_to_container([token.url_form for token in later.values()])
             for service, token in later.items():
                 self._fresh[service], self._ends[service] = token.url_form, token.end
             self._server.share_tokens(list(self._fresh.values()), self._end or 0)

@@ -11,7 +11,7 @@ from functools import partial
 from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
 
 from ..protocol import OutputMode, Plan, RolePlan, formats, name_list, task_name
-from ..protocol.stores import last_moment_of_login, open_store
+from ..protocol.stores import open_store, token_for
 from ..system.text import from_native, to_native
 from ..system.waiting import in_thread, wait_for_event
 from .all_jobs import AllJobs
@@ -47,7 +47,8 @@ class OutputFolder:
         # Fetches what the checkpoint path holds of earlier runs and of other tasks.
         self.fetch_checkpoints: Callable[..., object] = lambda *_: None
         self._all_saved = self._is_abandoned = False
-        self.expect_login_end(last_moment_of_login(plan, plan.outputs.store) if plan.outputs else None)
+        token = token_for(plan, plan.outputs.store) if plan.kerberos and plan.outputs else None
+        self.expect_login_end(token.last_moment() if token else None)
         self._closed_files = RecentlyClosedFiles()
         if self._closed_files.descriptor >= 0:
             asyncio.get_event_loop().add_reader(self._closed_files.descriptor, self._closed_files.read)

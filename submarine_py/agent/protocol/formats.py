@@ -175,6 +175,14 @@ class Plan(NamedTuple):
     preemption_grace: float = 9
     # Whose keytab the job was given.
     principal: Optional[str] = None
+    # Under Kerberos, the other file systems that the job names, and the KMS. Each is described as a store is.
+    other_issuers: Sequence[Json] = ()
+
+    @property
+    def token_issuers(self) -> Dict[str, Json]:
+        """By the name of the token's service."""
+        issuers = [self.store, self.outputs.store if self.outputs else {}, *self.other_issuers]
+        return {issuer["token_service"]: issuer for issuer in issuers if "token_service" in issuer}
 
     @property
     def may_restart(self) -> bool:

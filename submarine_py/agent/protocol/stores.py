@@ -1,16 +1,15 @@
 """Opens the file systems that a plan describes, with the container's own login."""
 
-import os
+import errno
 import ssl
 from functools import partial
-from typing import Dict, List, Optional
+from typing import Dict, Optional
 
-from ..files import FileSystem, Json, LocalFileSystem, content_of, tokens
-from ..files.webhdfs import WebHdfs, standard_library_transport
-from ..system.text import from_native
+from ..files import FileSystem, Json, LocalFileSystem, tokens
+from ..files.web_service import WebService, standard_library_transport
+from ..files.webhdfs import WebHdfs
+from ..system import certificates, network
 from .formats import FreshToken, Plan
-
-_TOKEN_FILE = "HADOOP_TOKEN_FILE_LOCATION"
 
 
 def open_store(plan: Plan, description: Json) -> FileSystem:
@@ -19,9 +18,12 @@ def open_store(plan: Plan, description: Json) -> FileSystem:
         return LocalFileSystem()
 
     def login() -> Dict[str, str]:
-        # Read for each request, since the job may be given a fresh one.
-        token = _token(description) if plan.kerberos else None
-        return {"delegation": token.url_form()} if token else {"user.name": description["user"]}
+        if not plan.kerberos:
+            return {"user.name": description["user"]}
+        token = token_for(plan, description)
+        if not token:
+            raise OSError(errno.EACCES, f"the job has no token for the HDFS at {description['urls'][0]}")
+        return {"delegation": token.url_form()}
 
     return WebHdfs(description["urls"], login, partial(standard_library_transport, tls_for(plan, description)))
 
@@ -29,39 +31,50 @@ def open_store(plan: Plan, description: Json) -> FileSystem:
 def tls_for(plan: Plan, description: Json) -> Optional[ssl.SSLContext]:
     if not description["urls"][0].startswith("https:"):
         return None
-    context = ssl.create_default_context(cadata=plan.ca_certificates)
+    # A conda Python looks for the authorities where it was built.
+    context = ssl.create_default_context(
+        cafile=None if plan.ca_certificates else certificates.system_bundle(), cadata=plan.ca_certificates
+    )
+    certificates.allow_home_made(context)
     if not plan.verify_certificates:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
 
 
-def last_moment_of_login(plan: Plan, description: Json) -> Optional[float]:
-    token = _token(description) if plan.kerberos and description else None
-    return token.last_moment() if token else None
+def token_for(plan: Plan, issuer: Json) -> Optional[tokens.Token]:
+    """Never another issuer's, which could use it to act as the user there."""
+    held = [token for token in tokens.of_container().values() if token.kind == _kind_of(issuer)]
+    service = issuer.get("token_service", "")
+    found = [token for token in held if token.service.decode() == service]
+    if not found and service == plan.store.get("token_service"):
+        # The Services API gets this one, and may know the NameNode by another address than the client did.
+        unclaimed = [token for token in held if token.service.decode() not in plan.token_issuers]
+        found = [token for token in held if network.is_same_address(token.service.decode(), service)]
+        found = found or (unclaimed if len(held) == 1 else [])
+    return found[0] if found else None
 
 
-def fetch_fresh_token(files: WebHdfs, service: str, user: str) -> FreshToken:
-    """`files` must log in by Kerberos. YARN renews only the tokens that it got at the submit, so this is the user's."""
-    url_form = files.delegation_token(service, renewer=user)
-    if tokens.from_url_form(url_form).kind != tokens.HDFS_KIND:
-        raise OSError("the token is a gateway's own, which the NameNode does not take")
-    return FreshToken(url_form, files.ask("PUT", "/", "RENEWDELEGATIONTOKEN", token=url_form)["long"] / 1000)
+def fetch_token(service: WebService, issuer: Json, renewer: str) -> str:
+    """In the form that a URL takes. `service` must log in by Kerberos."""
+    kind, name = _kind_of(issuer), issuer["token_service"]
+    answer = service.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=kind.decode(), service=name)
+    if not answer.get("Token"):
+        raise OSError(errno.EACCES, f"{issuer['urls'][0]} gives no tokens: it does not use Kerberos")
+    token = tokens.from_url_form(answer["Token"]["urlString"])
+    if token.kind != kind:
+        raise OSError(errno.EACCES, f"{issuer['urls'][0]} is a gateway, whose own tokens the NameNode does not take")
+    return token._replace(service=name.encode()).url_form()
 
 
-def use_tokens(url_forms: List[str]) -> None:
-    """Put them in the container's token file, where our code, new containers and the user's next command find them."""
-    path = os.environ[_TOKEN_FILE]
-    with open(path, "rb") as file:
-        held = dict(tokens.parse_aliased(file.read()))
-    for fresh in map(tokens.from_url_form, url_forms):
-        held = {alias: token for alias, token in held.items() if token[2:] != fresh[2:]}
-        held[fresh.service] = fresh
-    LocalFileSystem().publish(from_native(path), content_of(tokens.encode_file(held)), replace=True)
+def fetch_fresh_token(service: WebService, issuer: Json) -> FreshToken:
+    """YARN renews only the tokens that it got at the submit, so this one's renewer is the user."""
+    url_form = fetch_token(service, issuer, issuer["user"])
+    return FreshToken(url_form, service.ask("PUT", "/", "RENEWDELEGATIONTOKEN", token=url_form)["long"] / 1000)
 
 
-def _token(description: Json) -> Optional[tokens.Token]:
-    with open(os.environ[_TOKEN_FILE], "rb") as file:
-        found = [token for token in tokens.parse_file(file.read()) if token.kind == tokens.HDFS_KIND]
-    service = description.get("token_service", "").encode()
-    # The node may know the NameNode by another address than the client did.
-    return min(found, key=lambda token: token.service != service) if found else None
+def is_kms(issuer: Json) -> bool:
+    return _kind_of(issuer) == tokens.KMS_KIND
+
+
+def _kind_of(issuer: Json) -> bytes:
+    return str(issuer["token_kind"]).encode() if "token_kind" in issuer else tokens.HDFS_KIND

@@ -31,6 +31,14 @@ def _route_sources(urls: List[str]) -> Iterator[str]:
             yield probe.getsockname()[0]
 
 
+def is_same_address(one: str, other: str) -> bool:
+    """Each is HOST:PORT, with a name or a number for the host."""
+    (host, _, port), (other_host, _, other_port) = one.rpartition(":"), other.rpartition(":")
+    with contextlib.suppress(OSError, UnicodeError):
+        return port.isdigit() and port == other_port and socket.gethostbyname(host) == socket.gethostbyname(other_host)
+    return False
+
+
 def interface_of(address: str) -> str:
     """The name of the network interface that has the `ip:port` address; empty if none has it as its first."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:

@@ -3,13 +3,15 @@
 import glob
 import os
 import socket
-from typing import Dict, Optional
+from typing import Dict, List, Optional
 
 from ..protocol import formats
 from ..system import process_tree
 from ..system.text import from_native, to_native
 
 _CONF_FOLDER = "__submarine_conf"
+# Linux starts no program with a longer one.
+_LONGEST_VARIABLE = 120_000
 
 
 def image_was_ignored() -> bool:
@@ -62,6 +64,22 @@ def libhdfs_variables(env: Dict[str, str]) -> Dict[str, str]:
         variables.update(HADOOP_HOME=hadoop, HADOOP_HDFS_HOME=hadoop, HADOOP_COMMON_HOME=hadoop, HADOOP_YARN_HOME="")
         libraries.append(f"{hadoop}/lib/native")
     return dict(variables, LD_LIBRARY_PATH=":".join(filter(None, libraries)))
+
+
+def node_libhdfs_variables(env: Dict[str, str]) -> Dict[str, str]:
+    """For the node's own Hadoop, if it has one. Its script would take a JVM's start to name the jars."""
+    jars: List[str] = []
+    for part in ("common", "hdfs"):
+        home = glob.escape(to_native(env.get(f"HADOOP_{part.upper()}_HOME") or env.get("HADOOP_HOME", "")))
+        # Apache's layout, and that of distributions.
+        for folder in (f"{home}/share/hadoop/{part}", home) if home else ():
+            jars += sorted(glob.glob(f"{folder}/*.jar")) + sorted(glob.glob(f"{folder}/lib/*.jar"))
+    if not jars:
+        return {}
+    class_path = [env.get("HADOOP_CONF_DIR"), *map(from_native, dict.fromkeys(jars)), env.get("CLASSPATH")]
+    libraries = [env.get("LD_LIBRARY_PATH"), env.get("JAVA_HOME") and _jvm_folder(env["JAVA_HOME"])]
+    variables = {"CLASSPATH": ":".join(filter(None, class_path)), "LD_LIBRARY_PATH": ":".join(filter(None, libraries))}
+    return {name: value for name, value in variables.items() if value and len(value) < _LONGEST_VARIABLE}
 
 
 def _jvm_folder(java_home: str) -> Optional[str]:

@@ -4,11 +4,10 @@ import asyncio
 import logging
 from typing import Awaitable, Dict, List, Optional
 
-from ..files import documents
+from ..files import documents, tokens
 from ..protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..protocol.channel import Link
 from ..protocol.formats import AttemptStart
-from ..protocol.stores import use_tokens
 from . import stderr_tail, usage
 from .task import Task
 
@@ -78,7 +77,7 @@ class CoordinatorClient:
 
     def _use_tokens(self, url_forms: List[str], end: float) -> None:
         try:
-            use_tokens(url_forms)
+            tokens.give_to_container(url_forms)
             self._task.outputs.expect_login_end(end)
         except OSError as error:
             self._warn(f"Cannot use the job's fresh HDFS tokens: {error}")

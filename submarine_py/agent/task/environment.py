@@ -7,10 +7,11 @@ from typing import Dict
 
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Peers
+from ..inputs import relocation
 from ..protocol import TaskState
-from ..protocol.formats import ENV_LINK, KEYTAB_LINK
+from ..protocol.formats import KEYTAB_LINK
 from ..system.text import from_native
-from . import container, parent_job
+from . import container, parent_job, shipped_python
 
 _JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
 
@@ -38,10 +39,11 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
     env.update(role.env)
     if "DOCKER_JAVA_HOME" in env or "DOCKER_HADOOP_HDFS_HOME" in env:
         env.update(container.libhdfs_variables(env))
-    if role.python_env:
-        prefix = from_native(os.path.abspath(ENV_LINK))
-        env["PATH"] = f"{prefix}/bin:{env.get('PATH', os.defpath)}"
-        env["CONDA_PREFIX" if os.path.isdir(f"{ENV_LINK}/conda-meta") else "VIRTUAL_ENV"] = prefix
+    elif not role.image and "CLASSPATH" not in role.env:
+        env.update(container.node_libhdfs_variables(env))
+    prefix = relocation.find_prefix() if role.python_env else None
+    if prefix:
+        env.update(shipped_python.activated(env, prefix))
         env.pop("PYTHONHOME", None)
     return env
 

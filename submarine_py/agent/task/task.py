@@ -12,17 +12,17 @@ from typing import Awaitable, Dict, Optional, Set, Tuple
 from ..files import Json
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Peers
-from ..inputs import workspace
+from ..inputs import relocation, workspace
 from ..outputs.folder import OutputFolder
 from ..outputs.scan import open_for_writing
-from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState, formats
+from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState
 from ..protocol.formats import AttemptStart
 from ..protocol.wording import name_list, over_memory_message, task_name
 from ..system import network
 from ..system.processes import Processes
 from ..system.text import from_native, to_bytes, to_native
 from ..system.waiting import first_of, in_thread, wait_for_event
-from . import container, environment, usage
+from . import container, environment, shipped_python, usage
 
 log = logging.getLogger(__name__)
 _SCRIPT = "__submarine_command"
@@ -65,7 +65,7 @@ class Task:
                 f"The node ignored the image {self.role.image} and started {self.name} outside Docker. "
                 "Ask the admin for LinuxContainerExecutor with the docker runtime, or use --python_env instead."
             )
-        if self.role.python_env and not os.access(f"{formats.ENV_LINK}/bin/python", os.X_OK):
+        if self.role.python_env and not relocation.find_prefix():
             return Reason.LAUNCH_FAILED, (
                 f"The shipped environment has no bin/python that {self.name} can run. A virtual environment needs "
                 "its base Python at the same path on the node; a conda environment brings its own."
@@ -79,6 +79,11 @@ class Task:
     def _set_up(self) -> None:
         container.introduce_self(str(self.address.ip))
         workspace.place_all(self.role.files)
+        if self.role.python_env:
+            try:
+                relocation.relocate(str(relocation.find_prefix()))
+            except (OSError, ValueError) as error:  # Docker mounts it read-only.
+                log.warning("the paths that are compiled into the environment stay as they are: %s", error)
         os.makedirs(self.working_dir, exist_ok=True)
         with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
             script.write(_SCRIPT_START + to_bytes(self.role.command.lstrip()) + b"\n")
@@ -102,6 +107,8 @@ class Task:
         self.env = environment.for_task(peers, self.index, self.address, self.outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
+        if self.role.python_env and os.path.isdir(f"{relocation.find_prefix()}/conda-meta"):
+            await self._run_activation_scripts()
         self.env["SUBMARINE_ATTEMPT"] = str(attempt.number)
         set_up_chief = FRAMEWORKS[self.plan.framework].set_up_chief
         if set_up_chief and self.name == self.plan.chief:
@@ -158,6 +165,16 @@ class Task:
         if left_out:
             self.outputs.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
         return None
+
+    async def _run_activation_scripts(self) -> None:
+        try:
+            added = await shipped_python.run_activation_scripts(
+                self.processes, shutil.which("bash") or "/bin/sh", self.env
+            )
+        except OSError as error:
+            self.outputs.warn(f"The environment's scripts in etc/conda/activate.d failed, and so set nothing: {error}")
+            return
+        self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
 
     async def _add_hadoop_class_path(self) -> None:
         """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""

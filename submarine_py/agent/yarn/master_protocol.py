@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Dict, List, Optional, Set
 
-from ..files.tokens import Token, parse_aliased
+from ..files.tokens import Token, of_container
 from . import container_management, records
 from .demand import Demand
 from .digest_md5 import token_login
@@ -26,14 +26,14 @@ _FINISH_POLL_SECONDS = 0.02
 
 def container_tokens() -> Dict[bytes, Token]:
     """What a master passes on to its tasks. With the AM-RM token, a task could act as the master."""
-    return {alias: token for alias, token in _own_tokens().items() if token.kind != _AM_RM_KIND}
+    return {alias: token for alias, token in of_container().items() if token.kind != _AM_RM_KIND}
 
 
 class ApplicationMasterClient:
     """Any thread may call it. Calls to the ResourceManager take turns; those to NodeManagers do not wait."""
 
     def __init__(self, scheduler_addresses: List[str], patience_seconds: float = 900) -> None:
-        tokens = [token for token in _own_tokens().values() if token.kind == _AM_RM_KIND]
+        tokens = [token for token in of_container().values() if token.kind == _AM_RM_KIND]
         if not tokens:
             raise OSError("this container has no AM-RM token, so YARN did not start it as a master")
         self._token = tokens[0]
@@ -165,11 +165,3 @@ class ApplicationMasterClient:
     def _take_node_tokens(self, tokens: List[Message]) -> None:
         for token in tokens:
             self._node_tokens[records.read_node_id(token.message(1))] = records.read_token(token.message(2))
-
-
-def _own_tokens() -> Dict[bytes, Token]:
-    path = os.environ.get("HADOOP_TOKEN_FILE_LOCATION")
-    if not path:
-        return {}
-    with open(path, "rb") as file:
-        return dict(parse_aliased(file.read()))

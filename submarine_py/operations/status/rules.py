@@ -6,6 +6,7 @@ from enum import Flag, auto
 
 from ...agent.protocol import SEEN_FROM_INSIDE, Outcome, Reason, RunState
 from ...agent.protocol.launch_faults import NEVER_RAN, Fault
+from ...agent.refusals import with_advice
 from ...runtimes import Phase, Report
 from ...store import Record
 from ..run import ENDED_BY_CLIENT
@@ -135,4 +136,4 @@ def decide(seen: Evidence) -> Outcome | None:
 
 def _diagnostics(seen: Evidence) -> str:
     text = seen.report.diagnostics if seen.report else ""
-    return " ".join(text.partition("Failing this attempt")[0].split())[:500]
+    return with_advice(" ".join(text.partition("Failing this attempt")[0].split())[:500])

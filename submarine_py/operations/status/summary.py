@@ -13,6 +13,7 @@ from ...store import Record, RoleRecord
 
 _AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
 _AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route", "min_workers"]
+_MASTERS_SHARE = "The admin decides that in maximum-am-resource-percent."
 
 
 def summarize(
@@ -59,7 +60,12 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
     if report.phase == Phase.QUEUED:
         if limit := re.search(r"(Queue|User)'s AM resource limit exceeded", report.diagnostics):
             whose = "its" if limit[1] == "Queue" else "your"
-            return State.QUEUING, f"The queue {report.queue} is full: it runs as many jobs as {whose} limit allows."
+            return (
+                State.QUEUING,
+                f"The queue {report.queue} is full: it runs as many jobs as {whose} limit allows. {_MASTERS_SHARE}",
+            )
+        if "exceeds maximum AM resource allowed" in report.diagnostics:
+            return State.QUEUING, f"The queue {report.queue} is full: it runs as many jobs as its maxAMShare allows."
         return State.QUEUING, "Waiting for YARN to start the job's master."
     if not record.roles:
         return State.RUNNING, "YARN says that the application is running."
@@ -69,7 +75,8 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
 def _attempts(state: RunState, outcome: Outcome | None) -> Iterator[Attempt]:
     for attempt in state.attempts:
         # The coordinator may not have lived to see the end, or to learn its cause.
-        if outcome and (attempt.ended is None or (state.outcome and attempt.message == state.outcome.message)):
+        ended_the_run = attempt is state.attempts[-1] and state.outcome and attempt.message == state.outcome.message
+        if outcome and (attempt.ended is None or ended_the_run):
             attempt = attempt._replace(
                 ended=attempt.ended or outcome.time, reason=outcome.reason, message=outcome.message
             )

@@ -50,7 +50,8 @@ class Draft:
 
     def private_files(self, request: Request) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
-        plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, **self.runtime.cluster.agent_facts())
+        facts = self.runtime.cluster.agent_facts(self.job)
+        plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, **facts)
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 

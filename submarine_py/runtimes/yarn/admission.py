@@ -9,6 +9,8 @@ from ...hadoop.resource_manager import Json, ResourceManager, node_capacity
 from ...job import Job, Role
 from .capacity import describe
 
+_VIRTUAL_MEMORY_KEY = "yarn.nodemanager.vmem-check-enabled"
+
 
 def check(job: Job, resource_manager: ResourceManager, is_direct: bool) -> None:
     if job.queue:
@@ -88,9 +90,44 @@ def check_room_for_masters(resource_manager: ResourceManager, name: str, own: li
         )
 
 
+def why_no_master_could_start(resource_manager: ResourceManager, name: str, master_mb: int) -> str:
+    """Empty if the queue's share for masters has room for one more just now."""
+    step = int(resource_manager.setting("yarn.scheduler.minimum-allocation-mb") or 1024)
+    size = math.ceil(master_mb / step) * step
+    if queues := resource_manager.capacity_queues():
+        used_field, limit_field, key = "usedAMResource", "AMResourceLimit", "maximum-am-resource-percent"
+    else:
+        queues = resource_manager.fair_queues()
+        used_field, limit_field, key = "amUsedResources", "amMaxResources", "maxAMShare"
+    for queue in queues:
+        # The Fair Scheduler gives a limit only once the queue has been in use.
+        if is_named(queue, name) and (limit := queue.get(limit_field, {}).get("memory")):
+            used, fix = queue[used_field]["memory"], f"Use another queue, or ask the admin to raise its {key}."
+            if used and used + size > limit:
+                return (
+                    f"{name} has no room for a job's master now: others use {used} of its {limit} MiB for those. {fix}"
+                )
+            if 2 * size > limit:
+                return f"{name} has {limit} MiB for masters, so it runs one job at a time, and no schedule. {fix}"
+    return ""
+
+
+def virtual_memory_risk(resource_manager: ResourceManager) -> str:
+    """Empty if the nodes do not limit virtual memory, which by default they do."""
+    if resource_manager.setting(_VIRTUAL_MEMORY_KEY).lower() == "false":
+        return ""
+    ratio = resource_manager.setting("yarn.nodemanager.vmem-pmem-ratio") or "2.1"
+    return (
+        f"YARN kills a task that maps over {ratio} times the memory that it asked for, however little it uses, and GPU "
+        "libraries map a great deal. If that happens, ask for more memory, or ask the admin to turn off "
+        f"{_VIRTUAL_MEMORY_KEY}."
+    )
+
+
 def is_named(queue: Json, name: str) -> bool:
-    # Hadoop 3.2 reports no paths.
-    return name in (queue["queueName"], queue.get("queuePath", f"root.{queue['queueName']}"))
+    # Hadoop 3.2 reports no paths, and the Fair Scheduler gives a path as the name.
+    path = str(queue.get("queuePath", queue["queueName"]))
+    return name == queue["queueName"] or name.removeprefix("root.") == path.removeprefix("root.")
 
 
 def _makes_queues_on_demand(queue: dict[str, object]) -> bool:

@@ -26,9 +26,12 @@ def why_waiting(resource_manager: ResourceManager, queue_name: str | None, role:
         if most < amount:
             busy = "The GPUs are busy" if kind == GPU else "The cluster is full"
             return f"{busy}: a {role.name} task needs {describe(amount, kind)}, and no node has more than {most} free."
-    for queue in resource_manager.capacity_queues() or []:
+    queues = [(q, "resourcesUsed", "maxEffectiveCapacity") for q in resource_manager.capacity_queues() or []]
+    for queue, used_field, limit_field in queues or [
+        (q, "usedResources", "maxResources") for q in resource_manager.fair_queues()
+    ]:
         if queue_name in (queue.get("queuePath"), queue["queueName"]):
-            used, limit = amounts(queue.get("resourcesUsed")), amounts(queue.get("maxEffectiveCapacity"))
+            used, limit = amounts(queue.get(used_field)), amounts(queue.get(limit_field))
             for kind, amount in wanted.items():
                 if limit.get(kind) and used.get(kind, 0) + amount > limit[kind]:
                     return (

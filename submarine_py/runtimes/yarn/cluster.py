@@ -14,9 +14,12 @@ from ..base import Runtime
 from ..cluster import Caveat, Cluster
 from ..report import Phase, Report
 from . import admission, capacity
+from .aggregated_logs import log_roots
 from .capacity import describe
+from .direct import masters
 from .direct.application import APPLICATION_TYPE
 from .routes import Routes
+from .tokens import Tokens
 
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"
 _ALLOWED_RUNTIMES = "yarn.nodemanager.runtime.linux.allowed-runtimes"
@@ -42,12 +45,13 @@ def report_of(application: Json) -> Report:
 
 
 class YarnCluster(Cluster):
-    def __init__(self, runtime: Runtime, resource_manager: ResourceManager, routes: Routes) -> None:
+    def __init__(self, runtime: Runtime, resource_manager: ResourceManager, routes: Routes, tokens: Tokens) -> None:
         self._settings, self._locations, self._store = runtime.settings, runtime.locations, runtime.store
         self._site = runtime.locations.site
         self._resource_manager = resource_manager
         self._setting = resource_manager.setting
         self._routes = routes
+        self._tokens = tokens
 
     def system_files(self, job: Job, role: Role) -> list[str]:
         configuration = self._site.configuration
@@ -60,15 +64,20 @@ class YarnCluster(Cluster):
             needless.add("/etc/hosts")
         return [path for path in self._settings.get(settings.PROVIDED_FILES) if path not in needless]
 
-    def agent_facts(self) -> Json:
+    def agent_facts(self, job: Job) -> Json:
         trust = self._locations.access.verify
-        secure = self._store.description["urls"][0].startswith("https:")
+        other_issuers = self._tokens.other_issuers(job)
+        stores = [self._store.description, *other_issuers]
+        secure = any(store["urls"][0].startswith("https:") for store in stores) or any(
+            "swebhdfs:" in path for path in job.paths
+        )
         # A container's own store knows nothing of the site's authority. PEM files may have comments in any script.
         is_bundle = secure and isinstance(trust, str) and Path(trust).is_file()
         expiry = self._resource_manager.setting("yarn.nm.liveness-monitor.expiry-interval-ms")
         notice = self._setting("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill")
         return {
             "kerberos": self._site.uses_kerberos,
+            "other_issuers": other_issuers,
             "verify_certificates": bool(trust),
             "ca_certificates": Path(str(trust)).read_text("ascii", "ignore") if is_bundle else None,
             # The rest of YARN's notice is for the last copy.
@@ -94,9 +103,12 @@ class YarnCluster(Cluster):
         return {
             "login": self._login,
             "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
+            "caller": self._caller,
             "submit route": self._route,
+            **({"tokens": self._try_tokens} if self._tokens.are_needed else {}),
             "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
             "resource types": self._resources,
+            "virtual memory": self._virtual_memory,
             "Docker": self._docker,
             "log access": self._logs,
         }
@@ -120,7 +132,29 @@ class YarnCluster(Cluster):
 
     def _queue(self, name: str) -> str:
         admission.check_queue(name, self._resource_manager)
+        master_mb = masters.memory_for(1) if self._routes.is_direct() else masters.service_master_memory(self._setting)
+        if why := admission.why_no_master_could_start(self._resource_manager, name, master_mb):
+            raise Caveat(why)
         return name
+
+    def _caller(self) -> str:
+        if why := self._resource_manager.why_wrong_caller():
+            raise Caveat(f"{why} It may then hide your jobs and their logs from you.")
+        return f"YARN's web port knows you as {self._locations.user}"
+
+    def _try_tokens(self) -> str:
+        try:
+            services = self._tokens.try_out()
+        except (SubmarineError, OSError) as fault:
+            if self._routes.is_direct():
+                raise
+            raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
+        return f"from {' and '.join(services)}" + "; your home is encrypted" * self._tokens.home_is_encrypted
+
+    def _virtual_memory(self) -> str:
+        if risk := admission.virtual_memory_risk(self._resource_manager):
+            raise Caveat(risk)
+        return "not limited"
 
     def _resources(self) -> str:
         largest = self._resource_manager.largest_container()
@@ -150,4 +184,4 @@ class YarnCluster(Cluster):
             raise Caveat(
                 "live only: nodes delete logs after a few hours. Ask the admin for yarn.log-aggregation-enable."
             )
-        return "from the nodes, and from HDFS afterwards"
+        return f"from the nodes, and from {' or '.join(dict.fromkeys(log_roots(self._setting).values()))} afterwards"

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from ... import settings
@@ -35,14 +36,29 @@ class Routes:
                 f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin "
                 "to turn on yarn.webapp.api-service.enable."
             )
+        if route == "services" and (why_not := self._why_services_cannot_log_in([job.checkpoint_path] if job else [])):
+            raise InvalidInput(f"{why_not} Set {settings.SUBMIT_ROUTE.name} to auto.")
         if route != "auto":
             return route == "direct"
-        needs_ours = bool(job and _needs_own_master(job))
-        return needs_ours or not self._api_is_on or bool(self._specs.resource_manager.why_no_rest_writes())
+        if (job and _needs_own_master(job)) or not self._api_is_on:
+            return True
+        why_not = self._why_services_cannot_log_in(job.paths if job else [])
+        return bool(why_not or self._specs.resource_manager.why_no_rest_writes())
+
+    def _why_services_cannot_log_in(self, paths: Sequence[str | None]) -> str:
+        tokens = self._applications.tokens
+        if tokens.are_needed and self._specs.resource_manager.release < (3, 2):
+            return "Under Kerberos, the Services API of Hadoop 3.1 demands a keytab for each node."
+        elsewhere = tokens.beyond_default_fs(paths)
+        return f"The Services API gives a job no token for {elsewhere[0].uri_prefix}." if elsewhere else ""
 
     def say_what_services_lacks(self, job: Job) -> None:
         lacks = ["--retry covers failed commands, but no lost container"] * bool(job.retries)
         lacks += ["the keytab renews no tokens"] * job.distribute_keytab
+        lacks += [
+            f"the job gets no token for {at.uri_prefix}"
+            for at in self._applications.tokens.beyond_default_fs(job.paths)
+        ]
         if lacks:
             fix = f"Set {settings.SUBMIT_ROUTE.name} to auto."
             log.warning("On the Services route, %s. %s", " and ".join(lacks), fix)
@@ -74,8 +90,9 @@ def explain_refusal(refusal: Refused, name: str) -> SubmarineError:
         return name_taken(name)
     if "not allowed to impersonate" in refusal.explanation:
         return ClusterUnavailable(
-            f"{refusal}. The Services API needs the admin to make the ResourceManager's user a proxy user "
-            f"(hadoop.proxyuser.USER.hosts and .groups). Or do without it: --conf {settings.SUBMIT_ROUTE.name}=direct"
+            f"The ResourceManager refused: {refusal.explanation}. The Services API needs the admin to make the "
+            "ResourceManager's user a proxy user (hadoop.proxyuser.USER.hosts and .groups). Or do without it: "
+            f"--conf {settings.SUBMIT_ROUTE.name}=direct"
         )
     if refusal.status in (401, 403):
         return ClusterUnavailable(str(refusal))

@@ -1,7 +1,6 @@
 """Starts jobs as YARN applications, and follows them by their application reports."""
 
 import logging
-import re
 import time
 
 from ... import settings
@@ -25,6 +24,7 @@ from .routes import Routes
 from .services import master_jvm
 from .services.spec import service_spec
 from .services.stored_specs import StoredSpecs
+from .tokens import Tokens
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +43,13 @@ class YarnRuntime(Runtime):
         self._specs = StoredSpecs(self.locations, self._resource_manager)
         self.location = f"YARN at {self._resource_manager.url}"
         self.store = Store(self.locations.on_hadoop("submarine"))
-        self.applications = Applications(self.locations, self.store, self._resource_manager)
+        self._tokens = Tokens(self.locations, self.store, self._resource_manager, site_settings)
+        self.applications = Applications(self.locations, self.store, self._resource_manager, self._tokens)
         self._routes = Routes(self._specs, self.applications, site_settings)
 
     @property
     def cluster(self) -> YarnCluster:
-        return YarnCluster(self, self._resource_manager, self._routes)
+        return YarnCluster(self, self._resource_manager, self._routes, self._tokens)
 
     def check(self, job: Job) -> None:
         docker_login.read(self.locations, job)
@@ -57,6 +58,10 @@ class YarnRuntime(Runtime):
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
         admission.check(job, self._resource_manager, self._routes.is_direct(job))
+        if any(role.resources.gpus for role in job.roles) and (
+            risk := admission.virtual_memory_risk(self._resource_manager)
+        ):
+            log.warning("%s", risk)
         if not self._routes.is_direct(job):
             self._routes.say_what_services_lacks(job)
 
@@ -76,7 +81,7 @@ class YarnRuntime(Runtime):
 
     def request(self, launch: Launch, is_offline: bool = False) -> Request:
         prefix = self.store.uri("")
-        version = (3, 3) if is_offline else tuple(map(int, re.findall(r"\d+", self._resource_manager.version)[:2]))
+        version = (3, 3) if is_offline else self._resource_manager.release
         is_direct = not is_offline and (launch.is_scheduled or self._routes.is_direct(launch.job))
         by_the_api = not is_offline and not is_direct
         facts = SiteFacts(
@@ -110,7 +115,7 @@ class YarnRuntime(Runtime):
     def log_files(self, record: Record) -> YarnLogFiles:
         application_id = str(record.application_id)
         nodes = NodeManagers(self._site, self.locations.access, self.user)
-        aggregated = Aggregated(self.locations, self._resource_manager.setting, record.user, application_id)
+        aggregated = Aggregated(self.locations, self._resource_manager, record.user, application_id)
         return YarnLogFiles(application_id, self._resource_manager, nodes, aggregated)
 
     def release_name(self, name: str) -> None:

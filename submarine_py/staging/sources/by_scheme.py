@@ -11,11 +11,11 @@ from ...agent.files import Content, Entry
 from ...errors import InvalidInput
 from ...job import is_url, mask_text
 from ...store import HADOOP_SCHEMES, Locations, Store, split_url
+from ...store.cloud import CLOUD_SCHEMES, Bucket
 from ..item import Item
 from .local import open_local
 from .remote_tree import tree_item
 
-_CLOUD_SCHEMES = ("s3", "s3a", "s3n", "gs", "abfs", "abfss")
 _MIB = 1024 * 1024
 # YARN pastes a file's path into bash, so one with any other character goes through the cache.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_/.,=+@-]+")
@@ -65,12 +65,23 @@ class Sources:
             from .web import open_web
 
             return open_web(text, source, self._settings.get(settings.HTTP_TIMEOUT))
-        if scheme in _CLOUD_SCHEMES:
-            from .cloud import open_cloud
-
-            return open_cloud(text, source, self._settings.configuration)
-        known = ", ".join(("file", *HADOOP_SCHEMES, "http", "https", *_CLOUD_SCHEMES))
+        if scheme in CLOUD_SCHEMES:
+            return self._open_cloud(text, source, path)
+        known = ", ".join(("file", *HADOOP_SCHEMES, "http", "https", *CLOUD_SCHEMES))
         raise InvalidInput(f"Cannot localize {source}: copy it to HDFS first. The schemes that work are {known}.")
+
+    def _open_cloud(self, url: str, source: str, root: str) -> Item:
+        bucket = Bucket(url, self._settings.configuration)
+
+        def scan() -> list[tuple[str, Entry]]:
+            if not (top := bucket.stat(root)):
+                raise InvalidInput(f"Cannot localize {source}: it does not exist.")
+            entries = bucket.walk(root) if top.is_folder else [("", top)]
+            if any(".." in path.split("/") for path, _ in entries):
+                raise InvalidInput(f"Cannot localize {source}: it holds an object with '..' in its name.")
+            return entries
+
+        return tree_item(source, url, scan, lambda path: bucket.read(f"{root.rstrip('/')}/{path}"))
 
     def _open_hadoop(self, text: str) -> Item:
         location = self._locations.on_hadoop(text)

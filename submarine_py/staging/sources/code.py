@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from ...agent.files import Content, LocalFileSystem
 from ...agent.outputs.mirror import fetch as fetch_file
+from ...agent.protocol import name_list
 from ...errors import InvalidInput, SubmarineError
 from ...job import CodeSync, mask_text
 from ...job.secrets import MASK
@@ -21,6 +22,7 @@ from .by_scheme import Sources
 _FETCH_SECONDS = 1800
 # Inside a git hook these name the user's own repository, which must not be touched.
 _GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _WEB_LOGIN = re.compile(r"(https?://)([^/:]*)(?::([^/]*))?@(.*)")
 _DAEMON_URL = re.compile(r"(https?|git|rsync)://|[^/:]+::")
 # The login stays off the command line, which other users of this machine can read.
@@ -99,11 +101,30 @@ def _git(sync: CodeSync, folder: Path, own_env: dict[str, str]) -> str:
         git("fetch", "--quiet", "--", "origin", sync.ref or "HEAD")
     git("checkout", "--quiet", "FETCH_HEAD")
     git("submodule", "--quiet", "update", "--init", "--recursive")
+    if not os.environ.get("GIT_LFS_SKIP_SMUDGE") and (pointers := _lfs_pointers(clone)):
+        raise InvalidInput(
+            f"{mask_text(sync.source)} keeps {name_list(pointers)} in Git LFS, and only pointers came. Install git-lfs "
+            "on this machine and run `git lfs install`, or set GIT_LFS_SKIP_SMUDGE=1 to do without those files."
+        )
     commit = git("rev-parse", "HEAD").strip()
     # It can hold logins, and differs from fetch to fetch, which would defeat the cache.
     for history in list(clone.rglob(".git")):
         LocalFileSystem().delete(str(history))
     return commit
+
+
+def _lfs_pointers(clone: Path) -> list[str]:
+    uses_lfs = (
+        file.parent for file in clone.rglob(".gitattributes") if _is_plain(file) and b"filter=lfs" in file.read_bytes()
+    )
+    small = {
+        file for folder in uses_lfs for file in folder.rglob("*") if _is_plain(file) and file.stat().st_size < 1024
+    }
+    return [str(file.relative_to(clone)) for file in small if file.read_bytes().startswith(_LFS_POINTER)]
+
+
+def _is_plain(file: Path) -> bool:
+    return file.is_file() and not file.is_symlink()
 
 
 def _run(sync: CodeSync, words: list[str], env: dict[str, str]) -> str:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from ....agent.files import Json
-from ....agent.protocol import StorePath, formats
+from ....agent.protocol import formats
 from ....errors import ClusterUnavailable
 from ....hadoop.errors import NotConnected, Refused
 from ....hadoop.resource_manager import ResourceManager
+from ....job import Job
 from ....store import Locations, Store
 from ...base import START_TRIES, StartUncertain
+from ..tokens import Tokens
 from .masters import MasterContainer
 
 # For `yarn-service`, the ResourceManager cleans ZooKeeper when the job ends. With no ZooKeeper, that stalls its
@@ -26,7 +28,8 @@ class Application:
     queue: str | None
     master: MasterContainer
     tokens: dict[str, str] = field(default_factory=dict)
-    other_file_systems: Iterable[StorePath] = ()
+    job: Job | None = None
+    other_file_systems: Iterable[Json] = ()
     """Those, besides the store's, for which it needs a token under Kerberos."""
     options: Json = field(default_factory=dict)
     """Further fields of YARN's submission context. None leaves one out."""
@@ -39,6 +42,7 @@ class Applications:
     locations: Locations
     store: Store
     resource_manager: ResourceManager
+    tokens: Tokens
 
     def queue_of(self, chosen: str | None) -> str:
         return chosen or self.resource_manager.setting("yarn.service.queue") or "default"
@@ -50,7 +54,7 @@ class Applications:
         container: Json = {"environment": _entries(environment), "commands": {"command": master.command}}
         if master.files:
             container["local-resources"] = _entries({file.link: self._local_resource(file) for file in master.files})
-        if tokens := application.tokens | (self._hdfs_tokens(application) if is_secure else {}):
+        if tokens := application.tokens | self.tokens.fetch(application.other_file_systems, application.job):
             container["credentials"] = {"tokens": _entries(tokens)}
         return {
             "application-id": application.id,
@@ -86,14 +90,6 @@ class Applications:
             raise FileNotFoundError(errno.ENOENT, "A file that the job needs was removed meanwhile", file.path)
         fields = zip(("size", "timestamp", "type", "visibility"), formats.as_localized(file, entry), strict=True)
         return {"resource": self.store.uri(quote(file.path)), **dict(fields)}
-
-    def _hdfs_tokens(self, application: Application) -> dict[str, str]:
-        manager, tokens = self.resource_manager, dict[str, str]()
-        renewer = manager.setting("yarn.resourcemanager.principal").replace("_HOST", manager.host)
-        for path in (self.store.location(self.store.root).place, *application.other_file_systems):
-            if path.store["token_service"] not in tokens:
-                tokens |= self.locations.delegation_token(path, renewer)
-        return tokens
 
 
 def _entries(pairs: Json) -> Json:

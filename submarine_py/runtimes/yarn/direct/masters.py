@@ -52,12 +52,16 @@ def own_master(job: Job, plan: YarnPlan, fallback: Callable[[int], MasterContain
     )
 
 
+def service_master_memory(setting: Callable[[str], str]) -> int:
+    return int(setting("yarn.service.am-resource.memory") or 1024)
+
+
 def service_master(
     name: str, spec_uri: str, setting: Callable[[str], str], extra_jar: str, memory_mb: int = 0
 ) -> MasterContainer:
     hadoop_jars = setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH
     class_path = f"{hadoop_jars},{setting('yarn.service.classpath')},{extra_jar}".split(",")
-    memory_mb = memory_mb or int(setting("yarn.service.am-resource.memory") or 1024)
+    memory_mb = memory_mb or service_master_memory(setting)
     options = master_jvm.options(setting(master_jvm.SITE_OPTIONS_KEY))
     return MasterContainer(
         command=f"{_END_WITH_THE_CONTAINER} exec {{{{JAVA_HOME}}}}/bin/java -Xmx{memory_mb * 3 // 4}m {options} "

@@ -1,0 +1,138 @@
+"""Under Kerberos: which file systems and key servers an application needs tokens from, and getting those."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from ...agent.files import Json, tokens
+from ...agent.files.webhdfs import WebHdfs
+from ...agent.protocol.stores import fetch_token, is_kms
+from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
+from ...hadoop.resource_manager import ResourceManager
+from ...hadoop.site import KEY_PROVIDER_KEY
+from ...job import Job
+from ...settings import HTTPFS, SUBMIT_ROUTE, Settings
+from ...store import HADOOP_SCHEMES, Location, Locations, Store, split_url
+from .aggregated_logs import log_roots
+
+log = logging.getLogger(__name__)
+_KMS = re.compile(r"kms://(https?)@([^:/]+)(:\d+)?(/[^#]*?)?/?")
+_NO_RENEWAL_KEY = "mapreduce.job.hdfs-servers.token-renewal.exclude"
+
+
+class Tokens:
+    def __init__(
+        self, locations: Locations, store: Store, resource_manager: ResourceManager, settings: Settings
+    ) -> None:
+        self._locations = locations
+        self._store = store
+        self._resource_manager = resource_manager
+        self._gateway = settings.get(HTTPFS)
+        self.are_needed = bool(locations.access.login)
+
+    def beyond_default_fs(self, paths: Iterable[str | None]) -> list[Location]:
+        """Those for which the Services API gets no token."""
+        site = self._locations.site
+        if site.mount_table(*site.default_fs):
+            return [at for at in self._on_hdfs(paths) if not site.on_default_fs(at.uri_prefix, at.path)]
+        return [at for at in self._on_hdfs(paths) if at.description != self._store.description]
+
+    def other_issuers(self, job: Job | None) -> list[Json]:
+        """Besides the store: the file systems that the job names, those of the nodes' logs, and the KMS."""
+        if not self.are_needed:
+            return []
+        paths = [*(job.paths if job else ()), *log_roots(self._resource_manager.setting).values()]
+        issuers = [*(at.description for at in self._on_hdfs(paths)), *filter(None, [self._kms])]
+        by_service = {issuer["token_service"]: issuer for issuer in issuers}
+        by_service.pop(self._store.description["token_service"], None)
+        return list(by_service.values())
+
+    def fetch(self, needed: Iterable[Json], job: Job | None) -> dict[str, str]:
+        """By service. Of those that the job only names, it may have no need, or a login of its own."""
+        if not self.are_needed:
+            return {}
+        vital = [self._store.description, *needed, *([self._kms] if self._kms and self.home_is_encrypted else [])]
+        fetched: dict[str, str] = {}
+        for issuer in [*vital, *self.other_issuers(job)]:
+            try:
+                if issuer["token_service"] not in fetched:
+                    fetched[issuer["token_service"]] = self._fetch(issuer, self._renewer_for(issuer))
+            except (SubmarineError, OSError) as fault:
+                if issuer in vital:
+                    raise
+                log.warning("The job gets no token for %s. %s", issuer["token_service"], fault)
+        return fetched
+
+    def try_out(self) -> list[str]:
+        """Gets and cancels those that every application is given, and returns their services."""
+        issuers = [self._store.description, *self.other_issuers(None)]
+        for issuer in issuers:
+            token = self._fetch(issuer, self._locations.user)
+            self._locations.token_issuer(issuer).ask("PUT", "/", "CANCELDELEGATIONTOKEN", token=token)
+        return [issuer["token_service"] for issuer in issuers]
+
+    @cached_property
+    def home_is_encrypted(self) -> bool:
+        files = self._store.files
+        assert isinstance(files, WebHdfs)
+        for path in (self._store.root, self._store.root.rpartition("/")[0]):
+            with contextlib.suppress(FileNotFoundError):
+                return bool(files.ask("GET", path, "GETFILESTATUS")["FileStatus"].get("encBit"))
+        return False
+
+    @cached_property
+    def _kms(self) -> Json | None:
+        provider, files = self._locations.site.configuration.get(KEY_PROVIDER_KEY), self._store.files
+        if not provider and self.home_is_encrypted:
+            assert isinstance(files, WebHdfs)
+            provider = files.ask("GET", "/", "GETSERVERDEFAULTS")["FsServerDefaults"].get("keyProviderUri")
+            if not provider:
+                raise InvalidInput(
+                    f"Your home is encrypted, but no KMS is known. Set {KEY_PROVIDER_KEY} in core-site.xml."
+                )
+        # A provider of another kind, such as a key store in a file, has no tokens.
+        if not (kms := _KMS.fullmatch(provider)):
+            return None
+        urls = [f"{kms[1]}://{host}{kms[3] or ''}{kms[4] or ''}" for host in kms[2].split(";")]
+        return {
+            "urls": urls,
+            "user": self._locations.user,
+            "token_service": provider,
+            "token_kind": tokens.KMS_KIND.decode(),
+        }
+
+    def _fetch(self, issuer: Json, renewer: str) -> str:
+        try:
+            return fetch_token(self._locations.token_issuer(issuer), issuer, renewer)
+        except ClusterUnavailable as fault:
+            if not self._gateway or issuer != self._store.description:
+                raise
+            raise ClusterUnavailable(
+                f"The direct route needs a token from the NameNode itself, since only HttpFS takes HttpFS's. {fault} "
+                f"With {SUBMIT_ROUTE.name}=services, the ResourceManager gets the token."
+            ) from None
+
+    def _renewer_for(self, issuer: Json) -> str:
+        """YARN refuses an application with a token that it cannot renew, unless that names no renewer."""
+        manager, service = self._resource_manager, issuer["token_service"]
+        if issuer != self._store.description and not is_kms(issuer):
+            nameservice = service.removeprefix("ha-hdfs:")
+            names = {nameservice, service.rpartition(":")[0], *(urlsplit(url).hostname for url in issuer["urls"])}
+            known = manager.own_setting("dfs.nameservices") if nameservice != service else None
+            is_unknown = known is not None and nameservice not in re.split(r"\s*,\s*", known.strip())
+            if is_unknown or names.intersection(self._locations.site.configuration.get_list(_NO_RENEWAL_KEY)):
+                log.info("YARN will not renew the token for %s, so it lasts only a day on most sites.", service)
+                return ""
+        return manager.setting("yarn.resourcemanager.principal").replace("_HOST", manager.host)
+
+    def _on_hdfs(self, paths: Iterable[str | None]) -> list[Location]:
+        found = []
+        for path in filter(None, paths if self.are_needed else ()):
+            # What the client cannot make sense of, the job's own Hadoop may.
+            with contextlib.suppress(InvalidInput):
+                if split_url(path)[0] in ("", *HADOOP_SCHEMES):
+                    found.append(self._locations.on_hadoop(path))
+        return found
