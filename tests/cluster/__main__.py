@@ -75,6 +75,11 @@ def _parser() -> argparse.ArgumentParser:
         "--nodes", type=int, choices=(1, 2, 3), default=1, help="over 1 needs root; default: %(default)s"
     )
     start.add_argument("--httpfs", action="store_true", help="add an HttpFS gateway")
+    start.add_argument("--kms", action="store_true", help="add a key server, for encryption zones")
+    start.add_argument("--stock", action="store_true", help="keep Hadoop's heartbeat, allocation sizes and limits")
+    start.add_argument("--fair", action="store_true", help="use the Fair Scheduler")
+    start.add_argument("--hdfs-only", action="store_true", help="start no YARN")
+    start.add_argument("--realm-of", default="", metavar="FOLDER", help="with --kerberos, share that cluster's KDC")
     add(env, "print the shell exports that point a client at the cluster")
     add(down, "end all that the cluster started and remove its folder")
     return parser

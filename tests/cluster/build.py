@@ -11,10 +11,11 @@ from .ha import ha_settings
 from .hdfs_contents import populate_hdfs
 from .httpfs import httpfs_settings
 from .install import install_hadoop
-from .jars import httpfs_jars
+from .jars import httpfs_jars, kms_jars
 from .java import java_home_for
 from .kerberos.hadoop import compile_secure_io, kerberos_settings
 from .kerberos.realm import Realm, check_kerberos_requirements
+from .kms import kms_settings
 from .nodes import Node, check_node_requirements, several_node_settings
 from .plan import Plan
 from .settings import default_settings
@@ -32,6 +33,8 @@ def check_requirements(folder: Path, variation: Variation) -> None:
         check_node_requirements()
     if variation.httpfs:
         httpfs_jars(variation.version)  # Now, since a private network has no route to fetch them by.
+    if variation.kms:
+        kms_jars(variation.version)
     java_home()
     java_home_for(variation)
     system_python()
@@ -55,8 +58,10 @@ def build(plan: Plan, jars: list[Path]) -> None:
                 Node(plan, name).create()
         if variation.tls:
             create_certificates(plan)
-        if variation.kerberos:
+        if variation.kerberos and not variation.realm_of:
             _start_realm(plan)
+        if variation.kerberos and not variation.hdfs_only:
+            compile_secure_io(plan)
         daemons.launch_all(plan)
         for name in plan.daemons:
             daemons.wait_until_ready(plan, name)
@@ -77,6 +82,8 @@ def _settings(plan: Plan) -> dict[str, str]:
         settings |= several_node_settings()
     if variation.httpfs:
         settings |= httpfs_settings(plan)
+    if variation.kms:
+        settings |= kms_settings(plan)
     return settings | dict(variation.settings)
 
 
@@ -91,4 +98,3 @@ def _start_realm(plan: Plan) -> None:
     Realm(plan).create()
     daemons.launch(plan, "kdc")
     daemons.wait_until_ready(plan, "kdc")
-    compile_secure_io(plan)

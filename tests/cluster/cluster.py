@@ -17,6 +17,7 @@ from .kerberos.realm import Realm
 from .nodes import Node
 from .plan import SUPERUSER, Plan, free_ports
 from .processes import end_all
+from .tools import last_lines
 from .variation import Variation
 
 READY_FILE = "ready"
@@ -32,6 +33,7 @@ class Cluster:
         self.hadoop_home = plan.hadoop_home
         self.conf_dir = plan.conf_dir
         self.shared_dir = plan.shared_dir
+        self.namenode_address = plan.address("namenode")
         self.nodemanager_url = plan.url("nodemanager")
         self.node_managers = plan.node_managers
         self.node_addresses = [plan.host_of(name) for name in plan.node_managers]
@@ -113,10 +115,20 @@ class Cluster:
 
     def yarn(self, *args: str, user: str = "alice") -> subprocess.CompletedProcess[bytes]:
         """Run Hadoop's own `yarn` command."""
+        return self._run("yarn", args, user)
+
+    def hadoop(self, *args: str, user: str = "alice") -> str:
+        """Run Hadoop's own `hadoop` command, and return its output."""
+        done = self._run("hadoop", args, user)
+        if done.returncode:
+            raise ClusterError(f"`hadoop {' '.join(args)}` failed:\n{last_lines((done.stdout + done.stderr).decode())}")
+        return done.stdout.decode()
+
+    def _run(self, program: str, args: tuple[str, ...], user: str) -> subprocess.CompletedProcess[bytes]:
         inherited = {name: value for name, value in os.environ.items() if name != "HADOOP_USER_NAME"}
         with self.network():
             return subprocess.run(
-                [self.hadoop_home / "bin/yarn", *args],
+                [self.hadoop_home / "bin" / program, *args],
                 env=inherited | self.environment(user),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -9,6 +9,7 @@ from .errors import ClusterError
 from .httpfs import prepare_httpfs
 from .install import class_path, hadoop_environment, java_command
 from .kerberos.realm import Realm
+from .kms import prepare_kms
 from .nodes import Node
 from .plan import SUPERUSER, Plan
 from .processes import Background
@@ -25,6 +26,7 @@ class Role:
 ROLES = {
     "kdc": Role(None, readiness.listens),
     "zookeeper": Role("org.apache.zookeeper.server.ZooKeeperServerMain", readiness.listens),
+    "kms": Role("org.apache.hadoop.crypto.key.kms.server.KMSWebServer", readiness.web_server_listens),
     "namenode": Role("org.apache.hadoop.hdfs.server.namenode.NameNode", readiness.namenode_has_started),
     "resourcemanager": Role(
         "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", readiness.resourcemanager_has_started
@@ -64,7 +66,7 @@ def wait_until_ready(plan: Plan, name: str) -> None:
     """Wait for the daemon, then for its link to its master or workers, if those run."""
     role, background = ROLES[_role(name)], process(plan, name)
     if role.reports_to and not process(plan, ha.chosen(plan, role.reports_to)).pid:
-        background.wait_until(lambda: readiness.listens(plan, f"{name}-web"))
+        background.wait_until(lambda: readiness.web_server_listens(plan, name))
         return
     background.wait_until(lambda: role.is_ready(plan, name))
     if _role(name) in ha.ADMIN_TOOLS and name == ha.chosen(plan, _role(name)):
@@ -108,6 +110,8 @@ def _command(plan: Plan, name: str) -> list[str]:
     main_class = str(ROLES[_role(name)].main_class)
     if name == "httpfs":
         return [*java, *prepare_httpfs(plan), main_class]
+    if name == "kms":
+        return [*java, *prepare_kms(plan), main_class]
     if name == "zookeeper":
         return [*java, main_class, _write_zookeeper_settings(plan)]
     if _role(name) == "nodemanager" and plan.variation.nodes > 1:

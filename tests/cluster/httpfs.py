@@ -4,16 +4,26 @@ import secrets
 
 from .install import class_path
 from .jars import httpfs_jars
+from .kerberos.realm import Realm
 from .plan import SUPERUSER, Plan
 
 
 def httpfs_settings(plan: Plan) -> dict[str, str]:
-    return {
+    return (_logins(plan) if plan.variation.kerberos else {}) | {
         "httpfs.http.hostname": plan.host,
         "httpfs.http.port": str(plan.ports["httpfs-web"]),
         f"hadoop.proxyuser.{SUPERUSER}.hosts": "*",
         f"hadoop.proxyuser.{SUPERUSER}.groups": "*",
     }
+
+
+def _logins(plan: Plan) -> dict[str, str]:
+    settings = {}
+    for prefix, user in (("httpfs.authentication", "HTTP"), ("httpfs.hadoop.authentication", SUPERUSER)):
+        settings[f"{prefix}.type"] = "kerberos"
+        settings[f"{prefix}.kerberos.principal"] = Realm(plan).principal(user)
+        settings[f"{prefix}.kerberos.keytab"] = str(Realm(plan).keytab(user))
+    return settings
 
 
 def prepare_httpfs(plan: Plan) -> list[str]:

@@ -32,6 +32,13 @@ def httpfs_jars(version: str) -> list[Path]:
     return [jar for jar in jars if jar.name.startswith(("hadoop-hdfs-httpfs", "json-simple"))]
 
 
+def kms_jars(version: str) -> list[Path]:
+    """Those that the KMS needs besides Hadoop's."""
+    return [
+        jar for jar in _cached_jars("kms", version, ("hadoop-kms",)) if jar.name.startswith(("hadoop-kms", "jul-to"))
+    ]
+
+
 def _cached_jars(name: str, version: str, artifacts: tuple[str, ...]) -> list[Path]:
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise ClusterError(f"{version!r} is not a Hadoop version such as 3.4.2.")

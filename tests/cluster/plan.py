@@ -32,6 +32,7 @@ PORT_NAMES = (
     "zookeeper",
     "kdc",
     "httpfs-web",
+    "kms-web",
 )
 # The second daemon of a kind has a 2 after its name.
 PORT_NAMES += tuple(
@@ -77,7 +78,8 @@ class Plan:
     def daemons(self) -> list[str]:
         """The names of this cluster's daemons, in the order in which they become ready."""
         wanted = {
-            "kdc": self.variation.kerberos,
+            "kdc": self.variation.kerberos and not self.variation.realm_of,
+            "kms": self.variation.kms,
             "zookeeper": self.variation.services_api or self.variation.ha,
             "namenode": True,
             "namenode2": self.variation.ha,
@@ -89,7 +91,8 @@ class Plan:
             "nodemanager3": self.variation.nodes > 2,
             "httpfs": self.variation.httpfs,
         }
-        return [name for name, runs in wanted.items() if runs]
+        of_yarn = ("zookeeper", "resourcemanager", "nodemanager") if self.variation.hdfs_only else ()
+        return [name for name, runs in wanted.items() if runs and not name.startswith(of_yarn)]
 
     @property
     def node_managers(self) -> list[str]:

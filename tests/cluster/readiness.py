@@ -14,6 +14,10 @@ def listens(plan: Plan, port_name: str) -> bool:
         return probe.connect_ex((plan.host_of(port_name), plan.ports[port_name])) == 0
 
 
+def web_server_listens(plan: Plan, name: str) -> bool:
+    return listens(plan, f"{name}-web")
+
+
 def namenode_has_started(plan: Plan, name: str) -> bool:
     return _bean(plan, name, "service=NameNode,name=NameNodeStatus").get("State") in ("active", "standby")
 

@@ -5,10 +5,23 @@ from .plan import SUPERUSER, USERS, Plan
 
 FRAMEWORK_ARCHIVE = "/yarn-services/service-dep.tar.gz"
 JAR_FOLDERS = ("common", "common/lib", "hdfs", "hdfs/lib", "yarn", "yarn/lib")
+FAIR_SCHEDULER = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
+NOT_STOCK = (
+    "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms",
+    "yarn.nodemanager.container-monitor.interval-ms",
+    "yarn.scheduler.minimum-allocation-mb",
+    "yarn.nodemanager.vmem-check-enabled",
+    "yarn.scheduler.capacity.resource-calculator",
+    "yarn.scheduler.capacity.maximum-am-resource-percent",
+    "yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments",
+)
 
 
 def default_settings(plan: Plan) -> dict[str, str]:
-    return _addresses(plan) | _storage(plan) | _services(plan) | _limits() | _queues() | _quickness()
+    settings = _addresses(plan) | _storage(plan) | _services(plan) | _limits() | _queues() | _quickness()
+    if plan.variation.fair:
+        settings["yarn.resourcemanager.scheduler.class"] = FAIR_SCHEDULER
+    return {key: value for key, value in settings.items() if not (plan.variation.stock and key in NOT_STOCK)}
 
 
 def namenode_web_key(plan: Plan) -> str:

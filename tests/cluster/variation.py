@@ -17,6 +17,13 @@ class Variation:
     tls: bool = False
     nodes: int = 1
     httpfs: bool = False
+    kms: bool = False
+    stock: bool = False
+    """Hadoop's own defaults, where the usual cluster has values that make tests quick."""
+    fair: bool = False
+    hdfs_only: bool = False
+    realm_of: str = ""
+    """The folder of another cluster, whose KDC this one shares."""
 
     def __post_init__(self) -> None:
         # A copy in Hadoop's spelling, so that a variation equals itself after being saved and loaded.
@@ -28,8 +35,8 @@ class Variation:
             raise ClusterError(f"A test cluster has 1 to 3 nodes, not {self.nodes!r}.")
         if self.docker and self.nodes > 1:
             raise ClusterError("Docker cannot be combined with several nodes.")
-        if self.httpfs and (self.kerberos or self.tls):
-            raise ClusterError("HttpFS cannot be combined with Kerberos or TLS.")
+        if (self.httpfs or self.kms) and self.tls:
+            raise ClusterError("Neither HttpFS nor the KMS can be combined with TLS.")
         if self.has_own_network and (self.kerberos or self.tls or self.needs_java_8):
             raise ClusterError(
                 "Neither Docker nor several nodes can be combined with Kerberos, TLS or a Hadoop before 3.3."

@@ -144,10 +144,10 @@ def test_name_node_addresses(tmp_path):
         "dfs.http.policy": "HTTPS_ONLY",
         "dfs.nameservices": "ns",
         "dfs.ha.namenodes.ns": "a,b",
-        "dfs.namenode.rpc-address.ns.a": "one:8020",
-        "dfs.namenode.rpc-address.ns.b": "two:8020",
+        "dfs.namenode.rpc-address.ns.a": "127.0.0.2:8020",
+        "dfs.namenode.rpc-address.ns.b": "127.0.0.3:8020",
         "dfs.namenode.https-address.ns.b": "0.0.0.0:2",
     }
     site = site_with(tmp_path, properties)
-    assert site.name_node_urls("ns") == ["https://one:9871", "https://two:2"]
-    assert site.name_node_urls("other:8020") == ["https://other:9871"]
+    assert site.name_nodes.urls("ns") == ["https://127.0.0.2:9871", "https://127.0.0.3:2"]
+    assert site.name_nodes.urls("127.0.0.4:8020") == ["https://127.0.0.4:9871"]

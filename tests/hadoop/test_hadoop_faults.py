@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from submarine_py import InvalidInput
+from submarine_py import ClusterUnavailable, InvalidInput
 from submarine_py.agent.files.filesystem import Content, LocalFileSystem, content_of
 from submarine_py.agent.files.web_service import standard_library_transport
 from submarine_py.agent.files.webhdfs import WebHdfs
@@ -23,8 +23,10 @@ class Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self):
-        status, body = self.server.answers.pop(0)
+        status, body, *headers = self.server.answers.pop(0)
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(body.encode())
 
@@ -83,6 +85,25 @@ def test_a_read_that_fails_halfway_keeps_its_own_error(files):
     with pytest.raises(OSError) as caught:
         files.write("/a", Content(chunks, 8))
     assert caught.value.errno == errno.EIO
+
+
+def test_a_redirect_to_a_sign_on_page_is_named_without_its_query(server, files):
+    server.answers = [(302, "", ("Location", "https://sso.invalid/login?originalUrl=secret"))]
+    with pytest.raises(ConnectionError, match=r"sends this caller to https://sso\.invalid/login, as to a sign-on"):
+        files.stat("/a")
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ((307, "", ("Location", "http://other.invalid/ws?user.name=a")), r"other\.invalid/ws\. .*ha\.rm-ids"),
+        ((401, "", ("WWW-Authenticate", 'BASIC realm="application"')), "a name and a password"),
+    ],
+)
+def test_what_stands_before_the_resource_manager_is_named(server, answer, words):
+    server.answers = [answer]
+    with pytest.raises(ClusterUnavailable, match=words):
+        ResourceManager(server.site, server.access, "ann").nodes()
 
 
 def test_a_server_that_hangs_up_is_still_called_unreachable(files):

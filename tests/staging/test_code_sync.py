@@ -67,6 +67,18 @@ def test_bad_sources_are_named(local, repository):
     assert not (local.folder / "ran").exists()
 
 
+def test_a_file_that_is_only_an_lfs_pointer_is_refused(local, repository):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
+    local.write(f"{repository.name}/.gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n")
+    local.write(f"{repository.name}/models/weights.bin", pointer)
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "weights")
+    local.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+    sync(local, "git", repository).result().refused(2, "models/weights.bin", "git-lfs")
+    local.env["GIT_LFS_SKIP_SMUDGE"] = "1"
+    sync(local, "git", repository).result().ok()
+
+
 def test_rsync(local):
     require(shutil.which("rsync"), "rsync")
     local.write("served/project/a.py", "served")

@@ -1,27 +1,28 @@
-"""Localizing from the web and from S3, the size limit, the cache, and Python environments."""
+"""Localizing from the web and from S3, links, the size limit and the cache."""
 
 import contextlib
 import dataclasses
 import hashlib
 import http.server
 import os
-import subprocess
-import sys
 import threading
 import time
 from functools import partial
+from unittest import mock
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 from submarine_py import SubmarineError
+from submarine_py.hadoop.configuration import Configuration
 from submarine_py.staging import item as item_module
 from submarine_py.staging.cache import Cache
 from submarine_py.staging.sources.local import open_local
+from submarine_py.store import cloud
 from submarine_py.store.locations import on_local_disk
 from submarine_py.store.store import Store
-from tests.support.parts import conda_env, write_xml
+from tests.support.parts import write_xml
+from tests.support.relay import unused_port
+from tests.support.s3 import s3_server
 
 pytestmark = pytest.mark.slow
 LIMIT = "submarine.localization.max-allowed-file-size-mb"
@@ -89,23 +90,15 @@ def test_the_limit_is_on_each_items_data_and_a_final_one_holds(local):
 
 
 def test_s3_files_and_folders(local):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        s3 = boto3.client("s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="a", aws_secret_access_key="b")
-        s3.create_bucket(Bucket="data")
+    with s3_server() as (s3, site):
         for key in ("set/one.gz", "set/sub dir/two"):
             s3.put_object(Bucket="data", Key=key, Body=key[-3:].encode())
-        site = {"endpoint": endpoint, "endpoint.region": "us-east-1", "access.key": "a", "secret.key": "b"}
-        write_xml(local.folder / "conf/core-site.xml", {f"fs.s3a.{key}": value for key, value in site.items()})
+        write_xml(local.folder / "conf/core-site.xml", site)
         local.env["HADOOP_CONF_DIR"] = str(local.folder / "conf")
         flags = ["--localization", "s3a://data/set/:.", "--localization", "s3://data/set/one.gz:./single"]
         local.job("j", "echo $(cat set/one.gz set/sub*/two single) > $SPOT/seen", *flags).ok()
         assert local.evidence("seen") == ".gztwo.gz"
         local.job("j", "true", "--localization", "s3://data/gone:.").refused(2, "does not exist")
-    finally:
-        server.stop()
 
 
 def test_equal_folders_do_not_share_their_writes(local):
@@ -164,17 +157,36 @@ def test_a_large_file_that_changes_during_its_only_reading_never_enters_the_cach
     assert not list((local.folder / "store/cache").iterdir())
 
 
-@pytest.mark.parametrize("kind", ["venv", "conda"])
-def test_a_packed_environment_comes_first_on_the_path(local, kind):
-    if kind == "venv":
-        prefix = local.folder / "env"
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
-        (next(prefix.glob("lib/*/site-packages")) / "only_here.py").write_text("")
-        check = "import only_here"
-    else:
-        prefix = conda_env("python3.6")
-        check = "assert sys.version_info[:2] == (3, 6)"
-    command = f"python -c 'import sys; {check}; print(sys.prefix)' > $SPOT/prefix"
-    local.job("j", command, "--python_env", prefix).ok()
-    assert local.evidence("prefix").endswith("__submarine_env")
-    assert not local.job("j", command, "--python_env", prefix, "--dry-run").json()["files"][0]["upload"]
+def test_a_missing_pyarrow_is_named(local):
+    local.write("broken/pyarrow.py", "raise ImportError")
+    said = local.job("j", "true", "--localization", "s3://b/x", env={"PYTHONPATH": f"{local.folder}/broken"})
+    said.refused(1, "submarine-py[pyarrow]")
+
+
+@pytest.mark.parametrize(("variables", "region"), [({}, "eu-north-1"), ({"AWS_REGION": "us-west-2"}, None)])
+def test_a_buckets_region_is_looked_up_unless_one_is_set(monkeypatch, variables, region):
+    # The real look-up asks Amazon.
+    with mock.patch.dict(os.environ, variables), mock.patch("pyarrow.fs.resolve_s3_region", return_value="eu-north-1"):
+        monkeypatch.setattr("pyarrow.fs.S3FileSystem", opened := mock.Mock())
+        cloud.Bucket("s3://data/x", Configuration())
+    assert opened.call_args.kwargs["region"] == region
+
+
+def test_an_unreachable_google_bucket_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(cloud, "_GCS_RETRY_SECONDS", 1)
+    site = Configuration()
+    site.load(write_xml(tmp_path / "site.xml", {"fs.gs.storage.root.url": f"http://127.0.0.1:{unused_port()}/"}))
+    with pytest.raises(SubmarineError, match=r"Cannot read gs://.*Retry policy exhausted"):
+        cloud.Bucket("gs://anonymous@data/x", site).stat("/x")
+
+
+def test_a_link_that_leads_out_of_a_folder_is_named_and_one_that_comes_back_works(local):
+    local.write("shared/secret", "outside")
+    project = local.write("project/lib/x", "inside").parents[1]
+    (project / "common").symlink_to("../shared")
+    (project / "absolute").symlink_to(project / "lib")
+    (project / "lib/around").symlink_to("../../project/lib/x")
+    command = "cd project; echo $(cat absolute/x lib/around) $(readlink absolute lib/around) > $SPOT/seen"
+    said = local.job("j", command, "--localization", "project").ok().err
+    assert "is not shipped: common -> ../shared." in said
+    assert local.evidence("seen") == "insideinside lib x"

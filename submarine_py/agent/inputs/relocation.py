@@ -70,15 +70,27 @@ def relocate(prefix: str) -> None:
 
 def _old_prefixes(prefix: str) -> Dict[str, str]:
     """By each file that has one in it."""
+    installed, placeholders = _installed_at(prefix), _conda_pack_placeholders(prefix)
+    # Otherwise conda-unpack has been run, or conda installed it.
+    if not installed or installed in placeholders.values():
+        return placeholders
+    return dict.fromkeys(placeholders or _changed_at_install(prefix), installed)
+
+
+def _installed_at(prefix: str) -> Optional[str]:
+    for path in glob.glob(f"{glob.escape(prefix)}/lib/python3*/_sysconfigdata*.py"):
+        with open(path, encoding="utf-8", errors="surrogateescape") as settings:
+            found = re.search(r"""^\s*['"]prefix['"]: ['"](/.+)['"],""", settings.read(), re.MULTILINE)
+        if found and found.group(1) != prefix:
+            return found.group(1)
+    return None
+
+
+def _conda_pack_placeholders(prefix: str) -> Dict[str, str]:
     with contextlib.suppress(FileNotFoundError), open(f"{prefix}/bin/conda-unpack", encoding="utf-8") as script:
         records = re.search(r"^_prefix_records = (\[.*?^\])", script.read(), re.MULTILINE | re.DOTALL)
         if records:
             return {path: placeholder for path, placeholder, _ in ast.literal_eval(records.group(1))}
-    for path in glob.glob(f"{glob.escape(prefix)}/lib/python3*/_sysconfigdata*.py"):
-        with open(path, encoding="utf-8", errors="surrogateescape") as settings:
-            installed = re.search(r"""^\s*['"]prefix['"]: ['"](/.+)['"],""", settings.read(), re.MULTILINE)
-        if installed and installed.group(1) != prefix:
-            return dict.fromkeys(_changed_at_install(prefix), installed.group(1))
     return {}
 
 

@@ -30,7 +30,7 @@ def check_kerberos_requirements() -> None:
 class Realm:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.folder = plan.folder / "kerberos"
+        self.folder = Path(plan.variation.realm_of or plan.folder, "kerberos")
         self.config = self.folder / "krb5.conf"
         self.cookie_secret = self.folder / "cookie-secret"
         self._environment = {"KRB5_CONFIG": str(self.config), "KRB5_KDC_PROFILE": str(self.folder / "kdc.conf")}

@@ -113,6 +113,7 @@ def test_a_web_port_that_takes_everyone_for_dr_who(site):
     name = take_tour(alice)
     assert {application["user"] for application in hadoop.applications_named(cluster, name)} == {"alice"}
     assert "takes every caller for dr.who" in route_by_check(alice)[1]
+    assert re.search(f"WARN +caller: .*dr.who.*{FILTERS}", alice.run("check").out)
     alice.job("j", "true", env=cluster.environment("bob")).refused(
         3, FILTERS, "localhost:", "simple login of bob", "security.applicationclient.protocol.acl"
     )

@@ -8,14 +8,17 @@ import pytest
 
 from submarine_py.agent.files.documents import FormatError
 from submarine_py.store import java_record
-from tests.support import hadoop
-from tests.support.parts import write_xml
+from tests.support import environments, hadoop
+from tests.support.parts import conda_env, write_xml
 from tests.support.relay import Relay
 from tests.support.user import Started, unique
 
 pytestmark = pytest.mark.cluster
 OUT = "$SUBMARINE_OUTPUT_DIR"
 CACHE = "/user/alice/submarine/cache"
+# libhdfs expands no wildcard, and Java's own launcher would.
+READ_WITH_JAVA = '[[ $CLASSPATH != *"*.jar"* && ${CLASSPATH%%:*} = $HADOOP_CONF_DIR ]] && $JAVA_HOME/bin/java -Xmx256m '
+READ_WITH_JAVA += '-cp "${CLASSPATH//\\*/none}" org.apache.hadoop.fs.FsShell -cat'
 WRITE_JOB_INFO = """
 public class Write {
   public static void main(String[] a) throws Exception {
@@ -58,6 +61,9 @@ def jobs(cluster, new_user, data):
     (next(packed.folder.glob("env/lib/*/site-packages")) / "only_here.py").write_text("")
     lacks = "! /usr/bin/python3 -c 'import only_here' && python3 -c 'import only_here'"
 
+    conda = new_user()
+    environments.write_probe(conda)
+
     save = f'cd {OUT}; d="12:30 caf\u00e9"; mkdir "$d"; echo $SUBMARINE_ROLE | tee model "$d/$SUBMARINE_ROLE"'
     quota = f"{data}/full"
     hadoop.hdfs(cluster, quota, "MKDIRS", "PUT").raise_for_status()
@@ -67,6 +73,10 @@ def jobs(cluster, new_user, data):
         "packed": Started(packed, "packed", lacks, "--python_env", "env"),
         "outputs": Started(new_user(), "outputs", save, "--checkpoint_path", f"hdfs://default{data}/out", workers=2),
         "full": Started(new_user(), "full", f"touch {OUT}/a {OUT}/b", "--checkpoint_path", quota),
+        "class path": Started(
+            new_user(), "class-path", f"{READ_WITH_JAVA} hdfs://{data}/plain.txt > $SPOT/seen", resources="memory=1G"
+        ),
+        "conda": Started(conda, "conda", environments.LOOK_AROUND, "--python_env", conda_env("python3.13")),
         "image": Started(new_user(), "image", "echo > $SPOT/ran", "--docker_image", "ignored:1"),
     }
 
@@ -85,6 +95,16 @@ def test_sources_on_the_cluster_arrive_and_files_are_used_in_place(jobs, data):
 
 def test_a_packed_environment_runs_where_the_nodes_python_lacks_its_packages(jobs):
     jobs["packed"].result().ok()
+
+
+def test_a_conda_environment_works_from_a_nodes_read_only_copy(jobs):
+    jobs["conda"].result().ok()
+    environments.assert_it_worked_as_at_home(jobs["conda"].user)
+
+
+def test_a_task_with_no_image_has_the_class_path_that_libhdfs_needs(jobs):
+    jobs["class path"].result().ok()
+    assert (jobs["class path"].user.folder / "seen").read_text() == "pla"
 
 
 def test_outputs_reach_hdfs_come_back_and_can_be_resumed(cluster, jobs, data):
