@@ -104,6 +104,9 @@ class Agent:
         # Another agent can read our address before the reply to our claim is back.
         self._serve_as_coordinator = server.serve
         if not await self._rendezvous.claim_coordination(address.ip, address.port):
+            if self._rendezvous.refusal:
+                _tell_yarn(outcome_line(self._rendezvous.refusal))
+                return self._rendezvous.refusal
             log.warning("this run already has, or had, a coordinator; running nothing")
             return await self._rendezvous.outcome()
         coordinating, running = asyncio.ensure_future(server.run()), asyncio.ensure_future(self._run_task(address))
@@ -112,9 +115,7 @@ class Agent:
             running.result()  # A fault here ends the agent, and with it the job.
         outcome = await coordinating
         if server.outcome_is_unsaved:
-            # YARN quotes the end of this file when a container fails.
-            with contextlib.suppress(OSError), open(os.path.join(os.environ["LOG_DIR"], "prelaunch.err"), "a") as file:
-                file.write(outcome_line(outcome))
+            _tell_yarn(outcome_line(outcome))
         return outcome
 
     async def _run_task(self, coordinator: Optional[CoordinatorAddress]) -> bool:
@@ -204,6 +205,12 @@ class Agent:
             link.send("stopping")
         else:
             raise LinkLost(f"it asked for {kind}")
+
+
+def _tell_yarn(text: str) -> None:
+    """YARN quotes the end of this file when a container fails."""
+    with contextlib.suppress(OSError), open(os.path.join(os.environ["LOG_DIR"], "prelaunch.err"), "a") as file:
+        file.write(text)
 
 
 def _kill_all_and_exit() -> None:

@@ -22,7 +22,8 @@ _SETTINGS = {
     "that decrypts an encrypted folder's files",
     # Any daemon.
     r"Missing Required Header for CSRF": "rest-csrf.custom-header, of dfs.webhdfs or yarn.resourcemanager.webapp",
-    r"not allowed to impersonate|Unauthorized connection for super-user": "hadoop.proxyuser.USER.hosts and .groups",
+    r"not allowed to impersonate|Unauthorized connection for super-user": "hadoop.proxyuser.USER.hosts and .groups, "
+    "or for an encrypted folder in hadoop.kms.proxyuser",
     r"not authorized for protocol \S* ?\S*hdfs": "security.client.protocol.acl",
     r"default static user cannot": "hadoop.http.filter.initializers and hadoop.http.authentication.type",
     # The ResourceManager.

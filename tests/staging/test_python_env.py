@@ -35,6 +35,7 @@ def test_a_conda_environment_is_shipped_as_its_user_left_it(local):
     local.write("env/etc/conda/activate.d/tool.sh", 'echo noise; export TOOL_DATA="$CONDA_PREFIX/share" MINE=tools')
     local.write("env/conda-meta/state", json.dumps({"env_vars": {"BY_CONDA": "set"}}))
     local.write("user/lib/python3.13/site-packages/stray.py")
+    local.env.pop("SSL_CERT_FILE", None)
     local.env["PYTHONUSERBASE"] = str(local.folder / "user")
     assert subprocess.run([prefix / "bin/python", "-c", "import stray"], env=local.env).returncode == 0
     environments.write_probe(local)

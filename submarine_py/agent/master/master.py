@@ -73,6 +73,9 @@ class Master:
         self._port = await channel.listen(self.ip, self._tls, self._requests.serve)
         self.server.address = CoordinatorAddress(self.ip, self._port)
         if not await self._claim():
+            if self._rendezvous.refusal:
+                self.server.outcome_is_unsaved = True
+                return self._rendezvous.refusal
             # YARN starts a second master if it has preempted or lost the first.
             message = "This master ran nothing: the run was given up, had a master before, or cannot reach its store."
             log.warning("%s", message)

@@ -12,11 +12,12 @@ from ..files import FileSystem
 from ..system.waiting import in_thread
 from . import formats
 from .formats import CoordinatorAddress, Outcome, Plan, RunState
+from .states import Reason
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _LONGEST_PAUSE_SECONDS = 5
-_TRY_SECONDS = 10
+_TRY_SECONDS = _REFUSED_SECONDS = 10
 
 
 class Rendezvous:
@@ -24,6 +25,9 @@ class Rendezvous:
         self._plan = plan
         self._store = store
         self._deadline = time.monotonic() + plan.start_timeout
+        self._refused_since: Optional[float] = None
+        # Set once the store has refused this container for so long that waiting would only hold its GPUs.
+        self.refusal: Optional[Outcome] = None
 
     @property
     def seconds_to_start(self) -> float:
@@ -70,7 +74,7 @@ class Rendezvous:
         pause = 0.05
         while True:
             result = await self._try_once(step, max(_TRY_SECONDS, self.seconds_to_start))
-            if result or not self.seconds_to_start:
+            if result or self.refusal or not self.seconds_to_start:
                 return result
             await asyncio.sleep(min(pause * random.uniform(0.75, 1.25), self.seconds_to_start))
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
@@ -80,6 +84,11 @@ class Rendezvous:
             return await asyncio.wait_for(in_thread(step), seconds)
         except (OSError, asyncio.TimeoutError) as error:
             log.warning("the store refused or did not answer: %r", error)
+            if isinstance(error, PermissionError):
+                self._refused_since = self._refused_since or time.monotonic()
+                if time.monotonic() - self._refused_since > _REFUSED_SECONDS:
+                    message = f"The job cannot use its store: {str(error.strerror).splitlines()[0]}"
+                    self.refusal = Outcome(Reason.LAUNCH_FAILED, message, time.time())
             return None
 
     def _path(self, name: str) -> str:

@@ -18,7 +18,7 @@ from .aggregated_logs import log_roots
 from .capacity import describe
 from .direct import masters
 from .direct.application import APPLICATION_TYPE
-from .routes import Routes
+from .routes import ENCRYPTED_HOME_ADVICE, Routes
 from .tokens import Tokens
 
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"
@@ -126,6 +126,8 @@ class YarnCluster(Cluster):
         if not self._routes.is_direct():
             if why_rpc:
                 raise Caveat(f"the Services API, which may refuse you too. {why_rpc}")
+            if self._tokens.home_is_encrypted:
+                raise Caveat(f"the Services API, which may refuse you. {ENCRYPTED_HOME_ADVICE}")
             return "the Services API"
         self._resource_manager.largest_container()  # This tries the way that a submit would take.
         return f"direct, over RPC. {why_rpc}" if why_rpc else "direct, through the application API"
@@ -149,7 +151,7 @@ class YarnCluster(Cluster):
             if self._routes.is_direct():
                 raise
             raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
-        return f"from {' and '.join(services)}" + "; your home is encrypted" * self._tokens.home_is_encrypted
+        return f"from {' and '.join(services)}"
 
     def _virtual_memory(self) -> str:
         if risk := admission.virtual_memory_risk(self._resource_manager):

@@ -16,6 +16,10 @@ from .services import route as services_route
 from .services.stored_specs import StoredSpecs, name_taken
 
 log = logging.getLogger(__name__)
+ENCRYPTED_HOME_ADVICE = (
+    "In an encrypted home, the Services API needs the users of the ResourceManager and the DataNodes in "
+    f"hadoop.kms.proxyuser. Or do without it: --conf {settings.SUBMIT_ROUTE.name}=auto"
+)
 
 
 class Routes:
@@ -40,7 +44,8 @@ class Routes:
             raise InvalidInput(f"{why_not} Set {settings.SUBMIT_ROUTE.name} to auto.")
         if route != "auto":
             return route == "direct"
-        if (job and _needs_own_master(job)) or not self._api_is_on:
+        # Through the Services API, others would act for the user at the KMS, which few sites allow.
+        if (job and _needs_own_master(job)) or not self._api_is_on or self._applications.tokens.home_is_encrypted:
             return True
         why_not = self._why_services_cannot_log_in(job.paths if job else [])
         return bool(why_not or self._specs.resource_manager.why_no_rest_writes())
@@ -94,6 +99,8 @@ def explain_refusal(refusal: Refused, name: str) -> SubmarineError:
             "ResourceManager's user a proxy user (hadoop.proxyuser.USER.hosts and .groups). Or do without it: "
             f"--conf {settings.SUBMIT_ROUTE.name}=direct"
         )
+    if re.search(r"authenticating with endpoint: \S+/v1/key.*doAs=", refusal.explanation):
+        return ClusterUnavailable(f"The KMS did not let the ResourceManager act for you. {ENCRYPTED_HOME_ADVICE}")
     if refusal.status in (401, 403):
         return ClusterUnavailable(str(refusal))
     if refusal.status == 400 or re.search(r"queue|exceeds", refusal.explanation, re.IGNORECASE):

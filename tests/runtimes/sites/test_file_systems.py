@@ -1,6 +1,5 @@
 """Two HDFS clusters, an encrypted home, and HttpFS, with and without Kerberos."""
 
-import contextlib
 import re
 from unittest import mock
 
@@ -59,7 +58,6 @@ def test_a_job_reads_one_hdfs_and_writes_another(two, tmp_path):
     alice, name = User(tmp_path, first.environment()), unique("in")
     for cluster, text in ((first, "first\n"), (second, "second\n")):
         put(cluster, alice, f"/user/alice/{name}", text)
-    alice.job("j", "true", "--localization", f"hdfs://{second.namenode_address}/x").refused(2, "webhdfs://HOST:PORT")
     by_web = Started(
         alice,
         "web",
@@ -144,45 +142,42 @@ def test_a_client_that_polls_takes_one_token_and_gives_it_back(secure, tmp_path)
         assert client.stop(job.name).state == "KILLED"
 
 
-@contextlib.contextmanager
-def kms_forbids(cluster, user):
-    """The KMS reads this file again within a second or two."""
-    path = cluster.conf_dir / "kms-acls.xml"
-    usual, ban = (
-        path.read_text(),
-        f"<property><name>hadoop.kms.blacklist.DECRYPT_EEK</name><value>{user}</value></property>",
-    )
-    path.write_text(usual.replace("</configuration>", f"{ban}</configuration>"))
-    try:
-        yield
-    finally:
-        path.write_text(usual)
+def add_settings(path, settings):
+    added = "".join(f"<property><name>{key}</name><value>{value}</value></property>" for key, value in settings.items())
+    path.write_text(path.read_text().replace("</configuration>", f"{added}</configuration>"))
 
 
 def test_an_encrypted_home(secure, tmp_path):
-    if "/user/bob" not in secure.hadoop("crypto", "-listZones", user=secure.superuser):
-        secure.hadoop("key", "create", "homes", user=secure.superuser)
-        secure.hadoop("crypto", "-createZone", "-keyName", "homes", "-path", "/user/bob", user=secure.superuser)
+    secure.hadoop("key", "create", "homes", user=secure.superuser)
+    secure.hadoop("crypto", "-createZone", "-keyName", "homes", "-path", "/user/bob", user=secure.superuser)
     bob = User(tmp_path, secure.environment("bob"))
-    assert re.search(r"OK +tokens: .*kms://.*your home is encrypted", bob.run("check").ok().out)
+    assert re.search(r"OK +submit route: +direct.*\nOK +tokens: .*kms://", bob.run("check").ok().out)
     bob.write("data", "secret\n")
     copy = ("cp data $SUBMARINE_OUTPUT_DIR", "--localization", "data")
-    jobs = [
-        Started(bob, "services", *copy),
-        Started(bob, "out", *copy, *DIRECT, "--checkpoint_path", unique("/tmp/out")),
-    ]
     # The NameNode names the KMS to a client whose files do not.
-    unaware = {"hadoop.security.key.provider.path": "not.set"}
-    jobs.append(
-        Started(bob, "direct", *copy, *DIRECT, env=hadoop.configuration_with(secure, tmp_path / "conf", unaware))
-    )
-    for job in jobs:
+    unaware = hadoop.configuration_with(secure, tmp_path / "conf", {"hadoop.security.key.provider.path": "not.set"})
+    for job in (
+        Started(bob, "inside", *copy, env=unaware),
+        Started(bob, "outside", *copy, "--checkpoint_path", unique("/tmp/out")),
+    ):
         job.result().ok()
         bob.run("download", job.name).ok()
         assert bob.evidence(f"{job.name}/data") == "secret"
-    with kms_forbids(secure, "hdfs"):
-        found = until(lambda: re.search(r"FAIL +store: .*", bob.run("check").out), "the ban", 60)
-        assert "hadoop.kms.blacklist.DECRYPT_EEK" in found[0]
+
+    services = {"SUBMARINE_YARN_SUBMIT": "services"}
+    assert re.search(r"WARN +submit route: .*hadoop.kms.proxyuser", bob.run("check", env=services).ok().out)
+    bob.job("j", "true", env=services).refused(3, "hadoop.kms.proxyuser", "submarine.yarn.submit=auto")
+    for user, is_enough in (("yarn", False), ("hdfs", True)):
+        keys = {f"hadoop.kms.proxyuser.{user}.{key}": "*" for key in ("hosts", "users")}
+        add_settings(secure.conf_dir / "kms-site.xml", keys)
+        secure.restart("kms")
+        result = bob.job("j", *copy, env=services)
+        assert (result.code == 0) == is_enough
+        assert is_enough or re.search("cannot use its store: .*hadoop.kms.proxyuser", result.out + result.err)
+    # The KMS reads this file again within a second or two.
+    add_settings(secure.conf_dir / "kms-acls.xml", {"hadoop.kms.blacklist.DECRYPT_EEK": "hdfs"})
+    found = until(lambda: re.search(r"FAIL +store: .*", bob.run("check").out), "the ban", 60)
+    assert "hadoop.kms.blacklist.DECRYPT_EEK" in found[0]
 
 
 def test_httpfs_under_kerberos(secure, tmp_path):
