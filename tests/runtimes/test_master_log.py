@@ -34,3 +34,9 @@ def test_yarns_own_reason_is_found_among_other_ends(status, said, reason, words)
 def test_a_memory_kill_counts_even_if_the_agent_left_with_code_0():
     text = line("worker-1", 0, "is running 9B beyond the 'PHYSICAL' memory limit.").replace("failed", "succeeded")
     assert master_log.first_fault(RECORD, line("worker-0", 0).replace("failed", "succeeded") + text).task == "worker-1"
+
+
+def test_a_master_that_mapped_too_much_is_told_from_a_task_that_did():
+    said = "failed 1 times due to AM Container for appattempt_1_0003_000001 exited with  exitCode: -103\nFailing this"
+    fault = master_log.fault_in_diagnostics(RECORD, said)
+    assert (fault.task, fault.reason) == (None, "application_failed") and "submit=direct" in fault.message

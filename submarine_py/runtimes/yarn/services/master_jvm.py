@@ -5,6 +5,9 @@ _OURS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
     "--add-opens=java.base/java.lang=ALL-UNNAMED",
     "-XX:TieredStopAtLevel=1",
+    # By default these two reserve over 1 GiB, and YARN's check of virtual memory then kills the master.
+    "-XX:CompressedClassSpaceSize=64m",
+    "-XX:ReservedCodeCacheSize=48m",
     # Makes the serial collector the default. Naming it would clash with one that the site names.
     "-XX:+NeverActAsServerClassMachine",
 )

@@ -4,7 +4,7 @@ import re
 
 from ....agent.protocol import EndRule, Reason, launch_faults
 from ....agent.protocol.launch_faults import Fault
-from ....settings import SERVICES_JAR
+from ....settings import SERVICES_JAR, SUBMIT_ROUTE
 from ....store import Record
 
 # A container that YARN is killing has "succeeded" if its agent reports and leaves before the SIGKILL.
@@ -22,6 +22,11 @@ def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
     if re.search(rf"AM Container for \S+ exited with +exitCode: {launch_faults.NO_PYTHON}\b", diagnostics):
         fix = "Run `submarine install-python` once, or ship one with --python_env."
         return Fault(None, Reason.LAUNCH_FAILED, f"The master's node has no Python 3.6 or later with ssl. {fix}")
+    if re.search(r"AM Container for \S+ exited with +exitCode: -103\b", diagnostics):
+        fix = (
+            f"Try --conf {SUBMIT_ROUTE.name}=direct, or ask the admin to turn off yarn.nodemanager.vmem-check-enabled."
+        )
+        return Fault(None, Reason.APPLICATION_FAILED, f"YARN killed the job's master for its virtual memory. {fix}")
     failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", diagnostics)
     role = record.role(failed[1]) if failed else None
     return launch_faults.explain(f"{role.name}-{failed[2]}", role.image, diagnostics) if failed and role else None
