@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from .client import Client
     from .errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError, WaitTimeout
     from .job.code_sync import CodeSync
+    from .job.data import Data
     from .job.docker import Mount
+    from .job.file_info import Copied, DiskUse, FileInfo, Removed
     from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS
     from .job.frameworks.base import Framework
     from .job.localization import Localization
@@ -42,8 +44,12 @@ __all__ = [
     "ClusterUnavailable",
     "CodeSync",
     "ConcurrencyPolicy",
+    "Copied",
+    "Data",
+    "DiskUse",
     "EndRule",
     "Event",
+    "FileInfo",
     "Finding",
     "Framework",
     "GpuUsage",
@@ -61,6 +67,7 @@ __all__ = [
     "Pruned",
     "Quicklink",
     "Reason",
+    "Removed",
     "Resources",
     "Role",
     "Schedule",

@@ -19,6 +19,7 @@ from .settings import DEFAULT_RESOURCES, Settings, SettingValue
 
 if TYPE_CHECKING:
     from .cron.api import Cron
+    from .data.api import DataFiles
 
 
 @public_api
@@ -60,6 +61,13 @@ class Client:
         from .cron.api import Cron
 
         return Cron(self._runtime)
+
+    @property
+    def data(self) -> "DataFiles":
+        """Files on HDFS or, on the local runtime, on this machine."""
+        from .data.api import DataFiles
+
+        return DataFiles(self._runtime)
 
     def dry_run(self, job: Job) -> dict[str, Any]:
         """What `submit` would send, with secrets masked. Changes nothing."""

@@ -21,6 +21,7 @@ from .job.secrets import MASK
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_DATA_PREFIX = "submarine.data."
 _SITE_FILES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml", "submarine.xml", "submarine-site.xml")
 
 
@@ -108,6 +109,11 @@ def is_about_connecting(key: Key[Any]) -> bool:
     return key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron") or key is SERVICES_JAR
 
 
+def data_key(source: str) -> Key[str]:
+    """The one that would define the first name in the path."""
+    return Key(_DATA_PREFIX + source.partition("/")[0], "", str)
+
+
 class Settings:
     def __init__(self, hadoop_folder: Path | None = None, overrides: Mapping[str, str] | None = None) -> None:
         self._overrides = overrides or {}
@@ -144,6 +150,12 @@ class Settings:
             raise InvalidInput(f"{source} makes {key.name} final at {_shown(value)}, so it cannot be {_shown(chosen)}.")
         return chosen
 
+    def data_path(self, source: str) -> str:
+        """With a first name that `submarine.data.NAME` defines replaced by what it stands for."""
+        name, slash, rest = source.partition("/")
+        path = self.get(data_key(source)) if re.fullmatch(r"\w[\w.-]*", name) else ""
+        return (path.rstrip("/") + slash + rest if slash else path) if path else source
+
     def own_texts(self, keys: Iterable[Key[Any]]) -> dict[str, str]:
         """Those of the keys that the user set, in any way, and not the site."""
         texts = {}
@@ -162,7 +174,7 @@ class Settings:
     def _point_out_typos(self) -> None:
         known = [key.name for key in KEYS]
         for name in [*self.configuration, *self._overrides]:
-            if name.lower().startswith("submarine") and name not in known:
+            if name.lower().startswith("submarine") and name not in known and not name.startswith(_DATA_PREFIX):
                 meant = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.85)
                 hint = f" Did you mean {meant[0]}?" if meant else ""
                 # A site's file may well hold the keys of the Java client's server.

@@ -24,6 +24,7 @@ _COMMANDS = {
     "delete": "stop:delete",
     "prune": "prune",
     "cron": "cron",
+    "data": "data",
     "download": "download",
     "tensorboard": "tensorboard",
     "check": "check",

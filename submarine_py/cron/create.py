@@ -12,6 +12,7 @@ from .. import settings
 from ..agent.files import Json, content_of
 from ..errors import InvalidInput, NameInUse
 from ..job import CodeSync, Job, Localization, Role, Schedule, mask_text
+from ..job.data import JOB_PREFIX
 from ..operations.submitting import sequence
 from ..operations.submitting.draft import Draft
 from ..runtimes import Runtime, docker_login
@@ -79,6 +80,7 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     if not first:
         raise InvalidInput(f"The schedule {schedule.expression!r} never fires. Check its day, month and weekday.")
     keys = [key for key in settings.KEYS if not settings.is_about_connecting(key)]
+    keys += [settings.data_key(each.source) for each in schedule.job.data]
     job, version = as_stored(_self_contained(runtime, schedule.job))
     definition = Definition(
         name=schedule.job.name,
@@ -112,6 +114,11 @@ def _self_contained(runtime: Runtime, job: Job) -> Job:
     def named(files: Sequence[Localization]) -> list[Localization]:
         return [replace(item, target=item.path) for item in files]
 
+    def data_source(text: str) -> str:
+        # A name is looked up at each run, so that the site can point it at newer data.
+        is_name = runtime.settings.data_path(text) != text
+        return text if is_name or text.startswith(JOB_PREFIX) else runtime.locations.path_for_tasks(text)
+
     def env(role: Role) -> dict[str, str]:
         # A local task inherits its PATH, and the scheduler's may be that of another virtual environment.
         inherits = runtime.shares_this_machine and not job.image_of(role) and "PATH" not in job.env
@@ -121,6 +128,7 @@ def _self_contained(runtime: Runtime, job: Job) -> Job:
         job,
         roles=[replace(role, files=named(role.files), env=env(role)) for role in job.roles],
         files=named(job.files),
+        data=[replace(each, source=data_source(each.source), target=each.path) for each in job.data],
         code=job.code and _self_contained_code(job.code),
         input_path=job.input_path and runtime.locations.path_for_tasks(job.input_path),
         checkpoint_path=job.checkpoint_path and runtime.locations.path_for_tasks(job.checkpoint_path),

@@ -1,7 +1,9 @@
 """The job model, its grammars, states and end reasons. No network."""
 
 from .code_sync import CodeSync
+from .data import Data
 from .docker import Mount
+from .file_info import Copied, DiskUse, FileInfo, Removed
 from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS
 from .frameworks.base import Framework
 from .localization import Localization, is_url

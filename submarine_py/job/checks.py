@@ -39,6 +39,10 @@ def check_job(job: JobDescription) -> None:
         _check_docker(job, role, targets)
     if not any(map(job.image_of, job.roles)) and (job.docker_network or job.docker_client_config):
         raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
+    if job.data and not any(map(job.data_of, job.roles)):
+        raise InvalidInput("Only TensorBoard would run, which takes no data. Leave the data out.")
+    if any(each.sharded for each in job.data) and not any(map(FRAMEWORKS[job.framework].takes_shard, job.roles)):
+        raise InvalidInput("The job has no workers to deal shards to. Use --data.")
     _check_quicklinks(job)
     _check_options(job)
     if job.min_workers is not None:

@@ -8,6 +8,7 @@ from typing import Annotated
 from ..agent.protocol import EndRule, OutputMode
 from . import docker, values
 from .code_sync import CodeSync
+from .data import Data
 from .docker import Mount
 from .fields import Word
 from .localization import Localization
@@ -23,6 +24,7 @@ class JobDescription:
     queue: str | None = None
     env: Mapping[str, Word] = field(default_factory=dict, repr=False)
     files: Sequence[Localization] = field(default=(), repr=False)
+    data: Sequence[Data] = field(default=(), repr=False)
     code: CodeSync | None = None
     working_dir: str | None = None
     shell: str = "bash"
@@ -60,7 +62,8 @@ class JobDescription:
     def paths(self) -> list[str]:
         """Those that its tasks read or write, on any file system."""
         logdir = self.logdir if "://" in (self.logdir or "") else None
-        return list(filter(None, (self.input_path, self.checkpoint_path, self.saved_model_path, logdir)))
+        data = [each.source for each in self.data]
+        return list(filter(None, (self.input_path, self.checkpoint_path, self.saved_model_path, logdir, *data)))
 
     @property
     def task_count(self) -> int:
@@ -94,9 +97,17 @@ class JobDescription:
         return list(dict.fromkeys([*self.files, *role.files]))
 
     def targets_of(self, role: Role) -> list[str]:
-        """Where the role's files and the job's code land."""
+        """Where the role's files, the job's code and its data land."""
         code = [Localization("code", self.code.target)] if self.code and role.gets_code else []
-        return [item.path for item in (*self.files_of(role), *code)]
+        return [item.path for item in (*self.files_of(role), *code)] + [each.path for each in self.data_of(role)]
+
+    def data_of(self, role: Role) -> Sequence[Data]:
+        return () if role.end_rule == EndRule.SIDECAR else self.data
+
+    def memory_folders_of(self, role: Role) -> list[str]:
+        """Where Docker must mount an empty folder that any user may write to."""
+        paths = [self.scratch_of(role), *(each.path for each in self.data_of(role))]
+        return [path for path in paths if path and path.startswith("/")]
 
     def scratch_of(self, role: Role) -> str | None:
         """An absolute log folder, which Docker must make writable for a task that is not root."""

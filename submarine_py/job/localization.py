@@ -82,7 +82,7 @@ class Localization:
         if not colon or mode.lower() not in _MODES:
             rest, mode = text, "rw"
         source, colon, target = rest.rpartition(":")
-        if not colon or _is_part_of_url(source, target):
+        if not colon or is_part_of_url(source, target):
             source, target = rest, "."
         return cls(source, target, _MODES[mode.lower()])
 
@@ -91,7 +91,7 @@ class Localization:
         return cls(path)
 
 
-def _is_part_of_url(before: str, after: str) -> bool:
+def is_part_of_url(before: str, after: str) -> bool:
     """Whether the colon between the two belongs to a URL's scheme, login or port."""
     if ":" not in before:
         return is_url(f"{before}:{after}")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from .checks import check_job
 from .description import JobDescription
 from .fields import convert_fields
-from .frameworks import DEFAULT_FRAMEWORK
+from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS
+from .role import Role
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,9 @@ class Job(JobDescription):
     def __post_init__(self) -> None:
         convert_fields(Job, self)
         check_job(self)
+
+    def takes_shard(self, role: Role) -> bool:
+        return FRAMEWORKS[self.framework].takes_shard(role)
 
     @property
     def is_tensorboard_only(self) -> bool:

@@ -33,6 +33,8 @@ def scale(run: Run, workers: int) -> JobStatus:
         raise InvalidInput(
             f"{record.name} was given this machine's GPUs for {record.workers} workers, and gets no more."
         )
+    if record.most_workers and workers > record.most_workers:
+        raise InvalidInput(f"The sharded data of {record.name} has files for only {record.most_workers} workers.")
     if workers > most:
         raise InvalidInput(f"The master of {record.name} has room for {most} workers. Submit a larger job for more.")
     run.save(formats.SCALE_FILE, formats.ScaleRequest(workers))

@@ -33,6 +33,7 @@ class Launch:
     application_id: str | None = None
     """From `reserve`. With it, `start` may be repeated, also by several processes at once."""
     is_scheduled: bool = False
+    data: Sequence[StorePath] = ()
 
 
 @dataclass(frozen=True)

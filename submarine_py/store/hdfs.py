@@ -83,7 +83,7 @@ class _WithOneToken(WebHdfs):
         self._lock = threading.Lock()
 
     def _request(self, method: str, path: str, query: dict[str, Any], content: Content | None = None) -> Reply:
-        if query["op"] not in ("OPEN", "CREATE") or not (token := self._token_other_than(None)):
+        if query["op"] not in ("OPEN", "CREATE", "APPEND") or not (token := self._token_other_than(None)):
             return super()._request(method, path, query, content)
         try:
             return super()._request(method, path, query | {"delegation": token}, content)
@@ -131,7 +131,8 @@ def _transport(server: Session, access: Access, urls: list[str]) -> Transport:
                 except requests.RequestException as error:
                     raise session.explain(error, url) from None
 
-        return Reply(response.status_code, response.headers.get("Location"), chunks())
+        answered = response.headers
+        return Reply(response.status_code, answered.get("Location"), chunks(), answered.get("Content-Type", ""))
 
     return send
 

@@ -1,9 +1,11 @@
 """What a path or URL means: which file system, and where on it."""
 
+import contextlib
 import getpass
 import os
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -89,14 +91,31 @@ class Locations:
             _, authority, path = split_url(table.follow(path))
         return self._by_rpc_address(authority, path)
 
-    def for_agents(self, text: str) -> Location | None:
-        """Where a path of the job's is, if agents can read and write there."""
+    def for_client(self, text: str) -> Location | None:
+        """A path with no scheme is on the runtime's default file system."""
         scheme, _, path = split_url(text)
         if self._tasks_are_local and scheme in ("", "file"):
             return on_local_disk(path)
-        location = self.on_hadoop(text) if scheme in ("", *HADOOP_SCHEMES) else None
+        return self.on_hadoop(text) if scheme in ("", *HADOOP_SCHEMES) else None
+
+    def for_agents(self, text: str) -> Location | None:
+        """Where a path of the job's is, if agents can read and write there."""
+        location = self.for_client(text)
         # Only YARN gives agents a token.
         return None if self._tasks_are_local and location and "token_service" in location.description else location
+
+    def hdfs_for_tasks(self, paths: Iterable[str]) -> dict[str, StorePath] | None:
+        """By authority: the HDFS of the user's home, the site's others, and those of the paths."""
+        found: dict[str, StorePath] = {}
+        names = self._settings.configuration.get_list("dfs.nameservices")
+        for text in ["hdfs://default", *(f"hdfs://{name}/" for name in names), *paths]:
+            scheme, authority, _ = split_url(text)
+            # What the client cannot make sense of, the job's own Hadoop may.
+            with contextlib.suppress(InvalidInput):
+                if scheme in HADOOP_SCHEMES and self._settings.configuration.get("fs.defaultFS"):
+                    at = self.for_agents(text + self.home * (text == "hdfs://default"))
+                    found = dict.fromkeys((authority, split_url(at.uri_prefix)[1]), at.place) | found if at else found
+        return found if "default" in found else None
 
     def path_for_tasks(self, text: str) -> str:
         """A local task runs in a folder of its own, and may have no libhdfs to tell it what `hdfs://default` is."""

@@ -72,6 +72,8 @@ class Record(NamedTuple):
     application_id: str | None = None
     route: str | None = None
     min_workers: int | None = None
+    most_workers: int | None = None
+    """The fewest files that any of its sharded data has."""
     has_keytab: bool = False
     resumed: bool = False
     lists_outputs: bool = False

@@ -9,7 +9,9 @@ from tests.support.parts import conda_env
 def test_every_module_of_the_bundle_imports_on_the_oldest_python_with_nothing_else(tmp_path):
     (tmp_path / "agent").write_bytes(agent_bundle.build())
     package = Path(agent.__file__).parent
-    paths = [path.relative_to(package).with_suffix("") for path in package.rglob("[a-z]*.py")]
+    paths = [
+        path.relative_to(package).with_suffix("") for path in package.rglob("[a-z]*.py") if "fsspec" not in path.name
+    ]
     imports = "".join(f"import submarine_agent.{'.'.join(path.parts)}\n" for path in paths)
     assert "submarine_agent.coordination.coordinator" in imports
     script = f"import sys; sys.path.insert(0, 'agent')\n{imports}"

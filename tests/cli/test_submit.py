@@ -65,7 +65,7 @@ def test_quantities_round_up_and_the_site_sets_the_defaults(local):
         (["tf", "--config-file", "gone.json:/etc/x.json"], "gone.json is not a file"),
         (["tf", "--config-file", "/etc/hostname:conf/x"], "must be a file's absolute path"),
         (["tf", "--config-file", "/etc/hostname:/etc/x"], "needs Docker"),
-        (["tf", "--data", "volume:/data"], "no volume claims"),
+        (["tf", "--data", "volume:/data"], "needs Docker"),
         (["tf", "--worker-port=2222"], "free port"),
         (["tf", "--hostIPC"], "belongs to Kubernetes"),
         (["tf", "--ps-memory", "1Gi"], "Add --ps"),

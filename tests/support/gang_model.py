@@ -27,7 +27,7 @@ class Agent:
 
     def __init__(self, number):
         self.container, self.state = f"container-{number}", "absent"
-        self.is_told_to_stop = self.is_released = self.is_dismissed = self.has_ended = False
+        self.is_told_to_stop = self.is_released = self.is_dismissed = self.has_ended = self.is_fetching = False
 
 
 class World:
@@ -35,6 +35,7 @@ class World:
         self.chance = chance = random.Random(seed)
         self.trouble = chance.choice([0, 0.03, 0.1, 0.3])
         self.has_master, is_elastic = bool(seed % 3), seed % 3 == 2
+        self.has_data = seed % 4 == 3
         rules = [chance.choice(["awaited", "trailing"]), *chance.choices(list(EndRule), k=chance.randrange(4))]
         rules = ["awaited", "awaited", *["sidecar"] * chance.randrange(2)] if is_elastic else rules
         self.role_rules = {f"r{number}": rule for number, rule in enumerate(rules)}
@@ -106,6 +107,7 @@ class World:
             self.attempt, self.members, self.failed, self.succeeded = number, gang, set(), set()
         for task in action.tasks:
             assert self.agents[task].state in ("idle", "done") and not self.agents[task].is_released
+            assert not self.agents[task].is_fetching
             self.starts[task, number] += 1
             self.agents[task].state = "running"
 
@@ -122,7 +124,9 @@ class World:
             agent.state = "gone"
         elif state == "absent":
             agent.state = "idle"
-            self.send(messages.Joined(task, TaskState(ip="ip", node="node", container=agent.container), 100, problem))
+            agent.is_fetching = self.has_data and not problem and self.rule(task) != "sidecar"
+            address = TaskState(ip="ip", node="node", container=agent.container)
+            self.send(messages.Joined(task, address, 100, problem, agent.is_fetching))
         elif state != "gone" and (agent.is_released or agent.is_dismissed or agent.has_ended or self.unlucky()):
             self.disconnect(task, agent)
         elif state in ("running", "idle", "done") and problem:
@@ -130,6 +134,9 @@ class World:
             self.excuses += bool(self.plan.min_workers)
             agent.is_told_to_stop = True
             self.send(messages.Failed(task, problem))
+        elif state == "idle" and agent.is_fetching:
+            agent.is_fetching = self.chance.random() < 0.5
+            self.send(messages.Fetching(task, 1, 2) if agent.is_fetching else messages.Fetched(task))
         elif state == "running" and (agent.is_told_to_stop or self.wants_to_exit(task)):
             code = self.chance.choice([0, 0, 0, 0, 1]) * bool(self.trouble)
             self.fail_if(code or agent.is_told_to_stop, task)

@@ -43,10 +43,25 @@ def join(gang: Gang, event: messages.Joined) -> None:
     gang.placement.connected.add(name)
     (gang.idle_sidecars if gang.is_sidecar(name) else gang.idle).add(name)
     gang.last_join = gang.now.monotonic
+    if event.is_fetching:
+        gang.fetching.add(name)
+        gang.placement.update(name, fetched=0)
     if gang.step == Step.GATHERING and gang.step_deadline is not None:
         # The task that has waited longest sets the deadline.
         gang.step_deadline = min(gang.step_deadline, gang.now.monotonic + event.seconds_to_start)
     take_problem(gang, name, event.problem)
+
+
+def note_fetch(gang: Gang, event: messages.Fetching) -> None:
+    """The start deadline is for a job that is stuck, so it begins again whenever data arrives."""
+    gang.placement.update(event.task, fetched=event.fetched, to_fetch=event.total)
+    if gang.step == Step.GATHERING and gang.step_deadline is not None:
+        gang.step_deadline = gang.now.monotonic + gang.plan.start_timeout
+
+
+def end_fetch(gang: Gang, name: str) -> None:
+    gang.fetching.discard(name)
+    gang.placement.update(name, fetched=None, to_fetch=None)
 
 
 def end_container(gang: Gang, event: messages.ContainerEnded) -> None:
@@ -106,6 +121,7 @@ def give_up(gang: Gang, cause: Outcome, fails_task: bool = True) -> None:
     if not earlier or (earlier.reason == RESIZED and name in gang.working):
         gang.placement.given_up[name] = cause
     gang.idle.discard(name)
+    end_fetch(gang, name)
     gang.idle_sidecars.discard(name)
     if name in gang.working:
         if fails_task:

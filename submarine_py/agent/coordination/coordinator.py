@@ -102,6 +102,10 @@ class Coordinator:
             containers.join(gang, event)
             if event.task in gang.idle_sidecars and gang.step in (Step.RUNNING, Step.FINISHING):
                 self._start([event.task], None)
+        elif isinstance(event, messages.Fetching):
+            containers.note_fetch(gang, event)
+        elif isinstance(event, messages.Fetched):
+            containers.end_fetch(gang, event.task)
         elif isinstance(event, messages.Exited):
             self._exit(event)
         elif isinstance(event, messages.Failed):
@@ -149,7 +153,7 @@ class Coordinator:
         elif step == Step.GATHERING and gang.is_due(next_start):
             self._start_attempt(None)
         elif step in BEFORE_AN_ATTEMPT and is_late:
-            absent = set(gang.names[: gang.size]) - gang.idle or {"Its commands"}
+            absent = set(gang.names[: gang.size]) - (gang.idle - gang.fetching) or {"Its commands"}
             return gang.interrupt(Reason.START_DEADLINE, start_deadline_message(gang.plan.start_timeout, absent))
         elif step == Step.RUNNING and gang.is_due(next_start):
             gang.end(RESIZED, f"Growing to {len(gang.members | gang.idle)} workers.")

@@ -56,6 +56,8 @@ class Gang:
         # Those of the gang that could start a command, and the sidecars that have not been given theirs.
         self.idle: Set[str] = set()
         self.idle_sidecars: Set[str] = set()
+        # Those of the idle ones that still fetch their data.
+        self.fetching: Set[str] = set()
         # Those that were given a command, and have not yet said that they are done.
         self.working: Set[str] = set()
         # Those of the gang that the latest attempt began with, and those whose commands have not yet exited.

@@ -62,6 +62,20 @@ class Joined(NamedTuple):
     address: TaskState
     seconds_to_start: float
     problem: Optional[Problem] = None
+    # If so, it can start no command until it says `Fetched`.
+    is_fetching: bool = False
+
+
+class Fetching(NamedTuple):
+    """More of its data has arrived."""
+
+    task: str
+    fetched: int
+    total: int
+
+
+class Fetched(NamedTuple):
+    task: str
 
 
 class Exited(NamedTuple):
@@ -156,7 +170,7 @@ class Dismiss(NamedTuple):
     task: str
 
 
-TaskEvent = Union[Joined, Exited, Failed, Done, Warned, Contested, Disconnected]
+TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Contested, Disconnected]
 MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
 Event = Union[TaskEvent, MasterEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
 Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart]

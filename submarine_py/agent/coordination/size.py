@@ -43,6 +43,8 @@ def _can_resize(gang: Gang) -> bool:
 
 def next_start(gang: Gang) -> Optional[float]:
     """When the next attempt is due with the tasks that are here, if they are enough for one."""
+    if gang.fetching:
+        return None
     if gang.step == Step.GATHERING and len(gang.idle) >= gang.least:
         here, earliest = len(gang.idle), gang.placement.leases_end
     elif gang.idle and _can_resize(gang):

@@ -5,6 +5,7 @@ import errno
 import os
 import posixpath
 import stat
+import sys
 from abc import ABC, abstractmethod
 from typing import Any, Callable, Iterable, Iterator, List, NamedTuple, Optional, Tuple, Type, TypeVar
 
@@ -25,6 +26,13 @@ class Entry(NamedTuple):
     executable: bool = False
     # Only on the local disk. The other fields then describe what the link leads to.
     is_link: bool = False
+    # With the bits that tell its kind.
+    mode: int = 0
+    # On the local disk, their numbers.
+    owner: str = ""
+    group: str = ""
+    # Changes when another file takes its place.
+    file_id: int = 0
 
     @property
     def version(self) -> str:
@@ -59,7 +67,7 @@ class FileSystem(ABC):
         """Empty for a folder that does not exist."""
 
     @abstractmethod
-    def read(self, path: str, offset: int = 0) -> Iterator[bytes]: ...
+    def read(self, path: str, offset: int = 0, length: Optional[int] = None) -> Iterator[bytes]: ...
 
     @abstractmethod
     def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
@@ -78,6 +86,13 @@ class FileSystem(ABC):
 
     @abstractmethod
     def make_folder(self, path: str, mode: int = 0o700) -> None: ...
+
+    def list_in_pages(self, folder: str) -> Iterator[Entry]:
+        """For a folder that may hold very many."""
+        return iter(self.list(folder))
+
+    def takes_name(self, path: str) -> bool:
+        return True
 
     def escape(self, path: str) -> str:
         """A local file's path, spelt so that this file system takes it."""
@@ -101,7 +116,7 @@ class FileSystem(ABC):
         """Everything below `folder`, with relative paths, parents first."""
         for entry in sorted(self.list(folder)):
             path = posixpath.join(folder, entry.name)
-            if not entry.name.startswith(TEMPORARY_PREFIX) and not (entry.is_link and _leads_up(path)):
+            if not entry.name.startswith(TEMPORARY_PREFIX) and not (entry.is_link and leads_up(path)):
                 yield prefix + entry.name, entry
                 if entry.is_folder:
                     yield from self.walk(path, f"{prefix}{entry.name}/")
@@ -118,7 +133,7 @@ class FileSystem(ABC):
             raise type(error)(f"Cannot read {path}: {error}.") from error
 
 
-def _leads_up(link: str) -> bool:
+def leads_up(link: str) -> bool:
     folder, target = os.path.realpath(to_native(posixpath.dirname(link))), os.path.realpath(to_native(link))
     return os.path.commonpath([folder, target]) == target
 
@@ -134,7 +149,8 @@ class LocalFileSystem(FileSystem):
                 return None
             raise
         is_folder, executable = stat.S_ISDIR(info.st_mode), bool(info.st_mode & stat.S_IXUSR)
-        return Entry(posixpath.basename(path), is_folder, info.st_size, info.st_mtime, executable, is_link)
+        access = info.st_mode, str(info.st_uid), str(info.st_gid), info.st_ino
+        return Entry(posixpath.basename(path), is_folder, info.st_size, info.st_mtime, executable, is_link, *access)
 
     def list(self, folder: str) -> List[Entry]:
         try:
@@ -144,11 +160,12 @@ class LocalFileSystem(FileSystem):
         entries = (self.stat(posixpath.join(folder, from_native(name))) for name in names)
         return [entry for entry in entries if entry]
 
-    def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
+    def read(self, path: str, offset: int = 0, length: Optional[int] = None) -> Iterator[bytes]:
         try:
             with open(to_native(path), "rb") as file:
                 file.seek(offset)
-                yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+                end = sys.maxsize if length is None else offset + length
+                yield from iter(lambda: file.read(min(CHUNK_BYTES, end - file.tell())), b"")
         except OSError as error:
             error.filename = path  # A failed read names no file by itself.
             raise

@@ -32,6 +32,7 @@ _ERROR_NUMBERS = {
     "NSQuotaExceededException": errno.EDQUOT,
     "ParentNotDirectoryException": errno.ENOTDIR,
     "PathComponentTooLongException": errno.ENAMETOOLONG,
+    "PathIsNotEmptyDirectoryException": errno.ENOTEMPTY,
     "QuotaByStorageTypeExceededException": errno.EDQUOT,
     "SafeModeException": errno.EROFS,
     "SecurityException": errno.EACCES,
@@ -42,6 +43,7 @@ class Reply(NamedTuple):
     status: int
     location: Optional[str]
     body: Iterator[bytes]
+    content_type: str = ""
 
 
 Transport = Callable[[str, str, Optional[Content]], Reply]
@@ -167,7 +169,7 @@ def standard_library_transport(
         connection.request(method, f"{parts.path}?{parts.query}", content and content.chunks(), headers)
         response = connection.getresponse()
         on_error.pop_all()
-    return Reply(response.status, response.getheader("Location"), body())
+    return Reply(response.status, response.getheader("Location"), body(), response.getheader("Content-Type", ""))
 
 
 @contextlib.contextmanager

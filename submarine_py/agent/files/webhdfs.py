@@ -4,6 +4,7 @@ import contextlib
 import errno
 import posixpath
 import re
+import stat
 from typing import Iterator, List, Match, Optional
 
 from .documents import Json
@@ -32,12 +33,48 @@ class WebHdfs(WebService, FileSystem):
         # A file lists itself, with no name.
         return [_entry(status, status["pathSuffix"]) for status in statuses if status["pathSuffix"]]
 
-    def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
-        yield from self._request("GET", path, {"op": "OPEN", "offset": offset}).body
+    def list_in_pages(self, folder: str) -> Iterator[Entry]:
+        after: Json = {}
+        while True:
+            try:
+                page = self.ask("GET", folder, "LISTSTATUS_BATCH", **after)["DirectoryListing"]
+            except OSError as error:
+                # Before Hadoop 3.4, a router knows only the plain listing.
+                if not after and (isinstance(error, FileNotFoundError) or "LISTSTATUS_BATCH" in str(error)):
+                    yield from self.list(folder)
+                    return
+                raise
+            statuses = page["partialListing"]["FileStatuses"]["FileStatus"]
+            yield from (_entry(status, status["pathSuffix"]) for status in statuses if status["pathSuffix"])
+            if not statuses or not page["remainingEntries"]:
+                return
+            after = {"startAfter": statuses[-1]["pathSuffix"]}
+
+    def read(self, path: str, offset: int = 0, length: Optional[int] = None) -> Iterator[bytes]:
+        query = dict({} if length is None else {"length": length}, op="OPEN", offset=offset)
+        reply = self._request("GET", path, query)
+        if reply.content_type.startswith(("text/html", "application/json")):
+            raise ConnectionError("what came in place of the file is a web page, as from a proxy")
+        yield from reply.body
 
     def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
-        query = {"op": "CREATE", "overwrite": "true", "permission": f"{mode:o}"}
+        self._send("PUT", path, {"op": "CREATE", "overwrite": "true", "permission": f"{mode:o}"}, content)
 
+    def append(self, path: str, content: Content) -> None:
+        unsent = [content]
+
+        def once() -> Iterator[bytes]:
+            # A second try could add the same bytes again.
+            if not unsent:
+                raise OSError(errno.EIO, "The connection broke while this was appended to", path)
+            yield from unsent.pop().chunks()
+
+        self._send("POST", path, {"op": "APPEND"}, Content(once, content.size))
+
+    def set_modified(self, path: str, modified: float) -> None:
+        self.ask("PUT", path, "SETTIMES", modificationtime=str(round(modified * 1000)))
+
+    def _send(self, method: str, path: str, query: Json, content: Content) -> None:
         def chunks() -> Iterator[bytes]:
             try:
                 yield from content.chunks()
@@ -45,7 +82,7 @@ class WebHdfs(WebService, FileSystem):
                 raise SourceFailed(error) from None
 
         try:
-            b"".join(self._request("PUT", path, query, Content(chunks, content.size)).body)
+            b"".join(self._request(method, path, query, Content(chunks, content.size)).body)
         except SourceFailed as failed:
             raise failed.args[0] from None
 
@@ -76,6 +113,9 @@ class WebHdfs(WebService, FileSystem):
             return bool(self.ask("DELETE", folder, "DELETE", recursive="false")["boolean"])
         return False
 
+    def takes_name(self, path: str) -> bool:
+        return not re.search("[:\udc80-\udcff]", path)
+
     def escape(self, path: str) -> str:
         """HDFS refuses colons, and bytes that are not UTF-8. Any other % stays, unless it would read as an escape."""
         path = re.sub(f"%(?=(?:25)*{_ESCAPE_CODE})", "%25", path).replace(":", "%3A")
@@ -93,5 +133,7 @@ class WebHdfs(WebService, FileSystem):
 
 
 def _entry(status: Json, name: str) -> Entry:
-    executable = bool(int(status["permission"], 8) & 0o100)
-    return Entry(name, status["type"] == "DIRECTORY", status["length"], status["modificationTime"] / 1000, executable)
+    is_folder, mode = status["type"] == "DIRECTORY", int(status["permission"], 8)
+    basics = name, is_folder, status["length"], status["modificationTime"] / 1000, bool(mode & stat.S_IXUSR), False
+    mode |= stat.S_IFDIR if is_folder else stat.S_IFREG
+    return Entry(*basics, mode, status.get("owner", ""), status.get("group", ""), status.get("fileId", 0))

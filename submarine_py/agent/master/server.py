@@ -28,6 +28,8 @@ _STORE_OUTCOME_SECONDS = 120
 _USAGE_SECONDS, _USAGE_PAUSE_SECONDS = 0.8, 4
 # By the type of a task's message, whose other fields are the event's.
 _EVENTS: Dict[str, Any] = {
+    "fetching": messages.Fetching,
+    "fetched": messages.Fetched,
     "exited": messages.Exited,
     "problem": messages.Failed,
     "done": messages.Done,
@@ -160,7 +162,9 @@ class CoordinatorServer:
             self._chief_has_joined.set()
         if self._tokens_message:
             link.send_frame(MESSAGE, self._tokens_message)
-        self.handle(messages.Joined(name, address, hello["seconds_to_start"], hello["problem"]))
+        self.handle(
+            messages.Joined(name, address, hello["seconds_to_start"], hello["problem"], hello.get("fetches", False))
+        )
         try:
             while True:
                 self._take_message(name, await link.receive())

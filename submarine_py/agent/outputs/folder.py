@@ -1,7 +1,6 @@
 """A task's `$SUBMARINE_OUTPUT_DIR` and log folder, and when they are copied, out or in."""
 
 import asyncio
-import errno
 import logging
 import os
 import posixpath
@@ -10,6 +9,7 @@ import time
 from functools import partial
 from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
 
+from ..files.transfer import is_outage
 from ..protocol import OutputMode, Plan, RolePlan, formats, name_list, task_name
 from ..protocol.stores import open_store, token_for
 from ..system.text import from_native, to_native
@@ -189,7 +189,7 @@ class OutputFolder:
         def copy() -> List[str]:
             left_out = [path for each in self._uploaders for path in each.copy_last(exit_code, ended, open_at_kill)]
             lost = {path: error for each in self._uploaders for path, error in each.lost.items()}
-            for error in sorted(lost.values(), key=_is_outage, reverse=True)[:1]:
+            for error in sorted(lost.values(), key=is_outage, reverse=True)[:1]:
                 raise OSError(error.errno, f"{name_list(lost)}: {cause_of(error)}", error.filename)
             return left_out
 
@@ -207,7 +207,7 @@ class OutputFolder:
                 # Another task may have removed a folder just as this one needed it.
                 may_pass = tries < _TRIES_AFTER_A_RACE if isinstance(error, (Changed, FileNotFoundError)) else False
                 # Any other fault would last, and trying again would only keep the task's GPUs for longer.
-                if not (may_pass or _is_outage(error)) or time.monotonic() + _RETRY_SECONDS > deadline:
+                if not (may_pass or is_outage(error)) or time.monotonic() + _RETRY_SECONDS > deadline:
                     self._report()
                     raise OSError(getattr(error, "strerror", None) or str(error)) from error
                 if tries == 1 and not may_pass:
@@ -218,10 +218,3 @@ class OutputFolder:
         """The local runtime keeps working directories, and should not keep everything twice."""
         if self._all_saved:
             shutil.rmtree(self.path, ignore_errors=True)
-
-
-def _is_outage(error: Exception) -> bool:
-    """HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
-    if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS):
-        return not error.filename
-    return isinstance(error, ConnectionError)

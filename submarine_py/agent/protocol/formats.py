@@ -129,6 +129,8 @@ class RolePlan(NamedTuple):
     outputs: str = OutputMode.SAVE
     gets_code: bool = True
     port: int = 0
+    gets_data: bool = False
+    takes_shard: bool = False
 
 
 class Plan(NamedTuple):
@@ -177,6 +179,8 @@ class Plan(NamedTuple):
     principal: Optional[str] = None
     # Under Kerberos, the other file systems that the job names, and the KMS. Each is described as a store is.
     other_issuers: Sequence[Json] = ()
+    # What a task's `hdfs://` can reach, by authority. That of "default" has the user's home as its path.
+    hdfs: Optional[Dict[str, StorePath]] = None
 
     @property
     def token_issuers(self) -> Dict[str, Json]:
@@ -295,6 +299,9 @@ class TaskState(NamedTuple):
     started: Optional[float] = None
     ended: Optional[float] = None
     containers: Sequence[Container] = ()
+    # While it fetches its data: the bytes that it has, and how many it needs.
+    fetched: Optional[int] = None
+    to_fetch: Optional[int] = None
 
 
 class RunEvent(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Mapping, Tuple
 
 from .formats import RunState
 from .states import EndRule, State, TaskPhase
-from .wording import name_list, role_of, without_advice
+from .wording import name_list, role_of, size_text, without_advice
 
 
 def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[State, str]:
@@ -14,14 +14,23 @@ def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[St
     if state.outcome:
         return State.RUNNING if state.started else State.PENDING, f"Ending: {state.outcome.message}"
     if state.started and not state.is_between_attempts:
-        return State.RUNNING, _describe_attempt(state)
+        return State.RUNNING, f"{_describe_attempt(state)} {_describe_fetch(state)}".strip()
     pending = (name for name, task in state.tasks.items() if task.phase == TaskPhase.PENDING)
     missing = [name for name in pending if end_rules.get(role_of(name)) != EndRule.SIDECAR]
     waiting = f"Waiting for {name_list(missing)} to start." if missing else ""
+    waiting = " ".join(filter(None, [waiting, _describe_fetch(state)]))
     if not state.is_between_attempts:
         return State.PENDING, waiting or "Starting."
     next_step = waiting or "Starting again, once no earlier command can still be running."
     return State.PENDING if missing else State.RUNNING, f"{state.attempts[-1].message} {next_step}"
+
+
+def _describe_fetch(state: RunState) -> str:
+    tasks = [task for task in state.tasks.values() if task.fetched is not None and task.ended is None]
+    fetched, total = sum(task.fetched or 0 for task in tasks), sum(task.to_fetch or 0 for task in tasks)
+    if not total:
+        return "Fetching data." if tasks else ""
+    return f"Fetching data: {size_text(fetched)} of {size_text(total)}."
 
 
 def _describe_attempt(state: RunState) -> str:

@@ -54,3 +54,11 @@ def name_list(names: Iterable[str], most: int = 10) -> str:
 def exit_code_text(code: int) -> str:
     names = {128 + number: number.name for number in signal.Signals}
     return f"{code} ({names[code]})" if code in names else str(code)
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if size < 1024 or unit == "TiB":
+            break
+        size /= 1024
+    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Awaitable, Dict, List, Optional
+from typing import Awaitable, Dict, List, Optional, Tuple
 
 from ..files import documents, tokens
 from ..protocol import ClusterMap, Problem, Reason, over_memory_message
@@ -23,14 +23,20 @@ class CoordinatorClient:
         self._terminated = False
         self.told_to_stop = False
         task.outputs.warn = self._warn
+        task.data.report = self._report_fetch
         task.outputs.report_contested = self._report_contested
 
     async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
         """Returns once the coordinator has let this task go. Raises `LinkLost` if the coordinator goes first."""
         link, task = self._link, self._task
         address = documents.to_json(task.address)
-        link.send("join", task=task.name, place=address, seconds_to_start=seconds_to_start, problem=problem)
+        fetches = task.role.gets_data and not problem
+        link.send(
+            "join", task=task.name, place=address, seconds_to_start=seconds_to_start, problem=problem, fetches=fetches
+        )
         link.keep_alive(task.plan.heartbeat_timeout)
+        # After the join, so that heartbeats tell a long fetch from a lost task.
+        fetching = asyncio.ensure_future(self._fetch_data()) if fetches else None
         try:
             while True:
                 message = await link.receive()
@@ -52,6 +58,8 @@ class CoordinatorClient:
                     return
         finally:
             link.close()
+            if fetching:
+                fetching.cancel()
 
     def terminate(self, problem: Optional[Problem] = None) -> None:
         """The container is being ended from outside. Whatever the command then returns is no success."""
@@ -74,6 +82,17 @@ class CoordinatorClient:
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
             await self._work
+
+    async def _fetch_data(self) -> None:
+        problem = await self._task.data.fetch(self._task.index, None, self._task.stopping)
+        if problem:
+            self._link.send("problem", problem=problem)
+
+    def _report_fetch(self, progress: Optional[Tuple[int, int]]) -> None:
+        if progress:
+            self._link.send("fetching", fetched=progress[0], total=progress[1])
+        else:
+            self._link.send("fetched")
 
     def _use_tokens(self, url_forms: List[str], end: float) -> None:
         try:

@@ -7,7 +7,7 @@ from typing import Dict
 
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Peers
-from ..inputs import relocation
+from ..inputs import hdfs_plugin, relocation
 from ..protocol import TaskState
 from ..protocol.formats import KEYTAB_LINK
 from ..system.text import from_native
@@ -45,6 +45,7 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
     if prefix:
         env.update(shipped_python.activated(env, prefix))
         env.pop("PYTHONHOME", None)
+    env.update(hdfs_plugin.install(plan, role, env))
     return env
 
 

@@ -4,6 +4,7 @@ import re
 from typing import Dict, Iterable, Mapping, Set
 
 from ..frameworks import FRAMEWORKS
+from ..inputs import hdfs_plugin
 
 _OURS = "SUBMARINE_TASK_VARIABLES"
 _USERS = "SUBMARINE_USER_VARIABLES"
@@ -28,7 +29,9 @@ def without_its_variables(env: Mapping[str, str]) -> Dict[str, str]:
     if _OURS not in env:
         return dict(env)
     dropped = (_like_a_launchers(env) - set(env.get(_USERS, "").split(","))) | {_OURS, _USERS, *env[_OURS].split(",")}
-    return {name: value for name, value in env.items() if name not in dropped}
+    kept = {name: value for name, value in env.items() if name not in dropped}
+    path = [entry for entry in kept.pop("PYTHONPATH", "").split(":") if not entry.endswith(f"/{hdfs_plugin.FOLDER}")]
+    return dict(kept, PYTHONPATH=":".join(path)) if any(path) else kept
 
 
 def _like_a_launchers(env: Mapping[str, str]) -> Set[str]:

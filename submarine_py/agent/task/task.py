@@ -23,6 +23,7 @@ from ..system.processes import Processes
 from ..system.text import from_native, to_bytes, to_native
 from ..system.waiting import first_of, in_thread, wait_for_event
 from . import container, environment, shipped_python, usage
+from .fetching import Fetcher
 
 log = logging.getLogger(__name__)
 _SCRIPT = "__submarine_command"
@@ -46,6 +47,7 @@ class Task:
         self.agents: Dict[str, Tuple[str, int]] = {}
         self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
         self.outputs = OutputFolder(plan, role, index)
+        self.data = Fetcher(plan, role, self.name)
         self.begin_attempt(AttemptStart(1, 1, None, []))
 
     def begin_attempt(self, attempt: AttemptStart) -> None:
@@ -119,9 +121,11 @@ class Task:
         if attempt.number > 1:
             print(f"submarine: attempt {attempt.number} of {attempt.last}", file=sys.stderr, flush=True)
             await in_thread(self.outputs.prepare_retry)
-        if self.stopping.is_set():  # Fetching can take longer than the job has left.
+        # An elastic job may have another size than that for which the shards were dealt.
+        problem = await self.data.fetch(peers.task_index, cluster, self.stopping) if self.role.gets_data else None
+        if problem or self.stopping.is_set():  # Fetching can take longer than the job has left.
             self._exit = (_TERMINATED, time.time())
-            return _TERMINATED, True, None
+            return _TERMINATED, True, problem
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
         memory_kills = usage.out_of_memory_kills()
         self._port.hand_over()

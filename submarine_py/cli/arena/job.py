@@ -12,6 +12,7 @@ from typing import Any
 
 from ... import FRAMEWORKS, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role
 from ..shared.flag_errors import each
+from ..shared.job_options import data_of
 
 log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
@@ -19,7 +20,7 @@ Flags = Mapping[str, Any]
 _ARENA_HOME = "/root"
 # `Job` takes these flags as they are, under the same names.
 _SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace")
-_FILE_SETTINGS = ("checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
+_FILE_SETTINGS = ("input_path", "checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
 
 
 def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str]) -> Job:
@@ -50,6 +51,7 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
         framework=framework,
         roles=roles,
         env={"workers": str(flags["workers"]), "gpus": str(flags["gpus"]), **env},
+        data=data_of(flags),
         code=code,
         working_dir=working_dir,
         logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),

@@ -14,7 +14,6 @@ _KUBERNETES = "it belongs to Kubernetes"
 _ROLES = "(?:worker|ps|chief|evaluator)"
 # A pattern, the values that ask only for what happens anyway, and why any other is refused.
 _REFUSED = [
-    (r"d|data", (), "YARN has no volume claims. Read from HDFS, or mount a node's folder with --data-dir"),
     (r"image-pull-secret", (), "give the registry's login with --docker-client-config"),
     (r"image-pull-policy", ("IfNotPresent",), "the site decides when nodes pull"),
     (rf"{_ROLES}-(?:cpu|memory)-limit", (), "on YARN the request is the limit"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ... import DEFAULT_FRAMEWORK, FRAMEWORKS, InvalidInput, Localization
+from ... import DEFAULT_FRAMEWORK, FRAMEWORKS, Data, InvalidInput, Localization
 from ..java.job import to_job
 from ..java.syntax import JavaCommand
 from ..shared import help_text, job_options, options
@@ -32,7 +32,6 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @click.option("--num_ps", type=_COUNT, metavar="N", help="Parameter servers. Default: 0.")
 @click.option("--ps_resources", metavar="LIST", help="For each parameter server.")
 @click.option("--ps_launch_cmd", metavar="COMMAND", help="What each parameter server runs.")
-@click.option("--input_path", metavar="PATH", help="Replaces %input_path% in the commands.")
 @click.option("--saved_model_path", metavar="PATH", help="Replaces %saved_model_path%. Default: the checkpoint path.")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="A variable for every task. Repeatable.")
 @click.option("--queue", metavar="NAME", help="The YARN queue.")
@@ -81,6 +80,8 @@ def _over_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:
     fields = job_file.read(path)
     identities: dict[str, Callable[[str], str]] = {
         "localization": lambda text: Localization.parse(text).path,
+        "data": lambda text: Data.parse(text).path,
+        "data_shard": lambda text: Data.parse(text).path,
         "mount": lambda text: text.split(":")[:2][-1],
         "quicklink": lambda text: text.partition("=")[0],
     }

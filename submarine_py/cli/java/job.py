@@ -17,6 +17,7 @@ from ... import (
     Role,
 )
 from ..shared.flag_errors import each, naming_flag
+from ..shared.job_options import data_of
 
 # The keys are named as `job run`'s flags are, and some come only from the job file. What was not given is absent.
 Fields = Mapping[str, Any]
@@ -36,6 +37,7 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         roles=_roles(framework, fields),
         env={**fields.get("envs", {}), **_environment(fields.get("env", ()))},
         files=each(Localization.parse, fields.get("localization", ()), "--localization"),
+        data=data_of(fields),
         mounts=each(Mount.parse, fields.get("mount", ()), "--mount"),
         quicklinks=each(Quicklink.parse, fields.get("quicklink", ()), "--quicklink"),
         image=fields.get("docker_image") or None,

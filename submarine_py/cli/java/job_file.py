@@ -36,6 +36,8 @@ _LAYOUT: dict[str, Any] = {
         "resume": ("resume", bool),
         "envs": ("envs", dict),
         "localizations": ("localization", list),
+        "data": ("data", list),
+        "data_shards": ("data_shard", list),
         "quicklinks": ("quicklink", list),
         "mounts": ("mount", list),
     },

@@ -49,6 +49,11 @@ def memory(mebibytes: float) -> str:
     return f"{mebibytes / 1024:.1f}".removesuffix(".0") + "Gi" if mebibytes >= 1024 else f"{mebibytes:.0f}Mi"
 
 
+def size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 5)
+    return f"{count / 1024**power:.1f}".removesuffix(".0") + ("B", "Ki", "Mi", "Gi", "Ti", "Pi")[power]
+
+
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)

@@ -1,15 +1,24 @@
 """The flags that describe a job in the same way in every command that submits one."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import click
 
+from ... import Data
+from .flag_errors import each
 from .options import Decorator, Duration, stack
 
 
 def _option(name: str, **details: Any) -> Decorator:
     """Java's flags have underscores and Arena's have dashes, so ours take both."""
     return click.option(*dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"]), name, **details)
+
+
+def data_of(flags: Mapping[str, Any]) -> list[Data]:
+    whole = each(Data.parse, flags.get("data", ()), "--data")
+    return whole + each(partial(Data.parse, sharded=True), flags.get("data_shard", ()), "--data-shard")
 
 
 shared = stack(
@@ -19,6 +28,15 @@ shared = stack(
         metavar="SOURCE:TARGET[:ro]",
         help="A file or folder for every task, from this machine or a URL, such as train.py:. Repeatable.",
     ),
+    click.option(
+        "-d",
+        "--data",
+        multiple=True,
+        metavar="SOURCE[:TARGET]",
+        help="A file, folder or glob on HDFS, or job:NAME[/PATH], which every task fetches first. Repeatable.",
+    ),
+    _option("data_shard", multiple=True, metavar="SOURCE[:TARGET]", help="The same, with a share for each worker."),
+    _option("input_path", metavar="PATH", help="Replaces %input_path% in the commands."),
     _option("python_env", metavar="PATH", help="A conda or virtual environment, or a .tar.gz of one, to run in."),
     _option("checkpoint_path", metavar="PATH", help="Where outputs are copied to. Default: in the job's folder."),
     _option("resume", is_flag=True, help="Copy the checkpoint path into $SUBMARINE_OUTPUT_DIR first."),

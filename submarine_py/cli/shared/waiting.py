@@ -1,5 +1,7 @@
 """Showing a wait's progress and its end."""
 
+import math
+import re
 import time
 
 import click
@@ -8,13 +10,20 @@ from ... import Client, JobStatus, State
 from ..output import plain, say
 from .reporting import if_interrupted
 
+_REPEAT_SECONDS = 15
+
 
 def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
     """Returns the exit code: 0 only for success."""
     said: set[str] = set()
+    last_said: dict[str, float] = {}
 
     def show(status: JobStatus) -> None:
-        lines = [] if status.state.ended else [f"{status.state}: {status.message}"]
+        # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
+        gist = re.sub(r"[\d.]+ [KMGT]?i?B\b", "", status.message)
+        is_news = time.monotonic() - last_said.get(gist, -math.inf) > _REPEAT_SECONDS
+        lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
+        last_said.update({gist: time.monotonic()} if is_news else {})
         if len(status.tasks) <= 20:
             lines += [f"{task.name} exited with code 0" for task in status.tasks if task.state == "Completed"]
         lines += [f"{label}: {url}" for label, url in status.links.items()]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...agent.files import Content, Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
-from ...job import CodeSync, Job, Localization, Mount, Quicklink, Resources, Role, is_name
+from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, is_name
 from ...job.role import fields_implied_by
 from ...staging.item import Item
 from ...store import Store
@@ -113,7 +113,7 @@ def _taken(name: str) -> InvalidInput:
 
 def as_stored(job: Job) -> tuple[Json, int]:
     """Returns the job as JSON, and the format version that its schedule needs."""
-    stored, version = dataclasses.asdict(job), 2 if job.min_workers else 1
+    stored, version = dataclasses.asdict(job), 2 if job.min_workers or job.data else 1
     for role in stored["roles"]:
         implied = fields_implied_by(role["name"], role["end_rule"])
         if any(role[name] != value for name, value in implied.items()):
@@ -128,7 +128,7 @@ def _job_from(stored: Json) -> Job:
     """The reverse of `as_stored`."""
 
     def build(kind: Any, fields: Json, **built: Any) -> Any:
-        for name, part in (("files", Localization), ("mounts", Mount), ("quicklinks", Quicklink)):
+        for name, part in (("files", Localization), ("data", Data), ("mounts", Mount), ("quicklinks", Quicklink)):
             if name in fields:
                 built[name] = [build(part, each) for each in fields[name]]
         known = {field.name for field in dataclasses.fields(kind)}

@@ -7,6 +7,7 @@ moved into place and started. A move works once, so a tick that wakes up late ca
 import logging
 import posixpath
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...agent.files import FormatError, Json, NewerFormat, documents
@@ -35,6 +36,7 @@ class _LaunchRequest(NamedTuple):
     outputs: StorePath | None
     yarn: formats.YarnPlan | None = None
     """Release 0.1 neither writes nor reads this. Hadoop's master then runs the job, which any agent can work under."""
+    data: Sequence[StorePath] = ()
 
 
 class Runs:
@@ -75,7 +77,9 @@ class Runs:
             return False
         if not order:
             return False
-        launch = Launch(job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id, True)
+        launch = Launch(
+            job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id, True, order.data
+        )
         try:
             with translate_errors():
                 record = sequence.start(run, launch, Request(run.record.route, order.request, order.yarn))
@@ -124,7 +128,9 @@ class Runs:
         own_files = {
             _RECORD: documents.encode(record),
             _LAUNCHED_RECORD: documents.encode(record._replace(application_id=application_id)),
-            _ORDER: documents.encode(_LaunchRequest(application_id, request.body, launch.outputs, request.yarn)),
+            _ORDER: documents.encode(
+                _LaunchRequest(application_id, request.body, launch.outputs, request.yarn, launch.data)
+            ),
         }
         files = draft.private_files(request) | own_files
         sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), files)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ...agent.protocol import EndRule, OutputMode
 from ...errors import InvalidInput
 from ..description import JobDescription
 from ..resources import Resources
@@ -37,6 +38,10 @@ class Framework:
 
     def default_processes(self, resources: Resources) -> int:
         return resources.gpus or 1
+
+    def takes_shard(self, role: Role) -> bool:
+        """Whether its tasks train, and so each get a share of sharded data."""
+        return role.end_rule in (EndRule.AWAITED, EndRule.TRAILING) and role.outputs == OutputMode.SAVE
 
     def check(self, job: JobDescription) -> None:
         """Raises `InvalidInput` for a job that the framework cannot run."""

@@ -17,6 +17,9 @@ class Mpi(Framework):
     def default_processes(self, resources: Resources) -> int:
         return resources.gpus or resources.vcores
 
+    def takes_shard(self, role: Role) -> bool:
+        return role.end_rule == EndRule.SERVED
+
     def check(self, job: JobDescription) -> None:
         if job.saves_outputs and all(role.end_rule != EndRule.SERVED for role in job.roles):
             raise InvalidInput("An MPI job needs workers: a served role after the launcher.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from ... import settings
 from ...agent.files import Json, documents
 from ...agent.protocol import Plan, RolePlan, StorePath, formats
+from ...agent.protocol.data import DATA_FILE, DataList
 from ...errors import InvalidInput
 from ...job import FRAMEWORKS, Job, Role, is_url, placeholders, secrets
 from ...job.shell_words import pasteable
@@ -18,6 +19,7 @@ from ...staging import run_key
 from ...staging.item import Item
 from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.records import Label
+from . import data_sets
 from .job_files import KEYTAB_FILE, JobFiles, Staged
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
@@ -26,7 +28,9 @@ _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(
 class Draft:
     def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item] | None = None) -> None:
         """`copied` stands in for the sources of those names."""
-        self.job = job = _with_site_defaults(runtime, job)
+        resolved = [data_sets.resolve(runtime, job, each) for each in job.data]
+        self._data = [each.listed for each in resolved]
+        self.job = job = replace(_with_site_defaults(runtime, job), data=[each.data for each in resolved])
         self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
@@ -45,14 +49,16 @@ class Draft:
         return self.outputs.place if self.outputs else None
 
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
-        outputs = self._outputs_place
-        return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled)
+        outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
+        return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled, data)
 
     def private_files(self, request: Request) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
         facts = self.runtime.cluster.agent_facts(self.job)
-        plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, **facts)
+        hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
+        plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
+        files |= {DATA_FILE: documents.encode(DataList(self._data))} if self._data else {}
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 
     def _plan_without_outputs(self) -> Plan:
@@ -113,6 +119,7 @@ class Draft:
             queue=job.queue,
             route=request.route,
             min_workers=job.min_workers,
+            most_workers=min((len(each.files) for each in self._data if each.sharded), default=None),
             has_keytab=job.distribute_keytab,
             # A TensorBoard only reads its path, which is some other job's.
             outputs=self._outputs_place if job.saves_outputs else None,
@@ -136,6 +143,11 @@ class Draft:
             "service": service,
             "roles": list(map(masked, self._roles)),
             "files": files,
+            "data": [
+                {"source": secrets.mask_text(data.source), "target": data.path, "sharded": data.sharded}
+                | {"files": len(listed.files), "bytes": sum(file.size for file in listed.files)}
+                for data, listed in zip(self.job.data, self._data, strict=True)
+            ],
         }
 
     def _checkpoint_location(self) -> Location | None:
@@ -205,6 +217,8 @@ class Draft:
             outputs=role.outputs,
             gets_code=role.gets_code,
             port=role.port,
+            gets_data=bool(self.job.data_of(role)),
+            takes_shard=self.job.takes_shard(role),
         )
 
     def _role_record(self, role: Role) -> RoleRecord:

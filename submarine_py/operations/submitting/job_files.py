@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ... import settings
 from ...agent.protocol import formats
+from ...agent.protocol.data import DATA_FILE, DATA_LINK
 from ...agent.protocol.formats import FileLink, StoredFile
 from ...job import Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX
@@ -90,6 +91,8 @@ class JobFiles:
             StoredFile(formats.PLAN_LINK, posixpath.join(self._run_folder, formats.PLAN_FILE)),
             StoredFile(formats.KEY_LINK, posixpath.join(self._run_folder, formats.KEY_FILE)),
         ]
+        if self._job.data:
+            private.append(StoredFile(DATA_LINK, posixpath.join(self._run_folder, DATA_FILE)))
         if self._job.distribute_keytab:
             private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(self._run_folder, KEYTAB_FILE)))
         files = {role: private + [_stored(p, located[p.link]) for p in each] for role, each in by_role.items()}

@@ -119,6 +119,7 @@ class LocalContainers:
         for link, copy in files.items():
             (work / link).symlink_to(copy)
         env = {**os.environ, "LOG_DIR": str(logs), "WORK_DIR": str(work), "PWD": str(work)}
+        env["LOCAL_DIRS"] = str(self._run / run_folder.LOCALIZED)
         words = ["/bin/sh", f"./{formats.AGENT_LINK}", *arguments]
         if role["image"]:
             mounted = [stored for stored in role["files"] if stored["mount_at"]]

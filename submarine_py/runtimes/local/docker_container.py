@@ -52,6 +52,7 @@ def _options(engine: Any, role: Json, arguments: list[str], logs: Path, mounts: 
     redirections = f'>>"$LOG_DIR/{formats.STDOUT_LOG}" 2>>"$LOG_DIR/{formats.STDERR_LOG}"'
     start = f'exec /bin/sh ./{formats.AGENT_LINK} "$@" {redirections}'
     environment = {"LOG_DIR": str(logs), "WORK_DIR": str(work), "USER": getpass.getuser(), "HOME": "/home/"}
+    environment["LOCAL_DIRS"] = os.environ["LOCAL_DIRS"]
     # CUDA images make every GPU visible unless told otherwise.
     environment["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpus) or "void"
     options = {
@@ -63,7 +64,7 @@ def _options(engine: Any, role: Json, arguments: list[str], logs: Path, mounts: 
         "environment": environment,
         "network_mode": "host",
         "mounts": [Mount(target, source, "bind", read_only=not writable) for source, target, writable in mounts],
-        "tmpfs": {role["scratch"]: "mode=1777"} if role["scratch"] else None,
+        "tmpfs": dict.fromkeys(filter(None, role.get("memory_folders", [role["scratch"]])), "mode=1777"),
         "mem_limit": f"{role['memory_mb']}m",
         "memswap_limit": f"{role['memory_mb']}m",
         "shm_size": f"{role['memory_mb']}m",

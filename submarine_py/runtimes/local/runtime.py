@@ -85,6 +85,7 @@ class LocalRuntime(Runtime):
             "gpus": devices,
             "image": job.image_of(role),
             "scratch": job.scratch_of(role),
+            "memory_folders": job.memory_folders_of(role),
             "memory_mb": role.resources.memory_mb,
             "vcores": role.resources.vcores,
             "mounts": self._mounts(launch, role) if job.image_of(role) else [],
@@ -98,6 +99,7 @@ class LocalRuntime(Runtime):
             own[self.store.jobs] = False
         if job.input_path and os.path.exists(input_path := self.locations.path_for_tasks(job.input_path)):
             own[input_path.rstrip("/")] = False
+        own |= {place.path: False for place in launch.data if not place.store and job.data_of(role)}
         if launch.outputs and not launch.outputs.store:
             own[launch.outputs.path] = True
         mounts = {path: (path, path, writable) for path, writable in own.items() if path}

@@ -59,7 +59,7 @@ def docker_variables(launch: Launch, role: Role, site: SiteFacts) -> dict[str, s
     # Docker's 64 MB are too few for data loaders.
     tmpfs = f"{docker.RUNTIME_PREFIX}DOCKER_TMPFS_MOUNTS"
     shared_memory = [] if any(target == "/dev/shm" for _, target, _ in mounts) else ["/dev/shm"]
-    in_memory = [*env.get(tmpfs, "").split(","), *shared_memory, launch.job.scratch_of(role)]
+    in_memory = [*env.get(tmpfs, "").split(","), *shared_memory, *launch.job.memory_folders_of(role)]
     env[tmpfs] = ",".join(dict.fromkeys(filter(None, in_memory)))
     # YARN fails the launch over an empty list.
     return {name: value for name, value in env.items() if value}

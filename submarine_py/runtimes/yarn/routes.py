@@ -40,7 +40,8 @@ class Routes:
                 f"This cluster has the Services API off. Set {settings.SUBMIT_ROUTE.name} to auto, or ask the admin "
                 "to turn on yarn.webapp.api-service.enable."
             )
-        if route == "services" and (why_not := self._why_services_cannot_log_in([job.checkpoint_path] if job else [])):
+        vital = [job.checkpoint_path, *(each.source for each in job.data)] if job else []
+        if route == "services" and (why_not := self._why_services_cannot_log_in(vital)):
             raise InvalidInput(f"{why_not} Set {settings.SUBMIT_ROUTE.name} to auto.")
         if route != "auto":
             return route == "direct"

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support import hadoop, scenarios
+from tests.support import data, hadoop, scenarios
 from tests.support.scenarios import FOREVER, ME
 from tests.support.terminal import assert_attach_is_a_real_terminal
 from tests.support.user import Started, until
@@ -161,3 +161,15 @@ def test_a_local_container_over_its_memory_is_explained(new_user):
     user = new_user(**LOCAL)
     assert user.job("j", "python3 -c 'b\"x\" * (900 << 20)'", *user.in_docker("python")).code == 1
     assert user.ending("j")[:3] == ("FAILED", "over_memory", "master-0")
+
+
+def test_arenas_data_flag_puts_a_named_data_set_at_an_absolute_path(new_user):
+    jobs = []
+    for user in (new_user(), new_user(**LOCAL)):
+        source = data.store(user, {"day=1/a": "a", "b": "b"})
+        flags = ["--conf", f"submarine.data.set={source}", "--data", "set:/data/all", "--data_shard", "set:mine"]
+        command = f"cmp mine/b /data/all/b && touch /data/all/new && rm /data/all/new && {data.SHOW} /data/all"
+        jobs.append(Started(user, "data", command, *flags, *user.in_docker("python")))
+    for job in jobs:
+        job.result().ok()
+        assert data.seen(job, "master-0") == {"day=1/a": "a", "b": "b"}

@@ -4,11 +4,12 @@ import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.support import events, schedules
-from tests.support.parts import shared_cluster
+from tests.support import data, events, schedules
+from tests.support.parts import conda_env, shared_cluster
 from tests.support.scenarios import after
 from tests.support.tour import take_tour
 from tests.support.user import Started, User, until
@@ -95,3 +96,18 @@ def test_check(alice):
     assert [name for name, finding in findings.items() if finding["level"] != "ok"] == ["Docker"]
     assert "direct" in findings["submit route"]["message"]
     assert "attach and logs work" in findings["test job"]["message"]
+
+
+def test_data_comes_with_the_jobs_token(alice):
+    data.start_sharded(alice)()
+
+
+@pytest.mark.variation
+def test_libraries_read_and_write_hdfs_with_no_java(alice):
+    root = data.store(alice, {"rows.csv": "x,y\n1,2\n2,4\n3,6\n"})
+    command = f"env -u JAVA_HOME PATH={conda_env('data')}/bin python libraries_on_hdfs.py {root}"
+    script = Path(__file__).with_name("libraries_on_hdfs.py")
+    offline = ("--env", "HF_HUB_OFFLINE=1", "--env", "HF_HUB_DISABLE_TELEMETRY=1")
+    job = Started(alice, "libraries", command, "--localization", script, *offline, resources="memory=2G")
+    job.result().ok()
+    assert re.findall("step . after .", alice.run("logs", job.name).out) == [f"step {n} after 1" for n in (1, 2, 3)]

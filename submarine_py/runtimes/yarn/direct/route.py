@@ -33,7 +33,7 @@ def start(
         master=masters.own_master(job, request.yarn, hadoops_master) if request.yarn else hadoops_master(),
         tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},
         job=job,
-        other_file_systems=[place.store for place in (spec.place, launch.outputs) if place],
+        other_file_systems=[place.store for place in (spec.place, launch.outputs, *launch.data) if place],
         options={"priority": job.priority, "app-node-label-expression": job.node_label} | restarts,
         may_have_rivals=launch.is_scheduled,
     )

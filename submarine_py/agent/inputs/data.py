@@ -1,0 +1,163 @@
+"""Fetches a job's data once for each node, and gives each task a folder of links to its part."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import posixpath
+import shutil
+import threading
+import time
+from typing import Dict, Iterator, List, Optional, Tuple
+
+from ..files import Entry, FileSystem, LocalFileSystem, transfer
+from ..files.transfer import Download
+from ..protocol import Plan
+from ..protocol.data import DATA_LINK, DataFile, DataList, DataSet, Share, deal
+from ..protocol.stores import open_store
+from ..protocol.wording import size_text
+from ..system.text import from_native, to_native
+
+_FOLDER = "__submarine_fetched"
+# With fewer files of a folder to check, asking for each costs less than listing it.
+_WORTH_A_LISTING = 8
+_LOCK_POLL_SECONDS = 0.1
+
+
+class TaskData:
+    def __init__(self, plan: Plan, task: str) -> None:
+        self._plan = plan
+        self._task = task
+        # So that the file is named before the start deadline ends the job.
+        self._patience = min(transfer.OUTAGE_SECONDS, plan.start_timeout / 2)
+        self._has_unsharded = False
+        self._placed: List[Optional[Share]] = []
+        self.fetched = self.total = 0
+
+    def fetch(self, share: Optional[Share], cancelled: threading.Event) -> None:
+        """Safe to repeat, also with another share. With none, the shards' folders are empty."""
+        if self._placed == [share]:
+            return
+        self._placed, listed = [], LocalFileSystem().load(DATA_LINK, DataList)
+        assert listed
+        wanted = {
+            number: (data, (deal(data.files, share) if share else []) if data.sharded else data.files)
+            for number, data in enumerate(listed.sets)
+            if data.sharded or not self._has_unsharded
+        }
+        node = _node_folder()
+        self.fetched, self.total = 0, sum(file.size for _, files in wanted.values() for file in files)
+        for number, (data, files) in wanted.items():
+            # Shards do not overlap, so their tasks need not take turns.
+            with contextlib.ExitStack() if data.sharded else _locked(f"{node}/{number}.lock", cancelled):
+                self._download(data, files, f"{node}/{number}", cancelled)
+            _show(data, files, f"{node}/{number}", f"{node}/{self._task}.{number}")
+        self._placed, self._has_unsharded = [share], True
+
+    def _download(self, data: DataSet, files: List[DataFile], folder: str, cancelled: threading.Event) -> None:
+        def count(size: int) -> None:
+            self.fetched += size
+
+        store = open_store(self._plan, data.store)
+        every = [
+            Download(
+                data.source_of(file), _copy_of(data, file, folder), *file[1:3], 0o555 if file.executable else 0o444
+            )
+            for file in files
+        ]
+        missing = [each for each in every if not os.path.exists(to_native(each.target))]
+        self.fetched += sum(file.size for file in files) - sum(each.size for each in missing)
+        _check_room(os.path.dirname(folder), sum(each.size for each in missing), data.root)
+        transfer.download_all(store, missing, count, cancelled, self._patience)
+        # All of them, since whoever fetched the others may not have lived to check.
+        by_folder: Dict[str, List[Download]] = {}
+        for each in every:
+            by_folder.setdefault(posixpath.dirname(each.source), []).append(each)
+        transfer.in_parallel(lambda item: self._check_unchanged(store, item), by_folder.items(), cancelled)
+
+    def _check_unchanged(self, store: FileSystem, item: Tuple[str, List[Download]]) -> None:
+        folder, downloads = item
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                entries = _entries(store, folder, downloads)
+                break
+            except ConnectionError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(1)
+        for each in downloads:
+            now = entries.get(posixpath.basename(each.source))
+            if not now or (now.size, now.modified) != (each.size, each.modified):
+                raise transfer.changed(each.source)
+
+
+def explain(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error).rstrip(".")
+    cause = (error.strerror or str(error)).splitlines()[0].rstrip(".")
+    cause = "it was deleted or moved after the submit" if isinstance(error, FileNotFoundError) else cause
+    return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def _entries(store: FileSystem, folder: str, downloads: List[Download]) -> Dict[str, Entry]:
+    if len(downloads) < _WORTH_A_LISTING:
+        return {entry.name: entry for entry in (store.stat(each.source) for each in downloads) if entry}
+    names = {posixpath.basename(each.source) for each in downloads}
+    return {entry.name: entry for entry in store.list_in_pages(folder) if entry.name in names}
+
+
+def _node_folder() -> str:
+    """On the emptiest of the application's disks. The first task on the node chooses for all."""
+    listed = os.environ["LOCAL_DIRS"]
+    # The local runtime has one, whose path may have a comma.
+    disks = [listed] if os.path.isdir(listed) else sorted(listed.split(","))
+    link = os.path.join(disks[0], f"{_FOLDER}.link")
+    with contextlib.suppress(FileExistsError):
+        os.symlink(os.path.join(max(disks, key=lambda disk: shutil.disk_usage(disk).free), _FOLDER), link)
+    os.makedirs(os.readlink(link), 0o700, exist_ok=True)
+    return from_native(os.readlink(link))
+
+
+def _check_room(folder: str, needed: int, source: str) -> None:
+    free = shutil.disk_usage(to_native(folder)).free
+    if needed > free:
+        fix = "Use --data-shard with more workers, or read it in place through hdfs://"
+        message = f"it needs {size_text(needed)}, and the node's disk has {size_text(free)} free. {fix}"
+        raise OSError(errno.ENOSPC, message, source)
+
+
+@contextlib.contextmanager
+def _locked(path: str, cancelled: threading.Event) -> Iterator[None]:
+    with open(to_native(path), "ab") as lock:
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if cancelled.wait(_LOCK_POLL_SECONDS):
+                raise transfer.Cancelled()
+        yield
+
+
+def _copy_of(data: DataSet, file: DataFile, folder: str) -> str:
+    return f"{folder}/{file.path or posixpath.basename(data.root)}"
+
+
+def _show(data: DataSet, files: List[DataFile], copies: str, own: str) -> None:
+    """A folder of the task's own, so that what it adds there or deletes is no other task's concern."""
+    target, is_mounted = to_native(data.target), os.path.isabs(data.target)
+    is_one_file = any(not file.path for file in data.files) and not is_mounted
+    # Docker has mounted an empty folder in memory there, which only symbolic links can lead out of.
+    view, link = (target, os.symlink) if is_mounted else (to_native(own), os.link)
+    os.makedirs(view, exist_ok=True)
+    for name in os.listdir(view):
+        LocalFileSystem().delete(from_native(os.path.join(view, name)))
+    names = [to_native(file.path or posixpath.basename(data.root)) for file in files]
+    for folder in {*map(os.path.dirname, names), *map(to_native, data.folders)}:
+        os.makedirs(os.path.join(view, folder), exist_ok=True)
+    for name in names:
+        link(os.path.join(to_native(copies), name), os.path.join(view, name))
+    if not is_mounted:
+        os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
+        LocalFileSystem().delete(data.target)
+        os.symlink(os.path.join(view, to_native(posixpath.basename(data.root))) if is_one_file else view, target)

@@ -1,0 +1,79 @@
+"""Makes fsspec in a task's own Python find our `hdfs://`, through an entry point on its path."""
+
+import os
+import posixpath
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, Dict, Tuple
+
+from ..files.webhdfs import WebHdfs
+from ..protocol import Plan, RolePlan, formats
+from ..protocol.stores import open_store
+from ..system import network
+from ..system.text import from_native, to_native
+
+FOLDER = "__submarine_site"
+_MODULE = "submarine_hdfs"
+_FILES = {
+    f"{_MODULE}-1.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {_MODULE}\nVersion: 1\n",
+    f"{_MODULE}-1.dist-info/entry_points.txt": f"[fsspec.specs]\nhdfs = {_MODULE}.HdfsFileSystem\n",
+    f"{_MODULE}.py": """import os, sys
+home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+sys.path.append(os.path.join(home, {bundle!r}))
+from {module} import choose_class
+HdfsFileSystem = choose_class(home, {class_path!a})
+""",
+}
+
+
+def install(plan: Plan, role: RolePlan, env: Dict[str, str]) -> Dict[str, str]:
+    """Returns the variables to add. A job that is set up for libhdfs keeps that."""
+    class_paths = role.env.get("CLASSPATH", ""), "" if plan.store else os.environ.get("CLASSPATH", "")
+    if not plan.hdfs or "DOCKER_HADOOP_HDFS_HOME" in env or any("hadoop" in each for each in class_paths):
+        return {}
+    os.makedirs(f"{FOLDER}/{_MODULE}-1.dist-info", exist_ok=True)
+    for name, text in _FILES.items():
+        with open(os.path.join(FOLDER, name), "w", encoding="ascii") as file:
+            file.write(text.format(bundle=formats.AGENT_LINK, module=__name__, class_path=env.get("CLASSPATH", "")))
+    return {"PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), from_native(os.path.abspath(FOLDER))]))}
+
+
+def choose_class(home: str, given_class_path: str) -> Any:
+    """Runs in the user's program. fsspec takes the first entry point of a name, and ours comes before theirs."""
+    for entry_point in _entry_points():
+        if entry_point.name == "hdfs" and _MODULE not in entry_point.value:
+            module, _, name = entry_point.value.replace(":", ".").rpartition(".")
+            return getattr(import_module(module), name)
+    class_path = os.environ.get("CLASSPATH", "")
+    if "hadoop" in class_path and class_path != to_native(given_class_path):
+        return import_module("fsspec.implementations.arrow").HadoopFileSystem
+    from ..files.fsspec_hdfs import HdfsFileSystem
+
+    plan = formats.read_plan(os.path.join(home, formats.PLAN_LINK))
+
+    @lru_cache(maxsize=None)
+    def hdfs_at(authority: str) -> Any:
+        known = plan.hdfs or {}
+        names = [name for name in known if name in (authority, authority.rpartition(":")[0])]
+        address = authority if ":" in authority else f"{authority}:8020"
+        names = names or [name for name in known if ":" in name and network.is_same_address(name, address)]
+        if not names:
+            raise OSError(f"This job does not know hdfs://{authority}. Name a path on it in --input-path.")
+        return open_store(plan, known[names[0]].store)
+
+    class TaskFileSystem(HdfsFileSystem):
+        __module__, __qualname__ = _MODULE, "HdfsFileSystem"
+        spool_folder = home
+
+        def connect(self, authority: str, path: str) -> Tuple[WebHdfs, str]:
+            return hdfs_at(authority), posixpath.normpath(posixpath.join((plan.hdfs or {})["default"].path, path))
+
+    return TaskFileSystem
+
+
+def _entry_points() -> Any:
+    try:
+        metadata = import_module("importlib.metadata")
+    except ImportError:  # Before Python 3.8, fsspec found ours through the backport.
+        metadata = import_module("importlib_metadata")
+    return [each for found in metadata.distributions() for each in found.entry_points if each.group == "fsspec.specs"]

@@ -1,0 +1,55 @@
+"""The list of a job's data, which is fixed at its submit, and how its files are dealt out."""
+
+import heapq
+from typing import List, NamedTuple, Optional
+
+from ..files import Json
+
+DATA_LINK = "__submarine_data"
+DATA_FILE = "data.json"
+
+
+class DataFile(NamedTuple):
+    # Below the target. Empty if the source is this one file.
+    path: str
+    size: int
+    modified: float
+    executable: bool = False
+    # Below the root, where that is not `path`.
+    stored: Optional[str] = None
+
+
+class DataSet(NamedTuple):
+    store: Json
+    root: str
+    target: str
+    sharded: bool
+    files: List[DataFile]
+    # Those that hold no file.
+    folders: List[str]
+
+    def source_of(self, file: DataFile) -> str:
+        below = file.path if file.stored is None else file.stored
+        return f"{self.root.rstrip('/')}/{below}" if below else self.root
+
+
+class DataList(NamedTuple):
+    sets: List[DataSet]
+
+
+class Share(NamedTuple):
+    """A task's place among those that take shards."""
+
+    place: int
+    of: int
+
+
+def deal(files: List[DataFile], share: Share) -> List[DataFile]:
+    """The largest file goes first, each to whoever has least. With enough files, nobody gets none."""
+    loads, taken = [(0, 0, place) for place in range(share.of)], []
+    for file in sorted(files, key=lambda file: (-file.size, file.path)):
+        size, count, place = loads[0]
+        heapq.heapreplace(loads, (size + file.size, count + 1, place))
+        if place == share.place:
+            taken.append(file)
+    return sorted(taken, key=lambda file: file.path)

@@ -1,0 +1,152 @@
+"""The public way in to files, which is `Client.data`."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+from ..agent.files import Entry, transfer
+from ..agent.files.webhdfs import WebHdfs
+from ..errors import InvalidInput, SubmarineError
+from ..job import Copied, DiskUse, FileInfo, Removed, values
+from ..operations.error_translation import public_api, translate_errors
+from ..runtimes import Runtime
+from ..store import listing
+from ..store.locations import on_local_disk
+from . import paths
+from .paths import Match
+
+
+def _one_or_more(value: Any, name: str) -> list[str]:
+    texts = [values.text(each, name) for each in (value if values.is_list(value) else [value])]
+    if not texts:
+        raise InvalidInput(f"{name} needs at least one path.")
+    return texts
+
+
+Paths = Annotated[Any, _one_or_more]
+"""A path or a glob, or a list of them."""
+
+
+@public_api
+class DataFiles:
+    """A path with no scheme is on HDFS, relative to the user's home; on the local runtime, it is on this machine."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def ls(self, path: Paths = ".", *, recursive: bool = False) -> list[FileInfo]:
+        """What a folder holds; a file itself; or a glob's matches."""
+        found = []
+        for text in self._texts(path):
+            location, prefix = paths.locate(self._runtime, text)
+            matches = paths.matches_at(location, prefix)
+            is_plain_folder = matches[0].path == location.path and matches[0].entry.is_folder
+            entries = {} if is_plain_folder else {match.path: match.entry for match in matches}
+            folders = [match.path for match in matches if match.entry.is_folder and (recursive or is_plain_folder)]
+            entries |= (listing.below if recursive else listing.children)(location.files, folders)
+            found += [_info(prefix + name, entry) for name, entry in sorted(entries.items())]
+        return found
+
+    def du(self, path: Paths = ".") -> list[DiskUse]:
+        """One total for each path, or for each of a glob's matches."""
+        return list(map(_use, self._find(path)))
+
+    def cat(self, path: Paths) -> Iterator[bytes]:
+        """The content of the files, in turn."""
+        matches = self._find(path)
+        if folder := next((m for m in matches if m.entry.is_folder or listing.is_special(m.entry)), None):
+            raise InvalidInput(f"{folder.path} is not a file. Name one, or use a glob such as '{folder.path}/*'.")
+
+        def chunks() -> Iterator[bytes]:
+            with translate_errors():
+                for match in matches:
+                    yield from filter(None, transfer.read_exactly(match.files, match.path, 0, match.entry.size))
+
+        return chunks()
+
+    def put(
+        self,
+        source: Paths,
+        target: str | os.PathLike[str] = ".",
+        *,
+        on_progress: Callable[[str, int, int | None], None] | None = None,
+    ) -> Copied:
+        """Copy from this machine. `target` is the copy's path; if it ends in / or is `.`, the folder to put it in."""
+        from .copying import copy
+
+        sources = [match for text in source for match in paths.matches_at(on_local_disk(text), "")]
+        return copy(sources, *paths.locate(self._runtime, str(target)), _names_a_folder(target), on_progress)
+
+    def get(
+        self,
+        source: Paths,
+        target: str | os.PathLike[str] = ".",
+        *,
+        on_progress: Callable[[str, int, int | None], None] | None = None,
+    ) -> Copied:
+        """Copy to this machine. `target` is as in `put`."""
+        from .copying import copy
+
+        return copy(self._find(source), on_local_disk(str(target)), "", _names_a_folder(target), on_progress)
+
+    def rm(self, path: Paths, *, recursive: bool = False, skip_trash: bool = False) -> list[Removed]:
+        """Into the trash, where the site has one. A folder needs `recursive`."""
+        from .removal import remove
+
+        return remove(self._runtime, self._find(path), recursive, skip_trash)
+
+    def head(self, path: str | os.PathLike[str], rows: int = 10) -> Any:
+        """The first rows as a `pyarrow.Table`. Of a folder or a glob, those of its first file."""
+        from .tables import head
+
+        if rows < 0:
+            raise InvalidInput("rows must be 0 or more.")
+        return head(paths.find(self._runtime, str(path)), rows)
+
+    def file_system(self) -> Any:
+        """The fsspec file system that tasks have for `hdfs://`, with this client's login."""
+        try:
+            from ..agent.files.fsspec_hdfs import HdfsFileSystem
+        except ImportError:
+            raise SubmarineError("This needs fsspec. Run: pip install fsspec.") from None
+        locations = self._runtime.locations
+
+        class ClientFileSystem(HdfsFileSystem):
+            cachable = False
+
+            def connect(self, authority: str, path: str) -> tuple[WebHdfs, str]:
+                location = locations.on_hadoop(f"hdfs://{authority}{posixpath.join(locations.home, path)}")
+                assert isinstance(location.files, WebHdfs)
+                return location.files, location.path
+
+        return ClientFileSystem()
+
+    def _texts(self, path: Any) -> list[str]:
+        return [path] if isinstance(path, str) else list(path)
+
+    def _find(self, path: Any) -> list[Match]:
+        return [match for text in self._texts(path) for match in paths.find(self._runtime, text)]
+
+
+def _names_a_folder(target: object) -> bool:
+    return posixpath.basename(str(target)) in ("", ".", "..", "~")
+
+
+def _info(path: str, entry: Entry) -> FileInfo:
+    size = 0 if entry.is_folder else entry.size
+    details: dict[str, Any] = {name: getattr(entry, name) for name in ("is_folder", "modified", "owner", "group")}
+    return FileInfo(path=path, size=size, permissions=stat.filemode(entry.mode), **details)
+
+
+def _use(match: Match) -> DiskUse:
+    path = match.prefix + match.path
+    if isinstance(match.files, WebHdfs):
+        total = match.files.ask("GET", match.path, "GETCONTENTSUMMARY")["ContentSummary"]
+        return DiskUse(path=path, size=total["length"], stored_size=total["spaceConsumed"], files=total["fileCount"])
+    entries = (
+        [entry for _, entry in listing.below(match.files, [match.path])] if match.entry.is_folder else [match.entry]
+    )
+    sizes = [entry.size for entry in entries if not entry.is_folder]
+    return DiskUse(path=path, size=sum(sizes), stored_size=sum(sizes), files=len(sizes))

@@ -1,0 +1,159 @@
+"""`put` and `get`. A file is the same as another if it has its size and time, so copies keep their source's time."""
+
+import contextlib
+import errno
+import logging
+import posixpath
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ..agent.files import Content, Entry, FileSystem, LocalFileSystem, temporary_beside, transfer
+from ..agent.files.webhdfs import WebHdfs
+from ..agent.protocol import name_list
+from ..agent.protocol.wording import size_text
+from ..errors import InvalidInput, SubmarineError
+from ..job import Copied
+from ..staging.cache import Progress
+from ..store import Location, listing
+from .paths import Match
+
+log = logging.getLogger(__name__)
+_FOLDER_MODE = 0o755
+
+
+class _Copy(NamedTuple):
+    files: FileSystem
+    source: str
+    target: str
+    entry: Entry
+
+
+class _Work(NamedTuple):
+    targets: list[str]
+    copies: list[_Copy]
+    folders: list[str]
+    """Those that no copy would make."""
+    skipped: int
+
+    @property
+    def size(self) -> int:
+        return sum(copy.entry.size for copy in self.copies)
+
+
+def copy(sources: Sequence[Match], target: Location, prefix: str, is_folder: bool, progress: Progress | None) -> Copied:
+    """If `is_folder`, the sources go into the target under their own names."""
+    work, lock, done = _plan(sources, target, is_folder), threading.Lock(), 0
+    total = work.size
+
+    def count(size: int) -> None:
+        nonlocal done
+        with lock:
+            done += size
+            if progress:
+                progress(prefix + target.path, done, total)
+
+    if isinstance(target.files, LocalFileSystem):
+        _check_room(target.path, total)
+    for folder in work.folders:
+        target.files.make_folder(folder, _FOLDER_MODE)
+    cancelled = threading.Event()
+    if isinstance(target.files, WebHdfs):
+        transfer.in_parallel(partial(_upload, target.files, count, cancelled), work.copies, cancelled)
+    else:
+        for files in {each.files for each in work.copies}:
+            downloads = [_as_download(each) for each in work.copies if each.files is files]
+            transfer.download_all(files, downloads, count, cancelled)
+    targets = tuple(prefix + path for path in work.targets)
+    return Copied(targets=targets, files=len(work.copies), size=total, skipped=work.skipped)
+
+
+def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Work:
+    """Refuses whatever would clash, before anything is copied."""
+    there = target.files.stat(target.path)
+    is_folder = is_folder or len(sources) > 1 or bool(there and there.is_folder and not sources[0].entry.is_folder)
+    if is_folder and there and not there.is_folder:
+        raise InvalidInput(f"{target.path} is a file, so nothing can go into it. Name a folder.")
+    tops = {match: posixpath.join(target.path, match.name) if is_folder else target.path for match in sources}
+    wanted: dict[str, _Copy] = {}
+    for match, top in tops.items():
+        inside = listing.below(match.files, [match.path]) if match.entry.is_folder else ()
+        for path, entry in [(match.path, match.entry), *inside]:
+            each = _Copy(match.files, path, (top + "/" + path[len(match.path) :].lstrip("/")).rstrip("/") or "/", entry)
+            if wanted.setdefault(each.target, each).source != path and not entry.is_folder:
+                raise InvalidInput(f"Both {wanted[each.target].source} and {path} would become {each.target}.")
+    if special := [each.source for each in wanted.values() if listing.is_special(each.entry)]:
+        log.warning("Left out, as not plain files: %s", name_list(special))
+        wanted = {path: each for path, each in wanted.items() if not listing.is_special(each.entry)}
+    if refused := [each.source for path, each in wanted.items() if not target.files.takes_name(path)]:
+        raise InvalidInput(f"HDFS takes no name with a colon or with bytes that are not UTF-8: {name_list(refused)}.")
+    present = _present(target.files, wanted, [target.path, *tops.values()])
+    for path in wanted.keys() & present.keys():
+        if present[path].is_folder != wanted[path].entry.is_folder:
+            kinds = ("a file", "a folder") if wanted[path].entry.is_folder else ("a folder", "a file")
+            raise InvalidInput(f"{path} is {kinds[0]}, and {wanted[path].source} is {kinds[1]}. Move one of them.")
+    files = [each for each in wanted.values() if not each.entry.is_folder]
+    copies = [each for each in files if not _is_same(each.entry, present.get(each.target))]
+    empty = wanted.keys() - present.keys() - set(map(posixpath.dirname, wanted))
+    folders = sorted(path for path in empty if wanted[path].entry.is_folder)
+    return _Work(list(tops.values()), copies, folders, len(files) - len(copies))
+
+
+def _present(files: FileSystem, wanted: dict[str, _Copy], tops: list[str]) -> dict[str, Entry]:
+    """It lists only the folders that are copied to, since the target may hold much else."""
+    if len(tops) > 2:
+        folders = sorted(set(map(posixpath.dirname, tops[1:])))
+        present = dict(listing.children(files, folders))
+    else:
+        present = {top: entry for top in tops[1:] if (entry := files.stat(top))}
+    level = list(present)
+    while level := [path for path in level if path in wanted and present[path].is_folder]:
+        found = dict(listing.children(files, level))
+        present, level = present | found, list(found)
+    return present
+
+
+def _is_same(source: Entry, target: Entry | None) -> bool:
+    # HDFS keeps milliseconds.
+    return bool(target and target.size == source.size and abs(target.modified - source.modified) < 0.001)
+
+
+def _check_room(path: str, needed: int) -> None:
+    folder = next(each for each in (Path(path), *Path(path).parents) if each.exists())
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise SubmarineError(f"This needs {size_text(needed)}, and the disk of {folder} has {size_text(free)} free.")
+
+
+def _as_download(copy: _Copy) -> transfer.Download:
+    mode = 0o777 if copy.entry.executable else 0o666
+    return transfer.Download(copy.source, copy.target, copy.entry.size, copy.entry.modified, mode)
+
+
+def _upload(files: WebHdfs, count: Callable[[int], None], cancelled: threading.Event, copy: _Copy) -> None:
+    counted, entry, temporary = 0, copy.entry, temporary_beside(copy.target)
+
+    def chunks() -> Iterator[bytes]:
+        nonlocal counted
+        count(-counted)  # After a failover, it starts again.
+        counted = 0
+        for chunk in transfer.read_exactly(copy.files, copy.source, 0, entry.size):
+            if cancelled.is_set():
+                raise transfer.Cancelled
+            yield chunk
+            counted += len(chunk)
+            count(len(chunk))
+
+    try:
+        # A file that is private here stays so there.
+        files.write(temporary, Content(chunks, entry.size), entry.mode & 0o755 | 0o600)
+        if not (now := copy.files.stat(copy.source)) or now.version != entry.version:
+            raise OSError(errno.ESTALE, "It changed while it was copied. Copy it again", copy.source)
+        files.set_modified(temporary, entry.modified)
+        files.rename(temporary, copy.target, replace=True)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            files.delete(temporary)
+        raise

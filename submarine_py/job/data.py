@@ -1,0 +1,52 @@
+"""Data that tasks fetch straight from its file system, and the `SOURCE[:TARGET]` grammar."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from ..errors import InvalidInput
+from .fields import checked, convert_fields
+from .localization import Localization, is_part_of_url
+
+JOB_PREFIX = "job:"
+GLOB = re.compile(r"[*?\[{]")
+
+
+@dataclass(frozen=True)
+class Data:
+    """Put `source` at `target` before the command starts.
+
+    The source is a file, a folder or a glob; `job:NAME[/PATH]`; or a name that a `submarine.data.NAME` setting
+    defines. The target is as in `Localization`. If it is `sharded`, each worker gets its own share of the files.
+    """
+
+    source: str
+    target: str = "."
+    sharded: bool = False
+
+    def __post_init__(self) -> None:
+        convert_fields(Data, self)
+        if not self.source.removeprefix(JOB_PREFIX).strip():
+            raise InvalidInput("The source is empty. Write SOURCE[:TARGET], such as /data/mnist:mnist or job:NAME.")
+        self.path  # noqa: B018 - checks the target
+
+    @property
+    def path(self) -> str:
+        """Where it lands. A glob's own name is that of the last folder before its first wildcard."""
+        parts = self.source.removeprefix(JOB_PREFIX).partition("://")
+        names = GLOB.sub("\0", parts[2].partition("/")[2] if parts[1] else parts[0]).split("/")
+        plain = [name for name in names[: next((n for n, x in enumerate(names) if "\0" in x), None)] if name.strip(".")]
+        return Localization(f"/{plain[-1] if plain else 'data'}", self.target).path
+
+    @classmethod
+    @checked
+    def parse(cls, text: str, sharded: bool = False) -> Self:
+        """Read `SOURCE[:TARGET]`. Data is read-only, so a last `:ro` changes nothing."""
+        source, colon, target = text.removesuffix(":ro").rpartition(":")
+        if not colon or source + colon == JOB_PREFIX or is_part_of_url(source, target):
+            source, target = source + colon + target, "."
+        return cls(source, target, sharded)
+
+    @classmethod
+    def _of_path(cls, path: str) -> Self:
+        return cls(path)
