@@ -129,7 +129,9 @@ def _text(text: io.TextIOWrapper, rows: int) -> Any:
         raise csv.Error("it is empty.")
     if first.lstrip().startswith(("{", "[")):
         data = "".join([first, *itertools.islice(filter(str.strip, rest), rows - 1)]).encode()
-        return arrow_json.read_json(io.BytesIO(data), arrow_json.ReadOptions(False, len(data) + 1))
+        return arrow_json.read_json(
+            io.BytesIO(data), arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        )
     delimiter = max(",\t;|", key=lambda each: len(next(csv.reader([first], delimiter=each))))
     # A quoted value may span lines, so only a reader knows where a row ends.
     csv.field_size_limit(max(csv.field_size_limit(), _MOST_TEXT_CHARACTERS))
@@ -139,5 +141,7 @@ def _text(text: io.TextIOWrapper, rows: int) -> Any:
         taken.clear()
     data = ("".join(whole).removesuffix("\n") + "\n").encode()
     how = arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
-    table = arrow_csv.read_csv(io.BytesIO(data), arrow_csv.ReadOptions(False, len(data) + 1), how)
+    table = arrow_csv.read_csv(
+        io.BytesIO(data), arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1), how
+    )
     return table.rename_columns([name.strip() for name in table.column_names])

@@ -81,6 +81,7 @@ def start_sharded(user, *flags):
     shards, shared = store(user, parts | markers), store(user, whole)
     data = ["--data-shard", f"{shards}:in/part", "--data", f"{shared}:in/all", "--data", f"{shared}/a b.txt:in/"]
     command = f"mkdir copy && cp -rL in/* copy && stat -Lc %i in/all/_SUCCESS > $SPOT/inode.{ME} && {SHOW} copy"
+    command += "; chmod -R u+w copy; rm -r copy"
     job = Submitted(user, "pytorch", "--workers", 3, *data, *flags, command)
 
     def check():

@@ -37,6 +37,8 @@ _ERROR_NUMBERS = {
     "SafeModeException": errno.EROFS,
     "SecurityException": errno.EACCES,
 }
+# A DataNode passes these on from the NameNode without their class.
+_LIMITS = {"The directory item limit of": errno.EMLINK, "The maximum path component name limit": errno.ENAMETOOLONG}
 
 
 class Reply(NamedTuple):
@@ -141,7 +143,8 @@ def _error(answer: Json) -> OSError:
     if "InvalidToken" in name + message:
         # Hadoop's own text describes the token.
         return TokenRefused(errno.EACCES, "the job's HDFS delegation token has expired, or was cancelled")
-    return OSError(_ERROR_NUMBERS.get(name, errno.EIO), refusals.with_advice(message.strip()))
+    number = next((number for words, number in _LIMITS.items() if words in message), errno.EIO)
+    return OSError(_ERROR_NUMBERS.get(name, number), refusals.with_advice(message.strip()))
 
 
 def standard_library_transport(

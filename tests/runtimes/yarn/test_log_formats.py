@@ -58,8 +58,9 @@ def test_ifile_logs_are_read_with_no_jvm(tmp_path, compression):
 
 def test_ifile_logs_that_a_node_appends_to_while_the_job_runs(tmp_path):
     rolling = "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds"
-    settings = IFILE | {rolling: 2, f"{rolling}.min": 1}
-    with shared_cluster(settings=settings, services_api=False) as cluster:
+    # A node rolls only an application that asks for it, which the Services API does by this key.
+    settings = IFILE | {rolling: 2, f"{rolling}.min": 1, "yarn.service.rolling-log.include-pattern": "prelaunch.out"}
+    with shared_cluster(settings=settings) as cluster:
         alice = User(tmp_path, cluster.environment())
         job = Started(alice, "j", f"echo $SUBMARINE_ROLE; [ $SUBMARINE_ROLE = worker ] || {after('go')}", workers=2)
         until(lambda: "localhost_" in cluster.hadoop("fs", "-ls", "-R", "/tmp/logs"), "a first aggregation")
