@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.cluster import Cluster, Variation
 
-from . import agent, crash, listing, master, reading, rendezvous, report, start, submit, upload
+from . import agent, crash, data, listing, master, reading, rendezvous, report, start, submit, upload
 from .bench import Bench
 from .report import Row
 
@@ -26,6 +26,9 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "replace": crash.measure_replacement,
     "upload": upload.measure,
     "huge": upload.measure_huge,
+    "fetch": data.measure_fetch,
+    "data": data.measure_commands,
+    "much-data": data.measure_scale,
     "listing": listing.measure,
     "agent": agent.measure,
     "rendezvous": rendezvous.measure,

@@ -111,6 +111,10 @@ class Bench:
         wait_for("the applications to end", lambda: not self._applications(states=_LIVE), 120)
         became_true(lambda: psutil.cpu_percent(0.3) < _QUIET_PERCENT, 2)
 
+    def flush_disk(self) -> None:
+        """Or the next contender would wait for this one's writes."""
+        self.run("sync", "--file-system", self.cluster.folder)
+
     def clean_up(self) -> None:
         # A broken cluster has already failed a section.
         with contextlib.suppress(OSError):

@@ -72,7 +72,7 @@ def _forget_uploads(bench: Bench) -> None:
     for entry in bench.hdfs.list(cache):
         if entry.size > 10 * _MIB:
             bench.hdfs.delete(f"{cache}/{entry.name}")
-    _flush_disk(bench)
+    bench.flush_disk()
 
 
 def _put(bench: Bench, source: Path) -> Timing:
@@ -86,13 +86,8 @@ def _put(bench: Bench, source: Path) -> Timing:
     else:
         timing = bench.run("sh", "-c", put, "sh", source)
     bench.hdfs.delete(target)
-    _flush_disk(bench)
+    bench.flush_disk()
     return timing
-
-
-def _flush_disk(bench: Bench) -> None:
-    """Or the next contender would wait for this one's writes."""
-    bench.run("sync", "--file-system", bench.cluster.folder)
 
 
 def _make_large_file(bench: Bench) -> Path:

@@ -181,4 +181,10 @@
       `submarine cron tick` or `submarine cron serve`.
     </description>
   </property>
+  <!-- Each submarine.data.NAME gives a path a name, for the data flags and commands.
+  <property>
+    <name>submarine.data.mnist</name>
+    <value>/datasets/mnist</value>
+  </property>
+  -->
 </configuration>
