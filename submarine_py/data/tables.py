@@ -8,6 +8,7 @@ from typing import Any
 
 from ..agent.files import transfer
 from ..errors import InvalidInput, SubmarineError
+from ..job.csv_text import csv_header
 from ..store import listing
 from .paths import Match
 
@@ -127,12 +128,14 @@ def _text(text: io.TextIOWrapper, rows: int) -> Any:
     first = next((line for line in rest if line.strip()), None)
     if first is None:
         raise csv.Error("it is empty.")
-    if first.lstrip().startswith(("{", "[")):
+    if first.lstrip().startswith("[") and first.lstrip("[ \t")[:1] in "{\n":
+        raise csv.Error("it is one JSON array. Write one object on each line.")
+    if first.lstrip().startswith("{"):
         data = "".join([first, *itertools.islice(filter(str.strip, rest), rows - 1)]).encode()
         return arrow_json.read_json(
             io.BytesIO(data), arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
         )
-    delimiter = max(",\t;|", key=lambda each: len(next(csv.reader([first], delimiter=each))))
+    delimiter, first = csv_header(first, rest)
     # A quoted value may span lines, so only a reader knows where a row ends.
     csv.field_size_limit(max(csv.field_size_limit(), _MOST_TEXT_CHARACTERS))
     records, whole = csv.reader(map(keep, itertools.chain([first], rest)), delimiter=delimiter), list[str]()

@@ -17,6 +17,7 @@ TEXTS = {
     "excel.CSV": ("\ufeff" + CSV.replace("\n", "\r\n")).encode(),
     "blank.csv": ("\n" + CSV.replace("1\n", "1\n\n \n")).encode(),
     "semicolons": 'name; n\nZoë;1\n"a,b\nc";2'.encode(),
+    "named.csv": 'sep=;\nname;n\nZoë;1\n"a,b\nc";2'.encode(),
     "tabs.tsv": 'name\tn\nZoë\t1\n"a,b\nc"\t2\n'.encode(),
     "part.csv.gz": gzip.compress(CSV.encode()),
     "rows.jsonl": LINES.encode(),
@@ -45,6 +46,7 @@ def test_each_format_gives_the_same_rows(tmp_path, name):
         (b"a,b\n1,2,3\n", "Expected 2 columns"),
         (b"PAR1 and no more", "Cannot read"),
         (b'{"a": 1}\n{"a": \n', "Cannot read"),
+        (b'[\n{"a": 1}]', "one JSON array"),
         (b"\0" * 100, "not text"),
     ],
 )

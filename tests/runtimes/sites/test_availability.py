@@ -7,7 +7,6 @@ import os
 import threading
 from unittest import mock
 
-import psutil
 import pytest
 
 from submarine_py import Client, Job, Localization, Resources, Role, State
@@ -104,21 +103,3 @@ def test_a_submit_follows_a_failover_in_the_middle_of_its_upload(cluster, alice,
         failover.join()
         assert client.wait(status, timeout=300).state == State.SUCCEEDED
     assert alice.evidence("runs") == "ran"
-
-
-def test_five_gibibytes_reach_a_task_through_a_failover_and_not_through_the_client(cluster, alice):
-    for number in range(40):
-        with open(alice.write(f"large/{number:02}", f"{number}\n"), "ab") as sparse:
-            sparse.truncate(2**27)
-    alice.run("data", "put", "large").ok()
-    command = "echo $(head -qn1 large/*) $(cat large/* | wc -c)"
-    submit = alice.start_job("large", command, "--data", "large", wait=False)
-    os.waitid(os.P_PID, submit.process.pid, os.WEXITED | os.WNOWAIT)
-    assert psutil.Process(submit.process.pid).io_counters().read_chars < 2**27
-    submit.result().ok()
-    until(lambda: " of 5.0 GiB" in alice.run("get", "large").out, "the fetch")
-    cluster.fail_over("namenode")
-    assert " of 5.0 GiB" in alice.run("get", "large").ok().out, "the failover came in mid-fetch"
-    alice.run("wait", "large").ok()
-    assert alice.run("logs", "large").out.split() == [*map(str, range(40)), str(5 * 2**30)]
-    alice.run("data", "rm", "-r", "large").ok()

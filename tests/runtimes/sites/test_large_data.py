@@ -1,0 +1,28 @@
+"""With no TLS, which the test cluster's quickly started JVMs are too slow at for this much."""
+
+import os
+
+import psutil
+import pytest
+
+from tests.support.user import until
+
+pytestmark = pytest.mark.variation
+
+
+def test_five_gibibytes_reach_a_task_through_a_failover_and_not_through_the_client(site):
+    cluster, alice = site(ha=True, kerberos=True, services_api=False)
+    for number in range(40):
+        with open(alice.write(f"large/{number:02}", f"{number}\n"), "ab") as sparse:
+            sparse.truncate(2**27)
+    alice.run("data", "put", "large").ok()
+    command = "echo $(head -qn1 large/*) $(cat large/* | wc -c)"
+    submit = alice.start_job("large", command, "--data", "large", wait=False)
+    os.waitid(os.P_PID, submit.process.pid, os.WEXITED | os.WNOWAIT)
+    assert psutil.Process(submit.process.pid).io_counters().read_chars < 2**27
+    submit.result().ok()
+    until(lambda: " of 5.0 GiB" in alice.run("get", "large").out, "the fetch")
+    cluster.fail_over("namenode")
+    assert " of 5.0 GiB" in alice.run("get", "large").ok().out, "the failover came in mid-fetch"
+    alice.run("wait", "large").ok()
+    assert alice.run("logs", "large").out.split() == [*map(str, range(40)), str(5 * 2**30)]
