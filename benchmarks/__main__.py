@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.cluster import Cluster, Variation
 
-from . import agent, crash, data, listing, master, reading, rendezvous, report, start, submit, upload
+from . import agent, crash, data, listing, master, pools, reading, rendezvous, report, start, submit, upload
 from .bench import Bench
 from .report import Row
 
@@ -29,6 +29,9 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "fetch": data.measure_fetch,
     "data": data.measure_commands,
     "much-data": data.measure_scale,
+    "sweep": pools.measure_sweep,
+    "executor": pools.measure_executor,
+    "many-trials": pools.measure_many_trials,
     "listing": listing.measure,
     "agent": agent.measure,
     "rendezvous": rendezvous.measure,

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,14 @@ class Bench:
         """By YARN's report, once it has one."""
         wait_for(f"{name} to end", lambda: self.application(name)["state"] == "FINISHED", 120)
         return self.application(name)["finishedTime"] / 1000
+
+    def name_node_operations(self) -> int:
+        """All clients' so far. The NameNode's counters lag by up to 10 s."""
+        time.sleep(11)
+        query = {"qry": "Hadoop:service=NameNode,name=NameNodeActivity"}
+        (counters,) = self._web.get(f"{self.cluster.namenode_url}/jmx", params=query, timeout=60).json()["beans"]
+        kinds = "CreateFileOps", "FilesRenamed", "DeleteFileOps", "FileInfoOps", "GetListingOps", "GetBlockLocations"
+        return sum(counters[kind] for kind in kinds)
 
     def settle(self) -> None:
         """Kill our applications, and let the cluster finish clearing up after them."""

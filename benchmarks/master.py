@@ -1,5 +1,6 @@
 """The master's peak memory: on YARN with 2 tasks, and with 2,000 simulated ones."""
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def _on_yarn(bench: Bench) -> tuple[str, float]:
         application = bench.application(name)
         requests.get(application["trackingUrl"], timeout=60).raise_for_status()
         master = hadoop.process_of(application, "--master")
-        found = master.exe(), _peak_mib(master.pid)
+        found = master.exe(), peak_mib(master.pid)
     bench.settle()
     return found
 
@@ -56,5 +57,8 @@ def _simulated(bench: Bench, python: str) -> float:
     return int(said.split()[-1]) / 1024
 
 
-def _peak_mib(pid: int) -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+def peak_mib(pid: int) -> float:
+    """0 once the process has ended."""
+    with contextlib.suppress(OSError, IndexError):
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+    return 0

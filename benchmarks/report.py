@@ -42,10 +42,12 @@ def faster(work: str, ours: Sequence[float], peer_name: str, peer: Sequence[floa
     return Row(work, spread(ours), against, f"{ratio:.1f}x faster", f"{times:g}x faster", verdict(ratio >= times))
 
 
-def within(work: str, ours: Sequence[float], peer_name: str, peer: Sequence[float], share: float) -> Row:
+def within(
+    work: str, ours: Sequence[float], peer_name: str, peer: Sequence[float], share: float, unit: str = "s"
+) -> Row:
     ratio = median(ours) / median(peer)
-    against = f"{peer_name}: {spread(peer)}"
-    return Row(work, spread(ours), against, f"{ratio:.2f}", f"at most {share:g}", verdict(ratio <= share))
+    against = f"{peer_name}: {spread(peer, unit)}"
+    return Row(work, spread(ours, unit), against, f"{ratio:.2f}", f"at most {share:g}", verdict(ratio <= share))
 
 
 def capped(work: str, ours: Sequence[float], limit: float, unit: str, peer: str = "") -> Row:

@@ -122,6 +122,14 @@
     </description>
   </property>
   <property>
+    <name>submarine.executor.route</name>
+    <value>auto</value>
+    <description>
+      How an executor's calls travel. auto: over the job's channel if this machine can reach its master, and else
+      through the store. store: without trying the channel.
+    </description>
+  </property>
+  <property>
     <name>submarine.yarn.submit</name>
     <value>auto</value>
     <description>

@@ -78,3 +78,7 @@ need_conda_env() {
         touch "$prefix/.whole"
     fi
 }
+
+need_data_env() {
+    need_conda_env data python=3.11 pytorch-cpu lightning pandas pyarrow datasets scikit-learn optuna distributed
+}

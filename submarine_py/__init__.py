@@ -5,14 +5,22 @@ from .version import __version__ as __version__
 # The names are imported at their first use, so that the command can handle Ctrl-C before the slow imports.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .agent.protocol import EndRule, OutputMode, Reason, State
+    from .agent.protocol import EndRule, OutputMode, Reason, State, TrialState
     from .client import Client
-    from .errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError, WaitTimeout
+    from .errors import (
+        ClusterUnavailable,
+        ExecutorBroken,
+        InvalidInput,
+        JobNotFound,
+        NameInUse,
+        SubmarineError,
+        WaitTimeout,
+    )
     from .job.code_sync import CodeSync
     from .job.data import Data
     from .job.docker import Mount
     from .job.file_info import Copied, DiskUse, FileInfo, Removed
-    from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS
+    from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
     from .job.frameworks.base import Framework
     from .job.localization import Localization
     from .job.model import Job
@@ -20,7 +28,8 @@ if TYPE_CHECKING:
     from .job.resources import Resources
     from .job.role import Role
     from .job.schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
-    from .job.status import Attempt, Event, Finding, JobStatus, Pruned, TaskStatus
+    from .job.status import Attempt, Event, Finding, JobStatus, Pruned, TaskStatus, TrialCounts
+    from .job.sweep import Sweep, Trial
     from .job.usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage
 else:
 
@@ -39,6 +48,7 @@ else:
 __all__ = [
     "DEFAULT_FRAMEWORK",
     "FRAMEWORKS",
+    "PLAIN_FRAMEWORK",
     "Attempt",
     "Client",
     "ClusterUnavailable",
@@ -49,6 +59,7 @@ __all__ = [
     "DiskUse",
     "EndRule",
     "Event",
+    "ExecutorBroken",
     "FileInfo",
     "Finding",
     "Framework",
@@ -75,7 +86,11 @@ __all__ = [
     "ScheduledRun",
     "State",
     "SubmarineError",
+    "Sweep",
     "TaskStatus",
     "TaskUsage",
+    "Trial",
+    "TrialCounts",
+    "TrialState",
     "WaitTimeout",
 ]

@@ -1,6 +1,7 @@
 """The one way in to jobs, for programs and for the commands alike."""
 
 import builtins
+import logging
 import math
 import os
 import sys
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from . import runtimes
 from .errors import InvalidInput
-from .job import Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage
+from .job import Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage, Trial
 from .job.fields import Word
 from .operations.error_translation import public_api
 from .operations.lookup import find, find_ours
@@ -20,6 +21,7 @@ from .settings import DEFAULT_RESOURCES, Settings, SettingValue
 if TYPE_CHECKING:
     from .cron.api import Cron
     from .data.api import DataFiles
+    from .operations.executor.pool_executor import PoolExecutor
 
 
 @public_api
@@ -120,11 +122,13 @@ class Client:
         diagnose: bool = False,
         attempt: int | None = None,
         previous: bool = False,
+        trial: int | None = None,
     ) -> Iterator[LogChunk]:
         """The chief's stdout and stderr, unless told otherwise. `tail` counts the lines of each file.
 
         `follow` goes on until the job ends. `diagnose` gives the agent's and the master's own logs instead.
         `attempt` gives the container that a task had then, and `previous` the last one that it lost.
+        With `trial`, they choose among that trial's starts.
         """
         from .operations.logs import Logs
 
@@ -133,8 +137,39 @@ class Client:
         if previous and attempt is not None:
             raise InvalidInput("previous and attempt contradict each other. Keep one.")
         streams = [stream] if stream else ["stdout", "stderr"]
-        logs = Logs(find(self._runtime, job), instance, all_instances, streams, diagnose, attempt, previous)
-        return logs.read(follow, tail)
+        if trial is not None:
+            from .operations.trial_logs import TrialLogs
+
+            if instance or all_instances or diagnose:
+                raise InvalidInput("A trial's log is its own, so it goes with no instance and no diagnosis. Keep one.")
+            return TrialLogs(find_ours(self._runtime, job), trial, streams, attempt, previous).read(follow, tail)
+        run = find(self._runtime, job)
+        if run.record.trials and not diagnose:
+            logging.getLogger(__name__).info("Each trial has a log of its own. Choose one with --trial N.")
+        return Logs(run, instance, all_instances, streams, diagnose, attempt, previous).read(follow, tail)
+
+    def trials(self, job: str | JobStatus) -> builtins.list[Trial]:
+        """A sweep's trials in their order, live or afterwards."""
+        from .operations.trials import list_trials
+
+        return list_trials(find_ours(self._runtime, job))
+
+    def result(self, job: str | JobStatus, *, timeout: float | None = None) -> Any:
+        """Wait for a job of `Job.from_function`, and return its chief's value. Raises if the job did not succeed."""
+        from .operations.result import result
+
+        return result(find_ours(self._runtime, job), timeout)
+
+    def executor(
+        self, workers: int = 1, *, resources: Resources | None = None, idle_timeout: float = 300, **fields: Any
+    ) -> "PoolExecutor":
+        """A `concurrent.futures.Executor` on a pool of containers. `fields` are those of a `Job`, such as `python_env`.
+
+        If this process goes away, the pool ends `idle_timeout` seconds later.
+        """
+        from .operations.executor.pool_executor import start
+
+        return start(self._runtime, workers, resources or self.default_resources, idle_timeout, fields)
 
     def exec(
         self,
@@ -176,7 +211,7 @@ class Client:
         return stop(find_ours(self._runtime, job), grace)
 
     def scale(self, job: str | JobStatus, workers: int) -> JobStatus:
-        """Have an elastic job aim for that many workers. Returns at once."""
+        """Have an elastic job, a sweep or an executor aim for that many workers. Returns at once."""
         from .operations.scale import scale
 
         return scale(find_ours(self._runtime, job), workers)
@@ -199,11 +234,13 @@ class Client:
 
         return prune(self._runtime, seconds, dry_run)
 
-    def download(self, job: str | JobStatus, folder: str | os.PathLike[str]) -> builtins.list[Path]:
-        """Copy that run's outputs into a new or empty folder, all or none. Returns the files."""
+    def download(
+        self, job: str | JobStatus, folder: str | os.PathLike[str], *, trial: int | None = None
+    ) -> builtins.list[Path]:
+        """Copy that run's outputs, or one trial's, into a new or empty folder, all or none. Returns the files."""
         from .operations.download import download
 
-        return download(find_ours(self._runtime, job), Path(folder))
+        return download(find_ours(self._runtime, job), Path(folder), trial)
 
     def serve_tensorboard(
         self,

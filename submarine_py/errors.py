@@ -31,3 +31,7 @@ class JobNotFound(SubmarineError, LookupError):
 
 class WaitTimeout(SubmarineError, TimeoutError):
     """The job had not ended when the time to wait was up. It keeps running."""
+
+
+class ExecutorBroken(SubmarineError, RuntimeError):
+    """An executor's job has ended, or cannot be reached, so its calls will get no results."""

@@ -89,6 +89,7 @@ VERIFY_CERTIFICATES = Key(
 HTTPFS = Key(
     "submarine.hdfs.httpfs-address", "", _web_address, "a URL such as https://gateway:14000, with any login %-encoded"
 )
+EXECUTOR_ROUTE = _choice("submarine.executor.route", "auto", "store")
 CRON_SCHEDULER = _choice("submarine.cron.scheduler", "auto", "none")
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
 
@@ -106,7 +107,10 @@ SettingValue = Annotated[str, _as_in_a_file]
 
 def is_about_connecting(key: Key[Any]) -> bool:
     """Such a key is for whoever runs the client, and no part of a job."""
-    return key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron") or key is SERVICES_JAR
+    return (
+        key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron", "executor")
+        or key is SERVICES_JAR
+    )
 
 
 def data_key(source: str) -> Key[str]:

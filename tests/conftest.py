@@ -5,6 +5,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from submarine_py import Client  # noqa: E402
 from tests.support.parts import shared_cluster  # noqa: E402
 from tests.support.user import User  # noqa: E402
 
@@ -37,3 +38,24 @@ def local(tmp_path):
 def cluster():
     with shared_cluster("SUBMARINE_TEST_CLUSTER") as started:
         yield started
+
+
+@pytest.fixture(params=["local", pytest.param("yarn", marks=pytest.mark.cluster)])
+def anywhere(request, tmp_path):
+    """A user of each runtime in turn."""
+    if request.param == "local":
+        return request.getfixturevalue("local")
+    return User(tmp_path, request.getfixturevalue("cluster").environment())
+
+
+@pytest.fixture
+def client_of(monkeypatch):
+    """Makes a client in this process, with a user's variables and folder."""
+
+    def make(user, **settings):
+        for name, value in user.env.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.chdir(user.folder)
+        return Client(settings=settings)
+
+    return make

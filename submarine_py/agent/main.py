@@ -145,7 +145,7 @@ class Agent:
     async def _try_to_reach_chief(self) -> Optional[Problem]:
         """On Docker's own networks, tasks may reach the master but not each other. The framework would then hang."""
         task, plan = self._task, self._plan
-        is_peer = not self._is_chief and task.role.end_rule != EndRule.SIDECAR
+        is_peer = not self._is_chief and not plan.pool and task.role.end_rule != EndRule.SIDECAR
         if not (self._master and is_peer and (task.role.image or plan.roles[0].image)):
             return None
         try:

@@ -13,8 +13,10 @@ from .shared import help_text, options
 
 _COMMANDS = {
     "submit": "submit",
+    "sweep": "sweep",
     "list": "list_jobs",
     "get": "get",
+    "trials": "trials",
     "logs": "logs",
     "attach": "attach",
     "wait": "wait",

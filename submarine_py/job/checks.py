@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from ..agent.protocol import EndRule
 from ..errors import InvalidInput
-from . import docker
+from . import docker, placeholders
 from .description import JobDescription
 from .frameworks import FRAMEWORKS
 from .localization import is_url
@@ -27,8 +27,9 @@ _VARIABLE_NAME = re.compile(r"[^=\s]+")
 
 def check_job(job: JobDescription) -> None:
     check_name(job.name, "job")
-    if job.framework not in FRAMEWORKS:
-        raise InvalidInput(f"Unknown framework {job.framework!r}. Use one of: {', '.join(FRAMEWORKS)}.")
+    check_framework(job.framework)
+    if job.sweep or job.executor_idle_timeout is not None:
+        _check_pool(job)
     FRAMEWORKS[job.framework].check(job)
     _check_size(job)
     _check_roles(job)
@@ -47,6 +48,11 @@ def check_job(job: JobDescription) -> None:
     _check_options(job)
     if job.min_workers is not None:
         _check_elastic(job, job.min_workers)
+
+
+def check_framework(name: str) -> None:
+    if name not in FRAMEWORKS:
+        raise InvalidInput(f"Unknown framework {name!r}. Use one of: {', '.join(FRAMEWORKS)}.")
 
 
 def _check_size(job: JobDescription) -> None:
@@ -142,6 +148,27 @@ def _check_elastic(job: JobDescription, min_workers: int) -> None:
         )
     if not 1 <= min_workers <= job.workers:
         raise InvalidInput(f"--min-workers must be from 1 to the job's {job.workers} workers, not {min_workers}.")
+
+
+def _check_pool(job: JobDescription) -> None:
+    kind, idle_timeout = "A sweep" if job.sweep else "An executor", job.executor_idle_timeout
+    if job.sweep and job.runs_functions:
+        raise InvalidInput("A sweep runs a command. To call a function many times, use an executor.")
+    if idle_timeout is not None and not 0 < idle_timeout < math.inf:
+        raise InvalidInput("An executor's idle_timeout must be above 0, and finite.")
+    if not FRAMEWORKS[job.framework].can_change_size:
+        raise InvalidInput(f"{kind} cannot be {FRAMEWORKS[job.framework].title} job: each of its workers runs alone.")
+    rules = [role.end_rule for role in job.roles]
+    if rules[:1] != [EndRule.AWAITED] or any(rule != EndRule.SIDECAR for rule in rules[1:]):
+        raise InvalidInput(f"{kind} has one role of workers, which comes first. Any others must be sidecars.")
+    if job.min_workers is not None:
+        raise InvalidInput(f"{kind} starts with its first worker, so it takes no --min-workers.")
+    if any(each.sharded for each in job.data):
+        raise InvalidInput(f"{kind} gives its work to any worker, so it takes no shards. Use --data.")
+    if job.sweep and job.logdir:
+        raise InvalidInput("The trials would share a --logdir. Have each write its events to $SUBMARINE_OUTPUT_DIR.")
+    if job.sweep:
+        placeholders.check_parameters(job.roles[0].command, job.sweep.names)
 
 
 def _check_options(job: JobDescription) -> None:

@@ -14,6 +14,7 @@ from .fields import Word
 from .localization import Localization
 from .quicklink import Quicklink
 from .role import Role
+from .sweep import Sweep
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,12 @@ class JobDescription:
     """How often all commands may start again after a failure, or after the loss of a container or of the master."""
     min_workers: int | None = None
     """Makes the job elastic: it runs with as few as this many of its workers, and starts again at each change."""
+    sweep: Sweep | None = None
+    """Makes the first role a pool of workers for its trials. `retries` is then for each trial."""
+    pickled_call: str | None = field(default=None, repr=False)
+    """In base64. `Job.from_function` sets it."""
+    executor_idle_timeout: float | None = None
+    """`Client.executor` sets it, which makes the first role a pool of workers for that executor's calls."""
     distribute_keytab: bool = False
     """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
     priority: int | None = None
@@ -73,6 +80,19 @@ class JobDescription:
     def workers(self) -> int:
         """All its tasks but the sidecars."""
         return sum(role.replicas for role in self.roles if role.end_rule != EndRule.SIDECAR)
+
+    @property
+    def is_pool(self) -> bool:
+        return bool(self.sweep or self.executor_idle_timeout)
+
+    @property
+    def least_workers(self) -> int | None:
+        """None if its size is fixed."""
+        return 1 if self.is_pool else self.min_workers
+
+    @property
+    def runs_functions(self) -> bool:
+        return bool(self.pickled_call or self.executor_idle_timeout)
 
     @property
     def saves_outputs(self) -> bool:

@@ -58,6 +58,8 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
 @functools.cache
 def _converter(kind: Any) -> Converter:
     origin, parts = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return lambda value, name: value
     if origin is Annotated:
         own: Converter = parts[1]
         return own

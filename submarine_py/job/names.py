@@ -13,12 +13,16 @@ def is_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
+def name_like(text: str) -> str:
+    """Empty if nothing of the text can be used."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).lstrip("-0123456789")[:63].rstrip("-")
+
+
 def check_name(name: str, kind: str) -> None:
     if not is_name(name):
-        mended = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")[:63].rstrip("-")
         raise InvalidInput(
             f"{name!r} is not a valid {kind} name. YARN allows up to 63 lower-case letters, digits and "
-            f"dashes, starting with a letter, such as {mended or 'my-' + kind}."
+            f"dashes, starting with a letter, such as {name_like(name) or 'my-' + kind}."
         )
 
 

@@ -14,7 +14,7 @@ _URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]+(?=@)|(?<=http://)[^/\s:]+(?=
 _JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"((?:\\.|[^"\\])++)"')
 # NAME=VALUE, or a header's NAME: VALUE.
 _NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])([\w.-]++)(?:=|: ++)(?=.)", re.DOTALL)
-_ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation)|-[ela])"
+_ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation|param)|-[ela])"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _DEEPEST_QUOTING = 6
 # Shorter values would blank too much: of a task's output, and of text that has no name before the value.

@@ -57,6 +57,14 @@ class Attempt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrialCounts:
+    total: int
+    succeeded: int = 0
+    failed: int = 0
+    running: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class JobStatus:
     """A job at one moment. Times are Unix seconds. `message` says why the job waits, or why it ended."""
 
@@ -91,6 +99,8 @@ class JobStatus:
     workers: int | None = None
     """The size that an elastic job aims for."""
     min_workers: int | None = None
+    trials: TrialCounts | None = None
+    """Only a sweep has these."""
     tokens_end: float | None = None
     """When a live job under Kerberos can save no more, unless it is given fresh tokens. Only our master says."""
     renews_tokens: bool = False

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 _ANSWER_SECONDS = 15
 _PARALLEL_CALLS = 64
+_COORDINATOR = "the job's coordinator"
 
 
 class Agents:
@@ -85,11 +86,17 @@ class Agents:
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
     def tell_coordinator(self, kind: str, **fields: Any) -> None:
+        address = self._coordinators_address()
+        _run_apart(lambda: self._ask(_COORDINATOR, address, kind, **fields))
+
+    async def connect_to_coordinator(self) -> channel.Link:
+        return await self._connect(_COORDINATOR, self._coordinators_address())
+
+    def _coordinators_address(self) -> TaskState:
         state = self._run.state()
         found = (state.master if state else None) or self._run.load(formats.COORDINATOR_FILE, CoordinatorAddress)
         found = found or CoordinatorAddress()
-        address = TaskState(ip=found.ip, agent_port=found.port)
-        _run_apart(lambda: self._ask("the job's coordinator", address, kind, **fields))
+        return TaskState(ip=found.ip, agent_port=found.port)
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
         link = await self._connect(name, task)

@@ -14,13 +14,19 @@ from ..errors import InvalidInput, SubmarineError
 from .run import Run
 from .run_outputs import RunOutputs
 from .status.reading import detailed_status
+from .trials import RunTrials
 
 log = logging.getLogger(__name__)
 _UNFINISHED = ".submarine-download"
 
 
-def download(run: Run, folder: Path) -> list[Path]:
-    outputs = RunOutputs(run)
+def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
+    whose, starts = run.record.name, RunTrials(run).find(trial, run.state()).starts if trial is not None else None
+    if starts is not None:
+        whose = f"Trial {trial} of {whose}"
+        if not starts:
+            raise SubmarineError(f"{whose} has not started, so it has no outputs.")
+    outputs = RunOutputs(run, trial_folder=starts[-1].folder if starts else "")
     try:
         with _filling(folder) as unfinished:
             mirror = Mirror(outputs.files, outputs.list, str(unfinished))
@@ -28,7 +34,7 @@ def download(run: Run, folder: Path) -> list[Path]:
             if not any(unfinished.iterdir()):
                 where = detailed_status(run, is_latest=False).checkpoint_path
                 why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
-                raise SubmarineError(f"{run.record.name} has no outputs in {where}. {why}")
+                raise SubmarineError(f"{whose} has no outputs in {where}. {why}")
     except OSError as error:
         if _UNFINISHED not in str(error.filename) and not folder.is_relative_to(str(error.filename)):
             raise

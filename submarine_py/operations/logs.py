@@ -60,7 +60,7 @@ class Logs:
             try:
                 with translate_errors():
                     # Before the reading, so that the last pass sees all that the tasks wrote.
-                    ended = self._seen.status.state.ended
+                    ended = self._has_ended()
                     missing = yield from self._pass(tail, everything=follow)
                     if follow and not self._is_pinned and self._move_to_next_containers():
                         continue
@@ -72,13 +72,21 @@ class Logs:
                         log.info("Waiting for %s to start.", name_list({task for task, _ in missing}))
                     time.sleep(pause)
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
-                    self._seen = observe(self._run)
+                    self._look_again()
                     outage.began = None
             except SubmarineError as fault:
                 may_pass = is_outage(fault) if follow else isinstance(fault, ClusterUnavailable)
                 if not may_pass or outage.is_too_long(fault):
                     raise
                 time.sleep(1)
+
+    def _has_ended(self) -> bool:
+        return self._seen.status.state.ended
+
+    def _look_again(self) -> None:
+        self._seen = observe(self._run)
+        if not self._files and self._run.record.application_id:
+            self._files = self._run.runtime.log_files(self._run.record)
 
     def _state_of(self, task: str) -> TaskState:
         return (self._seen.state.tasks.get(task) if self._seen.state else None) or TaskState()
@@ -131,8 +139,6 @@ class Logs:
 
     def _find(self, task: str, name: str) -> LogFile | None:
         seen = self._seen
-        if not self._files and self._run.record.application_id:
-            self._files = self._run.runtime.log_files(self._run.record)
         known, number = self._state_of(task), self._containers.get(task, 0)
         if known.containers and not number:
             return None  # Its first container has only just come, and is read from the next pass on.
@@ -147,8 +153,11 @@ class Logs:
             return None
         return self._files.find(task, known, name)
 
+    def _those_that_ran(self) -> set[str]:
+        return {name for name, task in self._seen.state.tasks.items() if task.ip} if self._seen.state else set()
+
     def _is_worth_waiting(self, missing: list[tuple[str, str]], ended_at: float | None) -> bool:
-        ran = {name for name, task in self._seen.state.tasks.items() if task.ip} if self._seen.state else set()
+        ran = self._those_that_ran()
         in_time = ended_at is not None and time.monotonic() - ended_at < _MOVING_SECONDS
         return bool(in_time and self._files and ran & {task for task, _ in missing} and self._files.may_still_come())
 

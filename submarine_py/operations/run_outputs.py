@@ -29,7 +29,8 @@ def period_of(run: Run) -> tuple[float, float] | None:
 
 
 class RunOutputs:
-    def __init__(self, run: Run, wanted: Callable[[str], bool] = lambda path: True) -> None:
+    def __init__(self, run: Run, wanted: Callable[[str], bool] = lambda path: True, trial_folder: str = "") -> None:
+        """With `trial_folder`, only what is in that, and with paths relative to it."""
         record = run.record
         if not record.outputs:
             path = record.checkpoint_path
@@ -37,6 +38,7 @@ class RunOutputs:
         self._run = run
         self._place = record.outputs
         self._wanted = wanted
+        self._below = trial_folder and f"{trial_folder}/"
         self._manifests = Manifests(run.runtime.store)
         self.files = run.runtime.locations.reopen(record.outputs).files
         self.notices: list[str] = []
@@ -46,7 +48,7 @@ class RunOutputs:
         """What its tasks listed, and the files beside those that are not known to be another run's."""
         record, period = self._run.record, period_of(self._run) or (math.inf, math.inf)
         listed, empty_folders = defaultdict[str, set[str]](set), set[str]()
-        for manifest in self._manifests.read(record.manifest_folder):
+        for manifest in self._manifests.read(record.manifest_folder, self._below.rstrip("/")):
             empty_folders.update(manifest.folders)
             for path, versions in [*manifest.written.items(), *manifest.fetched.items()]:
                 if self._wanted(path):
@@ -70,7 +72,7 @@ class RunOutputs:
             self.notices.append(f"Added or changed after the run ended: {name_list(changed)}.")
         if period[1] < math.inf and (missing := listed.keys() - found.keys()):
             self.notices.append(f"Replaced or deleted since the run stored them: {name_list(missing)}.")
-        return {self.files.unescape(path): item for path, item in found.items()}
+        return {self.files.unescape(path.removeprefix(self._below)): item for path, item in found.items()}
 
     def _candidate_folders(self) -> Iterator[Listing]:
         store, record = self._run.runtime.store, self._run.record
@@ -79,7 +81,7 @@ class RunOutputs:
         else:
             folders = checkpoint_paths.possible_paths(store, self._place)
         for folder in folders:
-            walked = self.files.walk(folder)
+            walked = self.files.walk(posixpath.join(folder, self._below).rstrip("/"), self._below)
             yield {path: (posixpath.join(folder, path), entry) for path, entry in walked if self._wanted(path)}
 
     def _of_other_runs(self, unlisted: dict[str, Entry], period: tuple[float, float]) -> set[str]:

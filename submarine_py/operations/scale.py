@@ -1,4 +1,4 @@
-"""Changing the size that an elastic job aims for."""
+"""Changing the size that an elastic job or a pool aims for."""
 
 import contextlib
 from dataclasses import replace
@@ -40,6 +40,6 @@ def scale(run: Run, workers: int) -> JobStatus:
     run.save(formats.SCALE_FILE, formats.ScaleRequest(workers))
     # The master also looks at the store, within seconds.
     with contextlib.suppress(ClusterUnavailable):
-        if status.attempts:
+        if status.attempts or status.started:
             Agents(run).tell_coordinator("scale", workers=workers)
     return replace(status, workers=workers)

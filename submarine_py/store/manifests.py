@@ -48,9 +48,10 @@ class Manifests:
         names = ((entry.name.split("."), entry.modified) for entry in self._files.list(self._root) if entry.is_folder)
         return {ManifestFolder(parts[0], parts[1], len(parts) > 2): when for parts, when in names if len(parts) > 1}
 
-    def read(self, folder: ManifestFolder) -> list[Manifest]:
+    def read(self, folder: ManifestFolder, only: str = "") -> list[Manifest]:
+        """`only` is the output folder of one trial, which has a manifest of its own."""
         manifests = []
-        for name, _ in self._files.walk(self.path_of(folder)):
+        for name in [f"{only}.json"] if only else (name for name, _ in self._files.walk(self.path_of(folder))):
             try:
                 manifests.append(self._files.load(posixpath.join(self.path_of(folder), name), Manifest))
             except FormatError as error:

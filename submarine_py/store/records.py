@@ -74,6 +74,10 @@ class Record(NamedTuple):
     min_workers: int | None = None
     most_workers: int | None = None
     """The fewest files that any of its sharded data has."""
+    trials: int | None = None
+    """How many, if it is a sweep."""
+    has_result: bool = False
+    """It runs one function, whose value is among its outputs."""
     has_keytab: bool = False
     resumed: bool = False
     lists_outputs: bool = False

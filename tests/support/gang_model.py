@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from submarine_py.agent.coordination import messages
 from submarine_py.agent.coordination.coordinator import Coordinator
-from submarine_py.agent.coordination.gang import Step
+from submarine_py.agent.coordination.policy import Step
 from submarine_py.agent.protocol import EndRule, Reason, TaskState, role_of
 
 LEASE = 25

@@ -6,19 +6,16 @@ from ..protocol import SEEN_FROM_INSIDE, Reason, TaskPhase
 from ..protocol.formats import Outcome, Problem, TaskState
 from ..protocol.wording import preempted_message
 from . import messages
-from .gang import BEFORE_AN_ATTEMPT, Gang, Step
+from .gang import BEFORE_AN_ATTEMPT, Gang
 from .messages import Dismiss, Release
 from .placement import LOSSES
+from .policy import Step
 from .restarts import RESIZED
 
 
 def admits(gang: Gang, name: str, container: Optional[str]) -> bool:
-    """A task joins only once, and only from its own container: every task has the run's key."""
-    task = gang.tasks.get(name)
-    if not task or task.phase != TaskPhase.PENDING or name in gang.placement.given_up or gang.is_ending:
-        return False
-    # A local task has no container, but may inherit the id of one that its submit ran in.
-    return not gang.has_master or (name in gang.placement.placed and task.container in (None, container))
+    placement = gang.placement
+    return not gang.is_ending and placement.awaits(name) and (not gang.has_master or placement.is_in(name, container))
 
 
 def grant(gang: Gang, event: messages.Granted) -> None:

@@ -4,21 +4,22 @@ from typing import Dict, List, Optional
 
 from ..protocol import SEEN_FROM_INSIDE, EndRule, Reason, TaskPhase
 from ..protocol.formats import AttemptStart, ClusterMap, Outcome, Plan, Problem, RunState, TaskState
-from ..protocol.wording import exit_code_text, role_of, start_deadline_message
+from ..protocol.wording import exit_code_text, role_of, run_deadline_message, start_deadline_message
 from . import containers, messages, size, takeover
-from .gang import BEFORE_AN_ATTEMPT, Gang, Step
+from .gang import BEFORE_AN_ATTEMPT, Gang
 from .messages import Action, Event, Release, Start, Stop, StoreOutcome, StoreStart, Time
+from .policy import LEAVE_SECONDS, Policy, Step
 from .restarts import RESIZED
 
-_LEAVE_SECONDS = 60
 _EXPLAIN_SECONDS = 5
 _TOKENS_ENDED = "It cannot start again, since its HDFS tokens have ended. `submarine renew` prevents that."
 
 
-class Coordinator:
+class Coordinator(Policy):
     def __init__(self, plan: Plan, tasks: Dict[str, TaskState], now: Time, seconds_to_start: Optional[float]) -> None:
         """With no `seconds_to_start`, a master reports on the containers, and the time runs from the first grant."""
         self._gang = Gang(plan, tasks, now, seconds_to_start)
+        super().__init__(self._gang.placement, self._gang.history)
 
     @property
     def step(self) -> Step:
@@ -33,22 +34,9 @@ class Coordinator:
 
     @property
     def deadline(self) -> Optional[float]:
-        """When `TimePassed` is next due."""
         gang = self._gang
         times = size.next_start(gang) or gang.step_deadline, gang.run_deadline
         return min((due for due in times if due is not None), default=None)
-
-    @property
-    def wanted(self) -> List[str]:
-        """The tasks that a master should get containers for."""
-        return [] if self._gang.is_ending else list(self._gang.placement.wanted)
-
-    @property
-    def avoided_nodes(self) -> List[str]:
-        return self._gang.placement.avoided_nodes
-
-    def task(self, name: str) -> TaskState:
-        return self._gang.tasks.get(name, TaskState())
 
     def state(self) -> RunState:
         gang = self._gang
@@ -68,10 +56,6 @@ class Coordinator:
             workers=gang.size if gang.is_elastic else None,
             tokens_end=gang.tokens_end,
         )
-
-    def public_state(self) -> RunState:
-        """Without what other users must not see."""
-        return self._gang.history.public(self.state())
 
     def handle(self, event: Event, now: Time) -> List[Action]:
         gang = self._gang
@@ -140,7 +124,7 @@ class Coordinator:
         is_late = not next_start and gang.is_due(gang.step_deadline)
         if gang.is_due(gang.run_deadline):
             gang.run_deadline = None
-            gang.interrupt(Reason.RUN_DEADLINE, f"It ran for longer than its limit of {gang.plan.run_timeout:g} s.")
+            gang.interrupt(Reason.RUN_DEADLINE, run_deadline_message(gang.plan.run_timeout))
         if step in (*BEFORE_AN_ATTEMPT, Step.RUNNING, Step.FINISHING) and gang.outcome:
             if step == Step.STARTING:
                 gang.restarts.attempts.pop()
@@ -245,7 +229,7 @@ class Coordinator:
         short_grace = min(gang.stop_grace, gang.plan.preemption_grace)
         gang.actions.append(Stop([name for name in names if name in preempted], short_grace, gang.succeeded))
         gang.actions.append(Stop([name for name in names if name not in preempted], gang.stop_grace, gang.succeeded))
-        gang.enter(Step.STOPPING, gang.stop_grace + gang.plan.last_copy_timeout + _LEAVE_SECONDS)
+        gang.enter(Step.STOPPING, gang.stop_grace + gang.plan.last_copy_timeout + LEAVE_SECONDS)
 
     def _end_attempt(self) -> None:
         gang = self._gang
@@ -272,7 +256,7 @@ class Coordinator:
         for name in gang.working:
             gang.placement.mark_ended(name, TaskPhase.STOPPED, gang.now.wall)
         gang.working = set()
-        gang.enter(Step.RELEASING, _LEAVE_SECONDS)
+        gang.enter(Step.RELEASING, LEAVE_SECONDS)
 
     @property
     def _last_attempt(self) -> int:

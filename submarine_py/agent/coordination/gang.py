@@ -1,6 +1,5 @@
 """What the coordinator knows of a gang, and how its outcome is decided. The other rules work on this."""
 
-from enum import Enum
 from typing import Dict, List, Optional, Set
 
 from ..protocol import EndRule, Reason
@@ -9,20 +8,8 @@ from ..protocol.wording import name_list, role_of
 from .history import History
 from .messages import Action, Time
 from .placement import Placement
+from .policy import Step
 from .restarts import RESIZED, Restarts
-
-
-class Step(Enum):
-    GATHERING = "until enough tasks have joined, and no command that was lost can still be running"
-    STARTING = "until the store has the attempt, so that a later master knows of it"
-    RUNNING = "until the awaited tasks are done, or one fails"
-    FINISHING = "while the trailing tasks have their grace"
-    STORING = "until the outcome is stored"
-    STOPPING = "until every task has stopped and made its last copy"
-    EXPLAINING = "until the runtime has said why the tasks that were lost ended"
-    RELEASING = "until the agents have disconnected"
-    ENDED = "for good"
-
 
 BEFORE_AN_ATTEMPT = (Step.GATHERING, Step.STARTING)
 

@@ -1,9 +1,10 @@
 """The events that the coordinator is given, and the actions that it asks for."""
 
-from typing import Dict, List, NamedTuple, Optional, Tuple, Union
+from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple, Union
 
 from ..protocol import ClusterMap, Problem, Reason, RunState, TaskState
 from ..protocol.formats import AttemptStart
+from ..protocol.trials import TrialRecord
 
 
 class Time(NamedTuple):
@@ -111,6 +112,42 @@ class Contested(NamedTuple):
     paths: Dict[str, bool]
 
 
+class Listed(NamedTuple):
+    """A pool's first work. With no `total`, more may come until `Closed`."""
+
+    total: Optional[int]
+    # Those that an earlier run or master has finished.
+    results: Iterable[TrialRecord] = ()
+    # For the names of the output folders.
+    suffix: str = ""
+
+
+class Called(NamedTuple):
+    """An executor has one more call, which has the next number."""
+
+
+class Closed(NamedTuple):
+    """No more calls will come."""
+
+
+class Measured(NamedTuple):
+    task: str
+    metrics: Optional[Dict[str, float]]
+
+
+class TrialEnded(NamedTuple):
+    """Its processes are gone, and its last copy is over."""
+
+    task: str
+    code: int
+    stopped: bool = False
+    # A better reason than the code. Its message follows "Trial N".
+    problem: Optional[Problem] = None
+    stderr: str = ""
+    metrics: Optional[Dict[str, float]] = None
+    metrics_fault: str = ""
+
+
 class Disconnected(NamedTuple):
     task: str
     how: str
@@ -170,7 +207,20 @@ class Dismiss(NamedTuple):
     task: str
 
 
+class Assign(NamedTuple):
+    """Have the task of the trial's last start run it."""
+
+    trial: TrialRecord
+
+
+class Accept(NamedTuple):
+    """Keep the trial's one result."""
+
+    trial: TrialRecord
+
+
 TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Contested, Disconnected]
 MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
-Event = Union[TaskEvent, MasterEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
-Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart]
+PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
+Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
+Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart, Assign, Accept]

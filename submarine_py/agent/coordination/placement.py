@@ -48,6 +48,15 @@ class Placement:
         """From this time on, no command that was lost can still be running."""
         return max([self._earlier_leases_end, *(lease.until for lease in self._leases.values())])
 
+    def awaits(self, name: str) -> bool:
+        """A task joins only once."""
+        return name in self.tasks and self.tasks[name].phase == TaskPhase.PENDING and name not in self.given_up
+
+    def is_in(self, name: str, container: Optional[str]) -> bool:
+        """A task joins only from its own container: every task has the run's key."""
+        # A local task has no container, but may inherit the id of one that its submit ran in.
+        return name in self.placed and self.tasks[name].container in (None, container)
+
     def update(self, name: str, **fields: object) -> None:
         self.tasks[name] = self.tasks[name]._replace(**fields)  # type: ignore[arg-type]
 

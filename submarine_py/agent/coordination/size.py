@@ -5,7 +5,8 @@ from typing import Optional
 from ..protocol.formats import Outcome
 from ..protocol.wording import task_name
 from . import containers
-from .gang import Gang, Step
+from .gang import Gang
+from .policy import Step
 from .restarts import RESIZED
 
 # Containers tend to come together, so an elastic job waits this long after one before it starts without the rest.

@@ -5,6 +5,7 @@ import logging
 from typing import Awaitable, List, Optional
 
 from ..coordination import messages
+from ..files import FileSystem
 from ..protocol import Outcome, Plan, Problem, Reason, channel, launch_faults, role_of
 from ..protocol.formats import CoordinatorAddress
 from ..protocol.rendezvous import Rendezvous
@@ -29,8 +30,7 @@ class Master:
         self.plan = plan
         self.store = open_store(plan, plan.store)
         self._number = number
-        fence = takeover.folder_of(plan, number) if plan.retries else ""
-        self.server = CoordinatorServer(plan, self.store, None, fence)
+        self.server = _server_for(plan, self.store, takeover.folder_of(plan, number) if plan.may_change_master else "")
         self._requests = Requests(plan, self.store, self.server)
         self.ip = network.own_address(plan.store.get("urls", []))
         # No container may be started before this is set.
@@ -80,13 +80,14 @@ class Master:
             message = "This master ran nothing: the run was given up, had a master before, or cannot reach its store."
             log.warning("%s", message)
             return await self._rendezvous.outcome() or Outcome(Reason.APPLICATION_FAILED, message, 0)
+        await self.server.load(self._number)
         self.has_claimed.set()
         self._following = asyncio.ensure_future(self._requests.follow())
         return await self.server.run()
 
     async def _claim(self) -> bool:
         is_first = await self._rendezvous.claim_coordination(self.ip, self._port)
-        if self._number == 1 or not self.plan.retries:
+        if self._number == 1 or not self.plan.may_change_master:
             return is_first
         if not is_first and not await self._rendezvous.find_coordinator():
             return False
@@ -108,3 +109,16 @@ class Master:
         said = " ".join(diagnostics.split())[-500:]
         reason = Reason.LAUNCH_FAILED if 0 <= status <= 128 else Reason.TASK_LOST
         return reason, f"{message}: {said}" if said and reason == Reason.LAUNCH_FAILED else f"{message}."
+
+
+def _server_for(plan: Plan, store: FileSystem, fence: str) -> CoordinatorServer:
+    """A master imports only what its job needs, to keep it small."""
+    if plan.is_sweep:
+        from .sweep_server import SweepServer
+
+        return SweepServer(plan, store, fence)
+    if plan.is_executor:
+        from .executor_server import ExecutorServer
+
+        return ExecutorServer(plan, store)
+    return CoordinatorServer(plan, store, None, fence)

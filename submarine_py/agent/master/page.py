@@ -3,15 +3,17 @@
 import time
 from html import escape
 from itertools import islice
-from typing import Dict, Iterable, List, NamedTuple, Optional, Union
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from ..files import Json
 from ..protocol import Plan, RunState, TaskPhase, TaskState, role_of
 from ..protocol.formats import YarnPlan
 from ..protocol.progress import describe_progress
+from ..protocol.trials import TrialRecord
 
 MOST_TASKS = 500
 _MOST_EVENTS = 100
+_MOST_METRICS = 12
 _MIB = 1024 * 1024
 _TEMPLATE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta http-equiv="refresh" content="5">
@@ -28,6 +30,7 @@ a {{ margin-right: 1em }}
 <h1>{name} <span class="{state}">{state}</span></h1>
 <p>{message}</p>
 <p>{links}</p>
+{trials}
 <h2>Tasks</h2>
 {tasks}
 <h2>Events</h2>
@@ -43,9 +46,10 @@ class _Link(NamedTuple):
 
 
 _Cell = Union[str, _Link]
+_Trials = Sequence[Tuple[TrialRecord, Dict[str, str]]]
 
 
-def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Json]) -> str:
+def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Json], trials: _Trials = ()) -> str:
     """`usage` has the answers of those agents that gave one."""
     job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
     shown = islice(state.tasks.items(), MOST_TASKS)
@@ -64,9 +68,25 @@ def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Js
         state=job_state.value,
         message=escape(message),
         links=" ".join(map(_html, _links(yarn_plan, state))),
+        trials=_trials(trials, state.trials.total) if trials and state.trials else "",
         tasks=tasks,
         events=_table(["Time (UTC)", "Source", "Event"], events),
     )
+
+
+def _trials(trials: _Trials, total: int) -> str:
+    keys = list(dict.fromkeys(key for trial, _ in trials for key in trial.metrics or ()))[:_MOST_METRICS]
+
+    def row(trial: TrialRecord, parameters: Dict[str, str]) -> List[str]:
+        metrics = trial.metrics or {}
+        seconds = (trial.ended or time.time()) - trial.starts[-1].time
+        state = str(trial.state) + " (bad metrics.json)" * bool(trial.metrics_fault)
+        numbers = [f"{metrics[key]:.6g}" if key in metrics else "" for key in keys]
+        return [str(trial.number), state, f"{seconds:.0f} s", *parameters.values(), *numbers]
+
+    table = _table(["Trial", "State", "Time", *trials[0][1], *keys], (row(*each) for each in trials))
+    more = f"<p>These are the latest {len(trials)} of {total} trials.</p>" if len(trials) < total else ""
+    return f"<h2>Trials</h2>\n{table}{more}"
 
 
 def _links(plan: YarnPlan, state: RunState) -> Iterable[_Link]:
@@ -94,7 +114,7 @@ def _task_row(plan: YarnPlan, name: str, task: TaskState, used: Optional[Json]) 
 
 
 def _table(titles: List[str], rows: Iterable[Iterable[_Cell]]) -> str:
-    lines = ["".join(f"<th>{title}</th>" for title in titles)]
+    lines = ["".join(f"<th>{escape(title)}</th>" for title in titles)]
     lines += ["".join(f"<td>{_html(cell)}</td>" for cell in row) for row in rows]
     return "<table>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
 

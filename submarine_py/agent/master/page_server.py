@@ -31,7 +31,8 @@ async def listen(master: Master, plan: YarnPlan) -> int:
         from . import page
 
         usage = await master.server.measure_usage(page.MOST_TASKS)
-        return "200 OK", page.render(master.plan, plan, master.server.coordinator.public_state(), usage)
+        state, trials = master.server.coordinator.public_state(), master.server.trials_to_show()
+        return "200 OK", page.render(master.plan, plan, state, usage, trials)
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         faults = OSError, EOFError, asyncio.LimitOverrunError, asyncio.TimeoutError

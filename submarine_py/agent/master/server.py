@@ -9,15 +9,17 @@ import logging
 import posixpath
 import time
 from itertools import islice
-from typing import Any, Callable, Dict, List, Optional, Union
+from typing import Any, Callable, Dict, List, Optional, Tuple, Union
 
 from ..coordination import messages
 from ..coordination.coordinator import Coordinator
-from ..coordination.gang import Step
+from ..coordination.policy import Policy, Step
 from ..files import FileSystem, Json, documents
 from ..protocol import Outcome, Plan, RunState, TaskState, formats, task_name
+from ..protocol.calls import CALLS_FOLDER
 from ..protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
 from ..protocol.formats import CoordinatorAddress
+from ..protocol.trials import TrialRecord
 from ..system.waiting import first_of, in_thread, wait_for_event
 from .state_writer import StateWriter
 
@@ -35,7 +37,11 @@ _EVENTS: Dict[str, Any] = {
     "done": messages.Done,
     "warning": messages.Warned,
     "contested": messages.Contested,
+    "measured": messages.Measured,
+    "trial ended": messages.TrialEnded,
 }
+# These come very often, and make no pool want another container.
+_OF_TRIALS = (messages.Called, messages.Measured, messages.TrialEnded)
 
 
 def outcome_line(outcome: Outcome) -> str:
@@ -54,7 +60,7 @@ class CoordinatorServer:
         self._plan = plan
         self._store = store
         tasks = {task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
-        self.coordinator = Coordinator(plan, tasks, _now(), seconds_to_start)
+        self.coordinator = self._new_policy(tasks, _now(), seconds_to_start)
         self.outcome_is_unsaved = False
         # A master sets these.
         self.address: Optional[CoordinatorAddress] = None
@@ -69,6 +75,9 @@ class CoordinatorServer:
         self._next_usage = 0.0
         self._timer: Optional[asyncio.Handle] = None
         self._ended = asyncio.Event()
+
+    async def load(self, master_number: int) -> None:
+        """Reads what the coordinator needs before the first container, and after any earlier master's state."""
 
     async def run(self) -> Outcome:
         """Only for whoever has claimed the run, since it writes the state."""
@@ -97,6 +106,10 @@ class CoordinatorServer:
         else:
             raise LinkLost(f"it asked for {request['type']}")
 
+    def trials_to_show(self) -> List[Tuple[TrialRecord, Dict[str, str]]]:
+        """For the job's page, each with its parameters."""
+        return []
+
     def share_tokens(self, url_forms: List[str], end: float) -> None:
         """With every agent, and with those that join later."""
         self._tokens_message = encode_message("tokens", tokens=url_forms, end=end)
@@ -123,9 +136,13 @@ class CoordinatorServer:
         deadline, loop = self.coordinator.deadline, asyncio.get_event_loop()
         if deadline is not None:
             self._timer = loop.call_later(deadline - time.monotonic(), self.handle, messages.TimePassed())
-        self.on_change()
+        if not isinstance(event, _OF_TRIALS):
+            self.on_change()
         if self.coordinator.step == Step.ENDED:
             self._ended.set()
+
+    def _new_policy(self, tasks: Dict[str, TaskState], now: messages.Time, seconds_to_start: Optional[float]) -> Policy:
+        return Coordinator(self._plan, tasks, now, seconds_to_start)
 
     def _state(self) -> RunState:
         return self.coordinator.state()._replace(master=self.address)
@@ -133,7 +150,7 @@ class CoordinatorServer:
     async def _store_end(self) -> Outcome:
         await self._ended.wait()
         names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
-        for name in names:
+        for name in names + [CALLS_FOLDER] * self._plan.is_executor:
             removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
             with contextlib.suppress(OSError, asyncio.TimeoutError):
                 await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
@@ -192,7 +209,7 @@ class CoordinatorServer:
             if action.task in self._links:
                 self._links[action.task].close()
             self.dismiss(action.task)
-        else:
+        elif isinstance(action, (messages.Start, messages.Stop, messages.Release)):
             self._tell_tasks(action)
 
     def _tell_tasks(self, action: Union[messages.Start, messages.Stop, messages.Release]) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import errno
 import logging
-from typing import Callable, List, Optional
+from typing import Callable, Dict, List, Optional
 
 from ..files import FileSystem
 from ..protocol import RunState
@@ -27,6 +27,8 @@ class StateWriter:
         self._urgent = asyncio.Event()
         self._waiting: List[asyncio.Event] = []
         self._refused = False
+        # By path: documents that the state counts on, and that are therefore written before it.
+        self.unsaved: Dict[str, object] = {}
 
     def start(self) -> None:
         self._writer = asyncio.ensure_future(self._keep_writing())
@@ -60,7 +62,10 @@ class StateWriter:
             self._urgent.clear()
             waiting, self._waiting = self._waiting, []
             try:
-                await in_thread(self._store.save, self._path, self._snapshot(), True, self._via)
+                for path, document in [*self.unsaved.items(), (self._path, self._snapshot())]:
+                    await in_thread(self._store.save, path, document, True, self._via)
+                    if self.unsaved.get(path) is document:
+                        del self.unsaved[path]
                 self._refused = False
                 # After a failover, a rename whose source is gone passes for one that was done.
                 if waiting and await self._has_successor():

@@ -3,12 +3,13 @@
 import asyncio
 import posixpath
 import time
-from typing import Optional
+from typing import Callable, Optional, TypeVar
 
 from ..files import FileSystem, content_of
 from ..protocol import Plan, RunState, formats
 from ..system.waiting import in_thread
 
+T = TypeVar("T")
 _RETRY_SECONDS = 1
 
 
@@ -29,6 +30,10 @@ async def fence_and_read(plan: Plan, store: FileSystem, number: int) -> Optional
                 store.write(path, content_of(b""))
         return store.load(posixpath.join(plan.run_folder, formats.STATE_FILE), RunState)
 
+    return await despite_outages(plan, work)
+
+
+async def despite_outages(plan: Plan, work: Callable[[], T]) -> T:
     deadline = time.monotonic() + plan.start_timeout
     while True:
         try:

@@ -11,7 +11,7 @@ from typing import Any, Awaitable, Callable, Deque, Dict, List, Optional, Set, T
 
 from .. import yarn
 from ..coordination import messages
-from ..coordination.gang import Step
+from ..coordination.policy import Step
 from ..protocol import Outcome, Reason, State, formats, role_of
 from ..protocol.formats import StoredFile, YarnPlan
 from ..system.waiting import in_thread, wait_for_event

@@ -10,8 +10,9 @@ from functools import partial
 from typing import AbstractSet, Callable, Dict, List, Optional, Set, TypeVar
 
 from ..files.transfer import is_outage
-from ..protocol import OutputMode, Plan, RolePlan, formats, name_list, task_name
+from ..protocol import OutputMode, Plan, RolePlan, StorePath, formats, name_list, task_name
 from ..protocol.stores import open_store, token_for
+from ..protocol.trials import METRICS_FILE
 from ..system.text import from_native, to_native
 from ..system.waiting import in_thread, wait_for_event
 from .all_jobs import AllJobs
@@ -67,26 +68,19 @@ class OutputFolder:
             os.makedirs(to_native(plan.logdir), exist_ok=True)
         if not plan.outputs:
             return
-        files, remote = open_store(plan, plan.outputs.store), plan.outputs.path
+        self._files, self._store = open_store(plan, plan.outputs.store), open_store(plan, plan.store)
         plan_path = posixpath.join(plan.run_folder, formats.PLAN_FILE)
-        store = open_store(plan, plan.store)
-        plan_file = self._retry_on_outage(partial(store.stat, plan_path))
-        run_began, run_id = plan_file.modified if plan_file else 0, posixpath.basename(plan.run_folder)
+        plan_file = self._retry_on_outage(partial(self._store.stat, plan_path))
+        self._run_began = plan_file.modified if plan_file else 0
+        if plan.is_sweep:
+            return
         # A task's next container must not replace the list of this one.
         suffix = f".{os.urandom(4).hex()}" if plan.may_restart else ""
-        manifest_path = plan.manifest_folder and f"{plan.manifest_folder}/{self._task}{suffix}.json"
-        manifest = ManifestWriter(store, manifest_path, plan.outputs)
-
-        def upload(folder: str, below: str) -> Uploader:
-            self._closed_files.watch(folder)
-            target = OutputTarget(files, below, self._task == plan.chief, run_began, manifest, run_id)
-            self._uploaders.append(Uploader(target, folder, self._closed_files))
-            return self._uploaders[-1]
-
-        uploader = upload(self.path, remote)
+        files, remote, manifest = self._files, plan.outputs.path, self._manifest(self._task + suffix, plan.outputs)
+        uploader = self._upload(self.path, remote, manifest)
         if plan.logdir:
             below = posixpath.join(remote, files.escape(posixpath.basename(plan.logdir)))
-            upload(os.path.realpath(to_native(plan.logdir)), below)
+            self._upload(os.path.realpath(to_native(plan.logdir)), below, manifest)
         listing = partial(list_outputs, files, remote)
         mirror = Mirror(files, listing, local, uploader.adopt, uploader.target.uploaded.__contains__)
         self.fetch_checkpoints = mirror.update
@@ -95,6 +89,32 @@ class OutputFolder:
             manifest.save()
         if self._role.outputs == OutputMode.FOLLOW:
             self._fetchers.append(self.fetch_checkpoints)
+
+    def begin_trial(self, folder: str, earlier: List[str]) -> None:
+        """It starts with the outputs of the last of the `earlier` folders that has any."""
+        self.path, outputs = os.path.realpath(f"__submarine_trials/{folder}"), self._plan.outputs
+        self._uploaders, self._reported, self._all_saved = [], set(), False
+        os.makedirs(self.path)
+        if not outputs:
+            return
+        for other in reversed(earlier):
+            # Its numbers would pass for those of this start.
+            listing = partial(list_outputs, self._files, posixpath.join(outputs.path, other), METRICS_FILE.__ne__)
+            if self._retry_on_outage(Mirror(self._files, listing, from_native(self.path)).update):
+                break
+        self._upload(self.path, posixpath.join(outputs.path, folder), self._manifest(folder, outputs))
+
+    def _manifest(self, name: str, outputs: StorePath) -> ManifestWriter:
+        folder = self._plan.manifest_folder
+        return ManifestWriter(self._store, folder and f"{folder}/{name}.json", outputs)
+
+    def _upload(self, folder: str, remote: str, manifest: ManifestWriter) -> Uploader:
+        self._closed_files.watch(folder)
+        is_chief = self._task == self._plan.chief or self._plan.is_sweep
+        run_id = posixpath.basename(self._plan.run_folder)
+        target = OutputTarget(self._files, remote, is_chief, self._run_began, manifest, run_id)
+        self._uploaders.append(Uploader(target, folder, self._closed_files))
+        return self._uploaders[-1]
 
     def begin_attempt(self, is_first_rank: bool, began: Optional[float]) -> None:
         for uploader in self._uploaders:
@@ -108,9 +128,13 @@ class OutputFolder:
         """Plans a copy for shortly before the job's token ends, after which nothing more can be copied."""
         self._expiry_copy = end - min(_EXPIRY_MARGIN_SECONDS, (end - time.time()) / 4) if end else 0
 
-    def prepare_retry(self) -> None:
+    def roll_back(self) -> None:
         for uploader in self._uploaders:
             self._retry_on_outage(uploader.roll_back)
+
+    def prepare_retry(self) -> None:
+        self.roll_back()
+        for uploader in self._uploaders:
             self._retry_on_outage(uploader.target.forget_replaced)
         # Every rank loads the checkpoint, though only one wrote it. That one may have deleted it just before it died.
         self._retry_on_outage(partial(self.fetch_checkpoints, True))

@@ -5,6 +5,7 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..files import Entry, Json, documents
 from .states import OutputMode, TaskPhase
+from .trials import TrialProgress
 from .wording import task_name
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
@@ -20,6 +21,8 @@ PYTHON_LINK = "__submarine_python"
 KEYTAB_LINK = "__submarine_keytab"
 PASSWD_LINK = "__submarine_passwd"
 HOSTS_LINK = "__submarine_hosts"
+RUNNER_LINK = "__submarine_runner"
+CALL_LINK = "__submarine_call"
 # In a job's folder in the store, where Java Submarine has it.
 DEFAULT_CHECKPOINT_PATH = "staging/checkpoint_path"
 # In a run's folder in the store.
@@ -133,6 +136,13 @@ class RolePlan(NamedTuple):
     takes_shard: bool = False
 
 
+class PoolPlan(NamedTuple):
+    fail_fast: bool = False
+    trial_timeout: Optional[float] = None
+    # Only an executor has this: how long it outlives its client.
+    idle_timeout: Optional[float] = None
+
+
 class Plan(NamedTuple):
     """Everything that the agents and the master need to know. It holds secrets, so it is private."""
 
@@ -181,6 +191,21 @@ class Plan(NamedTuple):
     other_issuers: Sequence[Json] = ()
     # What a task's `hdfs://` can reach, by authority. That of "default" has the user's home as its path.
     hdfs: Optional[Dict[str, StorePath]] = None
+    # With this, the first role's tasks are no gang: each takes the next trial or call.
+    pool: Optional[PoolPlan] = None
+
+    @property
+    def is_executor(self) -> bool:
+        return bool(self.pool and self.pool.idle_timeout)
+
+    @property
+    def is_sweep(self) -> bool:
+        return bool(self.pool) and not self.is_executor
+
+    @property
+    def may_change_master(self) -> bool:
+        """An executor's calls are only in its master's memory."""
+        return bool(self.retries) and not self.is_executor
 
     @property
     def token_issuers(self) -> Dict[str, Json]:
@@ -331,6 +356,7 @@ class RunState(NamedTuple):
     tokens_end: Optional[float] = None
     # The address of the master that wrote this. None under Hadoop's service master.
     master: Optional[CoordinatorAddress] = None
+    trials: Optional[TrialProgress] = None
 
     @property
     def is_between_attempts(self) -> bool:

@@ -13,6 +13,9 @@ def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[St
         return State.RUNNING, f"Retrying: {without_advice(state.outcome.message)}"
     if state.outcome:
         return State.RUNNING if state.started else State.PENDING, f"Ending: {state.outcome.message}"
+    if state.started and state.trials:
+        counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running
+        return State.RUNNING, "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts)
     if state.started and not state.is_between_attempts:
         return State.RUNNING, f"{_describe_attempt(state)} {_describe_fetch(state)}".strip()
     pending = (name for name, task in state.tasks.items() if task.phase == TaskPhase.PENDING)

@@ -112,3 +112,15 @@ class TaskPhase(StrEnum):
     ERROR = "Error"
     STOPPED = "Stopped"
     LOST = "Lost"
+
+
+class TrialState(StrEnum):
+    """Each but the last equals the job's `State` of that name."""
+
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+    SKIPPED = "SKIPPED"
+    """The job ended before its turn came."""

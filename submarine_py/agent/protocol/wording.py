@@ -1,7 +1,7 @@
 """Names and messages that both the agents and the client give."""
 
 import signal
-from typing import Iterable
+from typing import Iterable, Optional
 
 from .states import Reason
 
@@ -21,6 +21,10 @@ def start_deadline_message(seconds: float, missing: Iterable[str]) -> str:
         f"{name_list(missing)} did not start within {seconds:g} s. "
         "Ask for less than the queue has free, or raise --start_timeout."
     )
+
+
+def run_deadline_message(seconds: Optional[float]) -> str:
+    return f"It ran for longer than its limit of {seconds:g} s."
 
 
 def over_memory_message(task: str, memory_mb: int) -> str:

@@ -39,6 +39,10 @@ def look_up(pid: int) -> Optional[Process]:
 
 def descendants() -> List[Process]:
     """Parents first. Zombies count: one may still have live threads, and the rest are about to be reaped."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []  # Far cheaper than reading all of /proc, which a pool would do after each trial.
     children: Dict[int, List[Process]] = {}
     for process in filter(None, (look_up(int(name)) for name in os.listdir("/proc") if name.isdigit())):
         children.setdefault(process.parent, []).append(process)

@@ -9,6 +9,7 @@ from ..protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..protocol.channel import Link
 from ..protocol.formats import AttemptStart
 from . import stderr_tail, usage
+from .pool_worker import PoolWorker
 from .task import Task
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class CoordinatorClient:
         self._work: Optional[Awaitable[None]] = None
         self._terminated = False
         self.told_to_stop = False
+        self._worker = _pool_worker(task, link)
         task.outputs.warn = self._warn
         task.data.report = self._report_fetch
         task.outputs.report_contested = self._report_contested
@@ -47,6 +49,8 @@ class CoordinatorClient:
                     task.begin_attempt(documents.from_json(AttemptStart, message["attempt"]))
                     cluster = None if self._terminated else message["cluster"]
                     self._work = asyncio.ensure_future(self._run_and_report(cluster))
+                elif message["type"] == "trial" and self._worker:
+                    self._worker.take(message)
                 elif message["type"] == "tokens":
                     self._use_tokens(message["tokens"], message["end"])
                 elif message["type"] == "stop":
@@ -76,8 +80,9 @@ class CoordinatorClient:
 
     async def stop_alone(self, may_be_replaced: bool) -> None:
         """A task's successor may be at work already, and an older copy must not overwrite what that saves."""
-        attempt = self._task.attempt
-        if may_be_replaced and (attempt.number < attempt.last or self._task.plan.min_workers):
+        attempt, plan = self._task.attempt, self._task.plan
+        # Each start of a trial has a folder of its own.
+        if may_be_replaced and (attempt.number < attempt.last or plan.min_workers) and not plan.is_sweep:
             self._task.outputs.abandon()
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
@@ -124,7 +129,9 @@ class CoordinatorClient:
         """If `cluster` is None, skip the command and send `done`."""
         task, problem = self._task, None
         try:
-            if cluster is not None:
+            if cluster is not None and self._worker:
+                problem = await self._worker.run(cluster)
+            elif cluster is not None:
                 code, stopped, cause = await task.run(cluster)
                 if cause:
                     self._link.send("problem", problem=cause)
@@ -137,3 +144,16 @@ class CoordinatorClient:
             log.exception("the task could not be run")
             problem = Reason.LAUNCH_FAILED, f"{task.name} could not run its command: {error}."
         self._link.send("done", problem=problem)
+
+
+def _pool_worker(task: Task, link: Link) -> Optional[PoolWorker]:
+    """A gang's agent imports neither, since that takes time."""
+    if not task.plan.pool or task.role.name != task.plan.roles[0].name:
+        return None
+    if task.plan.is_sweep:
+        from .trials import TrialWorker
+
+        return TrialWorker(task, link)
+    from .calls import CallWorker
+
+    return CallWorker(task, link)

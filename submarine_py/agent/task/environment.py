@@ -30,6 +30,7 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         _TASK_INDEX=str(index),
     )
     if role.name in peers.cluster:
+        ours.update(SUBMARINE_RANK=str(peers.rank), SUBMARINE_SIZE=str(len(peers.addresses)))
         variables = FRAMEWORKS[plan.framework].variables(peers)
         ours.update((name, value) for name, value in variables.items() if value)
     env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))

@@ -9,7 +9,7 @@ from ..inputs import hdfs_plugin
 _OURS = "SUBMARINE_TASK_VARIABLES"
 _USERS = "SUBMARINE_USER_VARIABLES"
 # The client sends these among the user's own.
-_FROM_CLIENT = re.compile(r"SUBMARINE_(COMMIT|(INPUT|CHECKPOINT|SAVED_MODEL)_PATH)|workers|gpus")
+_FROM_CLIENT = re.compile(r"SUBMARINE_(COMMIT|PYTHON|(INPUT|CHECKPOINT|SAVED_MODEL)_PATH)|workers|gpus")
 _FROM_YARN = re.compile(
     r"CONTAINER_ID|NM_(HOST|PORT|HTTP_PORT|AUX_SERVICE_.*)|LOG_DIRS?|LOCAL_(USER_)?DIRS|JVM_PID|PRELAUNCH_(OUT|ERR)"
     r"|YARN_CONTAINER_RUNTIME_.*"
@@ -22,6 +22,10 @@ def name_lists(ours: Iterable[str], given: Mapping[str, str]) -> Dict[str, str]:
     """What a task carries. `given` are the variables that its container and its role have."""
     own = set(ours) | {name for name in given if _FROM_CLIENT.fullmatch(name) or _FROM_YARN.fullmatch(name)}
     return {_OURS: ",".join(sorted(own)), _USERS: ",".join(sorted(_like_a_launchers(given) - own))}
+
+
+def with_variables(env: Mapping[str, str], ours: Mapping[str, str]) -> Dict[str, str]:
+    return {**env, **ours, _OURS: ",".join([env[_OURS], *ours])}
 
 
 def without_its_variables(env: Mapping[str, str]) -> Dict[str, str]:

@@ -22,7 +22,7 @@ _LEFT_IN_PIPE_BYTES = 1024 * 1024
 
 
 async def serve(task: Task, link: Link, request: Json) -> None:
-    if not await task.await_running(request.get("wait", 0)):
+    if not await task.command.await_running(request.get("wait", 0)):
         link.send("refused", why=f"{task.name} is not running its command.")
         await link.drain()
         return

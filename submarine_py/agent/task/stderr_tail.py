@@ -12,12 +12,12 @@ _BYTES = 4096
 _LINES = 20
 
 
-def read(secrets: List[str]) -> str:
+def read(secrets: List[str], name: str = formats.STDERR_LOG) -> str:
     values = sorted(map(to_bytes, secrets), key=len, reverse=True)
     # Far enough back that a secret on the edge of the tail is still found whole.
     length = _BYTES + (len(values[0]) if values else 0)
     try:
-        with open(os.path.join(os.environ["LOG_DIR"], formats.STDERR_LOG), "rb") as file:
+        with open(os.path.join(os.environ["LOG_DIR"], name), "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - length))
             tail = file.read(length)
     except OSError:

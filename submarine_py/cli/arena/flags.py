@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ... import Client, Framework, Job
+from ... import Client, Framework, Job, Sweep
 from ..shared import job_options, options
 from ..shared.launching import client_for
 from . import quantities
@@ -21,11 +21,11 @@ def _resources(prefix: str, whose: str) -> list[Any]:
     ]
 
 
+NAME = _option("--name", required=True, metavar="NAME", help="Lower-case letters, digits and dashes.")
+WORKERS = _option("--workers", type=_COUNT, default=1, metavar="N", help="Default: 1. PyTorch counts its master in.")
 _COMMON = [
     click.argument("command", nargs=-1),
-    _option("--name", required=True, metavar="NAME", help="Lower-case letters, digits and dashes."),
     _option("--image", metavar="IMAGE", help="Run the tasks in this Docker image."),
-    _option("--workers", type=_COUNT, default=1, metavar="N", help="Default: 1. PyTorch counts its master in."),
     _option("--gpus", type=_COUNT, default=0, metavar="N", help="For each task, but not a ps or an MPI launcher."),
     *_resources("", "Each task's"),
     _option("--device", multiple=True, metavar="NAME=N", help="Another YARN resource type. Repeatable."),
@@ -69,12 +69,18 @@ def job_flags(framework: Framework) -> options.Decorator:
     own = [*_PARAMETER_SERVER_FLAGS] if framework.has_parameter_servers else []
     if framework.processes_help:
         own.append(_option("--nproc-per-node", metavar="N", help=framework.processes_help))
-    return options.stack(*_COMMON, *own, job_options.shared, options.namespace, options.common)
+    return with_common_flags(NAME, WORKERS, *own)
 
 
-def client_and_job(ctx: click.Context, kind: str, flags: dict[str, Any]) -> tuple[Client, Job]:
+def with_common_flags(*own: options.Decorator) -> options.Decorator:
+    return options.stack(*own, *_COMMON, job_options.shared, options.namespace, options.common)
+
+
+def client_and_job(
+    ctx: click.Context, kind: str, flags: dict[str, Any], sweep: Sweep | None = None
+) -> tuple[Client, Job]:
     if len({flags["queue"], ctx.meta.get("namespace")} - {None}) > 1:
         ctx.fail("--queue and -n both name the YARN queue. Keep one.")
     flags = flags | {"queue": flags["queue"] or ctx.meta.get("namespace")}
     client = client_for(flags["conf"])
-    return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"])
+    return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"], sweep)

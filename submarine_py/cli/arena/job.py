@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ... import FRAMEWORKS, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role
+from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role, Sweep
 from ..shared.flag_errors import each
 from ..shared.job_options import data_of
 
@@ -23,9 +23,11 @@ _SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "fi
 _FILE_SETTINGS = ("input_path", "checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
 
 
-def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str]) -> Job:
+def to_job(
+    framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str], sweep: Sweep | None = None
+) -> Job:
     env = _pairs(flags["env"], "--env")
-    roles = _roles(framework, flags, defaults)
+    roles = _roles(PLAIN_FRAMEWORK if sweep else framework, flags, defaults)
     in_docker = all(role.image or flags["image"] for role in roles)
     working_dir = flags["working_dir"]
     if working_dir == _ARENA_HOME and not in_docker:
@@ -54,11 +56,12 @@ def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Se
         data=data_of(flags),
         code=code,
         working_dir=working_dir,
-        logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker else None),
+        logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker and not sweep else None),
         docker_network="host" if flags["host_network"] and in_docker else flags["docker_network"],
         processes_per_task=flags.get("nproc_per_node"),
         retries=flags["retry"] or 0,
         min_workers=flags["min_workers"],
+        sweep=sweep,
         node_label=_node_label(flags["selector"]),
         labels=_pairs([*flags["label"], *flags["annotation"]], "--label or --annotation"),
         start_timeout=flags["starting_timeout"] or None,

@@ -7,10 +7,10 @@ from ..arena.syntax import ArenaGroup
 from ..output import cron_view as view
 from ..output import print_document, say
 from ..shared import help_text, options, reporting
-from .cron_create import command_for
+from .cron_create import command_for, sweep_command
 
 
-@click.group("cron", cls=ArenaGroup, commands=[command_for(each) for each in FRAMEWORKS.values()])
+@click.group("cron", cls=ArenaGroup, commands=[*map(command_for, FRAMEWORKS.values()), sweep_command()])
 @help_text.example(
     'submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"'
 )

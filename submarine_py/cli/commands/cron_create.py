@@ -1,13 +1,15 @@
-"""The subcommands of `submarine cron` that make a schedule, one for each framework"""
+"""The subcommands of `submarine cron` that make a schedule, one for each framework and one for sweeps"""
 
 import contextlib
 import time
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import click
 
-from ... import Client, ConcurrencyPolicy, Framework, Schedule, ScheduleStatus, SubmarineError
+from ... import Client, ConcurrencyPolicy, Framework, Job, Schedule, ScheduleStatus, SubmarineError
+from ..arena import sweep
 from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand
 from ..output import print_document, progress_bars
@@ -45,16 +47,34 @@ _SCHEDULE_FLAGS = [
 
 
 def command_for(framework: Framework) -> click.Command:
-    kind, summary = framework.aliases[0], f"Run {framework.title} job on a schedule."
-    usage = f'submarine cron {kind}job --name nightly --schedule "0 22 * * *" {framework.example}'
+    kind = framework.aliases[0]
+    summary, flags = f"Run {framework.title} job on a schedule.", job_flags(framework)
+    return _command(
+        f"{kind}job", summary, framework.example, flags, lambda ctx, given: client_and_job(ctx, kind, given)
+    )
 
-    @click.command(f"{kind}job", cls=ArenaCommand, help=help_text.with_example(summary, usage))
-    @options.stack(*_SCHEDULE_FLAGS, job_flags(framework))
+
+def sweep_command() -> click.Command:
+    summary = "Run a sweep on a schedule. A file of trials is read now, once."
+    return sweep.with_sweeps_help(_command("sweep", summary, sweep.EXAMPLE, sweep.sweep_flags, sweep.client_and_sweep))
+
+
+def _command(
+    name: str,
+    summary: str,
+    example: str,
+    own_flags: options.Decorator,
+    to_job: Callable[[click.Context, dict[str, Any]], tuple[Client, Job]],
+) -> click.Command:
+    usage = f'submarine cron {name} --name nightly --schedule "0 22 * * *" {example}'
+
+    @click.command(name, cls=ArenaCommand, help=help_text.with_example(summary, usage))
+    @options.stack(*_SCHEDULE_FLAGS, own_flags)
     @click.pass_context
     def create(ctx: click.Context, /, **flags: Any) -> int:
         if flags["wait"] and flags["suspend"]:
             ctx.fail("--wait waits for the first run, which --suspend holds back. Keep one.")
-        client, job = client_and_job(ctx, kind, flags)
+        client, job = to_job(ctx, flags)
         schedule = Schedule(
             job=job,
             expression=flags["schedule"],

@@ -24,6 +24,7 @@ _LONGEST_HELD_LINE = 1024 * 1024
 @click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this one. Default: both, in turn.")
 @click.option("-p", "--previous", is_flag=True, help="The last container that the instance lost.")
 @click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="The container that it had in that attempt.")
+@click.option("--trial", type=int, metavar="N", help="That trial of a sweep. -p and --attempt choose an earlier start.")
 @click.option("--diagnose", is_flag=True, help="The agent's and the application master's own logs.")
 @click.option("--since", "--since-time", "since", hidden=True)
 @click.option("--timestamps", is_flag=True, hidden=True)

@@ -83,6 +83,10 @@ def heading(job: JobStatus) -> str:
         "Commit": job.commit,
     }
     optional["Workers"] = job.min_workers and f"{job.workers}, and at least {job.min_workers}"
+    if trials := job.trials:
+        optional["Trials"] = (
+            f"{trials.total}: {trials.succeeded} succeeded, {trials.failed} failed, {trials.running} running"
+        )
     optional["TokensEnd"] = job.tokens_end and moment(job.tokens_end) + " (renewed by its keytab)" * job.renews_tokens
     optional["Labels"] = ",".join(f"{name}={value}" for name, value in job.labels.items())
     return block(fields | {key: value for key, value in optional.items() if value})
@@ -136,6 +140,7 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "attempts": list(map(_attempt, job.attempts)),
         "workers": job.workers,
         "minWorkers": job.min_workers,
+        "trials": job.trials and vars(job.trials),
         "tokensEndTimestamp": job.tokens_end and int(job.tokens_end),
         "links": job.links,
         "labels": job.labels,

@@ -16,7 +16,7 @@ _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], *, nested: bool = False) -> str:
     """A nested table is indented, and has dashes under its header."""
-    cells = [list(header), *([["-" * len(title) for title in header]] if nested else [])]
+    cells = [list(map(plain, header)), *([["-" * len(title) for title in header]] if nested else [])]
     cells += [[UNKNOWN if value is None else plain(str(value)) for value in row] for row in rows]
     widths = [max(_width(row[column]) for row in cells) for column in range(len(header))]
     lines = (

@@ -29,6 +29,8 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
         say(f"  {role.replicas} x {role.name}: {role.resources}")
     gpus, vcores = view.requested(status, "gpus"), view.requested(status, "vcores")
     say(f"  In all: {len(status.tasks)} tasks, {gpus} GPUs, {vcores} vcores, {view.total_memory(status)} of memory")
+    if status.trials:
+        say(f"  Trials: {status.trials.total}")
     if status.route in _ROUTES:
         say(f"  Route: {_ROUTES[status.route]}")
     if status.commit:
@@ -37,7 +39,7 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
         return wait_and_report(client, status)
     if any(task.is_tensorboard for task in status.tasks):
         _announce_tensorboard(client, status)
-    say(f"To see how it is doing: submarine get {job.name}")
+    say(f"To see how it is doing: submarine {'trials' if job.sweep else 'get'} {job.name}")
     return 0
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ... import FRAMEWORKS, Client, JobNotFound, JobStatus, SubmarineError
+from ... import FRAMEWORKS, PLAIN_FRAMEWORK, Client, JobNotFound, JobStatus, SubmarineError
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COMMAND_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
@@ -85,6 +85,10 @@ output = click.option(
     help="The output's format.",
 )
 all_queues = click.option("-A", "--all-namespaces", "all_queues", is_flag=True, help="Put the queue first; ignore -n.")
+
+
+def framework(help_text: str) -> Decorator:
+    return click.option("--framework", type=_TYPES, default=PLAIN_FRAMEWORK, metavar="TYPE", help=help_text)
 
 
 def _job_names(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

@@ -20,12 +20,13 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
 
     def show(status: JobStatus) -> None:
         # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
-        gist = re.sub(r"[\d.]+ [KMGT]?i?B\b", "", status.message)
+        gist = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b", "", status.message)
         is_news = time.monotonic() - last_said.get(gist, -math.inf) > _REPEAT_SECONDS
         lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
         last_said.update({gist: time.monotonic()} if is_news else {})
         if len(status.tasks) <= 20:
-            lines += [f"{task.name} exited with code 0" for task in status.tasks if task.state == "Completed"]
+            done = (task for task in status.tasks if task.state == "Completed" and task.exit_code == 0)
+            lines += [f"{task.name} exited with code 0" for task in done]
         lines += [f"{label}: {url}" for label, url in status.links.items()]
         # The failure itself is told at the end.
         warnings = (event for event in status.events if event.warning and event.message not in status.message)

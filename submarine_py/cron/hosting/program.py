@@ -17,7 +17,7 @@ from ...agent.files import Content, LocalFileSystem
 from ...errors import SubmarineError
 from ...staging import archive
 
-_LIBRARIES = ("cronsim", "cryptography", "javaobj-py3", "lxml", "requests", "tzdata")
+_LIBRARIES = ("cloudpickle", "cronsim", "cryptography", "javaobj-py3", "lxml", "requests", "tzdata")
 _NEEDLESS = re.compile(r"__pycache__|(site|dist)-packages|config-.*|test|idlelib|tkinter|turtledemo|ensurepip|lib2to3")
 _LAUNCHER = """\
 here=$(dirname "$0")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...agent.files import Content, Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
-from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, is_name
+from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, Sweep, is_name
 from ...job.role import fields_implied_by
 from ...staging.item import Item
 from ...store import Store
@@ -113,7 +113,10 @@ def _taken(name: str) -> InvalidInput:
 
 def as_stored(job: Job) -> tuple[Json, int]:
     """Returns the job as JSON, and the format version that its schedule needs."""
-    stored, version = dataclasses.asdict(job), 2 if job.min_workers or job.data else 1
+    stored, version = (
+        dataclasses.asdict(job),
+        2 if job.min_workers or job.data or job.is_pool or job.runs_functions else 1,
+    )
     for role in stored["roles"]:
         implied = fields_implied_by(role["name"], role["end_rule"])
         if any(role[name] != value for name, value in implied.items()):
@@ -135,5 +138,8 @@ def _job_from(stored: Json) -> Job:
         return kind(**{name: value for name, value in (fields | built).items() if name in known})
 
     roles = [build(Role, role, resources=build(Resources, role["resources"])) for role in stored["roles"]]
-    job: Job = build(Job, stored, roles=roles, code=stored["code"] and build(CodeSync, stored["code"]))
+    parts = {
+        name: stored.get(name) and build(kind, stored[name]) for name, kind in (("code", CodeSync), ("sweep", Sweep))
+    }
+    job: Job = build(Job, stored, roles=roles, **parts)
     return job

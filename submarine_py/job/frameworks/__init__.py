@@ -5,6 +5,8 @@ from importlib import import_module
 from .base import Framework
 
 # The first is the default.
-_NAMES = ["tensorflow", "pytorch", "mpi", "jax"]
+_NAMES = ["tensorflow", "pytorch", "mpi", "plain", "jax"]
 FRAMEWORKS: dict[str, Framework] = {name: import_module(f"{__name__}.{name}").FRAMEWORK for name in _NAMES}
 DEFAULT_FRAMEWORK = _NAMES[0]
+# Its tasks get no variables but ours.
+PLAIN_FRAMEWORK = "plain"

@@ -36,6 +36,10 @@ class Framework:
         rest = [replace(worker, replicas=worker.replicas - 1)] if worker.replicas > 1 else []
         return [replace(worker, name="master", replicas=1), *rest]
 
+    def in_every_rank(self, command: str) -> str:
+        """The job's command that runs this one in each of its ranks, with $SUBMARINE_RANK."""
+        return command
+
     def default_processes(self, resources: Resources) -> int:
         return resources.gpus or 1
 

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 from ...agent.protocol import EndRule
@@ -13,6 +14,12 @@ _LAUNCHER_MEMORY_MB = 2048
 class Mpi(Framework):
     def java_roles(self, worker: Role) -> list[Role]:
         return self._workers(worker)
+
+    def in_every_rank(self, command: str) -> str:
+        rank = (
+            "export SUBMARINE_RANK=${OMPI_COMM_WORLD_RANK:-$PMI_RANK} SUBMARINE_SIZE=${OMPI_COMM_WORLD_SIZE:-$PMI_SIZE}"
+        )
+        return shlex.join(["mpirun", "sh", "-c", f"{rank}; {command}"])
 
     def default_processes(self, resources: Resources) -> int:
         return resources.gpus or resources.vcores

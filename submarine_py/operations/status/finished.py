@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 from ...agent.files import LocalFileSystem, content_of
 from ...agent.protocol import Reason, State
 from ...errors import InvalidInput
-from ...job import Attempt, Event, JobStatus, Resources, TaskStatus
+from ...job import Attempt, Event, JobStatus, Resources, TaskStatus, TrialCounts
 from ...runtimes import Runtime
 
 # Stored too, so that a file from a release with other fields is passed over.
-_LAYOUT = [[field.name for field in dataclasses.fields(kind)] for kind in (JobStatus, TaskStatus, Event, Attempt)]
-_JOB_FIELDS, _TASK_FIELDS, _EVENT_FIELDS, _ATTEMPT_FIELDS = _LAYOUT
+_LAYOUT = [
+    [field.name for field in dataclasses.fields(kind)] for kind in (JobStatus, TaskStatus, Event, Attempt, TrialCounts)
+]
+_JOB_FIELDS, _TASK_FIELDS, _EVENT_FIELDS, _ATTEMPT_FIELDS, _TRIAL_FIELDS = _LAYOUT
 
 
 class Finished(NamedTuple):
@@ -57,6 +59,7 @@ def _status(values: list[Any]) -> JobStatus:
     fields["tasks"] = tuple(map(_task, fields["tasks"]))
     fields["events"] = tuple(Event(**dict(zip(_EVENT_FIELDS, event, strict=True))) for event in fields["events"])
     fields["attempts"] = tuple(map(_attempt, fields["attempts"]))
+    fields["trials"] = fields["trials"] and TrialCounts(**dict(zip(_TRIAL_FIELDS, fields["trials"], strict=True)))
     return JobStatus(**fields)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...agent.protocol import Reason, State, TaskPhase, role_of, task_name
 from ...agent.protocol.formats import Outcome, RunEvent, RunState, TaskState
 from ...agent.protocol.progress import describe_progress
-from ...job import Attempt, Event, JobStatus, TaskStatus
+from ...job import Attempt, Event, JobStatus, TaskStatus, TrialCounts
 from ...runtimes import Phase, Report, Runtime
 from ...store import Record, RoleRecord
 
@@ -44,6 +44,7 @@ def summarize(
         attempt=state.attempt if state else 1,
         attempts=tuple(_attempts(state, outcome)) if state else (),
         workers=(state and state.workers) or (record.workers if record.min_workers else None),
+        trials=_trial_counts(record, state, outcome),
         tokens_end=state.tokens_end if state and not outcome else None,
         renews_tokens=record.has_keytab and bool(state and state.master),
         tasks=tasks,
@@ -70,6 +71,15 @@ def _live(record: Record, state: RunState | None, report: Report | None) -> tupl
     if not record.roles:
         return State.RUNNING, "YARN says that the application is running."
     return State.PENDING, "Waiting for the first task to start."
+
+
+def _trial_counts(record: Record, state: RunState | None, outcome: Outcome | None) -> TrialCounts | None:
+    if not record.trials:
+        return None
+    if not (trials := state and state.trials):
+        return TrialCounts(total=record.trials)
+    running = 0 if outcome else trials.running
+    return TrialCounts(total=record.trials, succeeded=trials.succeeded, failed=trials.failed, running=running)
 
 
 def _attempts(state: RunState, outcome: Outcome | None) -> Iterator[Attempt]:

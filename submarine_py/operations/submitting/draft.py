@@ -1,7 +1,9 @@
 """Works out all that a submit would store and send. A dry run prints this; a submit carries it out."""
 
+import base64
 import posixpath
 import re
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,14 +15,15 @@ from ...agent.protocol import Plan, RolePlan, StorePath, formats
 from ...agent.protocol.data import DATA_FILE, DataList
 from ...errors import InvalidInput
 from ...job import FRAMEWORKS, Job, Role, is_url, placeholders, secrets
+from ...job.functions import PYTHON_VARIABLE
 from ...job.shell_words import pasteable
 from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
 from ...staging.item import Item
 from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.records import Label
-from . import data_sets
-from .job_files import KEYTAB_FILE, JobFiles, Staged
+from . import data_sets, trial_list
+from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
 
@@ -48,6 +51,11 @@ class Draft:
     def _outputs_place(self) -> StorePath | None:
         return self.outputs.place if self.outputs else None
 
+    @property
+    def _has_manifests(self) -> bool:
+        """A sweep would have one for each trial. In a folder that is the job's alone, the run's period will do."""
+        return not (self.job.sweep and self.has_default_checkpoint_path)
+
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
         outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
         return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled, data)
@@ -59,11 +67,15 @@ class Draft:
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         files |= {DATA_FILE: documents.encode(DataList(self._data))} if self._data else {}
+        files |= {CALL_FILE: base64.b64decode(self.job.pickled_call)} if self.job.pickled_call else {}
+        if self.job.sweep:
+            files |= trial_list.files_of(self.runtime, self.job, self.job.sweep, self.run_id, self._outputs_place)
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 
     def _plan_without_outputs(self) -> Plan:
         job, get, store = self.job, self.runtime.settings.get, self.runtime.store
         logdir = None if is_url(job.logdir or "") else job.logdir
+        manifests = Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume))
         return Plan(
             job=job.name,
             framework=job.framework,
@@ -87,11 +99,12 @@ class Draft:
             logdir=posixpath.normpath(posixpath.join(job.working_dir or "", logdir)) if logdir else None,
             remote_logdir=self._remote_logdir(),
             retries=job.retries,
-            min_workers=job.min_workers,
+            min_workers=job.least_workers,
+            pool=_pool_plan(job),
             resize_interval=get(settings.RESIZE_INTERVAL),
             principal=get(settings.PRINCIPAL) if job.distribute_keytab else None,
             run_timeout=job.run_timeout,
-            manifest_folder=Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume)),
+            manifest_folder=manifests if self._has_manifests else None,
         )
 
     def record(self, number: int, staged: Staged, request: Request) -> Record:
@@ -110,7 +123,8 @@ class Draft:
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({posixpath.basename(at.path) for _, at in staged.located if not at.item.in_place}),
             resumed=job.resume,
-            lists_outputs=not any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles),
+            lists_outputs=self._has_manifests
+            and not any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles),
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[formats.TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.files.commit,
@@ -118,7 +132,9 @@ class Draft:
             labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
             route=request.route,
-            min_workers=job.min_workers,
+            min_workers=job.least_workers,
+            trials=len(job.sweep.trials) if job.sweep else None,
+            has_result=bool(job.pickled_call),
             most_workers=min((len(each.files) for each in self._data if each.sharded), default=None),
             has_keytab=job.distribute_keytab,
             # A TensorBoard only reads its path, which is some other job's.
@@ -137,6 +153,8 @@ class Draft:
             if p.is_users
         ]
         service = request.body if self.runtime.requests_are_service_specs else None
+        listed = trial_list.list_of(self.job.sweep) if self.job.sweep else None
+        trials = {"trials": [listed.shown(number + 1) for number in range(len(listed.values))]} if listed else {}
         return {
             "runtime": self.runtime.name,
             "route": request.route,
@@ -148,7 +166,7 @@ class Draft:
                 | {"files": len(listed.files), "bytes": sum(file.size for file in listed.files)}
                 for data, listed in zip(self.job.data, self._data, strict=True)
             ],
-        }
+        } | trials
 
     def _checkpoint_location(self) -> Location | None:
         store = self.runtime.store
@@ -201,12 +219,18 @@ class Draft:
         path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
         if self.files.commit:
             path_variables["SUBMARINE_COMMIT"] = self.files.commit
-        wanted = role.resources
+        is_on_this_python = self.runtime.shares_this_machine and not (self.job.python_env or self.job.image_of(role))
+        if self.job.runs_functions and is_on_this_python:
+            path_variables[PYTHON_VARIABLE] = sys.executable
+        wanted, parameters = (
+            role.resources,
+            self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else (),
+        )
         return RolePlan(
             name=role.name,
             replicas=role.replicas,
             end_rule=role.end_rule,
-            command=placeholders.fill(role.command, self._paths),
+            command=placeholders.fill(role.command, self._paths, parameters),
             env={**path_variables, **self.job.env_of(role)},
             files=self.files.links(role),
             image=self.job.image_of(role),
@@ -224,6 +248,12 @@ class Draft:
     def _role_record(self, role: Role) -> RoleRecord:
         amounts = role.resources.memory_mb, role.resources.vcores, dict(role.resources.other)
         return RoleRecord(role.name, role.replicas, role.end_rule, *amounts, self.job.image_of(role), role.link)
+
+
+def _pool_plan(job: Job) -> formats.PoolPlan | None:
+    if job.sweep:
+        return formats.PoolPlan(job.sweep.fail_fast, job.sweep.trial_timeout)
+    return formats.PoolPlan(idle_timeout=job.executor_idle_timeout) if job.is_pool else None
 
 
 def _with_site_defaults(runtime: Runtime, job: Job) -> Job:

@@ -25,6 +25,7 @@ from ...staging.sources.local import open_local
 from ...staging.sources.python_env import open_environment
 
 KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
+CALL_FILE = "call.pickle"
 _PASSWD = b"root:x:0:0:root:/root:/bin/bash\n"
 _ANOTHER_HOST = re.compile(r"\s*(?!127\.)\d+(\.\d+){3}\s")
 _HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
@@ -51,6 +52,8 @@ class JobFiles:
         wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
         self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
         self._for_all = [JobFile(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
+        if job.runs_functions:
+            self._for_all.append(JobFile(formats.RUNNER_LINK, item_of("the runner", agent_bundle.build_runner())))
         self._code: list[JobFile] = []
         self.commit = None
         if job.code:
@@ -93,6 +96,8 @@ class JobFiles:
         ]
         if self._job.data:
             private.append(StoredFile(DATA_LINK, posixpath.join(self._run_folder, DATA_FILE)))
+        if self._job.pickled_call:
+            private.append(StoredFile(formats.CALL_LINK, posixpath.join(self._run_folder, CALL_FILE)))
         if self._job.distribute_keytab:
             private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(self._run_folder, KEYTAB_FILE)))
         files = {role: private + [_stored(p, located[p.link]) for p in each] for role, each in by_role.items()}

@@ -30,9 +30,11 @@ class Routes:
 
     def is_direct(self, job: Job | None = None) -> bool:
         route = self._settings.get(settings.SUBMIT_ROUTE)
-        if job and (job.priority is not None or job.node_label or job.min_workers):
+        if job and (job.priority is not None or job.node_label or job.least_workers):
             if route == "services":
-                what = "runs no elastic job" if job.min_workers else "takes no priority or node label"
+                what = (
+                    "runs no elastic job, sweep or executor" if job.least_workers else "takes no priority or node label"
+                )
                 raise InvalidInput(f"The Services API {what}. Set {settings.SUBMIT_ROUTE.name} to auto.")
             return True
         if route == "services" and not self._api_is_on:
@@ -88,7 +90,7 @@ class Routes:
 
 
 def _needs_own_master(job: Job) -> bool:
-    return bool(job.retries or job.min_workers or job.distribute_keytab)
+    return bool(job.retries or job.least_workers or job.distribute_keytab)
 
 
 def explain_refusal(refusal: Refused, name: str) -> SubmarineError:

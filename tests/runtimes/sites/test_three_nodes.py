@@ -13,6 +13,7 @@ from tests.support import frameworks, hadoop
 from tests.support.frameworks import Submitted
 from tests.support.parts import REPOSITORY, conda_env, require, shared_cluster
 from tests.support.scenarios import FOREVER, ME, after
+from tests.support.sweeps import Swept
 from tests.support.user import Started, User, processes_with, until
 
 pytestmark = [pytest.mark.variation, pytest.mark.timeout(1200)]
@@ -237,3 +238,32 @@ def test_a_node_that_keeps_losing_containers_is_avoided(cluster, alice):
     attempts = hadoop.rm(cluster, f"/ws/v1/cluster/apps/{job.get()['applicationId']}/appattempts").json()
     assert attempts["appAttempts"]["appAttempt"][0]["blacklistedNodes"] == bad
     alice.run("stop", job.name).ok()
+
+
+def test_a_sweep_survives_a_killed_node_manager_with_each_result_once(cluster, alice):
+    grid = "--param", "c=0.1,1,10,100", "--param", "gamma=0.00001,0.0001,0.0005,0.001,0.01,0.1"
+    # A node has 8 GiB, so the two workers never share one.
+    size = "--parallel", 2, "--memory", "5Gi", "--retry", 1, "--env", "OMP_NUM_THREADS=1"
+    hold = "[ $SUBMARINE_TRIAL -lt 7 ] || until [ -e $SPOT/go ]; do sleep 0.1; done"
+    sweep = Swept(
+        alice, *grid, *size, *frameworks.with_example("data", "sweep/train.py"), f"{hold}; python3 train.py %c% %gamma%"
+    )
+    held = sweep.await_trials(lambda trials: trials[6]["state"] == trials[7]["state"] == "RUNNING")[6:8]
+    victim = next(each for each in held if cluster.node_addresses.index(each["node"]) != node_of_master(cluster, sweep))
+    daemon = cluster.node_managers[cluster.node_addresses.index(victim["node"])]
+    os.kill(cluster.pid_of(daemon), signal.SIGKILL)
+    try:
+        sweep.await_trials(lambda trials: trials[victim["trial"] - 1]["attempts"] == 2)
+    finally:
+        cluster.start_daemon(daemon)
+    alice.write("go")
+    sweep.result().ok()
+    trials = sweep.trials("--sort", "-accuracy")
+    assert sorted(trial["trial"] for trial in trials if trial["state"] == "SUCCEEDED") == list(range(1, 25))
+    assert sum(trial["attempts"] for trial in trials) == 25
+    best = trials[0]
+    assert best["metrics"]["accuracy"] == max(trial["metrics"]["accuracy"] for trial in trials) > 0.97
+    alice.run("download", sweep.name, "best", "--trial", best["trial"]).ok()
+    load = "import pickle; model = pickle.load(open('best/model.pickle', 'rb')); print(model.C, model.gamma)"
+    loaded = subprocess.check_output([conda_env("data") / "bin/python3", "-c", load], cwd=alice.folder, text=True)
+    assert list(map(float, loaded.split())) == list(map(float, best["parameters"].values()))

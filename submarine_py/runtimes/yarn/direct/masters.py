@@ -17,6 +17,8 @@ _OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.P
 # More than twice what was measured, since YARN kills a container that goes over.
 _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
 _FALLBACK_MEMORY_MB = 512
+# For the largest list of trials.
+_POOL_MEMORY_MB = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +40,9 @@ def restart_options(attempts: int) -> dict[str, int]:
 
 def own_master(job: Job, plan: YarnPlan, fallback: Callable[[int], MasterContainer]) -> MasterContainer:
     """`fallback` gives Hadoop's master in so many MiB, for a node with no Python."""
-    memory_mb, environment = memory_for(job.task_count), {"LOG_DIR": "<LOG_DIR>"}
+    memory_mb, environment = memory_for(job.task_count) + _POOL_MEMORY_MB * job.is_pool, {"LOG_DIR": "<LOG_DIR>"}
     # Any other job's tasks could not run on such a node either.
-    if (job.python_env or any(map(job.image_of, job.roles))) and not job.min_workers:
+    if (job.python_env or any(map(job.image_of, job.roles))) and not job.least_workers:
         memory_mb = max(memory_mb, _FALLBACK_MEMORY_MB)
         hadoops = fallback(memory_mb)
         environment |= hadoops.environment | {"SUBMARINE_SERVICE_MASTER": hadoops.command}

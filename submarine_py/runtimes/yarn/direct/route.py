@@ -25,7 +25,8 @@ def start(
     job, application_id, spec = launch.job, str(launch.application_id), specs.file(launch.job.name)
     spec_uri = specs.locations.site.on_default_fs(spec.uri_prefix, spec.path) or spec.path
     hadoops_master = partial(masters.service_master, job.name, spec_uri, specs.resource_manager.setting, extra_jar)
-    restarts = masters.restart_options(min(job.retries + 2, _MOST_MASTERS)) if job.retries and request.yarn else {}
+    may_restart = job.retries and request.yarn and not job.executor_idle_timeout
+    restarts = masters.restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {}
     application = Application(
         id=application_id,
         name=job.name,

@@ -1,0 +1,3 @@
+from .base import Framework
+
+FRAMEWORK = Framework(lambda peers: {})

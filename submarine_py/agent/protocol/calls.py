@@ -1,0 +1,85 @@
+"""How an executor's calls and their results travel. To the master and the agents, both are only bytes."""
+
+import base64
+import contextlib
+import posixpath
+from collections import deque
+from typing import Deque, Optional
+
+from ..files import FileSystem, Json, content_of, documents
+
+# In a run's folder in the store. It is removed when the run ends.
+CALLS_FOLDER = "calls"
+# The master holds these in its memory. Anything larger goes through the store.
+_MOST_INLINE_BYTES = 64 * 1024
+
+
+class CallFiles:
+    def __init__(self, files: FileSystem, run_folder: str, via: str) -> None:
+        self._files = files
+        self._folder = posixpath.join(run_folder, CALLS_FOLDER)
+        self._via = via
+
+    def create(self) -> None:
+        self._files.make_folder(self._folder)
+
+    def pack(self, data: bytes, name: str) -> str:
+        """The text that stands for the bytes in a message."""
+        if len(data) <= _MOST_INLINE_BYTES:
+            return base64.b64encode(data).decode()
+        self.write(name, data)
+        return "@" + name
+
+    def unpack(self, text: str) -> bytes:
+        return self.read(text[1:]) if is_stored(text) else base64.b64decode(text)
+
+    def discard(self, text: str) -> None:
+        if is_stored(text):
+            self.delete(text[1:])
+
+    def has(self, name: str) -> bool:
+        return bool(self._files.stat(posixpath.join(self._folder, name)))
+
+    def read(self, name: str) -> bytes:
+        return b"".join(self._files.read(posixpath.join(self._folder, name)))
+
+    def write(self, name: str, data: bytes) -> None:
+        self._files.publish(posixpath.join(self._folder, name), content_of(data), replace=True, via=self._via)
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(OSError):  # It goes with the folder.
+            self._files.delete(posixpath.join(self._folder, name))
+
+
+def is_stored(text: str) -> bool:
+    return text.startswith("@")
+
+
+def is_large(data: bytes) -> bool:
+    return len(data) > _MOST_INLINE_BYTES
+
+
+class Mailbox:
+    """Messages as numbered files, for a client that cannot reach the master. Each arrives once, and in order."""
+
+    def __init__(self, files: CallFiles, own_name: str, peer_name: str) -> None:
+        self._files = files
+        self._own_name, self._peer_name = own_name, peer_name
+        self._sent = self._received = 0
+        self.unsent: Deque[Json] = deque()
+
+    def flush(self) -> None:
+        """After an error, the peer may have the message all the same. So only that very one may take its number."""
+        while self.unsent:
+            self._files.write(f"{self._own_name}-{self._sent}.json", documents.encode(self.unsent[0]))
+            self.unsent.popleft()
+            self._sent += 1
+
+    def receive(self) -> Optional[Json]:
+        name = f"{self._peer_name}-{self._received}.json"
+        if not self._files.has(name):
+            return None
+        message = documents.decode(self._files.read(name))
+        self._received += 1
+        self._files.delete(name)
+        return message

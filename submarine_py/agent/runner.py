@@ -1,0 +1,122 @@
+"""Runs users' functions, in their own Python. It travels with only cloudpickle, so it imports none of ours.
+
+`VERSION call FILE` runs one call, and rank 0 saves its value. `VERSION serve` answers an executor's calls.
+"""
+
+import os
+import socket
+import struct
+import sys
+import traceback
+from typing import Any, Tuple
+
+MOST_BYTES = 64 * 1024 * 1024
+RESULT_FILE = "result.pickle"
+SOCKET_VARIABLE = "SUBMARINE_CALLS_SOCKET"
+# Comes before each call and each reply on the socket.
+LENGTH = struct.Struct("!I")
+# A reply is one of these, a text and a pickle. The text still tells what happened if the pickle cannot be loaded.
+VALUE, EXCEPTION, EXCEPTION_PARTS, FAULT = range(4)
+
+
+class Fault(Exception):
+    """The call or its result could not travel."""
+
+
+def main(version: str, mode: str, call_file: str = "") -> None:
+    own = "{}.{}".format(*sys.version_info)
+    if own != version:
+        sys.exit(
+            f"The function is for Python {version}, and {sys.executable} is Python {own}. "
+            f"Give the job a python_env or an image with Python {version}."
+        )
+    # As `python -c` has it, so that the modules that the job ships can be imported.
+    sys.path.insert(1, os.getcwd())
+    del sys.argv[1:]
+    try:
+        _serve() if mode == "serve" else _run_once(call_file)
+    except Fault as fault:
+        sys.exit(str(fault))
+
+
+def _run_once(call_file: str) -> None:
+    with open(call_file, "rb") as file:
+        function, arguments, options = _load(file.read())
+    value = function(*arguments, **options)
+    if os.environ.get("SUBMARINE_RANK") == "0":
+        data = _dump(value)
+        with open(os.path.join(os.environ["SUBMARINE_OUTPUT_DIR"], RESULT_FILE), "wb") as result:
+            result.write(data)
+
+
+def _serve() -> None:
+    import pickle
+
+    connection, pid = socket.socket(fileno=int(os.environ.pop(SOCKET_VARIABLE))), os.getpid()
+    connection.set_inheritable(False)
+    stream, reply = connection.makefile("rb"), b""
+    while True:
+        connection.sendall(LENGTH.pack(len(reply)) + reply)
+        header = stream.read(LENGTH.size)
+        if not header:
+            return
+        reply = pickle.dumps(_answer(stream.read(*LENGTH.unpack(header))))
+        if os.getpid() != pid:
+            os._exit(0)  # The function forked, and this is the child.
+
+
+def _answer(call: bytes) -> Tuple[int, str, bytes]:
+    try:
+        function, arguments, options = _load(call)
+        return VALUE, "", _dump(function(*arguments, **options))
+    except Fault as fault:
+        return FAULT, str(fault), b""
+    except BaseException as error:
+        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))[-65536:]
+        kind, data = _dump_exception(error)
+        return kind, text if data else f"The function raised an exception that cannot be pickled:\n{text}", data
+
+
+def _dump_exception(error: BaseException) -> Tuple[int, bytes]:
+    """Pickle calls the class with the exception's `args`, which many classes do not take."""
+    try:
+        data = _dump(error)
+        if str(_load(data)) == str(error):
+            return EXCEPTION, data
+    except Exception:
+        pass
+    try:
+        return EXCEPTION_PARTS, _dump((type(error), error.args, vars(error)))
+    except Fault:
+        return FAULT, b""
+
+
+def _load(data: bytes) -> Any:
+    import pickle
+
+    try:
+        return pickle.loads(data)
+    except Exception as error:
+        raise Fault(
+            f"The function or its arguments cannot be loaded in the task: {error!r}. "
+            "Give the job the modules that they need, with python_env, an image or files."
+        ) from error
+
+
+def _dump(value: object) -> bytes:
+    import cloudpickle
+
+    try:
+        data: bytes = cloudpickle.dumps(value)
+    except Exception as error:
+        raise Fault(f"The function's result cannot be pickled: {error!r}. Return plain data.") from error
+    if len(data) > MOST_BYTES:
+        raise Fault(
+            f"The function's result takes {len(data) / 2**20:.1f} MiB, and the most is {MOST_BYTES >> 20}. "
+            "Write it to $SUBMARINE_OUTPUT_DIR or to HDFS, and return its name."
+        )
+    return data
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,20 @@
+"""`submarine sweep`"""
+
+from typing import Any
+
+import click
+
+from ..arena.sweep import EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
+from ..arena.syntax import ArenaCommand
+from ..shared import help_text
+from ..shared.launching import launch
+
+
+@with_sweeps_help
+@click.command("sweep", cls=ArenaCommand)
+@help_text.example(f"submarine sweep --name tune {EXAMPLE}")
+@sweep_flags
+@click.pass_context
+def command(ctx: click.Context, /, **flags: Any) -> int:
+    """Run a command once for each combination of parameters, in containers that go from one trial to the next."""
+    return launch(*client_and_sweep(ctx, flags), dry_run=flags["dry_run"], wait=flags["wait"])

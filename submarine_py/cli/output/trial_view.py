@@ -1,0 +1,105 @@
+"""A sweep's trials as a table, as CSV and as documents."""
+
+import csv
+import io
+import math
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ... import InvalidInput, Trial
+from .tables import duration, table
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+def seconds(trial: Trial) -> float | None:
+    return max(0.0, (trial.ended or time.time()) - trial.started) if trial.started else None
+
+
+def sort(trials: Sequence[Trial], key: str) -> list[Trial]:
+    """A - before the key puts the highest first. Either way, those that did not succeed or have no value come last."""
+    name, columns = key.removeprefix("-"), _columns(trials)
+    column = next((values for title, values in columns if title == name), None)
+    column = column or next((values for title, values in columns if title.lower() == name.lower()), None)
+    if not column:
+        raise InvalidInput(f"No trial has {name} to sort by. They have: {', '.join(title for title, _ in columns)}.")
+    pairs = [(_comparable(value), trial) for value, trial in zip(column, trials, strict=True)]
+    known = sorted(((value, trial) for value, trial in pairs if value), key=lambda pair: pair[0], reverse=key != name)
+    is_metric = any(name.lower() == each.lower() for trial in trials for each in trial.metrics)
+    # The numbers that a failed trial left must not pass for the best.
+    known.sort(key=lambda pair: is_metric and pair[1].state in ("FAILED", "KILLED"))
+    return [trial for _, trial in known] + [trial for value, trial in pairs if not value]
+
+
+def _comparable(value: object) -> tuple[float, str] | None:
+    if isinstance(value, str):
+        return (float(value), "") if _NUMBER.fullmatch(value) else (math.inf, value)
+    return (value, "") if isinstance(value, int | float) and not math.isnan(value) else None
+
+
+def _columns(trials: Sequence[Trial]) -> list[tuple[str, list[Any]]]:
+    """A title that is taken already says what it is."""
+    columns: dict[str, list[Any]] = {
+        "trial": [t.number for t in trials],
+        "state": [t.state for t in trials],
+        "time": list(map(seconds, trials)),
+    }
+    columns["attempts"] = [trial.attempts for trial in trials]
+    for kind in ("parameters", "metrics"):
+        for name in dict.fromkeys(name for trial in trials for name in getattr(trial, kind)):
+            title = f"{kind}.{name}" if name in columns or name == "message" else name
+            columns[title] = [getattr(trial, kind).get(name) for trial in trials]
+    return [*columns.items(), ("message", list(map(_remark, trials)))]
+
+
+def _remark(trial: Trial) -> str:
+    return " ".join(filter(None, [trial.message, trial.metrics_error and f"Bad metrics.json: {trial.metrics_error}."]))
+
+
+def as_table(trials: Sequence[Trial]) -> str:
+    columns = dict(_columns(trials))
+    columns["time"] = [None if value is None else duration(value) for value in columns["time"]]
+    for title, is_dull in (("attempts", max(columns["attempts"]) <= 1), ("message", not any(columns["message"]))):
+        if is_dull:
+            del columns[title]
+    header = [
+        title.upper() if title in ("trial", "state", "time", "attempts", "message") else title for title in columns
+    ]
+    rows = zip(*columns.values(), strict=True)
+    return table(header, [[f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows])
+
+
+def as_csv(trials: Sequence[Trial]) -> str:
+    columns, text = dict(_columns(trials)), io.StringIO()
+    columns["time"] = [None if value is None else round(value, 3) for value in columns["time"]]
+    csv.writer(text).writerows(map(_as_text, row) for row in (columns, *zip(*columns.values(), strict=True)))
+    return text.getvalue()
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def document(trial: Trial) -> dict[str, Any]:
+    return {
+        "trial": trial.number,
+        "state": trial.state,
+        "parameters": trial.parameters,
+        # JSON has no NaN and no infinity.
+        "metrics": {name: value if math.isfinite(value) else None for name, value in trial.metrics.items()},
+        "metricsError": trial.metrics_error,
+        "reason": trial.reason,
+        "message": trial.message,
+        "exitCode": trial.exit_code,
+        "attempts": trial.attempts,
+        "seconds": seconds(trial),
+        "startTimestamp": int(trial.started or 0),
+        "endTimestamp": int(trial.ended or 0),
+        "instance": trial.task,
+        "node": trial.node,
+        "folder": trial.folder,
+    }

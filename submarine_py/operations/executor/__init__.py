@@ -1,0 +1,1 @@
+"""`concurrent.futures.Executor` on a pool of containers."""
