@@ -28,6 +28,8 @@ once(-1)
 print("median", statistics.median(map(once, range({calls}))))
 """
 _OURS = "from submarine_py import Client; executor = Client(settings={settings!r}).executor(resources='memory=256M')"
+# Dask looks up its route to a public address.
+_OWN_NETWORK = "unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"
 _DASK = """from distributed import Client
 executor = Client(host="127.0.0.1", n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0")"""
 
@@ -43,17 +45,17 @@ def measure_sweep(bench: Bench) -> Iterator[Row]:
 
 
 def measure_executor(bench: Bench) -> Iterator[Row]:
-    def round_trip(python: str, start: str, calls: int, pause: float = 0) -> float:
-        output = bench.run(python, "-c", start + _ROUND_TRIPS.format(calls=calls, pause=pause)).output
+    def round_trip(python: Words, start: str, calls: int, pause: float = 0) -> float:
+        output = bench.run(*python, "-c", start + _ROUND_TRIPS.format(calls=calls, pause=pause)).output
         bench.settle()
         return float(re.findall(r"^median (.*)", output, re.MULTILINE)[0])
 
     by_store = _OURS.format(settings={"submarine.executor.route": "store"})
     contenders = {
-        "ours": lambda: round_trip(sys.executable, _OURS.format(settings={}), 200),
-        "dask": lambda: round_trip(f"{conda_env('data')}/bin/python3", _DASK, 200),
-        "store": lambda: round_trip(sys.executable, by_store, 20),
-        "rested": lambda: round_trip(sys.executable, by_store, 3, pause=5.1),
+        "ours": lambda: round_trip([sys.executable], _OURS.format(settings={}), 200),
+        "dask": lambda: round_trip([*_OWN_NETWORK, conda_env("data") / "bin/python3"], _DASK, 200),
+        "store": lambda: round_trip([sys.executable], by_store, 20),
+        "rested": lambda: round_trip([sys.executable], by_store, 3, pause=5.1),
     }
     times = interleaved(bench.rounds, contenders)
     yield within("A call to a warm executor and back", times["ours"], "Dask", times["dask"], 3, "ms")

@@ -30,3 +30,9 @@ def test_the_python_example_runs(local):
     example = re.search(r"```python\n(.*?)```", (DOCS / "python-api.md").read_text(), re.DOTALL)[1]
     printed = subprocess.check_output([sys.executable, "-c", example], env=local.env, text=True, timeout=120)
     assert printed == "worker-0 rank 0\nworker-1 rank 1\n"
+
+
+def test_the_example_of_functions_runs(local):
+    example = re.search(r"```python\n(.*?)```", (DOCS / "functions.md").read_text(), re.DOTALL)[1]
+    printed = subprocess.check_output([sys.executable, "-c", example], env=local.env, text=True, timeout=120)
+    assert printed == "[0, 1, 4, 9]\n{'loss': 0.25}\n"

@@ -218,7 +218,8 @@ def test_the_optuna_example(anywhere):
         cwd=anywhere.folder,
         check=True,
     )
-    program = f"import runpy, sys; sys.path += {[str(REPOSITORY), *sys.path]!r}; runpy.run_path({str(example)!r}, run_name='__main__')"
+    program = f"import runpy, sys; sys.path += {[str(REPOSITORY), *sys.path]!r}\n"
+    program += f"runpy.run_path({str(example)!r}, run_name='__main__')"
     how = {"cwd": anywhere.folder, "env": anywhere.env, "text": True, "capture_output": True, "timeout": DEADLINE}
     done = subprocess.run([prefix / "bin/python3", "-c", program, "env"], **how)
     assert done.returncode == 0, done.stderr

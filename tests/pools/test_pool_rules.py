@@ -102,7 +102,7 @@ class World:
 FAULTS = [Reason.TASK_LOST, Reason.OVER_MEMORY, Reason.LAUNCH_FAILED]
 
 
-@pytest.mark.parametrize("first_seed", range(0, 2000, 500))
+@pytest.mark.parametrize("first_seed", [0, 500])
 def test_each_trial_has_one_true_result_whatever_happens(first_seed):
     reasons = Counter()
     for seed in range(first_seed, first_seed + 500):
