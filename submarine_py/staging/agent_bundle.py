@@ -1,12 +1,15 @@
 """The agent as one file, and the runner of functions as another. Each is a zip archive that Python can run."""
 
+import importlib.util
 import io
+import struct
 import zipfile
 from pathlib import Path
 
 from .. import agent
 
 _MAIN = "import sys\nfrom submarine_agent.guard import main\nsys.exit(main())\n"
+_NEVER_CHECKED = struct.pack("<IQ", 1, 0)
 
 
 def build() -> bytes:
@@ -25,7 +28,24 @@ def build_runner() -> bytes:
 
 
 def _sources_of(package: Path, name: str) -> dict[str, bytes]:
-    return {f"{name}/{file.relative_to(package)}": file.read_bytes() for file in package.rglob("*.py")}
+    members = {}
+    for file in package.rglob("*.py"):
+        path = f"{name}/{file.relative_to(package)}"
+        members[path] = file.read_bytes()
+        if bytecode := _bytecode_of(file):
+            members[f"{path}c"] = bytecode
+    return members
+
+
+def _bytecode_of(file: Path) -> bytes | None:
+    """Python caches nothing from an archive, so it would compile at each start. Another version passes this over."""
+    try:
+        cached, source = Path(importlib.util.cache_from_source(str(file))).read_bytes(), file.stat()
+    except OSError:
+        return None
+    # PEP 552 has the header: the version, the flags, and what the code was compiled from.
+    is_current = cached[4:16] == struct.pack("<III", 0, int(source.st_mtime) & 0xFFFFFFFF, source.st_size)
+    return cached[:4] + _NEVER_CHECKED + cached[16:] if is_current else None
 
 
 def _archive(head: bytes, sources: dict[str, bytes]) -> bytes:
