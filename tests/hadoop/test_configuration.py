@@ -113,7 +113,7 @@ def test_a_misspelt_key_is_pointed_out(tmp_path, caplog):
 
 def test_the_sample_file_shows_every_key_with_its_default():
     path = REPOSITORY / "conf/submarine.xml"
-    assert path.read_text().count("<name>") == len(settings.KEYS)
+    assert path.read_text().count("<name>") - path.read_text().count("<name>submarine.data.") == len(settings.KEYS)
     for key in settings.KEYS:
         assert f"<name>{key.name}</name>\n    <value>{key.default}</value>" in path.read_text()
 

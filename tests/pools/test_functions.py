@@ -13,12 +13,12 @@ import pytest
 
 from submarine_py import ExecutorBroken, InvalidInput, Job, State, SubmarineError
 from submarine_py.agent.protocol import channel
-from tests.support.parts import REPOSITORY, conda_env
+from tests.support.parts import REPOSITORY, conda_env, on_yarn_only_with_all
 from tests.support.user import DEADLINE, unique
 
 pytestmark = pytest.mark.slow
 # The node's own Python, which has neither this package nor cloudpickle.
-SMALL = {"resources": "memory=512M", "env": {"SUBMARINE_PYTHON": sys._base_executable}}
+SMALL = {"resources": "memory=512M", "env": {"SUBMARINE_PYTHON": sys._base_executable, "PYTHONPATH": ""}}
 
 
 class Diverged(Exception):
@@ -82,7 +82,7 @@ def test_a_worker_keeps_its_interpreter_and_outlives_each_fault(local, client_of
         assert "result cannot be pickled" in fault_of(executor.submit(lambda: threading.Lock()))
         assert "result takes 65.0 MiB" in fault_of(executor.submit(bytes, 65 * 2**20))
         assert "arguments take 65.0 MiB" in fault_of(executor.submit(len, bytes(65 * 2**20)))
-        assert "No module named 'pytest'" in fault_of(executor.submit(lambda: pytest.__name__))
+        assert "No module named 'submarine_py'" in fault_of(executor.submit(str, State.RUNNING))
         assert isinstance(executor.submit(sys.exit, 3).exception(DEADLINE), SystemExit)
         assert executor.submit(count_calls).result(DEADLINE) == 3
         # The child keeps the socket open.
@@ -196,6 +196,7 @@ job = Client().submit(Job.from_function(train, framework="pytorch", workers=2, r
 """
 
 
+@on_yarn_only_with_all
 def test_a_function_typed_into_a_session_trains_with_ddp(anywhere):
     name, python = unique("typed"), str(conda_env("frameworks") / "bin/python3")
     typed = TYPED.format(fields={"name": name, "env": {"SUBMARINE_PYTHON": python, "OMP_NUM_THREADS": "1"}})

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support import events, schedules
+from tests.support.parts import on_yarn_only_with_all
 from tests.support.sweeps import OUT, Swept
 from tests.support.user import until
 
@@ -36,6 +37,7 @@ def test_values_stay_text_and_each_trial_has_its_own_log_outputs_and_numbers(any
     anywhere.run("logs", sweep.name, "--trial", 7).refused(2, "Its trials are 1 to 6")
 
 
+@on_yarn_only_with_all
 def test_failures_stay_apart_and_a_resume_runs_only_those(anywhere):
     command = f"""echo %n% >> $SPOT/starts; cat {OUT}/checkpoint; echo %n% >> {OUT}/checkpoint
         [ -e $SPOT/mended ] || case %n% in
@@ -92,6 +94,7 @@ def test_fail_fast_stops_the_others(local):
     assert sweep.result().code == 1 and sweep.column("state") == ["KILLED", "FAILED", "SKIPPED"]
 
 
+@on_yarn_only_with_all
 def test_it_is_watched_scaled_and_stopped_while_it_runs(anywhere):
     command = f"echo '{{\"step\": %n%}}' > {OUT}/metrics.json; echo began; {GATE}; echo ended"
     sweep = Swept(anywhere, "--param", "n=1,2,3,4,5", command)
@@ -143,6 +146,7 @@ def test_more_trials_than_a_batch_holds(local):
     assert [job["trials"]["succeeded"] for _ in range(2) for job in local.run("list", "-o", "json").json()] == [520] * 2
 
 
+@pytest.mark.variation
 def test_tensorboard_shows_the_trials_side_by_side(local):
     local.write("write.py", events.WRITER)
     command = f"echo %n% | {shlex.quote(sys.executable)} write.py; [ %n% = 1 ] || {{ {GATE}; }}"

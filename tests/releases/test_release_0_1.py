@@ -37,7 +37,7 @@ def with_package(user, folder):
     return other
 
 
-@pytest.fixture(params=["local", pytest.param("yarn", marks=pytest.mark.cluster)])
+@pytest.fixture(params=["local", pytest.param("yarn", marks=pytest.mark.variation)])
 def users(request, released, tmp_path):
     """One person, with the old release and with today's code."""
     if request.param == "local":

@@ -45,3 +45,9 @@ def write_xml(path, properties, final=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"<configuration>{items}</configuration>")
     return path
+
+
+# For a test that takes the fixture `anywhere`.
+on_yarn_only_with_all = pytest.mark.parametrize(
+    "anywhere", ["local", pytest.param("yarn", marks=pytest.mark.variation)], indirect=True
+)

@@ -48,10 +48,10 @@ class Calls:
         return self.is_closed and not self._sent and all(future.cancelled() for future, _ in list(self._queue))
 
     def refuse_if_closed(self) -> None:
-        if self._fault:
-            raise ExecutorBroken(self._fault)
         if self.is_closed:
             raise RuntimeError("cannot schedule new futures after shutdown")
+        if self._fault:
+            raise ExecutorBroken(self._fault)
 
     def add(self, future: Future[Any], call: bytes) -> None:
         with self._lock:

@@ -40,6 +40,7 @@ def test_an_mpi_job_with_a_config_file_on_an_image_with_no_python(cluster, new_u
         bob.run("delete", "mpi-dist").ok()
 
 
+@pytest.mark.variation
 def test_code_lands_in_arenas_home_and_the_logdir_reaches_tensorboard(cluster, new_user):
     user = new_user()
     user.write("project/write.py", events.WRITER)

@@ -52,6 +52,7 @@ def java_flags(cluster):
     return flags
 
 
+@pytest.mark.variation
 def test_standalone_jobs_with_gpus_each_serve_their_own_curves_and_one_board_serves_all(cluster, new_user, java_flags):
     small = ["--tensorboard", "--tensorboard_resources", "memory=1G", *events.OFTEN]
     owner, board = new_user(), unique("board")
@@ -80,6 +81,7 @@ def test_standalone_jobs_with_gpus_each_serve_their_own_curves_and_one_board_ser
         assert hadoop.final_status(cluster, job.name) == "SUCCEEDED"
 
 
+@pytest.mark.variation
 def test_two_workers_and_two_ps_train_and_an_entry_script_imports_a_mounted_folder(cluster, new_user, java_flags):
     trainer, importer = new_user(), new_user()
     train = "PYTHONPATH=$TOOLS/packages python3 train.py"

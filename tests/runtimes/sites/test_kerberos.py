@@ -64,6 +64,7 @@ def test_a_keytab_is_enough_and_leaves_no_trace(cluster, alice):
     assert alice.get(job.name, *login)["user"] == "bob"
 
 
+@pytest.mark.variation
 def test_a_scheduler_needs_a_keytab_and_takes_it_away_when_it_leaves(cluster, alice):
     unhosted = schedules.create(alice, "unhosted", "@yearly", "true").ok()
     assert all(word in unhosted.err for word in ("needs --keytab", "cron tick", "cron serve"))

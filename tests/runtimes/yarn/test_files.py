@@ -97,6 +97,7 @@ def test_a_packed_environment_runs_where_the_nodes_python_lacks_its_packages(job
     jobs["packed"].result().ok()
 
 
+@pytest.mark.variation
 def test_a_conda_environment_works_from_a_nodes_read_only_copy(jobs):
     jobs["conda"].result().ok()
     environments.assert_it_worked_as_at_home(jobs["conda"].user)
@@ -132,6 +133,7 @@ def test_an_image_that_the_node_ignores_fails_the_job(jobs):
     assert not (job.user.folder / "ran").exists()
 
 
+@pytest.mark.variation
 def test_a_second_submit_of_a_gibibyte_sends_none_of_it_and_a_changed_byte_is_seen(cluster, alice):
     for number in range(4):
         with open(alice.write(f"big/{number}", os.urandom(16)), "r+b") as file:

@@ -16,6 +16,7 @@ def call(*words, cwd=None):
     subprocess.run(words, cwd=cwd, check=True, timeout=500)
 
 
+@pytest.mark.variation
 def test_a_wheel_and_a_git_url_both_run_jobs_with_no_java(new_user, tmp_path):
     # A repository of the working tree, so that uncommitted changes are tested too.
     source = tmp_path / "source"

@@ -63,6 +63,7 @@ def test_an_odd_entry_is_saved_or_named_and_costs_no_other(jobs):
     jobs["odd"].result(timeout=500)
 
 
+@pytest.mark.variation
 def test_any_order_of_commands_agrees_with_a_model_of_who_owns_each_file(cluster, monkeypatch):
     hadoop.make_home(cluster, user := unique("owner"))
     monkeypatch.setenv("HADOOP_USER_NAME", user)

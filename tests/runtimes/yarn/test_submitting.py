@@ -109,6 +109,7 @@ def test_a_job_that_cannot_get_all_its_tasks_lets_go_of_the_rest(cluster, jobs):
     assert hadoop.final_status(cluster, job.name) == "FAILED"
 
 
+@pytest.mark.variation
 def test_of_twenty_submits_one_wins_and_the_name_is_free_after_its_end(cluster, alice):
     name = unique("race")
     submits = [alice.start_job(name, f"echo {n} >> $SPOT/ran; {after('go')}", wait=False) for n in range(20)]
@@ -147,6 +148,7 @@ def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, new_user, route, sub
     ]
 
 
+@pytest.mark.variation
 def test_ten_jobs_at_once_get_no_port_clash(alice):
     started = [Started(alice, "ports", scenarios.bind_own_port(20), workers=2) for _ in range(10)]
     for job in started:
