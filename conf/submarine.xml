@@ -122,6 +122,13 @@
     </description>
   </property>
   <property>
+    <name>submarine.code.max-size-mb</name>
+    <value>256</value>
+    <description>
+      The most that `submarine run` or a job's code folder may send, in MiB.
+    </description>
+  </property>
+  <property>
     <name>submarine.executor.route</name>
     <value>auto</value>
     <description>

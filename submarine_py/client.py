@@ -79,9 +79,16 @@ class Client:
 
     def submit(self, job: Job, *, on_progress: Callable[[str, int, int | None], None] | None = None) -> JobStatus:
         """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total."""
+        from .operations.submitting.draft import Draft
         from .operations.submitting.sequence import submit
 
-        return submit(self._runtime, job, on_progress)
+        return submit(Draft(self._runtime, job), on_progress)
+
+    def rerun(self, job: str | JobStatus, *, resume: bool = False) -> JobStatus:
+        """Submit that run's job again under its name, with the very files that it had. Its data is listed anew."""
+        from .operations.rerun import rerun
+
+        return rerun(find_ours(self._runtime, job), resume)
 
     def status(self, job: str | JobStatus) -> JobStatus:
         """Also knows the jobs that the Java client submitted."""
@@ -192,6 +199,23 @@ class Client:
             raise InvalidInput("With terminal, stdin must be a terminal.")
         streams = stdin, stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
         return Agents(find_ours(self._runtime, job)).execute(instance, command, streams, terminal)
+
+    def port_forward(
+        self,
+        job: str | JobStatus,
+        port: int | str,
+        *,
+        on_start: Callable[[int], None],
+        local_port: int | None = None,
+        instance: str | None = None,
+    ) -> JobStatus:
+        """Carry connections from 127.0.0.1 to a task's port, by number or name, until the job ends.
+
+        `on_start` gets the local port. With no `local_port`, that is the task's number if it is free here.
+        """
+        from .operations.port_forward import port_forward
+
+        return port_forward(find_ours(self._runtime, job), port, local_port, instance, on_start)
 
     def usage(self, job: str | JobStatus) -> dict[str, TaskUsage]:
         """What each running task uses now, by task name."""

@@ -11,7 +11,19 @@ from typing import Awaitable, Callable, Optional
 
 from . import watchdog
 from .files import Json
-from .protocol import EndRule, Outcome, Problem, Reason, TaskState, channel, formats, start_deadline_message
+from .frameworks import FRAMEWORKS
+from .protocol import (
+    EndRule,
+    Outcome,
+    Problem,
+    Reason,
+    TaskState,
+    channel,
+    formats,
+    forwarding,
+    start_deadline_message,
+    task_name,
+)
 from .protocol.channel import Link, LinkLost
 from .protocol.formats import CoordinatorAddress
 from .protocol.rendezvous import Rendezvous
@@ -32,17 +44,19 @@ def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
     # The command has stdout and stderr to itself.
     log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
     loop, plan = startup.new_event_loop(log_file), formats.read_plan(formats.PLAN_LINK)
-    port = network.HeldPort(plan.role(role).port)
+    names = FRAMEWORKS[plan.framework].chiefs_ports if task_name(role, int(index)) == plan.chief else ()
+    ports = [network.HeldPort(plan.role(role).port), *(network.HeldPort() for _ in names[1:])]
     address = TaskState(
         ip=network.own_address(plan.store.get("urls", [])),
-        port=port.number,
+        port=ports[0].number,
+        ports={name: port.number for name, port in zip(names, ports)} or None,
         node=os.environ.get("NM_HOST") or socket.gethostname(),
         node_http_port=os.environ.get("NM_HTTP_PORT"),
         container=os.environ.get("CONTAINER_ID"),
     )
     master_ip, _, master_port = master.rpartition(":")
     master_address = CoordinatorAddress(master_ip, int(master_port)) if master else None
-    agent = Agent(Task(plan, plan.role(role), int(index), address, port), master_address)
+    agent = Agent(Task(plan, plan.role(role), int(index), address, ports), master_address)
     loop.add_signal_handler(signal.SIGTERM, agent.terminate)
     loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
     return 0 if loop.run_until_complete(agent.run()) else 1
@@ -195,6 +209,8 @@ class Agent:
         task, kind = self._task, request["type"]
         if kind == "exec":
             await sessions.serve(task, link, request)
+        elif kind == "forward":
+            await forwarding.serve(link, str(task.address.ip), request["port"])
         elif kind == "usage":
             link.send("usage", **await task.measure_usage())
         elif self._serve_as_coordinator:

@@ -12,13 +12,17 @@ from .output import say, streams
 from .shared import help_text, options
 
 _COMMANDS = {
+    "run": "run",
     "submit": "submit",
     "sweep": "sweep",
+    "notebook": "notebook",
+    "rerun": "rerun",
     "list": "list_jobs",
     "get": "get",
     "trials": "trials",
     "logs": "logs",
     "attach": "attach",
+    "port-forward": "port_forward",
     "wait": "wait",
     "stop": "stop:stop",
     "scale": "scale",

@@ -5,16 +5,15 @@ import logging
 import os
 import posixpath
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import settings
 from ..agent.files import Json, content_of
 from ..errors import InvalidInput, NameInUse
-from ..job import CodeSync, Job, Localization, Role, Schedule, mask_text
-from ..job.data import JOB_PREFIX
-from ..operations.submitting import sequence
+from ..job import CodeSync, Job, Role, Schedule, mask_text
+from ..operations.submitting import job_files, sequence, stored_job
 from ..operations.submitting.draft import Draft
+from ..operations.submitting.stored_job import CopiedFile, as_stored
 from ..runtimes import Runtime, docker_login
 from ..staging.cache import Cache, Located, Progress
 from ..staging.item import Item
@@ -24,7 +23,6 @@ from ..staging.sources.python_env import open_environment
 from ..store import HADOOP_SCHEMES, split_url
 from .hosting import scheduler
 from .stored import Definition, Definitions, Ledger
-from .stored.definitions import CopiedFile, as_stored
 from .stored.ledger import SUSPENDED
 from .stored.timetable import Timetable
 
@@ -50,7 +48,7 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
     definition = definition._replace(kept=copies)
     # Refuse now whatever would fail every run.
     draft = Draft(runtime, job, items)
-    if job.code and job.code.mode != "hdfs" and scheduler.will_run_elsewhere(runtime):
+    if job.code and job.code.mode in ("git", "rsync") and scheduler.will_run_elsewhere(runtime):
         _check_login(job.code)
     sequence.prepare(draft, dry_run=True, is_scheduled=True)
     store.files.make_folder(store.root)
@@ -79,8 +77,6 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     first = timetable.next_slot(now)
     if not first:
         raise InvalidInput(f"The schedule {schedule.expression!r} never fires. Check its day, month and weekday.")
-    keys = [key for key in settings.KEYS if not settings.is_about_connecting(key)]
-    keys += [settings.data_key(each.source) for each in schedule.job.data]
     job, version = as_stored(_self_contained(runtime, schedule.job))
     definition = Definition(
         name=schedule.job.name,
@@ -93,7 +89,7 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
         history_limit=schedule.history_limit,
         job=job,
         kept={},
-        settings=runtime.settings.own_texts(keys),
+        settings=stored_job.own_settings(runtime, schedule.job),
         version=version,
     )
     if definition.is_over(first):
@@ -111,32 +107,20 @@ def _first_job(definition: Definition) -> Job:
 def _self_contained(runtime: Runtime, job: Job) -> Job:
     """The same job in any working directory, and with any environment."""
 
-    def named(files: Sequence[Localization]) -> list[Localization]:
-        return [replace(item, target=item.path) for item in files]
-
-    def data_source(text: str) -> str:
-        # A name is looked up at each run, so that the site can point it at newer data.
-        is_name = runtime.settings.data_path(text) != text
-        return text if is_name or text.startswith(JOB_PREFIX) else runtime.locations.path_for_tasks(text)
-
     def env(role: Role) -> dict[str, str]:
         # A local task inherits its PATH, and the scheduler's may be that of another virtual environment.
         inherits = runtime.shares_this_machine and not job.image_of(role) and "PATH" not in job.env
         return ({"PATH": os.environ.get("PATH", os.defpath)} if inherits else {}) | dict(role.env)
 
-    return replace(
-        job,
-        roles=[replace(role, files=named(role.files), env=env(role)) for role in job.roles],
-        files=named(job.files),
-        data=[replace(each, source=data_source(each.source), target=each.path) for each in job.data],
-        code=job.code and _self_contained_code(job.code),
-        input_path=job.input_path and runtime.locations.path_for_tasks(job.input_path),
-        checkpoint_path=job.checkpoint_path and runtime.locations.path_for_tasks(job.checkpoint_path),
-        saved_model_path=job.saved_model_path and runtime.locations.path_for_tasks(job.saved_model_path),
-    )
+    roles, sync = [replace(role, env=env(role)) for role in job.roles], job.code and _self_contained_code(job.code)
+    return stored_job.self_contained(runtime, replace(job, roles=roles, code=sync))
 
 
 def _self_contained_code(sync: CodeSync) -> CodeSync:
+    if sync.is_folder:
+        from ..staging.sources.project import commit_of
+
+        return replace(sync, ref=commit_of(sync.source))
     if code.is_on_disk(sync) and not sync.source.startswith("file:"):
         # To rsync, a last slash means the folder's content.
         return replace(sync, source=os.path.abspath(os.path.expanduser(sync.source)) + "/" * sync.source.endswith("/"))
@@ -156,6 +140,8 @@ def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
         if environment in wanted:
             raise InvalidInput(f"{environment} is both a Python environment and a localized item. Keep one.")
         items[str(environment)] = open_environment(str(environment), sources)
+    if job.code and job.code.is_folder:
+        items[job_files.CODE] = job_files.open_folder(runtime, job, job.code)
     return items
 
 

@@ -118,7 +118,8 @@ class JobDescription:
 
     def targets_of(self, role: Role) -> list[str]:
         """Where the role's files, the job's code and its data land."""
-        code = [Localization("code", self.code.target)] if self.code and role.gets_code else []
+        is_synced = self.code and not self.code.is_folder and role.gets_code
+        code = [Localization("code", self.code.target)] if self.code and is_synced else []
         return [item.path for item in (*self.files_of(role), *code)] + [each.path for each in self.data_of(role)]
 
     def data_of(self, role: Role) -> Sequence[Data]:

@@ -12,7 +12,8 @@ from .fields import checked, convert_fields
 
 RESERVED_PREFIX = "__submarine"
 # YARN puts these in every container's working directory.
-_TAKEN_BY_YARN = {"container_tokens", "launch_container.sh", "tmp", "sysfs"}
+YARNS_FILES = ("container_tokens", "launch_container.sh")
+_TAKEN_BY_YARN = {*YARNS_FILES, "tmp", "sysfs"}
 _MODES = {"rw": True, "wr": True, "ro": False}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]*://|file:/")
 _MAX_NAME_BYTES = 255

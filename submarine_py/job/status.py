@@ -25,6 +25,8 @@ class TaskStatus:
     ended: float | None = None
     link: str | None = None
     """The label under which `JobStatus.links` has its address, if its role has one."""
+    ports: dict[str, int] = field(default_factory=dict, hash=False)
+    """By name, while it runs. Its $SUBMARINE_PORT is `main`, unless its framework or its link names that."""
 
     @property
     def name(self) -> str:

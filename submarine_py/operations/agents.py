@@ -51,7 +51,7 @@ class Agents:
             log.info("Attaching to %s-%s on %s. Leave with `exit`.", job, name, task.node)
 
         async def session() -> int:
-            link = await self._connect(name, task)
+            link = await self.connect(name, task)
             link.expect_heartbeats(self._run.record.heartbeat_timeout)
             try:
                 with _raw(keyboard):
@@ -62,7 +62,7 @@ class Agents:
             except remote.Refused as refusal:
                 raise SubmarineError(str(refusal)) from None
 
-        return _run_apart(session)
+        return run_apart(session)
 
     def usage(self) -> dict[str, TaskUsage]:
         seen = observe(self._run)
@@ -77,7 +77,7 @@ class Agents:
         async def ask_all() -> list[Json | BaseException]:
             return await asyncio.gather(*map(ask, running), return_exceptions=True)
 
-        answers = dict(zip(running, _run_apart(ask_all), strict=True))
+        answers = dict(zip(running, run_apart(ask_all), strict=True))
         faults = [answer for answer in answers.values() if isinstance(answer, BaseException)]
         if faults and len(faults) == len(answers):
             raise faults[0]
@@ -87,10 +87,10 @@ class Agents:
 
     def tell_coordinator(self, kind: str, **fields: Any) -> None:
         address = self._coordinators_address()
-        _run_apart(lambda: self._ask(_COORDINATOR, address, kind, **fields))
+        run_apart(lambda: self._ask(_COORDINATOR, address, kind, **fields))
 
     async def connect_to_coordinator(self) -> channel.Link:
-        return await self._connect(_COORDINATOR, self._coordinators_address())
+        return await self.connect(_COORDINATOR, self._coordinators_address())
 
     def _coordinators_address(self) -> TaskState:
         state = self._run.state()
@@ -99,7 +99,7 @@ class Agents:
         return TaskState(ip=found.ip, agent_port=found.port)
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
-        link = await self._connect(name, task)
+        link = await self.connect(name, task)
         link.expect_heartbeats(_ANSWER_SECONDS)
         try:
             link.send(kind, **fields)
@@ -109,7 +109,7 @@ class Agents:
         finally:
             link.close()
 
-    async def _connect(self, name: str, task: TaskState) -> channel.Link:
+    async def connect(self, name: str, task: TaskState) -> channel.Link:
         context = self._context
         try:
             return await channel.connect(str(task.ip), task.agent_port or 0, context)
@@ -150,7 +150,7 @@ def _raw(terminal: int | None) -> Iterator[None]:
         termios.tcsetattr(terminal, termios.TCSADRAIN, before)
 
 
-def _run_apart(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+def run_apart(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """In a thread of its own, since the caller's may already run an event loop, as a notebook's does."""
     result: Future[T] = Future()
     cancel: Future[Callable[[], object]] = Future()

@@ -14,6 +14,7 @@ from . import cleanup, lookup
 from .agents import Agents
 from .error_translation import translate_errors
 from .logs import Logs
+from .submitting.draft import Draft
 from .submitting.sequence import submit
 from .wait import wait
 
@@ -60,7 +61,7 @@ def _try_job(runtime: Runtime, queue: str | None) -> str:
     command = 'echo ready; [ "$SUBMARINE_INDEX" = 1 ] || for _ in $(seq 600); do [ -e go ] && break; sleep 0.2; done'
     role = Role(name="worker", replicas=2, command=command, resources=Resources(memory_mb=256))
     job = Job(name=f"check-{os.urandom(4).hex()}", roles=[role], queue=queue, start_timeout=_JOB_SECONDS / 2)
-    run = lookup.find(runtime, submit(runtime, job, None))
+    run = lookup.find(runtime, submit(Draft(runtime, job), None))
     try:
         status = wait(run, _JOB_SECONDS, None, until=lambda status: status.state == State.RUNNING)
         if status.state == State.RUNNING:

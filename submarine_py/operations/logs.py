@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _STREAM_FILES = {"stdout": formats.STDOUT_LOG, "stderr": formats.STDERR_LOG}
 # Between a job's end and the logs' arrival on HDFS, a node may refuse them.
 _MOVING_SECONDS = 60
+_DIAGNOSIS = (formats.AGENT_LOG, formats.ENGINE_LOG, "prelaunch.err")
 _FIRST_TAIL_BYTES = 64 * 1024
 
 
@@ -46,7 +47,7 @@ class Logs:
         if self._is_pinned:
             self._containers = self._earlier_containers(attempt)
             tasks = list(self._containers)
-        names = (formats.AGENT_LOG, "prelaunch.err") if diagnose else [_STREAM_FILES[stream] for stream in streams]
+        names = _DIAGNOSIS if diagnose else [_STREAM_FILES[stream] for stream in streams]
         self._offsets: dict[tuple[str, str], int | None] = {(task, name): None for task in tasks for name in names}
         self._complete: set[tuple[str, str]] = set()
         if diagnose and self._files:

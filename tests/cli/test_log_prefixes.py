@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from submarine_py import LogChunk
-from submarine_py.cli.commands.logs import _prefixed
+from submarine_py.cli.output.log_lines import prefixed
 
 
 def shown(*pieces):
-    return list(_prefixed([LogChunk(task=task, file="stdout.txt", data=data) for task, data in pieces], False))
+    return list(prefixed([LogChunk(task=task, file="stdout.txt", data=data) for task, data in pieces], False))
 
 
 def test_a_bar_is_shown_as_it_comes():

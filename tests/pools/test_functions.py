@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from concurrent import futures
@@ -212,16 +213,12 @@ def test_a_function_typed_into_a_session_trains_with_ddp(anywhere):
 
 @pytest.mark.variation
 def test_the_optuna_example(anywhere):
-    prefix, example = conda_env("data"), REPOSITORY / "examples/sweep/search.py"
-    # Only the client needs this package. The environment that is shipped leads to the one with scikit-learn.
-    subprocess.run(
-        [prefix / "bin/python3", "-m", "venv", "--system-site-packages", "--without-pip", "env"],
-        cwd=anywhere.folder,
-        check=True,
-    )
-    program = f"import runpy, sys; sys.path += {[str(REPOSITORY), *sys.path]!r}\n"
-    program += f"runpy.run_path({str(example)!r}, run_name='__main__')"
+    # Both environments lead to the one with Optuna and scikit-learn. Only the client's has this package too.
+    for name in ("client", "shipped"):
+        words = [conda_env("data") / "bin/python3", "-m", "venv", "--system-site-packages", "--without-pip", name]
+        subprocess.run(words, cwd=anywhere.folder, check=True)
+    anywhere.write("client/lib/python3.11/site-packages/own.pth", f"{REPOSITORY}\n{sysconfig.get_path('purelib')}\n")
     how = {"cwd": anywhere.folder, "env": anywhere.env, "text": True, "capture_output": True, "timeout": DEADLINE}
-    done = subprocess.run([prefix / "bin/python3", "-c", program, "env"], **how)
+    done = subprocess.run(["client/bin/python3", REPOSITORY / "examples/sweep/search.py", "shipped"], **how)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.partition("best of 16: accuracy ")[2].split()[0]) > 0.95

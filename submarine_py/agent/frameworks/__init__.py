@@ -5,5 +5,5 @@ from typing import Dict
 
 from .base import Framework
 
-_NAMES = ["tensorflow", "pytorch", "mpi", "plain", "jax"]
+_NAMES = ["tensorflow", "pytorch", "deepspeed", "mpi", "plain", "xgboost", "dask", "ray", "jax"]
 FRAMEWORKS: Dict[str, Framework] = {name: import_module(f"{__name__}.{name}").FRAMEWORK for name in _NAMES}

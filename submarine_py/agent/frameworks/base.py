@@ -1,8 +1,12 @@
 """What a framework gives the agent."""
 
-from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
+import os
+import shlex
+import socket
+from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple
 
-from ..protocol import ClusterMap, Plan, RolePlan
+from ..protocol import ClusterMap, Plan, RolePlan, formats
+from ..system import network
 
 
 class Peers(NamedTuple):
@@ -13,6 +17,8 @@ class Peers(NamedTuple):
     # Its place in the cluster map. That is below its own index if an elastic job runs without earlier tasks.
     task_index: int
     cluster: ClusterMap
+    # Its own, by name, if it is the chief.
+    ports: Mapping[str, int] = {}
 
     @property
     def address(self) -> str:
@@ -37,3 +43,36 @@ class Framework(NamedTuple):
     never_inherited: Tuple[str, ...] = ()
     # Matches each NAME=VALUE that its launcher sets for the processes that it starts.
     set_by_launcher: str = ""
+    # The names of the ports that are held for the chief. The first is its $SUBMARINE_PORT.
+    chiefs_ports: Tuple[str, ...] = ()
+    # A module that the task's Python must have, and what to install for it.
+    needs: Optional[Tuple[str, str]] = None
+    # Lines that the command's shell runs first. What they leave running ends with the command.
+    before_command: Callable[[Peers], str] = lambda peers: ""
+
+
+def python(*words: object) -> str:
+    """A shell's line that runs the task's own Python."""
+    return " ".join(['"${SUBMARINE_PYTHON:-python3}"', *(shlex.quote(str(word)) for word in words)])
+
+
+def in_background(line: str) -> str:
+    """In a subshell, so that a `wait` in the user's command does not wait for it."""
+    return f'({line} >>"$LOG_DIR/{formats.ENGINE_LOG}" 2>&1 &)'
+
+
+def or_fail(line: str, what: str) -> str:
+    log = f'"$LOG_DIR/{formats.ENGINE_LOG}"'
+    return f'{line} >>{log} 2>&1 || {{ tail -n 15 {log} >&2; echo "submarine: {what} did not start." >&2; exit 1; }}'
+
+
+def nccl_interface(peers: Peers) -> Dict[str, str]:
+    """With no InfiniBand, NCCL takes nearly any interface, such as a bridge that leads nowhere."""
+    name = network.interface_of(peers.address)
+    if (
+        not name
+        or "NCCL_SOCKET_IFNAME" in os.environ
+        or any(each.startswith("ib") for _, each in socket.if_nameindex())
+    ):
+        return {}
+    return {"NCCL_SOCKET_IFNAME": f"={name}"}

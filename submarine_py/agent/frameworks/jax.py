@@ -1,6 +1,6 @@
 from typing import Dict
 
-from .base import Framework, Peers
+from .base import Framework, Peers, nccl_interface
 
 
 def variables(peers: Peers) -> Dict[str, str]:
@@ -17,7 +17,8 @@ def variables(peers: Peers) -> Dict[str, str]:
         "OMPI_COMM_WORLD_LOCAL_RANK": "0",
         # Under Open MPI it would take only one GPU.
         "JAX_LOCAL_DEVICE_IDS": ",".join(map(str, range(peers.role.gpus))),
+        **nccl_interface(peers),
     }
 
 
-FRAMEWORK = Framework(variables)
+FRAMEWORK = Framework(variables, chiefs_ports=("coordinator",))

@@ -1,15 +1,18 @@
 """Sets up Open MPI 4 and 5 and MPICH to start their ranks through our channel, with no sshd and no keys."""
 
+import contextlib
+import glob
 import json
 import os
+import re
 import shlex
 import sys
-from typing import Dict, List, Tuple
+from typing import Dict, List, Mapping, Tuple
 
 from ..protocol import EndRule, Plan, formats, role_of
 from ..system import network
-from ..system.text import from_native
-from .base import Framework, Peers
+from ..system.text import from_native, to_native
+from .base import Framework, Peers, nccl_interface
 
 _FOLDER = "__submarine_mpi"
 _SET_BY_MPIRUN = r"(MPI_LOCAL(NRANKS|RANKID)|(OMPI|ORTE|PRTE|PMIX?|HYDRA|HYDI|MPIR_CVAR)_\w*)=.*"
@@ -37,10 +40,11 @@ def variables(peers: Peers) -> Dict[str, str]:
         # Each container would pin its ranks to the same first cores.
         "OMPI_MCA_hwloc_base_binding_policy": "none",
         "PRTE_MCA_hwloc_default_binding_policy": "none",
+        **nccl_interface(peers),
     }
     # Left alone, MPI also tries interfaces such as docker0, which lead nowhere. It refuses two lists at once.
-    chosen = "_if_" in plan.roles[0].command or any("_if_" in name for name in role.env)
-    if interface and not chosen:
+    chosen = "_if_" in plan.roles[0].command or any("_if_" in name for name in (*role.env, *os.environ))
+    if interface and not chosen and not _files_choose_interfaces({**os.environ, **role.env}):
         env.update(OMPI_MCA_btl_tcp_if_include=interface, OMPI_MCA_oob_tcp_if_include=interface, FI_TCP_IFACE=interface)
         # Open MPI 5's daemons refuse loopback.
         if interface != "lo":
@@ -53,6 +57,18 @@ def variables(peers: Peers) -> Dict[str, str]:
         folders = ("OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base")
         env.update(dict.fromkeys(folders, _path("")), OMPI_MCA_coll="^han")
     return env
+
+
+def _files_choose_interfaces(env: Mapping[str, str]) -> bool:
+    prefixes = [os.path.dirname(folder.rstrip("/")) for folder in env.get("PATH", os.defpath).split(":")]
+    prefixes += [env.get("OPAL_PREFIX", ""), formats.ENV_LINK, *glob.glob(f"{formats.ENV_LINK}/*")]
+    files = [f"{prefix}/etc/openmpi-mca-params.conf" for prefix in prefixes] + ["/etc/openmpi/openmpi-mca-params.conf"]
+    files += [f"{env.get('HOME')}/.openmpi/mca-params.conf", *env.get("OMPI_MCA_mca_base_param_files", "").split(",")]
+    for path in files:
+        with contextlib.suppress(OSError), open(to_native(path), "rb") as file:
+            if re.search(rb"^[ \t]*(btl|oob)_tcp_if_(in|ex)clude", file.read(), re.MULTILINE):
+                return True
+    return False
 
 
 def set_up_launcher(plan: Plan, agents: Dict[str, Tuple[str, int]], path: str) -> Dict[str, str]:

@@ -5,7 +5,7 @@ import os
 import shutil
 from typing import List
 
-from ..protocol.formats import FileLink
+from ..protocol.formats import PROJECT_LINK, FileLink
 from ..system.text import from_native, to_native
 
 # Python looks for a script's modules beside its real path, so a link would cut it off from its neighbours.
@@ -15,6 +15,16 @@ _COPY_UP_TO_BYTES = 16 * 1024 * 1024
 def place_all(items: List[FileLink]) -> None:
     for item in sorted(items, key=lambda item: os.path.isabs(item.target)):
         _place(item)
+
+
+def unpack_project(folder: str) -> None:
+    if os.path.exists(PROJECT_LINK):
+        import tarfile
+
+        with tarfile.open(PROJECT_LINK, "r:") as archive:
+            # Our own client made it. From Python 3.14, the default would refuse a link that leads out.
+            archive.extraction_filter = lambda member, path: member
+            archive.extractall(folder)
 
 
 def _place(item: FileLink) -> None:

@@ -21,6 +21,7 @@ PYTHON_LINK = "__submarine_python"
 KEYTAB_LINK = "__submarine_keytab"
 PASSWD_LINK = "__submarine_passwd"
 HOSTS_LINK = "__submarine_hosts"
+PROJECT_LINK = "__submarine_project"
 RUNNER_LINK = "__submarine_runner"
 CALL_LINK = "__submarine_call"
 # In a job's folder in the store, where Java Submarine has it.
@@ -43,6 +44,8 @@ RESERVE_FILE = "reserve"
 STDOUT_LOG = "stdout.txt"
 STDERR_LOG = "stderr.txt"
 AGENT_LOG = "agent.log"
+# Of what a framework starts beside the command.
+ENGINE_LOG = "engine.log"
 # In the master's.
 MASTER_LOG = "master.log"
 # Starts the line with an outcome that the coordinator could not store.
@@ -134,6 +137,9 @@ class RolePlan(NamedTuple):
     port: int = 0
     gets_data: bool = False
     takes_shard: bool = False
+    vcores: int = 1
+    # For each of its processes. With 0, its framework decides.
+    threads: int = 0
 
 
 class PoolPlan(NamedTuple):
@@ -327,6 +333,8 @@ class TaskState(NamedTuple):
     # While it fetches its data: the bytes that it has, and how many it needs.
     fetched: Optional[int] = None
     to_fetch: Optional[int] = None
+    # Those that its framework names. The first is `port`.
+    ports: Optional[Dict[str, int]] = None
 
 
 class RunEvent(NamedTuple):

@@ -14,6 +14,9 @@ from ..system.text import from_native
 from . import container, parent_job, shipped_python
 
 _JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
+# Left unset, each library starts a thread for every core of the node.
+_THREAD_COUNTS = [f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA", "RAYON")]
+_THREAD_COUNTS += ["TF_NUM_INTRAOP_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT"]
 
 
 def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -> Dict[str, str]:
@@ -33,6 +36,9 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         ours.update(SUBMARINE_RANK=str(peers.rank), SUBMARINE_SIZE=str(len(peers.addresses)))
         variables = FRAMEWORKS[plan.framework].variables(peers)
         ours.update((name, value) for name, value in variables.items() if value)
+    # Each of the others would override it.
+    if role.threads and "OMP_NUM_THREADS" not in env and "OMP_NUM_THREADS" not in role.env:
+        ours.update((name, str(role.threads)) for name in _THREAD_COUNTS if name not in env)
     env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))
     env.update(container.write_site_files(plan.site_files))
     if os.path.exists(KEYTAB_LINK):

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import sys
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Dict, List, Optional, Tuple
 
 from ..files import Json
 from ..frameworks import FRAMEWORKS
@@ -27,16 +27,19 @@ log = logging.getLogger(__name__)
 _SCRIPT = "__submarine_command"
 # Without this the shell dies at SIGTERM, and hides how the program that it was waiting for ended.
 _SCRIPT_START = b"trap exit TERM; "
-_CLASS_PATH_SECONDS = 60
+_HELPER_SECONDS = 60
+_FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
 
 
 class Task:
-    def __init__(self, plan: Plan, role: RolePlan, index: int, address: TaskState, port: network.HeldPort) -> None:
+    def __init__(
+        self, plan: Plan, role: RolePlan, index: int, address: TaskState, ports: List[network.HeldPort]
+    ) -> None:
         self.plan = plan
         self.role = role
         self.index = index
         self.address = address
-        self._port = port
+        self._ports = ports
         self.name = task_name(role.name, index)
         self.processes = Processes()
         self.env: Dict[str, str] = {}
@@ -75,14 +78,13 @@ class Task:
     def _set_up(self) -> None:
         container.introduce_self(str(self.address.ip))
         workspace.place_all(self.role.files)
+        workspace.unpack_project(self.working_dir)
         if self.role.python_env:
             try:
                 relocation.relocate(str(relocation.find_prefix()))
             except (OSError, ValueError) as error:  # Docker mounts it read-only.
                 log.warning("the paths that are compiled into the environment stay as they are: %s", error)
         os.makedirs(self.working_dir, exist_ok=True)
-        with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
-            script.write(_SCRIPT_START + to_bytes(self.role.command.lstrip()) + b"\n")
         self.outputs.prepare()
 
     def stop(self, grace: float, job_succeeded: bool = False) -> None:
@@ -95,7 +97,7 @@ class Task:
     async def set_environment(self, cluster: ClusterMap) -> Peers:
         attempt, earlier = self.attempt, {task_name(self.role.name, index) for index in range(self.index)}
         place = 0 if self.plan.pool else self.index - len(earlier.intersection(attempt.absent))
-        peers = Peers(self.plan, self.role, place, cluster)
+        peers = Peers(self.plan, self.role, place, cluster, self.address.ports or {})
         self.env = environment.for_task(peers, self.index, self.address, self.outputs.path)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
@@ -106,6 +108,9 @@ class Task:
         if set_up_chief and self.name == self.plan.chief:
             added = set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath))
             self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
+        before = FRAMEWORKS[self.plan.framework].before_command(peers) if self.role.name in cluster else ""
+        with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
+            script.write(_SCRIPT_START + to_bytes((before and f"{before}; ") + self.role.command.lstrip()) + b"\n")
         return peers
 
     async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
@@ -118,6 +123,7 @@ class Task:
             await in_thread(self.outputs.prepare_retry)
         # An elastic job may have another size than that for which the shards were dealt.
         problem = await self.data.fetch(peers.task_index, cluster, self.stopping) if self.role.gets_data else None
+        problem = problem or (await self._find_engine() if self.role.name in cluster else None)
         code, stopped, is_over_memory = self.command.skip() if problem else await self.run_command()
         if is_over_memory:
             problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb)
@@ -125,12 +131,26 @@ class Task:
 
     async def run_command(self, **options: Any) -> Exit:
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
-        self._port.hand_over()
+        for port in self._ports:
+            port.hand_over()
         return await self.command.run(words, self.env, cwd=self.working_dir, **options)
 
     async def finish(self) -> Optional[Problem]:
         fault = await self.command.finish()
         return (Reason.OUTPUTS_NOT_SAVED, f"{self.name} {fault}") if fault else None
+
+    async def _find_engine(self) -> Optional[Problem]:
+        needs, python = FRAMEWORKS[self.plan.framework].needs, self.env.get("SUBMARINE_PYTHON", "python3")
+        if not needs:
+            return None
+        try:
+            await self.processes.capture([python, "-c", _FIND_MODULE, needs[0]], self.env, _HELPER_SECONDS)
+        except OSError:
+            return Reason.LAUNCH_FAILED, (
+                f"The {python} of {self.name} has no module {needs[0]}. Install {needs[1]} in a conda or virtual "
+                "environment and ship that with --python-env, or use an --image that has it."
+            )
+        return None
 
     async def _run_activation_scripts(self) -> None:
         try:
@@ -146,7 +166,7 @@ class Task:
         """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""
         hadoop = f"{self.env['DOCKER_HADOOP_HDFS_HOME']}/bin/hadoop"
         try:
-            jars = await self.processes.capture([hadoop, "classpath", "--glob"], self.env, _CLASS_PATH_SECONDS)
+            jars = await self.processes.capture([hadoop, "classpath", "--glob"], self.env, _HELPER_SECONDS)
         except OSError as error:
             self.outputs.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
             return

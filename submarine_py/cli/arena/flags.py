@@ -49,7 +49,7 @@ _COMMON = [
     _option("--starting-timeout", type=options.Duration(), help="How long tasks wait for each other. Default: 30m."),
     _option("--wait", is_flag=True, help="Wait for the end, and exit 0 only on success."),
 ]
-_PARAMETER_SERVER_FLAGS = [
+PARAMETER_SERVER_FLAGS = [
     _option("--ps", type=_COUNT, default=0, metavar="N", help="Parameter servers."),
     _option("--ps-gpus", type=_COUNT, metavar="N", help="GPUs for each parameter server."),
     _option("--chief", is_flag=True, help="Add a chief. Without one, worker 0 is the chief."),
@@ -66,7 +66,7 @@ _PARAMETER_SERVER_FLAGS = [
 
 
 def job_flags(framework: Framework) -> options.Decorator:
-    own = [*_PARAMETER_SERVER_FLAGS] if framework.has_parameter_servers else []
+    own = [*PARAMETER_SERVER_FLAGS] if framework.has_parameter_servers else []
     if framework.processes_help:
         own.append(_option("--nproc-per-node", metavar="N", help=framework.processes_help))
     return with_common_flags(NAME, WORKERS, *own)

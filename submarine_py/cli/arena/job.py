@@ -12,7 +12,7 @@ from typing import Any
 
 from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role, Sweep
 from ..shared.flag_errors import each
-from ..shared.job_options import data_of
+from ..shared.job_options import data_of, folder_of
 
 log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
@@ -34,7 +34,9 @@ def to_job(
         log.info("With no image, the task's own working directory takes the place of /root.")
         working_dir = None
     # This removes the login from `env`, so it must come before `env` is used.
-    code = _code(flags, env, working_dir or (_ARENA_HOME if in_docker and "/root/code" in roles[0].command else ""))
+    code = folder_of(flags) or _code(
+        flags, env, working_dir or (_ARENA_HOME if in_docker and "/root/code" in roles[0].command else "")
+    )
     files = [
         *each(_config_file, flags["config_file"], "--config-file"),
         *each(Localization.parse, flags["localization"], "--localization"),

@@ -71,7 +71,13 @@ class ArenaCommand(click.Command):
                 rewritten += [option.opts[0], value if equals else words.pop(0)]
             elif not equals or click.BOOL.convert(value, option, ctx):
                 rewritten.append(option.opts[0])
-        return super().parse_args(ctx, rewritten + words)
+        defaults = self.default_words(ctx, {str(option.name) for option in seen})
+        ctx.meta["words"][:0] = defaults
+        return super().parse_args(ctx, defaults + rewritten + words)
+
+    def default_words(self, ctx: click.Context, given: set[str]) -> list[str]:
+        """Flags to put before the typed ones, whose names are `given`."""
+        return []
 
 
 def _dashed(flag: str) -> str:

@@ -40,7 +40,7 @@ def command(job: str, output: str, events: bool, gpus: bool) -> None:
         lines = (f"  {plain(line.expandtabs())}" for line in status.stderr_tail.splitlines())
         blocks.append("\n".join([f"The end of {status.failed_task}'s stderr:", *lines]))
     blocks += [_gpus(status, usage)] * gpus
-    blocks += _links(status)
+    blocks += [*_links(status), *_ports(status)]
     blocks += [_events(status)] * events
     click.echo("\n\n".join(blocks))
 
@@ -106,6 +106,14 @@ def _links(job: JobStatus) -> Iterator[str]:
         yield f"Tensorboard:\n  Not running. To serve the curves on this machine:\n  submarine tensorboard {job.name}"
     if others := [f"  {label}: {url}" for label, url in job.links.items() if url != job.tensorboard_url]:
         yield "\n".join(["Links:", *others])
+
+
+def _ports(job: JobStatus) -> Iterator[str]:
+    rows = [
+        [f"{job.name}-{task.name}", *port] for task in job.tasks for port in task.ports.items() if port[0] != "main"
+    ]
+    if rows:
+        yield "Ports, for `submarine port-forward`:\n" + table(["INSTANCE", "NAME", "PORT"], rows, nested=True)
 
 
 def _events(job: JobStatus) -> str:

@@ -65,11 +65,12 @@ def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Se
         log.warning("--insecure has no effect: the tasks' channel always uses TLS.")
     if any(fields.get(flag, "0") != "0" for flag in _MXNET_FLAGS):
         raise InvalidInput("Schedulers belong to MXNet, which does not run on YARN Services. Leave those flags out.")
-    for name in fields.keys() & {"keytab", "principal"}:
+    for name in fields.keys() & {"keytab", "principal", "runtime"}:
         ctx.meta.setdefault(name, fields[name])
     if "namespace" in ctx.meta:
         fields.setdefault("queue", ctx.meta["namespace"])
     job = to_job(fields, ctx.meta["words"])
+    conf = [*map("=".join, fields.get("settings", {}).items()), *conf]
     return launch(client_for(conf), job, dry_run=dry_run, wait=fields.get("wait_job_finish", False))
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
+from ..arena.project import ProjectCommand
 from ..arena.sweep import EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
-from ..arena.syntax import ArenaCommand
 from ..shared import help_text
 from ..shared.launching import launch
 
 
 @with_sweeps_help
-@click.command("sweep", cls=ArenaCommand)
+@click.command("sweep", cls=ProjectCommand)
 @help_text.example(f"submarine sweep --name tune {EXAMPLE}")
 @sweep_flags
 @click.pass_context

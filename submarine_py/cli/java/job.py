@@ -7,6 +7,7 @@ from typing import Any
 from ... import (
     DEFAULT_FRAMEWORK,
     FRAMEWORKS,
+    CodeSync,
     EndRule,
     InvalidInput,
     Job,
@@ -17,13 +18,22 @@ from ... import (
     Role,
 )
 from ..shared.flag_errors import each, naming_flag
-from ..shared.job_options import data_of
+from ..shared.job_options import data_of, folder_of
 
 # The keys are named as `job run`'s flags are, and some come only from the job file. What was not given is absent.
 Fields = Mapping[str, Any]
 # `Job` has these under the same names. An empty text counts as not given.
 _PATHS = ("input_path", "checkpoint_path", "saved_model_path", "python_env", "docker_client_config")
-_NAMES = ("queue", "docker_network", "tf_chief_name")
+_NAMES = (
+    "queue",
+    "docker_network",
+    "tf_chief_name",
+    "node_label",
+    "working_dir",
+    "shell",
+    "logdir",
+    "processes_per_task",
+)
 
 
 def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
@@ -48,8 +58,19 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         run_timeout=fields.get("running_timeout") or None,
         start_timeout=fields.get("start_timeout"),
         finish_grace=fields.get("finish_grace"),
+        code=folder_of(fields) or _synced_code(fields),
+        labels=fields.get("labels", {}),
+        priority=fields.get("priority"),
         run_parameters=run_parameters,
         **texts,
+    )
+
+
+def _synced_code(fields: Fields) -> CodeSync | None:
+    if not fields.keys() & {"sync_mode", "sync_source"}:
+        return None
+    return CodeSync(
+        mode=fields.get("sync_mode", "").lower(), source=fields.get("sync_source", ""), ref=fields.get("sync_ref")
     )
 
 
@@ -73,6 +94,8 @@ def _roles(framework_name: str, fields: Fields) -> list[Role]:
         roles += [chief, *workers]
     if num_ps:
         roles.append(replace(_role("ps", fields), replicas=num_ps, end_rule=EndRule.SERVED))
+    if count := fields.get("num_evaluators"):
+        roles.append(replace(_role("evaluator", fields), replicas=count, end_rule=EndRule.TRAILING))
     if fields.get("tensorboard"):
         with naming_flag("--tensorboard_resources"):
             resources = Resources.parse(text) if (text := fields.get("tensorboard_resources")) else None
@@ -82,6 +105,8 @@ def _roles(framework_name: str, fields: Fields) -> list[Role]:
 
 def _role(name: str, fields: Fields) -> Role:
     resources, command = fields.get(f"{name}_resources"), fields.get(f"{name}_launch_cmd")
+    if name == "evaluator" and not (resources and command):
+        raise InvalidInput("roles.evaluator needs resources and a launch_cmd.")
     if resources is None:
         raise InvalidInput(f"The {name} role needs resources. Add --{name}_resources memory=4G,vcores=2.")
     if not command or command.isspace():

@@ -28,10 +28,20 @@ def _role_keys(role: str, count: str) -> dict[str, tuple[str, type]]:
 
 # Each key is a further section, or a field and its type.
 _LAYOUT: dict[str, Any] = {
-    "spec": {"name": ("name", str), "framework": ("framework", str), "job_type": (None, str)},
+    "spec": {
+        "name": ("name", str),
+        "framework": ("framework", str),
+        "job_type": (None, str),
+        "runtime": ("runtime", str),
+    },
     "configs": {
         **{key: (key, str) for key in ("input_path", "checkpoint_path", "saved_model_path", "docker_image")},
         **{key: (key, str) for key in ("python_env", "docker_network", "docker_client_config")},
+        **{key: (key, str) for key in ("code", "sync_mode", "sync_source", "sync_ref")},
+        **{key: (key, str) for key in ("working_dir", "shell", "logdir", "tf_chief_name")},
+        "nproc_per_node": ("processes_per_task", str),
+        "conf": ("settings", dict),
+        "labels": ("labels", dict),
         "wait_job_finish": ("wait_job_finish", bool),
         "resume": ("resume", bool),
         "envs": ("envs", dict),
@@ -41,12 +51,19 @@ _LAYOUT: dict[str, Any] = {
         "quicklinks": ("quicklink", list),
         "mounts": ("mount", list),
     },
-    "roles": {"worker": _role_keys("worker", "num_workers"), "ps": _role_keys("ps", "num_ps")},
+    "roles": {
+        "worker": _role_keys("worker", "num_workers"),
+        "ps": _role_keys("ps", "num_ps"),
+        "evaluator": _role_keys("evaluator", "num_evaluators"),
+    },
     "scheduling": {
         "queue": ("queue", str),
         "retry": ("retry", int),
         "min_workers": ("min_workers", int),
-        "running_timeout": ("running_timeout", timedelta),
+        **{key: (key, timedelta) for key in ("running_timeout", "start_timeout", "finish_grace")},
+        "wait_all_workers": ("wait_all_workers", bool),
+        "priority": ("priority", int),
+        "node_label": ("node_label", str),
     },
     "security": {
         "keytab": ("keytab", str),
@@ -102,11 +119,12 @@ def _convert(value: Any, kind: type, where: str) -> object:
     if kind is dict and isinstance(value, dict) and all(isinstance(x, str) for pair in value.items() for x in pair):
         return value
     if isinstance(value, str):
+        has_flag_in_seconds = not where.endswith("running_timeout") and value.strip()[-1:].isdigit()
         if kind is str:
             return value
         if kind is int and re.fullmatch(r"[0-9]{1,9}", value.strip()):
             return int(value)
-        if kind is timedelta and (seconds := seconds_of(value)) is not None:
+        if kind is timedelta and (seconds := seconds_of(value + "s" * has_flag_in_seconds)) is not None:
             return seconds
         if kind is bool and value.strip().lower() in _TRUTH:
             return _TRUTH[value.strip().lower()]

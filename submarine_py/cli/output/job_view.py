@@ -179,6 +179,7 @@ def _instance(job: JobStatus, task: TaskStatus, usage: TaskUsage | None) -> dict
         "vcores": task.resources.vcores,
         "memoryMB": task.resources.memory_mb,
         "exitCode": task.exit_code,
+        "ports": task.ports,
         "usedCores": usage.cores if usage else None,
         "usedMemory": usage.memory_bytes if usage else None,
     }

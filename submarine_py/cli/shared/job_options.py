@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ... import Data
+from ... import CodeSync, Data, InvalidInput
 from .flag_errors import each
 from .options import Decorator, Duration, stack
 
@@ -21,7 +21,14 @@ def data_of(flags: Mapping[str, Any]) -> list[Data]:
     return whole + each(partial(Data.parse, sharded=True), flags.get("data_shard", ()), "--data-shard")
 
 
+def folder_of(flags: Mapping[str, Any]) -> CodeSync | None:
+    if flags.get("code") and (flags.get("sync_mode") or flags.get("sync_source")):
+        raise InvalidInput('The code comes either from a folder or from --sync-source. For the latter, add --code "".')
+    return CodeSync(mode="folder", source=flags["code"]) if flags.get("code") else None
+
+
 shared = stack(
+    _option("code", metavar="DIR", help="Send this folder as the working directory, without what .gitignore lists."),
     _option(
         "localization",
         multiple=True,

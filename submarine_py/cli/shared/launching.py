@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 import click
@@ -21,12 +22,29 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
     if dry_run:
         print_document(client.dry_run(job), "json")
         return 0
+    return after_submit(client, submit(client, job), wait)
+
+
+def submit(client: Client, job: Job) -> JobStatus:
     advice = f"Interrupted. To see whether the job was started: submarine get {job.name}"
     with reporting.if_interrupted(advice), progress_bars() as on_progress:
-        status = client.submit(job, on_progress=on_progress)
-    click.echo(f"Submitted {job.name} to {client.location} as {status.application_id}")
-    for role in job.roles:
-        say(f"  {role.replicas} x {role.name}: {role.resources}")
+        return client.submit(job, on_progress=on_progress)
+
+
+def after_submit(client: Client, status: JobStatus, wait: bool) -> int:
+    announce(client, status)
+    if wait:
+        return wait_and_report(client, status)
+    if any(task.is_tensorboard for task in status.tasks):
+        _announce_tensorboard(client, status)
+    say(f"To see how it is doing: submarine {'trials' if status.trials else 'get'} {status.name}")
+    return 0
+
+
+def announce(client: Client, status: JobStatus, on_stderr: bool = False) -> None:
+    click.echo(f"Submitted {status.name} to {client.location} as {status.application_id}", err=on_stderr)
+    for role, count in Counter(task.role for task in status.tasks).items():
+        say(f"  {count} x {role}: {next(task.resources for task in status.tasks if task.role == role)}")
     gpus, vcores = view.requested(status, "gpus"), view.requested(status, "vcores")
     say(f"  In all: {len(status.tasks)} tasks, {gpus} GPUs, {vcores} vcores, {view.total_memory(status)} of memory")
     if status.trials:
@@ -35,12 +53,6 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
         say(f"  Route: {_ROUTES[status.route]}")
     if status.commit:
         say(f"  Code: commit {status.commit}")
-    if wait:
-        return wait_and_report(client, status)
-    if any(task.is_tensorboard for task in status.tasks):
-        _announce_tensorboard(client, status)
-    say(f"To see how it is doing: submarine {'trials' if job.sweep else 'get'} {job.name}")
-    return 0
 
 
 def client_for(conf: Sequence[str]) -> Client:

@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Callable
 
 import click
 
@@ -13,8 +14,8 @@ from .reporting import if_interrupted
 _REPEAT_SECONDS = 15
 
 
-def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
-    """Returns the exit code: 0 only for success."""
+def progress_teller() -> Callable[[JobStatus], None]:
+    """For a wait's `on_change`."""
     said: set[str] = set()
     last_said: dict[str, float] = {}
 
@@ -36,13 +37,28 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
                 said.add(line)
                 say(f"{time.strftime('%H:%M:%S')} {line}")
 
+    return show
+
+
+def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
+    """Returns the exit code: 0 only for success."""
     name = job if isinstance(job, str) else job.name
     with if_interrupted(f"Stopped waiting. The job keeps running; see it with: submarine get {name}"):
-        status = client.wait(job, timeout=timeout, on_change=show)
+        status = client.wait(job, timeout=timeout, on_change=progress_teller())
     if status.state != State.SUCCEEDED:
         say(status.message)
         if status.stderr_tail:
             say(f"The end of {status.failed_task}'s stderr:")
             say("\n".join(f"  {line}" for line in status.stderr_tail.splitlines()))
+        advise_on_environment(status)
     click.echo(plain(f"{status.name} {status.state}: {status.message}"))
     return 0 if status.state == State.SUCCEEDED else 1
+
+
+def advise_on_environment(status: JobStatus) -> None:
+    last_lines = "\n".join(status.stderr_tail.splitlines()[-3:])
+    if status.exit_code == 127 or "No module named" in last_lines:
+        say(
+            "Something that the command needs is not installed in the task. Ship a conda or virtual environment "
+            "that has it with --python-env PATH, or use an --image."
+        )

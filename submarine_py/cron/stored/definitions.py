@@ -1,33 +1,15 @@
 """Schedules as they are stored. A definition never changes, and holds secrets, so it is private."""
 
-import dataclasses
 import posixpath
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...agent.files import Content, Entry, FormatError, Json
+from ...agent.files import Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
-from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, Sweep, is_name
-from ...job.role import fields_implied_by
+from ...job import Job, is_name
+from ...operations.submitting.stored_job import CopiedFile, job_from
 from ...staging.item import Item
 from ...store import Store
 from .timetable import Timetable
-
-
-class CopiedFile(NamedTuple):
-    """A source that was copied to the store when the schedule was made."""
-
-    path: str
-    size: int | None
-    archive_suffix: str
-    executables: list[str] | None
-
-    def as_item(self, source: str, store: Store) -> Item:
-        path, size, suffix, executables = self
-        content = Content(partial(store.files.read, path))
-        return Item(
-            source=source, size=size, content=content, archive_suffix=suffix, executables=executables, in_place=path
-        )
 
 
 class Definition(NamedTuple):
@@ -59,7 +41,7 @@ class Definition(NamedTuple):
 
     def job_of(self, slot: int) -> Job:
         try:
-            return _job_from(self.job | {"name": self.run_name(slot)})
+            return job_from(self.job | {"name": self.run_name(slot)})
         except (TypeError, KeyError, AttributeError) as error:
             raise FormatError(f"The job of the schedule {self.name} is damaged. Make the schedule again.") from error
 
@@ -109,37 +91,3 @@ class Definitions:
 
 def _taken(name: str) -> InvalidInput:
     return NameInUse(f"A schedule named {name} exists. Run `submarine cron delete {name}`, or choose another name.")
-
-
-def as_stored(job: Job) -> tuple[Json, int]:
-    """Returns the job as JSON, and the format version that its schedule needs."""
-    stored, version = (
-        dataclasses.asdict(job),
-        2 if job.min_workers or job.data or job.is_pool or job.runs_functions else 1,
-    )
-    for role in stored["roles"]:
-        implied = fields_implied_by(role["name"], role["end_rule"])
-        if any(role[name] != value for name, value in implied.items()):
-            version = 2
-        else:
-            for name in implied:
-                del role[name]
-    return stored, version
-
-
-def _job_from(stored: Json) -> Job:
-    """The reverse of `as_stored`."""
-
-    def build(kind: Any, fields: Json, **built: Any) -> Any:
-        for name, part in (("files", Localization), ("data", Data), ("mounts", Mount), ("quicklinks", Quicklink)):
-            if name in fields:
-                built[name] = [build(part, each) for each in fields[name]]
-        known = {field.name for field in dataclasses.fields(kind)}
-        return kind(**{name: value for name, value in (fields | built).items() if name in known})
-
-    roles = [build(Role, role, resources=build(Resources, role["resources"])) for role in stored["roles"]]
-    parts = {
-        name: stored.get(name) and build(kind, stored[name]) for name, kind in (("code", CodeSync), ("sweep", Sweep))
-    }
-    job: Job = build(Job, stored, roles=roles, **parts)
-    return job

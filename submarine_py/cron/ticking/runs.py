@@ -132,7 +132,7 @@ class Runs:
                 _LaunchRequest(application_id, request.body, launch.outputs, request.yarn, launch.data)
             ),
         }
-        files = draft.private_files(request) | own_files
+        files = draft.private_files(staged, request) | own_files
         sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), files)
         return claim
 

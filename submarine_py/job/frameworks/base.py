@@ -1,5 +1,7 @@
 """What a framework tells the job model and the commands."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ...agent.protocol import EndRule, OutputMode
@@ -7,6 +9,12 @@ from ...errors import InvalidInput
 from ..description import JobDescription
 from ..resources import Resources
 from ..role import Role
+
+# Where a command starts, or follows another.
+COMMAND_START = r"(?:^|[;&|(\n]|\bexec )\s*(?:\w+=\S*\s+)*"
+_TORCH_LAUNCHER = re.compile(rf"{COMMAND_START}(?:\S*/)?(torchrun|deepspeed|accelerate launch)\s")
+# With one of these, the command tells its launcher of the other tasks by itself.
+OWN_PLACE = re.compile(r"\s(--(node.rank|machine.rank|rdzv.endpoint|hostfile|hosts)\b|-H\s)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +51,10 @@ class Framework:
     def default_processes(self, resources: Resources) -> int:
         return resources.gpus or 1
 
+    def threads(self, role: Role, slots: int) -> int:
+        """For each of a task's processes. Only a framework with a launcher starts `slots` of those."""
+        return max(role.resources.vcores // (slots if self.processes_help else 1), 1)
+
     def takes_shard(self, role: Role) -> bool:
         """Whether its tasks train, and so each get a share of sharded data."""
         return role.end_rule in (EndRule.AWAITED, EndRule.TRAILING) and role.outputs == OutputMode.SAVE
@@ -50,5 +62,40 @@ class Framework:
     def check(self, job: JobDescription) -> None:
         """Raises `InvalidInput` for a job that the framework cannot run."""
 
+    def warnings(self, job: JobDescription) -> Iterator[str]:
+        """Of a job that can run, but perhaps not as its user thinks."""
+        for role in job.roles[:1] if job.workers > 1 and not job.is_pool else ():
+            if (launcher := _TORCH_LAUNCHER.search(role.command)) and not OWN_PLACE.search(role.command):
+                yield f"Under {launcher[1]}, each task of {self.title} job trains alone. Use --framework pytorch."
+
     def _workers(self, worker: Role) -> list[Role]:
         return [worker]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServedWorkers(Framework):
+    """One small task runs the command, and the workers serve it until it ends."""
+
+    chief: str
+    can_change_size: bool = False
+
+    def java_roles(self, worker: Role) -> list[Role]:
+        return self._workers(worker)
+
+    def takes_shard(self, role: Role) -> bool:
+        return role.end_rule == EndRule.SERVED
+
+    def check(self, job: JobDescription) -> None:
+        if job.saves_outputs and all(role.end_rule != EndRule.SERVED for role in job.roles):
+            title = self.title.partition(" or ")[0]
+            raise InvalidInput(f"A{title[1:]} job needs workers: a served role after the {self.chief}.")
+
+    def _chiefs_resources(self, workers: Resources) -> Resources:
+        return Resources(memory_mb=workers.memory_mb)
+
+    def _workers(self, worker: Role) -> list[Role]:
+        """What a worker does is its framework's to start, so its command only holds the container."""
+        return [
+            replace(worker, name=self.chief, replicas=1, resources=self._chiefs_resources(worker.resources)),
+            replace(worker, command="while sleep 86400; do :; done", end_rule=EndRule.SERVED),
+        ]

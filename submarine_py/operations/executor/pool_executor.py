@@ -14,6 +14,7 @@ from ...job import PLAIN_FRAMEWORK, Job, JobStatus, Resources, Role
 from ...job.functions import pickle_call, runner_command
 from ...runtimes import Runtime
 from ..lookup import find_ours
+from ..submitting.draft import Draft
 from ..submitting.sequence import submit
 from .connection import Connection
 
@@ -27,7 +28,7 @@ def start(
 ) -> "PoolExecutor":
     worker = Role(name="worker", replicas=workers, resources=resources, command=runner_command(True))
     defaults: dict[str, Any] = {"name": f"executor-{os.urandom(3).hex()}", "framework": PLAIN_FRAMEWORK}
-    status = submit(runtime, Job(roles=[worker], executor_idle_timeout=idle_timeout, **defaults | fields), None)
+    status = submit(Draft(runtime, Job(roles=[worker], executor_idle_timeout=idle_timeout, **defaults | fields)), None)
     return PoolExecutor(status, Connection(find_ours(runtime, status), idle_timeout))
 
 

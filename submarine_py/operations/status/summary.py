@@ -112,10 +112,19 @@ def _tasks(record: Record, known: dict[str, TaskState], job_ended: float | None)
     counts = Counter(map(role_of, known))
     for role in record.roles:
         for index in range(max(role.replicas, counts[role.name])):
-            yield _task(role, index, known.get(task_name(role.name, index), TaskState()), job_ended)
+            name = task_name(role.name, index)
+            task = known.get(name, TaskState())
+            is_running = task.phase == TaskPhase.RUNNING and not job_ended
+            yield _task(role, index, task, job_ended, _ports(record, role, name, task) if is_running else {})
 
 
-def _task(role: RoleRecord, index: int, task: TaskState, job_ended: float | None) -> TaskStatus:
+def _ports(record: Record, role: RoleRecord, name: str, task: TaskState) -> dict[str, int]:
+    own = task.ports or {role.link_label or "main": task.port or 0}
+    ports = own | {link.label: link.port for link in record.links if link.task == name}
+    return {"-".join(label.lower().split()): port for label, port in ports.items()}
+
+
+def _task(role: RoleRecord, index: int, task: TaskState, job_ended: float | None, ports: dict[str, int]) -> TaskStatus:
     # A coordinator that was killed leaves its tasks as they last were.
     overtaken = job_ended and task.ended is None
     return TaskStatus(
@@ -130,4 +139,5 @@ def _task(role: RoleRecord, index: int, task: TaskState, job_ended: float | None
         started=task.started,
         ended=job_ended if overtaken else task.ended,
         link=role.link_label,
+        ports=ports,
     )

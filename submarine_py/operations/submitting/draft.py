@@ -22,7 +22,7 @@ from ...staging import run_key
 from ...staging.item import Item
 from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.records import Label
-from . import data_sets, trial_list
+from . import data_sets, stored_job, trial_list
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
@@ -31,6 +31,8 @@ _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(
 class Draft:
     def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item] | None = None) -> None:
         """`copied` stands in for the sources of those names."""
+        self.as_submitted = job
+        """What a rerun starts from."""
         resolved = [data_sets.resolve(runtime, job, each) for each in job.data]
         self._data = [each.listed for each in resolved]
         self.job = job = replace(_with_site_defaults(runtime, job), data=[each.data for each in resolved])
@@ -60,12 +62,14 @@ class Draft:
         outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
         return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled, data)
 
-    def private_files(self, request: Request) -> dict[str, bytes]:
+    def private_files(self, staged: Staged, request: Request) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
         facts = self.runtime.cluster.agent_facts(self.job)
         hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
+        stored = stored_job.for_rerun(self.runtime, self.as_submitted, staged, self.files.commit)
+        files |= {stored_job.JOB_FILE: documents.encode(stored)}
         files |= {DATA_FILE: documents.encode(DataList(self._data))} if self._data else {}
         files |= {CALL_FILE: base64.b64decode(self.job.pickled_call)} if self.job.pickled_call else {}
         if self.job.sweep:
@@ -109,6 +113,7 @@ class Draft:
 
     def record(self, number: int, staged: Staged, request: Request) -> Record:
         job, plan = self.job, self._plan
+        places = (posixpath.split(at.path) for _, at in staged.located)
         paths: Json = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
         return Record(
             name=job.name,
@@ -121,7 +126,7 @@ class Draft:
             start_timeout=plan.start_timeout,
             stop_grace=plan.stop_grace,
             heartbeat_timeout=plan.heartbeat_timeout,
-            cached=sorted({posixpath.basename(at.path) for _, at in staged.located if not at.item.in_place}),
+            cached=sorted({name for folder, name in places if folder == self.runtime.store.cache}),
             resumed=job.resume,
             lists_outputs=self._has_manifests
             and not any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles),
@@ -150,7 +155,7 @@ class Draft:
         files = [
             {"source": at.item.source, "target": p.target or p.link, "bytes": at.item.size, "upload": not at.present}
             for p, at in staged.located
-            if p.is_users
+            if p.source is not None
         ]
         service = request.body if self.runtime.requests_are_service_specs else None
         listed = trial_list.list_of(self.job.sweep) if self.job.sweep else None
@@ -226,6 +231,8 @@ class Draft:
             role.resources,
             self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else (),
         )
+        framework = FRAMEWORKS[self.job.framework]
+        slots = self.job.processes_per_task or str(framework.default_processes(wanted))
         return RolePlan(
             name=role.name,
             replicas=role.replicas,
@@ -237,7 +244,9 @@ class Draft:
             python_env=bool(self.job.python_env),
             memory_mb=wanted.memory_mb,
             gpus=wanted.gpus,
-            slots=self.job.processes_per_task or str(FRAMEWORKS[self.job.framework].default_processes(wanted)),
+            slots=slots,
+            vcores=wanted.vcores,
+            threads=framework.threads(role, int(slots) if slots.isdecimal() else wanted.gpus or wanted.vcores),
             outputs=role.outputs,
             gets_code=role.gets_code,
             port=role.port,

@@ -13,7 +13,7 @@ from ... import settings
 from ...agent.protocol import formats
 from ...agent.protocol.data import DATA_FILE, DATA_LINK
 from ...agent.protocol.formats import FileLink, StoredFile
-from ...job import Job, Localization, Role, mask_text
+from ...job import CodeSync, Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX
 from ...runtimes import Runtime
 from ...staging import agent_bundle, archive
@@ -26,6 +26,8 @@ from ...staging.sources.python_env import open_environment
 
 KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
 CALL_FILE = "call.pickle"
+# Stands for the job's code among the sources that were copied.
+CODE = ""
 _PASSWD = b"root:x:0:0:root:/root:/bin/bash\n"
 _ANOTHER_HOST = re.compile(r"\s*(?!127\.)\d+(\.\d+){3}\s")
 _HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
@@ -38,7 +40,8 @@ class JobFile:
     writable: bool = False
     target: str | None = None
     """Where tasks see it, unless that is only as `link`."""
-    is_users: bool = False
+    source: str | None = None
+    """As the job names it, if it is the user's."""
 
 
 class JobFiles:
@@ -54,17 +57,10 @@ class JobFiles:
         self._for_all = [JobFile(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
         if job.runs_functions:
             self._for_all.append(JobFile(formats.RUNNER_LINK, item_of("the runner", agent_bundle.build_runner())))
-        self._code: list[JobFile] = []
-        self.commit = None
-        if job.code:
-            # Removed with this object, since the upload reads from it.
-            self._fetched = tempfile.TemporaryDirectory(prefix="submarine-code-")
-            self.commit = code.fetch(job.code, Path(self._fetched.name), runtime.locations, self._sources)
-            item = dataclasses.replace(open_local(self._fetched.name), source=mask_text(job.code.source))
-            target = posixpath.normpath(job.code.target)
-            self._code = [JobFile(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, is_users=True)]
+        self.commit: str | None = None
+        self._code = [self._open_code(job.code)] if job.code else []
         if job.python_env:
-            self._for_all.append(JobFile(formats.ENV_LINK, self._environment(job.python_env), is_users=True))
+            self._for_all.append(JobFile(formats.ENV_LINK, self._environment(job.python_env), source=job.python_env))
 
     def add_spare_python(self) -> None:
         """Needs the store, unlike the rest."""
@@ -77,7 +73,7 @@ class JobFiles:
             self._for_all.append(JobFile(formats.PYTHON_LINK, item))
 
     def links(self, role: Role) -> list[FileLink]:
-        return [FileLink(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role)]
+        return [FileLink(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role) if p.target]
 
     def locate(self, find: Callable[[Item], Located]) -> "Staged":
         by_role = {role.name: self._files_of(role) for role in self._job.roles}
@@ -105,7 +101,24 @@ class JobFiles:
 
     def _open(self, wanted: Localization, link: str) -> JobFile:
         item = self._copied.get(wanted.source) or self._sources.open(wanted.source)
-        return JobFile(link, item, wanted.writable, wanted.path, is_users=True)
+        return JobFile(link, item, wanted.writable, wanted.path, wanted.source)
+
+    def _open_code(self, sync: CodeSync) -> JobFile:
+        item, self.commit = self._copied.get(CODE), sync.ref
+        if not item and sync.is_folder:
+            from ...staging.sources.project import commit_of
+
+            item, self.commit = open_folder(self._runtime, self._job, sync), commit_of(sync.source)
+        elif not item:
+            # Removed with this object, since the upload reads from it.
+            self._fetched = tempfile.TemporaryDirectory(prefix="submarine-code-")
+            self.commit = code.fetch(sync, Path(self._fetched.name), self._runtime.locations, self._sources)
+            item = dataclasses.replace(open_local(self._fetched.name), source=mask_text(sync.source))
+        if sync.is_folder:
+            return JobFile(formats.PROJECT_LINK, item, source=CODE)
+        return JobFile(
+            f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, posixpath.normpath(sync.target), CODE
+        )
 
     def _environment(self, source: str) -> Item:
         return self._copied.get(source) or open_environment(source, self._sources)
@@ -139,6 +152,19 @@ class Staged:
     files: dict[str, list[StoredFile]]
     """By role."""
     located: Sequence[tuple[JobFile, Located]]
+
+
+def open_folder(runtime: Runtime, job: Job, sync: CodeSync) -> Item:
+    from ...staging.sources.project import open_project
+
+    inside = posixpath.normpath(job.working_dir or ".") + "/"
+    taken = {
+        target.removeprefix(inside)
+        for role in job.roles
+        for target in job.targets_of(role)
+        if inside == "./" or target.startswith(inside)
+    }
+    return open_project(sync.source, taken, runtime.settings)
 
 
 def _stored(file: JobFile, located: Located) -> StoredFile:

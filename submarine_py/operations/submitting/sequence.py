@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...agent.files import FormatError, Json, content_of
 from ...agent.protocol import Reason
 from ...errors import ClusterUnavailable, JobNotFound, NameInUse, SubmarineError
-from ...job import Job, JobStatus
+from ...job import FRAMEWORKS, Job, JobStatus
 from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
 from ...store import Record, Records, Store, submit_lock
@@ -49,6 +49,8 @@ def prepare(
     """The slow part, which needs no claim on the name. A dry run uploads nothing."""
     runtime, cache = draft.runtime, Cache(draft.runtime.store, draft.runtime.settings.home, remember=not dry_run)
     runtime.check(draft.job)
+    for warning in FRAMEWORKS[draft.job.framework].warnings(draft.job):
+        log.warning("%s", warning)
     check_name()
     if not dry_run:
         runtime.store.files.make_folder(runtime.store.root)
@@ -94,9 +96,10 @@ def dry_run(runtime: Runtime, job: Job) -> Json:
     return draft.preview(staged, request)
 
 
-def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
+def submit(draft: Draft, progress: Progress | None) -> JobStatus:
     """A refusal at any step leaves no run behind."""
-    store, records, draft, name = runtime.store, Records(runtime.store), Draft(runtime, job), _Name(runtime, job.name)
+    runtime, job = draft.runtime, draft.job
+    store, records, name = runtime.store, Records(runtime.store), _Name(runtime, job.name)
     staged, launch, request = prepare(draft, progress, check_name=name.refuse_if_held)
     run = Run(runtime, draft.record(name.next_number, staged, request))
     previous = name.previous.record if name.previous else None
@@ -109,7 +112,7 @@ def submit(runtime: Runtime, job: Job, progress: Progress | None) -> JobStatus:
         # The record keeps prune away from these from now on, but one may have run meanwhile.
         cache = Cache(store, runtime.settings.home, remember=True)
         cache.upload([cache.look_again(located) for _, located in staged.located], progress)
-        write_private_files(store, draft.folder, draft.private_files(request))
+        write_private_files(store, draft.folder, draft.private_files(staged, request))
         if run.is_start_forbidden():
             raise StartForbidden(job.name)
         if draft.has_default_checkpoint_path and not job.resume:

@@ -47,6 +47,9 @@ class Routes:
             raise InvalidInput(f"{why_not} Set {settings.SUBMIT_ROUTE.name} to auto.")
         if route != "auto":
             return route == "direct"
+        # A folder that is sent for each edit is for a quick start, and no job of the Java client has one.
+        if job and job.code and job.code.is_folder:
+            return True
         # Through the Services API, others would act for the user at the KMS, which few sites allow.
         if (job and _needs_own_master(job)) or not self._api_is_on or self._applications.tokens.home_is_encrypted:
             return True

@@ -127,12 +127,15 @@ def _is_plain(file: Path) -> bool:
     return file.is_file() and not file.is_symlink()
 
 
+def without_hook_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _GIT_HOOK_VARIABLES}
+
+
 def _run(sync: CodeSync, words: list[str], env: dict[str, str]) -> str:
     source = mask_text(sync.source)
     if not shutil.which(words[0]):
         raise SubmarineError(f"Fetching {source} needs {words[0]} on this machine. Install it.")
-    inherited = {name: value for name, value in os.environ.items() if name not in _GIT_HOOK_VARIABLES}
-    env = inherited | env | {"LC_ALL": "C"}
+    env = without_hook_variables() | env | {"LC_ALL": "C"}
     try:
         done = subprocess.run(
             words, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_FETCH_SECONDS

@@ -20,8 +20,11 @@ Found = list[tuple[str, os.stat_result]]
 
 
 def open_local(source: str) -> Item:
+    return item_from(source, scan(source))
+
+
+def item_from(source: str, found: Found) -> Item:
     root = os.path.abspath(os.path.expanduser(source))
-    found = scan(source)
     is_folder = [path for path, _ in found] != [""]
     members = members_of(root, found)
     versions = [(path, _identity(details)) for path, details in found]

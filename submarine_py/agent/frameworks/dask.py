@@ -1,0 +1,47 @@
+"""The driver runs Dask's scheduler beside its command. The run's own certificate is the only login."""
+
+import os
+from typing import Dict
+
+from ..protocol import EndRule, formats
+from ..system.text import from_native
+from .base import Framework, Peers, in_background, or_fail, python
+
+_AWAIT_WORKERS = """import sys; from distributed import Client
+with Client(timeout=120) as client: client.wait_for_workers(int(sys.argv[1]), timeout=float(sys.argv[2]))"""
+# What is left of a container's memory beside the agent and Dask's nanny.
+_WORKERS_SHARE = 0.85
+
+
+def variables(peers: Peers) -> Dict[str, str]:
+    key, settings = from_native(os.path.abspath(formats.KEY_LINK)), "DASK_DISTRIBUTED__COMM__"
+    env = {f"{settings}TLS__{part}__CERT": key for part in ("SCHEDULER", "WORKER", "CLIENT")}
+    env.update({f"{settings}TLS__CA_FILE": key, f"{settings}REQUIRE_ENCRYPTION": "True"})
+    folder = from_native(os.path.abspath("__submarine_dask"))
+    return dict(env, DASK_SCHEDULER_ADDRESS=f"tls://{peers.addresses[0]}", DASK_TEMPORARY_DIRECTORY=folder)
+
+
+def before_command(peers: Peers) -> str:
+    role, plan, ip = peers.role, peers.plan, peers.address.rpartition(":")[0]
+    # The web pages have no login, so only `port-forward` may reach them.
+    if peers.ports:
+        where = "--host", ip, "--port", peers.ports["scheduler"], "--protocol", "tls"
+        pages = "--dashboard-address", f"127.0.0.1:{peers.ports['dashboard']}"
+        scheduler = in_background(python("-m", "distributed.cli.dask_scheduler", *where, *pages))
+        workers = sum(each.replicas for each in plan.roles if each.end_rule == EndRule.SERVED)
+        return f"{scheduler}; {or_fail(python('-c', _AWAIT_WORKERS, workers, plan.start_timeout), 'Dask')}"
+    if role.end_rule != EndRule.SERVED:
+        return ""
+    size = ["--nthreads", role.vcores, "--memory-limit", int(role.memory_mb * _WORKERS_SHARE) << 20]
+    size += ["--resources", f"GPU={role.gpus}"] * bool(role.gpus)
+    own = "--host", ip, "--protocol", "tls", "--name", f"{role.name}-{peers.task_index}", "--death-timeout", 120
+    pages = "--no-dashboard", "--dashboard-address=127.0.0.1:0"
+    return "exec " + python("-m", "distributed.cli.dask_worker", *own, *size, *pages)
+
+
+FRAMEWORK = Framework(
+    variables,
+    chiefs_ports=("scheduler", "dashboard"),
+    needs=("distributed", "dask[distributed]"),
+    before_command=before_command,
+)

@@ -1,0 +1,3 @@
+from . import pytorch
+
+FRAMEWORK = pytorch.FRAMEWORK._replace(needs=("deepspeed", "deepspeed"))

@@ -1,0 +1,80 @@
+"""The driver runs Ray's head beside its command. Every port is a free one, so that clusters can share a node."""
+
+import hashlib
+import os
+from typing import Dict, List
+
+from ..protocol import EndRule, formats
+from ..system.text import from_native
+from .base import Framework, Peers, or_fail, python
+
+_FOLDER = "__submarine_ray"
+_AWAIT_HEAD = """import socket, sys, time
+deadline = time.monotonic() + float(sys.argv[3])
+while socket.socket().connect_ex((sys.argv[1], int(sys.argv[2]))) and time.monotonic() < deadline: time.sleep(0.2)"""
+_AWAIT_WORKERS = """import ray, sys, time
+ray.init(log_to_driver=False); deadline = time.monotonic() + float(sys.argv[2])
+while sum(node["Alive"] for node in ray.nodes()) <= int(sys.argv[1]):
+    time.sleep(0.2); assert time.monotonic() < deadline, "some workers did not join"
+"""
+_OBJECT_STORE_SHARE, _LEAST_OBJECT_STORE_MB = 0.3, 80
+
+
+def variables(peers: Peers) -> Dict[str, str]:
+    os.makedirs(_FOLDER, 0o700, exist_ok=True)
+    with open(formats.KEY_LINK, "rb") as key:
+        token = hashlib.sha256(b"ray token\0" + key.read()).hexdigest()
+    with open(f"{_FOLDER}/token", "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(token)
+    return {
+        "RAY_ADDRESS": peers.addresses[0],
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN_PATH": from_native(os.path.abspath(f"{_FOLDER}/token")),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # It would go by the whole node's memory, and kill our workers for what other jobs use.
+        "RAY_memory_monitor_refresh_ms": "0",
+        "AUTOSCALER_METRIC_PORT": str(peers.ports.get("autoscaler-metrics", "")),
+        "DASHBOARD_METRIC_PORT": str(peers.ports.get("dashboard-metrics", "")),
+    }
+
+
+def before_command(peers: Peers) -> str:
+    role, plan, ports = peers.role, peers.plan, peers.ports
+    if ports:
+        head = [
+            "--head",
+            "--port",
+            ports["gcs"],
+            "--dashboard-host",
+            "127.0.0.1",
+            "--dashboard-port",
+            ports["dashboard"],
+        ]
+        head += ["--ray-client-server-port", ports["client"], "--num-cpus", 0, "--num-gpus", 0]
+        workers = sum(each.replicas for each in plan.roles if each.end_rule == EndRule.SERVED)
+        return or_fail(
+            f"{{ {_start(peers, head)} && {python('-c', _AWAIT_WORKERS, workers, plan.start_timeout)}; }}", "Ray"
+        )
+    if role.end_rule != EndRule.SERVED:
+        return ""
+    own = ["--block", "--address", peers.addresses[0], "--num-cpus", role.vcores, "--num-gpus", role.gpus]
+    await_head = python("-c", _AWAIT_HEAD, *peers.addresses[0].rsplit(":", 1), plan.start_timeout)
+    return f"{await_head}; exec {_start(peers, own)}"
+
+
+def _start(peers: Peers, flags: List[object]) -> str:
+    store_mb = max(int(peers.role.memory_mb * _OBJECT_STORE_SHARE), _LEAST_OBJECT_STORE_MB)
+    memory = "--object-store-memory", store_mb << 20, "--memory", max(peers.role.memory_mb - store_mb, 1) << 20
+    # A socket's path may have 107 bytes, and a container's own folder takes more.
+    folder = "--temp-dir", f"/proc/{os.getpid()}/cwd/{_FOLDER}"
+    ports = "--dashboard-agent-listen-port", 0, "--min-worker-port", 0, "--max-worker-port", 0
+    own = "--node-ip-address", peers.address.rpartition(":")[0], "--disable-usage-stats"
+    return python("-m", "ray.scripts.scripts", "start", *flags, *own, *memory, *folder, *ports)
+
+
+FRAMEWORK = Framework(
+    variables,
+    chiefs_ports=("gcs", "dashboard", "client", "autoscaler-metrics", "dashboard-metrics"),
+    needs=("ray", "ray[default]"),
+    before_command=before_command,
+)

@@ -1,0 +1,105 @@
+"""`[tool.submarine]` in the current folder's `pyproject.toml`: the flags that `run` and `sweep` would repeat."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ... import InvalidInput
+from .run import run_flags
+from .sweep import sweep_flags
+from .syntax import ArenaCommand
+
+_FILE = Path("pyproject.toml")
+# A flag adds to these, and overrides only the name that it has.
+_MERGED = ("env", "label", "annotation", "conf", "device")
+_OVERRIDDEN_BY = {"param": "trials", "trials": "param", "queue": "namespace", "namespace": "queue"}
+
+
+class ProjectCommand(ArenaCommand):
+    def default_words(self, ctx: click.Context, given: set[str]) -> list[str]:
+        table, own, words = _read_table(), _by_key(self), list[str]()
+        # Flags before the command's name are in there.
+        given = given | ctx.meta.keys()
+        if "help" in given:
+            return []
+        for typed, value in table.items():
+            if not (option := own.get(_key(typed))):
+                _refuse_if_unknown(typed)
+            elif option.name in _MERGED or given.isdisjoint({option.name, _OVERRIDDEN_BY.get(str(option.name))}):
+                words += _words_for(ctx, option, typed, value)
+        if twice := [typed for typed in table if list(map(_key, table)).count(_key(typed)) > 1]:
+            raise InvalidInput(f"[tool.submarine] in {_FILE} has both {twice[0]} and {twice[1]}. Keep one.")
+        return words
+
+
+def _read_table() -> dict[str, Any]:
+    try:
+        tools = tomllib.loads(_FILE.read_text("utf-8-sig")).get("tool", {}) if _FILE.is_file() else {}
+    except (OSError, ValueError) as error:
+        why = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
+        raise InvalidInput(f"Cannot read {_FILE}, which may have this project's defaults: {why}.") from None
+    table: object = (
+        next((each for name, each in tools.items() if name.lower() == "submarine"), {})
+        if isinstance(tools, dict)
+        else {}
+    )
+    if not isinstance(table, dict):
+        raise InvalidInput(f"tool.submarine in {_FILE} must be a table, with a key for each flag.")
+    return table
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_]", "-", text.strip().lstrip("-").lower())
+
+
+def _by_key(command: click.Command) -> dict[str, click.Option]:
+    options = (each for each in command.params if isinstance(each, click.Option))
+    return {_key(flag): option for option in options for flag in option.opts if flag.startswith("--")}
+
+
+def _refuse_if_unknown(typed: str) -> None:
+    """A key that only another command has is passed over."""
+    valid = sorted({key for flags in (run_flags, sweep_flags) for key in _by_key(click.command()(flags(lambda: None)))})
+    if _key(typed) not in valid:
+        near = "".join(f" Did you mean {key}?" for key in difflib.get_close_matches(_key(typed), valid, n=1))
+        raise InvalidInput(f"[tool.submarine] in {_FILE} has no key {typed}.{near} The keys are: {', '.join(valid)}.")
+
+
+def _words_for(ctx: click.Context, option: click.Option, typed: str, value: Any) -> list[str]:
+    where = f"{typed} in [tool.submarine] of {_FILE}"
+    if option.is_flag:
+        if not isinstance(value, bool):
+            raise InvalidInput(f"{where} must be true or false, with no quotes.")
+        return [option.opts[0]] * value
+    items = list(_assignments(value, "")) if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    if (isinstance(value, dict | list) and not option.multiple) or any(
+        isinstance(x, dict | list | bool) for x in items
+    ):
+        raise InvalidInput(f"{where} must be {'a list of texts' if option.multiple else 'one text or number'}.")
+    try:
+        for item in items:
+            option.type.convert(str(item), option, ctx)
+    except click.BadParameter as error:
+        raise InvalidInput(f"{where}: {error.message}") from None
+    return [word for item in items for word in (option.opts[0], str(item))]
+
+
+def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:
+    """TOML reads a key with dots in it as tables within tables."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _assignments(value, f"{prefix}{name}.")
+        elif isinstance(value, list):
+            quoted = ('"{}"'.format(_as_text(each).replace('"', '""')) for each in value)
+            yield f"{prefix}{name}={','.join(quoted)}"
+        else:
+            yield f"{prefix}{name}={_as_text(value)}"
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,101 @@
+"""`submarine notebook`"""
+
+import contextlib
+import io
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ... import PLAIN_FRAMEWORK, Client, JobNotFound, JobStatus, Localization, SubmarineError
+from ..arena.flags import client_and_job, with_common_flags
+from ..arena.syntax import ArenaCommand
+from ..output import say
+from ..shared import help_text, launching, options, waiting
+from ..shared.foreground import stopping_if_interrupted
+
+_LABEL = "submarine/notebook"
+_SERVER, _TOKEN_FILE = ".notebook-server.py", '"$WORK_DIR/__submarine_notebook"'
+_START_SECONDS = 600
+_READ_TOKEN = (
+    f"for _ in $(seq {5 * _START_SECONDS}); do [ -s {_TOKEN_FILE} ] && break; sleep 0.2; done; cat {_TOKEN_FILE}"
+)
+
+
+@click.command("notebook", cls=ArenaCommand)
+@help_text.example("submarine notebook --gpus 1 --python-env ~/envs/torch")
+@with_common_flags(
+    click.option(
+        "--name", default="notebook", metavar="NAME", help="Each name has its own notebooks. Default: notebook."
+    ),
+    click.option(
+        "--idle-timeout", type=options.Duration(), default="1h", help="End after this long with no use. Default: 1h."
+    ),
+    click.option("--port", type=click.IntRange(0, 65535), help="The local port. Default: a free one."),
+    click.option(
+        "--detach", is_flag=True, help="Leave the job running at Ctrl-C. The same command then connects again."
+    ),
+)
+@click.pass_context
+def command(ctx: click.Context, /, **flags: Any) -> int:
+    """Start JupyterLab in a container, and print its address on this machine. Ctrl-C saves and stops it."""
+    if flags["command"] or not flags["idle_timeout"]:
+        ctx.fail("A notebook takes no command, and its --idle-timeout must be above 0.")
+    line = f'exec "${{SUBMARINE_PYTHON:-python3}}" "$WORK_DIR/{_SERVER}" {_TOKEN_FILE} {flags["idle_timeout"]}'
+    client, job = client_and_job(ctx, PLAIN_FRAMEWORK, flags | {"command": [line], "workers": 1, "resume": True})
+    server = Localization(str(Path(__file__).with_name("notebook_server.py")), _SERVER)
+    job = replace(job, files=[server], labels={**job.labels, _LABEL: "true"})
+    if flags["dry_run"]:
+        return launching.launch(client, job, dry_run=True, wait=False)
+    if status := _live_notebook(client, job.name):
+        say(f"{job.name} is running already, with the flags that it was started with. Ctrl-C leaves it running.")
+    else:
+        launching.announce(client, status := launching.submit(client, job), on_stderr=True)
+        if not flags["detach"]:
+            with stopping_if_interrupted(client, status):
+                return _serve(client, status, flags["port"])
+    try:
+        return _serve(client, status, flags["port"])
+    except KeyboardInterrupt:
+        say(f"{job.name} runs on until it has been idle. To end it now: submarine stop {job.name}")
+        return 128 + signal.SIGINT
+
+
+def _live_notebook(client: Client, name: str) -> JobStatus | None:
+    with contextlib.suppress(JobNotFound):
+        status = client.status(name)
+        return status if _LABEL in status.labels and not status.state.ended else None
+    return None
+
+
+def _serve(client: Client, status: JobStatus, port: int | None) -> int:
+    status = client.wait(status, on_change=waiting.progress_teller(), until=lambda now: bool(now.started))
+    if token := _token(client, status):
+
+        def announce(number: int) -> None:
+            click.echo(f"http://127.0.0.1:{number}/lab?token={token}")
+
+        client.port_forward(status, "main", on_start=announce, local_port=port or 0)
+    status = client.wait(status, timeout=_START_SECONDS)
+    say(status.stderr_tail or f"The notebooks are in {status.checkpoint_path}, and come back next time.")
+    waiting.advise_on_environment(status)
+    say(f"{status.name} {status.state}: {status.message}")
+    return int(status.state != "SUCCEEDED")
+
+
+def _token(client: Client, status: JobStatus) -> str:
+    """It exists only in the container, and comes over the run's channel. Empty if the server has ended."""
+    for tries_left in reversed(range(20)):
+        try:
+            client.exec(status, ["sh", "-c", _READ_TOKEN], stdout=(token := io.BytesIO()), stderr=io.BytesIO())
+            return token.getvalue().decode()
+        except SubmarineError:
+            # The task's command may not have begun, or may have failed just now.
+            with contextlib.suppress(TimeoutError):
+                client.wait(status, timeout=1)
+                return ""
+            if not tries_left:
+                raise
+    return ""

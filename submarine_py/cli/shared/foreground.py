@@ -1,0 +1,28 @@
+"""For commands whose job lives only as long as they do."""
+
+import contextlib
+from collections.abc import Iterator
+
+import click
+
+from ... import Client, JobStatus, SubmarineError
+from ..output import say
+
+
+@contextlib.contextmanager
+def stopping_if_interrupted(client: Client, status: JobStatus) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, BrokenPipeError) as interruption:
+        # After a hang-up, any message can fail.
+        with contextlib.suppress(OSError):
+            say(f"Stopping {status.name}, which saves its outputs.")
+        stopped = client.stop(status)
+        with contextlib.suppress(OSError):
+            say(f"{stopped.name} {stopped.state}: {stopped.message}")
+        if isinstance(interruption, BrokenPipeError):
+            raise
+        raise click.Abort from None
+    except SubmarineError:
+        say(f"{status.name} may still be running. To end it: submarine stop {status.name}")
+        raise

@@ -1,0 +1,112 @@
+"""Carrying connections from this machine's loopback to a port of a task, over the run's channel."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections.abc import Callable
+
+from .. import settings
+from ..agent.protocol import TaskPhase, TaskState, channel, forwarding
+from ..errors import InvalidInput, SubmarineError
+from ..job import JobStatus
+from .agents import Agents, run_apart
+from .error_translation import Outage, is_outage, translate_errors
+from .lookup import find_task
+from .run import Run
+from .status.reading import Observation, observe
+
+log = logging.getLogger(__name__)
+_LOOPBACK = "127.0.0.1"
+_STATUS_SECONDS = 2
+
+
+def port_forward(
+    run: Run, port: int | str, local_port: int | None, instance: str | None, on_start: Callable[[int], None]
+) -> JobStatus:
+    port = int(port) if isinstance(port, str) and port.isascii() and port.isdecimal() else port
+    if (isinstance(port, int) and not 0 < port < 65536) or not 0 <= (local_port or 0) < 65536:
+        raise InvalidInput("A port must be a number from 1 to 65535, or a name that `submarine get` shows.")
+    forward = _Forward(run, port, instance)
+    return run_apart(lambda: forward.serve(local_port, on_start))
+
+
+class _Forward:
+    def __init__(self, run: Run, port: int | str, instance: str | None) -> None:
+        self._run = run
+        self._port = port
+        self._instance = instance
+        self._agents = Agents(run)
+        self._seen = observe(run)
+        self._last_warning = ""
+
+    async def serve(self, local_port: int | None, on_start: Callable[[int], None]) -> JobStatus:
+        name, task, number = self._target()
+        # Say now if a firewall is in the way.
+        (await self._agents.connect(name, task)).close()
+        # A task on this machine may not have bound its port yet.
+        listener = _listen(local_port, 0 if _is_own(str(task.ip)) else number)
+        with contextlib.closing(await asyncio.start_server(self._carry, sock=listener)):
+            on_start(listener.getsockname()[1])
+            outage = Outage(self._run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
+            while not self._seen.status.state.ended:
+                await asyncio.sleep(_STATUS_SECONDS)
+                self._seen = await asyncio.to_thread(self._look_again, outage)
+        return self._seen.status
+
+    def _look_again(self, outage: Outage) -> Observation:
+        try:
+            with translate_errors():
+                seen, outage.began = observe(self._run), None
+        except SubmarineError as fault:
+            if not is_outage(fault) or outage.is_too_long(fault):
+                raise
+            return self._seen
+        return seen
+
+    def _target(self) -> tuple[str, TaskState, int]:
+        """Worked out for each connection, since a task that is replaced has other ports."""
+        status, port = self._seen.status, self._port
+        tasks = {task.name: task for task in status.tasks}
+        named = [name for name, task in tasks.items() if str(port).lower() in task.ports or port in task.ports.values()]
+        name = named[0] if named and not self._instance else find_task(status, self._instance, list(tasks))
+        if status.state.ended or tasks[name].state != TaskPhase.RUNNING or not self._seen.state:
+            raise SubmarineError(f"{status.name}-{name} is not running. The job is {status.state}: {status.message}")
+        if isinstance(port, str) and port.lower() not in tasks[name].ports:
+            known = dict.fromkeys(label for task in tasks.values() for label in task.ports)
+            raise InvalidInput(f"{status.name}-{name} has no port named {port}. The job has: {', '.join(known)}.")
+        return name, self._seen.state.tasks[name], tasks[name].ports[port.lower()] if isinstance(port, str) else port
+
+    async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # The loop cancels this at the end, which its server would report as a fault.
+        with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
+            try:
+                name, task, number = self._target()
+                with contextlib.closing(await self._agents.connect(name, task)) as link:
+                    link.send("forward", port=number)
+                    if (await link.receive())["type"] != "connected":
+                        raise SubmarineError(f"Nothing listens on port {number} in {name}.")
+                    self._last_warning = ""
+                    await forwarding.carry(link, reader, writer)
+            except (SubmarineError, channel.LinkLost) as fault:
+                # A browser tries again and again.
+                if str(fault) != self._last_warning:
+                    self._last_warning = str(fault)
+                    log.warning("A connection was dropped: %s", fault)
+
+
+def _listen(chosen: int | None, preferred: int) -> socket.socket:
+    try:
+        return socket.create_server((_LOOPBACK, preferred if chosen is None else chosen))
+    except OSError as error:
+        if chosen is None:
+            return _listen(0, 0)
+        why = str(error.strerror).partition(" (")[0]
+        raise InvalidInput(f"Cannot listen on {_LOOPBACK}:{chosen}: {why}. Choose another local port.") from None
+
+
+def _is_own(ip: str) -> bool:
+    with contextlib.suppress(OSError), socket.socket() as probe:
+        probe.bind((ip, 0))
+        return True
+    return False

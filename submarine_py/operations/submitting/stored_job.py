@@ -1,0 +1,135 @@
+"""A job as it is kept for later: by a schedule, and by each run for `rerun`. It holds secrets, so it is private."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from ... import settings
+from ...agent.files import Content, Json
+from ...job import (
+    CodeSync,
+    Data,
+    Job,
+    Localization,
+    Mount,
+    Quicklink,
+    Resources,
+    Role,
+    Sweep,
+    is_url,
+    mask_text,
+    secrets,
+)
+from ...job.data import JOB_PREFIX
+from ...job.role import fields_implied_by
+from ...runtimes import Runtime
+from ...staging.item import Item
+from ...store import Store
+from .job_files import Staged
+
+# In a run's folder.
+JOB_FILE = "job.json"
+
+
+class CopiedFile(NamedTuple):
+    """A source that was copied to the store already."""
+
+    path: str
+    size: int | None
+    archive_suffix: str
+    executables: list[str] | None
+
+    def as_item(self, source: str, store: Store) -> Item:
+        path, size, suffix, executables = self
+        content = Content(partial(store.files.read, path))
+        return Item(
+            source=source, size=size, content=content, archive_suffix=suffix, executables=executables, in_place=path
+        )
+
+
+class StoredJob(NamedTuple):
+    job: Json
+    kept: dict[str, CopiedFile]
+    """By their source."""
+    settings: dict[str, str]
+
+
+def for_rerun(runtime: Runtime, job: Job, staged: Staged, commit: str | None) -> StoredJob:
+    """Its files are the very ones that this run was given, so it needs none of the logins that fetched them."""
+    kept = {
+        mask_text(file.source): CopiedFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
+        for file, at in staged.located
+        if file.source is not None and at.path.startswith(f"{runtime.store.root}/")
+    }
+    stored = as_stored(self_contained(runtime, job))[0]
+    for item in (item for owner in (stored, *stored["roles"]) for item in owner["files"]):
+        item["source"] = mask_text(item["source"])
+    if job.code:
+        stored["code"] |= {"source": mask_text(job.code.source), "ref": commit, "username": None, "password": None}
+    if (logins := job.docker_client_config) and not is_url(logins):
+        stored["docker_client_config"] = os.path.abspath(os.path.expanduser(logins))
+    stored["python_env"] = job.python_env and mask_text(job.python_env)
+    stored["run_parameters"] = secrets.mask_arguments(job.run_parameters)
+    return StoredJob(stored, kept, own_settings(runtime, job))
+
+
+def own_settings(runtime: Runtime, job: Job) -> dict[str, str]:
+    keys = [key for key in settings.KEYS if not settings.is_about_connecting(key)]
+    return runtime.settings.own_texts(keys + [settings.data_key(each.source) for each in job.data])
+
+
+def self_contained(runtime: Runtime, job: Job) -> Job:
+    """The same job in any working directory."""
+
+    def named(files: Sequence[Localization]) -> list[Localization]:
+        return [replace(item, target=item.path) for item in files]
+
+    def data_source(text: str) -> str:
+        # A name is looked up at each run, so that the site can point it at newer data.
+        is_name = runtime.settings.data_path(text) != text
+        return text if is_name or text.startswith(JOB_PREFIX) else runtime.locations.path_for_tasks(text)
+
+    return replace(
+        job,
+        roles=[replace(role, files=named(role.files)) for role in job.roles],
+        files=named(job.files),
+        data=[replace(each, source=data_source(each.source), target=each.path) for each in job.data],
+        input_path=job.input_path and runtime.locations.path_for_tasks(job.input_path),
+        checkpoint_path=job.checkpoint_path and runtime.locations.path_for_tasks(job.checkpoint_path),
+        saved_model_path=job.saved_model_path and runtime.locations.path_for_tasks(job.saved_model_path),
+    )
+
+
+def as_stored(job: Job) -> tuple[Json, int]:
+    """Returns the job as JSON, and the format version that its schedule needs."""
+    is_new = job.least_workers or job.data or job.runs_functions or (job.code and job.code.is_folder)
+    stored, version = dataclasses.asdict(job), 2 if is_new else 1
+    for role in stored["roles"]:
+        implied = fields_implied_by(role["name"], role["end_rule"])
+        if any(role[name] != value for name, value in implied.items()):
+            version = 2
+        else:
+            for name in implied:
+                del role[name]
+    return stored, version
+
+
+def job_from(stored: Json) -> Job:
+    """The reverse of `as_stored`."""
+
+    def build(kind: Any, fields: Json, **built: Any) -> Any:
+        for name, part in (("files", Localization), ("data", Data), ("mounts", Mount), ("quicklinks", Quicklink)):
+            if name in fields:
+                built[name] = [build(part, each) for each in fields[name]]
+        known = {field.name for field in dataclasses.fields(kind)}
+        return kind(**{name: value for name, value in (fields | built).items() if name in known})
+
+    roles = [build(Role, role, resources=build(Resources, role["resources"])) for role in stored["roles"]]
+    parts = {
+        name: stored.get(name) and build(kind, stored[name]) for name, kind in (("code", CodeSync), ("sweep", Sweep))
+    }
+    job: Job = build(Job, stored, roles=roles, **parts)
+    return job
