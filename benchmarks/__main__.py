@@ -12,7 +12,21 @@ from pathlib import Path
 
 from tests.cluster import Cluster, Variation
 
-from . import agent, crash, data, listing, master, pools, reading, rendezvous, report, start, submit, upload
+from . import (
+    agent,
+    crash,
+    data,
+    edit_and_run,
+    listing,
+    master,
+    pools,
+    reading,
+    rendezvous,
+    report,
+    start,
+    submit,
+    upload,
+)
 from .bench import Bench
 from .report import Row
 
@@ -29,6 +43,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "fetch": data.measure_fetch,
     "data": data.measure_commands,
     "much-data": data.measure_scale,
+    "run": edit_and_run.measure,
     "sweep": pools.measure_sweep,
     "executor": pools.measure_executor,
     "many-trials": pools.measure_many_trials,

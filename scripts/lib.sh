@@ -82,3 +82,15 @@ need_conda_env() {
 need_data_env() {
     need_conda_env data python=3.11 pytorch-cpu lightning pandas pyarrow datasets scikit-learn optuna distributed
 }
+
+# conda-forge has no builds of these that fit together, so their makers' wheels go on top of its PyTorch.
+need_engines_env() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/submarine-py/engines
+    need_conda_env engines python=3.11 pytorch-cpu pip
+    if [[ -e $prefix/.whole && ! -e $prefix/.wheels ]]; then
+        echo "Installing the engines into $prefix" >&2
+        "$prefix/bin/python3" -m pip install --quiet lightning transformers accelerate deepspeed xgboost-cpu \
+            distributed "ray[default]" jupyterlab
+        touch "$prefix/.wheels"
+    fi
+}

@@ -31,6 +31,8 @@ def _rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
     number, first = next(((number, line) for number, line in enumerate(lines, 1) if line.strip()), (0, ""))
     if "\0" in first:
         raise UnicodeError
+    if first.lstrip().startswith(("#", "//", "```")):
+        raise InvalidInput(f"line {number} is a comment or a code fence. Start with the header, or the first object.")
     if first.lstrip().startswith("["):
         raise InvalidInput("it is one JSON array. Write one object on each line.")
     if first.lstrip().startswith("{"):

@@ -1,6 +1,5 @@
 """No launcher may leave each task training alone, and no library may take more than its task's share."""
 
-
 import pytest
 
 from submarine_py import FRAMEWORKS, InvalidInput, Job, Role

@@ -41,6 +41,7 @@ def test_a_file_as_users_save_it(tmp_path, text):
         (b'{"lr": 1, "lr": 2}', "lr is given twice"),
         (b'{\n"lr": 1\n}', "line 1 is not JSON"),
         (b'{"lr": 1}\n3', "line 2 is not an object"),
+        (b'# mine\n{"lr": 1}', "line 1 is a comment"),
         (b'[{"lr": 1}]', "one JSON array"),
         (b'{"lr": "\\u0000"}', "NUL"),
         ("lr\n1\n".encode("utf-16"), "in UTF-8"),

@@ -8,8 +8,11 @@ from pathlib import Path
 
 
 def main(token_file: str, idle_seconds: float) -> None:
-    from jupyterlab.labapp import LabApp
-    from tornado.ioloop import PeriodicCallback
+    try:
+        from jupyterlab.labapp import LabApp
+        from tornado.ioloop import PeriodicCallback
+    except ImportError as error:
+        sys.exit(f"{sys.executable} cannot start JupyterLab: {error}")
 
     # Jupyter masks a token that it is given, and logs one that it makes.
     token = os.environ["JUPYTER_TOKEN"] = secrets.token_hex(24)

@@ -72,6 +72,9 @@ def test_ifile_logs_that_a_node_appends_to_while_the_job_runs(tmp_path):
 
 def test_logs_on_a_shared_disk_in_a_bucket_and_out_of_reach(tmp_path):
     root = "yarn.nodemanager.remote-app-log-dir"
+    # A node would give a folder that it makes to Hadoop's user, who has no account here.
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs").chmod(0o1777)
     with shared_cluster(settings={root: (tmp_path / "logs").as_uri()}, services_api=False) as cluster:
         alice = User(tmp_path, cluster.environment())
         alice.job("j", "echo out; echo err >&2").ok()
