@@ -3,6 +3,8 @@
 import deepspeed
 import torch
 
+# On CPUs, DeepSpeed would first spend minutes compiling this, for ranks that share a machine.
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 deepspeed.init_distributed("nccl" if torch.cuda.is_available() else "gloo")
 model = torch.nn.Linear(3, 1, bias=False)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -1,5 +1,6 @@
 """What a framework gives the agent."""
 
+import math
 import os
 import shlex
 import socket
@@ -49,6 +50,8 @@ class Framework(NamedTuple):
     needs: Optional[Tuple[str, str]] = None
     # Lines that the command's shell runs first. What they leave running ends with the command.
     before_command: Callable[[Peers], str] = lambda peers: ""
+    # The most time that those processes get to stop, if they would use all of the job's grace and save nothing.
+    own_grace: float = math.inf
 
 
 def python(*words: object) -> str:
@@ -63,7 +66,7 @@ def in_background(line: str) -> str:
 
 def or_fail(line: str, what: str) -> str:
     log = f'"$LOG_DIR/{formats.ENGINE_LOG}"'
-    return f'{line} >>{log} 2>&1 || {{ tail -n 15 {log} >&2; echo "submarine: {what} did not start." >&2; exit 1; }}'
+    return f'{line} >>{log} 2>&1 || {{ tail -n 15 {log} >&2; echo "submarine: {what} did not start, or has ended." >&2; exit 1; }}'
 
 
 def nccl_interface(peers: Peers) -> Dict[str, str]:

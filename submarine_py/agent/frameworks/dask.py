@@ -34,9 +34,10 @@ def before_command(peers: Peers) -> str:
         return ""
     size = ["--nthreads", role.vcores, "--memory-limit", int(role.memory_mb * _WORKERS_SHARE) << 20]
     size += ["--resources", f"GPU={role.gpus}"] * bool(role.gpus)
-    own = "--host", ip, "--protocol", "tls", "--name", f"{role.name}-{peers.task_index}", "--death-timeout", 120
+    own = "--host", ip, "--protocol", "tls", "--name", f"{role.name}-{peers.task_index}"
     pages = "--no-dashboard", "--dashboard-address=127.0.0.1:0"
-    return "exec " + python("-m", "distributed.cli.dask_worker", *own, *size, *pages)
+    # A worker whose connection breaks exits with 0, and the driver would wait for it.
+    return f"while {python('-m', 'distributed.cli.dask_worker', *own, *size, *pages)}; do sleep 1; done; exit 1"
 
 
 FRAMEWORK = Framework(

@@ -59,7 +59,8 @@ def before_command(peers: Peers) -> str:
         return ""
     own = ["--block", "--address", peers.addresses[0], "--num-cpus", role.vcores, "--num-gpus", role.gpus]
     await_head = python("-c", _AWAIT_HEAD, *peers.addresses[0].rsplit(":", 1), plan.start_timeout)
-    return f"{await_head}; exec {_start(peers, own)}"
+    # The head's port opens before it takes workers, and each try waits only 30 s for that.
+    return f"{await_head}; " + or_fail(f"for _ in 1 2 3 4 5; do {_start(peers, own)}; false; done", "Ray's worker")
 
 
 def _start(peers: Peers, flags: List[object]) -> str:
@@ -77,4 +78,5 @@ FRAMEWORK = Framework(
     chiefs_ports=("gcs", "dashboard", "client", "autoscaler-metrics", "dashboard-metrics"),
     needs=("ray", "ray[default]"),
     before_command=before_command,
+    own_grace=2,
 )

@@ -12,7 +12,7 @@ from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Peers
 from ..inputs import relocation, workspace
 from ..outputs.folder import OutputFolder
-from ..protocol import ClusterMap, Plan, Problem, Reason, RolePlan, TaskState
+from ..protocol import ClusterMap, EndRule, Plan, Problem, Reason, RolePlan, TaskState
 from ..protocol.formats import AttemptStart
 from ..protocol.wording import over_memory_message, task_name
 from ..system import network
@@ -42,6 +42,7 @@ class Task:
         self._ports = ports
         self.name = task_name(role.name, index)
         self.processes = Processes()
+        self._own_grace = FRAMEWORKS[plan.framework].own_grace
         self.env: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
         self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
@@ -56,7 +57,7 @@ class Task:
 
     def begin_command(self) -> None:
         """A pool's task runs many in its one attempt."""
-        self.command = Command(self.processes, self.outputs, self.plan.stop_grace)
+        self.command = Command(self.processes, self.outputs, min(self.plan.stop_grace, self._own_grace))
 
     async def prepare(self) -> Optional[Problem]:
         if self.role.image and container.image_was_ignored():
@@ -89,7 +90,8 @@ class Task:
 
     def stop(self, grace: float, job_succeeded: bool = False) -> None:
         self.stopping.set()
-        self.command.stop(grace, job_succeeded)
+        is_engines = job_succeeded and self.role.end_rule == EndRule.SERVED
+        self.command.stop(min(grace, self._own_grace) if is_engines else grace, job_succeeded)
 
     async def measure_usage(self) -> Json:
         return await usage.measure(self.processes, self.env, self.role.gpus > 0)

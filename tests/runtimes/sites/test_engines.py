@@ -62,18 +62,17 @@ def test_xgboost_beside_a_second_copy(alice):
         assert sorted(re.findall(r"rank (\d) of 2 predicts \[0, 1\]", job.output())) == ["0", "1"]
 
 
+HEALTH = "timeout 60 python -m ray.scripts.scripts health-check --address $RAY_ADDRESS"
 STRANGERS = {
     "dask": 'env -i PATH=$PATH python -c "from distributed import Client; '
     "Client('tcp://${DASK_SCHEDULER_ADDRESS#tls://}', timeout=2)\"",
-    "ray": "RAY_AUTH_TOKEN=wrong timeout 60 python -m ray.scripts.scripts health-check --address $RAY_ADDRESS",
+    "ray": f"{HEALTH} || exit 0; RAY_AUTH_TOKEN=wrong {HEALTH}",
 }
 
 
 @pytest.mark.parametrize("engine", ["dask", "ray"])
 def test_two_clusters_share_the_nodes_and_each_has_only_its_own(alice, engine):
-    command = (
-        f"python driver.py && {{ ! {STRANGERS[engine]} 2>/dev/null; }} && echo > $SPOT/$SUBMARINE_JOB && {after('go')}"
-    )
+    command = f"python driver.py && ! ({STRANGERS[engine]}) 2>/dev/null && echo > $SPOT/$SUBMARINE_JOB && {after('go')}"
     jobs = [Ran(alice, engine, engine, command, memory="2Gi") for _ in range(2)]
     for job in jobs:
         until(

@@ -1,8 +1,10 @@
 """Starting a job through the Services API, which chooses the application's id. A retry never starts it twice."""
 
+import contextlib
+
 from ....agent.files import Json, content_of
 from ....errors import ClusterUnavailable
-from ....hadoop.errors import NoAnswer, NotConnected
+from ....hadoop.errors import NoAnswer, NotConnected, Refused
 from ...base import START_TRIES, Launch, StartUncertain
 from .spec import DOCKER_LOGINS_FILE
 from .stored_specs import StoredSpecs
@@ -16,6 +18,12 @@ def start(specs: StoredSpecs, launch: Launch, spec: Json, docker_logins: bytes |
         try:
             return specs.resource_manager.create_service(spec)
         except NotConnected:
+            raise
+        except Refused as refusal:
+            # A ResourceManager that could not write the spec leaves it empty, and it would hold the name for good.
+            with contextlib.suppress(OSError, ClusterUnavailable):
+                if "already" not in refusal.explanation and specs.read(name) == {}:
+                    specs.remove(name)
             raise
         except ClusterUnavailable as fault:
             lost = fault
