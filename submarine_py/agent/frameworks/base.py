@@ -66,7 +66,8 @@ def in_background(line: str) -> str:
 
 def or_fail(line: str, what: str) -> str:
     log = f'"$LOG_DIR/{formats.ENGINE_LOG}"'
-    return f'{line} >>{log} 2>&1 || {{ tail -n 15 {log} >&2; echo "submarine: {what} did not start, or has ended." >&2; exit 1; }}'
+    message = shlex.quote(f"submarine: {what} did not start, or has ended.")
+    return f"{line} >>{log} 2>&1 || {{ tail -n 15 {log} >&2; echo {message} >&2; exit 1; }}"
 
 
 def nccl_interface(peers: Peers) -> Dict[str, str]:
