@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ... import settings
 from ...agent.files import Content, Json
 from ...job import (
+    FRAMEWORKS,
     CodeSync,
     Data,
     Job,
@@ -106,7 +107,7 @@ def self_contained(runtime: Runtime, job: Job) -> Job:
 def as_stored(job: Job) -> tuple[Json, int]:
     """Returns the job as JSON, and the format version that its schedule needs."""
     is_new = job.least_workers or job.data or job.runs_functions or (job.code and job.code.is_folder)
-    stored, version = dataclasses.asdict(job), 2 if is_new else 1
+    stored, version = dataclasses.asdict(job), 2 if is_new or not FRAMEWORKS[job.framework].is_in_release_0_1 else 1
     for role in stored["roles"]:
         implied = fields_implied_by(role["name"], role["end_rule"])
         if any(role[name] != value for name, value in implied.items()):

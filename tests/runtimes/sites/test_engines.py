@@ -18,13 +18,17 @@ pytestmark = pytest.mark.variation
 @pytest.fixture(scope="module")
 def cluster():
     require(os.geteuid() == 0, "root, for network namespaces")
-    with shared_cluster("SUBMARINE_TEST_TWO_NODE_CLUSTER", nodes=2, services_api=False) as started, started.network():
+    size = {"yarn.nodemanager.resource.memory-mb": 20480, "yarn.nodemanager.resource.cpu-vcores": 16}
+    with shared_cluster(nodes=2, services_api=False, settings=size) as started, started.network():
+        # So that two jobs must share a node.
+        started.stop_daemon(started.node_managers[1])
         yield started
 
 
 @pytest.fixture
 def alice(cluster, tmp_path):
-    return User(tmp_path, cluster.environment())
+    yield User(tmp_path, cluster.environment())
+    (tmp_path / "go").touch()
 
 
 class Ran:
@@ -71,7 +75,7 @@ STRANGERS = {
 
 
 @pytest.mark.parametrize("engine", ["dask", "ray"])
-def test_two_clusters_share_the_nodes_and_each_has_only_its_own(alice, engine):
+def test_two_clusters_share_a_node_and_each_has_only_its_own(alice, engine):
     command = f"python driver.py && ! ({STRANGERS[engine]}) 2>/dev/null && echo > $SPOT/$SUBMARINE_JOB && {after('go')}"
     jobs = [Ran(alice, engine, engine, command, memory="2Gi") for _ in range(2)]
     for job in jobs:
@@ -80,7 +84,7 @@ def test_two_clusters_share_the_nodes_and_each_has_only_its_own(alice, engine):
         )
         assert job.command.process.poll() is None, job.output()
     nodes = [{task["node"] for task in alice.get(job.name)["instances"]} for job in jobs]
-    assert nodes[0] & nodes[1] and "dashboard" in alice.run("get", jobs[0].name).out
+    assert len(nodes[0] | nodes[1]) == 1 and "dashboard" in alice.run("get", jobs[0].name).out
     forward = alice.start("port-forward", jobs[0].name, "dashboard")
     address = forward.process.stdout.readline().decode().strip()
     assert requests.get(f"http://{address}/{'health' * (engine == 'dask')}", timeout=60).ok
