@@ -128,7 +128,7 @@ def test_secrets_are_stored_only_in_private_files_and_never_printed(local):
     results = [local.job("j", "true hunter2hunter2", *flags, *more) for more in (["--dry-run"], [])]
     assert all("hunter2" not in result.ok().out + result.err for result in results)
     holders = [path for path in local.home.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
-    assert {path.name for path in holders} == {"plan.json", "__submarine_command"}
+    assert {path.name for path in holders} == {"plan.json", "job.json", "__submarine_command"}
     assert {stat.S_IMODE(path.stat().st_mode) for path in [*holders, *local.home.rglob("key.pem")]} == {0o600}
 
 

@@ -78,7 +78,7 @@ def test_quantities_round_up_and_the_site_sets_the_defaults(local):
         (["pytorch", "--ps", "1"], "has no flag --ps"),
         (["pytorch", "--lr", "1"], "put the whole command in quotes"),
         (["mpi", "--nproc-per-node", "auto"], "a number above 0"),
-        (["rayjob"], "No such command"),
+        (["sparkjob"], "No such command"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
