@@ -79,18 +79,23 @@ need_conda_env() {
     fi
 }
 
-need_data_env() {
-    need_conda_env data python=3.11 pytorch-cpu lightning pandas pyarrow datasets scikit-learn optuna distributed
-}
-
-# conda-forge has no builds of these that fit together, so their makers' wheels go on top of its PyTorch.
-need_engines_env() {
-    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/submarine-py/engines
-    need_conda_env engines python=3.11 pytorch-cpu pip
+# Adds wheels from PyPI to such an environment, where conda-forge has no builds of them that fit.
+need_wheels() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/submarine-py/$1
+    shift
     if [[ -e $prefix/.whole && ! -e $prefix/.wheels ]]; then
-        echo "Installing the engines into $prefix" >&2
-        "$prefix/bin/python3" -m pip install --quiet lightning transformers accelerate deepspeed xgboost-cpu \
-            distributed "ray[default]" jupyterlab
+        echo "Installing $* into $prefix" >&2
+        "$prefix/bin/python3" -m pip install --quiet "$@"
         touch "$prefix/.wheels"
     fi
+}
+
+need_data_env() {
+    need_conda_env data python=3.11 pip pytorch-cpu lightning pandas pyarrow datasets scikit-learn optuna distributed
+    need_wheels data "pandas>=3.1"
+}
+
+need_engines_env() {
+    need_conda_env engines python=3.11 pip pytorch-cpu
+    need_wheels engines lightning transformers accelerate deepspeed xgboost-cpu distributed "ray[default]" jupyterlab
 }
