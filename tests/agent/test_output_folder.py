@@ -32,7 +32,7 @@ def resume(tmp_path, monkeypatch):
         plan = SimpleNamespace(
             store={}, run_folder=str(tmp_path), logdir=None, resume=True, chief="worker-0", manifest_folder=None
         )
-        plan.kerberos = plan.may_restart = False
+        plan.kerberos = plan.may_restart = plan.is_sweep = False
         plan.outputs, plan.start_timeout = StorePath({}, str(tmp_path / "saved")), start_timeout
         output_folder.OutputFolder(plan, SimpleNamespace(name="worker", outputs="save"), 0).prepare()
 

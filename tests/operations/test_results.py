@@ -62,6 +62,7 @@ def test_a_tensorboard_that_cannot_start_is_a_warning(local):
     assert "tensorboard-0 exited with code 9. no luck" in result.err
 
 
+@pytest.mark.variation
 def test_curves_are_served_on_the_client_for_finished_and_live_jobs(local):
     local.write("write.py", events.WRITER)
     write = f"{sys.executable} $SPOT/write.py"

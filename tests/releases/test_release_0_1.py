@@ -77,6 +77,8 @@ def test_each_reads_waits_for_and_stops_the_others_jobs(users):
 
     endings = {"good": ("SUCCEEDED", "completed"), "bad": ("FAILED", "task_failed"), "endless": ("KILLED", "stopped")}
     old, new = (user.run("list", "-o", "json").json() for user in users)
+    for task in (task for job in new for task in job["instances"]):
+        del task["ports"]
     assert [{key: theirs[key] for key in ours} for ours, theirs in zip(old, new, strict=True)] == old
     assert {(job["name"].partition("-")[0], (job["status"], job["reason"])) for job in old} == set(endings.items())
     for reader, jobs in sides:

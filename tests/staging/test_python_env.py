@@ -57,6 +57,7 @@ def test_a_conda_environment_is_shipped_as_its_user_left_it(local):
 
 
 @pytest.mark.parametrize("packer", ["conda-pack", "tar"])
+@pytest.mark.variation
 def test_an_archive_of_a_conda_environment_with_a_top_folder(local, packer):
     prefix, archive = conda_env("python3.13"), local.folder / "packed.tar"
     if packer == "tar":
@@ -78,6 +79,7 @@ def test_the_oldest_python_and_its_compiled_files(local):
 
 
 @pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.variation
 def test_every_script_starts_the_shipped_python_however_the_prefix_is_spelt(local, packed):
     packages = venv(local, "my env")
     local.write("my env/extra/only_here.py")

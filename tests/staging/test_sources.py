@@ -49,7 +49,9 @@ def web(local):
 
 
 def large_files(user):
-    return [path for path in user.home.rglob("*") if path.is_file() and path.stat().st_size > MIB / 2]
+    """But for the agent."""
+    large = [path for path in user.home.rglob("*") if path.is_file() and path.stat().st_size > MIB / 2]
+    return [path for path in large if not path.read_bytes().startswith(b"#!/bin/sh")]
 
 
 def test_web_and_file_urls(local, web):

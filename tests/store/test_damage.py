@@ -78,7 +78,7 @@ def test_a_wait_says_that_its_job_was_deleted_and_leaves_nothing(local):
 def small_disk(folder):
     require(os.geteuid() == 0, "root, to mount a small disk")
     folder.mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", folder], check=True)
     try:
         yield
     finally:
@@ -100,7 +100,7 @@ def test_a_job_that_fills_the_home_fails_with_the_cause_and_jobs_can_still_be_st
 
 
 def test_a_full_destination_and_a_read_only_home_are_named(local):
-    local.job("big", "head -c 5M /dev/zero > $SUBMARINE_OUTPUT_DIR/model").ok()
+    local.job("big", "head -c 13M /dev/zero > $SUBMARINE_OUTPUT_DIR/model").ok()
     with small_disk(local.folder / "small"):
         said = local.run("download", "big", "small/got").refused(1, "small/got: No space left").err
         assert ("SUBMARINE_HOME" in said, os.listdir(local.folder / "small")) == (False, [])
