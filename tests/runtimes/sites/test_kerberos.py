@@ -108,7 +108,9 @@ def test_libraries_read_and_write_hdfs_with_no_java(alice):
     root = data.store(alice, {"rows.csv": "x,y\n1,2\n2,4\n3,6\n"})
     command = f"env -u JAVA_HOME PATH={conda_env('data')}/bin python libraries_on_hdfs.py {root}"
     script = Path(__file__).with_name("libraries_on_hdfs.py")
-    offline = ("--env", "HF_HUB_OFFLINE=1", "--env", "HF_HUB_DISABLE_TELEMETRY=1")
+    # Its offline mode would refuse hdfs:// too, so each call that it makes by itself is turned off.
+    quiet = "HF_UPDATE_DOWNLOAD_COUNTS=0", "HF_HUB_DISABLE_TELEMETRY=1", "HF_ENDPOINT=http://127.0.0.1:9"
+    offline = [f"--env={each}" for each in quiet]
     job = Started(alice, "libraries", command, "--localization", script, *offline, resources="memory=2G")
     job.result().ok()
     assert re.findall("step . after .", alice.run("logs", job.name).out) == [f"step {n} after 1" for n in (1, 2, 3)]
