@@ -61,6 +61,11 @@ def test_a_stock_script_trains_one_model(alice, example, framework, words, ranks
     frameworks.assert_equal_weights(Ran(alice, example, framework, *words, memory="3Gi"), ranks)
 
 
+def test_plain_beside_a_second_copy(alice):
+    for job in [Ran(alice, "plain", "plain", "python work.py") for _ in range(2)]:
+        assert sorted(re.findall(r"part \d of 2: (\d+)", job.output())) == ["250000", "250500"]
+
+
 def test_xgboost_beside_a_second_copy(alice):
     for job in [Ran(alice, "xgboost", "xgboost", "python train.py") for _ in range(2)]:
         assert sorted(re.findall(r"rank (\d) of 2 predicts \[0, 1\]", job.output())) == ["0", "1"]
