@@ -9,6 +9,7 @@ import pytest
 from submarine_py.cli.commands import job_run
 from submarine_py.cli.java import job_file
 from tests.support import schedules
+from tests.support.parts import on_yarn_only_with_all
 from tests.support.user import unique, until
 
 SMALL = "--memory", "256Mi"
@@ -137,6 +138,7 @@ def test_a_job_file_says_what_only_submit_has_flags_for(local):
 
 
 @pytest.mark.slow
+@on_yarn_only_with_all
 def test_a_forward_carries_any_bytes_and_listens_on_loopback_alone(anywhere):
     echo = """import os, socket
 server = socket.create_server(("127.0.0.1", int(os.environ["SUBMARINE_PORT"]))); print("up", flush=True)

@@ -8,7 +8,7 @@ from tests.support.parts import conda_env
 from tests.support.scenarios import after
 from tests.support.user import until
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.variation]
 CONFIG = b'{"key": "caf\xc3\xa9\xff"}\r\n\n\n'
 
 
@@ -40,7 +40,6 @@ def test_an_mpi_job_with_a_config_file_on_an_image_with_no_python(cluster, new_u
         bob.run("delete", "mpi-dist").ok()
 
 
-@pytest.mark.variation
 def test_code_lands_in_arenas_home_and_the_logdir_reaches_tensorboard(cluster, new_user):
     user = new_user()
     user.write("project/write.py", events.WRITER)
