@@ -1,6 +1,7 @@
 """Puts localized items where the user asked. YARN never sees those names: it would paste them into bash."""
 
 import contextlib
+import errno
 import os
 import shutil
 from typing import List
@@ -18,13 +19,33 @@ def place_all(items: List[FileLink]) -> None:
 
 
 def unpack_project(folder: str) -> None:
-    if os.path.exists(PROJECT_LINK):
-        import tarfile
+    """Our own client made the archive, parents first. `extractall` takes twice as long, and every `run` waits."""
+    if not os.path.exists(PROJECT_LINK):
+        return
+    import tarfile
 
-        with tarfile.open(PROJECT_LINK, "r:") as archive:
-            # Our own client made it. From Python 3.14, the default would refuse a link that leads out.
-            archive.extraction_filter = lambda member, path: member
-            archive.extractall(folder)
+    os.makedirs(folder, exist_ok=True)
+    with open(PROJECT_LINK, "rb") as stored, tarfile.open(fileobj=stored, mode="r:") as archive:
+        for member in archive:
+            path = f"{folder}/{member.name}"
+            if member.isdir():
+                os.makedirs(path, exist_ok=True)
+            elif member.issym():
+                os.symlink(member.linkname, path)
+            else:
+                _copy_part(stored.fileno(), member.offset_data, member.size, path, member.mode)
+
+
+def _copy_part(source: int, start: int, size: int, path: str, mode: int) -> None:
+    target, end = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), start + size
+    try:
+        while start < end:
+            sent = os.sendfile(target, source, start, end - start)
+            if not sent:
+                raise OSError(errno.EIO, "the project's archive is cut short", path)
+            start += sent
+    finally:
+        os.close(target)
 
 
 def _place(item: FileLink) -> None:

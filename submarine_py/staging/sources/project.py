@@ -8,11 +8,13 @@ import stat
 import subprocess
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from ... import settings
+from ...agent.files import Content
 from ...agent.protocol.wording import size_text
 from ...errors import InvalidInput
 from ...job.localization import RESERVED_PREFIX, YARNS_FILES
@@ -25,6 +27,7 @@ OWN_IGNORE_FILE = ".submarineignore"
 _NEVER_SENT = {".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _MOST_FILES = 50_000
+_KEPT_IN_MEMORY_BYTES = 24 * 2**20
 _GIT_SECONDS = 60
 # Each with the path, from the project's folder or down to it, that its patterns are relative to.
 _Rules = list[tuple[str, str, GitIgnoreSpec]]
@@ -53,8 +56,13 @@ def open_project(source: str, taken: Collection[str], site_settings: settings.Se
             f"{settings.CODE_SIZE_LIMIT.name}."
         )
     log.info("Sending %s from %s", amount, root)
+    item = item_from(str(root), found)
+    content = item.content
+    if (content.size or 0) <= _KEPT_IN_MEMORY_BYTES:
+        # It is read twice, to hash it and to send it.
+        content = Content(cache(lambda: list(item.content.chunks())), content.size)
     # The agent unpacks it, which is much quicker than YARN, and gives each task a copy of its own.
-    return dataclasses.replace(item_from(str(root), found), archive_suffix="", executables=[])
+    return dataclasses.replace(item, content=content, archive_suffix="", executables=[])
 
 
 def commit_of(source: str) -> str | None:
