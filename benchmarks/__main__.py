@@ -25,6 +25,7 @@ from . import (
     report,
     start,
     submit,
+    training,
     upload,
 )
 from .bench import Bench
@@ -35,6 +36,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "submit": submit.measure,
     "start": start.measure,
     "heartbeat": start.measure_at_default_heartbeat,
+    "skein": start.measure_against_skein,
     "master": master.measure,
     "crash": crash.measure,
     "replace": crash.measure_replacement,
@@ -49,6 +51,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "many-trials": pools.measure_many_trials,
     "listing": listing.measure,
     "agent": agent.measure,
+    "training": training.measure,
     "rendezvous": rendezvous.measure,
 }
 # The test cluster tunes the master's JVM, which a stock site does not. Java 17 needs this much.

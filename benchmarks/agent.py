@@ -30,7 +30,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         memory = [[process.memory_full_info() for process in pair] for pair in pairs]
         streams = [Path(f"/proc/{shell.pid}/fd/{number}").readlink() for shell in shells for number in (1, 2)]
     bench.settle()
-    yield capped("Agent and guard, idle: PSS", [(a.pss + b.pss) / _MIB for a, b in memory], 25, "MiB")
+    yield capped("Agent and guard, idle: PSS", [(a.pss + b.pss) / _MIB for a, b in memory], 18, "MiB")
     resident = [(a.rss + b.rss) / _MIB for a, b in memory]
     yield Row("The same as summed RSS, which counts shared pages twice", spread(resident, "MiB"))
     yield capped("Agent and guard, idle: share of a core", percents, 1, "%")

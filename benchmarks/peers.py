@@ -43,11 +43,24 @@ def bare_service_lifetime(bench: Bench) -> Lifetime:
     return Lifetime(last - posted.began, finished - last)
 
 
+def skein_lifetime(bench: Bench) -> Lifetime:
+    name, marks = bench.new_name("skein"), bench.new_marks()
+    submitted = _run_skein(bench, name, marks.command("ran"))
+    last = marks.times("ran", 2)[-1]
+    finished = bench.finish_time(name)
+    bench.settle()
+    return Lifetime(last - submitted.began, finished - last)
+
+
 def submit_with_skein(bench: Bench) -> Timing:
-    service = {"instances": 2, "resources": {"memory": TASK_MEMORY_MB, "vcores": 1}, "script": "true"}
-    spec = bench.scratch / "skein.json"
-    spec.write_text(json.dumps({"name": bench.new_name("skein"), "services": {"worker": service}}))
-    own_folder = f"SKEIN_CONFIG={bench.scratch / 'skein'}"
-    timing = bench.run("env", own_folder, os.environ.get("SKEIN", "skein"), "application", "submit", spec)
+    timing = _run_skein(bench, bench.new_name("skein"), "true")
     bench.settle()
     return timing
+
+
+def _run_skein(bench: Bench, name: str, command: str) -> Timing:
+    service = {"instances": 2, "resources": {"memory": TASK_MEMORY_MB, "vcores": 1}, "script": command}
+    spec = bench.scratch / "skein.json"
+    spec.write_text(json.dumps({"name": name, "services": {"worker": service}}))
+    own_folder = f"SKEIN_CONFIG={bench.scratch / 'skein'}"
+    return bench.run("env", own_folder, os.environ.get("SKEIN", "skein"), "application", "submit", spec)

@@ -28,6 +28,8 @@ def measure(bench: Bench) -> Iterator[Row]:
     results = interleaved(bench.rounds, contenders)
     status, *others = theirs
     for work, peer in zip(ours, [status, status, *others], strict=True):
-        yield faster(work, seconds(results[work]), peer, seconds(results[peer]), 3)
+        yield faster(
+            work, seconds(results[work]), peer, seconds(results[peer]), 5 if work in ("`get`", "`list`") else 3
+        )
     our_peaks, their_peaks = ([peak for label in side for peak in peaks(results[label])] for side in (ours, theirs))
     yield capped("Peak memory of those four", our_peaks, 50, "MiB", f"`yarn`: {spread(their_peaks, 'MiB')}")

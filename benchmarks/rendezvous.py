@@ -26,9 +26,9 @@ from .marks import Marks
 from .report import Row, verdict
 from .timing import LIMIT_SECONDS, running
 
-_SIZES = {"simulated": (20, 200, 2000), "real": (2, 20, 200)}
+_SIZES = {"simulated": (20, 200, 2000, 10_000), "real": (2, 20, 200)}
 # For each task, from one size to the next. A cost that grew with the square would give 10.
-_MOST_GROWTH = 2
+_MOST_GROWTH, _MOST_GROWTH_TO_LARGEST = 2, 1
 _MAP_ENTRY = '"127.0.0.1:40000",'
 
 
@@ -41,8 +41,8 @@ class Cost(NamedTuple):
     coordinator_mib: float
 
     @property
-    def for_each_task(self) -> tuple[float, float, float]:
-        return self.seconds / self.tasks, self.link_bytes, self.requests / self.tasks
+    def for_each_task(self) -> tuple[float, float, float, float]:
+        return self.seconds / self.tasks, self.coordinator_mib / self.tasks, self.link_bytes, self.requests / self.tasks
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -64,11 +64,12 @@ def _row(kind: str, cost: Cost, smaller: Cost | None) -> Row:
     if not smaller:
         return row
     growth = [now / before for now, before in zip(cost.for_each_task, smaller.for_each_task, strict=True)]
+    is_largest = cost.tasks == _SIZES["simulated"][-1]
     return row._replace(
-        peer=f"{smaller.tasks} agents",
-        ratio="for each task: time {:.1f}, bytes {:.1f}, requests {:.1f}".format(*growth),
-        target=f"each at most {_MOST_GROWTH}",
-        result=verdict(max(growth) <= _MOST_GROWTH),
+        peer=f"{smaller.tasks:,} agents",
+        ratio="for each task: time {:.2f}, memory {:.2f}, bytes {:.2f}, requests {:.2f}".format(*growth),
+        target=f"time and memory at most {_MOST_GROWTH_TO_LARGEST}" if is_largest else f"each at most {_MOST_GROWTH}",
+        result=verdict(max(growth[:2]) <= _MOST_GROWTH_TO_LARGEST if is_largest else max(growth) <= _MOST_GROWTH),
     )
 
 

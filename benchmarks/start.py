@@ -51,6 +51,16 @@ def measure_at_default_heartbeat(bench: Bench) -> Iterator[Row]:
             yield row._replace(work=f"{row.work}, at a heartbeat of 1 s")
 
 
+def measure_against_skein(bench: Bench) -> Iterator[Row]:
+    """It has a master of its own too."""
+    contenders = {"ours": lambda: _run(bench, "direct").lifetime, "skein": partial(peers.skein_lifetime, bench)}
+    interleaved(1, contenders)
+    ours, skein = interleaved(bench.rounds, contenders).values()
+    for work, part in (("Command to first instruction", "start"), ("Last exit to YARN's final status", "end")):
+        times = [[getattr(lifetime, part) for lifetime in side] for side in (ours, skein)]
+        yield within(f"{work}, direct route", times[0], "skein", times[1], 1)._replace(target="", result="")
+
+
 def _run(bench: Bench, route: str, is_second: bool = False) -> Waited:
     name, marks = bench.new_name("start"), bench.new_marks()
     if is_second:

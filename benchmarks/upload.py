@@ -31,7 +31,7 @@ def measure(bench: Bench) -> Iterator[Row]:
             "tar": lambda: _put(bench, small),
         },
     )
-    yield within("Upload of 1 GiB", _added(first["large"], first["none"]), "`curl -T`", seconds(first["curl"]), 1.3)
+    yield within("Upload of 1 GiB", _added(first["large"], first["none"]), "`curl -T`", seconds(first["curl"]), 1.2)
     added = _added(first["small"], first["none"])
     yield within("Upload of 2,000 small files", added, "`tar` and `curl`", seconds(first["tar"]), 5)
     yield capped("Peak memory of those submits", peaks(first["large"] + first["small"]), 100, "MiB")
@@ -41,7 +41,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     again = interleaved(bench.rounds, {"none": bench.submit_only, "both": lambda: bench.submit_only(*both)})
     _forget_uploads(bench)
     large.unlink()
-    yield within("The same submit again, with both", seconds(again["both"]), "no files", seconds(again["none"]), 1.3)
+    yield within("The same submit again, with both", seconds(again["both"]), "no files", seconds(again["none"]), 1.15)
 
 
 def measure_huge(bench: Bench) -> Iterator[Row]:

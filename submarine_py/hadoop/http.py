@@ -62,7 +62,7 @@ class Session:
         self._hint = hint
         self._access = access
         self._login = access.login if logs_in else None
-        self._session = requests.Session()
+        self._session = _Requests()
         self._session.headers.update(HEADERS)
         if access.verify:
             self._session.mount("https://", _SiteCertificates())
@@ -125,6 +125,22 @@ class Session:
         # urllib3 derives every failure to connect, a refusal included, from this class.
         connected = not isinstance(getattr(next(iter(error.args), None), "reason", None), ConnectTimeoutError)
         return ClusterUnavailable(message) if connected else NotConnected(message)
+
+
+class _Requests(requests.Session):
+    """Half of a request's time would go to reading the proxy variables, and to preparing a redirect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_server: dict[object, Any] = {}
+
+    def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
+        if (key := (urlsplit(url)[:2], stream)) not in self._by_server:
+            self._by_server[key] = super().merge_environment_settings(url, proxies, stream, verify, cert)
+        return self._by_server[key]
+
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Callers follow redirects themselves, since each service has its own login."""
 
 
 class _SiteCertificates(HTTPAdapter):
