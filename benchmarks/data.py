@@ -11,7 +11,7 @@ from statistics import median
 
 from .bench import TASK_MEMORY_MB, Bench
 from .peers import CURL
-from .report import Row, capped, faster, within
+from .report import Row, capped, faster, spread, within
 from .timing import interleaved, seconds
 
 _MIB, _GIB = 2**20, 2**30
@@ -75,9 +75,11 @@ def measure_scale(bench: Bench) -> Iterator[Row]:
         batches = [[f"{folder}/{n}" for n in range(first, first + 5000)] for first in range(start, count, 5000)]
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda paths: bench.run("hadoop", "fs", "-touchz", *paths), batches))
-        per_file[count] = [(_job(bench, "--data", folder)[0] - bare) / count * 1000 for _ in range(bench.rounds)]
+        took, peak = _job(bench, "--data", folder)
+        per_file[count] = [(took - bare) / count * 1000]
     bench.hdfs.delete(folder)
     yield within("`--data` of 100,000 empty files, for each 1,000", per_file[100_000], "10,000", per_file[10_000], 1)
+    yield Row("What those add to the agent's peak RSS, for each 1,000", spread([(peak - at_rest) / 100], "MiB"))
 
 
 def _job(bench: Bench, *flags: str) -> tuple[float, float]:
