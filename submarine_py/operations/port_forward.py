@@ -11,10 +11,10 @@ from ..agent.protocol import TaskPhase, TaskState, channel, forwarding
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus
 from .agents import Agents, run_apart
-from .error_translation import Outage, is_outage, translate_errors
 from .lookup import find_task
+from .outages import Outage
 from .run import Run
-from .status.reading import Observation, observe
+from .status.reading import observe
 
 log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
@@ -51,18 +51,9 @@ class _Forward:
             outage = Outage(self._run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
             while not self._seen.status.state.ended:
                 await asyncio.sleep(_STATUS_SECONDS)
-                self._seen = await asyncio.to_thread(self._look_again, outage)
+                with outage.tolerated():
+                    self._seen = await asyncio.to_thread(observe, self._run)
         return self._seen.status
-
-    def _look_again(self, outage: Outage) -> Observation:
-        try:
-            with translate_errors():
-                seen, outage.began = observe(self._run), None
-        except SubmarineError as fault:
-            if not is_outage(fault) or outage.is_too_long(fault):
-                raise
-            return self._seen
-        return seen
 
     def _target(self) -> tuple[str, TaskState, int]:
         """Worked out for each connection, since a task that is replaced has other ports."""

@@ -12,7 +12,8 @@ from ..agent.protocol.formats import STATE_FILE
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job import JobStatus
 from ..runtimes import Phase
-from .error_translation import Outage, is_outage, translate_errors
+from .error_translation import translate_errors
+from .outages import Outage, is_outage
 from .run import Run
 from .status.reading import Observation, observe
 

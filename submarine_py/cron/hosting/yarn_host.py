@@ -18,10 +18,10 @@ from ...errors import NameInUse, SubmarineError
 from ...hadoop.errors import Refused
 from ...runtimes import Runtime
 from ...runtimes.log_files import APPLICATION_MASTER
-from ...runtimes.yarn import admission
+from ...runtimes.yarn import queues
 from ...runtimes.yarn.direct import masters
 from ...runtimes.yarn.direct.application import APPLICATION_TYPE, Application
-from ...runtimes.yarn.routes import explain_refusal
+from ...runtimes.yarn.refusals import explain_refusal
 from ...runtimes.yarn.runtime import YarnRuntime
 from ...staging import archive
 from ...store import Record
@@ -61,7 +61,7 @@ class YarnHost(Host):
 
     def start(self, generation: Generation) -> None:
         runtime, folder = self.runtime, self.generations.folder_of(generation.number)
-        job = replace(SCHEDULER_JOB, name=_service_name(generation), queue=generation.queue)
+        job = replace(SCHEDULER_JOB, name=_application_name(generation), queue=generation.queue)
         runtime.check(job)
         self._check_room_for_a_run(self._applications.queue_of(job.queue))
         site = self._site_files()
@@ -104,7 +104,7 @@ class YarnHost(Host):
     def clear(self, generation: Generation) -> None:
         super().clear(generation)
         with contextlib.suppress(NameInUse):  # One of release 0.1 holds a name until it has ended.
-            self.runtime.release_name(_service_name(generation))
+            self.runtime.release_name(_application_name(generation))
 
     def _check_room_for_a_run(self, queue: str) -> None:
         """Jobs end and make room, but schedulers stay. Where they fill a queue's share for masters, nothing starts."""
@@ -112,7 +112,7 @@ class YarnHost(Host):
         schedulers = [each for each in live if each["name"].startswith(f"{SCHEDULER_JOB.name}-")]
         in_queue = [each for each in schedulers if each["queue"].removeprefix("root.") == queue.removeprefix("root.")]
         others = [_MEMORY_MB for each in in_queue if each["user"] != self.runtime.user]
-        admission.check_room_for_masters(self._resource_manager, queue, [_MEMORY_MB, masters.memory_for(1)], others)
+        queues.check_room_for_masters(self._resource_manager, queue, [_MEMORY_MB, masters.memory_for(1)], others)
 
     def _program(self) -> Content:
         if os.path.exists(_PROGRAM):  # A scheduler that starts its successor.
@@ -148,11 +148,11 @@ class YarnHost(Host):
         return _SCRIPT.format(user=shlex.quote(self.runtime.user), krb5_config=krb5_config, code=shlex.quote(code))
 
     def _record(self, generation: Generation) -> Record:
-        name = _service_name(generation)
+        name = _application_name(generation)
         return Record(name, 0, "", self.runtime.user, "", [], application_id=generation.application_id)
 
 
-def _service_name(generation: Generation) -> str:
+def _application_name(generation: Generation) -> str:
     return f"{SCHEDULER_JOB.name}-{generation.number}"
 
 

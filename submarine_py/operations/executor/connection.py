@@ -6,7 +6,6 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
 
 from ... import settings
 from ...agent.protocol import channel
@@ -15,7 +14,7 @@ from ...agent.system.waiting import first_of, wait_for_event
 from ...errors import SubmarineError
 from ...job import JobStatus
 from ..agents import Agents
-from ..error_translation import Outage, is_outage, translate_errors
+from ..outages import Outage
 from ..run import Run
 from ..stop import stop
 from ..wait import Watch
@@ -95,7 +94,7 @@ class Connection:
     async def _await_master(self) -> bool:
         began, limit = time.monotonic(), self._run.record.start_timeout
         while not (self._is_aborted or self.calls.is_finished):
-            with self._bearing_outages():
+            with self._outage.tolerated():
                 status = self._look_at_job()
                 if self.last_status or self._run.state():
                     return not self.last_status
@@ -139,7 +138,7 @@ class Connection:
         while not (self._is_aborted or self.last_status):
             self._has_news.clear()
             pause = min(pause * 1.1, _LONGEST_PAUSE_SECONDS)
-            with self._bearing_outages():
+            with self._outage.tolerated():
                 if has_closed or time.monotonic() - last_look > _STATUS_SECONDS:
                     last_look = time.monotonic()
                     self._look_at_job()
@@ -161,13 +160,3 @@ class Connection:
         status, is_over = self._watch.poll()
         self.last_status = status if is_over else None
         return status
-
-    @contextlib.contextmanager
-    def _bearing_outages(self) -> Iterator[None]:
-        try:
-            with translate_errors():
-                yield
-            self._outage.began = None
-        except SubmarineError as fault:
-            if not is_outage(fault) or self._outage.is_too_long(fault):
-                raise

@@ -1,25 +1,21 @@
-"""Choosing the route by which a job is started, and explaining a refusal on either."""
+"""Choosing the route by which a job is started, and starting it by that route."""
 
 import logging
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from ... import settings
-from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
+from ...errors import InvalidInput, SubmarineError
 from ...hadoop.errors import Refused
 from ...job import Job
 from ..base import Launch, Request
 from .direct import route as direct_route
 from .direct.application import Applications
+from .refusals import explain_refusal
 from .services import route as services_route
-from .services.stored_specs import StoredSpecs, name_taken
+from .services.stored_specs import StoredSpecs
 
 log = logging.getLogger(__name__)
-ENCRYPTED_HOME_ADVICE = (
-    "In an encrypted home, the Services API needs the users of the ResourceManager and the DataNodes in "
-    f"hadoop.kms.proxyuser. Or do without it: --conf {settings.SUBMIT_ROUTE.name}=auto"
-)
 
 
 class Routes:
@@ -94,21 +90,3 @@ class Routes:
 
 def _needs_own_master(job: Job) -> bool:
     return bool(job.retries or job.least_workers or job.distribute_keytab)
-
-
-def explain_refusal(refusal: Refused, name: str) -> SubmarineError:
-    if re.search(r"\b[Ss]ervice .*already (?:taken|exists)", refusal.explanation):
-        return name_taken(name)
-    if "not allowed to impersonate" in refusal.explanation:
-        return ClusterUnavailable(
-            f"The ResourceManager refused: {refusal.explanation}. The Services API needs the admin to make the "
-            "ResourceManager's user a proxy user (hadoop.proxyuser.USER.hosts and .groups). Or do without it: "
-            f"--conf {settings.SUBMIT_ROUTE.name}=direct"
-        )
-    if re.search(r"authenticating with endpoint: \S+/v1/key.*doAs=", refusal.explanation):
-        return ClusterUnavailable(f"The KMS did not let the ResourceManager act for you. {ENCRYPTED_HOME_ADVICE}")
-    if refusal.status in (401, 403):
-        return ClusterUnavailable(str(refusal))
-    if refusal.status == 400 or re.search(r"queue|exceeds", refusal.explanation, re.IGNORECASE):
-        return InvalidInput(str(refusal))
-    return refusal

@@ -1,0 +1,116 @@
+"""What `submarine check` asks of a YARN cluster."""
+
+from collections.abc import Callable
+
+from ...errors import SubmarineError
+from ...hadoop.node_manager import LogGone, NodeManagers
+from ...hadoop.resource_manager import ResourceManager
+from ...store.locations import Locations
+from ..cluster import Caveat
+from . import admission, queues
+from .aggregated_logs import log_roots
+from .capacity import describe
+from .direct import masters
+from .refusals import ENCRYPTED_HOME_ADVICE
+from .routes import Routes
+from .tokens import Tokens
+
+_ALLOWED_RUNTIMES = "yarn.nodemanager.runtime.linux.allowed-runtimes"
+
+
+class Checks:
+    def __init__(self, locations: Locations, resource_manager: ResourceManager, routes: Routes, tokens: Tokens) -> None:
+        self._locations = locations
+        self._resource_manager = resource_manager
+        self._setting = resource_manager.setting
+        self._routes = routes
+        self._tokens = tokens
+
+    def by_name(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        return {
+            "login": self._login,
+            "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
+            "caller": self._caller,
+            "submit route": self._route,
+            **({"tokens": self._try_tokens} if self._tokens.are_needed else {}),
+            "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
+            "resource types": self._resources,
+            "virtual memory": self._virtual_memory,
+            "Docker": self._docker,
+            "log access": self._logs,
+        }
+
+    def _login(self) -> str:
+        if login := self._locations.access.login:
+            return f"{login.principal}, who is {self._locations.user} on the cluster"
+        raise Caveat(
+            f"{self._locations.user}, with no Kerberos. Anyone who reaches the cluster can claim to be you, read your "
+            "jobs' keys and variables, and attach to them."
+        )
+
+    def _route(self) -> str:
+        why_rpc = self._resource_manager.why_no_rest_writes()
+        if not self._routes.is_direct():
+            if why_rpc:
+                raise Caveat(f"the Services API, which may refuse you too. {why_rpc}")
+            if self._tokens.home_is_encrypted:
+                raise Caveat(f"the Services API, which may refuse you. {ENCRYPTED_HOME_ADVICE}")
+            return "the Services API"
+        self._resource_manager.largest_container()  # This tries the way that a submit would take.
+        return f"direct, over RPC. {why_rpc}" if why_rpc else "direct, through the application API"
+
+    def _queue(self, name: str) -> str:
+        queues.check_queue(name, self._resource_manager)
+        master_mb = masters.memory_for(1) if self._routes.is_direct() else masters.service_master_memory(self._setting)
+        if why := queues.why_no_master_could_start(self._resource_manager, name, master_mb):
+            raise Caveat(why)
+        return name
+
+    def _caller(self) -> str:
+        if why := self._resource_manager.why_wrong_caller():
+            raise Caveat(f"{why} It may then hide your jobs and their logs from you.")
+        return f"YARN's web port knows you as {self._locations.user}"
+
+    def _try_tokens(self) -> str:
+        try:
+            services = self._tokens.try_out()
+        except (SubmarineError, OSError) as fault:
+            if self._routes.is_direct():
+                raise
+            raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
+        return f"from {' and '.join(services)}"
+
+    def _virtual_memory(self) -> str:
+        if risk := admission.virtual_memory_risk(self._resource_manager):
+            raise Caveat(risk)
+        return "not limited"
+
+    def _resources(self) -> str:
+        largest = self._resource_manager.largest_container()
+        return "a task may have up to " + ", ".join(describe(amount, kind) for kind, amount in largest.items())
+
+    def _docker(self) -> str:
+        executor = self._setting("yarn.nodemanager.container-executor.class")
+        if "LinuxContainerExecutor" in executor and "docker" in self._setting(_ALLOWED_RUNTIMES):
+            return "on, by the site's configuration"
+        raise Caveat(
+            "off, by the site's configuration. Use --python_env, or ask the admin for LinuxContainerExecutor and "
+            f"docker in {_ALLOWED_RUNTIMES}."
+        )
+
+    def _logs(self) -> str:
+        nodes = [node for node in self._resource_manager.nodes() if node["state"] == "RUNNING"]
+        if not nodes:
+            raise SubmarineError("No NodeManager is running, so no job can start. Tell the admin.")
+        node_managers = NodeManagers(self._locations.site, self._locations.access, self._locations.user)
+        try:
+            node_managers.log_size(nodes[0]["nodeHTTPAddress"], "container_0_0000_01_000001", "none")
+        except LogGone:
+            pass
+        except SubmarineError as fault:
+            raise Caveat(f"{fault} Until then, logs show only after a job's end.") from None
+        if self._setting("yarn.log-aggregation-enable").lower() != "true":
+            raise Caveat(
+                "live only: nodes delete logs after a few hours. Ask the admin for yarn.log-aggregation-enable."
+            )
+        return f"from the nodes, and from {' or '.join(dict.fromkeys(log_roots(self._setting).values()))} afterwards"
