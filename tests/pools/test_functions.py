@@ -15,7 +15,7 @@ import pytest
 from submarine_py import ExecutorBroken, InvalidInput, Job, State, SubmarineError
 from submarine_py.agent.protocol import channel
 from tests.support.parts import REPOSITORY, conda_env, on_yarn_only_with_all
-from tests.support.user import DEADLINE, unique
+from tests.support.user import DEADLINE, unique, until
 
 pytestmark = pytest.mark.slow
 # The node's own Python, which has neither this package nor cloudpickle.
@@ -108,6 +108,21 @@ def test_a_call_that_waits_can_be_cancelled_and_a_stop_fails_the_rest(local, cli
     assert not (local.folder / "b.starts").exists()
     with pytest.raises(ExecutorBroken):
         executor.submit(int)
+
+
+def test_a_damaged_state_ends_the_job_and_fails_the_calls(local, client_of):
+    executor = client_of(local, **{"submarine.executor.route": "store"}).executor(**SMALL)
+    assert executor.submit(abs, -1).result(DEADLINE) == 1
+    waiting = executor.submit(await_file, local.folder / "never")
+    (state,) = local.home.rglob("state.json")
+
+    def has_failed():
+        state.write_text("{")  # The master may write it anew.
+        return waiting.done()
+
+    until(has_failed, "the call's failure", seconds=60)
+    assert "state.json: it is damaged" in fault_of(waiting)
+    executor.shutdown()
 
 
 def test_calls_go_on_through_the_store_when_the_channel_breaks(local, client_of, monkeypatch):

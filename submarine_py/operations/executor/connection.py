@@ -8,6 +8,7 @@ import threading
 import time
 
 from ... import settings
+from ...agent.files import FormatError
 from ...agent.protocol import channel
 from ...agent.protocol.calls import CallFiles, Mailbox
 from ...agent.system.waiting import first_of, wait_for_event
@@ -70,7 +71,7 @@ class Connection:
             fault = str(error)
         finally:
             if not self.last_status:
-                with contextlib.suppress(SubmarineError, OSError):
+                with contextlib.suppress(SubmarineError, OSError, FormatError):
                     self.last_status = stop(self._run, None, "" if self.calls.is_closed else f"Stopped, as {fault}")
             status = self.last_status
             self.calls.fail_all(f"The executor {name} has ended: {status.message if status else fault}")
