@@ -1,10 +1,12 @@
-"""A submit that is killed between claiming its name and launching."""
+"""A submit that is killed, or overtaken, between claiming its name and launching."""
 
 import json
 import sys
 
 import pytest
 
+from submarine_py import ClusterUnavailable, Job, Role, SubmarineError
+from submarine_py.runtimes.local.runtime import LocalRuntime
 from tests.support.user import until
 
 STUCK_BEFORE_THE_LAUNCH = """
@@ -62,3 +64,22 @@ def test_a_submit_that_stalls_past_its_claim_runs_nothing_and_says_why(local, st
     assert not (local.folder / "ran").exists()
     assert local.evidence("submarine-home/jobs/j/staging/checkpoint_path/model") == "second"
     assert local.ending("j")[0] == "SUCCEEDED"
+
+
+def test_a_submit_that_was_stopped_meanwhile_fails_even_if_the_kill_does(local, client_of, monkeypatch):
+    client, start = client_of(local), LocalRuntime.start
+
+    def start_after_a_stop(*arguments):
+        client.stop("j")
+        return start(*arguments)
+
+    def unreachable(*_):
+        raise ClusterUnavailable("Cannot reach the ResourceManager.")
+
+    monkeypatch.setattr(LocalRuntime, "start", start_after_a_stop)
+    monkeypatch.setattr(LocalRuntime, "kill", unreachable)
+    role = Role(name="worker", command=["touch", local.folder / "ran"], resources="memory=256M")
+    with pytest.raises(SubmarineError, match="j was not started"):
+        client.submit(Job(name="j", roles=[role]))
+    until(lambda: not local.processes(), "the master's end")
+    assert not (local.folder / "ran").exists()

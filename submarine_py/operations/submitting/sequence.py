@@ -78,7 +78,7 @@ def start(run: Run, launch: Launch, request: Request) -> Record:
         run.record = run.record._replace(queue=(report and report.queue) or run.record.queue)
     with contextlib.suppress(OSError):
         if run.is_start_forbidden():
-            run.end()  # Its agents would run nothing.
+            _quietly(run.end)  # Its agents run nothing, so it also ends by itself.
             raise StartForbidden(launch.job.name)
     return run.record
 
