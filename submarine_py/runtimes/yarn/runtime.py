@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Mapping
+from typing import Self
 
 from ... import settings
 from ...errors import InvalidInput
@@ -50,6 +52,11 @@ class YarnRuntime(Runtime):
     @property
     def cluster(self) -> YarnCluster:
         return YarnCluster(self, self._resource_manager, self._routes, self._tokens)
+
+    def with_settings(self, overrides: Mapping[str, str]) -> Self:
+        other = super().with_settings(overrides)
+        other._routes = Routes(self._specs, self.applications, other.settings)
+        return other
 
     def check(self, job: Job) -> None:
         docker_login.read(self.locations, job)
