@@ -52,6 +52,10 @@ class Routes:
         why_not = self._why_services_cannot_log_in(job.paths if job else [])
         return bool(why_not or self._specs.resource_manager.why_no_rest_writes())
 
+    def may_be_direct(self, job: Job) -> bool:
+        """Leaves `auto` undecided, which saves a request: the new application id that comes next decides it."""
+        return self._settings.get(settings.SUBMIT_ROUTE) != "services" or self.is_direct(job)
+
     def _why_services_cannot_log_in(self, paths: Sequence[str | None]) -> str:
         tokens = self._applications.tokens
         if tokens.are_needed and self._specs.resource_manager.release < (3, 2):

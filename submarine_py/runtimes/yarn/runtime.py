@@ -64,7 +64,7 @@ class YarnRuntime(Runtime):
             log.warning("Many nodes refuse an image that is named by its digest. If yours do, use a tag.")
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
-        admission.check(job, self._resource_manager, self._routes.is_direct(job))
+        admission.check(job, self._resource_manager, self._routes.may_be_direct(job))
         if any(role.resources.gpus for role in job.roles) and (
             risk := admission.virtual_memory_risk(self._resource_manager)
         ):
