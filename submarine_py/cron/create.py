@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 def dry_run(runtime: Runtime, schedule: Schedule) -> tuple[Definition, Json]:
     """Returns the definition, and what its first run would send."""
     definition = _define(runtime, schedule)
-    return definition, sequence.dry_run(runtime, _first_job(definition))
+    return definition, sequence.dry_run(runtime, _first_job(definition), is_scheduled=True)
 
 
 def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> Definition:
@@ -46,11 +46,11 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
         items[source] = replace(item, in_place=path)
         copies[source] = CopiedFile(path, item.size, item.archive_suffix, item.executables)
     definition = definition._replace(kept=copies)
-    # Refuse now whatever would fail every run.
+    # Refuse now whatever would fail every run, since nobody watches those start.
     draft = Draft(runtime, job, items)
     if job.code and job.code.mode in ("git", "rsync") and scheduler.will_run_elsewhere(runtime):
         _check_login(job.code)
-    sequence.prepare(draft, dry_run=True, is_scheduled=True)
+    sequence.prepare(draft, dry_run=True, is_scheduled=True, tries_checkpoint_path=True)
     store.files.make_folder(store.root)
     with contextlib.ExitStack() as undo:
         undo.callback(store.files.delete, ledger.folder)

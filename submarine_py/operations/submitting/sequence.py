@@ -44,9 +44,13 @@ def prepare(
     *,
     dry_run: bool = False,
     is_scheduled: bool = False,
+    tries_checkpoint_path: bool = False,
     check_name: Callable[[], object] = lambda: None,
 ) -> Prepared:
-    """The slow part, which needs no claim on the name. A dry run uploads nothing."""
+    """The slow part, which needs no claim on the name. A dry run uploads nothing.
+
+    It writes to the checkpoint path only with `tries_checkpoint_path`.
+    """
     runtime, cache = draft.runtime, Cache(draft.runtime.store, draft.runtime.settings.home, remember=not dry_run)
     runtime.check(draft.job)
     for warning in FRAMEWORKS[draft.job.framework].warnings(draft.job):
@@ -54,8 +58,7 @@ def prepare(
     check_name()
     if not dry_run:
         runtime.store.files.make_folder(runtime.store.root)
-    # A new schedule tries the path at once, since nobody watches its runs start.
-    checkpoints.check_chosen_path(draft, dry_run=dry_run and not is_scheduled)
+    checkpoints.check_chosen_path(draft, dry_run=dry_run and not tries_checkpoint_path)
     application_id = None if dry_run else runtime.reserve(draft.job, draft.run_id, is_scheduled, progress)
     draft.files.add_spare_python()
     staged = draft.files.locate(cache.locate if dry_run else lambda item: cache.locate_or_send(item, progress))
@@ -83,10 +86,10 @@ def start(run: Run, launch: Launch, request: Request) -> Record:
     return run.record
 
 
-def dry_run(runtime: Runtime, job: Job) -> Json:
+def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
     draft = Draft(runtime, job)
     try:
-        staged, _, request = prepare(draft, dry_run=True)
+        staged, _, request = prepare(draft, dry_run=True, is_scheduled=is_scheduled)
     except ClusterUnavailable as fault:
         checkpoints.check_chosen_path(draft, dry_run=True)
         log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", fault)
