@@ -1,4 +1,4 @@
-"""The job model, its grammars, states and end reasons. No network."""
+"""The job model, its grammars, and what callers learn about jobs. No network."""
 
 from .code_sync import CodeSync
 from .data import Data

@@ -62,4 +62,5 @@ class Job(JobDescription):
 
     @property
     def is_tensorboard_only(self) -> bool:
+        """Release 0.1's name for `not saves_outputs`."""
         return not self.saves_outputs

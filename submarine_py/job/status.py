@@ -1,4 +1,4 @@
-"""States, end reasons, and what a caller learns about a job."""
+"""What a caller learns about a job."""
 
 from dataclasses import dataclass, field
 
@@ -99,7 +99,7 @@ class JobStatus:
     attempt: int = 1
     attempts: tuple[Attempt, ...] = ()
     workers: int | None = None
-    """The size that an elastic job aims for."""
+    """The size that an elastic job, a sweep or an executor aims for."""
     min_workers: int | None = None
     trials: TrialCounts | None = None
     """Only a sweep has these."""

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
 
 from ..agent.files import Json
-from ..agent.protocol import TaskPhase, TaskState, channel, formats, remote
+from ..agent.protocol import State, TaskPhase, TaskState, channel, formats, remote
 from ..agent.protocol.formats import CoordinatorAddress
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import GpuUsage, TaskUsage
@@ -44,7 +44,7 @@ class Agents:
         name = find_task(seen.status, instance, [task.name for task in seen.status.tasks])
         task = seen.state.tasks.get(name, TaskState()) if seen.state else TaskState()
         if seen.status.state.ended or task.phase != TaskPhase.RUNNING:
-            now = f"{job} is {seen.status.state}" if seen.status.state != "RUNNING" else f"it is {task.phase}"
+            now = f"{job} is {seen.status.state}" if seen.status.state != State.RUNNING else f"it is {task.phase}"
             raise SubmarineError(f"{job}-{name} is not running: {now}. See its output with: submarine logs {job}")
         keyboard = streams[0].fileno() if terminal and streams[0] else None
         if terminal:

@@ -6,6 +6,7 @@ import posixpath
 import time
 
 from ..agent.files import TEMPORARY_PREFIX, FormatError
+from ..agent.protocol import State
 from ..agent.protocol.formats import record_file
 from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job import Pruned, is_name
@@ -97,7 +98,7 @@ def _old_runs(runtime: Runtime, history: list[Record], cutoff: float) -> list[tu
         status = observe(run).status if record.created <= cutoff else None
         if not status or not status.state.ended:
             break
-        ended = record.created if status.state == "UNKNOWN" else status.ended or record.created
+        ended = record.created if status.state == State.UNKNOWN else status.ended or record.created
         if ended > cutoff or (record is history[0] and run.is_live()):
             break
         old.append((record, ended, record is history[0]))

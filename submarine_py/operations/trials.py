@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ..agent.protocol import Reason, RunState, TrialState
+from ..agent.protocol import Reason, RunState, State, TrialState
 from ..agent.protocol.trials import TRIALS_FILE, TrialList, TrialRecord, read_batches
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus, Trial
@@ -53,7 +53,7 @@ def _trial(record: TrialRecord, parameters: dict[str, str], job: JobStatus) -> T
         return Trial(number=record.number, parameters=parameters, state=state)
     if job.state.ended and not record.reason:
         # A master that was killed leaves its trials as they last were.
-        has_failed = job.state != TrialState.KILLED.value
+        has_failed = job.state != State.KILLED
         reason, ended = Reason.APPLICATION_FAILED if has_failed else Reason.KILLED, record.ended or job.ended
         record = record._replace(reason=reason, ended=ended, message="had no result when the job ended.")
     last = record.starts[-1]

@@ -6,7 +6,7 @@ import shlex
 import socket
 from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple
 
-from ..protocol import ClusterMap, Plan, RolePlan, formats
+from ..protocol import ClusterMap, EndRule, Plan, RolePlan, formats
 from ..system import network
 
 
@@ -24,6 +24,15 @@ class Peers(NamedTuple):
     @property
     def address(self) -> str:
         return self.cluster[self.role.name][self.task_index]
+
+    @property
+    def ip(self) -> str:
+        return self.address.rpartition(":")[0]
+
+    @property
+    def served_workers(self) -> int:
+        """How many tasks serve the chief's command."""
+        return sum(role.replicas for role in self.plan.roles if role.end_rule == EndRule.SERVED)
 
     @property
     def addresses(self) -> List[str]:

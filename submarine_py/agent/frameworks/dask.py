@@ -22,14 +22,14 @@ def variables(peers: Peers) -> Dict[str, str]:
 
 
 def before_command(peers: Peers) -> str:
-    role, plan, ip = peers.role, peers.plan, peers.address.rpartition(":")[0]
+    role, plan, ip = peers.role, peers.plan, peers.ip
     # The web pages have no login, so only `port-forward` may reach them.
     if peers.ports:
         where = "--host", ip, "--port", peers.ports["scheduler"], "--protocol", "tls"
         pages = "--dashboard-address", f"127.0.0.1:{peers.ports['dashboard']}"
         scheduler = in_background(python("-m", "distributed.cli.dask_scheduler", *where, *pages))
-        workers = sum(each.replicas for each in plan.roles if each.end_rule == EndRule.SERVED)
-        return f"{scheduler}; {or_fail(python('-c', _AWAIT_WORKERS, workers, plan.start_timeout), 'Dask')}"
+        await_workers = python("-c", _AWAIT_WORKERS, peers.served_workers, plan.start_timeout)
+        return f"{scheduler}; {or_fail(await_workers, 'Dask')}"
     if role.end_rule != EndRule.SERVED:
         return ""
     size = ["--nthreads", role.vcores, "--memory-limit", int(role.memory_mb * _WORKERS_SHARE) << 20]

@@ -41,20 +41,11 @@ def variables(peers: Peers) -> Dict[str, str]:
 def before_command(peers: Peers) -> str:
     role, plan, ports = peers.role, peers.plan, peers.ports
     if ports:
-        head = [
-            "--head",
-            "--port",
-            ports["gcs"],
-            "--dashboard-host",
-            "127.0.0.1",
-            "--dashboard-port",
-            ports["dashboard"],
-        ]
-        head += ["--ray-client-server-port", ports["client"], "--num-cpus", 0, "--num-gpus", 0]
-        workers = sum(each.replicas for each in plan.roles if each.end_rule == EndRule.SERVED)
-        return or_fail(
-            f"{{ {_start(peers, head)} && {python('-c', _AWAIT_WORKERS, workers, plan.start_timeout)}; }}", "Ray"
-        )
+        head = ["--head", "--port", ports["gcs"], "--ray-client-server-port", ports["client"]]
+        head += ["--dashboard-host", "127.0.0.1", "--dashboard-port", ports["dashboard"]]
+        head += ["--num-cpus", 0, "--num-gpus", 0]
+        await_workers = python("-c", _AWAIT_WORKERS, peers.served_workers, plan.start_timeout)
+        return or_fail(f"{{ {_start(peers, head)} && {await_workers}; }}", "Ray")
     if role.end_rule != EndRule.SERVED:
         return ""
     own = ["--block", "--address", peers.addresses[0], "--num-cpus", role.vcores, "--num-gpus", role.gpus]
@@ -69,7 +60,7 @@ def _start(peers: Peers, flags: List[object]) -> str:
     # A socket's path may have 107 bytes, and a container's own folder takes more.
     folder = "--temp-dir", f"/proc/{os.getpid()}/cwd/{_FOLDER}"
     ports = "--dashboard-agent-listen-port", 0, "--min-worker-port", 0, "--max-worker-port", 0
-    own = "--node-ip-address", peers.address.rpartition(":")[0], "--disable-usage-stats"
+    own = "--node-ip-address", peers.ip, "--disable-usage-stats"
     return python("-m", "ray.scripts.scripts", "start", *flags, *own, *memory, *folder, *ports)
 
 

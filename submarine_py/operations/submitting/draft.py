@@ -47,7 +47,7 @@ class Draft:
         self._secrets = self._secret_values()
         self._roles = [self._role_plan(role) for role in job.roles]
         self._keytab = self._read_keytab()
-        self._plan = self._plan_without_outputs()
+        self._plan = self._plan_before_staging()
 
     @property
     def _outputs_place(self) -> StorePath | None:
@@ -76,7 +76,8 @@ class Draft:
             files |= trial_list.files_of(self.runtime, self.job, self.job.sweep, self.run_id, self._outputs_place)
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 
-    def _plan_without_outputs(self) -> Plan:
+    def _plan_before_staging(self) -> Plan:
+        """`private_files` adds what only the cluster can tell."""
         job, get, store = self.job, self.runtime.settings.get, self.runtime.store
         logdir = None if is_url(job.logdir or "") else job.logdir
         manifests = Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume))
@@ -227,10 +228,8 @@ class Draft:
         is_on_this_python = self.runtime.shares_this_machine and not (self.job.python_env or self.job.image_of(role))
         if self.job.runs_functions and is_on_this_python:
             path_variables[PYTHON_VARIABLE] = sys.executable
-        wanted, parameters = (
-            role.resources,
-            self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else (),
-        )
+        wanted = role.resources
+        parameters = self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else ()
         framework = FRAMEWORKS[self.job.framework]
         slots = self.job.processes_per_task or str(framework.default_processes(wanted))
         return RolePlan(

@@ -73,7 +73,7 @@ class YarnRuntime(Runtime):
             self._routes.say_what_services_lacks(job)
 
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
-        """Only the direct route takes an id that was chosen beforehand."""
+        """Only the direct route takes an id that was chosen beforehand. Also says how long the job's token lasts."""
         seconds = self.cluster.login_lifetime()
         is_direct = is_scheduled or self._routes.is_direct(job)
         can_renew = is_direct and self._routes.has_own_master(job)

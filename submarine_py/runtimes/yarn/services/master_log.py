@@ -1,4 +1,4 @@
-"""Why containers ended, from the application's diagnostics and from the service master's log."""
+"""Why a run failed: from the application's diagnostics, under either master, and from the service master's log."""
 
 import re
 
