@@ -1,21 +1,37 @@
-"""tests/stored holds a store for each format version. Those files never change: a new version gets a new folder."""
+"""tests/stored holds a store that each release wrote. Those files never change: see write_samples.py."""
 
 import json
+import os
 import shutil
 
 import pytest
 
+from submarine_py.staging import run_key
 from tests.support import schedules
 from tests.support.parts import REPOSITORY
+from tests.support.user import DEADLINE
 
 
-@pytest.fixture(params=sorted(path.name for path in (REPOSITORY / "tests/stored").iterdir()))
-def user(local, request):
-    shutil.copytree(REPOSITORY / "tests/stored" / request.param, local.home)
-    for path in local.home.rglob("*.json"):
-        path.write_text(path.read_text().replace("/STORE", str(local.home)))
-    local.env["SUBMARINE_CRON_SCHEDULER"] = "none"
-    return local
+def with_store(user, name):
+    shutil.copytree(REPOSITORY / "tests/stored" / name, user.home)
+    for path in user.home.rglob("*.json"):
+        path.write_text(path.read_text().replace("/STORE", str(user.home)))
+    user.env["SUBMARINE_CRON_SCHEDULER"] = "none"
+    return user
+
+
+@pytest.fixture
+def user(local):
+    """With the store of release 0.1."""
+    return with_store(local, "v1")
+
+
+@pytest.fixture
+def user_0_2(local):
+    user = with_store(local, "release-0.2")
+    for nanoseconds, name in map(str.split, (user.home / "times.txt").read_text().splitlines()):
+        os.utime(user.home / name, ns=(int(nanoseconds), int(nanoseconds)))
+    return user
 
 
 def test_jobs_open_whole(user):
@@ -44,3 +60,53 @@ def test_a_schedule_opens_whole_and_goes_on(user):
     assert user.run("logs", name).out == "kept text\n"
     (plan,) = (user.home / "jobs" / name).rglob("plan.json")
     assert json.loads(plan.read_text())["stop_grace"] == 7
+
+
+def test_the_jobs_of_release_0_2_open_whole(user_0_2, client_of):
+    client = client_of(user_0_2)
+    jobs = {job.name.partition("-")[0]: job for job in client.list()}
+    assert {name: (job.reason, job.exit_code, job.attempt) for name, job in jobs.items()} == {
+        **dict.fromkeys(("trained", "tuned", "called", "pool", "nightly"), ("completed", None, 1)),
+        "crashed": ("task_failed", 3, 2),
+        "resized": ("completed", None, 2),
+        "stopped": ("stopped", None, 1),
+        "lost": ("task_lost", None, 1),
+    }
+    assert [(each.workers, each.reason) for each in jobs["resized"].attempts] == [(2, "resized"), (1, "completed")]
+    assert (jobs["resized"].workers, jobs["trained"].labels) == (1, {"team": "vision"})
+    assert client.result("called") == 1024
+    assert [(trial.parameters, trial.state, trial.metrics) for trial in client.trials("tuned")] == [
+        ({"n": str(n)}, "SUCCEEDED", {"loss": n / 10}) for n in (1, 2, 3)
+    ]
+    assert b"".join(chunk.data for chunk in client.logs("tuned", trial=3)) == b"trial 3\n"
+    assert [path.name for path in client.download("tuned", "got", trial=2)] == ["metrics.json", "tried"]
+
+    # Only the manifests tell these files from a stranger's, and the second job has no record any more.
+    (trimmed,) = (user_0_2.home / "jobs").glob("brief-*")
+    for name in ("trained", trimmed.name):
+        stranger = user_0_2.write(user_0_2.home / "jobs" / name / "staging/checkpoint_path/stranger")
+        os.utime(stranger, (1e9, 1e9))
+        client.delete(name, purge=True)
+        assert list(stranger.parent.iterdir()) == [stranger]
+
+
+def test_a_job_of_release_0_2_runs_again(user_0_2):
+    user_0_2.run("rerun", "trained", "--wait").ok()
+    assert user_0_2.run("logs", "trained", "-i", "worker").out == "rank 1 localized b\n"
+    plans = (user_0_2.home / "jobs/trained").rglob("plan.json")
+    assert [json.loads(plan.read_text())["stop_grace"] for plan in plans] == [7, 7]
+
+
+def test_the_schedules_of_release_0_2_open_whole_and_go_on(user_0_2, client_of):
+    client = client_of(user_0_2)
+    histories = {each.name: [run.state for run in client.cron.status(each.name).history] for each in client.cron.list()}
+    assert histories == {"brief": [], "drafted": ["QUEUING"], "nightly": ["SUCCEEDED"]}
+    nightly = client.cron.status("nightly")
+    assert (nightly.suspended, nightly.concurrency_policy, nightly.timezone) == (True, "Forbid", "Europe/Berlin")
+
+    # The samples have no key.
+    (draft,) = user_0_2.home.glob("cron/ledgers/*/*.draft")
+    user_0_2.write(draft / "key.pem", run_key.create("sample"))
+    (name,) = user_0_2.run("cron", "tick").ok().out.split()
+    assert client.wait(name, timeout=DEADLINE).state == "SUCCEEDED"
+    assert b"".join(chunk.data for chunk in client.logs(name, trial=1)) == b"tried 4\n"
