@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Mapping
+from typing import Self
 
 from ... import settings
 from ...errors import InvalidInput
@@ -51,13 +53,18 @@ class YarnRuntime(Runtime):
     def cluster(self) -> YarnCluster:
         return YarnCluster(self, self._resource_manager, self._routes, self._tokens)
 
+    def with_settings(self, overrides: Mapping[str, str]) -> Self:
+        other = super().with_settings(overrides)
+        other._routes = Routes(self._specs, self.applications, other.settings)
+        return other
+
     def check(self, job: Job) -> None:
         docker_login.read(self.locations, job)
         if any("@" in (job.image_of(role) or "") for role in job.roles):
             log.warning("Many nodes refuse an image that is named by its digest. If yours do, use a tag.")
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
-        admission.check(job, self._resource_manager, self._routes.is_direct(job))
+        admission.check(job, self._resource_manager, self._routes.may_be_direct(job))
         if any(role.resources.gpus for role in job.roles) and (
             risk := admission.virtual_memory_risk(self._resource_manager)
         ):
@@ -66,7 +73,7 @@ class YarnRuntime(Runtime):
             self._routes.say_what_services_lacks(job)
 
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
-        """Only the direct route takes an id that was chosen beforehand."""
+        """Only the direct route takes an id that was chosen beforehand. Also says how long the job's token lasts."""
         seconds = self.cluster.login_lifetime()
         is_direct = is_scheduled or self._routes.is_direct(job)
         can_renew = is_direct and self._routes.has_own_master(job)
