@@ -35,7 +35,7 @@ def test_what_no_run_could_do_is_refused_at_creation(alice):
     alice.env["GIT_CONFIG_GLOBAL"] = str(alice.write("gitconfig", f'[credential]\nhelper = "{helper}"\n'))
     with git.private_server(alice.folder) as server:
         sync = ["--sync-mode", "git", "--sync-source", f"http://{server}/repo/.git"]
-        create(alice, "refused", "@daily", "true", *sync, "--dry-run").ok()
+        assert create(alice, "refused", "@daily", "true", *sync, "--dry-run").json()["route"] == "direct"
         create(alice, "refused", "@daily", "true", *sync).refused(
             2, "none of this account's logins", "GIT_SYNC_PASSWORD"
         )
