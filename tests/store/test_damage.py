@@ -109,3 +109,12 @@ def test_a_full_destination_and_a_read_only_home_are_named(local):
         until(lambda: not local.processes(), "the job's processes to end")
         subprocess.run(["mount", "-o", "remount,ro", local.home], check=True)
         local.run("delete", "j").refused(1, "Read-only file system", str(local.home / "jobs/j"))
+
+
+def test_a_job_that_cannot_be_stopped_does_not_keep_the_next_one_running(local):
+    local.job("j", "true").ok()
+    edit(local, "record-1.json", lambda record: record.update(version=2))
+    local.job("other", FOREVER, wait=False).ok()
+    stopped = local.run("stop", "j", "other")
+    assert (stopped.code, "upgrade submarine-py" in stopped.err) == (1, True)
+    assert states(local)["other"][0] == "KILLED"

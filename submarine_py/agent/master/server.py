@@ -50,10 +50,6 @@ def outcome_line(outcome: Outcome) -> str:
     return f"\n{formats.OUTCOME_MARK}{documents.encode(brief).decode()}\n"
 
 
-class Superseded(OSError):
-    """A later master has taken the run over."""
-
-
 class CoordinatorServer:
     def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float], fence: str = "") -> None:
         """A master gives no `seconds_to_start`: its time runs from the first container that it is granted."""
@@ -86,7 +82,7 @@ class CoordinatorServer:
         ending = asyncio.ensure_future(self._store_end())
         await first_of(ending, self._writer.is_fenced.wait())
         if self._writer.is_fenced.is_set():
-            raise Superseded("a later master has taken over")
+            raise OSError("a later master has taken over")
         return ending.result()
 
     async def serve(self, link: Link, request: Json) -> None:
