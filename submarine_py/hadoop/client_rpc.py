@@ -9,7 +9,7 @@ from ..agent.files import Json, tokens
 from ..agent.yarn import records
 from ..agent.yarn.errors import NotSent, RpcError
 from ..agent.yarn.failover import Failover
-from ..agent.yarn.protobuf import Fields, Message
+from ..agent.yarn.protobuf import DecodeError, Fields, Message
 from ..agent.yarn.sasl import Login, Mechanism, SaslError
 from .errors import NoAnswer, NotConnected, Refused
 from .http import Access
@@ -37,7 +37,10 @@ class ClientRpc:
     def new_application(self) -> tuple[str, dict[str, int]]:
         """An unused id, and the most that one container may have."""
         reply = self._call("getNewApplication", {})
-        return records.read_application_id(reply.message(1)), records.read_resource(reply.message(2))
+        try:
+            return records.read_application_id(reply.message(1)), records.read_resource(reply.message(2))
+        except DecodeError as error:
+            raise NoAnswer(f"{self._why} Over RPC, the ResourceManager answered, but {error}. Try again.") from None
 
     def submit(self, application: Json) -> None:
         self._call("submitApplication", {1: _submission_context(application)})

@@ -76,6 +76,8 @@ class Connection:
         for _ in range(_MOST_CHALLENGES):
             if reply.integer(2) == _CHALLENGE:
                 reply = self._exchange({2: _RESPONSE, 3: mechanism.respond(reply.data(3))})
+        if reply.integer(2) == _CHALLENGE:
+            raise ConnectionError(f"its login has over {_MOST_CHALLENGES} challenges")
         if reply.integer(2) != _SUCCESS:
             raise DecodeError
         mechanism.verify(reply.data(3))
@@ -83,7 +85,11 @@ class Connection:
 
     def _exchange(self, sasl: Fields) -> Message:
         self._send(_SASL_CALL, delimited(sasl))
-        return self._reply_to(_SASL_CALL, self._read_frame())
+        reply = self._reply_to(_SASL_CALL, self._read_frame())
+        # An absent state would read as success.
+        if 2 not in reply:
+            raise DecodeError
+        return reply
 
     def _send(self, call_id: int, body: bytes) -> None:
         frame = self._frame(call_id, body)
@@ -108,7 +114,7 @@ class Connection:
             if header.integer(2) or wrap.integer(2) != _WRAP:
                 raise ConnectionError("its reply lacks the protection that was agreed")
             frame += self._protection.unwrap(wrap.data(3))
-        return bytes(frame[4:])
+        return bytes(memoryview(frame)[4:])
 
     def _reply_to(self, call_id: int, frame: bytes) -> Message:
         header, reply = _split(frame)
@@ -141,7 +147,7 @@ class Connection:
 def _size(prefix: bytes) -> int:
     size = int.from_bytes(prefix, "big")
     if size > LARGEST_REPLY:
-        raise ConnectionError("its reply is too large, or is not Hadoop RPC")
+        raise ConnectionError(f"its reply is over the limit of {LARGEST_REPLY >> 20} MiB, or is not Hadoop RPC")
     return size
 
 

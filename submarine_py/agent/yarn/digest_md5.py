@@ -12,7 +12,8 @@ from .sasl import Login, Mechanism, SaslError
 
 _DIRECTIVE = re.compile(r'([\w-]{1,32})=(?:"((?:[^"\\]|\\.)*)"|([^,]*))')
 _STRONGEST_FIRST = ("auth-conf", "auth-int", "auth")
-_LONGEST_CHALLENGE = 2048
+# The RFC's own limit.
+LONGEST_CHALLENGE = 2048
 _MAC_SIZE, _TRAILER_SIZE = 10, 6
 
 
@@ -119,7 +120,9 @@ class Rc4:
 
 
 def _directives(data: bytes) -> Dict[str, str]:
-    found = _DIRECTIVE.findall(data[:_LONGEST_CHALLENGE].decode(errors="replace"))
+    if len(data) > LONGEST_CHALLENGE:
+        raise ConnectionError(f"its DIGEST-MD5 challenge has over {LONGEST_CHALLENGE:,} bytes")
+    found = _DIRECTIVE.findall(data.decode(errors="replace"))
     return {name: re.sub(r"\\(.)", r"\1", quoted) or plain for name, quoted, plain in found}
 
 

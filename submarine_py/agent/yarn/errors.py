@@ -1,5 +1,7 @@
 """How a call fails. Any fault of the network or of a reply's form is a ConnectionError."""
 
+_LONGEST_NAME, _LONGEST_EXPLANATION = 200, 1000
+
 
 class RpcError(OSError):
     """The server understood the call or the login, and refused it."""
@@ -19,7 +21,8 @@ class NotSent(ConnectionError):
 
 
 def refusal(address: str, login: str, java_class: str, text: str) -> RpcError:
-    exception = java_class.replace("$", ".").rpartition(".")[2]
+    exception = java_class[-_LONGEST_NAME:].replace("$", ".").rpartition(".")[2]
     # The stack trace is left out. A NodeManager's cause comes on the line after "Unauthorized request".
-    explanation = " ".join(text.partition("\n\tat ")[0].split())[:1000]
+    words = text.partition("\n\tat ")[0].split(maxsplit=_LONGEST_EXPLANATION)
+    explanation = " ".join(words)[:_LONGEST_EXPLANATION]
     return RpcError(f"{address} refused {login}: {exception}: {explanation}", exception, explanation)

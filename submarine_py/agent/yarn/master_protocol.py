@@ -22,6 +22,8 @@ _NOT_REGISTERED = "ApplicationMasterNotRegisteredException"
 _ENDED = ("ApplicationAttemptNotFoundException", "InvalidToken")
 _CALL_SECONDS = 60
 _FINISH_POLL_SECONDS = 0.02
+# In one heartbeat. Each restart or failover of the ResourceManager asks for one.
+MOST_REGISTRATIONS = 10
 
 
 def container_tokens() -> Dict[bytes, Token]:
@@ -62,18 +64,20 @@ class ApplicationMasterClient:
         Each granted container is reported as completed at most once, and no other container is.
         """
         with self._lock:
-            while True:
+            for _ in range(MOST_REGISTRATIONS):
                 asks, releases = self._demand.changes(requests, release)
-                reply = self._heartbeat(asks, releases)
-                if reply:
+                try:
+                    news = self._heartbeat(asks, releases)
+                except ConnectionError:
+                    self._demand.answered(asks, [], Allocation([], []))
+                    self._demand.send_all_again()
+                    self._reply_was_lost = True
+                    raise
+                if news:
                     break
-            granted = [records.read_container(container) for container in reply.messages(3)]
-            completed = [records.read_container_status(status) for status in reply.messages(4)]
-            self._take_node_tokens(reply.messages(9))
-            if 12 in reply:
-                self._token = records.read_token(reply.message(12))
-            self._response_id = reply.integer(2)
-            news = Allocation(granted, completed, records.read_preempting(reply.message(8)), reply.integer(7))
+            else:
+                address = self._resource_manager.address
+                raise ConnectionError(f"{address} made the master register {MOST_REGISTRATIONS} times in a row")
             allocation = self._demand.answered(asks, releases, news)
             if self._reply_was_lost:
                 # This may be the stored reply to the earlier call, and then this call's changes were not read.
@@ -114,25 +118,30 @@ class ApplicationMasterClient:
         """It is no error if the container has ended, or was never started."""
         container_management.stop(container, self._node_tokens.get(container.node))
 
-    def _heartbeat(self, asks: List[ResourceRequest], releases: List[str]) -> Optional[Message]:
+    def _heartbeat(self, asks: List[ResourceRequest], releases: List[str]) -> Optional[Allocation]:
         """A call that is repeated with the same response id gets the same reply, so nothing is lost or doubled."""
         ids = [records.container_id_fields(container_id) for container_id in releases]
         # Whole each time, so that a lost reply or a new ResourceManager needs no care.
         blacklist = {1: self._avoided, 2: sorted(self._ever_avoided.difference(self._avoided))}
         request = {1: [records.request_fields(ask) for ask in asks], 2: ids, 3: blacklist, 4: self._response_id}
-        try:
-            reply = self._call_as_registered("allocate", request)
-        except ConnectionError:
-            self._demand.answered(asks, [], Allocation([], []))
-            self._demand.send_all_again()
-            self._reply_was_lost = True
-            raise
+        reply = self._call_as_registered("allocate", request)
         if reply and reply.integer(1) == _AM_SHUTDOWN:
             raise AttemptEnded(f"{self._resource_manager.address} told the master to shut down", "AM_SHUTDOWN")
         if reply and reply.integer(1) == _AM_RESYNC:
             self._register()
             return None
-        return reply
+        return self._take_news(reply) if reply else None
+
+    def _take_news(self, reply: Message) -> Allocation:
+        granted = [records.read_container(container) for container in reply.messages(3)]
+        completed = [records.read_container_status(status) for status in reply.messages(4)]
+        news = Allocation(granted, completed, records.read_preempting(reply.message(8)), reply.integer(7))
+        self._take_node_tokens(reply.messages(9))
+        if 12 in reply:
+            self._token = records.read_token(reply.message(12))
+        # Last, so that a damaged reply is asked for again.
+        self._response_id = reply.integer(2)
+        return news
 
     def _call_as_registered(self, method: str, request: Fields) -> Optional[Message]:
         """None if the master had to register again, as after a restart or failover of the ResourceManager."""

@@ -1,10 +1,13 @@
 """Protocol Buffers with no schema: a message is its fields by number."""
 
-from typing import Any, Dict, List, Mapping, Tuple, Union
+import itertools
+from typing import Any, Dict, Iterator, List, Mapping, Optional, Tuple, Union
 
 from ..system.text import to_bytes
 
 Fields = Mapping[int, Any]
+# With those of the inner messages that are read. A granted container has about 25.
+MAX_FIELDS = 1_000_000
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
@@ -12,8 +15,8 @@ _FIXED_SIZES = {1: 8, 5: 4}
 class DecodeError(ConnectionError):
     """Only replies are decoded, so a bad message is a fault of the connection."""
 
-    def __init__(self) -> None:
-        super().__init__("its reply is not Hadoop RPC")
+    def __init__(self, fault: str = "is not Hadoop RPC") -> None:
+        super().__init__(f"its reply {fault}")
 
 
 def encode(fields: Fields) -> bytes:
@@ -42,18 +45,27 @@ def split_delimited(data: bytes, start: int = 0) -> Tuple[bytes, int]:
 class Message:
     """A decoded message. An absent field reads as empty."""
 
-    def __init__(self, data: bytes) -> None:
+    __slots__ = ("_counter", "_fields")
+
+    def __init__(self, data: bytes, counter: Optional[Iterator[int]] = None) -> None:
+        """The messages of one reply share a `counter` of their fields."""
+        self._counter = counter or itertools.count(1)
         self._fields: Dict[int, List[Any]] = {}
         position = 0
         while position < len(data):
             key, position = _read_varint(data, position)
+            if key >> 3 == 0:
+                raise DecodeError
+            if next(self._counter) > MAX_FIELDS:
+                raise DecodeError(f"has over {MAX_FIELDS:,} fields")
             value: Any
             if key & 7 == _VARINT:
                 value, position = _read_varint(data, position)
             elif key & 7 == _DELIMITED:
                 value, position = split_delimited(data, position)
             elif key & 7 in _FIXED_SIZES:
-                value, position = _take(data, position, _FIXED_SIZES[key & 7])
+                # No field that we read has a fixed size.
+                value, position = None, _take(data, position, _FIXED_SIZES[key & 7])[1]
             else:
                 raise DecodeError
             self._fields.setdefault(key >> 3, []).append(value)
@@ -72,10 +84,10 @@ class Message:
         return self.data(number).decode(errors="replace")
 
     def message(self, number: int) -> "Message":
-        return Message(self.data(number))
+        return Message(self.data(number), self._counter)
 
     def messages(self, number: int) -> List["Message"]:
-        return [Message(data) for data in self._values(number, bytes)]
+        return [Message(data, self._counter) for data in self._values(number, bytes)]
 
     def _values(self, number: int, kind: type) -> List[Any]:
         values = self._fields.get(number, [])

@@ -4,13 +4,14 @@ import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from ..files.tokens import Token, encode_file
-from .protobuf import Fields, Message
+from .protobuf import DecodeError, Fields, Message
 
 _TYPES = {"ARCHIVE": 1, "FILE": 2}
 _VISIBILITIES = {"PUBLIC": 1, "PRIVATE": 2, "APPLICATION": 3}
 _URL = re.compile(r"([^:/]+)://(?:([^/@]*)@)?([^/]*?)(?::([0-9]+))?(/.*)", re.DOTALL)
 _APPLICATION_ID = re.compile(r"application_([0-9]{1,18})_([0-9]{1,9})")
 _CONTAINER_ID = re.compile(r"container_(?:e([0-9]+)_)?([0-9]+_[0-9]+)_([0-9]+)_([0-9]+)")
+_HOST = re.compile(r"[\w.:%\[\]-]{1,255}")
 # The bits above these count the ResourceManager's restarts.
 _SEQUENCE_BITS = 40
 _NO_EXIT_STATUS = -1000
@@ -121,15 +122,22 @@ def token_fields(token: Token) -> Fields:
 
 
 def read_token(token: Message) -> Token:
+    if not token.data(1) or not token.data(2):
+        raise DecodeError("has a damaged token")
     return Token(token.data(1), token.data(2), token.data(3), token.data(4))
 
 
 def read_application_id(application: Message) -> str:
-    return f"application_{application.integer(2)}_{application.integer(1):04}"
+    text = f"application_{application.integer(2, -1)}_{application.integer(1, -1):04}"
+    if not _APPLICATION_ID.fullmatch(text):
+        raise DecodeError("has a damaged application id")
+    return text
 
 
 def read_container_id(container: Message) -> str:
     attempt = container.message(2)
+    if min(container.integer(3, -1), attempt.integer(2, -1)) < 0:
+        raise DecodeError("has a damaged container id")
     epoch, sequence = divmod(container.integer(3), 2**_SEQUENCE_BITS)
     prefix = f"container_e{epoch:02}" if epoch else "container"
     application = read_application_id(attempt.message(1)).replace("application", prefix)
@@ -137,17 +145,21 @@ def read_container_id(container: Message) -> str:
 
 
 def read_node_id(node: Message) -> str:
+    if not _HOST.fullmatch(node.text(1)) or not 0 < node.integer(2) < 2**16:
+        raise DecodeError("has a damaged address of a node")
     return f"{node.text(1)}:{node.integer(2)}"
 
 
 def read_resource(resource: Message) -> Dict[str, int]:
     others = {entry.text(1): entry.integer(2) for entry in resource.messages(3)}
+    if min(resource.integer(1, -1), resource.integer(2, -1)) < 0:
+        raise DecodeError("has a damaged amount of memory or vcores")
     return {**others, "memory-mb": resource.integer(1), "vcores": resource.integer(2)}
 
 
 def read_container(container: Message) -> Container:
     container_id, node = read_container_id(container.message(1)), read_node_id(container.message(2))
-    priority, token = container.message(5).integer(1), read_token(container.message(6))
+    priority, token = container.message(5).integer(1), read_token(container.message(6)) if 6 in container else None
     return Container(container_id, node, container.text(3), priority, token)
 
 

@@ -20,7 +20,10 @@ def frame(header, body=None):
     return len(data).to_bytes(4, "big") + data
 
 
-def call(reply, then_close=True):
+SIMPLE = Login("the simple login of alice", "SIMPLE", "alice")
+
+
+def call(reply, then_close=True, login=SIMPLE):
     def serve():
         with server.accept()[0] as peer, contextlib.suppress(OSError):
             peer.settimeout(60)
@@ -32,7 +35,6 @@ def call(reply, then_close=True):
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, daemon=True).start()
-        login = Login("the simple login of alice", "SIMPLE", "alice")
         connection = Connection(f"127.0.0.1:{server.getsockname()[1]}", "P", lambda: login, 60 if then_close else 0.3)
         with contextlib.closing(connection):
             return connection.call("method", {})
@@ -52,7 +54,7 @@ def test_a_good_reply():
         (GOOD[:-1], True, "closed the connection"),
         (GOOD[:-1], False, "did not answer in time"),
         (b"", False, "did not answer in time"),
-        ((LARGEST_REPLY + 1).to_bytes(4, "big"), False, "too large"),
+        ((LARGEST_REPLY + 1).to_bytes(4, "big"), False, "limit of 128 MiB"),
         (b"HTTP/1.1 400 Bad Request\r\n\r\n", False, "not Hadoop RPC"),
         (frame({1: 1, 2: 0}), True, "not Hadoop RPC"),
         (frame({1: 7, 2: 0}, {}), True, "another call"),
