@@ -12,11 +12,7 @@ from ..agent.protocol import Reason, TrialState
 from ..errors import InvalidInput
 from . import placeholders, values
 from .fields import convert_fields
-
-MAX_TRIALS = 20_000
-# The master holds them all.
-_MAX_CHARACTERS = 16 * 2**20
-_MAX_TRIAL_CHARACTERS = 30_000
+from .sweep_limits import MAX_TRIALS, check_name_sizes, check_parameter_count, check_size, within_limits
 
 
 def _value(value: object, name: str) -> str:
@@ -38,10 +34,16 @@ class Sweep:
         """Every combination. The last parameter changes fastest."""
         if not isinstance(parameters, Mapping) or not all(map(values.is_list, parameters.values())):
             raise values.UnusableValue("A grid must be a dict with a list of values for each parameter.")
-        lists: dict[str, list[Any]] = {name: list(each) for name, each in parameters.items()}
-        if empty := [name for name, each in lists.items() if not each]:
-            raise InvalidInput(f"The parameter {empty[0]} has no values. Give it one or more.")
-        _check_count(math.prod(map(len, lists.values())))
+        check_parameter_count(len(parameters))
+        lists, count = dict[str, list[Any]](), 1
+        for name, each in parameters.items():
+            # A range or a generator may have no end in sight.
+            lists[name] = list(itertools.islice(each, MAX_TRIALS + 1))
+            if not lists[name]:
+                raise InvalidInput(f"The parameter {name} has no values. Give it one or more.")
+            count *= len(lists[name])
+            check_size(count, 0)
+        check_size(count, count * len(lists))
         return cls(trials=[dict(zip(lists, row, strict=True)) for row in itertools.product(*lists.values())], **options)
 
     @classmethod
@@ -49,37 +51,32 @@ class Sweep:
         """A trial for each row of a CSV file with a header, or of a JSON-lines file."""
         from .trials_file import read_trials
 
-        return cls(trials=read_trials(values.text(path, "The path"), MAX_TRIALS + 1), **options)
+        return cls(trials=read_trials(values.text(path, "The path")), **options)
 
     @property
     def names(self) -> list[str]:
         return list(self.trials[0])
 
     def __post_init__(self) -> None:
+        if values.is_list(self.trials):
+            # Before they are copied. Numbers have no length until then, so the limits are checked again below.
+            kind = tuple if isinstance(self.trials, tuple) else list
+            object.__setattr__(self, "trials", kind(within_limits(self.trials)))
         convert_fields(Sweep, self)
         if not self.trials or not self.names:
             raise InvalidInput("A sweep needs at least one trial, and at least one parameter.")
-        _check_count(len(self.trials))
         _check_names(self.names)
-        sizes = [sum(map(len, trial.values())) for trial in self.trials]
-        if max(sizes) > _MAX_TRIAL_CHARACTERS or sum(sizes) > _MAX_CHARACTERS:
-            raise InvalidInput(
-                f"The parameters may have {_MAX_TRIAL_CHARACTERS:,} characters for a trial, and {_MAX_CHARACTERS:,} in "
-                "all. Put long values in files, and give their names."
-            )
-        for number, trial in enumerate(self.trials, 1):
+        for number, trial in enumerate(within_limits(self.trials), 1):
             if odd := trial.keys() ^ self.trials[0].keys():
-                raise InvalidInput(f"Trials 1 and {number} differ in whether they have {min(odd)}. Give it to all.")
+                raise InvalidInput(
+                    f"Trials 1 and {number} differ in whether they have {min(odd)[:50]}. Give it to all."
+                )
         if not (self.trial_timeout is None or 0 < self.trial_timeout < math.inf):
             raise InvalidInput("The time limit of a trial must be above 0, and finite.")
 
 
-def _check_count(count: int) -> None:
-    if count > MAX_TRIALS:
-        raise InvalidInput(f"A sweep may have {MAX_TRIALS:,} trials, and this has more. Split it into several.")
-
-
 def _check_names(names: Sequence[str]) -> None:
+    check_name_sizes(names)
     by_variable: dict[str, str] = {}
     for name in names:
         if not re.fullmatch(placeholders.PARAMETER_NAME, name):

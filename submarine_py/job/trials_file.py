@@ -4,18 +4,30 @@ import csv
 import itertools
 import json
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TextIO
 
 from ..errors import InvalidInput
 from .csv_text import csv_header
+from .sweep_limits import check_name_sizes, within_limits
+
+MAX_FILE_CHARACTERS = 64 * 2**20
+# A spreadsheet may save all its 1,048,576 rows, though they are empty.
+MAX_LINES = 1_100_000
+MAX_ROW_CHARACTERS = 2**20
+MAX_JSON_DEPTH = 100
+_JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_JSON_VALUE_START = re.compile(r"[^\s:,]")
+# Python refuses to build a whole number of thousands of digits.
+_DECODER = json.JSONDecoder(parse_int=str)
 
 
-def read_trials(path: str, most: int) -> list[dict[str, str]]:
+def read_trials(path: str) -> list[dict[str, str]]:
     try:
         with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-            trials = list(itertools.islice(_rows(file), most))
+            trials = list(within_limits(_rows(_lines(file))))
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
@@ -27,10 +39,28 @@ def read_trials(path: str, most: int) -> list[dict[str, str]]:
     return trials
 
 
+def _lines(file: TextIO) -> Iterator[str]:
+    characters = 0
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+        # Such as UTF-16 with no mark at its start.
+        if "\0" in line:
+            raise UnicodeError
+        _check_row(len(line), number)
+        characters += len(line)
+        if number > MAX_LINES or characters > MAX_FILE_CHARACTERS:
+            raise InvalidInput(f"it may have {MAX_LINES:,} lines and {MAX_FILE_CHARACTERS:,} characters. Split it.")
+        yield line
+
+
+def _check_row(characters: int, line_number: int) -> None:
+    if characters > MAX_ROW_CHARACTERS:
+        raise InvalidInput(
+            f"the row in line {line_number} has over {MAX_ROW_CHARACTERS:,} characters. Write one trial on each line."
+        )
+
+
 def _rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
     number, first = next(((number, line) for number, line in enumerate(lines, 1) if line.strip()), (0, ""))
-    if "\0" in first:
-        raise UnicodeError
     if first.lstrip().startswith(("#", "//", "```")):
         raise InvalidInput(f"line {number} is a comment or a code fence. Start with the header, or the first object.")
     if first.lstrip().startswith("["):
@@ -42,21 +72,37 @@ def _rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
 
 def _csv_rows(first: str, rest: Iterator[str], skipped: int) -> Iterator[dict[str, str]]:
     delimiter, header = csv_header(first, rest)
-    lines = (line.rstrip(" \n") + "\n" for line in itertools.chain([header], rest))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     skipped += header is not first
+    row_characters = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal row_characters
+        quotes = 0
+        for number, line in enumerate(itertools.chain([header], rest), skipped + 1):
+            # Quotes let a row span lines.
+            quotes = line.count('"') + (quotes if row_characters else 0)
+            row_characters += len(line)
+            _check_row(row_characters, number)
+            # The strict reader takes no space after a closing quote.
+            yield line if quotes % 2 else line.rstrip(" \n") + "\n"
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        titles = next(reader, [])
-        names = _names(title for title in titles if title.strip())
-        for row in ([cell.strip() for cell in row] for row in reader if "".join(row).strip()):
-            # A spreadsheet may save empty columns too.
-            cells = list(itertools.zip_longest((bool(title.strip()) for title in titles), row))
-            if any(cell is None if is_named else cell for is_named, cell in cells):
+        # A spreadsheet may save empty columns and rows too.
+        titles = {column: title for column, title in enumerate(next(reader, [])) if title.strip()}
+        names, row_characters = _names(titles.values()), 0
+        for row in reader:
+            row_characters = 0
+            if not "".join(row).strip():
+                continue
+            cells = [row[column].strip() for column in titles if column < len(row)]
+            has_unnamed = sum(map(len, cells)) < sum(map(len, map(str.strip, filter(None, row))))
+            if len(cells) < len(names) or has_unnamed:
                 raise InvalidInput(
                     f"the values in line {reader.line_num + skipped} do not match the header's {len(names)} names. "
                     f"Give one for each name, in quotes if it has a {delimiter!r} in it."
                 )
-            yield dict(zip(names, (cell for is_named, cell in cells if is_named), strict=True))
+            yield dict(zip(names, cells, strict=True))
     except csv.Error as error:
         raise InvalidInput(f"check the quotes in line {reader.line_num + skipped} and before: {error}.") from None
 
@@ -65,20 +111,38 @@ def _json_rows(lines: Iterable[tuple[int, str]]) -> Iterator[dict[str, str]]:
     for number, line in lines:
         if not line.strip():
             continue
+        if line.count("[") + line.count("{") > MAX_JSON_DEPTH and _is_too_deep(line):
+            raise InvalidInput(f"line {number} is nested over {MAX_JSON_DEPTH} deep. Put that value in a file.")
         try:
-            whole: Any = json.loads(line)
-            as_written = json.loads(line, parse_float=str, parse_int=str, object_pairs_hook=list)
-        except (ValueError, RecursionError) as error:
-            why = getattr(error, "msg", "it is too large")
-            raise InvalidInput(f"line {number} is not JSON ({why}). Write one whole object on each line.") from None
-        if not isinstance(whole, dict):
+            is_object = isinstance(_DECODER.decode(line), dict)
+        except json.JSONDecodeError as error:
+            raise InvalidInput(
+                f"line {number} is not JSON ({error.msg}). Write one whole object on each line."
+            ) from None
+        if not is_object:
             raise InvalidInput(f'line {number} is not an object, such as {{"lr": 0.1}}.')
-        texts = [text if isinstance(text, str) else json.dumps(whole[name]) for name, text in as_written]
-        yield dict(zip(_names(name for name, _ in as_written), texts, strict=True))
+        texts = list(_as_written(line.strip()[1:-1]))
+        yield dict(zip(_names(texts[::2]), texts[1::2], strict=True))
+
+
+def _is_too_deep(line: str) -> bool:
+    steps = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", _JSON_TEXT.sub("", line)))
+    return any(depth > MAX_JSON_DEPTH for depth in itertools.accumulate(steps))
+
+
+def _as_written(members: str) -> Iterator[str]:
+    """The names and values of a valid object in turn. Only a text loses its quotes and escapes."""
+    end = 0
+    while start := _JSON_VALUE_START.search(members, end):
+        value, end = _DECODER.raw_decode(members, start.start())
+        yield value if isinstance(value, str) else members[start.start() : end]
 
 
 def _names(titles: Iterable[str]) -> list[str]:
-    names = [unicodedata.normalize("NFC", title.strip()) for title in titles]
+    names = [title.strip() for title in titles]
+    # First, since normalizing a very long name takes minutes.
+    check_name_sizes(names)
+    names = [unicodedata.normalize("NFC", name) for name in names]
     if len(set(names)) < len(names):
         raise InvalidInput(f"the parameter {max(names, key=names.count)} is given twice. Keep one.")
     return names

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import errno
 import posixpath
 from collections import deque
 from typing import Deque, Optional
@@ -31,24 +32,35 @@ class CallFiles:
         return "@" + name
 
     def unpack(self, text: str) -> bytes:
-        return self.read(text[1:]) if is_stored(text) else base64.b64decode(text)
+        if is_stored(text):
+            return self.read(text[1:])
+        try:
+            return base64.b64decode(text, validate=True)
+        except ValueError:
+            raise OSError(errno.EBADMSG, "it is damaged") from None
 
     def discard(self, text: str) -> None:
         if is_stored(text):
             self.delete(text[1:])
 
     def has(self, name: str) -> bool:
-        return bool(self._files.stat(posixpath.join(self._folder, name)))
+        return bool(self._files.stat(self._path(name)))
 
     def read(self, name: str) -> bytes:
-        return b"".join(self._files.read(posixpath.join(self._folder, name)))
+        return b"".join(self._files.read(self._path(name)))
 
     def write(self, name: str, data: bytes) -> None:
-        self._files.publish(posixpath.join(self._folder, name), content_of(data), replace=True, via=self._via)
+        self._files.publish(self._path(name), content_of(data), replace=True, via=self._via)
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(OSError):  # It goes with the folder.
-            self._files.delete(posixpath.join(self._folder, name))
+            self._files.delete(self._path(name))
+
+    def _path(self, name: str) -> str:
+        """A name from a damaged message must not stand for the folder itself, or for anything outside it."""
+        if name in ("", ".", "..") or "/" in name or "\0" in name:
+            raise OSError(errno.EBADMSG, "its name is damaged")
+        return posixpath.join(self._folder, name)
 
 
 def is_stored(text: str) -> bool:

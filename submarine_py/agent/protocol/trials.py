@@ -2,9 +2,10 @@
 
 import posixpath
 import re
+import sys
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from ..files import FileSystem
+from ..files import FileSystem, FormatError
 from .states import Reason, TrialState
 
 # In a run's folder in the store.
@@ -13,6 +14,11 @@ TRIALS_FILE = "trials.json"
 METRICS_FILE = "metrics.json"
 # A batch is written again and again until it has this many results.
 BATCH_SIZE = 500
+MAX_BATCH_BYTES = 64 * 2**20
+# Batch 0 may hold the results of all the trials.
+MAX_RESUMED_BYTES = 512 * 2**20
+# In the year 5138, which every reader can still show as a date.
+_LAST_TIME = 1e11
 
 
 class TrialList(NamedTuple):
@@ -30,7 +36,13 @@ class TrialList(NamedTuple):
     suffix: str = ""
 
     def shown(self, number: int) -> Dict[str, str]:
-        return dict(zip(self.names, (self.masked or self.values)[number - 1]))
+        rows = self.values if self.masked is None else self.masked
+        if not 1 <= number <= len(rows) == len(self.values) or not (
+            len(set(self.names)) == len(self.names) == len(self.variables)
+            and len(self.names) == len(rows[number - 1]) == len(self.values[number - 1])
+        ):
+            raise FormatError(f"Cannot read trial {number} in the run's {TRIALS_FILE}: it is damaged.")
+        return dict(zip(self.names, rows[number - 1]))
 
 
 class TrialStart(NamedTuple):
@@ -64,7 +76,8 @@ class TrialRecord(NamedTuple):
     @property
     def state(self) -> TrialState:
         if self.reason:
-            return TrialState(Reason.of(self.reason).state.value)
+            # A job may end as UNKNOWN, and a trial may not.
+            return TrialState.__members__.get(Reason.of(self.reason).state.value, TrialState.FAILED)
         return TrialState.PENDING if self.ended or not self.starts else TrialState.RUNNING
 
 
@@ -91,10 +104,27 @@ def batch_file(number: int) -> str:
 
 
 def read_batches(files: FileSystem, run_folder: str, first: int = 0) -> Iterator[Tuple[int, List[TrialRecord]]]:
-    matches = (re.fullmatch(r"trials-(\d+)\.json", entry.name) for entry in files.list(run_folder))
-    for number in sorted(int(match.group(1)) for match in matches if match and int(match.group(1)) >= first):
-        batch = files.load(posixpath.join(run_folder, batch_file(number)), TrialBatch)
-        yield number, batch.results if batch else []
+    matches = ((re.fullmatch(r"trials-(0|[1-9][0-9]*)\.json", entry.name), entry) for entry in files.list(run_folder))
+    sizes = {int(match.group(1)): entry.size for match, entry in matches if match}
+    for number in sorted(number for number in sizes if number >= first):
+        path, limit = posixpath.join(run_folder, batch_file(number)), MAX_BATCH_BYTES if number else MAX_RESUMED_BYTES
+        if sizes[number] > limit:
+            raise FormatError(f"Cannot read {path}: it is over the limit of {limit >> 20} MiB.")
+        results = (files.load(path, TrialBatch) or TrialBatch([])).results
+        if not all(map(_is_sound, results)):
+            raise FormatError(f"Cannot read {path}: it is damaged.")
+        yield number, results
+
+
+def _is_sound(result: TrialRecord) -> bool:
+    times = [result.ended or 0, *(start.time for start in result.starts)]
+    whole_numbers = [value for value in (result.metrics or {}).values() if isinstance(value, int)]
+    return (
+        result.number >= 1
+        and bool(result.reason)
+        and all(0 <= time <= _LAST_TIME for time in times)
+        and all(abs(value) <= sys.float_info.max for value in whole_numbers)
+    )
 
 
 def log_file(folder: str, name: str) -> str:

@@ -11,6 +11,8 @@ from ..shared import options
 from .flags import NAME, client_and_job, with_common_flags
 
 EXAMPLE = '--param lr=0.1,0.01 --param depth=3,5 --parallel 4 --localization train.py "python3 train.py %lr% %depth%"'
+# The most that Linux passes in one argument, and that Python's CSV reader takes in one value.
+MAX_PARAM_CHARACTERS = 128 * 1024
 _NOT_FOR_SWEEPS = ("min_workers", "data_shard", "logdir", "finish_grace", "tf_chief_name")
 _OWN_HELP = {
     "retry": "Start a trial again from its outputs, up to N times, if it fails or is lost.",
@@ -58,6 +60,8 @@ def _grid(assignments: Sequence[str]) -> dict[str, list[str]]:
             raise InvalidInput("Each --param needs an =. Write NAME=VALUE,VALUE.")
         if (name := name.strip()) in grid:
             raise InvalidInput(f"The parameter {name} is given twice. List all its values in one: --param {name}=A,B")
+        if len(text) > MAX_PARAM_CHARACTERS:
+            raise InvalidInput(f"One --param may have {MAX_PARAM_CHARACTERS:,} characters. Use --trials FILE.")
         try:
             (row,) = csv.reader([text], skipinitialspace=True, strict=True)
         except csv.Error:
