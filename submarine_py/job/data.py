@@ -9,6 +9,8 @@ from .fields import checked, convert_fields
 from .localization import Localization, is_part_of_url
 
 JOB_PREFIX = "job:"
+# The longest path that HDFS takes.
+MAX_PATH_CHARACTERS = 8_000
 GLOB = re.compile(r"[*?\[{]")
 
 
@@ -26,6 +28,8 @@ class Data:
 
     def __post_init__(self) -> None:
         convert_fields(Data, self)
+        if max(len(self.source), len(self.target)) > MAX_PATH_CHARACTERS:
+            raise InvalidInput(f"The data's source and target may have {MAX_PATH_CHARACTERS:,} characters each.")
         if not self.source.removeprefix(JOB_PREFIX).strip():
             raise InvalidInput("The source is empty. Write SOURCE[:TARGET], such as /data/mnist:mnist or job:NAME.")
         self.path  # noqa: B018 - checks the target
@@ -42,7 +46,12 @@ class Data:
     @checked
     def parse(cls, text: str, sharded: bool = False) -> Self:
         """Read `SOURCE[:TARGET]`. Data is read-only, so a last `:ro` changes nothing."""
-        source, colon, target = text.removesuffix(":ro").rpartition(":")
+        rest, colon, mode = text.rpartition(":")
+        if colon and rest + colon != JOB_PREFIX:
+            if mode.lower() in ("rw", "wr"):
+                raise InvalidInput(f"Data is read-only. Remove :{mode}, or write :./{mode} for a target of that name.")
+            text = rest if mode.lower() == "ro" else text
+        source, colon, target = text.rpartition(":")
         if not colon or source + colon == JOB_PREFIX or is_part_of_url(source, target):
             source, target = source + colon + target, "."
         return cls(source, target, sharded)

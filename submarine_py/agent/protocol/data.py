@@ -3,7 +3,7 @@
 import heapq
 from typing import List, NamedTuple, Optional
 
-from ..files import Json
+from ..files import FormatError, Json
 
 DATA_LINK = "__submarine_data"
 DATA_FILE = "data.json"
@@ -30,6 +30,9 @@ class DataSet(NamedTuple):
 
     def source_of(self, file: DataFile) -> str:
         below = file.path if file.stored is None else file.stored
+        # Every file passes here before it is fetched.
+        if file.size < 0 or "\0" in file.path + below or ".." in f"{file.path}/{below}".split("/"):
+            raise FormatError(f"The list of the data in {self.root} is damaged. Submit the job again.")
         return f"{self.root.rstrip('/')}/{below}" if below else self.root
 
 
