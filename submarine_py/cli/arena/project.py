@@ -15,6 +15,13 @@ from .sweep import sweep_flags
 from .syntax import ArenaCommand
 
 _FILE = Path("pyproject.toml")
+MAX_FILE_CHARACTERS = 2**20
+MAX_DEPTH = 32
+MAX_KEY_CHARACTERS = 500
+# The time and memory that tomllib takes for a key grow with the square of its dots.
+_DEEP_KEY = re.compile(
+    rf"""(?:^|[\[{{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){{{MAX_DEPTH}}}""", re.MULTILINE
+)
 # A flag adds to these, and overrides only the name that it has.
 _MERGED = ("env", "label", "annotation", "conf", "device")
 _OVERRIDDEN_BY = {"param": "trials", "trials": "param", "queue": "namespace", "namespace": "queue"}
@@ -27,30 +34,59 @@ class ProjectCommand(ArenaCommand):
         given = given | ctx.meta.keys()
         if "help" in given:
             return []
+        spellings: dict[object, str] = {}
         for typed, value in table.items():
+            if (other := spellings.setdefault(own.get(_key(typed), _key(typed)), typed)) != typed:
+                raise InvalidInput(f"[tool.submarine] in {_FILE} has both {other} and {typed}. Keep one.")
             if not (option := own.get(_key(typed))):
                 _refuse_if_unknown(typed)
             elif option.name in _MERGED or given.isdisjoint({option.name, _OVERRIDDEN_BY.get(str(option.name))}):
                 words += _words_for(ctx, option, typed, value)
-        if twice := [typed for typed in table if list(map(_key, table)).count(_key(typed)) > 1]:
-            raise InvalidInput(f"[tool.submarine] in {_FILE} has both {twice[0]} and {twice[1]}. Keep one.")
         return words
 
 
 def _read_table() -> dict[str, Any]:
-    try:
-        tools = tomllib.loads(_FILE.read_text("utf-8-sig")).get("tool", {}) if _FILE.is_file() else {}
-    except (OSError, ValueError) as error:
-        why = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
-        raise InvalidInput(f"Cannot read {_FILE}, which may have this project's defaults: {why}.") from None
-    table: object = (
-        next((each for name, each in tools.items() if name.lower() == "submarine"), {})
-        if isinstance(tools, dict)
-        else {}
-    )
+    tools = [each for name, each in _read_file().items() if name.lower() == "tool" and isinstance(each, dict)]
+    table, *others = [each for tool in tools for name, each in tool.items() if name.lower() == "submarine"] or [{}]
+    if others:
+        raise InvalidInput(f"{_FILE} has [tool.submarine] twice, in different letter case. Keep one.")
     if not isinstance(table, dict):
         raise InvalidInput(f"tool.submarine in {_FILE} must be a table, with a key for each flag.")
+    _check_limits(table)
     return table
+
+
+def _read_file() -> dict[str, Any]:
+    try:
+        if not _FILE.is_file():
+            return {}
+        with _FILE.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_CHARACTERS + 1)
+        if len(text) > MAX_FILE_CHARACTERS:
+            raise ValueError(f"it has over {MAX_FILE_CHARACTERS:,} characters")
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        # A number keeps its spelling, so that version 3.10 does not become 3.1.
+        return tomllib.loads(text, parse_float=lambda number: number.replace("_", ""))
+    except RecursionError:
+        why: object = f"it is nested over {MAX_DEPTH} deep"
+    except (OSError, ValueError) as error:
+        why = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
+    raise InvalidInput(f"Cannot read {_FILE}, which may have this project's defaults: {why}.")
+
+
+def _check_limits(value: object, depth: int = 0, key_characters: int = 0) -> None:
+    if depth > MAX_DEPTH or key_characters > MAX_KEY_CHARACTERS:
+        limits = f"be nested {MAX_DEPTH} deep, and have keys of {MAX_KEY_CHARACTERS} characters"
+        raise InvalidInput(f"[tool.submarine] in {_FILE} may {limits}.")
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise InvalidInput(f"[tool.submarine] in {_FILE} has a number of over 64 bits. Put quotes around it.")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check_limits(item, depth + 1, key_characters + len(key))
+    elif isinstance(value, list):
+        for item in value:
+            _check_limits(item, depth + 1, key_characters)
 
 
 def _key(text: str) -> str:
@@ -95,6 +131,8 @@ def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:
         if isinstance(value, dict):
             yield from _assignments(value, f"{prefix}{name}.")
         elif isinstance(value, list):
+            if any(isinstance(each, dict | list) for each in value):
+                raise InvalidInput(f"{prefix}{name} in {_FILE} has a list or table in its list. Put quotes around it.")
             quoted = ('"{}"'.format(_as_text(each).replace('"', '""')) for each in value)
             yield f"{prefix}{name}={','.join(quoted)}"
         else:
