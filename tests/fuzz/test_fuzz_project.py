@@ -57,6 +57,9 @@ def test_a_number_keeps_its_spelling(words):
         ("parallel = 1\nworkers = 2", "both parallel and workers"),
         ("gpus = 1\nGPUS = 2", "both gpus and GPUS"),
         ("[tool.Submarine]", "twice"),
+        ("gpus =\xa01", "line 2.*non-breaking spaces"),
+        ("queue = \u201ca\u201d", "curly quotes"),
+        ("```", "code fences"),
     ],
     ids=lambda text: text[:16],
 )

@@ -22,6 +22,12 @@ MAX_KEY_CHARACTERS = 500
 _DEEP_KEY = re.compile(
     rf"""(?:^|[\[{{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){{{MAX_DEPTH}}}""", re.MULTILINE
 )
+# Text from a web page has these, and tomllib does not name them.
+_PASTED = {
+    "\xa0": "Replace its non-breaking spaces with plain ones",
+    "\u201c": "Replace its curly quotes with straight ones",
+    "```": "Remove its code fences",
+}
 # A flag adds to these, and overrides only the name that it has.
 _MERGED = ("env", "label", "annotation", "conf", "device")
 _OVERRIDDEN_BY = {"param": "trials", "trials": "param", "queue": "namespace", "namespace": "queue"}
@@ -70,6 +76,8 @@ def _read_file() -> dict[str, Any]:
         return tomllib.loads(text, parse_float=lambda number: number.replace("_", ""))
     except RecursionError:
         why: object = f"it is nested over {MAX_DEPTH} deep"
+    except tomllib.TOMLDecodeError as error:
+        why = ". ".join([str(error), *(fix for pasted, fix in _PASTED.items() if pasted in text)])
     except (OSError, ValueError) as error:
         why = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
     raise InvalidInput(f"Cannot read {_FILE}, which may have this project's defaults: {why}.")
