@@ -49,9 +49,14 @@ def matcher(pattern: str) -> Callable[[str], bool]:
     """Whether a relative path is one of the glob's matches, or below one."""
 
     def fits(names: list[str], parts: list[str]) -> bool:
-        if not parts or parts[0] != "**":
-            return not parts or (bool(names) and _fits(names[0], parts[0]) and fits(names[1:], parts[1:]))
-        return any(fits(names[skipped:], parts[1:]) for skipped in range(len(names)))
+        # How many names the parts so far can stand for. Trying each way in turn would take exponential time.
+        counts = {0}
+        for part in parts:
+            if part == "**":
+                counts = set(range(min(counts, default=len(names)), len(names)))
+            else:
+                counts = {count + 1 for count in counts if count < len(names) and _fits(names[count], part)}
+        return bool(counts)
 
     patterns = [each.split("/") for each in alternatives(pattern)]
     return lambda path: any(fits(path.split("/"), parts) for parts in patterns)

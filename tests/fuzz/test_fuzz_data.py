@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from submarine_py import Data, InvalidInput
 from submarine_py.agent.files import FormatError, documents
 from submarine_py.agent.protocol.data import DataFile, DataList, DataSet
+from submarine_py.store.listing import matcher
 from tests.fuzz.test_fuzz_text import LOCALIZATION_PIECES, NAME
 from tests.support.mutation import mutations
 
@@ -55,3 +56,14 @@ def test_a_damaged_list_is_refused_or_stays_in_its_folders(content):
                 below = data.source_of(file).removeprefix(data.root.rstrip("/"))
                 assert file.size >= 0
                 assert all(posixpath.normpath(f"/in/{path}").startswith("/in") for path in (file.path, below))
+
+
+def test_a_glob_with_many_double_stars_is_matched_without_trying_each_way():
+    matches, folders = matcher("**/" * 200 + "*.pt"), "a/" * 200
+    assert [matches(path) for path in ("b.pt", f"{folders}b.pt/c", f"{folders}b.txt")] == [True, True, False]
+    assert [matcher("a/**")(path) for path in ("a", "a/b", "b/a")] == [False, True, False]
+
+
+def test_text_is_not_taken_for_a_list_of_its_letters():
+    with pytest.raises(FormatError):
+        documents.from_json(DataList, documents.decode(LIST.replace(b'"folders":[]', b'"folders":"ab"')))

@@ -61,6 +61,8 @@ def _build(kind: Any, value: Any) -> Any:
     if len(arguments) == 2:
         return {key: _build(arguments[1], item) for key, item in value.items()}
     if len(arguments) == 1:
+        if isinstance(value, (str, dict)):
+            raise TypeError(kind)
         return [_build(arguments[0], item) for item in value]
     if kind is int and isinstance(value, float) and value.is_integer():
         return int(value)  # Release 0.1 stored amounts as they were given.

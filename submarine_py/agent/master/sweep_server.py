@@ -7,7 +7,7 @@ from typing import Deque, Dict, List, Optional, Tuple
 from ..coordination import messages
 from ..coordination.policy import Policy
 from ..coordination.pool import Pool
-from ..files import FileSystem
+from ..files import FileSystem, FormatError
 from ..protocol import Outcome, Plan, Reason, TaskState
 from ..protocol.trials import BATCH_SIZE, TRIALS_FILE, TrialBatch, TrialList, TrialRecord, batch_file, read_batches
 from .server import CoordinatorServer
@@ -31,6 +31,8 @@ class SweepServer(CoordinatorServer):
                 raise PermissionError("the run's list of trials is gone")
             self._list, results = found, []
             for number, batch in read_batches(self._store, self._plan.run_folder):
+                if any(each.number > len(found.values) for each in batch):
+                    raise FormatError(f"{batch_file(number)} is damaged: it has a trial that the sweep does not")
                 self._batch_number = number + 1
                 self._latest.extend(batch)
                 # The coordinator only counts these, and there may be thousands.
