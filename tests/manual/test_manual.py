@@ -2,25 +2,22 @@
 
 - A block fenced as `sh local` or `console local` is run on the local runtime, and must exit 0. A page's blocks run in
   order, in one empty folder with a link to examples/. So they must name no other host, and leave no job running.
+- The tutorial's blocks are fenced as `sh anywhere` or `console anywhere`, and test_tutorial.py runs them.
 - A third word, as in `sh local pytorch`, names a framework that the block needs. It then runs alone, as a slow test.
 - Every `submarine ...` in any shell block, and in every --help, goes through the real parser, and nothing is run.
 - In inline code that starts with `submarine` or with a command's name, each flag must be one of that command's.
 """
 
 import importlib.util
-import os
 import re
 import shlex
-import subprocess
-import sys
 
 import click
 import pytest
 
 from submarine_py.cli.groups import submarine
 from tests.support import manual
-from tests.support.parts import REPOSITORY, conda_env, require
-from tests.support.user import DEADLINE
+from tests.support.parts import conda_env, require
 
 CONDA_ENVS = {"pytorch": "frameworks", "jax": "frameworks", "mpi": "mpi-mpich"}
 every_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
@@ -39,23 +36,11 @@ def scripts_to_run():
 
 @pytest.mark.parametrize(("script", "framework"), list(scripts_to_run()))
 def test_the_local_examples_run(local, script, framework):
-    program = local.write("bin/submarine", f'#!/bin/sh\nexec {shlex.join(local.program)} "$@"\n', 0o755)
-    (local.folder / "examples").symlink_to(REPOSITORY / "examples")
-    path = [program.parent, os.path.dirname(sys.executable), local.env["PATH"]]
     if framework in CONDA_ENVS:
-        path.insert(1, conda_env(CONDA_ENVS[framework]) / "bin")
-    elif framework:
-        require(importlib.util.find_spec(framework), framework)
-    done = subprocess.run(
-        ["bash", "-euxo", "pipefail", "-c", script],
-        cwd=local.folder,
-        env=local.env | {"PATH": os.pathsep.join(map(str, path))},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        timeout=DEADLINE,
-    )
-    assert done.returncode == 0, done.stdout.decode(errors="replace")
+        manual.run_script(local, script, conda_env(CONDA_ENVS[framework]) / "bin")
+    else:
+        require(not framework or importlib.util.find_spec(framework), framework)
+        manual.run_script(local, script)
 
 
 @pytest.fixture
@@ -77,7 +62,7 @@ def mistakes_in(monkeypatch, caplog):
 @every_page
 def test_the_commands_in_blocks_parse(page, mistakes_in):
     blocks = list(manual.shell_blocks(page.read_text()))
-    assert [block.tags for block in blocks if block.tags[1:2] not in ([], ["local"])] == []
+    assert [block.tags for block in blocks if block.tags[1:2] not in ([], ["local"], ["anywhere"])] == []
     assert mistakes_in("\n".join(block.script for block in blocks)) == []
 
 

@@ -1,11 +1,15 @@
 """The commands in the manual's pages."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from dataclasses import dataclass
 from itertools import groupby
 
 from .parts import REPOSITORY
+from .user import DEADLINE
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 _BLOCK = re.compile(r"^ *```(.*)\n((?s:.*?))^ *```", re.MULTILINE)
@@ -27,6 +31,37 @@ def shell_blocks(text):
             yield Block(tags, "\n".join(typed))
         elif tags[:1] in (["sh"], ["bash"], ["shell"], ["crontab"]):
             yield Block(tags, script)
+
+
+def shown_lines(text):
+    """What the transcripts say that their commands printed."""
+    bodies = (body.replace("\\\n", "") for fence, body in _BLOCK.findall(text) if fence.startswith("console"))
+    return [line for body in bodies for line in body.splitlines() if not line.startswith("$ ")]
+
+
+def run_script(user, script, *first_on_path, seconds=DEADLINE):
+    """Runs it in the user's folder, with a link to examples/. It must exit 0. Returns stdout and stderr together."""
+    program = user.write("bin/submarine", f'#!/bin/sh\nexec {shlex.join(user.program)} "$@"\n', 0o755)
+    (user.folder / "examples").symlink_to(REPOSITORY / "examples")
+    path = [program.parent, *first_on_path, os.path.dirname(sys.executable), user.env["PATH"]]
+    # A file, since a pipe would stay open for as long as anything that the script left running.
+    with open(user.folder / "printed.txt", "w+", errors="replace") as printed:
+        try:
+            code = subprocess.call(
+                ["bash", "-euxo", "pipefail", "-c", script],
+                cwd=user.folder,
+                env=user.env | {"PATH": os.pathsep.join(map(str, path))},
+                stdin=subprocess.DEVNULL,
+                stdout=printed,
+                stderr=subprocess.STDOUT,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired:
+            code = None
+        printed.seek(0)
+        text = printed.read()
+    assert code == 0, text
+    return text
 
 
 def inline_code(text):
