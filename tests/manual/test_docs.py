@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -21,9 +22,33 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_end_reason_and_setting_is_in_the_manual():
-    assert [reason for reason in Reason if f"`{reason}`" not in (DOCS / "watching.md").read_text()] == []
+    assert [reason for reason in Reason if f"`{reason}`" not in (DOCS / "troubleshooting.md").read_text()] == []
     names = [key.name.removeprefix("submarine.") for key in settings.KEYS]
     assert [name for name in names if f"`{name}`" not in (DOCS / "admin.md").read_text()] == []
+
+
+def test_the_command_reference_is_up_to_date():
+    made = subprocess.check_output(
+        [sys.executable, REPOSITORY / "scripts/command_reference.py"], text=True, timeout=120
+    )
+    assert (DOCS / "commands.md").read_text() == made, "Run: python scripts/command_reference.py > docs/commands.md"
+
+
+def texts_in_the_source():
+    """Each string, with … for the values in an f-string and for each %s."""
+    for path in (REPOSITORY / "submarine_py").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.JoinedStr):
+                yield "".join(part.value if isinstance(part, ast.Constant) else "…" for part in node.values)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield re.sub(r"%s|{}", "…", node.value)
+
+
+def test_troubleshooting_quotes_real_messages():
+    symptoms = re.findall(r"^\| (.*?) \|", (DOCS / "troubleshooting.md").read_text(), re.MULTILINE)
+    quotations, texts = re.findall(r'"(.*?)"', "\n".join(symptoms)), "\n".join(texts_in_the_source())
+    assert quotations
+    assert [quotation for quotation in quotations if quotation not in texts] == []
 
 
 def test_the_python_example_runs(local):
