@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from submarine_py.agent.files.filesystem import LocalFileSystem
 from submarine_py.agent.files.webhdfs import WebHdfs
+from submarine_py.agent.outputs.closed_files import RecentlyClosedFiles
 from submarine_py.agent.outputs.mirror import Mirror, event_mirror, list_outputs
 from submarine_py.agent.outputs.scan import LocalFile
 from submarine_py.agent.outputs.target import OutputTarget
@@ -256,3 +257,29 @@ def test_hdfs_gives_every_name_back_as_it_was(name):
     assert hdfs.unescape(hdfs.escape(name)) == name
     assert b":" not in hdfs.escape(name).encode()
     assert hdfs.escape("100%25 a%20b") == "100%25 a%20b"
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.parametrize(
+    ("saves", "is_whole"),
+    [
+        (["model", "model"], True),
+        (["model"], False),
+        (["model", "optimizer", "model"], False),
+        (["model", "model", "model in place"], False),
+        (["model", "optimizer in place", "model"], False),
+    ],
+)
+def test_a_lone_file_that_is_renamed_into_place_again_and_again_needs_no_quiet_moment(chief, saves, is_whole, is_killed):
+    closed_files = RecentlyClosedFiles()
+    closed_files.watch(str(chief.local))
+    chief.uploader = Uploader(chief.uploader.target, str(chief.local), closed_files)
+    for number, save in enumerate(saves):
+        name, _, in_place = save.partition(" ")
+        chief.write(name if in_place else "../saving", str(number), age=FRESH - number)
+        if not in_place:
+            os.replace(chief.local / "../saving", chief.local / name)
+        closed_files.read()
+    chief.uploader.copy_last(137, time.time()) if is_killed else chief.uploader.copy_while_running()
+    os.close(closed_files.descriptor)
+    assert chief.seen() == ({"model": "1"} if is_whole else {})

@@ -20,6 +20,7 @@ class RecentlyClosedFiles:
         self.descriptor = -1
         self._folders: Dict[int, str] = {}
         self._latest: Deque[Tuple[float, str]] = collections.deque(maxlen=_REMEMBERED)
+        self._moves: Deque[Tuple[float, str]] = collections.deque(maxlen=2)
         self._lock = threading.Lock()
         with contextlib.suppress(ImportError):
             import ctypes
@@ -39,6 +40,12 @@ class RecentlyClosedFiles:
         with self._lock:
             return {path for closed, path in self._latest if closed >= moment}
 
+    def replaced_again(self, path: str) -> float:
+        """If the last two renames both put this file in place, and it was not written to since: the first one's time."""
+        self.read()
+        with self._lock:
+            return self._moves[0][0] if [moved for _, moved in self._moves] == [path, path] else 0
+
     def read(self) -> None:
         """Events carry no time, so call this as soon as the descriptor has any."""
         with self._lock, contextlib.suppress(OSError):
@@ -49,7 +56,14 @@ class RecentlyClosedFiles:
                 name = os.fsdecode(events[offset - length : offset].rstrip(b"\0"))
                 if not name or watch not in self._folders:
                     continue
-                if mask & _IN_ISDIR:
-                    self.watch(os.path.join(self._folders[watch], name))
-                elif mask & _IN_CLOSE_WRITE:
-                    self._latest.append((time.time(), os.path.join(self._folders[watch], name)))
+                self._note(mask, os.path.join(self._folders[watch], name))
+
+    def _note(self, mask: int, path: str) -> None:
+        if mask & _IN_MOVED_TO:
+            self._moves.append((time.time(), path))
+        elif self._moves and self._moves[-1][1] == path:
+            self._moves.clear()
+        if mask & _IN_ISDIR:
+            self.watch(path)
+        elif mask & _IN_CLOSE_WRITE:
+            self._latest.append((time.time(), path))

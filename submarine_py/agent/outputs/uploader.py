@@ -61,7 +61,8 @@ class Uploader:
             # They may have closed because the command died just now.
             writing |= self._relative(self._closed_files.since(now - QUIET_SECONDS))
         data = {file for file in changed if not file.is_log}
-        unfinished = {file for file in data if file.path in writing or now - file.modified < QUIET_SECONDS}
+        fresh = {file for file in self._maybe_parts(sorted(data)) if now - file.modified < QUIET_SECONDS}
+        unfinished = fresh | {file for file in data if file.path in writing}
         busy = any(now - file.modified < _IDLE_SECONDS for file in unfinished)
         finished = data - unfinished
         if busy and not any(now - file.modified > _LONGEST_HOLD_SECONDS for file in finished):
@@ -80,7 +81,7 @@ class Uploader:
         data = [file for file in changed if not file.is_log]
         cut_short = self._relative(open_at_kill)
         doubtful = {file for file in data if file.path in cut_short and not self._stays_open(file, ended)}
-        if data and exit_code > 128 and ended - data[-1].modified < QUIET_SECONDS:
+        if exit_code > 128 and any(ended - file.modified < QUIET_SECONDS for file in self._maybe_parts(data)):
             doubtful = set(data)
         elif data and exit_code and data[-1].size < 0.9 * self._sent.get(data[-1].path, data[-1]).size:
             doubtful.add(data[-1])
@@ -107,6 +108,16 @@ class Uploader:
                 fetch(self.target.files, remote, earlier, from_native(self._local), file.path)
                 self.adopt(file.path, earlier)
         self._left_out = []
+
+    def _maybe_parts(self, data: List[LocalFile]) -> List[LocalFile]:
+        """Those that may belong to a checkpoint of several files. One that is renamed into place again and again, with
+        nothing else in between, is whole by itself, and a wait for a quiet moment could be a wait for ever.
+        """
+        if not data or not self._closed_files:
+            return data
+        *others, newest = data
+        first_time = self._closed_files.replaced_again(os.path.join(self._local, to_native(newest.path)))
+        return others if first_time and all(file.modified < first_time for file in others) else data
 
     def _stays_open(self, file: LocalFile, now: float) -> bool:
         """As a database or a running record does, of which a part is better than nothing."""
