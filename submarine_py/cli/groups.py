@@ -64,6 +64,14 @@ class LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"{__package__}.commands.{module}"), name or "command")
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """With whole first sentences, which click would cut off."""
+        commands = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, each.get_short_help_str(200)) for name, each in commands if each and not each.hidden]
+            )
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -77,8 +85,7 @@ class LazyGroup(click.Group):
     cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
 )
 @help_text.example(
-    'submarine job run --name hello --worker_resources memory=1G --worker_launch_cmd "echo hi" --wait_job_finish',
-    "submarine logs hello",
+    "submarine check", "submarine run --framework pytorch --workers 2 -- python train.py", "submarine list"
 )
 @click.version_option(__version__, message="submarine-py %(version)s")
 @options.stack(options.namespace, options.common)

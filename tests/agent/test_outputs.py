@@ -270,7 +270,9 @@ def test_hdfs_gives_every_name_back_as_it_was(name):
         (["model", "optimizer in place", "model"], False),
     ],
 )
-def test_a_lone_file_that_is_renamed_into_place_again_and_again_needs_no_quiet_moment(chief, saves, is_whole, is_killed):
+def test_a_lone_file_that_is_renamed_into_place_again_and_again_needs_no_quiet_moment(
+    chief, saves, is_whole, is_killed
+):
     closed_files = RecentlyClosedFiles()
     closed_files.watch(str(chief.local))
     chief.uploader = Uploader(chief.uploader.target, str(chief.local), closed_files)

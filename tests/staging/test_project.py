@@ -55,7 +55,7 @@ def test_it_leaves_out_environments_and_what_the_job_puts_in_their_place(local):
 def test_too_much_and_a_home_are_refused_with_their_largest_parts(local, monkeypatch):
     local.write("runs/1/model", bytes(2**21))
     local.write("train.py", "pass")
-    with pytest.raises(InvalidInput, match=r"parts are runs/ \(2.0 MiB in 1 files\), train.py.*\.gitignore"):
+    with pytest.raises(InvalidInput, match=r"parts are runs/ \(2.0 MiB in 1 file\), train.py.*\.gitignore"):
         sent(local.folder, **{"submarine.code.max-size-mb": "1"})
     monkeypatch.setenv("HOME", str(local.folder))
     with pytest.raises(InvalidInput, match=r"your whole home.*parts are runs/"):

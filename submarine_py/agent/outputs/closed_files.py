@@ -41,7 +41,7 @@ class RecentlyClosedFiles:
             return {path for closed, path in self._latest if closed >= moment}
 
     def replaced_again(self, path: str) -> float:
-        """If the last two renames both put this file in place, and it was not written to since: the first one's time."""
+        """If the last two renames both put this file in place, with no write to it since: the first one's time."""
         self.read()
         with self._lock:
             return self._moves[0][0] if [moved for _, moved in self._moves] == [path, path] else 0

@@ -19,7 +19,7 @@ def role_of(task: str) -> str:
 def start_deadline_message(seconds: float, missing: Iterable[str]) -> str:
     return (
         f"{name_list(missing)} did not start within {seconds:g} s. "
-        "Ask for less than the queue has free, or raise --start_timeout."
+        "Ask for less than the queue has free, or raise --starting-timeout (in `job run`, --start_timeout)."
     )
 
 

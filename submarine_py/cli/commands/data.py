@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ... import Copied, DiskUse, FileInfo
-from ..output import Columns, moment, plain, print_document, progress_bars, say, table, table_of
+from ..output import Columns, counted, moment, plain, print_document, progress_bars, say, table, table_of
 from ..output.streams import open_stdout
 from ..output.tables import size
 from ..shared import help_text, options, reporting
@@ -131,7 +131,7 @@ def _split(paths: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
 
 def _report(copied: Copied) -> None:
     skipped = f" Skipped {copied.skipped}, as already there." * bool(copied.skipped)
-    say(f"Copied {copied.files} file{'s' * (copied.files != 1)}, {size(copied.size)}.{skipped}")
+    say(f"Copied {counted(copied.files, 'file')}, {size(copied.size)}.{skipped}")
     click.echo("\n".join(map(plain, copied.targets)))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..output import plain, say
+from ..output import counted, plain, say
 from ..shared import help_text, options, reporting
 
 
@@ -18,5 +18,5 @@ def command(job: str, folder: Path | None, trial: int | None) -> None:
     """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty."""
     with reporting.if_interrupted("Interrupted, so nothing was downloaded."):
         files = options.client().download(job, folder or job, trial=trial)
-    say(f"Downloaded {len(files)} files.")
+    say(f"Downloaded {counted(len(files), 'file')}.")
     click.echo(plain(str(folder or job)))

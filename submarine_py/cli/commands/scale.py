@@ -2,6 +2,7 @@
 
 import click
 
+from ..output import counted
 from ..shared import help_text, options
 
 
@@ -16,4 +17,4 @@ def command(job: str, workers: int) -> None:
     """Change the size of a sweep, an executor, or a job that has --min-workers, which starts again from its outputs."""
     client = options.client()
     status = client.scale(options.selected(client, job), workers)
-    click.echo(f"{status.name} now aims for {status.workers} workers")
+    click.echo(f"{status.name} now aims for {counted(status.workers, 'worker')}")

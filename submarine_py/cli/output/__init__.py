@@ -2,4 +2,4 @@
 
 from .printing import as_text, plain, print_document, say
 from .progress import progress_bars
-from .tables import Columns, block, duration, memory, moment, table, table_of
+from .tables import Columns, block, counted, duration, memory, moment, table, table_of

@@ -35,6 +35,10 @@ def block(fields: Mapping[str, object]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
+def counted(count: int | None, noun: str) -> str:
+    return f"{count or 0:,} {noun}{'s' * (count != 1)}"
+
+
 def duration(seconds: float) -> str:
     return next(
         (f"{int(seconds // size)}{unit}" for unit, size in _UNITS if seconds >= size), f"{max(0, int(seconds))}s"

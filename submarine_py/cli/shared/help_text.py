@@ -1,5 +1,6 @@
 """The parts of a command's help that are written in the same way everywhere."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ def example(*lines: str, title: str = "Example") -> Decorator:
     """Adds these lines to a command's docstring, which click shows as its help."""
 
     def add(function: Callable[..., Any]) -> Callable[..., Any]:
-        function.__doc__ = with_example(function.__doc__ or "", *lines, title=title)
+        function.__doc__ = with_example(inspect.cleandoc(function.__doc__ or ""), *lines, title=title)
         return function
 
     return add

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import click
 
 from ... import Client, InvalidInput, Job, JobStatus, WaitTimeout
+from ..output import counted, print_document, progress_bars, say
 from ..output import job_view as view
-from ..output import print_document, progress_bars, say
 from . import options, reporting
 from .waiting import wait_and_report
 
@@ -46,7 +46,8 @@ def announce(client: Client, status: JobStatus, on_stderr: bool = False) -> None
     for role, count in Counter(task.role for task in status.tasks).items():
         say(f"  {count} x {role}: {next(task.resources for task in status.tasks if task.role == role)}")
     gpus, vcores = view.requested(status, "gpus"), view.requested(status, "vcores")
-    say(f"  In all: {len(status.tasks)} tasks, {gpus} GPUs, {vcores} vcores, {view.total_memory(status)} of memory")
+    amounts = counted(len(status.tasks), "task"), counted(gpus, "GPU"), counted(vcores, "vcore")
+    say(f"  In all: {', '.join(amounts)}, {view.total_memory(status)} of memory")
     if status.trials:
         say(f"  Trials: {status.trials.total}")
     if status.route in _ROUTES:

@@ -10,6 +10,7 @@ import requests
 
 from ...agent.protocol.launch_faults import with_fix
 from ...errors import InvalidInput, SubmarineError
+from ...hadoop.http import root_cause
 from ...staging.cache import Progress
 
 _FAULTS = (docker.errors.DockerException, requests.RequestException)
@@ -57,4 +58,6 @@ def _pull(engine: Any, image: str, logins: bytes | None, progress: Progress | No
 
 
 def _words_of(error: Exception) -> str:
+    if "Connection aborted" in str(error):  # The rest is a tuple of Python's exceptions.
+        return root_cause(error)
     return str(getattr(error, "explanation", None) or error)

@@ -43,7 +43,7 @@ def open_project(source: str, taken: Collection[str], site_settings: settings.Se
     found = scan(str(root), _Filter(root, {*taken, *YARNS_FILES, own_home}, is_home).is_left_out)
     files = [(path, info) for path, info in found if not stat.S_ISDIR(info.st_mode)]
     size, limit = sum(info.st_size for _, info in files), site_settings.get(settings.CODE_SIZE_LIMIT)
-    amount, advice = f"{len(files):,} files of {size_text(size)}", f"list them in .gitignore or {OWN_IGNORE_FILE}"
+    amount, advice = f"{_files(len(files))} of {size_text(size)}", f"list them in .gitignore or {OWN_IGNORE_FILE}"
     if is_home:
         raise InvalidInput(
             f"{root} holds your whole home, with any keys and logins in it. {_largest_parts(files)} Go to your "
@@ -135,6 +135,10 @@ def _read(path: Path) -> GitIgnoreSpec | None:
         raise InvalidInput(f"Cannot tell from {path} what to leave out: {why}. Mend that file.") from None
 
 
+def _files(count: int) -> str:
+    return f"{count:,} file{'s' * (count != 1)}"
+
+
 def _largest_parts(files: Found) -> str:
     sizes, counts = Counter[str](), Counter[str]()
     for path, info in files:
@@ -143,5 +147,5 @@ def _largest_parts(files: Found) -> str:
         counts[top + slash] += 1
     # Very many small files are a large part too.
     largest = sorted(sizes, key=lambda top: -(sizes[top] + 4096 * counts[top]))[:5]
-    parts = (f"{top} ({size_text(sizes[top])}{f' in {counts[top]:,} files' * top.endswith('/')})" for top in largest)
+    parts = (f"{top} ({size_text(sizes[top])}{f' in {_files(counts[top])}' * top.endswith('/')})" for top in largest)
     return f"Its largest parts are {', '.join(parts)}." if largest else "It is empty."
