@@ -16,6 +16,7 @@ SEEDS = range(3000)
 
 
 def check(seed):
+    """The fault campaign runs this too, with many more seeds."""
     world = World(seed)
     state = world.play()
     assert state.outcome and state.ended is not None and not state.will_retry

@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from . import histories
 from .cluster_faults import CLUSTER_FAULTS
 from .job_faults import JOB_FAULTS
 from .runner import Runner
@@ -20,13 +21,22 @@ from .tally import Tally
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/campaign", description="Hit jobs with faults, and check what is left.")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--local", type=int, default=200, metavar="N", help="local jobs that a fault must land on")
-    parser.add_argument("--yarn", type=int, default=40, metavar="N", help="the same on YARN, which needs root")
+    parser.add_argument("--local", type=int, default=1000, metavar="N", help="local jobs that a fault must land on")
+    parser.add_argument("--yarn", type=int, default=100, metavar="N", help="the same on YARN, which needs root")
+    parser.add_argument("--histories", type=int, default=100_000, metavar="N", help="runs of the coordinator alone")
+    at_once = f"jobs that overlap; by default {LocalSite.at_once} locally and {YarnSite.at_once} on YARN"
+    parser.add_argument("--at-once", type=int, metavar="N", help=at_once)
     parser.add_argument("--only", default="", metavar="PATTERN", help="only the faults whose names match")
     options = parser.parse_args()
     faults = [fault for fault in JOB_FAULTS | CLUSTER_FAULTS if re.search(options.only, fault, re.IGNORECASE)]
     if not faults:
         parser.error(f"no fault's name matches {options.only!r}")
+    if min(options.local, options.yarn, options.histories) < 0:
+        parser.error("--local, --yarn and --histories must be 0 or more")
+    if options.at_once is not None and options.at_once < 1:
+        parser.error("--at-once must be 1 or more")
+    if options.local and not JOB_FAULTS.keys() & faults:
+        parser.error(f"{options.only!r} matches only faults of a cluster. Add --local 0.")
     if options.yarn and os.geteuid():
         parser.error("the cluster's two nodes need root. Run as root, or with --yarn 0.")
 
@@ -34,13 +44,17 @@ def main() -> int:
     _isolate(folder)
     logging.basicConfig(filename=folder / "clients.log", format="%(asctime)s %(message)s")
     tally, began = Tally(), time.monotonic()
+    histories.run(options.histories, options.seed, tally)
     if options.local:
-        Runner(LocalSite(folder / "home"), folder, options.seed, tally, faults).run(options.local)
+        Runner(LocalSite(folder / "home"), folder, options.seed, tally, faults, options.at_once).run(options.local)
     if options.yarn:
         with YarnSite.started(folder / "cluster") as site:
-            Runner(site, folder, options.seed, tally, faults).run(options.yarn)
+            Runner(site, folder, options.seed, tally, faults, options.at_once).run(options.yarn)
     print(f"{tally.table()}\n\nSeed {options.seed}: {tally.violations} violations in {time.monotonic() - began:.0f} s.")
-    if tally.violations:
+    short = [runtime for runtime in ("local", "yarn") if tally.landed[runtime] < getattr(options, runtime)]
+    for runtime in short:
+        print(f"Faults landed on only {tally.landed[runtime]} jobs of --{runtime}.", file=sys.stderr)
+    if tally.violations or short:
         print(f"The tasks' diaries and the local jobs' logs are in {folder}", file=sys.stderr)
         return 1
     shutil.rmtree(folder)

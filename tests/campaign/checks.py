@@ -6,63 +6,105 @@ from collections.abc import Iterator
 
 from submarine_py import Job, Role, State, SubmarineError
 from submarine_py.agent.files.filesystem import TEMPORARY_PREFIX
-from submarine_py.agent.protocol.formats import DEFAULT_CHECKPOINT_PATH
 
-from . import trainer
-from .trial import Trial
-from .workload import SMALL
+from . import sweep_checks, trainer
+from .case import Case
+from .workload import ELASTIC, SMALL, SWEEP
 
 # Entries never change, so each is read once.
 _read_cache_entries: set[tuple[object, str]] = set()
 
 
-def no_false_success(trial: Trial) -> Iterator[str]:
-    claims = ["the client"] * any(report.state == State.SUCCEEDED for report in trial.reports)
-    claims += ["the runtime"] * trial.site.claims_success(trial.name)
-    if not claims:
-        return
-    workload, who = trial.workload, " and ".join(claims)
+def no_false_success(case: Case) -> Iterator[str]:
+    claims = ["the client"] * any(report.state == State.SUCCEEDED for report in case.reports)
+    claims += ["the runtime"] * case.site.claims_success(case.name)
+    shortfalls = sweep_checks.shortfalls if case.workload.kind == SWEEP else _shortfalls
+    for shortfall in shortfalls(case) if claims else ():
+        yield f"{' and '.join(claims)} reported success, but {shortfall}"
+
+
+def _shortfalls(case: Case) -> Iterator[str]:
+    workload = case.workload
     last_attempt = max((entry.attempt for entry in workload.diary("began")), default=1)
-    finished = {entry.task for entry in workload.diary("finished") if entry.attempt == last_attempt}
-    saved = trial.site.names_in(_checkpoints(trial))
-    for task in workload.awaited:
+    began = [entry for entry in workload.diary("began") if entry.attempt == last_attempt]
+    finished = {entry.name: entry for entry in workload.diary("finished") if entry.attempt == last_attempt}
+    awaited = workload.awaited
+    if workload.kind == ELASTIC and began:
+        awaited = [entry.name for entry in began]
+        if {entry.size for entry in began} != {len(awaited)}:
+            yield f"{len(awaited)} tasks began its last attempt, which was for {began[0].size}"
+    for task in awaited:
         if task not in finished:
-            yield f"{who} reported success, but {task} never finished"
-        elif f"{task}.model" not in saved:
-            yield f"{who} reported success, but the model of {task} was not saved"
+            yield f"{task} never finished"
+        elif not case.has_saved(f"{task}.model", finished[task].model):
+            yield f"the last model of {task} was not saved"
 
 
-def nothing_left(trial: Trial) -> Iterator[str]:
-    if trial.left:
-        yield f"after {trial.site.patience_seconds} s there was still {', '.join(trial.left)}"
+def it_recovered(case: Case) -> Iterator[str]:
+    if case.must_succeed and case.outcome != "completed":
+        message = case.reports[-1].message if case.reports else ""
+        yield f"it should have got over its fault, but ended as {case.outcome}. {message}"
+    if case.asked_size and all(entry.size != case.asked_size for entry in case.workload.diary("began")):
+        yield f"it never ran with the {case.asked_size} workers that it was scaled to"
 
 
-def nothing_ran_twice(trial: Trial) -> Iterator[str]:
-    workload = trial.workload
-    starts = Counter((entry.task, entry.attempt) for entry in workload.diary("began"))
-    for (task, attempt), count in starts.items():
-        if count > 1 or attempt > workload.retries + 1:
-            yield f"{task} began attempt {attempt} {count} times, with {workload.retries} retries allowed"
+def nothing_left(case: Case) -> Iterator[str]:
+    if case.left:
+        yield f"after {case.site.patience_seconds} s there was still {', '.join(case.left)}"
 
 
-def nothing_torn(trial: Trial) -> Iterator[str]:
-    site = trial.site
-    for name in _visible(trial, _checkpoints(trial)):
-        if not trainer.is_whole(content := site.read(f"{_checkpoints(trial)}/{name}")):
-            yield f"the checkpoint {name} is torn, at {len(content)} bytes"
-    for name in _visible(trial, "cache"):
+def nothing_ran_twice(case: Case) -> Iterator[str]:
+    workload = case.workload
+    # A sweep's second master does not know of the starts that the first never stored. It gives them other folders.
+    starts = Counter(
+        (entry.name, entry.attempt, entry.folder * bool(workload.retries)) for entry in workload.diary("began")
+    )
+    for (name, attempt, _), count in starts.items():
+        if count > 1 or (attempt > workload.retries + 1 and not case.has_free_restarts):
+            yield f"{name} began attempt {attempt} {count} times, with {workload.retries} retries allowed"
+    for entry in workload.diary("overlapped"):
+        yield f"{entry.name} began attempt {entry.attempt} while an earlier one still ran"
+
+
+def nothing_torn(case: Case) -> Iterator[str]:
+    site, paths = case.site, _visible(case, case.checkpoints)
+    if case.workload.kind == SWEEP:
+        paths = [f"{folder}/{name}" for folder in paths for name in _visible(case, f"{case.checkpoints}/{folder}")]
+    for path in paths:
+        if not path.endswith("metrics.json") and not trainer.is_whole(
+            content := site.read(f"{case.checkpoints}/{path}")
+        ):
+            yield f"the checkpoint {path} is torn, at {len(content)} bytes"
+    for name in _visible(case, "cache"):
         if (site, name) not in _read_cache_entries:
             _read_cache_entries.add((site, name))
             if not name.startswith(hashlib.sha256(site.read(f"cache/{name}")).hexdigest()):
                 yield f"the cache entry {name} is torn"
-    for entry in trial.workload.diary("got-torn-input"):
-        yield f"{entry.task} got a torn file from the cache"
+    for entry in case.workload.diary("got-torn-input"):
+        yield f"{entry.name} got a torn file from the cache"
 
 
-def name_is_free(trial: Trial) -> Iterator[str]:
-    again = Job(name=trial.name, roles=[Role(name="master", command="true", resources=SMALL)])
+def data_is_whole(case: Case) -> Iterator[str]:
+    workload, began = case.workload, case.workload.diary("began")
+    submitted = {name: trainer.digest(content) for name, content in workload.data.items()}
+    for entry in began:
+        for name in sorted(name for name, digest in entry.data.items() if digest != submitted.get(name)):
+            yield f"{entry.name} got a {name} that is not the one of the submit"
+        if not workload.is_sharded and (missing := submitted.keys() - entry.data.keys()):
+            yield f"{entry.name} began without {', '.join(sorted(missing))}"
+    for attempt in {entry.attempt for entry in began} if workload.is_sharded else ():
+        members = [entry for entry in began if entry.attempt == attempt]
+        takers = Counter(name for entry in members for name in entry.data)
+        for name in submitted:
+            # A fault may have come before all had begun.
+            if takers[name] > 1 or (not takers[name] and len(members) == members[0].size):
+                yield f"{name} went to {takers[name]} workers in attempt {attempt}"
+
+
+def name_is_free(case: Case) -> Iterator[str]:
+    again = Job(name=case.name, roles=[Role(name="master", command="true", resources=SMALL)])
     try:
-        status = trial.client.wait(trial.client.submit(again), timeout=trial.site.patience_seconds)
+        status = case.client.wait(case.client.submit(again), timeout=case.site.patience_seconds)
     except SubmarineError as refusal:
         yield f"the name cannot be used again: {refusal}"
     else:
@@ -70,18 +112,21 @@ def name_is_free(trial: Trial) -> Iterator[str]:
             yield f"the name's next run is {status.state}: {status.message}"
 
 
-def violations(trial: Trial) -> list[str]:
-    found = [
-        text for check in (no_false_success, nothing_left, nothing_ran_twice, nothing_torn) for text in check(trial)
-    ]
-    trial.clear_away()
+CHECKS = (no_false_success, it_recovered, nothing_left, nothing_ran_twice, nothing_torn, data_is_whole)
+
+
+def violations(case: Case) -> list[str]:
+    found: list[str] = []
+    for check in CHECKS + sweep_checks.CHECKS * (case.workload.kind == SWEEP):
+        with case.noting_errors(check.__name__):
+            found += check(case)
+    with case.noting_errors("the clean-up"):
+        case.clear_away()
     # Last, since a new run moves the checkpoints aside.
-    return found + list(name_is_free(trial))
+    with case.noting_errors(name_is_free.__name__):
+        found += name_is_free(case)
+    return case.errors + found
 
 
-def _checkpoints(trial: Trial) -> str:
-    return f"jobs/{trial.name}/{DEFAULT_CHECKPOINT_PATH}"
-
-
-def _visible(trial: Trial, folder: str) -> list[str]:
-    return [name for name in trial.site.names_in(folder) if not name.startswith(TEMPORARY_PREFIX)]
+def _visible(case: Case, folder: str) -> list[str]:
+    return [name for name in case.site.names_in(folder) if not name.startswith(TEMPORARY_PREFIX)]

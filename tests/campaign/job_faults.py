@@ -1,4 +1,4 @@
-"""Faults that hit one job. Each submits the job, and says on the trial whether it landed."""
+"""Faults that hit one job. Each submits the job, and says on its case whether it landed."""
 
 import pickle
 import signal
@@ -6,94 +6,194 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
+from submarine_py import SubmarineError
+
+from .case import Case, within
 from .processes import Process
-from .trial import Trial, within
-from .workload import CHIEF
+from .workload import CHIEF, ELASTIC, GANG, LARGEST_SIZE, SWEEP, Shape
 
 
-def kill_task(trial: Trial) -> None:
-    task = trial.dice.choice(trial.workload.tasks)
+def kill_command(case: Case) -> None:
+    def commands() -> list[Process]:
+        pids = [entry.pid for entry in case.workload.diary("began")]
+        return [process for process in case.processes() if process.pid in pids]
 
-    def command() -> list[Process]:
-        pids = [entry.pid for entry in trial.workload.diary("began") if entry.task == task]
-        return [process for process in trial.processes() if process.pid in pids]
-
-    if _strike(trial, command, signal.SIGKILL):
-        trial.land(f"the command of {task}", fatal=True)
-
-
-def kill_agent(trial: Trial) -> None:
-    _kill_agent_of(trial, trial.dice.choice(trial.workload.tasks[1:]))
+    if victim := _strike(case, commands, signal.SIGKILL):
+        name = next(entry.name for entry in case.workload.diary("began") if entry.pid == victim.pid)
+        case.killed_pids.add(victim.pid)
+        case.land(f"the command of {name}", fatal=True, survivable=bool(case.workload.retries))
 
 
-def kill_chiefs_agent(trial: Trial) -> None:
-    _kill_agent_of(trial, CHIEF)
+def kill_agent(case: Case, *, chiefs: bool = False) -> None:
+    half = case.dice.choice(["agent", "agent", "guard"])
+    if victim := _strike(case, _choose_agent(case, half, chiefs), signal.SIGKILL):
+        case.land(f"the {half} of {victim.agent_of}", fatal=True, survivable=_survives_a_lost_container(case))
 
 
-def kill_master(trial: Trial) -> None:
-    def master() -> list[Process]:
-        return list(filter(trial.site.is_master, trial.processes()))
-
-    if _strike(trial, master, signal.SIGKILL):
-        trial.land("the master", fatal=True)
-
-
-def freeze_agent(trial: Trial) -> None:
-    task = trial.dice.choice(trial.workload.tasks)
-    seconds = trial.dice.choice([None, None, 2, trial.site.heartbeat_seconds + 2])
-    if frozen := _strike(trial, lambda: _agent(trial, task, "agent"), signal.SIGSTOP):
-        trial.land(f"the agent of {task}, for {seconds or 'good'}", fatal=not seconds)
-        if seconds:
-            time.sleep(seconds)
-            frozen.signal(signal.SIGCONT)
+def freeze_agent(case: Case) -> None:
+    seconds = _freeze_seconds(case)
+    if frozen := _strike(case, _choose_agent(case, "agent", None), signal.SIGSTOP):
+        what = f"the agent of {frozen.agent_of}, for {seconds or 'good'}"
+        case.land(what, fatal=not seconds, survivable=_survives_a_lost_container(case))
+        _thaw(frozen, seconds)
 
 
-def kill_client(trial: Trial) -> None:
-    stage = trial.dice.choice(["uploading", "claiming", "claiming", "waiting"])
+def kill_master(case: Case) -> None:
+    if _strike(case, partial(_master, case), signal.SIGKILL):
+        case.land("the master", fatal=True, survivable=_survives_a_lost_master(case), is_master=True)
+
+
+def freeze_master(case: Case) -> None:
+    seconds = _freeze_seconds(case)
+    if frozen := _strike(case, partial(_master, case), signal.SIGSTOP):
+        what = f"the master, for {seconds or 'good'}"
+        case.land(what, fatal=not seconds, survivable=not seconds and _survives_a_lost_master(case), is_master=True)
+        _thaw(frozen, seconds)
+
+
+def kill_client(case: Case) -> None:
+    stage = case.dice.choice(["uploading", "claiming", "claiming", "waiting"])
     command = [sys.executable, "-m", f"{__package__}.submitter"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
         try:
-            client.stdin.write(pickle.dumps((trial.client_options, trial.workload.job())))
+            client.stdin.write(pickle.dumps((case.client_options, case.workload.job())))
             client.stdin.close()
             client.stdout.readline()
             if stage == "claiming":
-                within(60, lambda: "record-1.json" in trial.site.names_in(f"jobs/{trial.name}"), pause=0.005)
+                within(60, lambda: "record-1.json" in case.site.names_in(f"jobs/{case.name}"), pause=0.005)
             if stage == "waiting":
-                trial.await_moment()
+                case.await_moment()
             else:
-                time.sleep(trial.dice.uniform(0, trial.site.launch_seconds * 0.05))
+                time.sleep(case.dice.uniform(0, case.site.launch_seconds * 0.05))
         finally:
             client.kill()
     if client.returncode == -signal.SIGKILL:
-        trial.land(f"the client, {stage}", fatal=False)
+        case.land(f"the client, {stage}", fatal=False)
     # A request that was already on its way may still start the job.
-    time.sleep(trial.site.launch_seconds)
+    time.sleep(case.site.launch_seconds)
 
 
-def _kill_agent_of(trial: Trial, task: str) -> None:
-    half = trial.dice.choice(["agent", "agent", "guard"])
-    if _strike(trial, lambda: _agent(trial, task, half), signal.SIGKILL):
-        trial.land(f"the {half} of {task}", fatal=True)
+def resize(case: Case, *, kills_an_agent: bool = False) -> None:
+    """Each size is a new one, and may be asked for before the job has followed the last."""
+    workload, dice = case.workload, case.dice
+    sizes = dice.sample(
+        [size for size in range(1, LARGEST_SIZE + 1) if size != len(workload.tasks)], dice.randint(1, 3)
+    )
+    case.submit()
+    case.await_moment()
+    for size in sizes:
+        try:
+            case.client.scale(case.name, size)
+        except SubmarineError:
+            if not case.client.status(case.name).state.ended:
+                raise
+        time.sleep(dice.uniform(0, 2))
+    victim = _hit(case, lambda: _agents(case, "agent"), signal.SIGKILL) if kills_an_agent else None
+    if workload.held and workload.kind == ELASTIC:
+        case.asked_size = sizes[-1]
+        case.await_while_live(lambda: any(entry.size == sizes[-1] for entry in workload.diary("began")))
+    if case.await_while_live(lambda: case.has_event("Scaled to"), pause=1) and (victim or not kills_an_agent):
+        also = f", and the agent of {victim.agent_of}" if victim else ""
+        case.land(f"its size, with {sizes}{also}", fatal=False, survivable=True)
 
 
-def _agent(trial: Trial, task: str, half: str) -> list[Process]:
-    pair = {process.pid: process for process in trial.processes() if process.agent_of == task}
-    guards = [process for process in pair.values() if process.parent not in pair]
-    return guards if half == "guard" else [process for process in pair.values() if pair.get(process.parent) in guards]
+def change_source(case: Case) -> None:
+    """The new content has the old size, and comes while an agent is about to read the file."""
+    if frozen := _strike(case, case.fetching_agents, signal.SIGSTOP):
+        try:
+            case.site.put_data(case.name, case.stalled_file, case.workload.data[case.stalled_file][::-1])
+            case.land(f"{case.stalled_file}, as {frozen.agent_of} fetched", fatal=False)
+        finally:
+            frozen.signal(signal.SIGCONT)
 
 
-def _strike(trial: Trial, find: Callable[[], list[Process]], number: int) -> Process | None:
-    trial.submit()
-    trial.await_moment()
-    return next((victim for victim in trial.await_while_live(find) if victim.signal(number)), None)
+def _survives_a_lost_container(case: Case) -> bool:
+    workload = case.workload
+    # No command of a gang starts before all have their data, and a sweep's worker takes no trial before it has.
+    is_before_start = case.moment == "fetching" and not workload.diary("began")
+    return case.has_our_master and (workload.may_restart or is_before_start)
 
 
-JOB_FAULTS = {
-    "Kill a task": kill_task,
-    "Kill an agent": kill_agent,
-    "Kill the chief's agent": kill_chiefs_agent,
-    "Kill the master": kill_master,
-    "Kill the client": kill_client,
-    "Freeze an agent": freeze_agent,
+def _survives_a_lost_master(case: Case) -> bool:
+    return case.site.runtime == "yarn" and case.has_our_master and bool(case.workload.retries)
+
+
+def _freeze_seconds(case: Case) -> float | None:
+    return case.dice.choice([None, None, 2, case.site.heartbeat_seconds + 2])
+
+
+def _thaw(frozen: Process, seconds: float | None) -> None:
+    if seconds:
+        time.sleep(seconds)
+        frozen.signal(signal.SIGCONT)
+
+
+def _master(case: Case) -> list[Process]:
+    masters = {process.pid: process for process in case.processes() if case.site.is_master(process)}
+    # The local master's first process forks it, and leaves.
+    return [master for master in masters.values() if all(other.parent != master.pid for other in masters.values())]
+
+
+def _choose_agent(case: Case, half: str, chiefs: bool | None) -> Callable[[], list[Process]]:
+    """`chiefs` asks for the chief's, for another's, or with None for any."""
+
+    def find() -> list[Process]:
+        if case.moment == "fetching":
+            tasks = [agent.agent_of for agent in case.fetching_agents()]
+        else:
+            tasks = [task for task in case.workload.tasks if chiefs in (None, task == CHIEF)]
+        return [agent for agent in _agents(case, half) if agent.agent_of in tasks]
+
+    return find
+
+
+def _agents(case: Case, half: str) -> list[Process]:
+    both = {process.pid: process for process in case.processes() if process.agent_of}
+    guards = [process for process in both.values() if process.parent not in both]
+    return guards if half == "guard" else [process for process in both.values() if both.get(process.parent) in guards]
+
+
+def _strike(case: Case, find: Callable[[], list[Process]], number: int) -> Process | None:
+    case.submit()
+    case.await_moment()
+    try:
+        return _hit(case, find, number) if case.moment != "fetching" or case.fetching_agents() else None
+    finally:
+        case.resume_fetch()
+
+
+def _hit(case: Case, find: Callable[[], list[Process]], number: int) -> Process | None:
+    victims = sorted(case.await_while_live(find))
+    return next((victim for victim in case.dice.sample(victims, len(victims)) if victim.signal(number)), None)
+
+
+_ANY = Shape()
+_ELASTIC = Shape(kinds=(ELASTIC,))
+_SWEEP = Shape(kinds=(SWEEP,), retry_chance=0.6)
+_FETCH = Shape(kinds=(GANG, GANG, ELASTIC, SWEEP), moment="fetching")
+# Hadoop's service master has no timer that ends it when it freezes.
+_OURS = Shape(needs_our_master=True, retry_chance=0.6)
+
+JOB_FAULTS: dict[str, tuple[Callable[[Case], None], Shape]] = {
+    "Kill a task": (kill_command, _ANY),
+    "Kill an agent": (kill_agent, Shape(fewest_tasks=2)),
+    "Kill the chief's agent": (partial(kill_agent, chiefs=True), _ANY),
+    "Freeze an agent": (freeze_agent, _ANY),
+    "Kill the master": (kill_master, Shape(retry_chance=0.6)),
+    "Freeze the master": (freeze_master, _OURS),
+    "Kill the client": (kill_client, Shape(kinds=(GANG, GANG, SWEEP))),
+    "Resize": (resize, _ELASTIC),
+    "Resize, and kill an agent": (partial(resize, kills_an_agent=True), _ELASTIC),
+    "Sweep: kill a trial": (kill_command, _SWEEP),
+    "Sweep: kill a worker": (kill_agent, _SWEEP),
+    "Sweep: freeze a worker": (freeze_agent, _SWEEP),
+    "Sweep: kill the master": (kill_master, _SWEEP),
+    "Sweep: freeze the master": (freeze_master, _SWEEP),
+    "Sweep: resize": (resize, _SWEEP),
+    "Fetch: kill an agent": (kill_agent, _FETCH),
+    "Fetch: freeze an agent": (freeze_agent, _FETCH),
+    "Fetch: kill the master": (kill_master, _FETCH),
+    "Fetch: change the source": (change_source, _FETCH),
 }

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from submarine_py.agent.system import process_tree
 
 _FRESH_SECONDS = 0.15
+_LONGEST_UNREAD_SECONDS = 3
 
 
 class Process(NamedTuple):
@@ -26,6 +27,14 @@ class Process(NamedTuple):
         is_agent = len(self.words) > 5 and "python" in self.words[0] and self.words[3].endswith("__submarine_agent")
         return "-".join(self.words[4:6]) if is_agent else None
 
+    def open_files(self) -> list[str]:
+        paths = []
+        with contextlib.suppress(OSError):
+            for descriptor in os.listdir(f"/proc/{self.pid}/fd"):
+                with contextlib.suppress(OSError):
+                    paths.append(os.readlink(f"/proc/{self.pid}/fd/{descriptor}"))
+        return paths
+
     def signal(self, number: int) -> bool:
         """Returns whether it was still there to be hit."""
         now = process_tree.look_up(self.pid)
@@ -36,6 +45,12 @@ class Process(NamedTuple):
         return False
 
 
+class _Reading(NamedTuple):
+    process: Process | None
+    first_seen: float
+    good_until: float
+
+
 class ProcessTable:
     """The campaign's threads share a reading, since each costs a pass over /proc."""
 
@@ -43,14 +58,26 @@ class ProcessTable:
         self._mark = mark
         self._lock = threading.Lock()
         self._read_at = 0.0
+        self._readings: dict[int, _Reading] = {}
         self._processes: list[Process] = []
 
     def with_any(self, marks: list[str]) -> list[Process]:
         with self._lock:
             if time.monotonic() - self._read_at > _FRESH_SECONDS:
-                found = (self._read(int(name)) for name in os.listdir("/proc") if name.isdigit())
-                self._processes, self._read_at = list(filter(None, found)), time.monotonic()
-            return [process for process in self._processes if any(mark in process.text for mark in marks)]
+                pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+                self._readings = {pid: self._reading(pid) for pid in pids}
+                self._processes = [reading.process for reading in self._readings.values() if reading.process]
+                self._read_at = time.monotonic()
+            processes = self._processes
+        return [process for process in processes if any(mark in process.text for mark in marks)]
+
+    def _reading(self, pid: int) -> _Reading:
+        """A process calls exec while it is young, so an older one is read less often."""
+        now, last = time.monotonic(), self._readings.get(pid)
+        if last and now < last.good_until:
+            return last
+        first_seen = last.first_seen if last else now
+        return _Reading(self._read(pid), first_seen, now + min((now - first_seen) / 2, _LONGEST_UNREAD_SECONDS))
 
     def _read(self, pid: int) -> Process | None:
         with contextlib.suppress(OSError):

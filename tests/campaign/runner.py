@@ -1,76 +1,126 @@
-"""Runs trials, several at a time, until enough faults have landed."""
+"""Runs cases, several at a time, until enough faults have landed."""
 
 import itertools
 import random
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import checks
-from .cluster_faults import CLUSTER_FAULTS
-from .job_faults import JOB_FAULTS, kill_agent
+from .case import Case
+from .cluster_faults import CLUSTER_FAULTS, make_whole
+from .job_faults import JOB_FAULTS
 from .sites import Site
-from .tally import Tally
-from .trial import Trial
+from .tally import Result, Tally, describe, say
+from .workload import Shape
 
-_AT_ONCE = 6
 # A cluster's fault comes once the first of these runs. It finds the others, submitted later, at other stages.
-_BATCH = ("running", "running", "running", "ending", "starting")
-_LATEST_SUBMIT_SECONDS = 15
+_BATCH_MOMENTS = ("running", "running", "running", "ending", "starting")
+_LATEST_SUBMIT_SECONDS = 10
+# So that a run ends even if its faults never land.
+_MOST_JOBS_FOR_A_HIT = 3
 
 
 class Runner:
-    def __init__(self, site: Site, folder: Path, seed: int, tally: Tally, faults: Sequence[str]) -> None:
+    def __init__(
+        self, site: Site, folder: Path, seed: int, tally: Tally, faults: Sequence[str], at_once: int | None = None
+    ) -> None:
         self._site, self._folder, self._seed, self._tally = site, folder, seed, tally
+        self._at_once = at_once or site.at_once
         self._job_faults = [fault for fault in JOB_FAULTS if fault in faults]
         self._cluster_faults = [fault for fault in CLUSTER_FAULTS if fault in faults and site.runtime == "yarn"]
         self._names = (f"{site.runtime}-{number}" for number in itertools.count(1))
 
     def run(self, wanted: int) -> None:
         """Every kind of fault comes at least once."""
-        self._hit_jobs(self._job_faults)
         for fault in self._cluster_faults:
             self._hit_cluster(fault)
-        job_faults, cluster_faults = itertools.cycle(self._job_faults), itertools.cycle(self._cluster_faults)
-        for _ in range(wanted):
-            if not (count := self._missing(wanted)):
-                return
-            if self._job_faults:
-                self._hit_jobs(list(itertools.islice(job_faults, count)))
-            elif self._cluster_faults:
-                self._hit_cluster(next(cluster_faults))
+        if self._job_faults:
+            self._hit_jobs(wanted)
+            return
+        for fault in itertools.islice(itertools.cycle(self._cluster_faults), wanted):
+            if self._landed < wanted:
+                self._hit_cluster(fault)
 
-    def _missing(self, wanted: int) -> int:
-        return max(0, wanted - self._tally.landed(self._site.runtime))
+    @property
+    def _landed(self) -> int:
+        return self._tally.landed[self._site.runtime]
 
-    def _hit_jobs(self, faults: list[str]) -> None:
-        def try_one(fault: str, name: str) -> None:
-            fewest_tasks = 2 if JOB_FAULTS[fault] is kill_agent else 1
-            trial = Trial(self._site, name, self._folder, self._seed, fewest_tasks=fewest_tasks)
-            JOB_FAULTS[fault](trial)
-            self._conclude(fault, trial)
+    def _hit_jobs(self, wanted: int) -> None:
+        kinds, lock, begun, under_way = self._job_faults, threading.Lock(), 0, 0
 
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(try_one, faults, self._names))
+        def take_turns(delay: float) -> None:
+            nonlocal begun, under_way
+            time.sleep(delay)
+            while True:
+                with lock:
+                    is_needed = self._landed + under_way < wanted and begun < wanted * _MOST_JOBS_FOR_A_HIT
+                    if begun >= len(kinds) and not is_needed:
+                        return
+                    fault, name = kinds[begun % len(kinds)], next(self._names)
+                    begun, under_way = begun + 1, under_way + 1
+                self._hit_job(fault, name)
+                with lock:
+                    under_way -= 1
+
+        # A job needs the CPU mostly as it starts, so the first ones do not start together.
+        delays = [place * self._site.launch_seconds / 4 for place in range(self._at_once)]
+        with ThreadPoolExecutor(self._at_once) as pool:
+            list(pool.map(take_turns, delays))
+
+    def _hit_job(self, fault: str, name: str) -> None:
+        strike, shape = JOB_FAULTS[fault]
+        if case := self._prepare(fault, name, shape):
+            with case.noting_errors("its fault"):
+                strike(case)
+            self._conclude(fault, case)
 
     def _hit_cluster(self, fault: str) -> None:
-        trials = [Trial(self._site, next(self._names), self._folder, self._seed, moment=moment) for moment in _BATCH]
-        dice = random.Random(f"{self._seed} {trials[0].name} {fault}")
+        strike, shape = CLUSTER_FAULTS[fault]
+        moments = itertools.islice(itertools.cycle(_BATCH_MOMENTS), self._at_once)
+        shapes = [shape._replace(moment=shape.moment or moment) for moment in moments]
+        if not (cases := list(filter(None, (self._prepare(fault, next(self._names), each) for each in shapes)))):
+            return
+        dice = random.Random(f"{self._seed} {cases[0].name} {fault}")
 
-        def submit(trial: Trial, delay: float) -> None:
+        def submit(case: Case, delay: float) -> None:
             time.sleep(delay)
-            trial.submit()
+            with case.noting_errors("its submit"):
+                case.submit(may_be_refused=case is not cases[0])
 
-        delays = [0, 0, *sorted(dice.uniform(0, _LATEST_SUBMIT_SECONDS) for _ in trials[2:])]
-        with ThreadPoolExecutor(len(trials)) as pool:
-            submits = pool.map(submit, trials, delays)
+        delays = [0, 0, *sorted(dice.uniform(0, _LATEST_SUBMIT_SECONDS) for _ in cases[2:])]
+        with ThreadPoolExecutor(len(cases)) as pool:
+            submits = pool.map(submit, cases, delays)
             next(submits)
-            trials[0].await_moment()
-            CLUSTER_FAULTS[fault](self._site, trials, dice)
+            with cases[0].noting_errors("the cluster's fault"):
+                cases[0].await_moment()
+                for case in cases[1:]:
+                    case.note_trials()
+                strike(self._site, cases, dice)
+            with cases[0].noting_errors("the cluster's repair"):
+                make_whole(self._site)
             list(submits)
-            list(pool.map(self._conclude, itertools.repeat(fault), trials))
+            list(pool.map(self._conclude, itertools.repeat(fault), cases))
 
-    def _conclude(self, fault: str, trial: Trial) -> None:
-        trial.settle()
-        self._tally.add(fault, trial, checks.violations(trial))
+    def _prepare(self, fault: str, name: str, shape: Shape) -> Case | None:
+        try:
+            case = Case(self._site, name, self._folder, self._seed, shape)
+            case.store_data()
+        except Exception as error:
+            self._count(fault, name, Result(False, "not submitted", [f"its set-up raised {describe(error)}"]))
+            return None
+        return case
+
+    def _conclude(self, fault: str, case: Case) -> None:
+        with case.noting_errors("the wait for its end"):
+            case.settle()
+        violations = checks.violations(case)
+        say(f"{case.name}: {fault} ({case}) hit {case.hit or 'nothing'}: {case.outcome}")
+        self._count(fault, case.name, Result(bool(case.hit), case.outcome, violations))
+
+    def _count(self, fault: str, name: str, result: Result) -> None:
+        self._tally.add(self._site.runtime, fault, result)
+        for violation in result.violations:
+            say(f"VIOLATION in {name}: {violation}")

@@ -1,7 +1,6 @@
 """Where the jobs run, and what is there, seen past the code under test."""
 
 import contextlib
-import random
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,8 @@ from tests.support import hadoop
 from .processes import Process, ProcessTable
 
 NODE_EXPIRY_SECONDS = 24
+BORROWING_QUEUE = "research"
+_PREEMPTION = "yarn.resourcemanager.monitor.capacity.preemption"
 _ENDED = ("FINISHED", "FAILED", "KILLED")
 
 
@@ -22,6 +23,7 @@ def _settings(heartbeat: float, start: float) -> dict[str, str]:
         "submarine.agent.heartbeat-timeout-seconds": str(heartbeat),
         "submarine.job.start-timeout-seconds": str(start),
         "submarine.job.stop-grace-seconds": "4",
+        "submarine.job.resize-interval-seconds": "1",
         "submarine.outputs.interval-seconds": "0.7",
         "submarine.outputs.last-copy-timeout-seconds": "60",
     }
@@ -32,13 +34,14 @@ class LocalSite:
     heartbeat_seconds = 5
     launch_seconds = 1
     patience_seconds = 60
+    at_once = 16
 
     def __init__(self, home: Path) -> None:
         """`home` must be this process's $SUBMARINE_HOME."""
         self._home = home
         self._table = ProcessTable(f"SUBMARINE_HOME={home}\0")
 
-    def client_options(self, dice: random.Random) -> dict:
+    def client_options(self, has_our_master: bool) -> dict:
         return {"runtime": "local", "settings": _settings(self.heartbeat_seconds, start=15)}
 
     def processes(self, name: str) -> list[Process]:
@@ -59,12 +62,23 @@ class LocalSite:
     def read(self, path: str) -> bytes:
         return (self._home / path).read_bytes()
 
+    def data_folder(self, name: str) -> str:
+        return f"{self._home}-data/{name}"
+
+    def put_data(self, name: str, file: str, content: bytes) -> None:
+        Path(self.data_folder(name)).mkdir(parents=True, exist_ok=True)
+        Path(self.data_folder(name), file).write_bytes(content)
+
+    def data_on_disk(self, name: str, file: str, content: bytes) -> Path:
+        return Path(self.data_folder(name), file)
+
 
 class YarnSite:
     runtime = "yarn"
     heartbeat_seconds = 10
     launch_seconds = 10
     patience_seconds = 180
+    at_once = 8
     _STORE = "/user/alice/submarine"
 
     def __init__(self, cluster: Cluster) -> None:
@@ -84,6 +98,13 @@ class YarnSite:
             "yarn.nodemanager.recovery.supervised": "true",
             "yarn.nodemanager.recovery.dir": f"{folder}/nm-state/${{yarn.nodemanager.hostname}}",
             "yarn.nm.liveness-monitor.expiry-interval-ms": str(NODE_EXPIRY_SECONDS * 1000),
+            "yarn.resourcemanager.scheduler.monitor.enable": "true",
+            f"{_PREEMPTION}.monitoring_interval": "1000",
+            f"{_PREEMPTION}.max_wait_before_kill": "6000",
+            f"{_PREEMPTION}.total_preemption_per_round": "1",
+            f"{_PREEMPTION}.natural_termination_factor": "1",
+            "yarn.scheduler.capacity.root.default.capacity": "93.75",
+            f"yarn.scheduler.capacity.root.{BORROWING_QUEUE}.capacity": "2",
         }
         cluster = Cluster.start(folder, Variation(nodes=2, settings=settings))
         try:
@@ -92,8 +113,8 @@ class YarnSite:
         finally:
             cluster.stop()
 
-    def client_options(self, dice: random.Random) -> dict:
-        route = {"submarine.yarn.submit": dice.choice(["direct", "direct", "services"])}
+    def client_options(self, has_our_master: bool) -> dict:
+        route = {"submarine.yarn.submit": "direct" if has_our_master else "services"}
         settings = _settings(self.heartbeat_seconds, start=60) | route
         return {"runtime": "yarn", "hadoop_conf_dir": str(self.cluster.conf_dir), "settings": settings}
 
@@ -133,6 +154,20 @@ class YarnSite:
         answer = hadoop.hdfs(self.cluster, f"{self._STORE}/{path}", "OPEN")
         answer.raise_for_status()
         return answer.content
+
+    def data_folder(self, name: str) -> str:
+        return f"/user/alice/data/{name}"
+
+    def put_data(self, name: str, file: str, content: bytes) -> None:
+        hadoop.put(self.cluster, f"{self.data_folder(name)}/{file}", content)
+
+    def data_on_disk(self, name: str, file: str, content: bytes) -> Path:
+        """The DataNode's file of its one block."""
+        for block in self.cluster.folder.glob("*/datanode/current/*/current/finalized/*/*/blk_*[0-9]"):
+            with contextlib.suppress(FileNotFoundError):
+                if block.stat().st_size == len(content) and block.read_bytes() == content:
+                    return block
+        raise FileNotFoundError(f"no block holds {file} of {name}")
 
     def _applications(self, name: str) -> list[dict]:
         answer = hadoop.rm(self.cluster, "/ws/v1/cluster/apps", params={"applicationTags": f"name: {name}"}).json()

@@ -1,11 +1,12 @@
-"""The campaign's counts."""
+"""The campaign's counts, and its lines of progress."""
 
 import sys
+import threading
 import time
+import traceback
 from collections import Counter, defaultdict
+from pathlib import Path
 from typing import NamedTuple
-
-from .trial import Trial
 
 
 class Result(NamedTuple):
@@ -17,23 +18,16 @@ class Result(NamedTuple):
 class Tally:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str], list[Result]] = defaultdict(list)
+        self._lock = threading.Lock()
+        self.landed: Counter[str] = Counter()
+        """By runtime."""
+        self.violations = 0
 
-    def add(self, fault: str, trial: Trial, violations: list[str]) -> None:
-        self._rows[trial.site.runtime, fault].append(Result(bool(trial.hit), trial.outcome, violations))
-        facts = [trial.moment, f"{len(trial.workload.tasks)} tasks", *["held"] * trial.workload.held]
-        facts += ["waited for"] * trial.has_waiter
-        lines = [f"{trial.name}: {fault} ({', '.join(facts)}) hit {trial.hit or 'nothing'}: {trial.outcome}"]
-        lines += [f"VIOLATION in {trial.name}: {violation}" for violation in violations]
-        sys.stderr.write("".join(f"{time.strftime('%T')} {line}\n" for line in lines))
-
-    def landed(self, runtime: str) -> int:
-        return sum(
-            result.landed for key, results in list(self._rows.items()) if key[0] == runtime for result in results
-        )
-
-    @property
-    def violations(self) -> int:
-        return sum(len(result.violations) for results in self._rows.values() for result in results)
+    def add(self, runtime: str, fault: str, result: Result) -> None:
+        with self._lock:
+            self._rows[runtime, fault].append(result)
+            self.landed[runtime] += result.landed
+            self.violations += len(result.violations)
 
     def table(self) -> str:
         lines = ["| Runtime | Fault | Jobs | Landed | Outcomes where it landed | Violations |", "|---" * 6 + "|"]
@@ -43,3 +37,12 @@ class Tally:
             violations = sum(len(result.violations) for result in results)
             lines.append(f"| {runtime} | {fault} | {len(results)} | {outcomes.total()} | {listed} | {violations} |")
         return "\n".join(lines)
+
+
+def say(line: str) -> None:
+    sys.stderr.write(f"{time.strftime('%T')} {line}\n")
+
+
+def describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} at {Path(frame.filename).name}:{frame.lineno}"

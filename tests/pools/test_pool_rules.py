@@ -102,23 +102,26 @@ class World:
 FAULTS = [Reason.TASK_LOST, Reason.OVER_MEMORY, Reason.LAUNCH_FAILED]
 
 
+def check(seed):
+    """The fault campaign runs this too, with many more seeds."""
+    world = World(seed)
+    for _ in range(20000):
+        if world.pool.step == Step.ENDED:
+            break
+        world.step()
+    state, retries = world.pool.state(), world.plan.retries
+    assert state.ended, seed
+    assert world.results.keys() == world.starts.keys(), seed
+    assert {number for number, each in world.results.items() if each.reason == "completed"} == world.succeeded, seed
+    assert all(count <= 1 + retries + world.free_starts[n] * bool(retries) for n, count in world.starts.items()), seed
+    assert not [agent for agent in world.agents.values() if agent.state == "working" and not agent.is_stopped], seed
+    if world.plan.is_sweep and state.outcome.reason == Reason.COMPLETED:
+        assert len(world.succeeded) == world.total == state.trials.succeeded, seed
+    assert world.trouble or (state.outcome.reason, sum(world.starts.values())) == ("completed", world.total), seed
+    return state
+
+
 @pytest.mark.parametrize("first_seed", [0, 500])
 def test_each_trial_has_one_true_result_whatever_happens(first_seed):
-    reasons = Counter()
-    for seed in range(first_seed, first_seed + 500):
-        world = World(seed)
-        for _ in range(5000):
-            if world.pool.step == Step.ENDED:
-                break
-            world.step()
-        state, retries = world.pool.state(), world.plan.retries
-        assert state.ended, seed
-        assert world.results.keys() == world.starts.keys(), seed
-        assert {number for number, each in world.results.items() if each.reason == "completed"} == world.succeeded, seed
-        assert all(count <= 1 + retries + world.free_starts[n] * bool(retries) for n, count in world.starts.items())
-        assert not [agent for agent in world.agents.values() if agent.state == "working" and not agent.is_stopped]
-        if world.plan.is_sweep and state.outcome.reason == Reason.COMPLETED:
-            assert len(world.succeeded) == world.total == state.trials.succeeded, seed
-        assert world.trouble or (state.outcome.reason, sum(world.starts.values())) == ("completed", world.total), seed
-        reasons[state.outcome.reason] += 1
-    assert {"completed", "task_failed", "task_lost", "stopped", "launch_failed"} <= reasons.keys()
+    reasons = {check(seed).outcome.reason for seed in range(first_seed, first_seed + 500)}
+    assert {"completed", "task_failed", "task_lost", "stopped", "launch_failed"} <= reasons
