@@ -12,7 +12,8 @@ from submarine_py.agent.coordination.restarts import Restarts
 from submarine_py.agent.protocol import Reason, TaskState
 from tests.support.gang_model import LEASE, World, plan_of
 
-SEEDS = range(3000)
+# In the last, an elastic job loses a container during its last copy.
+SEEDS = [*range(3000), 1_000_039_886]
 
 
 def check(seed):

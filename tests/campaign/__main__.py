@@ -1,6 +1,7 @@
 """The campaign's command line."""
 
 import argparse
+import compileall
 import logging
 import os
 import re
@@ -9,6 +10,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import submarine_py
 
 from . import histories
 from .cluster_faults import CLUSTER_FAULTS
@@ -42,6 +45,8 @@ def main() -> int:
 
     folder = Path(tempfile.mkdtemp(prefix="submarine-campaign-"))
     _isolate(folder)
+    # As an installed copy is. Otherwise each master and agent may spend most of its time compiling.
+    compileall.compile_dir(Path(submarine_py.__file__).parent, quiet=2)
     logging.basicConfig(filename=folder / "clients.log", format="%(asctime)s %(message)s")
     tally, began = Tally(), time.monotonic()
     histories.run(options.histories, options.seed, tally)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from submarine_py import Job, Role, State, SubmarineError
 from submarine_py.agent.files.filesystem import TEMPORARY_PREFIX
@@ -10,9 +10,6 @@ from submarine_py.agent.files.filesystem import TEMPORARY_PREFIX
 from . import sweep_checks, trainer
 from .case import Case
 from .workload import ELASTIC, SMALL, SWEEP
-
-# Entries never change, so each is read once.
-_read_cache_entries: set[tuple[object, str]] = set()
 
 
 def no_false_success(case: Case) -> Iterator[str]:
@@ -75,9 +72,10 @@ def nothing_torn(case: Case) -> Iterator[str]:
             content := site.read(f"{case.checkpoints}/{path}")
         ):
             yield f"the checkpoint {path} is torn, at {len(content)} bytes"
+    # Entries never change, so each is read once.
     for name in _visible(case, "cache"):
-        if (site, name) not in _read_cache_entries:
-            _read_cache_entries.add((site, name))
+        if name not in site.read_cache_entries:
+            site.read_cache_entries.add(name)
             if not name.startswith(hashlib.sha256(site.read(f"cache/{name}")).hexdigest()):
                 yield f"the cache entry {name} is torn"
     for entry in case.workload.diary("got-torn-input"):
@@ -112,12 +110,15 @@ def name_is_free(case: Case) -> Iterator[str]:
             yield f"the name's next run is {status.state}: {status.message}"
 
 
-CHECKS = (no_false_success, it_recovered, nothing_left, nothing_ran_twice, nothing_torn, data_is_whole)
+def checks_for(case: Case) -> list[Callable[[Case], Iterator[str]]]:
+    """Those that only look."""
+    general = [no_false_success, it_recovered, nothing_left, nothing_ran_twice, nothing_torn, data_is_whole]
+    return general + sweep_checks.CHECKS * (case.workload.kind == SWEEP)
 
 
 def violations(case: Case) -> list[str]:
     found: list[str] = []
-    for check in CHECKS + sweep_checks.CHECKS * (case.workload.kind == SWEEP):
+    for check in checks_for(case):
         with case.noting_errors(check.__name__):
             found += check(case)
     with case.noting_errors("the clean-up"):

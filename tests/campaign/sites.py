@@ -39,10 +39,11 @@ class LocalSite:
     def __init__(self, home: Path) -> None:
         """`home` must be this process's $SUBMARINE_HOME."""
         self._home = home
+        self.read_cache_entries: set[str] = set()
         self._table = ProcessTable(f"SUBMARINE_HOME={home}\0")
 
     def client_options(self, has_our_master: bool) -> dict:
-        return {"runtime": "local", "settings": _settings(self.heartbeat_seconds, start=15)}
+        return {"runtime": "local", "settings": _settings(self.heartbeat_seconds, start=30)}
 
     def processes(self, name: str) -> list[Process]:
         return self._table.with_any([f"{self._home}/jobs/{name}/"])
@@ -83,6 +84,7 @@ class YarnSite:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.read_cache_entries: set[str] = set()
         self._table = ProcessTable(f"={cluster.folder}/")
         # Kept here, since a ResourceManager may forget them.
         self._application_ids: dict[str, set[str]] = defaultdict(set)

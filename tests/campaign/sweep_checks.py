@@ -73,4 +73,4 @@ def _flaws(case: Case, trial: Trial) -> Iterator[str]:
             yield f"its command neither failed nor was killed. {trial.message}"
 
 
-CHECKS = (one_result_each, results_last, results_are_true)
+CHECKS = [one_result_each, results_last, results_are_true]

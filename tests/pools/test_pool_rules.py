@@ -25,7 +25,8 @@ class World:
         names = [f"r0-{index}" for index in range(self.size)] + ["r1-0"] * chance.randrange(2)
         self.now, self.agents, self.is_storing = 0.0, {}, False
         self.starts, self.free_starts, self.succeeded, self.results = Counter(), Counter(), set(), {}
-        self.pool = Pool(self.plan, dict.fromkeys(names, TaskState()), messages.Time(0, 0))
+        self.tasks, self.stored_state, self.stored_results, self.stored_starts = names, None, {}, Counter()
+        self.pool, self.masters = Pool(self.plan, dict.fromkeys(names, TaskState()), messages.Time(0, 0)), 1
         first = [messages.Listed(None), *[messages.Called()] * self.total, messages.Closed()]
         for event in [messages.Listed(self.total)] if is_sweep else first:
             self.tell(event)
@@ -40,6 +41,7 @@ class World:
                 self.starts[number] += 1
             elif isinstance(action, messages.Accept):
                 assert self.results.setdefault(action.trial.number, action.trial) is action.trial
+                assert (action.trial.reason == Reason.COMPLETED) == (action.trial.number in self.succeeded)
             elif isinstance(action, messages.StoreOutcome):
                 self.is_storing = True
             elif isinstance(action, messages.Dismiss):
@@ -56,7 +58,12 @@ class World:
         self.now += chance.random() / 10
         if self.is_storing and chance.random() < 0.5:
             self.is_storing = False
+            self.store()
             self.tell(messages.OutcomeStored())
+        elif self.plan.is_sweep and self.plan.retries and self.masters < 4 and chance.random() < self.trouble / 10:
+            self.change_master()
+        elif self.trouble and chance.random() < 0.1:
+            self.store()
         elif self.pool.wanted and chance.random() < 0.3:
             name = chance.choice(self.pool.wanted)
             assert name not in self.agents, "a task has one container at a time"
@@ -67,6 +74,23 @@ class World:
             self.tell(chance.choice([*map(messages.Scaled, (1, 3, 5)), messages.StopRequested("Stopped.")]))
         elif self.agents:
             self.move(*chance.choice(sorted(self.agents.items())))
+
+    def store(self):
+        self.stored_state, self.stored_results = self.pool.state(), dict(self.results)
+        self.stored_starts = self.starts.copy()
+
+    def change_master(self):
+        """What was not stored is forgotten. Results are stored first, so they may be newer than the state."""
+        if self.chance.random() < 0.5:
+            self.stored_results = dict(self.results)
+            self.stored_starts |= Counter({number: self.starts[number] for number in self.results})
+        self.results, self.starts = dict(self.stored_results), self.stored_starts.copy()
+        self.succeeded &= {number for number, each in self.results.items() if each.reason == Reason.COMPLETED}
+        self.agents, self.is_storing, self.masters = {}, False, self.masters + 1
+        self.pool = Pool(self.plan, dict.fromkeys(self.tasks, TaskState()), messages.Time(self.now, self.now))
+        if self.stored_state:
+            self.tell(messages.TookOver(self.stored_state))
+        self.tell(messages.Listed(self.total, list(self.results.values()), f".m{self.masters}"))
 
     def move(self, name, agent):
         is_unlucky = self.chance.random() < self.trouble

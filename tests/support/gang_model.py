@@ -145,6 +145,8 @@ class World:
             self.send(messages.Exited(task, code, agent.is_told_to_stop))
         elif state == "exited":
             self.fail_if(problem, task)
+            # A SIGTERM during the last copy is the loss of a container, which an elastic job gets over for free.
+            self.excuses += bool(self.plan.min_workers and problem and problem[0] == Reason.TASK_TERMINATED)
             agent.state = "done"
             self.send(messages.Done(task, problem))
 
