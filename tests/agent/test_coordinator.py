@@ -154,3 +154,18 @@ def test_an_elastic_job_whose_command_kills_its_agent_is_not_started_for_ever():
         job.lose("r0-1", Reason.TASK_LOST)
         state = job.stop("r0-0")
     assert (state.outcome.reason, state.attempt) == ("task_lost", 4)
+
+
+@pytest.mark.parametrize("flags", [{"retries": 1}, {"min_workers": 1}, {}], ids=["retry", "elastic", "neither"])
+def test_a_container_that_is_lost_during_the_last_copy_is_a_loss_like_any_other(flags):
+    job = Script(**flags)
+    job.provide()
+    state = job.send(messages.Exited("r0-1", 0), messages.Done("r0-1"), messages.Exited("r0-0", 0))
+    assert (state.outcome.reason, state.will_retry) == ("completed", False)
+    job.lose("r0-0", Reason.NODE_LOST)
+    job.now += LEASE
+    job.provide()
+    for task in ("r0-0", "r0-1") if flags else ():
+        job.send(messages.Exited(task, 0), messages.Done(task))
+    state = job.send(messages.Disconnected("r0-0", "it closed"), messages.Disconnected("r0-1", "it closed"))
+    assert state.ended and [each.reason for each in state.attempts] == ["node_lost", *["completed"] * bool(flags)]

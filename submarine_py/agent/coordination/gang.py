@@ -84,7 +84,9 @@ class Gang:
 
     def decide(self, outcome: Outcome) -> None:
         """The earliest failure stands. Success, or a change of size, stands only until a task's last steps fail."""
-        if not self.restarts.can_mend(outcome.reason) or self.step in BEFORE_AN_ATTEMPT:
+        # After a success, a container may still be lost during its last copy.
+        may_restart = outcome.reason == Reason.COMPLETED or self.restarts.can_mend(outcome.reason)
+        if not may_restart or self.step in BEFORE_AN_ATTEMPT:
             self.restarts.is_forbidden = True
         if not self.outcome or self.outcome.reason in (Reason.COMPLETED, RESIZED):
             self.outcome = outcome

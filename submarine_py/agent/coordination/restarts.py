@@ -34,7 +34,7 @@ class Restarts:
     def cost(self, outcome: Outcome, losses: Dict[str, Outcome]) -> Optional[int]:
         """In retries; None if there can be no restart. `losses` count too, since a lost task's peers may fail first."""
         reasons = {loss.reason for loss in losses.values()}
-        if not self.is_possible:
+        if not self.is_possible or outcome.reason == Reason.COMPLETED:
             return None
         if outcome.reason == RESIZED or (self._has_free_ones and Reason.PREEMPTED in reasons):
             return 0
