@@ -35,13 +35,14 @@ def within(seconds: float, look: Callable[[], T], pause: float = 0.1) -> T:
 
 
 class Case:
-    def __init__(self, site: Site, name: str, folder: Path, seed: int, shape: Shape) -> None:
-        self.site, self.name = site, name
-        self.dice = dice = random.Random(f"{seed} {name}")
+    def __init__(self, site: Site, label: str, folder: Path, seed: int, shape: Shape, name: str = "") -> None:
+        """The job's name is the case's label, unless it takes over the `name` of an earlier job."""
+        self.site, self.label, self.name = site, label, name or label
+        self.dice = dice = random.Random(f"{seed} {label}")
         self.moment = shape.moment or dice.choices(MOMENTS, (1, 2, 1))[0]
         held = self.moment != "ending" and dice.random() < 0.7
-        self.workload = workload = Workload(name, folder / name, dice, shape, held=held)
-        workload.data_source = site.data_folder(name)
+        self.workload = workload = Workload(self.name, folder / label, dice, shape, held=held)
+        workload.data_source = site.data_folder(label)
         self.has_waiter = dice.random() < 0.5
         self.has_our_master = site.runtime == "local" or shape.needs_our_master or workload.kind != GANG
         self.has_our_master |= dice.random() < 2 / 3
@@ -73,12 +74,12 @@ class Case:
         try:
             yield
         except Exception as error:
-            logging.getLogger(__name__).exception("%s of %s", step, self.name)
+            logging.getLogger(__name__).exception("%s of %s", step, self.label)
             self.errors.append(f"{step} raised {describe(error)}")
 
     def store_data(self) -> None:
         for name, content in self.workload.data.items():
-            self.site.put_data(self.name, name, content)
+            self.site.put_data(self.label, name, content)
 
     def submit(self, *, may_be_refused: bool = False) -> None:
         try:
@@ -97,7 +98,7 @@ class Case:
     def _stall_fetch(self) -> None:
         """A lease makes whoever opens one of the files wait, as on a slow disk. The others arrive."""
         self.stalled_file = self.dice.choice(list(self.workload.data))
-        path = self.site.data_on_disk(self.name, self.stalled_file, self.workload.data[self.stalled_file])
+        path = self.site.data_on_disk(self.label, self.stalled_file, self.workload.data[self.stalled_file])
         self._lease = os.open(path, os.O_RDONLY)
         # The holder is told of each opener, by default with a signal that kills.
         fcntl.fcntl(self._lease, fcntl.F_SETSIG, signal.SIGURG)
@@ -204,6 +205,7 @@ class Case:
     def __str__(self) -> str:
         workload = self.workload
         flags = {"held": workload.held, "retry": workload.retries, "data": workload.data, "waited for": self.has_waiter}
+        flags[f"named {self.name}"] = self.name != self.label
         flags["Services route"] = not self.has_our_master
         return ", ".join([self.moment, f"{workload.kind} of {len(workload.tasks)}", *filter(flags.get, flags)])
 

@@ -116,7 +116,8 @@ def checks_for(case: Case) -> list[Callable[[Case], Iterator[str]]]:
     return general + sweep_checks.CHECKS * (case.workload.kind == SWEEP)
 
 
-def violations(case: Case) -> list[str]:
+def violations(case: Case, *, has_heir: bool = False) -> list[str]:
+    """An heir is the next case, which takes the name, and so shows at no cost that it is free."""
     found: list[str] = []
     for check in checks_for(case):
         with case.noting_errors(check.__name__):
@@ -124,8 +125,9 @@ def violations(case: Case) -> list[str]:
     with case.noting_errors("the clean-up"):
         case.clear_away()
     # Last, since a new run moves the checkpoints aside.
-    with case.noting_errors(name_is_free.__name__):
-        found += name_is_free(case)
+    if not has_heir or found or case.errors:
+        with case.noting_errors(name_is_free.__name__):
+            found += name_is_free(case)
     return case.errors + found
 
 

@@ -103,7 +103,7 @@ def change_source(case: Case) -> None:
     """The new content has the old size, and comes while an agent is about to read the file."""
     if frozen := _strike(case, case.fetching_agents, signal.SIGSTOP):
         try:
-            case.site.put_data(case.name, case.stalled_file, case.workload.data[case.stalled_file][::-1])
+            case.site.put_data(case.label, case.stalled_file, case.workload.data[case.stalled_file][::-1])
             case.land(f"{case.stalled_file}, as {frozen.agent_of} fetched", fatal=False)
         finally:
             frozen.signal(signal.SIGCONT)

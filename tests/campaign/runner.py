@@ -1,6 +1,7 @@
 """Runs cases, several at a time, until enough faults have landed."""
 
 import itertools
+import math
 import random
 import threading
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 from . import checks
 from .case import Case
 from .cluster_faults import CLUSTER_FAULTS, make_whole
-from .job_faults import JOB_FAULTS
+from .job_faults import JOB_FAULTS, kill_client
 from .sites import Site
 from .tally import Result, Tally, describe, say
 from .workload import Shape
@@ -31,7 +32,7 @@ class Runner:
         self._at_once = at_once or site.at_once
         self._job_faults = [fault for fault in JOB_FAULTS if fault in faults]
         self._cluster_faults = [fault for fault in CLUSTER_FAULTS if fault in faults and site.runtime == "yarn"]
-        self._names = (f"{site.runtime}-{number}" for number in itertools.count(1))
+        self._labels = (f"{site.runtime}-{number}" for number in itertools.count(1))
 
     def run(self, wanted: int) -> None:
         """Every kind of fault comes at least once."""
@@ -51,39 +52,50 @@ class Runner:
     def _hit_jobs(self, wanted: int) -> None:
         kinds, lock, begun, under_way = self._job_faults, threading.Lock(), 0, 0
 
-        def take_turns(delay: float) -> None:
+        def take_next() -> list[tuple[str, str]]:
+            """Faults with their labels, to be tried in turn. Fewer near the end, so that all threads end together."""
             nonlocal begun, under_way
+            with lock:
+                missing = min(wanted - self._landed - under_way, wanted * _MOST_JOBS_FOR_A_HIT - begun)
+                count = max(0, missing, len(kinds) - begun)
+                count = min(math.ceil(count / self._at_once / 2), self._site.most_jobs_for_a_name)
+                begun, under_way = begun + count, under_way + count
+                return [(kinds[number % len(kinds)], next(self._labels)) for number in range(begun - count, begun)]
+
+        def take_turns(delay: float) -> None:
+            nonlocal under_way
             time.sleep(delay)
-            while True:
-                with lock:
-                    is_needed = self._landed + under_way < wanted and begun < wanted * _MOST_JOBS_FOR_A_HIT
-                    if begun >= len(kinds) and not is_needed:
-                        return
-                    fault, name = kinds[begun % len(kinds)], next(self._names)
-                    begun, under_way = begun + 1, under_way + 1
-                self._hit_job(fault, name)
-                with lock:
-                    under_way -= 1
+            while turns := take_next():
+                name = ""
+                for (fault, label), (next_fault, _) in itertools.pairwise([*turns, ("", "")]):
+                    # A killed submit may leave no run, and the checks would then read the earlier one.
+                    has_heir = bool(next_fault) and JOB_FAULTS[next_fault][0] is not kill_client
+                    name = self.hit_job(fault, label, name, has_heir)
+                    with lock:
+                        under_way -= 1
 
         # A job needs the CPU mostly as it starts, so the first ones do not start together.
         delays = [place * self._site.launch_seconds / 4 for place in range(self._at_once)]
         with ThreadPoolExecutor(self._at_once) as pool:
             list(pool.map(take_turns, delays))
 
-    def _hit_job(self, fault: str, name: str) -> None:
+    def hit_job(self, fault: str, label: str, name: str, has_heir: bool) -> str:
+        """Returns the name, if the next job is to take it."""
         strike, shape = JOB_FAULTS[fault]
-        if case := self._prepare(fault, name, shape):
-            with case.noting_errors("its fault"):
-                strike(case)
-            self._conclude(fault, case)
+        if not (case := self._prepare(fault, label, shape, name)):
+            return name * has_heir
+        with case.noting_errors("its fault"):
+            strike(case)
+        is_sound = self._conclude(fault, case, has_heir)
+        return case.name * (has_heir and is_sound)
 
     def _hit_cluster(self, fault: str) -> None:
         strike, shape = CLUSTER_FAULTS[fault]
         moments = itertools.islice(itertools.cycle(_BATCH_MOMENTS), self._at_once)
         shapes = [shape._replace(moment=shape.moment or moment) for moment in moments]
-        if not (cases := list(filter(None, (self._prepare(fault, next(self._names), each) for each in shapes)))):
+        if not (cases := list(filter(None, (self._prepare(fault, next(self._labels), each) for each in shapes)))):
             return
-        dice = random.Random(f"{self._seed} {cases[0].name} {fault}")
+        dice = random.Random(f"{self._seed} {cases[0].label} {fault}")
 
         def submit(case: Case, delay: float) -> None:
             time.sleep(delay)
@@ -104,23 +116,25 @@ class Runner:
             list(submits)
             list(pool.map(self._conclude, itertools.repeat(fault), cases))
 
-    def _prepare(self, fault: str, name: str, shape: Shape) -> Case | None:
+    def _prepare(self, fault: str, label: str, shape: Shape, name: str = "") -> Case | None:
         try:
-            case = Case(self._site, name, self._folder, self._seed, shape)
+            case = Case(self._site, label, self._folder, self._seed, shape, name)
             case.store_data()
         except Exception as error:
-            self._count(fault, name, Result(False, "not submitted", [f"its set-up raised {describe(error)}"]))
+            self._count(fault, label, Result(False, "not submitted", [f"its set-up raised {describe(error)}"]))
             return None
         return case
 
-    def _conclude(self, fault: str, case: Case) -> None:
+    def _conclude(self, fault: str, case: Case, has_heir: bool = False) -> bool:
+        """Returns whether it had no violation."""
         with case.noting_errors("the wait for its end"):
             case.settle()
-        violations = checks.violations(case)
-        say(f"{case.name}: {fault} ({case}) hit {case.hit or 'nothing'}: {case.outcome}")
-        self._count(fault, case.name, Result(bool(case.hit), case.outcome, violations))
+        violations = checks.violations(case, has_heir=has_heir)
+        say(f"{case.label}: {fault} ({case}) hit {case.hit or 'nothing'}: {case.outcome}")
+        self._count(fault, case.label, Result(bool(case.hit), case.outcome, violations))
+        return not violations
 
-    def _count(self, fault: str, name: str, result: Result) -> None:
+    def _count(self, fault: str, label: str, result: Result) -> None:
         self._tally.add(self._site.runtime, fault, result)
         for violation in result.violations:
-            say(f"VIOLATION in {name}: {violation}")
+            say(f"VIOLATION in {label}: {violation}")

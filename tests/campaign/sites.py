@@ -35,6 +35,7 @@ class LocalSite:
     launch_seconds = 1
     patience_seconds = 60
     at_once = 16
+    most_jobs_for_a_name = 6
 
     def __init__(self, home: Path) -> None:
         """`home` must be this process's $SUBMARINE_HOME."""
@@ -55,7 +56,9 @@ class LocalSite:
         return []
 
     def claims_success(self, name: str) -> bool:
-        return any("SUCCEEDED" in path.read_text() for path in self._home.glob(f"jobs/{name}/runs/*/result.json"))
+        # A run's id begins with its time.
+        latest = sorted(self._home.glob(f"jobs/{name}/runs/*"))[-1:]
+        return any("SUCCEEDED" in path.read_text() for run in latest for path in run.glob("result.json"))
 
     def names_in(self, folder: str) -> list[str]:
         return [path.name for path in (self._home / folder).glob("*")]
@@ -80,6 +83,7 @@ class YarnSite:
     launch_seconds = 10
     patience_seconds = 180
     at_once = 8
+    most_jobs_for_a_name = 1
     _STORE = "/user/alice/submarine"
 
     def __init__(self, cluster: Cluster) -> None:

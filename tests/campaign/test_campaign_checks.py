@@ -146,6 +146,19 @@ def test_an_exception_is_a_violation_and_the_campaign_goes_on(local, site, monke
     assert "local-1: broken raised KeyError" in said and "local-2: its fault raised KeyError" in said
 
 
+def test_a_name_that_is_still_held_is_a_violation_of_the_job_that_takes_it_over(local, site, monkeypatch, capsys):
+    def hold_the_name(case):
+        case.client.submit(Job(name=case.name, roles=[Role(name="master", command="sleep 600", resources=SMALL)]))
+
+    monkeypatch.setitem(job_faults.JOB_FAULTS, "Kill a task", (hold_the_name, Shape(kinds=(GANG,))))
+    monkeypatch.setattr(Case, "settle", lambda case: None)
+    monkeypatch.setattr(checks, "name_is_free", lambda case: [])
+    runner = Runner(site, local.folder / "evidence", 1, Tally(), [])
+    assert runner.hit_job("Kill a task", "first", "", has_heir=True) == "first"
+    assert runner.hit_job("Kill a task", "second", "first", has_heir=True) == ""
+    assert "VIOLATION in second: its fault raised NameInUse" in capsys.readouterr().err
+
+
 def test_the_histories_catch_a_broken_gang_and_a_broken_pool(monkeypatch, capsys):
     histories.run(21, 1, tally := Tally())
     assert (tally.landed[histories.RUNTIME], tally.violations) == (21, 0)
