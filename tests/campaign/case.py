@@ -131,7 +131,8 @@ class Case:
         self.note_trials()
 
     def note_trials(self) -> None:
-        if self.workload.kind == SWEEP:
+        # A stalled DataNode answers no other request either.
+        if self.workload.kind == SWEEP and self.moment != "fetching":
             # Its submit may still be under way.
             with contextlib.suppress(SubmarineError):
                 self.trials_before = self.client.trials(self.name)

@@ -16,8 +16,7 @@ from .workload import ELASTIC, GANG, SWEEP, Shape
 
 _NODE_MANAGERS = ("nodemanager", "nodemanager2")
 _LONGEST_ABSENCE_SECONDS = 10
-_FETCHES_SECONDS = 3
-_RIVALS_SECONDS = 40
+_RIVALS_SECONDS = 25
 
 
 def kill_node_manager(
@@ -57,14 +56,12 @@ def restart(site: YarnSite, cases: list[Case], dice: random.Random, *, daemon: s
 
 
 def restart_data_node(site: YarnSite, cases: list[Case], dice: random.Random) -> None:
-    """The stalled fetches lose their connections."""
-    within(_FETCHES_SECONDS, lambda: sum(bool(case.fetching_agents()) for case in cases) > 1)
+    """The first job's fetch is stalled, and loses its connections. The others are starting."""
     for case in cases:
-        if agents := case.fetching_agents():
-            case.land(f"the fetch of {agents[0].agent_of}", fatal=False)
+        if case.processes():
+            case.land("the DataNode" + ", during its fetch" * bool(case.fetching_agents()), fatal=False)
     _kill(site, "datanode")
-    for case in cases:
-        case.resume_fetch()
+    cases[0].resume_fetch()
     time.sleep(dice.uniform(0, 3))
     site.cluster.start_daemon("datanode")
 
@@ -72,7 +69,9 @@ def restart_data_node(site: YarnSite, cases: list[Case], dice: random.Random) ->
 def preempt(site: YarnSite, cases: list[Case], dice: random.Random) -> None:
     """A job in the queue that owns the nodes asks for nearly all of them."""
     client = Client(**site.client_options(has_our_master=True))
-    workers = Role(name="worker", replicas=4, command="sleep 600", resources=Resources(memory_mb=3584))
+    # This leaves less than 1 GiB, so masters are preempted too.
+    size = Resources(memory_mb=dice.choice([3840, 3968]))
+    workers = Role(name="worker", replicas=4, command="sleep 600", resources=size)
     rival = client.submit(Job(name=f"rival-of-{cases[0].name}", roles=[workers], start_timeout=600))
     try:
         within(_RIVALS_SECONDS, lambda: client.status(rival).started, pause=1)

@@ -91,8 +91,8 @@ class Runner:
 
     def _hit_cluster(self, fault: str) -> None:
         strike, shape = CLUSTER_FAULTS[fault]
-        moments = itertools.islice(itertools.cycle(_BATCH_MOMENTS), self._at_once)
-        shapes = [shape._replace(moment=shape.moment or moment) for moment in moments]
+        moments = itertools.islice(itertools.cycle(_BATCH_MOMENTS), 1, self._at_once)
+        shapes = [shape._replace(moment=moment) for moment in (shape.moment or "running", *moments)]
         if not (cases := list(filter(None, (self._prepare(fault, next(self._labels), each) for each in shapes)))):
             return
         dice = random.Random(f"{self._seed} {cases[0].label} {fault}")
@@ -108,7 +108,7 @@ class Runner:
             next(submits)
             with cases[0].noting_errors("the cluster's fault"):
                 cases[0].await_moment()
-                for case in cases[1:]:
+                for case in cases[1:] if shape.moment != "fetching" else ():
                     case.note_trials()
                 strike(self._site, cases, dice)
             with cases[0].noting_errors("the cluster's repair"):

@@ -104,6 +104,9 @@ class YarnSite:
             "yarn.nodemanager.recovery.supervised": "true",
             "yarn.nodemanager.recovery.dir": f"{folder}/nm-state/${{yarn.nodemanager.hostname}}",
             "yarn.nm.liveness-monitor.expiry-interval-ms": str(NODE_EXPIRY_SECONDS * 1000),
+            # The tests' quicker pace takes CPU that the jobs need.
+            "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "500",
+            "yarn.nodemanager.container-monitor.interval-ms": "3000",
             "yarn.resourcemanager.scheduler.monitor.enable": "true",
             f"{_PREEMPTION}.monitoring_interval": "1000",
             f"{_PREEMPTION}.max_wait_before_kill": "6000",
