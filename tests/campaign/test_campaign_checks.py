@@ -82,7 +82,7 @@ def test_each_check_of_any_job_can_fail(local, site):
 
 
 def test_each_check_of_a_size_and_of_data_can_fail(local, site):
-    case = sound_case(local, site, Shape(kinds=(ELASTIC,), moment="fetching"), sharded=True)
+    case = sound_case(local, site, Shape(kinds=(GANG,), fewest_tasks=2, moment="fetching"), sharded=True)
     case.asked_size = 4
     assert complains(checks.it_recovered, case, "never ran with the 4 workers")
 
@@ -95,6 +95,8 @@ def test_each_check_of_a_size_and_of_data_can_fail(local, site):
     case.workload.is_sharded = False
     assert complains(checks.data_is_whole, case, "master-0 began without")
 
+    case.workload.kind = ELASTIC
+    assert list(checks.no_false_success(case)) == []
     rewrite_diary(case, "began", "worker-0", attempt=0)
     assert complains(checks.no_false_success, case, "tasks began its last attempt, which was for")
     assert list(checks.name_is_free(case)) == []
