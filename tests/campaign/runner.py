@@ -51,6 +51,8 @@ class Runner:
 
     def _hit_jobs(self, wanted: int) -> None:
         kinds, lock, begun, under_way = self._job_faults, threading.Lock(), 0, 0
+        # After Ctrl-C, the pool waits for its threads.
+        is_interrupted = threading.Event()
 
         def take_next() -> list[tuple[str, str]]:
             """Faults with their labels, to be tried in turn. Fewer near the end, so that all threads end together."""
@@ -65,7 +67,7 @@ class Runner:
         def take_turns(delay: float) -> None:
             nonlocal under_way
             time.sleep(delay)
-            while turns := take_next():
+            while not is_interrupted.is_set() and (turns := take_next()):
                 name = ""
                 for (fault, label), (next_fault, _) in itertools.pairwise([*turns, ("", "")]):
                     # A killed submit may leave no run, and the checks would then read the earlier one.
@@ -77,7 +79,10 @@ class Runner:
         # A job needs the CPU mostly as it starts, so the first ones do not start together.
         delays = [place * self._site.launch_seconds / 4 for place in range(self._at_once)]
         with ThreadPoolExecutor(self._at_once) as pool:
-            list(pool.map(take_turns, delays))
+            try:
+                list(pool.map(take_turns, delays))
+            finally:
+                is_interrupted.set()
 
     def hit_job(self, fault: str, label: str, name: str, has_heir: bool) -> str:
         """Returns the name, if the next job is to take it."""
