@@ -41,6 +41,14 @@ class Trainer:
             signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_stop", True))
         leave_a_daemon()
         self.begin()
+        try:
+            return self.train()
+        except FileNotFoundError:
+            # A NodeManager that starts without its state deletes the working directories of running containers.
+            self.tell("failed")
+            raise
+
+    def train(self) -> int:
         step = 0
         while step < self.orders["steps"] or (self.is_held() and step < LONGEST_LIFE_SECONDS / STEP_SECONDS):
             self.save(f"step-{step % 3}")
