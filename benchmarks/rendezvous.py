@@ -124,7 +124,8 @@ def plan_for(bench: Bench, model: bytes, tasks: int, command: str, namenode_url:
     plan = documents.from_json(Plan, documents.decode(relayed))
     chief, worker = (role._replace(command=command) for role in plan.roles)
     folder = f"/user/{bench.user}/{bench.new_name('rendezvous')}"
-    return plan._replace(roles=[chief, worker._replace(replicas=tasks - 1)], run_folder=folder)
+    # TensorFlow's variable could not hold the largest job's addresses.
+    return plan._replace(framework="pytorch", roles=[chief, worker._replace(replicas=tasks - 1)], run_folder=folder)
 
 
 def _launches(plan: Plan, marks: Marks, is_real: bool) -> list[tuple[list[str], Path]]:

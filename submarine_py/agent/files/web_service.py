@@ -12,12 +12,14 @@ from urllib.parse import quote, urlencode, urlsplit
 from .. import refusals
 from ..system.text import to_bytes
 from .documents import Json
-from .filesystem import CHUNK_BYTES, Content
+from .filesystem import Content
 
 # A sign-on filter redirects every caller that it takes for a browser, which is any that does not say curl or the like.
 HEADERS = {"User-Agent": "submarine-py (like curl)", "X-XSRF-HEADER": "submarine-py"}
 _TIMEOUT_SECONDS = 60
 _FAILOVER_SECONDS = 90
+# Larger pieces come from fresh pages of memory each time, which costs more than the extra calls.
+_READ_BYTES = 64 * 1024
 _NOT_ACTIVE = ("StandbyException", "RetriableException", "ObserverRetryOnActiveException")
 _ERROR_NUMBERS = {
     "AccessControlException": errno.EACCES,
@@ -162,7 +164,7 @@ def standard_library_transport(
 
     def body() -> Iterator[bytes]:
         with contextlib.closing(connection), _as_connection_error(parts.netloc):
-            yield from iter(lambda: response.read(CHUNK_BYTES), b"")
+            yield from iter(lambda: response.read(_READ_BYTES), b"")
             # Reading in pieces does not notice by itself that the body stopped short.
             if response.length:
                 raise http.client.IncompleteRead(b"", response.length)

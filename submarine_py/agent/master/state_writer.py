@@ -12,6 +12,8 @@ from ..system.waiting import in_thread, wait_for_event
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 1
+# Each write holds every task, so with a fixed pause a large job's coordinator would do little else.
+_TASKS_FOR_A_SECOND_OF_PAUSE = 1000
 
 
 class StateWriter:
@@ -61,8 +63,9 @@ class StateWriter:
             self._changed.clear()
             self._urgent.clear()
             waiting, self._waiting = self._waiting, []
+            state = self._snapshot()
             try:
-                for path, document in [*self.unsaved.items(), (self._path, self._snapshot())]:
+                for path, document in [*self.unsaved.items(), (self._path, state)]:
                     await in_thread(self._store.save, path, document, True, self._via)
                     if self.unsaved.get(path) is document:
                         del self.unsaved[path]
@@ -85,4 +88,4 @@ class StateWriter:
             for written in waiting:
                 written.set()
             # Changes that come close together share a write.
-            await wait_for_event(self._urgent, _PAUSE_SECONDS)
+            await wait_for_event(self._urgent, max(_PAUSE_SECONDS, len(state.tasks) / _TASKS_FOR_A_SECOND_OF_PAUSE))
