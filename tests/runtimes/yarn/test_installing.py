@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from tests.support.parts import REPOSITORY
-from tests.support.user import Started
 
 pytestmark = pytest.mark.cluster
 
@@ -17,7 +16,7 @@ def call(*words, cwd=None):
 
 
 @pytest.mark.variation
-def test_a_wheel_and_a_git_url_both_run_jobs_with_no_java(new_user, tmp_path):
+def test_a_wheel_and_a_git_url_both_run_the_tutorials_first_job_with_no_java(new_user, tmp_path):
     # A repository of the working tree, so that uncommitted changes are tested too.
     source = tmp_path / "source"
     shutil.copytree(REPOSITORY, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build"))
@@ -52,6 +51,7 @@ def test_a_wheel_and_a_git_url_both_run_jobs_with_no_java(new_user, tmp_path):
         user.env |= {"PATH": str(target / "bin"), "PYTHONPATH": str(target), "JAVA_HOME": ""}
         where = [sys.executable, "-c", "import submarine_py; print(submarine_py.__file__)"]
         assert subprocess.check_output(where, env=user.env, cwd=user.folder, text=True).startswith(str(target))
-        jobs.append(Started(user, name, "true", workers=2))
+        user.write("hello.py", 'import os; print("I am task", os.environ["SUBMARINE_RANK"])')
+        jobs.append(user.start("run", "--name", name, "--workers", 2, "--memory", "512Mi", "--", "python3", "hello.py"))
     for job in jobs:
-        job.result().ok()
+        assert {"[worker-0] I am task 0", "[worker-1] I am task 1"} <= set(job.result().ok().out.splitlines())
