@@ -149,6 +149,8 @@ def test_an_elastic_job_goes_on_without_its_chief_and_hands_the_checkpoint_back(
     kill_container(local, "master-0.1")
     assert ranks(local, 2, 2) == ["0/2 worker-0", "1/2 worker-1"]
     until(lambda: "(attempt 2, 2 of 3 workers)" in job.get()["message"], "the status")
+    # A file that was written in the last second before a kill is not trusted.
+    until(lambda: len(saved(job)["model"]) == 2, "the worker's copy")
     local.write("room")
     assert ranks(local, 3, 3)[0] == "0/3 master-0"
     until(lambda: len(saved(job)["model"]) == 3, "the chief's copy")
