@@ -7,6 +7,7 @@ import ssl
 import tempfile
 import termios
 import threading
+import time
 import tty
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
@@ -17,16 +18,30 @@ from ..agent.files import Json
 from ..agent.protocol import State, TaskPhase, TaskState, channel, formats, remote
 from ..agent.protocol.formats import CoordinatorAddress
 from ..errors import ClusterUnavailable, SubmarineError
-from ..job import GpuUsage, TaskUsage
+from ..job import GpuUsage, JobStatus, TaskUsage
 from .lookup import find_task
 from .run import Run
-from .status.reading import observe
+from .status.reading import Observation, observe
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _ANSWER_SECONDS = 15
 _PARALLEL_CALLS = 64
+_STATE_LAG_SECONDS = 4
 _COORDINATOR = "the job's coordinator"
+
+
+def observe_task(run: Run, choose: Callable[[JobStatus], str]) -> tuple[Observation, str]:
+    """The stored state lags, so a task whose output the user has already seen may not be running in it yet."""
+    deadline = time.monotonic() + _STATE_LAG_SECONDS
+    while True:
+        seen = observe(run)
+        name = choose(seen.status)
+        phase = next(task.state for task in seen.status.tasks if task.name == name)
+        may_have_started = phase in (TaskPhase.PENDING, TaskPhase.WAITING) and not seen.status.state.ended
+        if not may_have_started or time.monotonic() > deadline:
+            return seen, name
+        time.sleep(0.25)
 
 
 class Agents:
@@ -40,8 +55,8 @@ class Agents:
         streams: tuple[BinaryIO | None, BinaryIO, BinaryIO],
         terminal: bool,
     ) -> int:
-        seen, job = observe(self._run), self._run.record.name
-        name = find_task(seen.status, instance, [task.name for task in seen.status.tasks])
+        job = self._run.record.name
+        seen, name = observe_task(self._run, lambda now: find_task(now, instance, [task.name for task in now.tasks]))
         task = seen.state.tasks.get(name, TaskState()) if seen.state else TaskState()
         if seen.status.state.ended or task.phase != TaskPhase.RUNNING:
             now = f"{job} is {seen.status.state}" if seen.status.state != State.RUNNING else f"it is {task.phase}"

@@ -10,7 +10,7 @@ from .. import settings
 from ..agent.protocol import TaskPhase, TaskState, channel, forwarding
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus
-from .agents import Agents, run_apart
+from .agents import Agents, observe_task, run_apart
 from .lookup import find_task
 from .outages import Outage
 from .run import Run
@@ -37,7 +37,7 @@ class _Forward:
         self._port = port
         self._instance = instance
         self._agents = Agents(run)
-        self._seen = observe(run)
+        self._seen, _ = observe_task(run, self._task_name)
         self._last_warning = ""
 
     async def serve(self, local_port: int | None, on_start: Callable[[int], None]) -> JobStatus:
@@ -55,12 +55,15 @@ class _Forward:
                     self._seen = await asyncio.to_thread(observe, self._run)
         return self._seen.status
 
+    def _task_name(self, status: JobStatus) -> str:
+        port, names = self._port, [task.name for task in status.tasks]
+        named = [task.name for task in status.tasks if str(port).lower() in task.ports or port in task.ports.values()]
+        return named[0] if named and not self._instance else find_task(status, self._instance, names)
+
     def _target(self) -> tuple[str, TaskState, int]:
         """Worked out for each connection, since a task that is replaced has other ports."""
         status, port = self._seen.status, self._port
-        tasks = {task.name: task for task in status.tasks}
-        named = [name for name, task in tasks.items() if str(port).lower() in task.ports or port in task.ports.values()]
-        name = named[0] if named and not self._instance else find_task(status, self._instance, list(tasks))
+        tasks, name = {task.name: task for task in status.tasks}, self._task_name(status)
         if status.state.ended or tasks[name].state != TaskPhase.RUNNING or not self._seen.state:
             raise SubmarineError(f"{status.name}-{name} is not running. The job is {status.state}: {status.message}")
         if isinstance(port, str) and port.lower() not in tasks[name].ports:

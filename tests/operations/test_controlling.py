@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import threading
 
 import click
 import pytest
@@ -28,6 +29,23 @@ def test_with_the_channel_blocked_attach_names_the_port_and_stop_still_works(loc
     local.run("attach", "j", "true").refused(3, f"127.0.0.1:{port}")
     assert "Killing the job instead" in local.run("job", "stop", "--name", "j").ok().err
     assert local.ending("j")[:2] == ("KILLED", "stopped")
+
+
+def test_attach_and_port_forward_reach_a_task_that_the_stored_state_does_not_show_running_yet(local, client_of):
+    local.job("j", FOREVER, wait=False).ok()
+    local.await_state("j", "RUNNING")
+    client, path = client_of(local), next(local.home.glob("jobs/j/runs/*/state.json"))
+    current, earlier = path.read_text(), json.loads(path.read_text())
+    earlier["tasks"]["master-0"]["phase"] = "Waiting"
+
+    def lag():
+        path.write_text(json.dumps(earlier))
+        threading.Timer(0.5, local.write("state", current).replace, [path]).start()
+
+    lag()
+    assert client.exec("j", ["sh", "-c", "exit 7"], stdout=io.BytesIO(), stderr=io.BytesIO()) == 7
+    lag()
+    assert client.port_forward("j", "main", on_start=lambda _: local.run("stop", "j").ok()).state == State.KILLED
 
 
 def test_stop_ends_a_command_that_ignores_sigterm(local):
