@@ -159,7 +159,11 @@ def _strike(case: Case, find: Callable[[], list[Process]], number: int) -> Proce
     case.submit()
     case.await_moment()
     try:
-        return _hit(case, find, number) if case.moment != "fetching" or case.fetching_agents() else None
+        victim = _hit(case, find, number) if case.moment != "fetching" or case.fetching_agents() else None
+        if victim and case.moment == "fetching" and number == signal.SIGKILL:
+            # On a busy machine, the fetch could otherwise end and the commands start before the victim has died.
+            within(10, lambda: not victim.signal(0), pause=0.05)
+        return victim
     finally:
         case.resume_fetch()
 
