@@ -115,7 +115,9 @@ class Client:
         """
         from .operations.wait import wait
 
-        return wait(find_ours(self._runtime, job), timeout, on_change, until)
+        # A name fails at once in an outage, since the cluster's address may be wrong.
+        awaited = job if isinstance(job, JobStatus) else find_ours(self._runtime, job)
+        return wait(self._runtime, awaited, timeout, on_change, until)
 
     def logs(
         self,

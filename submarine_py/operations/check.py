@@ -63,10 +63,10 @@ def _try_job(runtime: Runtime, queue: str | None) -> str:
     job = Job(name=f"check-{os.urandom(4).hex()}", roles=[role], queue=queue, start_timeout=_JOB_SECONDS / 2)
     run = lookup.find(runtime, submit(Draft(runtime, job), None))
     try:
-        status = wait(run, _JOB_SECONDS, None, until=lambda status: status.state == State.RUNNING)
+        status = wait(runtime, run, _JOB_SECONDS, None, until=lambda status: status.state == State.RUNNING)
         if status.state == State.RUNNING:
             Agents(run).execute(None, ["touch", "go"], (None, io.BytesIO(), io.BytesIO()), terminal=False)
-            status = wait(run, _JOB_SECONDS, None)
+            status = wait(runtime, run, _JOB_SECONDS, None)
         if status.state != State.SUCCEEDED:
             raise SubmarineError(f"{status.application_id} ended {status.state}: {status.message}")
         if b"".join(chunk.data for chunk in Logs(run, None, False, ["stdout"], False).read(False, None)) != b"ready\n":

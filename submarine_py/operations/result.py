@@ -16,7 +16,7 @@ def result(run: Run, timeout: float | None) -> Any:
     record = run.record
     if not record.has_result:
         raise InvalidInput(f"{record.name} ran a command, which returns nothing. Make the job with Job.from_function.")
-    status = wait(run, timeout, None)
+    status = wait(run.runtime, run, timeout, None)
     if status.state != State.SUCCEEDED:
         stderr = status.stderr_tail and f" The end of {status.failed_task}'s stderr:\n{status.stderr_tail}"
         raise SubmarineError(f"{record.name} is {status.state}, so it has no result: {status.message}{stderr}")

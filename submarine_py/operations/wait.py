@@ -11,8 +11,9 @@ from ..agent.protocol import Outcome, Reason, State, start_deadline_message, tas
 from ..agent.protocol.formats import STATE_FILE
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job import JobStatus
-from ..runtimes import Phase
+from ..runtimes import Phase, Runtime
 from .error_translation import translate_errors
+from .lookup import find_ours
 from .outages import Outage, is_outage
 from .run import Run
 from .status.reading import Observation, observe
@@ -26,18 +27,21 @@ _STAT_SECONDS = 1
 
 
 def wait(
-    run: Run,
+    runtime: Runtime,
+    job: Run | JobStatus,
     timeout: float | None,
     on_change: Callable[[JobStatus], None] | None,
     until: Callable[[JobStatus], bool] | None = None,
 ) -> JobStatus:
-    began = time.monotonic()
-    outage = Outage(run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
-    watch = Watch(run)
+    """The run of a status is looked up like a poll, since an outage may begin straight after the submit."""
+    began, name = time.monotonic(), job.record.name if isinstance(job, Run) else job.name
+    outage = Outage(runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
+    watch: Watch | None = None
     shown = None
     while True:
         try:
             with translate_errors():
+                watch = watch or Watch(job if isinstance(job, Run) else find_ours(runtime, job))
                 status, over = watch.poll()
         except SubmarineError as fault:
             if not is_outage(fault):
@@ -52,10 +56,11 @@ def wait(
                 return status
         waited = time.monotonic() - began
         if timeout is not None and waited >= timeout:
-            raise WaitTimeout(f"{run.record.name} has not ended after {timeout:g} s. It keeps running.")
+            raise WaitTimeout(f"{name} has not ended after {timeout:g} s. It keeps running.")
         # Quick for short jobs, and gentle on a shared cluster for long ones.
         pause = min(max(waited / 60, 0.2), 5)
-        watch.rest(pause if timeout is None else min(pause, timeout - waited))
+        rest = watch.rest if watch else time.sleep
+        rest(pause if timeout is None else min(pause, timeout - waited))
 
 
 class Watch:

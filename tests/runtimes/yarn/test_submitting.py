@@ -1,9 +1,11 @@
 """Handing jobs to the real cluster."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from submarine_py import ClusterUnavailable, Job, Resources, Role, State, WaitTimeout
 from tests.support import hadoop, scenarios
 from tests.support.relay import Relay, unused_port
 from tests.support.scenarios import after
@@ -146,6 +148,26 @@ def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, new_user, route, sub
     assert [alice.show(unanswered)["applicationId"]] == [
         a["id"] for a in hadoop.applications_named(cluster, unanswered)
     ]
+
+
+def test_a_wait_for_a_status_outlasts_an_outage_that_began_before_it(cluster, new_user, client_of, caplog):
+    alice, name_node = new_user(), hadoop.address(cluster.namenode_url)
+    with Relay(name_node) as relay, ThreadPoolExecutor() as pool:
+        alice.env |= hadoop.configuration_with(cluster, alice.folder / "conf", {name_node: relay.address})
+        client, role = client_of(alice), Role(name="worker", command="true", resources=Resources(memory_mb=256))
+        submitted = client.submit(Job(name=unique("early"), roles=[role]))
+        # The tasks use the relay too, so it stays up until they are done.
+        client.wait(submitted, timeout=120)
+        relay.down = True
+        with pytest.raises(ClusterUnavailable):
+            client.wait(submitted.name, timeout=60)
+        with pytest.raises(WaitTimeout):
+            client.wait(submitted, timeout=0)
+        caplog.clear()
+        waiting = pool.submit(client.wait, submitted, timeout=120)
+        until(lambda: waiting.done() or "Still waiting" in caplog.text, "the first poll to fail")
+        relay.down = False
+        assert waiting.result().state == State.SUCCEEDED
 
 
 @pytest.mark.variation
