@@ -103,7 +103,7 @@ class _WithOneToken(WebHdfs):
 def _cancel(name_node: Session, url: str, token: str, owner_pid: int) -> None:
     """One short try, since the token also ends by itself."""
     if os.getpid() == owner_pid:
-        with contextlib.suppress(SubmarineError):
+        with contextlib.suppress(SubmarineError, OSError):
             query = {"op": "CANCELDELEGATIONTOKEN", "token": token}
             name_node.request("PUT", f"{url}{WebHdfs.api}/", params=query, timeout=_CANCEL_SECONDS)
 
