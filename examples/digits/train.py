@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If PyTorch imports it later, it keeps the process group alive for good.
 
 dist.init_process_group("gloo")
 output = Path(os.environ["SUBMARINE_OUTPUT_DIR"])
@@ -28,4 +29,6 @@ for _ in range(100):
 if dist.get_rank() == 0:
     torch.save(model.module.state_dict(), output / "model.pt")
     print(f"trained on {total} rows")
+# Gloo's threads end only once nothing holds the group. Left running, they can abort the process as it exits.
+del model
 dist.destroy_process_group()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If PyTorch imports it later, it keeps the process group alive for good.
 
 BATCH = 120
 CHECKPOINT = Path(os.environ.get("SUBMARINE_OUTPUT_DIR", "."), "checkpoint.pt")
@@ -63,4 +64,6 @@ while step < options.steps:
 
 print(f"rank {rank} of {workers}: weights {model.weight.tolist()[0]}\n", end="")
 dist.barrier()
+# Gloo's threads end only once nothing holds the group. Left running, they can abort the process as it exits.
+del parallel
 dist.destroy_process_group()

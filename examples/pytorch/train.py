@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If PyTorch imports it later, it keeps the process group alive for good.
 
 EPOCHS = 5
 CHECKPOINT = Path(os.environ.get("SUBMARINE_OUTPUT_DIR", "."), "model.pt")
@@ -35,4 +36,6 @@ for epoch in range(first_epoch, EPOCHS + 1):
 # One write, since ranks may share a log file.
 print(f"rank {rank} of {dist.get_world_size()}: weights {model.weight.tolist()[0]}\n", end="")
 dist.barrier()
+# Gloo's threads end only once nothing holds the group. Left running, they can abort the process as it exits.
+del parallel
 dist.destroy_process_group()
