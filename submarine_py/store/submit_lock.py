@@ -1,27 +1,27 @@
-"""Tells a submit that was killed from one that is slow, to other clients on the same machine."""
+"""Tells a submit that was killed, or gave up, from one that is slow, to other clients on the same machine."""
 
 import contextlib
 import fcntl
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 
 @contextlib.contextmanager
-def held(home: Path, run_id: str) -> Iterator[None]:
-    """Holds a lock on a file, which only a killed process leaves behind."""
+def held(home: Path, run_id: str) -> Iterator[Callable[[], object]]:
+    """Holds a lock on a file. A killed process leaves it behind, and so does one that calls the yielded function."""
     path = _path(home, run_id)
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as removal:
         # Without it the claim still lapses in time, so a read-only home must not stop a submit.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context(open(path, "wb"))
-            stack.callback(path.unlink, missing_ok=True)
+            removal.callback(path.unlink, missing_ok=True)
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        yield removal.pop_all
 
 
-def was_killed(home: Path, run_id: str) -> bool:
+def was_abandoned(home: Path, run_id: str) -> bool:
     path = _path(home, run_id)
     with contextlib.suppress(OSError), open(path, "rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

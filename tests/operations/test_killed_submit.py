@@ -1,4 +1,4 @@
-"""A submit that is killed, or overtaken, between claiming its name and launching."""
+"""A submit that is killed, fails or is overtaken between claiming its name and launching."""
 
 import json
 import sys
@@ -7,6 +7,7 @@ import pytest
 
 from submarine_py import ClusterUnavailable, Job, Role, SubmarineError
 from submarine_py.runtimes.local.runtime import LocalRuntime
+from submarine_py.store import Records
 from tests.support.user import until
 
 STUCK_BEFORE_THE_LAUNCH = """
@@ -83,3 +84,20 @@ def test_a_submit_that_was_stopped_meanwhile_fails_even_if_the_kill_does(local, 
         client.submit(Job(name="j", roles=[role]))
     until(lambda: not local.processes(), "the master's end")
     assert not (local.folder / "ran").exists()
+
+
+@pytest.mark.parametrize("last_step", [(Records, "claim"), (LocalRuntime, "release_name")], ids=lambda step: step[1])
+def test_a_submit_that_an_outage_kept_from_removing_its_claim_does_not_hold_the_name(
+    local, client_of, monkeypatch, last_step
+):
+    step = getattr(*last_step)
+
+    def unreachable(*_):
+        raise ClusterUnavailable("Cannot reach the NameNode.")
+
+    with monkeypatch.context() as outage, pytest.raises(ClusterUnavailable):
+        outage.setattr(*last_step, lambda *arguments: unreachable(step(*arguments)))
+        outage.setattr(Records, "remove", unreachable)
+        client_of(local).submit(Job(name="j", roles=[Role(name="worker", command="true", resources="memory=256M")]))
+    assert local.ending("j")[:2] == ("FAILED", "never_launched")
+    local.job("j", "true").ok()

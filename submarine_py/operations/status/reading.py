@@ -45,7 +45,9 @@ def read(run: Run) -> Observation:
         seen = replace(seen, verdict=run.load(_VERDICT_FILE, Outcome))
     if not run.record.application_id:
         # Before the report, since the submit may have launched the job just before it was killed.
-        seen = replace(seen, submit_was_killed=submit_lock.was_killed(run.runtime.settings.home, run.record.run_id))
+        seen = replace(
+            seen, submit_was_abandoned=submit_lock.was_abandoned(run.runtime.settings.home, run.record.run_id)
+        )
     if not (run.record.application_id and rules.final_outcome(seen)):
         seen = replace(seen, report=run.report(), record=run.record)
     if rules.final_outcome(seen) or seen.application == Application.LIVE:
@@ -69,9 +71,9 @@ def settle(run: Run, observation: Observation) -> Observation:
         if seen.application == Application.ENDED:
             run.runtime.store.files.delete(run.path(formats.LOGINS_FOLDER))
             run.save(_VERDICT_FILE, outcome)
-        elif seen.application == Application.UNLAUNCHED and seen.submit_was_killed and not seen.note:
+        elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.note:
             # Its request may still arrive, so the run has ended only if no agent can start it any more.
-            observation = _conclude(run, replace(seen, submit_was_killed=False))
+            observation = _conclude(run, replace(seen, submit_was_abandoned=False))
             run.forbid_start()
             if run.is_start_forbidden():
                 run.save(formats.NOTE_FILE, outcome)

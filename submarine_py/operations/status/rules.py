@@ -40,7 +40,7 @@ class Evidence:
     report: Report | None = None
     fault: Fault | None = None
     """The cause in the runtime's diagnostics or logs."""
-    submit_was_killed: bool = False
+    submit_was_abandoned: bool = False
 
     @property
     def application(self) -> Application:
@@ -76,9 +76,9 @@ def _expired_claim(seen: Evidence) -> Outcome | None:
     return Outcome(Reason.NEVER_LAUNCHED, message, expires) if seen.now > expires else None
 
 
-def _killed_submit(seen: Evidence) -> Outcome | None:
-    message = "The submit was killed before it launched anything."
-    return seen.outcome(Reason.NEVER_LAUNCHED, message) if seen.submit_was_killed else None
+def _abandoned_submit(seen: Evidence) -> Outcome | None:
+    message = "The submit was killed, or failed, before it launched anything."
+    return seen.outcome(Reason.NEVER_LAUNCHED, message) if seen.submit_was_abandoned else None
 
 
 def _killed_from_outside(seen: Evidence) -> Outcome | None:
@@ -120,7 +120,7 @@ _RULES: list[tuple[Application, Callable[[Evidence], Outcome | None]]] = [
     (~Application.ENDED, lambda seen: seen.verdict),
     (Application.UNLAUNCHED, lambda seen: seen.note),
     (Application.UNLAUNCHED, _expired_claim),
-    (Application.UNLAUNCHED, _killed_submit),
+    (Application.UNLAUNCHED, _abandoned_submit),
     (Application.OVER, lambda seen: next((f for f in seen.failures if f.reason not in SEEN_FROM_INSIDE), None)),
     (Application.ENDED, _killed_from_outside),
     (Application.ENDED, _runtimes_cause),

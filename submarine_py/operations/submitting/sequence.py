@@ -106,9 +106,13 @@ def submit(draft: Draft, progress: Progress | None) -> JobStatus:
     staged, launch, request = prepare(draft, progress, check_name=name.refuse_if_held)
     run = Run(runtime, draft.record(name.next_number, staged, request))
     previous = name.previous.record if name.previous else None
-    with submit_lock.held(runtime.settings.home, draft.run_id), contextlib.ExitStack() as undo:
-        records.claim(run.record, previous)
-        undo.callback(_quietly, lambda: records.remove(run.record))
+    with submit_lock.held(runtime.settings.home, draft.run_id) as abandon, contextlib.ExitStack() as undo:
+        try:
+            records.claim(run.record, previous)
+        except (OSError, ClusterUnavailable):
+            abandon()  # The record may have been stored, and only the reply lost.
+            raise
+        undo.callback(_quietly, lambda: records.remove(run.record), if_failed=abandon)
         if name.previous:
             name.previous.wait_then_kill(_OLD_APPLICATION_SECONDS)
         runtime.release_name(job.name)
@@ -170,7 +174,9 @@ class _Name:
             )
 
 
-def _quietly(step: Callable[[], None]) -> None:
+def _quietly(step: Callable[[], None], if_failed: Callable[[], object] = lambda: None) -> None:
     """For steps whose failure must not hide what has already happened."""
-    with contextlib.suppress(OSError, SubmarineError):
+    try:
         step()
+    except (OSError, SubmarineError):
+        if_failed()
