@@ -161,9 +161,9 @@ def test_the_start_deadline_names_the_missing_tasks(user, late_role, missing):
     # A python3 that keeps one role's agents from starting, as a full queue would.
     user.write("bin/python3", f'#!/bin/sh\n[ "$4" = {late_role} ] && exec sleep 600\nexec {user.python} "$@"', 0o755)
     path = {"PATH": f"{user.folder}/bin:{user.env['PATH']}"}
-    result = user.job("j", "echo > $SPOT/ran", "--start_timeout", 2, workers=3, env=path)
+    result = user.job("j", "echo > $SPOT/ran", "--start_timeout", 6, workers=3, env=path)
     assert result.code == 1
-    assert f"{missing} did not start within 2 s" in result.err
+    assert f"{missing} did not start within 6 s" in result.err
     assert user.ending("j")[:2] == ("FAILED", "start_deadline")
     assert not (user.folder / "ran").exists()
 
