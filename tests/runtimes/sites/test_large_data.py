@@ -22,9 +22,9 @@ def test_five_gibibytes_reach_a_task_through_a_failover_and_not_through_the_clie
     os.waitid(os.P_PID, submit.process.pid, os.WEXITED | os.WNOWAIT)
     assert psutil.Process(submit.process.pid).io_counters().read_chars < 2**27
     submit.result().ok()
+    container = until(lambda: alice.get("large")["instances"][0].get("containerId"), "the container")
     until(lambda: " of 5.0 GiB" in alice.run("get", "large").out, "the fetch")
     # The fetch could otherwise be over before the failover is.
-    container = alice.get("large")["instances"][0]["containerId"]
     paused = processes_with("CONTAINER_ID", container)
     for process in paused:
         process.suspend()
