@@ -47,7 +47,8 @@ def save():
 must_stop = torch.zeros(1)
 signal.signal(signal.SIGTERM, lambda *_: must_stop.fill_(1))
 
-while step < options.steps:
+stopping = False
+while step < options.steps and not stopping:
     points = torch.randn(BATCH, 3, generator=torch.Generator().manual_seed(step))[rank::workers]
     loss = torch.nn.functional.mse_loss(parallel(points), points @ torch.tensor([[1.0], [2.0], [3.0]]))
     optimizer.zero_grad()
@@ -56,14 +57,15 @@ while step < options.steps:
     step += 1
     time.sleep(options.pause)
     # All ranks must stop after the same step.
-    dist.all_reduce(stopping := must_stop.clone())
+    dist.all_reduce(votes := must_stop.clone())
+    stopping = bool(votes)
     if rank == 0 and (stopping or step % options.save_every == 0 or step == options.steps):
         save()
-    if stopping:
-        raise SystemExit(f"rank {rank} stopped at step {step}")
 
-print(f"rank {rank} of {workers}: weights {model.weight.tolist()[0]}\n", end="")
 dist.barrier()
 # Gloo's threads end only once nothing holds the group. Left running, they can abort the process as it exits.
 del parallel
 dist.destroy_process_group()
+if stopping:
+    raise SystemExit(f"rank {rank} stopped at step {step}")
+print(f"rank {rank} of {workers}: weights {model.weight.tolist()[0]}\n", end="")
