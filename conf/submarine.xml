@@ -80,15 +80,31 @@
     <name>submarine.outputs.interval-seconds</name>
     <value>30</value>
     <description>
-      How often a running task's outputs are copied to the checkpoint path, and TensorBoard's event
-      files from it.
+      How often a snapshot of a running job's outputs is stored in the checkpoint path, and how often
+      TensorBoard fetches event files from it.
     </description>
   </property>
   <property>
     <name>submarine.outputs.last-copy-timeout-seconds</name>
     <value>1800</value>
     <description>
-      How long a task that has ended may take to copy its outputs, before the job fails.
+      How long a task that has ended may take to store its outputs, before the job fails.
+    </description>
+  </property>
+  <property>
+    <name>submarine.outputs.working-dir-max-size-mb</name>
+    <value>5120</value>
+    <description>
+      How much of what a command leaves in its code folder is stored at its end, in MiB for each task.
+    </description>
+  </property>
+  <property>
+    <name>submarine.outputs.fixed-path</name>
+    <value>mount</value>
+    <description>
+      How a task gets the same paths in every container. With mount, its folder is mounted below /tmp, by
+      Docker or in a private namespace, where the node allows that. With link, only $SUBMARINE_OUTPUT_DIR is
+      fixed, by a symbolic link. Choose link if tasks must run setuid programs.
     </description>
   </property>
   <property>

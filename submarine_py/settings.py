@@ -68,6 +68,8 @@ SIZE_LIMIT = _amount("submarine.localization.max-allowed-file-size-mb", "2048", 
 CODE_SIZE_LIMIT = _amount("submarine.code.max-size-mb", "256")
 COPY_INTERVAL = _amount("submarine.outputs.interval-seconds", "30")
 LAST_COPY_TIMEOUT = _amount("submarine.outputs.last-copy-timeout-seconds", "1800")
+WORKING_DIR_LIMIT = _amount("submarine.outputs.working-dir-max-size-mb", "5120", may_be_zero=True)
+FIXED_PATH = _choice("submarine.outputs.fixed-path", "mount", "link")
 AGENT_PYTHON = Key("submarine.agent.python", "", str)
 TENSORBOARD_IMAGE = Key("submarine.tensorboard.docker-image", "", str)
 PROVIDED_FILES = Key(

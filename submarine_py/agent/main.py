@@ -29,8 +29,9 @@ from .protocol.formats import CoordinatorAddress
 from .protocol.rendezvous import Rendezvous
 from .protocol.stores import open_store
 from .system import network, node_watch, process_tree, startup
+from .system.fixed_folder import TOUCH_SECONDS, FixedFolder
 from .system.waiting import first_of, in_thread
-from .task import sessions
+from .task import outputs, sessions
 from .task.coordinator_client import CoordinatorClient
 from .task.task import Task
 
@@ -44,6 +45,10 @@ def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
     # The command has stdout and stderr to itself.
     log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
     loop, plan = startup.new_event_loop(log_file), formats.read_plan(formats.PLAN_LINK)
+    container_dir, fixed = os.getcwd(), FixedFolder(plan.fixed_folder or "", task_name(role, int(index)))
+    if plan.fixed_folder:
+        fixed.enter(bool(plan.role(role).image), plan.may_mount)
+        os.environ["PWD"] = os.getcwd()
     names = FRAMEWORKS[plan.framework].chiefs_ports if task_name(role, int(index)) == plan.chief else ()
     ports = [network.HeldPort(plan.role(role).port), *(network.HeldPort() for _ in names[1:])]
     address = TaskState(
@@ -56,14 +61,28 @@ def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
     )
     master_ip, _, master_port = master.rpartition(":")
     master_address = CoordinatorAddress(master_ip, int(master_port)) if master else None
-    agent = Agent(Task(plan, plan.role(role), int(index), address, ports), master_address)
+    agent = Agent(
+        Task(plan, plan.role(role), int(index), address, ports, fixed.path_of(outputs.FOLDER)),
+        master_address,
+        container_dir,
+    )
     loop.add_signal_handler(signal.SIGTERM, agent.terminate)
     loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
-    return 0 if loop.run_until_complete(agent.run()) else 1
+    _repeat(fixed.touch, TOUCH_SECONDS)
+    try:
+        return 0 if loop.run_until_complete(agent.run()) else 1
+    finally:
+        fixed.leave()
+
+
+def _repeat(step: Callable[[], None], seconds: float) -> None:
+    step()
+    asyncio.get_event_loop().call_later(seconds, _repeat, step, seconds)
 
 
 class Agent:
-    def __init__(self, task: Task, master: Optional[CoordinatorAddress]) -> None:
+    def __init__(self, task: Task, master: Optional[CoordinatorAddress], container_dir: str) -> None:
+        self._container_dir = container_dir
         self._task = task
         self._plan = task.plan
         self._master = master
@@ -80,7 +99,9 @@ class Agent:
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.address = self._task.address._replace(agent_port=port)
         log.info("%s of %s listens on %s:%d", self._task.name, self._plan.job, ip, port)
-        self._watch = asyncio.ensure_future(node_watch.watch(self._plan.node_expiry, self._lose_node))
+        self._watch = asyncio.ensure_future(
+            node_watch.watch(self._plan.node_expiry, self._container_dir, self._lose_node)
+        )
         if self._is_chief and not self._master:
             outcome = await self._coordinate(CoordinatorAddress(ip, port))
             return bool(outcome and outcome.reason == Reason.COMPLETED)
@@ -112,11 +133,13 @@ class Agent:
 
     async def _coordinate(self, address: CoordinatorAddress) -> Optional[Outcome]:
         # No other agent needs this code, and importing it takes time.
+        from .master.requests import Requests
         from .master.server import CoordinatorServer, outcome_line
 
         server = CoordinatorServer(self._plan, self._store, self._rendezvous.seconds_to_start)
+        requests = Requests(self._plan, self._store, server)
         # Another agent can read our address before the reply to our claim is back.
-        self._serve_as_coordinator = server.serve
+        self._serve_as_coordinator = requests.serve
         if not await self._rendezvous.claim_coordination(address.ip, address.port):
             if self._rendezvous.refusal:
                 _tell_yarn(outcome_line(self._rendezvous.refusal))
@@ -124,6 +147,7 @@ class Agent:
             log.warning("this run already has, or had, a coordinator; running nothing")
             return await self._rendezvous.outcome()
         coordinating, running = asyncio.ensure_future(server.run()), asyncio.ensure_future(self._run_task(address))
+        self._following = asyncio.ensure_future(requests.follow())
         await first_of(coordinating, running)
         if running.done():
             running.result()  # A fault here ends the agent, and with it the job.
@@ -148,7 +172,7 @@ class Agent:
         try:
             await self._client.run(self._rendezvous.seconds_to_start, problem)
         except LinkLost as loss:
-            stopping = asyncio.ensure_future(self._client.stop_alone(may_be_replaced=bool(self._master)))
+            stopping = asyncio.ensure_future(self._client.stop_alone())
             if not self._client.told_to_stop:
                 await self._give_up(Reason.TASK_LOST, f"{self._coordinator_name} at {coordinator.ip} was lost: {loss}.")
             await stopping

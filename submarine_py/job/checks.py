@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from ..agent.protocol import EndRule
+from ..agent.protocol.snapshots import OUR_FOLDERS
 from ..errors import InvalidInput
 from . import docker, placeholders
 from .description import JobDescription
 from .frameworks import FRAMEWORKS
-from .localization import is_url
+from .localization import RESERVED_PREFIX, TAKEN_BY_YARN, is_url
 from .names import check_name
 from .role import Role
 
@@ -22,6 +23,7 @@ MAX_TASKS = 10_000
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_VARIABLES = 10_000
+MAX_SAVED_PATHS = 100
 _VARIABLE_NAME = re.compile(r"[^=\s]+")
 
 
@@ -38,6 +40,7 @@ def check_job(job: JobDescription) -> None:
         targets = job.targets_of(role)
         _check_targets(targets)
         _check_docker(job, role, targets)
+        _check_own_folders(job, role, targets)
     if not any(map(job.image_of, job.roles)) and (job.docker_network or job.docker_client_config):
         raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
     if job.data and not any(map(job.data_of, job.roles)):
@@ -123,6 +126,35 @@ def _check_docker(job: JobDescription, role: Role, targets: Sequence[str]) -> No
             f"The absolute path {mounted[0]} needs Docker, and {role.name} has no image. "
             f"Add an image, or use a relative path such as .{mounted[0]} (with --localization, for a file)."
         )
+
+
+def _check_own_folders(job: JobDescription, role: Role, targets: Sequence[str]) -> None:
+    """The code folder is unpacked, and saved folders are restored, only where no file is the user's."""
+    if len(job.save) > MAX_SAVED_PATHS:
+        raise InvalidInput(f"A job may have {MAX_SAVED_PATHS} --save paths. Name a folder that holds the others.")
+    working = posixpath.normpath(job.working_dir or ".")
+    mounts = [mount.target.rstrip("/") for mount in job.mounts_of(role)]
+    is_outside = working.split("/")[0] == ".." or (working.startswith("/") and not job.image_of(role))
+    is_users = role.gets_code and (is_outside or any(_is_in(working, mount) for mount in mounts))
+    if is_users and (job.save or (job.code and job.code.is_folder)):
+        what, fix = ("--save", "it") if job.save else ("The code folder", 'the code, with --code ""')
+        raise InvalidInput(
+            f"{what} would replace files in {working}, which is outside the task's own folder. "
+            f"Choose a relative --working-dir, or leave out {fix}."
+        )
+    for path in job.saved_paths if role.gets_code else ():
+        first, full = path.split("/")[0], posixpath.normpath(posixpath.join(working, path))
+        if first in ("", ".", "..") or first.startswith("~"):
+            raise InvalidInput(f"--save {path} must be inside the working directory, such as --save checkpoints.")
+        if first in OUR_FOLDERS or (working == "." and (first in TAKEN_BY_YARN or first.startswith(RESERVED_PREFIX))):
+            raise InvalidInput(f"--save {path} has a name that is taken, {first}. Have the command use another.")
+        for other in (*targets, *mounts):
+            if _is_in(full, other) or _is_in(other, full):
+                raise InvalidInput(f"--save {path} overlaps {other}, which is an input of the job. Move one of them.")
+
+
+def _is_in(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
 
 
 def _check_quicklinks(job: JobDescription) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from ..agent.outputs.scan import parents
 from ..agent.protocol import EndRule, OutputMode
 from . import docker, values
 from .code_sync import CodeSync
@@ -30,11 +31,13 @@ class JobDescription:
     working_dir: str | None = None
     shell: str = "bash"
     logdir: str | None = None
-    """Where tasks write events: a folder that is copied to the checkpoint path, or an HDFS URL."""
+    """Where tasks write events: a folder that is stored in the checkpoint path, or an HDFS URL."""
     input_path: str | None = None
     checkpoint_path: str | None = None
     saved_model_path: str | None = None
     resume: bool = False
+    save: Sequence[str] = ()
+    """Folders of the working directory that are outputs too: stored, and put back for a retry or a resumed run."""
     image: str | None = None
     mounts: Sequence[Mount] = ()
     docker_network: str | None = None
@@ -71,6 +74,12 @@ class JobDescription:
         logdir = self.logdir if "://" in (self.logdir or "") else None
         data = [each.source for each in self.data]
         return list(filter(None, (self.input_path, self.checkpoint_path, self.saved_model_path, logdir, *data)))
+
+    @property
+    def saved_paths(self) -> list[str]:
+        """Those of `save` in their plain form, without any that lies in another."""
+        paths = set(map(posixpath.normpath, self.save))
+        return sorted(path for path in paths if paths.isdisjoint(parents(path.lstrip("/"))))
 
     @property
     def task_count(self) -> int:

@@ -13,7 +13,7 @@ from .fields import checked, convert_fields
 RESERVED_PREFIX = "__submarine"
 # YARN puts these in every container's working directory.
 YARNS_FILES = ("container_tokens", "launch_container.sh")
-_TAKEN_BY_YARN = {*YARNS_FILES, "tmp", "sysfs"}
+TAKEN_BY_YARN = {*YARNS_FILES, "tmp", "sysfs"}
 _MODES = {"rw": True, "wr": True, "ro": False}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]*://|file:/")
 _MAX_NAME_BYTES = 255
@@ -47,7 +47,7 @@ class Localization:
         if any(len(name.encode(errors="surrogateescape")) > _MAX_NAME_BYTES for name in names):
             raise InvalidInput(f"A file's name may have {_MAX_NAME_BYTES} bytes. Give a shorter target, as in ./name.")
         first = names[0]
-        if first in _TAKEN_BY_YARN or first.startswith(RESERVED_PREFIX):
+        if first in TAKEN_BY_YARN or first.startswith(RESERVED_PREFIX):
             raise InvalidInput(
                 f"The name {first!r} is taken in a container's working directory. "
                 f"Choose another target, such as ./my-{first.strip('_')}."

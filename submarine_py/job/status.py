@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..agent.protocol import Reason, State
+from ..agent.protocol import EventKind, Reason, State
 from ..errors import InvalidInput
 from .names import match_task
 from .resources import Resources
@@ -43,6 +43,8 @@ class Event:
     source: str
     message: str
     warning: bool = False
+    kind: str = ""
+    """`set_aside` or `unsaved` if it is about outputs that are not where a task wrote them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,8 +105,10 @@ class JobStatus:
     min_workers: int | None = None
     trials: TrialCounts | None = None
     """Only a sweep has these."""
+    snapshot_time: float | None = None
+    """When its outputs were last stored."""
     tokens_end: float | None = None
-    """When a live job under Kerberos can save no more, unless it is given fresh tokens. Only our master says."""
+    """When the tokens of a live job under Kerberos end. Unless it is given fresh ones, it stops shortly before."""
     renews_tokens: bool = False
     """Whether it gets them by itself, with its keytab."""
     tasks: tuple[TaskStatus, ...] = ()
@@ -115,6 +119,11 @@ class JobStatus:
     @property
     def tensorboard_url(self) -> str | None:
         return self.links.get(TENSORBOARD_LINK)
+
+    @property
+    def has_unsaved_outputs(self) -> bool:
+        """Whether something could not be stored. The events of the kind `unsaved` say what."""
+        return any(event.kind == EventKind.UNSAVED for event in self.events)
 
     def task(self, instance: str) -> TaskStatus:
         """The task named `JOB-ROLE-INDEX` or `ROLE-INDEX`, by a role that has one task, or by its container's id."""

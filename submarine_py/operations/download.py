@@ -17,6 +17,7 @@ from .status.reading import detailed_status
 from .trials import RunTrials
 
 log = logging.getLogger(__name__)
+_MOST_PASSES = 30
 _UNFINISHED = ".submarine-download"
 
 
@@ -30,7 +31,7 @@ def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
     try:
         with _filling(folder) as unfinished:
             mirror = Mirror(outputs.files, outputs.list, str(unfinished))
-            mirror.update()
+            _fetch_one_snapshot(mirror, is_live=not run.has_outcome())
             if not any(unfinished.iterdir()):
                 where = detailed_status(run, is_latest=False).checkpoint_path
                 why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
@@ -43,6 +44,14 @@ def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
     for notice in outputs.notices:
         log.warning("%s", notice)
     return [folder / local_name(path) for path in sorted(mirror.copied)]
+
+
+def _fetch_one_snapshot(mirror: Mirror, is_live: bool) -> None:
+    """A live job may commit its next snapshot meanwhile, so the copy counts once a further listing shows no change."""
+    for _ in range(_MOST_PASSES):
+        if not mirror.update() or not is_live:
+            return
+    raise SubmarineError("The job stores new snapshots faster than they can be downloaded. Try again after its end.")
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from ..runtimes.log_files import APPLICATION_MASTER, LogFile
 from .error_translation import translate_errors
 from .lookup import find_task
 from .outages import Outage, is_outage
+from .renew import Renewer
 from .run import Run
 from .status.reading import observe
 
@@ -38,6 +39,7 @@ class Logs:
     ) -> None:
         self._run = run
         self._seen = seen = observe(run)
+        self._renewer = Renewer(run)
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not everyone and (tasks or instance or not diagnose):
@@ -87,6 +89,7 @@ class Logs:
 
     def _look_again(self) -> None:
         self._seen = observe(self._run)
+        self._renewer.renew_if_due(self._seen.status)
         if not self._files and self._run.record.application_id:
             self._files = self._run.runtime.log_files(self._run.record)
 

@@ -13,6 +13,7 @@ from ..job import JobStatus
 from .agents import Agents, observe_task, run_apart
 from .lookup import find_task
 from .outages import Outage
+from .renew import Renewer
 from .run import Run
 from .status.reading import observe
 
@@ -49,10 +50,12 @@ class _Forward:
         with contextlib.closing(await asyncio.start_server(self._carry, sock=listener)):
             on_start(listener.getsockname()[1])
             outage = Outage(self._run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
+            renewer = Renewer(self._run)
             while not self._seen.status.state.ended:
                 await asyncio.sleep(_STATUS_SECONDS)
                 with outage.tolerated():
                     self._seen = await asyncio.to_thread(observe, self._run)
+                    await asyncio.to_thread(renewer.renew_if_due, self._seen.status)
         return self._seen.status
 
     def _task_name(self, status: JobStatus) -> str:

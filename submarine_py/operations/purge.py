@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import posixpath
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -12,12 +13,15 @@ from collections.abc import Collection, Iterator, Sequence
 from ..agent.files import TEMPORARY_PREFIX, Entry, FileSystem
 from ..agent.outputs.scan import parents
 from ..agent.protocol import Manifest, StorePath, name_list
+from ..agent.protocol.snapshots import CONFLICTS
 from ..runtimes import Runtime
 from ..store import ManifestFolder, Manifests, Records, checkpoint_paths, new_run_id
 from .run import Run
 from .run_outputs import period_of
 
 log = logging.getLogger(__name__)
+# Where a later run has moved a file that was in its way.
+_DISPLACED = re.compile(rf"{CONFLICTS}/\d{{8}}-\d{{6}}-\w+/")
 
 
 def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[str]) -> None:
@@ -101,7 +105,11 @@ class _Deletion:
         versions = {(path, each) for m in manifests for path, listed in m.written.items() for each in listed}
         periods = [manifest.period for manifest in manifests if manifest.period]
         in_period = {path for path, e in entries.items() if any(a <= e.modified <= b for a, b in periods)}
-        written = {path for path, entry in entries.items() if (path, entry.version) in versions}
+        written = {
+            path
+            for path, entry in entries.items()
+            if {(path, entry.version), (_DISPLACED.sub("", path), entry.version)} & versions
+        }
         written |= {path for path in entries if path.startswith(self._temporaries)}
         guessed = {path for path in in_period - written if not entries[path].is_folder}
         why_left = self._reasons_to_leave(place, entries, written, guessed)

@@ -11,26 +11,46 @@ from ..agent.protocol import formats
 from ..agent.protocol.stores import fetch_fresh_token
 from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..job import JobStatus
-from .agents import Agents
+from .error_translation import translate_errors
 from .run import Run
 from .status.reading import observe
 
 log = logging.getLogger(__name__)
+_RENEW_SECONDS = 12 * 3600
+
+
+class Renewer:
+    """Renews a job's tokens for as long as a client waits on it."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._next_try = 0.0
+
+    def renew_if_due(self, status: JobStatus) -> None:
+        now = time.time()
+        if not status.tokens_end or status.renews_tokens or now < self._next_try:
+            return
+        # The job stops itself in the last quarter of its tokens' life, at the earliest.
+        left, age = status.tokens_end - now, now - (status.started or now)
+        if left < min(_RENEW_SECONDS, 2 * age):
+            self._next_try = now + max(left / 5, 1)
+            try:
+                with translate_errors():
+                    renew(self._run)
+            except SubmarineError as fault:
+                log.warning("Cannot renew the tokens of %s. %s", status.name, fault)
 
 
 def renew(run: Run) -> JobStatus:
+    from .agents import Agents
+
     record, store, seen = run.record, run.runtime.store, observe(run)
     if "token_service" not in store.description or run.runtime.shares_this_machine:
         raise InvalidInput(f"{record.name} has no tokens to renew: only jobs on a Kerberised cluster do.")
     if seen.status.state.ended:
         raise SubmarineError(f"{record.name} is {seen.status.state}, so it needs no tokens.")
     if not seen.state or not seen.state.tokens_end:
-        if seen.state or record.route != "direct":
-            raise InvalidInput(
-                f"{record.name} runs under Hadoop's service master, which takes no fresh tokens. "
-                "Submit it with --retry 1 or --distribute-keytab to get ours."
-            )
-        raise SubmarineError(f"{record.name} has no master yet to give tokens to. Try again when it has started.")
+        raise SubmarineError(f"{record.name} cannot take tokens yet. Try again when it has started.")
     fresh = formats.FreshTokens(list(_fresh_tokens(run)))
     store.files.make_folder(posixpath.dirname(run.path(formats.TOKENS_FILE)))
     run.save(formats.TOKENS_FILE, fresh)

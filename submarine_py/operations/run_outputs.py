@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from ..agent.files import Entry, FormatError
+from ..agent.outputs.commits import finish_commits
 from ..agent.outputs.mirror import Listing
-from ..agent.protocol import name_list
+from ..agent.outputs.restoring import list_snapshot
+from ..agent.protocol import StorePath, name_list
 from ..agent.protocol.formats import PLAN_FILE, STATE_FILE
 from ..errors import JobNotFound, SubmarineError
+from ..runtimes import Runtime
 from ..store import Manifests, Records, checkpoint_paths
 from .run import Run
 from .status.reading import read
@@ -26,6 +29,25 @@ def period_of(run: Run) -> tuple[float, float] | None:
         return None
     is_stored = not seen or (seen.state and seen.state.ended)
     return plan.modified, state.modified if is_stored else (seen and seen.status.ended) or math.inf
+
+
+def not_resumed(runtime: Runtime, name: str, place: StorePath) -> list[str]:
+    """The files that other runs had left in the checkpoint path when the job last started afresh there.
+
+    That start did not have them, so they are no part of the snapshot that a resumed run goes on from.
+    """
+    manifests = Manifests(runtime.store)
+    if checkpoint_paths.is_default(runtime.store, name, place):
+        return []
+    fresh = (each for each in Records(runtime.store).readable(name) if each.outputs == place and not each.resumed)
+    start = next((each for each in fresh if any(m.written for m in manifests.read(each.manifest_folder))), None)
+    period = start and period_of(Run(runtime, start))
+    if not start or not period:
+        return []
+    stored = list_snapshot(runtime.locations.reopen(place).files, place.path)
+    older = {path: entry for path, (_, entry) in stored.items() if not entry.is_folder and entry.modified < period[0]}
+    owners = manifests.owners(list(older.values()), lambda folder: folder.run_id != start.run_id)
+    return sorted(path for path, entry in older.items() if entry in owners)
 
 
 class RunOutputs:
@@ -81,6 +103,7 @@ class RunOutputs:
         else:
             folders = checkpoint_paths.possible_paths(store, self._place)
         for folder in folders:
+            finish_commits(self.files, folder)
             walked = self.files.walk(posixpath.join(folder, self._below).rstrip("/"), self._below)
             yield {path: (posixpath.join(folder, path), entry) for path, entry in walked if self._wanted(path)}
 

@@ -1,4 +1,4 @@
-"""Stopping a job: gently through the channel where that can be reached, and then by the runtime's kill."""
+"""Stopping a job: gently, through the channel or the store, and then by the runtime's kill."""
 
 import contextlib
 import logging
@@ -6,7 +6,7 @@ import time
 
 from .. import settings
 from ..agent.files import FormatError
-from ..agent.protocol import Outcome, Reason
+from ..agent.protocol import Outcome, Reason, formats
 from ..errors import ClusterUnavailable, JobNotFound, SubmarineError
 from ..job import JobStatus
 from .agents import Agents
@@ -16,6 +16,7 @@ from .status.reading import observe
 log = logging.getLogger(__name__)
 _MARGIN_SECONDS = 60
 _QUIET_SECONDS = 3
+_ANSWER_SECONDS = 10
 
 
 def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
@@ -30,22 +31,13 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         run.wait_then_kill(_MARGIN_SECONDS / 2)
         return seen.status
     outcome = Outcome(Reason.STOPPED, message or f"Stopped by {run.runtime.user}.", time.time())
-    if seen.state and seen.state.started:
-        try:
-            Agents(run).tell_coordinator("stop", message=outcome.message, grace=grace)
-        except ClusterUnavailable as fault:
-            if not run.has_outcome():
-                log.warning("%s Killing the job instead, with no time to save.", fault)
-        else:
-            limit = record.stop_grace if grace is None else grace
-            if not run.await_end(limit + _QUIET_SECONDS, or_outcome=True):
-                limit = run.runtime.settings.get(settings.LAST_COPY_TIMEOUT)
-                notice = "Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble."
-                log.info(notice, limit, record.name)
-                run.await_end(limit + _MARGIN_SECONDS, or_outcome=True)
-    else:
-        with contextlib.suppress(OSError):
-            run.forbid_start()
+    # The stored state lags, so a job that has a coordinator may have started its commands.
+    if _has_coordinator(run) and _ask_to_stop(run, outcome.message, grace):
+        limit = record.stop_grace if grace is None else grace
+        if not run.await_end(limit + _QUIET_SECONDS, or_outcome=True):
+            limit = run.runtime.settings.get(settings.LAST_COPY_TIMEOUT)
+            log.info("Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble.", limit, record.name)
+            run.await_end(limit + _MARGIN_SECONDS, or_outcome=True)
     state = run.state()
     ended_by_itself = state and state.ended and state.outcome and state.outcome.reason != Reason.STOPPED
     if ended_by_itself:
@@ -54,6 +46,35 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         run.end(outcome)
     _await_end(run)
     return observe(run).status
+
+
+def _has_coordinator(run: Run) -> bool:
+    """If the run has none yet, it is kept from ever getting one."""
+    with contextlib.suppress(OSError):
+        if not run.state():
+            run.forbid_start()
+            return not run.is_start_forbidden()
+    return True
+
+
+def _ask_to_stop(run: Run, message: str, grace: float | None) -> bool:
+    """Through the channel or, if the nodes are out of reach, through the store. Returns whether the job has heard."""
+    try:
+        Agents(run).tell_coordinator("stop", message=message, grace=grace)
+        return True
+    except ClusterUnavailable as fault:
+        if run.has_outcome():
+            return False
+        log.info("%s Asking through the store instead, which takes up to %d s.", fault, formats.STOP_POLL_SECONDS)
+    with contextlib.suppress(OSError):
+        run.save(formats.STOP_FILE, formats.StopRequest(message, grace))
+        deadline = time.monotonic() + formats.STOP_POLL_SECONDS + _ANSWER_SECONDS
+        while time.monotonic() < deadline and not run.await_end(1, or_outcome=True):
+            if (state := run.state()) and state.outcome and not state.will_retry:
+                return True
+    if not run.has_outcome() and run.is_live():
+        log.warning("The job does not answer, so it is killed with no time to save.")
+    return False
 
 
 def stop_even_if_unreadable(run: Run, message: str = "") -> None:

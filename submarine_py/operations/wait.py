@@ -15,6 +15,7 @@ from ..runtimes import Phase, Runtime
 from .error_translation import translate_errors
 from .lookup import find_ours
 from .outages import Outage, is_outage
+from .renew import Renewer
 from .run import Run
 from .status.reading import Observation, observe
 
@@ -66,6 +67,7 @@ def wait(
 class Watch:
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._renewer = Renewer(run)
         self._first_seen: dict[str, float] = {}
         self._state_path = run.path(STATE_FILE)
         self._state_file: Entry | None = None
@@ -88,6 +90,7 @@ class Watch:
         if seen.status.state.ended and (only_master_is_left or not run.is_live()):
             return seen.status, True
         self._end_if_stuck(seen)
+        self._renewer.renew_if_due(seen.status)
         return seen.status, False
 
     def _end_if_stuck(self, seen: Observation) -> None:

@@ -34,6 +34,8 @@ class Launch:
     """From `reserve`. With it, `start` may be repeated, also by several processes at once."""
     is_scheduled: bool = False
     data: Sequence[StorePath] = ()
+    fixed_folder: str | None = None
+    """Where Docker should mount each task's own folder."""
 
 
 @dataclass(frozen=True)

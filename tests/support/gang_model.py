@@ -189,7 +189,7 @@ class World:
     def store(self):
         kind, self.storing, self.stored = self.storing, None, self.coordinator.state()
         self.outcome_is_stored = kind is messages.StoreOutcome
-        self.send(messages.OutcomeStored() if self.outcome_is_stored else messages.StartStored(self.now))
+        self.send(messages.OutcomeStored() if self.outcome_is_stored else messages.StartStored(True))
 
     def disturb(self, task):
         kind = self.chance.choice(["stop", "preempt", "preempt", "scale", "scale", "master", "master"])

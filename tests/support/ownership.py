@@ -2,11 +2,11 @@
 
 import asyncio
 import itertools
-import os
 import posixpath
 import tempfile
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,9 +16,13 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from submarine_py import Job, JobStatus, Role, SubmarineError
 from submarine_py.agent.files.filesystem import content_of
-from submarine_py.agent.outputs.folder import OutputFolder
+from submarine_py.agent.outputs.commits import clear_up
+from submarine_py.agent.outputs.last_look import Ending
 from submarine_py.agent.protocol import formats
 from submarine_py.agent.protocol.formats import Outcome, Plan, RunState
+from submarine_py.agent.protocol.stores import open_store
+from submarine_py.agent.task.outputs import Outputs
+from submarine_py.agent.task.snapshot_host import host_for_gang
 from submarine_py.runtimes import Phase, Report
 
 NAMES = st.sampled_from(["a", "b"])
@@ -30,21 +34,26 @@ FILES = st.sampled_from(["model", "step/weights", "inner/model"])
 def run_jobs_in_this_process(runtime, patch):
     """The store and the agent's copying are real. A task writes the files that its variables name, and succeeds."""
 
-    async def run_task(plan):
-        outputs = OutputFolder(plan, plan.roles[0], 0)
+    async def run_task(plan, store):
+        outputs = Outputs(plan, plan.roles[0], 0, ".")
+        host = host_for_gang(plan, store, 1, "", lambda _, message: outputs.take(message), lambda event: None)
+        outputs.send = partial(host.take, plan.chief)
         outputs.prepare()
+        await host.prepare()
+        host.begin([plan.chief])
+        await outputs.begin_attempt(is_retry=False)
         for path, text in plan.roles[0].env.items():
             if text.startswith("version"):
                 Path(outputs.path, path).parent.mkdir(exist_ok=True)
                 Path(outputs.path, path).write_text(text)
-        await outputs.copy_last(0, time.time())
-        os.close(outputs._closed_files.descriptor)
+        assert await outputs.finish(Ending(time.time(), has_succeeded=True)) is None
+        clear_up(open_store(plan, plan.outputs.store), plan.outputs.path, plan.run_id)
 
     def start(launch, request):
         files = runtime.store.files
         with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as inside:
             inside.chdir(folder)
-            asyncio.run(run_task(files.load(f"{launch.run_folder}/{formats.PLAN_FILE}", Plan)))
+            asyncio.run(run_task(files.load(f"{launch.run_folder}/{formats.PLAN_FILE}", Plan), files))
         state = RunState({}, [], time.time(), Outcome("completed", "", time.time()), time.time())
         files.save(f"{launch.run_folder}/{formats.STATE_FILE}", state, replace=True)
         return launch.run_id
@@ -68,6 +77,9 @@ class Run:
     is_default: bool
     has_record: bool = True
     is_purged: bool = False
+    chosen: str = ""
+    """Its checkpoint path at the submit."""
+    is_fresh_start: bool = False
 
 
 class Ownership(RuleBasedStateMachine):
@@ -85,6 +97,11 @@ class Ownership(RuleBasedStateMachine):
 
     def below(self, folder):
         return {path[len(folder) + 1 :]: file for path, file in self.files.items() if path.startswith(f"{folder}/")}
+
+    def place_of(self, file, folder):
+        paths = [f"{folder}/{path}" for path, entry in self.store.files.walk(folder) if not entry.is_folder]
+        (place,) = [path for path in paths if b"".join(self.store.files.read(path)).decode() == file.text]
+        return place
 
     def new_text(self):
         # Of a new length each time, since a file's time is coarse and these steps are quick.
@@ -106,8 +123,18 @@ class Ownership(RuleBasedStateMachine):
             self.files |= {f"{aside}/{each}": self.files.pop(f"{folder}/{each}") for each in self.below(folder)}
             for earlier in self.runs:
                 earlier.folder = aside if earlier.folder == folder else earlier.folder
+        mine = [each for each in self.recorded() if each.status.name == name and each.chosen == folder]
+        start = next((each for each in reversed(mine) if each.is_fresh_start), None)
+        # What other runs had left there when the job last started afresh is no part of its snapshot.
+        earlier = self.runs[: self.runs.index(start)] if start and not run.is_default else []
         for file in self.below(folder).values() if resume else ():
-            file.resumers.append(run)
+            if file.writer not in earlier or file.writer.is_purged:
+                file.resumers.append(run)
+        run.chosen, run.is_fresh_start = folder, bool(texts) and not resume
+        # A file that the run did not resume from is moved out of its way.
+        for each in texts:
+            if (old := self.files.get(f"{folder}/{each}")) and run not in old.resumers:
+                self.files[self.place_of(old, f"{folder}/_conflicts")] = old
         self.files |= {f"{folder}/{each}": File(text, run) for each, text in texts.items()}
         self.runs.append(run)
 

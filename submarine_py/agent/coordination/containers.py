@@ -160,7 +160,7 @@ def vacate(gang: Gang, name: str) -> None:
 
 
 def replace_vacant(gang: Gang) -> None:
-    may_grow = gang.is_elastic and gang.step == Step.RUNNING and not gang.have_tokens_ended
+    may_grow = gang.is_elastic and gang.step == Step.RUNNING
     if gang.placement.vacant and (gang.step in BEFORE_AN_ATTEMPT or may_grow) and not gang.outcome:
         sidecars = [] if may_grow else [name for name in gang.placement.vacant if gang.is_sidecar(name)]
         for name in gang.names[: gang.size] + sorted(sidecars):

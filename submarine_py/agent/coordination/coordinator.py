@@ -8,11 +8,10 @@ from ..protocol.wording import exit_code_text, role_of, run_deadline_message, st
 from . import containers, messages, size, takeover
 from .gang import BEFORE_AN_ATTEMPT, Gang
 from .messages import Action, Event, Release, Start, Stop, StoreOutcome, StoreStart, Time
-from .policy import LEAVE_SECONDS, Policy, Step
+from .policy import LEAVE_SECONDS, TOKENS_END_MESSAGE, Policy, Step, tokens_deadline
 from .restarts import RESIZED
 
 _EXPLAIN_SECONDS = 5
-_TOKENS_ENDED = "It cannot start again, since its HDFS tokens have ended. `submarine renew` prevents that."
 
 
 class Coordinator(Policy):
@@ -35,7 +34,7 @@ class Coordinator(Policy):
     @property
     def deadline(self) -> Optional[float]:
         gang = self._gang
-        times = size.next_start(gang) or gang.step_deadline, gang.run_deadline
+        times = size.next_start(gang) or gang.step_deadline, gang.run_deadline, gang.tokens_deadline
         return min((due for due in times if due is not None), default=None)
 
     def state(self) -> RunState:
@@ -55,6 +54,7 @@ class Coordinator(Policy):
             retries_left=gang.restarts.retries_left,
             workers=gang.size if gang.is_elastic else None,
             tokens_end=gang.tokens_end,
+            snapshot_time=gang.history.snapshot_time,
         )
 
     def handle(self, event: Event, now: Time) -> List[Action]:
@@ -79,13 +79,13 @@ class Coordinator(Policy):
         elif isinstance(event, messages.Scaled):
             size.scale(gang, event.workers)
         elif isinstance(event, messages.TokensChanged):
-            gang.tokens_end = event.end
+            gang.tokens_end, gang.tokens_deadline = event.end, tokens_deadline(gang.plan, event.end, gang.now)
         elif isinstance(event, messages.Aborted):
             gang.interrupt(*event)
         elif isinstance(event, messages.Joined) and containers.admits(gang, event.task, event.address.container):
             containers.join(gang, event)
             if event.task in gang.idle_sidecars and gang.step in (Step.RUNNING, Step.FINISHING):
-                self._start([event.task], None)
+                self._start([event.task])
         elif isinstance(event, messages.Fetching):
             containers.note_fetch(gang, event)
         elif isinstance(event, messages.Fetched):
@@ -100,20 +100,18 @@ class Coordinator(Policy):
             gang.placement.connected.discard(event.task)
             containers.lose(gang, event.task, event.how, event.was_silent)
             containers.vacate(gang, event.task)
-        elif isinstance(event, messages.Warned):
-            gang.history.add_warning(*event)
-        elif isinstance(event, messages.Contested):
-            gang.history.add_contested(*event)
+        elif isinstance(event, (messages.Warned, messages.Noticed, messages.SnapshotStored)):
+            gang.history.take(event)
         elif isinstance(event, messages.StopRequested):
             if gang.interrupt(Reason.STOPPED, event.message) and event.grace is not None:
                 gang.stop_grace = event.grace
         elif isinstance(event, messages.StartStored) and gang.step == Step.STARTING:
             gang.restarts.attempts.pop()
             gang.step = Step.GATHERING
-            if event.time is None:
+            if not event.is_stored:
                 gang.interrupt(Reason.OUTPUTS_NOT_SAVED, "It cannot start, since it cannot write to its store.")
             elif gang.is_due(size.next_start(gang)):
-                self._start_attempt(event.time)
+                self._start_attempt()
         elif isinstance(event, messages.OutcomeStored) and gang.step == Step.STORING:
             self._stop_gang()
 
@@ -125,6 +123,9 @@ class Coordinator(Policy):
         if gang.is_due(gang.run_deadline):
             gang.run_deadline = None
             gang.interrupt(Reason.RUN_DEADLINE, run_deadline_message(gang.plan.run_timeout))
+        if gang.is_due(gang.tokens_deadline):
+            gang.tokens_deadline = None
+            gang.interrupt(Reason.TOKENS_ENDED, TOKENS_END_MESSAGE)
         if step in (*BEFORE_AN_ATTEMPT, Step.RUNNING, Step.FINISHING) and gang.outcome:
             if step == Step.STARTING:
                 gang.restarts.attempts.pop()
@@ -135,14 +136,14 @@ class Coordinator(Policy):
             gang.actions.append(StoreStart())
             gang.enter(Step.STARTING, gang.plan.start_timeout)
         elif step == Step.GATHERING and gang.is_due(next_start):
-            self._start_attempt(None)
+            self._start_attempt()
         elif step in BEFORE_AN_ATTEMPT and is_late:
             absent = set(gang.names[: gang.size]) - (gang.idle - gang.fetching) or {"Its commands"}
             return gang.interrupt(Reason.START_DEADLINE, start_deadline_message(gang.plan.start_timeout, absent))
         elif step == Step.RUNNING and gang.is_due(next_start):
             gang.end(RESIZED, f"Growing to {len(gang.members | gang.idle)} workers.")
             return True
-        # The grace begins once the last copies are done, so that an evaluator can still see the last checkpoint.
+        # The grace begins once the last outputs are stored, so that an evaluator can still see the last checkpoint.
         elif step == Step.RUNNING and not gang.awaited and EndRule.AWAITED not in map(gang.rule, gang.working):
             gang.enter(Step.FINISHING, gang.plan.finish_grace)
         elif step == Step.FINISHING and is_late:
@@ -156,13 +157,13 @@ class Coordinator(Policy):
             self._end_attempt()
         # An agent that missed its release would exit with an error, and YARN would hold that against the job.
         elif step == Step.RELEASING and (is_late or all(map(self._is_expendable, gang.placement.connected))):
-            gang.ended, gang.run_deadline = gang.now.wall, None
+            gang.ended, gang.run_deadline, gang.tokens_deadline = gang.now.wall, None, None
             gang.enter(Step.ENDED)
         containers.release_idle(gang)
         containers.replace_vacant(gang)
         return gang.step != step
 
-    def _start_attempt(self, store_time: Optional[float]) -> None:
+    def _start_attempt(self) -> None:
         gang = self._gang
         if gang.started is None:
             gang.started = gang.now.wall
@@ -173,17 +174,17 @@ class Coordinator(Policy):
         )
         gang.restarts.begin(gang.attempt, gang.now.wall, (gang.tasks[name].node for name in gang.members))
         gang.history.add_start(gang.attempt, self._last_attempt, len(gang.members), gang.size)
-        self._start([name for name in gang.tasks if name in gang.members or name in gang.idle_sidecars], store_time)
+        self._start([name for name in gang.tasks if name in gang.members or name in gang.idle_sidecars])
         gang.enter(Step.RUNNING)
 
-    def _start(self, names: List[str], store_time: Optional[float]) -> None:
+    def _start(self, names: List[str]) -> None:
         gang = self._gang
         cluster: ClusterMap = {}
         for name in filter(gang.members.__contains__, gang.names):
             cluster.setdefault(role_of(name), []).append(f"{gang.tasks[name].ip}:{gang.tasks[name].port}")
         agents = {name: (task.ip, task.agent_port) for name, task in gang.tasks.items()}
         absent = [name for name in gang.names[: gang.size] if name not in gang.members]
-        details = AttemptStart(gang.attempt, self._last_attempt, store_time, absent)
+        details = AttemptStart(gang.attempt, self._last_attempt, absent)
         gang.actions.append(Start(names, details, cluster, agents))
         gang.idle_sidecars = set()
         gang.working.update(names)
@@ -235,11 +236,6 @@ class Coordinator(Policy):
         gang = self._gang
         outcome, losses, cost = gang.outcome, gang.losses, gang.restart_cost
         assert outcome
-        if cost is not None and gang.have_tokens_ended:
-            gang.history.add("job", _TOKENS_ENDED, warning=True)
-            gang.restarts.is_forbidden, cost = True, None
-            if outcome.reason == RESIZED:
-                outcome = gang.outcome = Outcome(Reason.OUTPUTS_NOT_SAVED, _TOKENS_ENDED, gang.now.wall)
         if cost is not None:
             gang.restarts.spend(cost, losses)
             preemptions = (loss for loss in losses.values() if loss.reason == Reason.PREEMPTED)

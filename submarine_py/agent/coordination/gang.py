@@ -34,6 +34,7 @@ class Gang:
         # By the monotonic clock.
         self.step_deadline = None if seconds_to_start is None else now.monotonic + seconds_to_start
         self.run_deadline: Optional[float] = None
+        self.tokens_deadline: Optional[float] = None
         self.last_join = self.last_start = now.monotonic
         # All but the sidecars. Only the first `size` are wanted, and `least` of them are enough.
         self.names = [name for name in tasks if not self.is_sidecar(name)]
@@ -84,7 +85,7 @@ class Gang:
 
     def decide(self, outcome: Outcome) -> None:
         """The earliest failure stands. Success, or a change of size, stands only until a task's last steps fail."""
-        # After a success, a container may still be lost during its last copy.
+        # After a success, a container may still be lost while its last outputs are stored.
         may_restart = outcome.reason == Reason.COMPLETED or self.restarts.can_mend(outcome.reason)
         if not may_restart or self.step in BEFORE_AN_ATTEMPT:
             self.restarts.is_forbidden = True
@@ -115,10 +116,6 @@ class Gang:
     def lease_seconds(self) -> float:
         """An agent that hears nothing stops its command within this time."""
         return self.plan.heartbeat_timeout + self.plan.stop_grace
-
-    @property
-    def have_tokens_ended(self) -> bool:
-        return self.tokens_end is not None and self.now.wall > self.tokens_end
 
     def rule(self, name: str) -> str:
         """The chief is always awaited, whatever its role's rule."""

@@ -104,12 +104,19 @@ class Done(NamedTuple):
 class Warned(NamedTuple):
     task: str
     text: str
+    # An `EventKind`, or none.
+    kind: str = ""
 
 
-class Contested(NamedTuple):
+class Noticed(NamedTuple):
+    """Something about the task's outputs that the user should know, and that is no fault."""
+
     task: str
-    # Each output that it replaced or gave way to, and whether it saw another task's file there.
-    paths: Dict[str, bool]
+    text: str
+
+
+class SnapshotStored(NamedTuple):
+    task: str
 
 
 class Listed(NamedTuple):
@@ -166,8 +173,7 @@ class OutcomeStored(NamedTuple):
 class StartStored(NamedTuple):
     """The answer to `StoreStart`."""
 
-    # By the store's clock. None if the store refused.
-    time: Optional[float]
+    is_stored: bool
 
 
 class TimePassed(NamedTuple):
@@ -219,7 +225,7 @@ class Accept(NamedTuple):
     trial: TrialRecord
 
 
-TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Contested, Disconnected]
+TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Noticed, SnapshotStored, Disconnected]
 MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
 PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
 Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]

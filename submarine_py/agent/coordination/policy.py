@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from enum import Enum
 from typing import List, Optional
 
-from ..protocol.formats import RunState, TaskState
+from ..protocol.formats import Plan, RunState, TaskState
 from .history import History
 from .messages import Action, Event, Time
 from .placement import Placement
@@ -13,13 +13,26 @@ from .placement import Placement
 LEAVE_SECONDS = 60
 
 
+TOKENS_END_MESSAGE = (
+    "Its HDFS tokens were about to end, so it was stopped. "
+    "Submit it again with --resume, and run `submarine renew` each day."
+)
+_TOKENS_MARGIN_SECONDS = 600
+
+
+def tokens_deadline(plan: Plan, tokens_end: float, now: Time) -> float:
+    """When a job must be told to stop, so that it can still save. By the monotonic clock."""
+    left = tokens_end - now.wall
+    return now.monotonic + left - min(plan.stop_grace + _TOKENS_MARGIN_SECONDS, left / 4)
+
+
 class Step(Enum):
     GATHERING = "until enough tasks have joined, and no command that was lost can still be running"
     STARTING = "until the store has the attempt, so that a later master knows of it"
     RUNNING = "until the awaited tasks are done, or one fails"
     FINISHING = "while the trailing tasks have their grace"
     STORING = "until the outcome is stored"
-    STOPPING = "until every task has stopped and made its last copy"
+    STOPPING = "until every task has stopped and stored its last outputs"
     EXPLAINING = "until the runtime has said why the tasks that were lost ended"
     RELEASING = "until the agents have disconnected"
     ENDED = "for good"

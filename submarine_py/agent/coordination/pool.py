@@ -7,12 +7,11 @@ from ..protocol.wording import exit_code_text, preempted_message, run_deadline_m
 from . import messages
 from .history import History
 from .messages import Accept, Action, Assign, Event, StoreOutcome, Time
-from .policy import LEAVE_SECONDS, Policy, Step
+from .policy import LEAVE_SECONDS, TOKENS_END_MESSAGE, Policy, Step, tokens_deadline
 from .restarts import RESIZED
 from .trials import Trials
 from .workers import Workers
 
-_TOKENS_ENDED = "No more can be started, since the job's HDFS tokens have ended. `submarine renew` prevents that."
 # A new container would fail in the same way.
 _LAUNCH_FAULTS = (Reason.LAUNCH_FAILED, Reason.IMAGE_REFUSED, Reason.MOUNT_REFUSED)
 
@@ -35,6 +34,7 @@ class Pool(Policy):
         # By the monotonic clock.
         self._step_deadline: Optional[float] = None
         self._run_deadline: Optional[float] = None
+        self._tokens_deadline: Optional[float] = None
 
     @property
     def step(self) -> Step:
@@ -46,7 +46,7 @@ class Pool(Policy):
 
     @property
     def deadline(self) -> Optional[float]:
-        times = self._step_deadline, self._run_deadline, *self._workers.start_deadlines.values()
+        times = self._step_deadline, self._run_deadline, self._tokens_deadline, *self._workers.start_deadlines.values()
         return min((due for due in times if due is not None), default=None)
 
     @property
@@ -67,6 +67,7 @@ class Pool(Policy):
             all_left=bool(self._ended) and all(task.phase != TaskPhase.LOST for task in tasks.values()),
             workers=self._workers.size,
             tokens_end=self._tokens_end,
+            snapshot_time=self._history.snapshot_time,
             trials=self._trials.progress() if self._plan.is_sweep else None,
         )
 
@@ -120,11 +121,9 @@ class Pool(Policy):
         elif isinstance(event, messages.TookOver):
             self._take_over(event.state)
         elif isinstance(event, messages.TokensChanged):
-            self._tokens_end = event.end
-        elif isinstance(event, messages.Warned):
-            self._history.add_warning(*event)
-        elif isinstance(event, messages.Contested) and self._plan.is_executor:
-            self._history.add_contested(*event)
+            self._tokens_end, self._tokens_deadline = event.end, tokens_deadline(self._plan, event.end, self._now)
+        elif isinstance(event, (messages.Warned, messages.Noticed, messages.SnapshotStored)):
+            self._history.take(event)
         elif isinstance(event, messages.Aborted):
             self._end(*event)
         elif isinstance(event, messages.StopRequested) and not self._outcome:
@@ -140,6 +139,9 @@ class Pool(Policy):
         if self._is_due(self._run_deadline):
             self._run_deadline = None
             self._end(Reason.RUN_DEADLINE, run_deadline_message(self._plan.run_timeout))
+        if self._is_due(self._tokens_deadline):
+            self._tokens_deadline = None
+            self._end(Reason.TOKENS_ENDED, TOKENS_END_MESSAGE)
         if step in (Step.GATHERING, Step.RUNNING):
             if self._is_listed and not self._outcome:
                 self._hand_out(is_late)
@@ -149,7 +151,7 @@ class Pool(Policy):
         elif step == Step.STOPPING and (is_late or all(map(workers.is_sidecar, workers.working))):
             self._release_all()
         elif step == Step.RELEASING and (is_late or all(map(self._is_expendable, self._placement.connected))):
-            self._ended, self._run_deadline = self._now.wall, None
+            self._ended, self._run_deadline, self._tokens_deadline = self._now.wall, None, None
             self._enter(Step.ENDED)
         return self._step != step
 
@@ -160,8 +162,6 @@ class Pool(Policy):
             self._decide(failure._replace(message=f"{failure.message} The others were stopped, for --fail-fast."))
         elif trials.is_closed and not trials.unfinished:
             self._complete()
-        elif trials.waiting and workers.idle and self._now.wall > (self._tokens_end or self._now.wall):
-            self._end(Reason.OUTPUTS_NOT_SAVED, _TOKENS_ENDED)
         elif is_late and not self.ready_workers:
             self._end(Reason.START_DEADLINE, start_deadline_message(plan.start_timeout, workers.active or [plan.chief]))
         if self._outcome:
@@ -191,7 +191,7 @@ class Pool(Policy):
                 self._trials.waiting.appendleft(trial.number)
 
     def _take_over(self, state: RunState) -> None:
-        self._history.restore(state.events)
+        self._history.restore(state)
         self._history.add("job", "The job's master was lost.", warning=True)
         self._workers.take_over(state.tasks)
         self._workers.size = state.workers or self._workers.size
@@ -238,6 +238,8 @@ class Pool(Policy):
     def _finish_task(self, name: str, problem: Optional[Outcome]) -> None:
         if problem and self._is_saving(name):
             self._decide(problem)
+            if self._outcome is not problem:
+                self._history.add_failure(problem, False)
         self._workers.finish(name, problem)
 
     def _disconnect(self, name: str, how: str) -> None:
@@ -248,7 +250,7 @@ class Pool(Policy):
         self._vacate(name)
 
     def _is_saving(self, name: str) -> bool:
-        """An executor's worker makes its last copy when it is no longer needed. A trial makes its own."""
+        """An executor's worker stores its last outputs when it is no longer needed. A trial stores its own."""
         workers, cause = self._workers, self._placement.given_up.get(name)
         is_leaving = bool(cause and cause.reason == RESIZED) and name in workers.working
         return self._plan.is_executor and is_leaving and not workers.is_sidecar(name)

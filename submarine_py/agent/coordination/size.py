@@ -39,7 +39,7 @@ def set_size(gang: Gang, workers: int) -> None:
 def _can_resize(gang: Gang) -> bool:
     """Not once a command has exited: the job is about to end."""
     is_whole = gang.step == Step.RUNNING and not gang.outcome and len(gang.awaited) == len(gang.members)
-    return gang.is_elastic and is_whole and not gang.have_tokens_ended
+    return gang.is_elastic and is_whole
 
 
 def next_start(gang: Gang) -> Optional[float]:

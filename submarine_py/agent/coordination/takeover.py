@@ -8,7 +8,7 @@ from .gang import Gang
 
 def take_over(gang: Gang, state: RunState) -> None:
     """Continues from an earlier master's state, with none of its containers."""
-    gang.history.restore(state.events)
+    gang.history.restore(state)
     gang.tasks.update(state.tasks)
     gang.started, gang.attempt, gang.outcome = state.started, state.attempt, state.outcome
     gang.restarts.attempts = list(state.attempts)

@@ -94,7 +94,7 @@ class Workers:
             return
         task, is_worker = self.tasks[name], not self.is_sidecar(name)
         cluster = {role_of(name): [f"{task.ip}:{task.port}"]} if is_worker else {}
-        self.actions.append(Start([name], AttemptStart(1, 1, None, []), cluster, {}))
+        self.actions.append(Start([name], AttemptStart(1, 1, []), cluster, {}))
         self.placement.update(name, phase=TaskPhase.RUNNING, started=self.now.wall, fetched=None, to_fetch=None)
         self.working.add(name)
         if is_worker:

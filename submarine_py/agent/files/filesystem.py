@@ -112,11 +112,25 @@ class FileSystem(ABC):
                 self.delete(temporary)
             raise
 
-    def walk(self, folder: str, prefix: str = "") -> Iterator[Tuple[str, Entry]]:
-        """Everything below `folder`, with relative paths, parents first."""
+    def fence(self, folder: str) -> None:
+        """Puts a file in the folder's place, so that nothing can be written through it any more."""
+        entry = self.stat(folder)
+        if not entry or entry.is_folder:
+            self.delete(folder)
+            # This fails if its writer has made the folder again meanwhile.
+            self.write(folder, content_of(b""))
+
+    def walk(
+        self, folder: str, prefix: str = "", is_wanted: Callable[[str], bool] = bool
+    ) -> Iterator[Tuple[str, Entry]]:
+        """Everything below `folder`, with relative paths, parents first. `is_wanted` chooses among its own entries."""
         for entry in sorted(self.list(folder)):
             path = posixpath.join(folder, entry.name)
-            if not entry.name.startswith(TEMPORARY_PREFIX) and not (entry.is_link and leads_up(path)):
+            if (
+                is_wanted(entry.name)
+                and not entry.name.startswith(TEMPORARY_PREFIX)
+                and not (entry.is_link and leads_up(path))
+            ):
                 yield prefix + entry.name, entry
                 if entry.is_folder:
                     yield from self.walk(path, f"{prefix}{entry.name}/")

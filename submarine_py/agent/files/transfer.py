@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections import Counter
-from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Sequence, Tuple, TypeVar
+from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
 from ..system.text import to_native
 from .filesystem import FileSystem, temporary_beside
@@ -42,6 +42,23 @@ def is_outage(error: Exception) -> bool:
     if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS):
         return not error.filename
     return isinstance(error, ConnectionError)
+
+
+def despite_outages(
+    step: Callable[[], T], patience: float = OUTAGE_SECONDS, cancelled: Optional[threading.Event] = None
+) -> T:
+    """Repeats the step for up to `patience` seconds, as a NameNode may restart or be in safe mode."""
+    deadline, pause = time.monotonic() + patience, 0.1
+    while True:
+        try:
+            return step()
+        except OSError as error:
+            if not is_outage(error) or time.monotonic() + pause > deadline:
+                raise
+            log.warning("the store is out of reach, trying again: %s", error)
+        if (cancelled or threading.Event()).wait(pause):
+            raise Cancelled()
+        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
 def read_exactly(

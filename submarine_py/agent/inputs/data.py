@@ -2,26 +2,24 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import posixpath
 import shutil
 import threading
-import time
-from typing import Dict, Iterator, List, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
 from ..files import Entry, FileSystem, LocalFileSystem, transfer
+from ..files.node import locked, node_folder
 from ..files.transfer import Download
 from ..protocol import Plan
 from ..protocol.data import DATA_LINK, DataFile, DataList, DataSet, Share, deal
 from ..protocol.stores import open_store
 from ..protocol.wording import size_text
 from ..system.text import from_native, to_native
+from .workspace import make_own_folder
 
-_FOLDER = "__submarine_fetched"
 # With fewer files of a folder to check, asking for each costs less than listing it.
 _WORTH_A_LISTING = 8
-_LOCK_POLL_SECONDS = 0.1
 
 
 class TaskData:
@@ -45,11 +43,11 @@ class TaskData:
             for number, data in enumerate(listed.sets)
             if data.sharded or not self._has_unsharded
         }
-        node = _node_folder()
+        node = node_folder()
         self.fetched, self.total = 0, sum(file.size for _, files in wanted.values() for file in files)
         for number, (data, files) in wanted.items():
             # Shards do not overlap, so their tasks need not take turns.
-            with contextlib.ExitStack() if data.sharded else _locked(f"{node}/{number}.lock", cancelled):
+            with contextlib.ExitStack() if data.sharded else locked(f"{node}/{number}.lock", cancelled):
                 self._download(data, files, f"{node}/{number}", cancelled)
             _show(data, files, f"{node}/{number}", f"{node}/{self._task}.{number}")
         self._placed, self._has_unsharded = [share], True
@@ -77,15 +75,7 @@ class TaskData:
 
     def _check_unchanged(self, store: FileSystem, item: Tuple[str, List[Download]]) -> None:
         folder, downloads = item
-        deadline = time.monotonic() + self._patience
-        while True:
-            try:
-                entries = _entries(store, folder, downloads)
-                break
-            except ConnectionError:
-                if time.monotonic() > deadline:
-                    raise
-            time.sleep(1)
+        entries = transfer.despite_outages(lambda: _entries(store, folder, downloads), self._patience)
         for each in downloads:
             now = entries.get(posixpath.basename(each.source))
             if not now or (now.size, now.modified) != (each.size, each.modified):
@@ -107,36 +97,12 @@ def _entries(store: FileSystem, folder: str, downloads: List[Download]) -> Dict[
     return {entry.name: entry for entry in store.list_in_pages(folder) if entry.name in names}
 
 
-def _node_folder() -> str:
-    """On the emptiest of the application's disks. The first task on the node chooses for all."""
-    listed = os.environ["LOCAL_DIRS"]
-    # The local runtime has one, whose path may have a comma.
-    disks = [listed] if os.path.isdir(listed) else sorted(listed.split(","))
-    link = os.path.join(disks[0], f"{_FOLDER}.link")
-    with contextlib.suppress(FileExistsError):
-        os.symlink(os.path.join(max(disks, key=lambda disk: shutil.disk_usage(disk).free), _FOLDER), link)
-    os.makedirs(os.readlink(link), 0o700, exist_ok=True)
-    return from_native(os.readlink(link))
-
-
 def _check_room(folder: str, needed: int, source: str) -> None:
     free = shutil.disk_usage(to_native(folder)).free
     if needed > free:
         fix = "Use --data-shard with more workers, or read it in place through hdfs://"
         message = f"it needs {size_text(needed)}, and the node's disk has {size_text(free)} free. {fix}"
         raise OSError(errno.ENOSPC, message, source)
-
-
-@contextlib.contextmanager
-def _locked(path: str, cancelled: threading.Event) -> Iterator[None]:
-    with open(to_native(path), "ab") as lock:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if cancelled.wait(_LOCK_POLL_SECONDS):
-                raise transfer.Cancelled()
-        yield
 
 
 def _copy_of(data: DataSet, file: DataFile, folder: str) -> str:
@@ -158,6 +124,6 @@ def _show(data: DataSet, files: List[DataFile], copies: str, own: str) -> None:
     for name in names:
         link(os.path.join(to_native(copies), name), os.path.join(view, name))
     if not is_mounted:
-        os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
+        make_own_folder(os.path.dirname(target))
         LocalFileSystem().delete(data.target)
         os.symlink(os.path.join(view, to_native(posixpath.basename(data.root))) if is_one_file else view, target)

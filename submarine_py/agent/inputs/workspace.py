@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
-from typing import List
+from typing import List, Sequence
 
 from ..protocol.formats import PROJECT_LINK, FileLink
 from ..system.text import from_native, to_native
@@ -18,8 +18,29 @@ def place_all(items: List[FileLink]) -> None:
         _place(item)
 
 
-def unpack_project(folder: str) -> None:
-    """Our own client made the archive, parents first. `extractall` takes twice as long, and every `run` waits."""
+def make_own_folder(folder: str) -> None:
+    """Makes a relative path a real folder of this task's, so that nothing is replaced through a link.
+
+    A link on the way becomes a folder of links to the same entries.
+    """
+    path = "."
+    for name in filter(None, folder.split("/")):
+        path = os.path.join(path, name)
+        if os.path.islink(path):
+            target = os.path.realpath(path)
+            entries = os.listdir(target) if os.path.isdir(target) else []
+            os.unlink(path)
+            os.mkdir(path)
+            for entry in entries:
+                os.symlink(os.path.join(target, entry), os.path.join(path, entry))
+        os.makedirs(path, exist_ok=True)
+
+
+def unpack_project(folder: str, only: Sequence[str] = ()) -> None:
+    """With `only`, it puts back what is missing at or below those paths.
+
+    Our own client made the archive, parents first. `extractall` takes twice as long, and every `run` waits.
+    """
     if not os.path.exists(PROJECT_LINK):
         return
     import tarfile
@@ -28,12 +49,19 @@ def unpack_project(folder: str) -> None:
     with open(PROJECT_LINK, "rb") as stored, tarfile.open(fileobj=stored, mode="r:") as archive:
         for member in archive:
             path = f"{folder}/{member.name}"
+            is_asked = any(f"{member.name}/".startswith(f"{each}/") for each in only)
+            if only and (not is_asked or os.path.lexists(path) or not _is_real_folder(os.path.dirname(path))):
+                continue
             if member.isdir():
                 os.makedirs(path, exist_ok=True)
             elif member.issym():
                 os.symlink(member.linkname, path)
             else:
                 _copy_part(stored.fileno(), member.offset_data, member.size, path, member.mode)
+
+
+def _is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _copy_part(source: int, start: int, size: int, path: str, mode: int) -> None:
@@ -59,7 +87,7 @@ def _place(item: FileLink) -> None:
         with contextlib.suppress(FileExistsError):
             os.symlink(target, os.path.basename(target))
         return
-    os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
+    make_own_folder(os.path.dirname(target))
     if os.path.isdir(source) or os.path.getsize(source) > _COPY_UP_TO_BYTES:
         os.symlink(source, target)
     else:

@@ -83,7 +83,7 @@ class Master:
         await self.server.load(self._number)
         self.has_claimed.set()
         self._following = asyncio.ensure_future(self._requests.follow())
-        return await self.server.run()
+        return await self.server.run(self._number)
 
     async def _claim(self) -> bool:
         is_first = await self._rendezvous.claim_coordination(self.ip, self._port)

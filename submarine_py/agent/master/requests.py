@@ -12,7 +12,7 @@ from ..files import FileSystem, FormatError, Json, documents, tokens
 from ..protocol import Plan, formats
 from ..protocol.channel import Link
 from ..protocol.formats import FreshToken, FreshTokens, ScaleRequest
-from ..protocol.stores import token_for
+from ..protocol.stores import held_tokens
 from ..system.waiting import in_thread
 from .server import CoordinatorServer
 
@@ -26,9 +26,8 @@ class Requests:
         self._plan = plan
         self._store = store
         self._server = server
-        held = {service: token_for(plan, issuer) for service, issuer in plan.token_issuers.items() if plan.kerberos}
         # Each is by the name of the token's service.
-        self._ends = {service: token.last_moment() for service, token in held.items() if token}
+        self._ends = {service: token.last_moment() for service, token in held_tokens(plan).items()}
         self._stores = {service: plan.token_issuers[service] for service in self._ends}
         self._fresh: Dict[str, str] = {}
         self._next_keytab_login = 0.0
@@ -100,7 +99,7 @@ class Requests:
             tokens.give_to_container([token.url_form for token in later.values()])
             for service, token in later.items():
                 self._fresh[service], self._ends[service] = token.url_form, token.end
-            self._server.share_tokens(list(self._fresh.values()), self._end or 0)
+            self._server.share_tokens(list(self._fresh.values()))
             self._report_end()
 
     def _report_end(self) -> None:

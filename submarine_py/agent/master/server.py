@@ -14,13 +14,17 @@ from typing import Any, Callable, Dict, List, Optional, Tuple, Union
 from ..coordination import messages
 from ..coordination.coordinator import Coordinator
 from ..coordination.policy import Policy, Step
-from ..files import FileSystem, Json, documents
-from ..protocol import Outcome, Plan, RunState, TaskState, formats, task_name
+from ..files import FileSystem, FormatError, Json, documents
+from ..files.transfer import despite_outages
+from ..outputs.commits import clear_up
+from ..protocol import Outcome, OutputMode, Plan, RunState, TaskState, formats, role_of, task_name
 from ..protocol.calls import CALLS_FOLDER
 from ..protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
-from ..protocol.formats import CoordinatorAddress
+from ..protocol.formats import CoordinatorAddress, StopRequest
+from ..protocol.stores import open_store
 from ..protocol.trials import TrialRecord
 from ..system.waiting import first_of, in_thread, wait_for_event
+from ..task.snapshot_host import MESSAGE_TYPES, SnapshotHost, host_for_gang
 from .state_writer import StateWriter
 
 log = logging.getLogger(__name__)
@@ -36,12 +40,13 @@ _EVENTS: Dict[str, Any] = {
     "problem": messages.Failed,
     "done": messages.Done,
     "warning": messages.Warned,
-    "contested": messages.Contested,
+    "notice": messages.Noticed,
+    "snapshot stored": messages.SnapshotStored,
     "measured": messages.Measured,
     "trial ended": messages.TrialEnded,
 }
 # These come very often, and make no pool want another container.
-_OF_TRIALS = (messages.Called, messages.Measured, messages.TrialEnded)
+_OF_TRIALS = (messages.Called, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
 
 
 def outcome_line(outcome: Outcome) -> str:
@@ -71,12 +76,21 @@ class CoordinatorServer:
         self._next_usage = 0.0
         self._timer: Optional[asyncio.Handle] = None
         self._ended = asyncio.Event()
+        self._fence = fence
+        self._are_outputs_final = False
+        self._snapshots: Optional[SnapshotHost] = None
 
     async def load(self, master_number: int) -> None:
         """Reads what the coordinator needs before the first container, and after any earlier master's state."""
 
-    async def run(self) -> Outcome:
+    async def run(self, master_number: int = 1) -> Outcome:
         """Only for whoever has claimed the run, since it writes the state."""
+        if self._plan.outputs and not self._plan.pool:
+            self._snapshots = host_for_gang(
+                self._plan, self._store, master_number, self._fence, self._tell_task, self.handle
+            )
+            self._preparing = asyncio.ensure_future(self._snapshots.prepare())
+        self._following_stops = asyncio.ensure_future(self._follow_stop_requests())
         self._writer.start()
         self.handle(messages.TimePassed())
         ending = asyncio.ensure_future(self._store_end())
@@ -106,9 +120,9 @@ class CoordinatorServer:
         """For the job's page, each with its parameters."""
         return []
 
-    def share_tokens(self, url_forms: List[str], end: float) -> None:
+    def share_tokens(self, url_forms: List[str]) -> None:
         """With every agent, and with those that join later."""
-        self._tokens_message = encode_message("tokens", tokens=url_forms, end=end)
+        self._tokens_message = encode_message("tokens", tokens=url_forms)
         for link in self._links.values():
             link.send_frame(MESSAGE, self._tokens_message)
 
@@ -141,10 +155,13 @@ class CoordinatorServer:
         return Coordinator(self._plan, tasks, now, seconds_to_start)
 
     def _state(self) -> RunState:
-        return self.coordinator.state()._replace(master=self.address)
+        state = self.coordinator.state()
+        # Readers take the outputs of a run that has ended for final.
+        return state._replace(master=self.address, ended=state.ended if self._are_outputs_final else None)
 
     async def _store_end(self) -> Outcome:
         await self._ended.wait()
+        await self._clear_checkpoint_path()
         names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
         for name in names + [CALLS_FOLDER] * self._plan.is_executor:
             removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
@@ -156,13 +173,33 @@ class CoordinatorServer:
         log.info("outcome: %s", outcome.message)
         return outcome
 
+    async def _clear_checkpoint_path(self) -> None:
+        plan = self._plan
+        if self._snapshots:
+            await self._snapshots.end_attempt()
+        if plan.outputs and any(role.outputs != OutputMode.EVENTS for role in plan.roles):
+            files, root = open_store(plan, plan.outputs.store), plan.outputs.path
+            try:
+                await in_thread(despite_outages, lambda: clear_up(files, root, plan.run_id))
+            except (OSError, FormatError) as error:
+                log.warning("cannot remove the run's uploads: %s", error)
+        self._are_outputs_final = True
+
     async def _store_start(self) -> None:
-        stored_at = None
-        while await self._writer.flush(self._plan.start_timeout):
-            with contextlib.suppress(ConnectionError):
-                stored_at = await self._writer.time_of_last_write()
-                break
-        self.handle(messages.StartStored(stored_at))
+        if self._snapshots:
+            await self._preparing
+            await self._snapshots.end_attempt()
+        self.handle(messages.StartStored(await self._writer.flush(self._plan.start_timeout)))
+
+    async def _follow_stop_requests(self) -> None:
+        """A client that cannot reach the nodes leaves its request in the store."""
+        path = posixpath.join(self._plan.run_folder, formats.STOP_FILE)
+        while not await wait_for_event(self._ended, formats.STOP_POLL_SECONDS):
+            with contextlib.suppress(OSError, FormatError):
+                request = await in_thread(self._store.load, path, StopRequest)
+                if request:
+                    self.handle(messages.StopRequested(*request))
+                    return
 
     async def _serve_task(self, link: Link, hello: Json) -> None:
         name, address = hello["task"], documents.from_json(TaskState, hello["place"])
@@ -185,11 +222,18 @@ class CoordinatorServer:
             del self._links[name]
             if name == self._plan.chief:
                 self._chief_has_joined.clear()
+            if self._snapshots:
+                self._snapshots.lose(name)
             self.handle(messages.Disconnected(name, str(loss), isinstance(loss, LinkSilent)))
             raise
 
     def _take_message(self, task: str, message: Json) -> None:
+        if self._snapshots and message["type"] in MESSAGE_TYPES:
+            self._snapshots.take(task, message)
+            return
         kind = message.pop("type")
+        if self._snapshots and kind == "done":
+            self._snapshots.lose(task)
         if kind == "usage":
             self._usage[task] = message
         else:
@@ -220,6 +264,16 @@ class CoordinatorServer:
             message = encode_message("release")
         for name in action.tasks:
             self._links[name].send_frame(MESSAGE, message)
+        if self._snapshots and isinstance(action, messages.Start):
+            plan = self._plan
+            gang = (name for name in action.tasks if not plan.saves_alone(name))
+            savers = [name for name in gang if plan.role(role_of(name)).outputs != OutputMode.EVENTS]
+            if savers:
+                self._snapshots.begin(savers)
+
+    def _tell_task(self, name: str, message: Json) -> None:
+        if name in self._links:
+            self._links[name].send_message(message)
 
 
 def _now() -> messages.Time:

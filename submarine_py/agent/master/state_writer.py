@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import errno
 import logging
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List
 
 from ..files import FileSystem
 from ..protocol import RunState
@@ -45,11 +45,6 @@ class StateWriter:
         self._changed.set()
         self._urgent.set()
         return await wait_for_event(written, limit_seconds) and not self._refused
-
-    async def time_of_last_write(self) -> Optional[float]:
-        """By the store's clock."""
-        entry = await in_thread(self._store.stat, self._path)
-        return entry.modified if entry else None
 
     async def _has_successor(self) -> bool:
         entry = await in_thread(self._store.stat, self._fence) if self._fence else None

@@ -44,8 +44,8 @@ class SweepServer(CoordinatorServer):
         suffix = self._list.suffix + f".m{master_number}" * (master_number > 1)
         self.handle(messages.Listed(len(self._list.values), results, suffix))
 
-    async def run(self) -> Outcome:
-        outcome = await super().run()
+    async def run(self, master_number: int = 1) -> Outcome:
+        outcome = await super().run(master_number)
         if self._writer.unsaved and outcome.reason == Reason.COMPLETED:
             message = (
                 "The trials succeeded, but the job could not store all their results. Submit again, with --resume."

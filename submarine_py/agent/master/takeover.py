@@ -5,7 +5,7 @@ import posixpath
 import time
 from typing import Callable, Optional, TypeVar
 
-from ..files import FileSystem, content_of
+from ..files import FileSystem
 from ..protocol import Plan, RunState, formats
 from ..system.waiting import in_thread
 
@@ -22,12 +22,8 @@ async def fence_and_read(plan: Plan, store: FileSystem, number: int) -> Optional
     """Returns the last state that any earlier master will ever have written."""
 
     def work() -> Optional[RunState]:
-        for path in (folder_of(plan, earlier) for earlier in range(1, number)):
-            entry = store.stat(path)
-            if not entry or entry.is_folder:
-                store.delete(path)
-                # This fails if that master has made its folder again meanwhile.
-                store.write(path, content_of(b""))
+        for earlier in range(1, number):
+            store.fence(folder_of(plan, earlier))
         return store.load(posixpath.join(plan.run_folder, formats.STATE_FILE), RunState)
 
     return await despite_outages(plan, work)

@@ -31,7 +31,7 @@ async def _run(plan: Plan, yarn_plan: YarnPlan) -> None:
     master = Master(plan, formats.KEY_LINK, number=int(os.environ["CONTAINER_ID"].split("_")[-2]))
     containers = YarnContainers(master, yarn_plan)
     # A NodeManager that restarts without recovery forgets its containers, but kills nothing.
-    watching = asyncio.ensure_future(node_watch.watch(plan.node_expiry, lambda: os._exit(1)))
+    watching = asyncio.ensure_future(node_watch.watch(plan.node_expiry, os.getcwd(), lambda: os._exit(1)))
     page_port = await page_server.listen(master, yarn_plan)
     await containers.finish(await master.run(containers.provide(page_port)))
     watching.cancel()

@@ -5,7 +5,7 @@ import logging
 import os
 import posixpath
 from functools import partial
-from typing import Callable, Dict, List, Tuple
+from typing import Callable, Dict, Iterator, List, Optional, Tuple
 
 from ..files import Content, Entry, FileSystem, LocalFileSystem
 from ..system.text import to_native
@@ -27,31 +27,26 @@ def event_mirror(files: FileSystem, remote: str, local: str) -> "Mirror":
 
 
 class Mirror:
-    def __init__(
-        self,
-        files: FileSystem,
-        listing: Callable[[], Listing],
-        local: str,
-        on_fetch: Callable[[str, Entry], None] = lambda path, entry: None,
-        is_ours: Callable[[str], bool] = lambda path: False,
-    ) -> None:
-        """A file that `is_ours` is neither fetched nor deleted."""
+    def __init__(self, files: FileSystem, listing: Callable[[], Listing], local: str) -> None:
         self._files = files
         self._listing = listing
         self._local = local
-        self._on_fetch = on_fetch
-        self._is_ours = is_ours
         self.copied: Dict[str, Entry] = {}
 
-    def update(self, also_missing: bool = False) -> bool:
-        """Fetch what is new, oldest first, and perhaps what was deleted here. Returns whether anything was."""
+    def update(self) -> bool:
+        """Fetch what is new, oldest first, and delete what is gone. Returns whether anything was."""
         for _ in range(_ATTEMPTS - 1):
             # A running job deleted it after our listing, so there is something newer.
             with contextlib.suppress(FileNotFoundError):
-                return self._update(also_missing)
-        return self._update(also_missing)
+                return self._update()
+        return self._update()
 
-    def _update(self, also_missing: bool) -> bool:
+    @contextlib.contextmanager
+    def _changing(self, path: str, entry: Optional[Entry]) -> Iterator[bool]:
+        """Is around each fetch and, with no entry, each deletion. It yields whether that may be done."""
+        yield True
+
+    def _update(self) -> bool:
         listing = self._listing()
         files = {path: entry for path, (_, entry) in listing.items() if not entry.is_folder}
         # TensorBoard has use for old events.
@@ -59,19 +54,16 @@ class Mirror:
         self._delete(in_the_way(gone, listing))
         for path in sorted(listing.keys() - files.keys()):
             os.makedirs(to_native(posixpath.join(self._local, path)), exist_ok=True)
-        new = {path for path, entry in files.items() if self.copied.get(path) != entry and not self._is_ours(path)}
-        if also_missing:
-            here = to_native(self._local)
-            new.update(path for path in files if not os.path.lexists(os.path.join(here, to_native(local_name(path)))))
+        new = {path for path, entry in files.items() if self.copied.get(path) != entry}
         # Links last, so that nothing is written through one.
         for path in sorted(new, key=lambda path: (path.endswith(LINK_SUFFIX), files[path].modified, path)):
-            if not (path in self.copied and is_event_file(path) and self._append(path, *listing[path])):
-                fetch(self._files, *listing[path], self._local, path)
+            with self._changing(path, files[path]) as may:
+                if may and not (path in self.copied and is_event_file(path) and self._append(path, *listing[path])):
+                    fetch(self._files, *listing[path], self._local, path)
             self.copied[path] = files[path]
-            self._on_fetch(path, files[path])
         # Old checkpoints would fill the disk.
         self._delete([path for path in gone if path in self.copied])
-        return bool(new)
+        return bool(new or gone)
 
     def _append(self, path: str, source: str, entry: Entry) -> bool:
         """TensorBoard keeps the file open, and would not notice a new one under its name."""
@@ -85,8 +77,10 @@ class Mirror:
     def _delete(self, paths: List[str]) -> None:
         for path in paths:
             del self.copied[path]
-            if not self._is_ours(path):
-                LocalFileSystem().delete(posixpath.join(self._local, local_name(path)))
+            target = to_native(posixpath.join(self._local, local_name(path)))
+            with self._changing(path, None) as may, contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                if may:
+                    os.unlink(target)
             for folder in parents(path):
                 LocalFileSystem().delete_if_empty(posixpath.join(self._local, folder))
 
@@ -95,8 +89,7 @@ def fetch(files: FileSystem, source: str, entry: Entry, local: str, path: str) -
     target = posixpath.join(local, local_name(path))
     LocalFileSystem().delete_if_empty(target)  # It was a folder before.
     if path.endswith(LINK_SUFFIX):
-        link = os.fsdecode(b"".join(files.read(source)) if entry.size < 4096 else b"")
-        _make_link(link, to_native(target), to_native(local))
+        restore_link(files, source, entry, to_native(target), to_native(local))
         return
     mode = 0o777 if entry.executable else 0o666
     LocalFileSystem().publish(target, Content(partial(files.read, source)), replace=True, mode=mode)
@@ -104,7 +97,8 @@ def fetch(files: FileSystem, source: str, entry: Entry, local: str, path: str) -
     os.utime(to_native(target), (entry.modified, entry.modified))
 
 
-def _make_link(link: str, path: str, root: str) -> None:
+def restore_link(files: FileSystem, source: str, entry: Entry, path: str, root: str) -> None:
+    link = os.fsdecode(b"".join(files.read(source)) if entry.size < 4096 else b"")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         root, target = os.path.realpath(root), os.path.realpath(os.path.join(os.path.dirname(path), link))

@@ -61,6 +61,10 @@ class Link:
     def send(self, kind: str, **fields: Any) -> None:
         self.send_frame(MESSAGE, encode_message(kind, **fields))
 
+    def send_message(self, message: Json) -> None:
+        """It has its type among its fields."""
+        self.send_frame(MESSAGE, json.dumps(message, separators=(",", ":")).encode())
+
     def send_frame(self, kind: int, payload: bytes) -> None:
         """Never fails: a broken link shows when it is read."""
         if not self._closed:

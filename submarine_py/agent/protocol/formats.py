@@ -4,9 +4,10 @@ import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..files import Entry, Json, documents
-from .states import OutputMode, TaskPhase
+from .snapshots import quiet_seconds
+from .states import EndRule, OutputMode, TaskPhase
 from .trials import TrialProgress
-from .wording import task_name
+from .wording import role_of, task_name
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
 ClusterMap = Dict[str, List[str]]
@@ -33,6 +34,8 @@ KEY_FILE = "key.pem"
 LOGINS_FOLDER = "logins"
 TOKENS_FILE = f"{LOGINS_FOLDER}/tokens.json"
 SCALE_FILE = "scale.json"
+STOP_FILE = "stop.json"
+STOP_POLL_SECONDS = 15
 # Each master writes through a folder of its own in here. Its successor puts a file in that folder's place.
 MASTERS_FOLDER = "masters"
 COORDINATOR_FILE = "leader.json"
@@ -199,6 +202,31 @@ class Plan(NamedTuple):
     hdfs: Optional[Dict[str, StorePath]] = None
     # With this, the first role's tasks are no gang: each takes the next trial or call.
     pool: Optional[PoolPlan] = None
+    # Further outputs, below the working directory.
+    saved_paths: Sequence[str] = ()
+    # With a code folder: how much of what else the command left there is stored.
+    working_dir_bytes: Optional[float] = None
+    # Other runs' files in the checkpoint path, which the run that this one resumes did not have.
+    not_resumed: Sequence[str] = ()
+    # The path at which every task should see its own folder, and whether the agent may mount it there.
+    fixed_folder: Optional[str] = None
+    may_mount: bool = True
+
+    @property
+    def run_id(self) -> str:
+        return self.run_folder.rpartition("/")[2]
+
+    @property
+    def task_count(self) -> int:
+        return sum(role.replicas for role in self.roles)
+
+    @property
+    def quiet_seconds(self) -> float:
+        return quiet_seconds(self.copy_interval)
+
+    def saves_alone(self, task: str) -> bool:
+        """Whether the task's outputs are a snapshot by themselves. Those of a gang's tasks make one together."""
+        return bool(self.pool) or (task != self.chief and self.role(role_of(task)).end_rule == EndRule.SIDECAR)
 
     @property
     def is_executor(self) -> bool:
@@ -238,7 +266,9 @@ class Plan(NamedTuple):
 
 
 class Manifest(NamedTuple):
-    """What one task did in its checkpoint path. Paths are relative to that, each with its `Entry.version`s."""
+    """What a gang, or a task that saves alone, did in its checkpoint path.
+
+    Paths are relative to that, each with its `Entry.version`s."""
 
     outputs: StorePath
     written: Dict[str, List[str]]
@@ -296,14 +326,19 @@ class AttemptStart(NamedTuple):
     number: int
     # The number of the last one that the retries allow.
     last: int
-    # By the store's clock, where the coordinator knows that.
-    began: Optional[float]
     # The tasks that an elastic job starts without.
     absent: List[str]
 
 
 class ScaleRequest(NamedTuple):
     workers: int
+
+
+class StopRequest(NamedTuple):
+    """From a client that cannot reach the coordinator."""
+
+    message: str
+    grace: Optional[float]
 
 
 class FreshToken(NamedTuple):
@@ -342,6 +377,8 @@ class RunEvent(NamedTuple):
     source: str
     message: str
     warning: bool
+    # An `EventKind`, or none.
+    kind: str = ""
 
 
 class RunState(NamedTuple):
@@ -365,6 +402,8 @@ class RunState(NamedTuple):
     # The address of the master that wrote this. None under Hadoop's service master.
     master: Optional[CoordinatorAddress] = None
     trials: Optional[TrialProgress] = None
+    # When outputs were last stored.
+    snapshot_time: Optional[float] = None
 
     @property
     def is_between_attempts(self) -> bool:

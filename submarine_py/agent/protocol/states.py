@@ -46,6 +46,7 @@ class Reason(StrEnum):
     LAUNCH_FAILED = "launch_failed"
     START_DEADLINE = "start_deadline"
     RUN_DEADLINE = "run_deadline"
+    TOKENS_ENDED = "tokens_ended"
     NEVER_LAUNCHED = "never_launched"
     APPLICATION_FAILED = "application_failed"
     STOPPED = "stopped"
@@ -79,6 +80,15 @@ _STATE_OF_REASON = {
 }
 
 
+class EventKind(StrEnum):
+    """What an event says about a job's outputs."""
+
+    SET_ASIDE = "set_aside"
+    """Files are not where the task wrote them, or could never be stored."""
+    UNSAVED = "unsaved"
+    """Files that should have been stored were not."""
+
+
 class EndRule(StrEnum):
     """How a role's tasks count towards the job's end."""
 
@@ -96,7 +106,7 @@ class OutputMode(StrEnum):
     """What a role's $SUBMARINE_OUTPUT_DIR is for."""
 
     SAVE = "save"
-    """It is copied to the checkpoint path."""
+    """It is stored in the checkpoint path."""
     FOLLOW = "follow"
     """The same, and the other tasks' checkpoints keep arriving in it."""
     EVENTS = "events"

@@ -54,6 +54,12 @@ def token_for(plan: Plan, issuer: Json) -> Optional[tokens.Token]:
     return found[0] if found else None
 
 
+def held_tokens(plan: Plan) -> Dict[str, tokens.Token]:
+    """The job's tokens, by service."""
+    held = {service: token_for(plan, issuer) for service, issuer in plan.token_issuers.items() if plan.kerberos}
+    return {service: token for service, token in held.items() if token}
+
+
 def fetch_token(service: WebService, issuer: Json, renewer: str) -> str:
     """In the form that a URL takes. `service` must log in by Kerberos."""
     kind, name = _kind_of(issuer), issuer["token_service"]

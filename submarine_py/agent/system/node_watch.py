@@ -10,10 +10,10 @@ from typing import Callable, Optional
 _CONNECT_SECONDS = 15
 
 
-async def watch(expiry_seconds: Optional[float], on_lost: Callable[[], None]) -> None:
+async def watch(expiry_seconds: Optional[float], working_dir: str, on_lost: Callable[[], None]) -> None:
     """A NodeManager may restart and take its containers back, but only within the ResourceManager's patience."""
     host, port = os.environ.get("NM_HOST"), os.environ.get("NM_HTTP_PORT")
-    last_seen, working_dir = None, os.getcwd()
+    last_seen = None
     while host and port and expiry_seconds:
         if _is_removed(working_dir):
             return on_lost()

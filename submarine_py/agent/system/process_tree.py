@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import time
-from typing import Dict, List, NamedTuple, Optional
+from typing import Container, Dict, List, NamedTuple, Optional
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -52,12 +52,13 @@ def descendants() -> List[Process]:
     return found
 
 
-def signal_descendants(number: int) -> bool:
+def signal_descendants(number: int, spared: Container[int] = ()) -> bool:
     """Returns whether there were any."""
     processes = descendants()
     for process in processes:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(process.pid, number)
+            if process.pid not in spared:
+                os.kill(process.pid, number)
     return bool(processes)
 
 

@@ -6,11 +6,11 @@ import os
 import signal
 import subprocess
 import tempfile
-import time
-from typing import Any, Dict, List, Set, Tuple
+from typing import Any, Container, Dict, List, Set, Tuple
 
 from . import process_tree
 from .text import to_bytes
+from .waiting import wait_until
 
 _KILL_SECONDS = 30
 _Running = Tuple["subprocess.Popen[bytes]", "asyncio.Future[int]"]
@@ -56,20 +56,25 @@ class Processes:
             output.seek(0)
             return output.read().decode("utf-8", "surrogateescape")
 
-    async def stop_all(self, grace: float) -> None:
-        """SIGTERM, then SIGKILL for whatever is left after `grace` seconds."""
+    @property
+    def started(self) -> Set[int]:
+        """The processes that this agent started, and that still run."""
+        return set(self._running)
+
+    def hang_up(self) -> None:
         for pid in self._interactive:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGHUP)
-        if not process_tree.signal_descendants(signal.SIGTERM):
-            return
-        deadline, pause = time.monotonic() + grace, 0.01
-        while time.monotonic() < deadline and process_tree.descendants():
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 0.25)
-        deadline = time.monotonic() + _KILL_SECONDS
-        while time.monotonic() < deadline and process_tree.signal_descendants(signal.SIGKILL):
-            await asyncio.sleep(0.02)
+
+    async def stop_all(self, grace: float, signalled: Container[int] = ()) -> bool:
+        """SIGTERM for all but the `signalled`, and SIGKILL after `grace` seconds. Returns whether that was needed."""
+        self.hang_up()
+        if not process_tree.signal_descendants(signal.SIGTERM, signalled):
+            return False
+        if await wait_until(lambda: not process_tree.descendants(), grace):
+            return False
+        await wait_until(lambda: not process_tree.signal_descendants(signal.SIGKILL), _KILL_SECONDS)
+        return True
 
     def _reap(self) -> None:
         for pid, code in process_tree.reap().items():

@@ -1,6 +1,7 @@
 """Waiting on the event loop, in ways that Python 3.6 has too."""
 
 import asyncio
+import time
 from typing import Any, Awaitable, Callable, Optional, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +18,17 @@ async def wait_for_event(event: asyncio.Event, seconds: Optional[float]) -> bool
         return await asyncio.wait_for(event.wait(), seconds)
     except asyncio.TimeoutError:
         return event.is_set()
+
+
+async def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    """Polls, often at first. Returns whether the condition came to hold in time."""
+    deadline, pause = time.monotonic() + seconds, 0.01
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+    return True
 
 
 async def first_of(*awaitables: Awaitable[Any]) -> None:

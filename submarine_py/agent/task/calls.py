@@ -26,9 +26,11 @@ class CallWorker(PoolWorker):
 
     async def run(self, cluster: ClusterMap) -> Optional[Problem]:
         await self._task.set_environment(cluster)
-        problem = None
+        problem, is_restart = None, False
         while not problem and not self._task.stopping.is_set():
             self._task.begin_command()
+            await self._task.outputs.begin_attempt(is_restart)
+            is_restart = True
             problem = await self._run_python()
         return problem
 
@@ -50,8 +52,6 @@ class CallWorker(PoolWorker):
             self._link.send("trial ended", code=ended.code, stopped=ended.stopped, problem=self._explain(ended))
         if not was_ready and not ended.stopped:
             return Reason.LAUNCH_FAILED, f"{task.name} could not start its Python: {self._last_line(ended)}"
-        if not ended.stopped:
-            await in_thread(task.outputs.roll_back)
         return problem
 
     async def _pass_on(self, order: Json) -> bool:
@@ -67,6 +67,12 @@ class CallWorker(PoolWorker):
         except OSError as error:
             problem = Reason.TASK_FAILED, f"or its result could not pass through the store: {error}"
             self._link.send("trial ended", code=1, problem=problem)
+            return True
+        fault = await self._task.outputs.store_call()
+        if fault:
+            self._link.send(
+                "trial ended", code=1, problem=(Reason.OUTPUTS_NOT_SAVED, f"could not save its outputs: {fault}")
+            )
         else:
             self._link.send("trial ended", code=0, returned=text)
         return True

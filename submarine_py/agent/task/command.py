@@ -1,21 +1,30 @@
-"""One start of a task's command: its run, its stop and its last copy."""
+"""One start of a task's command: its run, its stop and the storing of its last outputs."""
 
 import asyncio
+import contextlib
 import logging
+import os
+import signal
 import subprocess
 import time
-from typing import Any, Awaitable, Dict, List, NamedTuple, Optional, Set
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional
 
-from ..outputs.folder import OutputFolder
-from ..outputs.scan import open_for_writing
-from ..protocol.wording import name_list
+from ..outputs.last_look import Ending
+from ..system import process_tree
 from ..system.processes import Processes
-from ..system.waiting import first_of, wait_for_event
+from ..system.programs import Programs, catches, is_alive
+from ..system.waiting import first_of, wait_for_event, wait_until
 from . import usage
+from .outputs import Outputs
 
 log = logging.getLogger(__name__)
 _KILLED = 137
 _TERMINATED = 143
+_SIGNAL_CODES = range(129, 129 + 64)
+# The command's own shell gets this in place of SIGTERM, and then exits with the code of the program that it waits for.
+SCRIPT_START = b"trap exit USR1; "
+# After the programs, their helpers get this long to end by themselves.
+_HELPER_SECONDS = 1
 
 
 class Exit(NamedTuple):
@@ -26,17 +35,15 @@ class Exit(NamedTuple):
 
 
 class Command:
-    def __init__(self, processes: Processes, outputs: OutputFolder, grace: float) -> None:
+    def __init__(self, processes: Processes, outputs: Outputs, grace: float) -> None:
         self._processes = processes
         self._outputs = outputs
         self._grace = grace
-        self._job_succeeded = False
+        self._job_succeeded = self._has_launcher = False
         self._stopping = asyncio.Event()
         self._began = asyncio.Event()
         self._ended = asyncio.Event()
-        self._copying: Optional[Awaitable[None]] = None
-        self._exit = (0, 0.0)
-        self._open_at_kill: Set[str] = set()
+        self._ending: Optional[Ending] = None
 
     def stop(self, grace: float, job_succeeded: bool = False) -> None:
         if not self._stopping.is_set():
@@ -47,7 +54,6 @@ class Command:
         return await wait_for_event(self._began, seconds) and not self._ended.is_set()
 
     def skip(self) -> Exit:
-        self._exit = (_TERMINATED, time.time())
         return Exit(_TERMINATED, True)
 
     async def run(self, words: List[str], env: Dict[str, str], **options: Any) -> Exit:
@@ -58,37 +64,68 @@ class Command:
         pid, exit_code = self._processes.start(words, env, stdin=subprocess.DEVNULL, **options)
         log.info("started the command as process %d", pid)
         self._began.set()
-        self._copying = asyncio.ensure_future(self._outputs.keep_copying(self._ended))
+        looking = asyncio.ensure_future(self._look_for_launcher(pid))
         await first_of(exit_code, self._stopping.wait())
-        stopped, open_files = not exit_code.done(), set()
-        if stopped:
-            self._ended.set()
-            open_files = open_for_writing()
-            stopping = asyncio.ensure_future(self._processes.stop_all(self._grace))
-            await first_of(exit_code, stopping)
-        ended = time.time()
-        closed_files = self._outputs.closed_at(ended)
-        if stopped:
-            await stopping
-        code = exit_code.result() if exit_code.done() else _KILLED
-        log.info("the command %s with code %d", "was stopped" if stopped else "exited", code)
-        # A server's files are whole when it is stopped because the job is done.
-        self._exit = (0 if stopped and self._job_succeeded else code, ended)
-        if code > 128:
-            # A script that saves at SIGTERM closes its files just before it ends, and they are whole.
-            self._open_at_kill = open_files if stopped and code == _TERMINATED else open_files | closed_files
+        looking.cancel()
         self._ended.set()
+        self._outputs.stop_looking()
+        stopped = not exit_code.done()
+        ending = await self._stop(pid) if stopped else None
+        code = exit_code.result() if exit_code.done() else _KILLED
+        code = _TERMINATED if stopped and code == 128 + signal.SIGUSR1 else code
+        log.info("the command %s with code %d", "was stopped" if stopped else "exited", code)
+        if not ending:
+            # A launcher's exit code hides whether a signal killed one of its ranks.
+            ending = Ending(
+                time.time(), not code, was_killed=code in _SIGNAL_CODES or bool(code and self._has_launcher)
+            )
+        elif self._job_succeeded:
+            # A server's files are whole when it is stopped because the job is done.
+            ending = Ending(ending.time, True)
+        elif code in _SIGNAL_CODES and code != _TERMINATED:
+            ending = ending._replace(was_killed=True)
+        self._ending = ending
         return Exit(code, stopped, code == _KILLED and not stopped and usage.out_of_memory_kills() > memory_kills)
 
     async def finish(self) -> Optional[str]:
-        """End whatever it left running, and copy the outputs once more. Returns what went wrong, with no subject."""
+        """End whatever it left running, and store its last outputs. Returns what went wrong, with no subject."""
         await self._processes.stop_all(self._grace)
-        if self._copying:
-            await self._copying
-        try:
-            left_out = await self._outputs.copy_last(*self._exit, self._open_at_kill)
-        except OSError as error:
-            return f"could not save its outputs: {str(error).splitlines()[0]}"
-        if left_out:
-            self._outputs.warn(f"Not copied, as the command may have died while writing them: {name_list(left_out)}")
-        return None
+        fault = await self._outputs.finish(self._ending or Ending(time.time(), False, time.time()))
+        return fault and f"could not save its outputs: {fault}"
+
+    async def _look_for_launcher(self, pid: int) -> None:
+        pause = 1.0
+        while not self._has_launcher:
+            await asyncio.sleep(pause)
+            self._has_launcher, pause = bool(Programs(pid).launchers), pause * 1.5
+
+    async def _stop(self, pid: int) -> Ending:
+        """Signals the programs first, and everything else once those have ended."""
+        stopped_at, deadline = time.time(), time.monotonic() + self._grace
+        self._processes.hang_up()
+        found = Programs(pid, self._processes.started - {pid})
+        trapping = [shell for shell in found.shells if catches(shell, signal.SIGTERM)]
+        has_remote_ranks = found.mpi_launchers and not found.launchers.isdisjoint([pid])
+        may_save = bool(found.catchers or has_remote_ranks) and not self._job_succeeded
+        ends_some = bool(found.others) if may_save else bool(trapping)
+        was_saving = ends_some and await self._outputs.is_saving()
+        is_ours = pid in found.shells and pid not in trapping and catches(pid, signal.SIGUSR1)
+        _signal([pid] if is_ours else [], signal.SIGUSR1)
+        signalled = {pid} if is_ours else set()
+        was_killed = not may_save and not trapping
+        if may_save:
+            first = [each for each in (*found.shells, *found.catchers, *found.others) if each not in signalled]
+            _signal(first, signal.SIGTERM)
+            signalled.update(first)
+            awaited = [*found.catchers, *trapping, *found.mpi_launchers]
+            await wait_until(lambda: not any(map(is_alive, awaited)), deadline - time.monotonic())
+            await wait_until(lambda: not process_tree.descendants(), min(_HELPER_SECONDS, deadline - time.monotonic()))
+            was_killed = any(map(is_alive, (*found.catchers, *found.wrappers)))
+        needed_force = await self._processes.stop_all(deadline - time.monotonic(), signalled)
+        return Ending(time.time(), False, stopped_at, was_killed or (needed_force and not may_save), was_saving)
+
+
+def _signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

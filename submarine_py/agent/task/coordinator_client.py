@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Awaitable, Dict, List, Optional, Tuple
+from typing import Awaitable, List, Optional, Tuple
 
 from ..files import documents, tokens
 from ..protocol import ClusterMap, Problem, Reason, over_memory_message
@@ -13,7 +13,7 @@ from .pool_worker import PoolWorker
 from .task import Task
 
 log = logging.getLogger(__name__)
-_PATHS_IN_A_MESSAGE = 500
+_SNAPSHOT_MESSAGES = ("look", "send", "stored")
 
 
 class CoordinatorClient:
@@ -24,9 +24,8 @@ class CoordinatorClient:
         self._terminated = False
         self.told_to_stop = False
         self._worker = _pool_worker(task, link)
-        task.outputs.warn = self._warn
+        task.outputs.send = link.send_message
         task.data.report = self._report_fetch
-        task.outputs.report_contested = self._report_contested
 
     async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
         """Returns once the coordinator has let this task go. Raises `LinkLost` if the coordinator goes first."""
@@ -42,7 +41,9 @@ class CoordinatorClient:
         try:
             while True:
                 message = await link.receive()
-                if message["type"] == "agents":
+                if message["type"] in _SNAPSHOT_MESSAGES:
+                    task.outputs.take(message)
+                elif message["type"] == "agents":
                     task.agents = message["agents"]
                 elif message["type"] == "start":
                     self.told_to_stop = False
@@ -52,7 +53,7 @@ class CoordinatorClient:
                 elif message["type"] == "trial" and self._worker:
                     self._worker.take(message)
                 elif message["type"] == "tokens":
-                    self._use_tokens(message["tokens"], message["end"])
+                    self._use_tokens(message["tokens"])
                 elif message["type"] == "stop":
                     self.told_to_stop = True
                     task.stop(message["grace"], message["succeeded"])
@@ -78,12 +79,9 @@ class CoordinatorClient:
     def pass_on_stop(self, message: str, grace: Optional[float]) -> None:
         self._link.send("stop", message=message, grace=grace)
 
-    async def stop_alone(self, may_be_replaced: bool) -> None:
-        """A task's successor may be at work already, and an older copy must not overwrite what that saves."""
-        attempt, plan = self._task.attempt, self._task.plan
-        # Each start of a trial has a folder of its own.
-        if may_be_replaced and (attempt.number < attempt.last or plan.min_workers) and not plan.is_sweep:
-            self._task.outputs.abandon()
+    async def stop_alone(self) -> None:
+        """With no coordinator, the task's last files go beside the snapshot, where they replace nothing."""
+        self._task.outputs.lose_coordinator()
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
             await self._work
@@ -99,12 +97,11 @@ class CoordinatorClient:
         else:
             self._link.send("fetched")
 
-    def _use_tokens(self, url_forms: List[str], end: float) -> None:
+    def _use_tokens(self, url_forms: List[str]) -> None:
         try:
             tokens.give_to_container(url_forms)
-            self._task.outputs.expect_login_end(end)
         except OSError as error:
-            self._warn(f"Cannot use the job's fresh HDFS tokens: {error}")
+            self._task.outputs.warn(f"Cannot use the job's fresh HDFS tokens: {error}")
 
     async def _send_usage(self) -> None:
         self._link.send("usage", **await self._task.measure_usage())
@@ -115,15 +112,6 @@ class CoordinatorClient:
         if task.address.container and usage.container_memory() > task.role.memory_mb << 20:
             return over_memory_message(task.name, task.role.memory_mb)
         return None
-
-    def _warn(self, text: str) -> None:
-        log.warning("%s", text)
-        self._link.send("warning", text=text)
-
-    def _report_contested(self, paths: Dict[str, bool]) -> None:
-        items = sorted(paths.items())
-        for start in range(0, len(items), _PATHS_IN_A_MESSAGE):
-            self._link.send("contested", paths=dict(items[start : start + _PATHS_IN_A_MESSAGE]))
 
     async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
         """If `cluster` is None, skip the command and send `done`."""

@@ -11,7 +11,6 @@ from ..files import Json
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Peers
 from ..inputs import relocation, workspace
-from ..outputs.folder import OutputFolder
 from ..protocol import ClusterMap, EndRule, Plan, Problem, Reason, RolePlan, TaskState
 from ..protocol.formats import AttemptStart
 from ..protocol.wording import over_memory_message, task_name
@@ -20,21 +19,21 @@ from ..system.processes import Processes
 from ..system.text import from_native, to_bytes, to_native
 from ..system.waiting import in_thread
 from . import container, environment, shipped_python, usage
-from .command import Command, Exit
+from .command import SCRIPT_START, Command, Exit
 from .fetching import Fetcher
+from .outputs import Outputs
 
 log = logging.getLogger(__name__)
 _SCRIPT = "__submarine_command"
-# Without this the shell dies at SIGTERM, and hides how the program that it was waiting for ended.
-_SCRIPT_START = b"trap exit TERM; "
 _HELPER_SECONDS = 60
 _FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
 
 
 class Task:
     def __init__(
-        self, plan: Plan, role: RolePlan, index: int, address: TaskState, ports: List[network.HeldPort]
+        self, plan: Plan, role: RolePlan, index: int, address: TaskState, ports: List[network.HeldPort], output_dir: str
     ) -> None:
+        """`output_dir` is the path by which the command knows its output folder."""
         self.plan = plan
         self.role = role
         self.index = index
@@ -46,13 +45,15 @@ class Task:
         self.env: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
         self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
-        self.outputs = OutputFolder(plan, role, index)
+        self.output_dir = output_dir
+        self.outputs = Outputs(plan, role, index, self.working_dir)
         self.data = Fetcher(plan, role, self.name)
-        self.begin_attempt(AttemptStart(1, 1, None, []))
+        self.begin_attempt(AttemptStart(1, 1, []))
 
     def begin_attempt(self, attempt: AttemptStart) -> None:
         self.attempt = attempt
         self.stopping = asyncio.Event()
+        self.outputs.expect_attempt()
         self.begin_command()
 
     def begin_command(self) -> None:
@@ -86,10 +87,11 @@ class Task:
             except (OSError, ValueError) as error:  # Docker mounts it read-only.
                 log.warning("the paths that are compiled into the environment stay as they are: %s", error)
         os.makedirs(self.working_dir, exist_ok=True)
-        self.outputs.prepare()
+        self.outputs.prepare(is_node_shared=self.plan.task_count > 1)
 
     def stop(self, grace: float, job_succeeded: bool = False) -> None:
         self.stopping.set()
+        self.outputs.cancel_restore()
         is_engines = job_succeeded and self.role.end_rule == EndRule.SERVED
         self.command.stop(min(grace, self._own_grace) if is_engines else grace, job_succeeded)
 
@@ -100,7 +102,7 @@ class Task:
         attempt, earlier = self.attempt, {task_name(self.role.name, index) for index in range(self.index)}
         place = 0 if self.plan.pool else self.index - len(earlier.intersection(attempt.absent))
         peers = Peers(self.plan, self.role, place, cluster, self.address.ports or {})
-        self.env = environment.for_task(peers, self.index, self.address, self.outputs.path)
+        self.env = environment.for_task(peers, self.index, self.address, self.output_dir)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
         if self.role.python_env and os.path.isdir(f"{relocation.find_prefix()}/conda-meta"):
@@ -112,20 +114,22 @@ class Task:
             self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
         before = FRAMEWORKS[self.plan.framework].before_command(peers) if self.role.name in cluster else ""
         with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
-            script.write(_SCRIPT_START + to_bytes((before and f"{before}; ") + self.role.command.lstrip()) + b"\n")
+            script.write(SCRIPT_START + to_bytes((before and f"{before}; ") + self.role.command.lstrip()) + b"\n")
         return peers
 
     async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
         """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
         attempt, peers = self.attempt, await self.set_environment(cluster)
-        is_first = self.role.name == next(iter(cluster), None) and peers.task_index == 0
-        self.outputs.begin_attempt(is_first, attempt.began if attempt.number > 1 else None)
         if attempt.number > 1:
             print(f"submarine: attempt {attempt.number} of {attempt.last}", file=sys.stderr, flush=True)
-            await in_thread(self.outputs.prepare_retry)
         # An elastic job may have another size than that for which the shards were dealt.
         problem = await self.data.fetch(peers.task_index, cluster, self.stopping) if self.role.gets_data else None
         problem = problem or (await self._find_engine() if self.role.name in cluster else None)
+        # Containers on Docker's own network have addresses of their own, even on one node.
+        is_node_shared = (
+            sum(bool(self.role.image) or each.startswith(f"{self.address.ip}:") for each in peers.addresses) > 1
+        )
+        await self.outputs.begin_attempt(attempt.number > 1, is_node_shared)
         code, stopped, is_over_memory = self.command.skip() if problem else await self.run_command()
         if is_over_memory:
             problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb)

@@ -6,9 +6,8 @@ from typing import Dict, Optional
 
 from ..files import Json
 from ..outputs import metrics
-from ..protocol import ClusterMap, Problem, Reason, formats
+from ..protocol import ClusterMap, EventKind, Problem, Reason, formats
 from ..protocol.trials import log_file
-from ..system.text import from_native
 from ..system.waiting import in_thread
 from . import parent_job, stderr_tail, usage
 from .pool_worker import PoolWorker
@@ -31,9 +30,9 @@ class TrialWorker(PoolWorker):
     async def _run_trial(self, order: Json, env: Dict[str, str]) -> Json:
         task, folder = self._task, order["folder"]
         task.begin_command()
-        await in_thread(task.outputs.begin_trial, folder, order["earlier"])
+        await task.outputs.begin_trial(folder, order["earlier"])
         own = dict(SUBMARINE_TRIAL=str(order["number"]), SUBMARINE_ATTEMPT=str(order["attempt"]))
-        own.update(order["variables"], SUBMARINE_OUTPUT_DIR=from_native(task.outputs.path))
+        own.update(order["variables"])
         task.env = parent_job.with_variables(env, own)
         limit = task.plan.pool and task.plan.pool.trial_timeout
         timer = asyncio.get_event_loop().call_later(limit, task.command.stop, task.plan.stop_grace) if limit else None
@@ -54,8 +53,8 @@ class TrialWorker(PoolWorker):
             problem = Reason.TASK_FAILED, f"exited with code {code}.{remark}"
         elif fault and not code:
             problem = Reason.OUTPUTS_NOT_SAVED, fault
-        if fault and code:
-            task.outputs.warn(f"Trial {order['number']} {fault}")
+        if fault and (code or stopped):
+            task.outputs.warn(f"Trial {order['number']} {fault}", EventKind.UNSAVED)
         secrets = task.plan.secrets + [value for value in order["secrets"] if len(value) >= _SHORTEST_SECRET]
         numbers, metrics_fault = metrics.read(task.outputs.path)
         tail = stderr_tail.read(secrets, err) if code else ""

@@ -57,6 +57,7 @@ def to_job(
         env={"workers": str(flags["workers"]), "gpus": str(flags["gpus"]), **env},
         data=data_of(flags),
         code=code,
+        save=flags["save"],
         working_dir=working_dir,
         logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker and not sweep else None),
         docker_network="host" if flags["host_network"] and in_docker else flags["docker_network"],

@@ -47,10 +47,9 @@ def command(job: str, output: str, events: bool, gpus: bool) -> None:
 
 def _warn_of_tokens(job: JobStatus) -> None:
     left = job.tokens_end - time.time() if job.tokens_end else _DAY
-    if left <= 0:
-        log.warning("The job's HDFS tokens have ended, so it saves nothing. Run `submarine renew %s`.", job.name)
-    elif left < _DAY and not job.renews_tokens:
-        log.warning("The job's HDFS tokens end in %s. Run `submarine renew %s` before then.", duration(left), job.name)
+    if left < _DAY and not job.renews_tokens:
+        message = "The job's HDFS tokens end in %s, and it stops shortly before. Run `submarine renew %s` before then."
+        log.warning(message, duration(max(0, left)), job.name)
 
 
 def _attempts(job: JobStatus) -> str:

@@ -83,6 +83,7 @@ def _over_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:
         "localization": lambda text: Localization.parse(text).path,
         "data": lambda text: Data.parse(text).path,
         "data_shard": lambda text: Data.parse(text).path,
+        "save": str,
         "mount": lambda text: text.split(":")[:2][-1],
         "quicklink": lambda text: text.partition("=")[0],
     }

@@ -71,14 +71,15 @@ def _live_notebook(client: Client, name: str) -> JobStatus | None:
 
 
 def _serve(client: Client, status: JobStatus, port: int | None) -> int:
-    status = client.wait(status, on_change=waiting.progress_teller(), until=lambda now: bool(now.started))
+    tell = waiting.progress_teller()
+    status = client.wait(status, on_change=tell, until=lambda now: bool(now.started))
     if token := _token(client, status):
 
         def announce(number: int) -> None:
             click.echo(f"http://127.0.0.1:{number}/lab?token={token}")
 
         client.port_forward(status, "main", on_start=announce, local_port=port or 0)
-    status = client.wait(status, timeout=_START_SECONDS)
+    status = client.wait(status, timeout=_START_SECONDS, on_change=tell)
     say(status.stderr_tail or f"The notebooks are in {status.checkpoint_path}, and come back next time.")
     waiting.advise_on_environment(status)
     say(f"{status.name} {status.state}: {status.message}")

@@ -2,8 +2,9 @@
 
 import click
 
+from ... import SubmarineError
 from ..java.forms import java_form
-from ..shared import help_text, options, reporting
+from ..shared import help_text, options, reporting, waiting
 
 
 @click.command("stop")
@@ -12,11 +13,14 @@ from ..shared import help_text, options, reporting
 @click.option("--grace", type=options.Duration(), help="The time to save after SIGTERM. Default: 30s.")
 @options.stack(options.filters, options.common)
 def stop(jobs: tuple[str, ...], grace: float | None) -> int:
-    """Stop jobs: SIGTERM, time to save, a last copy of the outputs, then a kill."""
+    """Stop jobs: SIGTERM, time to save, then a last snapshot. Exits 1 if outputs could not be saved."""
     client = options.client()
 
     def act(job: str) -> str:
         status = client.stop(options.selected(client, job), grace=grace)
+        waiting.tell_of_outputs(status)
+        if status.has_unsaved_outputs:
+            raise SubmarineError(f"{status.name} is {status.state}, but not all of its outputs were saved.")
         return f"{status.name} {status.state}: {status.message}"
 
     return reporting.for_each(jobs, act)

@@ -51,6 +51,7 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         mounts=each(Mount.parse, fields.get("mount", ()), "--mount"),
         quicklinks=each(Quicklink.parse, fields.get("quicklink", ()), "--quicklink"),
         image=fields.get("docker_image") or None,
+        save=fields.get("save", ()),
         resume=fields.get("resume", False),
         distribute_keytab=fields.get("distribute_keytab", False),
         retries=fields.get("retry", 0),

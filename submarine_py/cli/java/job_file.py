@@ -46,6 +46,7 @@ _LAYOUT: dict[str, Any] = {
         "resume": ("resume", bool),
         "envs": ("envs", dict),
         "localizations": ("localization", list),
+        "save": ("save", list),
         "data": ("data", list),
         "data_shards": ("data_shard", list),
         "quicklinks": ("quicklink", list),

@@ -80,6 +80,7 @@ def heading(job: JobStatus) -> str:
         "Reason": job.reason,
         "Message": job.message,
         "Outputs": job.checkpoint_path,
+        "LastSnapshot": job.snapshot_time and f"{duration(max(0, time.time() - job.snapshot_time))} ago",
         "Commit": job.commit,
     }
     optional["Workers"] = job.min_workers and f"{job.workers}, and at least {job.min_workers}"
@@ -135,6 +136,7 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "submitTimestamp": int(job.created or 0),
         "endTimestamp": int(job.ended or 0),
         "checkpointPath": job.checkpoint_path,
+        "snapshotTimestamp": job.snapshot_time and int(job.snapshot_time),
         "commit": job.commit,
         "attempt": job.attempt,
         "attempts": list(map(_attempt, job.attempts)),

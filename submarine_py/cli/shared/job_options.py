@@ -45,8 +45,11 @@ shared = stack(
     _option("data_shard", multiple=True, metavar="SOURCE[:TARGET]", help="The same, with a share for each worker."),
     _option("input_path", metavar="PATH", help="Replaces %input_path% in the commands."),
     _option("python_env", metavar="PATH", help="A conda or virtual environment, or a .tar.gz of one, to run in."),
-    _option("checkpoint_path", metavar="PATH", help="Where outputs are copied to. Default: in the job's folder."),
-    _option("resume", is_flag=True, help="Copy the checkpoint path into $SUBMARINE_OUTPUT_DIR first."),
+    _option("checkpoint_path", metavar="PATH", help="Where outputs are stored. Default: in the job's folder."),
+    _option(
+        "save", multiple=True, metavar="PATH", help="A folder of the working directory that is an output. Repeatable."
+    ),
+    _option("resume", is_flag=True, help="Start with the outputs that the checkpoint path holds."),
     _option("docker_network", metavar="NAME", help="The containers' network. Default: the site's, usually host."),
     _option("docker_client_config", metavar="FILE", help="A Docker config.json with a private registry's login."),
     _option(

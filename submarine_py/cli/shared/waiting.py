@@ -30,7 +30,9 @@ def progress_teller() -> Callable[[JobStatus], None]:
             lines += [f"{task.name} exited with code 0" for task in done]
         lines += [f"{label}: {url}" for label, url in status.links.items()]
         # The failure itself is told at the end.
-        warnings = (event for event in status.events if event.warning and event.message not in status.message)
+        warnings = (
+            event for event in status.events if (event.warning or event.kind) and event.message not in status.message
+        )
         lines += [f"{event.source}: {event.message}" for event in warnings]
         for line in lines:
             if line not in said:
@@ -53,6 +55,13 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
         advise_on_environment(status)
     click.echo(plain(f"{status.name} {status.state}: {status.message}"))
     return 0 if status.state == State.SUCCEEDED else 1
+
+
+def tell_of_outputs(status: JobStatus) -> None:
+    """Says what was set aside or lost, where no wait has shown the job's events."""
+    for event in status.events:
+        if event.kind and event.message != status.message:
+            say(f"{event.source}: {event.message}")
 
 
 def advise_on_environment(status: JobStatus) -> None:

@@ -4,7 +4,9 @@ import contextlib
 import time
 from dataclasses import dataclass, replace
 
+from ...agent.files import FormatError
 from ...agent.protocol import Outcome, Reason, RunState, State, TaskPhase, formats
+from ...errors import SubmarineError
 from ...job import JobStatus
 from ...runtimes import Report
 from ...store import checkpoint_paths, submit_lock
@@ -62,7 +64,7 @@ def read(run: Run) -> Observation:
 
 
 def settle(run: Run, observation: Observation) -> Observation:
-    """Store what the runtime will forget, and remove the logins that a killed job left."""
+    """Store what the runtime will forget, and remove the logins and uploads that a killed job left."""
     seen, outcome = observation.evidence, rules.decide(observation.evidence)
     if not outcome or rules.final_outcome(seen) or run.record.is_foreign:
         return observation
@@ -71,6 +73,7 @@ def settle(run: Run, observation: Observation) -> Observation:
         if seen.application == Application.ENDED:
             run.runtime.store.files.delete(run.path(formats.LOGINS_FOLDER))
             run.save(_VERDICT_FILE, outcome)
+            _clear_checkpoint_path(run)
         elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.note:
             # Its request may still arrive, so the run has ended only if no agent can start it any more.
             observation = _conclude(run, replace(seen, submit_was_abandoned=False))
@@ -79,6 +82,15 @@ def settle(run: Run, observation: Observation) -> Observation:
                 run.save(formats.NOTE_FILE, outcome)
                 return _conclude(run, seen)
     return observation
+
+
+def _clear_checkpoint_path(run: Run) -> None:
+    from ...agent.outputs.commits import clear_up
+
+    if place := run.record.outputs:
+        with contextlib.suppress(FormatError, SubmarineError):
+            for path in checkpoint_paths.possible_paths(run.runtime.store, place):
+                clear_up(run.runtime.locations.reopen(place).files, path, run.record.run_id)
 
 
 def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from ...agent.protocol import Reason, State, TaskPhase, role_of, task_name
+from ...agent.protocol import EndRule, EventKind, Reason, State, TaskPhase, name_list, role_of, task_name
 from ...agent.protocol.formats import Outcome, RunEvent, RunState, TaskState
 from ...agent.protocol.progress import describe_progress
 from ...job import Attempt, Event, JobStatus, TaskStatus, TrialCounts
@@ -27,6 +27,8 @@ def summarize(
     events += state.events if state else []
     if outcome and all(event.message != outcome.message for event in events):
         events.append(RunEvent(outcome.time, outcome.task or "job", outcome.message, job_state == State.FAILED))
+    if outcome and state and record.outputs and (loss := _loss_at_end(record, state, outcome)):
+        events.append(RunEvent(outcome.time, "job", loss, True, EventKind.UNSAVED))
     return JobStatus(
         **{name: getattr(record, name) for name in _AS_RECORDED},
         state=job_state,
@@ -45,11 +47,30 @@ def summarize(
         attempts=tuple(_attempts(state, outcome)) if state else (),
         workers=(state and state.workers) or (record.workers if record.min_workers else None),
         trials=_trial_counts(record, state, outcome),
+        snapshot_time=state.snapshot_time if state else None,
         tokens_end=state.tokens_end if state and not outcome else None,
-        renews_tokens=record.has_keytab and bool(state and state.master),
+        renews_tokens=record.has_keytab,
         tasks=tasks,
         links={} if outcome or not state else _links(record, state),
         events=tuple(Event(**event._asdict()) for event in events),
+    )
+
+
+def _loss_at_end(record: Record, state: RunState, outcome: Outcome) -> str:
+    """Names the tasks that a stop or a kill ended before they could store their last outputs."""
+    sidecars = {role.name for role in record.roles[1:] if role.end_rule == EndRule.SIDECAR}
+    ran = {name: task for name, task in state.tasks.items() if task.started and role_of(name) not in sidecars}
+    if outcome.reason == Reason.STOPPED and state.ended:
+        lost = [
+            name for name, task in ran.items() if task.phase == TaskPhase.LOST and (task.ended or 0) >= outcome.time
+        ]
+    else:
+        is_cut_short = not state.ended and outcome.reason != Reason.COMPLETED
+        lost = [name for name, task in ran.items() if is_cut_short and task.phase == TaskPhase.RUNNING]
+    if not lost:
+        return ""
+    return (
+        f"The last outputs of {name_list(lost)} are in no snapshot. Any that could still be stored are in _unfinished."
     )
 
 

@@ -5,6 +5,8 @@ import logging
 import posixpath
 
 from ...agent.files import content_of, temporary_beside
+from ...agent.files.transfer import is_outage
+from ...agent.outputs.scan import cause_of
 from ...errors import InvalidInput
 from ...job import mask_text
 from ...store import Record, Store
@@ -14,26 +16,26 @@ log = logging.getLogger(__name__)
 
 
 def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
-    """One that we cannot use is only named, since the job may have its own way to write there."""
+    """Refuses one that cannot be written, unless it is on a file system that only the job's own code can use."""
     job, outputs = draft.job, draft.outputs
     if not job.checkpoint_path:
         return
-    fault = None if outputs else "this client cannot write to that kind of file system"
-    if outputs and not dry_run and job.saves_outputs:
+    cannot = f"Cannot use the checkpoint path {mask_text(job.checkpoint_path)}"
+    if not outputs:
+        message = f"{cannot}: outputs cannot be stored on that kind of file system."
+        if job.resume or job.save or not job.saves_outputs or not draft.names_checkpoint_path:
+            raise InvalidInput(f"{message} Choose a folder of your own on HDFS.")
+        log.warning("%s Only what the command writes there by itself is kept.", message)
+    elif not dry_run and job.saves_outputs:
         probe = temporary_beside(posixpath.join(outputs.path, "probe"))
         try:
             outputs.files.make_folder(outputs.path, 0o755)
             outputs.files.write(probe, content_of(b""))
             outputs.files.delete(probe)
         except OSError as error:
-            fault = (error.strerror or str(error)).splitlines()[0].rstrip(".")
-    if not fault:
-        return
-    message = f"Cannot use the checkpoint path {mask_text(job.checkpoint_path)}: {fault}."
-    if job.resume or not job.saves_outputs:
-        raise InvalidInput(f"{message} Choose a folder of your own on HDFS.")
-    log.warning("%s The job may write there by itself, but will fail if it uses $SUBMARINE_OUTPUT_DIR.", message)
-    draft.outputs = None
+            if is_outage(error):
+                raise
+            raise InvalidInput(f"{cannot}: {cause_of(error)}. Choose a folder that you may write to.") from None
 
 
 def move_default_path_aside(store: Store, draft: Draft, previous: Record | None, undo: contextlib.ExitStack) -> None:

@@ -11,6 +11,7 @@ from ...agent.files import Entry
 from ...agent.outputs.scan import LINK_SUFFIX, local_name
 from ...agent.protocol import State, name_list
 from ...agent.protocol.data import DataFile, DataSet
+from ...agent.protocol.snapshots import CONFLICTS, UNFINISHED
 from ...errors import InvalidInput, JobNotFound
 from ...job import Data, Job, is_url, mask_text
 from ...job.data import GLOB, JOB_PREFIX
@@ -103,7 +104,10 @@ def _outputs_of(runtime: Runtime, job: Job, text: str) -> tuple[Location, _Found
     if state != State.SUCCEEDED:
         log.warning("%s is %s, so its outputs may be incomplete.", name, state)
     outputs = RunOutputs(run)
-    found = _with_links_followed(outputs, outputs.list())
+    # What was set aside is taken only if it is asked for by name.
+    aside = {UNFINISHED, CONFLICTS}.difference(wanted.split("/"))
+    listed = {path: item for path, item in outputs.list().items() if aside.isdisjoint(path.split("/")[:2])}
+    found = _with_links_followed(outputs, listed)
     for notice in outputs.notices:
         log.warning("%s: %s", name, notice)
     if not (found := _part_of(found, posixpath.normpath(f"/{wanted}").lstrip("/"))):

@@ -1,6 +1,8 @@
 """Works out all that a submit would store and send. A dry run prints this; a submit carries it out."""
 
 import base64
+import hashlib
+import os
 import posixpath
 import re
 import sys
@@ -22,6 +24,7 @@ from ...staging import run_key
 from ...staging.item import Item
 from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.records import Label
+from ..run_outputs import not_resumed
 from . import data_sets, stored_job, trial_list
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
 
@@ -39,10 +42,12 @@ class Draft:
         self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
-        self.files = JobFiles(runtime, job, copied or {}, self.folder)
         self.has_default_checkpoint_path = job.saves_outputs and not job.checkpoint_path
         self.outputs = self._checkpoint_location()
         """None where there is no checkpoint path that agents could use."""
+        self._fixed_folder = self._fixed_folder_path()
+        self._may_mount = runtime.settings.get(settings.FIXED_PATH) == "mount"
+        self.files = JobFiles(runtime, job, copied or {}, self.folder, self._fixed_folder if self._may_mount else None)
         self._paths = self._path_texts()
         self._secrets = self._secret_values()
         self._roles = [self._role_plan(role) for role in job.roles]
@@ -58,15 +63,25 @@ class Draft:
         """A sweep would have one for each trial. In a folder that is the job's alone, the run's period will do."""
         return not (self.job.sweep and self.has_default_checkpoint_path)
 
+    @property
+    def names_checkpoint_path(self) -> bool:
+        """Whether a command is given the checkpoint path, and so may write there by itself."""
+        return any(_USES_CHECKPOINT_PATH.search(role.command) for role in self.job.roles)
+
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
         outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
-        return Launch(self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled, data)
+        fixed = self._fixed_folder if self._may_mount else None
+        return Launch(
+            self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled, data, fixed
+        )
 
     def private_files(self, staged: Staged, request: Request) -> dict[str, bytes]:
         """What the run's folder must hold, by name."""
         facts = self.runtime.cluster.agent_facts(self.job)
         hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
+        if self.job.resume and self.outputs and not self.job.sweep:
+            plan = plan._replace(not_resumed=not_resumed(self.runtime, self.job.name, self.outputs.place))
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         stored = stored_job.for_rerun(self.runtime, self.as_submitted, staged, self.files.commit)
         files |= {stored_job.JOB_FILE: documents.encode(stored)}
@@ -110,6 +125,10 @@ class Draft:
             principal=get(settings.PRINCIPAL) if job.distribute_keytab else None,
             run_timeout=job.run_timeout,
             manifest_folder=manifests if self._has_manifests else None,
+            saved_paths=job.saved_paths,
+            working_dir_bytes=get(settings.WORKING_DIR_LIMIT) * 2**20 if job.code and job.code.is_folder else None,
+            fixed_folder=self._fixed_folder,
+            may_mount=self._may_mount,
         )
 
     def record(self, number: int, staged: Staged, request: Request) -> Record:
@@ -129,8 +148,7 @@ class Draft:
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({name for folder, name in places if folder == self.runtime.store.cache}),
             resumed=job.resume,
-            lists_outputs=self._has_manifests
-            and not any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles),
+            lists_outputs=self._has_manifests and not self.names_checkpoint_path,
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[formats.TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.files.commit,
@@ -179,6 +197,13 @@ class Draft:
         if self.has_default_checkpoint_path:
             return store.location(store.default_checkpoint_path(self.job.name))
         return self.runtime.locations.for_agents(self.job.checkpoint_path) if self.job.checkpoint_path else None
+
+    def _fixed_folder_path(self) -> str | None:
+        """It is the same for all of a user's runs that share a checkpoint path."""
+        if not self.outputs or not self.job.saves_outputs:
+            return None
+        owner_and_path = os.fsencode(f"{self.runtime.user} {self.outputs.path}")
+        return f"/tmp/submarine-{hashlib.sha256(owner_and_path).hexdigest()[:12]}"
 
     def _read_keytab(self) -> bytes | None:
         path = self.runtime.settings.get(settings.KEYTAB)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ... import settings
-from ...agent.protocol import formats
+from ...agent.protocol import OutputMode, formats
 from ...agent.protocol.data import DATA_FILE, DATA_LINK
 from ...agent.protocol.formats import FileLink, StoredFile
+from ...errors import InvalidInput
 from ...job import CodeSync, Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX
 from ...runtimes import Runtime
@@ -45,12 +46,15 @@ class JobFile:
 
 
 class JobFiles:
-    def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item], run_folder: str) -> None:
+    def __init__(
+        self, runtime: Runtime, job: Job, copied: Mapping[str, Item], run_folder: str, fixed_folder: str | None
+    ) -> None:
         """Opens every source, so a missing or oversized one is refused before anything is sent."""
         self._runtime = runtime
         self._job = job
         self._copied = copied
         self._run_folder = run_folder
+        self._fixed_folder = fixed_folder
         self._sources = Sources(runtime.settings, runtime.locations, runtime.store)
         wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
         self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
@@ -139,9 +143,13 @@ class JobFiles:
             system.append(JobFile(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
         # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
         if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
-            content = archive.tar([archive.Member("code")])
-            empty = dataclasses.replace(item_of("an empty /root", b""), content=content, archive_suffix=".tar")
-            system.append(JobFile(f"{RESERVED_PREFIX}_root", empty, True, "/root"))
+            system.append(JobFile(f"{RESERVED_PREFIX}_root", _empty_folder("an empty /root"), True, "/root"))
+        # YARN mounts only what it has localized. A site that takes none of our system files would refuse this too.
+        is_allowed = not self._runtime.shares_this_machine and any(self._runtime.settings.get(settings.PROVIDED_FILES))
+        if self._fixed_folder and is_allowed and role.outputs != OutputMode.EVENTS:
+            system.append(
+                JobFile(f"{RESERVED_PREFIX}_fixed", _empty_folder("an empty folder"), True, self._fixed_folder)
+            )
         return self._for_all + system + users
 
 
@@ -164,12 +172,21 @@ def open_folder(runtime: Runtime, job: Job, sync: CodeSync) -> Item:
         for target in job.targets_of(role)
         if inside == "./" or target.startswith(inside)
     }
+    folder = Path(sync.source).expanduser().resolve()
+    for path in job.saved_paths:
+        if not (folder / path).resolve().is_relative_to(folder):
+            raise InvalidInput(f"--save {path} leads out of the code folder, through a link. Name a real folder.")
     return open_project(sync.source, taken, runtime.settings)
 
 
 def _stored(file: JobFile, located: Located) -> StoredFile:
     mount_at = file.target if file.target and file.target.startswith("/") else None
     return StoredFile(file.link, located.path, bool(file.item.archive_suffix), not file.writable, mount_at)
+
+
+def _empty_folder(description: str) -> Item:
+    content = archive.tar([archive.Member("code")])
+    return dataclasses.replace(item_of(description, b""), content=content, archive_suffix=".tar")
 
 
 def _hosts_file() -> bytes:

@@ -106,7 +106,7 @@ def self_contained(runtime: Runtime, job: Job) -> Job:
 
 def as_stored(job: Job) -> tuple[Json, int]:
     """Returns the job as JSON, and the format version that its schedule needs."""
-    is_new = job.least_workers or job.data or job.runs_functions or (job.code and job.code.is_folder)
+    is_new = job.least_workers or job.data or job.save or job.runs_functions or (job.code and job.code.is_folder)
     stored, version = dataclasses.asdict(job), 2 if is_new or not FRAMEWORKS[job.framework].is_in_release_0_1 else 1
     for role in stored["roles"]:
         implied = fields_implied_by(role["name"], role["end_rule"])

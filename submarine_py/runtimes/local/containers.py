@@ -124,6 +124,7 @@ class LocalContainers:
         if role["image"]:
             mounted = [stored for stored in role["files"] if stored["mount_at"]]
             mounts = role["mounts"] + [(str(files[m["link"]]), m["mount_at"], not m["reusable"]) for m in mounted]
+            mounts += [(str(work), role["fixed_folder"], True)] if role.get("fixed_folder") else []
             order = {"role": role | {"gpus": gpus}, "arguments": arguments, "logs": str(logs), "mounts": mounts}
             words = [sys.executable, "-P", "-m", f"{__package__}.docker_container", json.dumps(order)]
             env["PYTHONPATH"] = os.pathsep.join(sys.path)

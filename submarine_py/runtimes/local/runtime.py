@@ -84,6 +84,7 @@ class LocalRuntime(Runtime):
             "files": [stored._asdict() for stored in launch.files[role.name]],
             "gpus": devices,
             "image": job.image_of(role),
+            "fixed_folder": launch.fixed_folder,
             "scratch": job.scratch_of(role),
             "memory_folders": job.memory_folders_of(role),
             "memory_mb": role.resources.memory_mb,
