@@ -5,6 +5,7 @@ import itertools
 import os
 import sys
 import time
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ ROUTES = {"direct": "direct route", "services": "Services API"}
 TASK_MEMORY_MB = 256
 _LIVE = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
 _QUIET_PERCENT = 25
+_OPERATIONS = "CreateFileOps", "FilesRenamed", "DeleteFileOps", "FileInfoOps", "GetListingOps", "GetBlockLocations"
 
 
 class Bench:
@@ -105,12 +107,11 @@ class Bench:
         wait_for(f"{name} to end", lambda: self.application(name)["state"] == "FINISHED", 120)
         return self.application(name)["finishedTime"] / 1000
 
-    def name_node_operations(self) -> int:
+    def name_node_operations(self, kinds: Sequence[str] = _OPERATIONS) -> int:
         """All clients' so far. The NameNode's counters lag by up to 10 s."""
         time.sleep(11)
         query = {"qry": "Hadoop:service=NameNode,name=NameNodeActivity"}
         (counters,) = self._web.get(f"{self.cluster.namenode_url}/jmx", params=query, timeout=60).json()["beans"]
-        kinds = "CreateFileOps", "FilesRenamed", "DeleteFileOps", "FileInfoOps", "GetListingOps", "GetBlockLocations"
         return sum(counters[kind] for kind in kinds)
 
     def settle(self) -> None:

@@ -26,9 +26,9 @@ def measure(bench: Bench) -> Iterator[Row]:
         {
             "none": bench.submit_only,
             "large": lambda: _submit_afresh(bench, large),
-            "curl": lambda: _put(bench, large),
+            "curl": lambda: put_by_curl(bench, large),
             "small": lambda: _submit_afresh(bench, small),
-            "tar": lambda: _put(bench, small),
+            "tar": lambda: put_by_curl(bench, small),
         },
     )
     yield within("Upload of 1 GiB", _added(first["large"], first["none"]), "`curl -T`", seconds(first["curl"]), 1.2)
@@ -75,7 +75,7 @@ def _forget_uploads(bench: Bench) -> None:
     bench.flush_disk()
 
 
-def _put(bench: Bench, source: Path) -> Timing:
+def put_by_curl(bench: Bench, source: Path) -> Timing:
     target = f"/user/{bench.user}/by-curl"
     url = f"{bench.cluster.namenode_url}/webhdfs/v1{target}?op=CREATE&user.name={bench.user}"
     # With --location, curl would send the NameNode a part of the body too.

@@ -52,7 +52,7 @@ def all_reduce(peers, numbers):
 
 
 def stop(message):
-    # What a command wrote just before it died of a signal is not trusted, so this one exits by itself.
+    # A command that dies of a signal may have been in the middle of a save, so this one exits by itself.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.exit(message)
 

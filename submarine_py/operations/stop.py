@@ -31,8 +31,11 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         run.wait_then_kill(_MARGIN_SECONDS / 2)
         return seen.status
     outcome = Outcome(Reason.STOPPED, message or f"Stopped by {run.runtime.user}.", time.time())
-    # The stored state lags, so a job that has a coordinator may have started its commands.
-    if _has_coordinator(run) and _ask_to_stop(run, outcome.message, grace):
+    if not seen.state:
+        with contextlib.suppress(OSError):
+            run.forbid_start()
+    # The stored state lags, so the commands may have started even if it does not say so.
+    elif _ask_to_stop(run, outcome.message, grace):
         limit = record.stop_grace if grace is None else grace
         if not run.await_end(limit + _QUIET_SECONDS, or_outcome=True):
             limit = run.runtime.settings.get(settings.LAST_COPY_TIMEOUT)
@@ -46,15 +49,6 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
         run.end(outcome)
     _await_end(run)
     return observe(run).status
-
-
-def _has_coordinator(run: Run) -> bool:
-    """If the run has none yet, it is kept from ever getting one."""
-    with contextlib.suppress(OSError):
-        if not run.state():
-            run.forbid_start()
-            return not run.is_start_forbidden()
-    return True
 
 
 def _ask_to_stop(run: Run, message: str, grace: float | None) -> bool:

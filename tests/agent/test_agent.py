@@ -186,7 +186,7 @@ def test_attach_passes_bytes_and_the_exit_code(user):
     waiting = user.start_job("j", FOREVER, "--env", "GREETING=caf\u00e9", workers=2)
     user.await_state("j", "RUNNING")
     data = random.Random(1).randbytes(5_000_000)
-    script = "cat; echo $GREETING $SUBMARINE_ROLE $(basename $PWD) >&2; exit 7"
+    script = "cat; echo $GREETING $SUBMARINE_ROLE $(test $PWD = $WORK_DIR && echo work) >&2; exit 7"
     result = user.run("attach", "j", "-i", "j-worker-0", "--", "sh", "-c", script, stdin=data)
     assert (result.code, result.raw == data, result.err) == (7, True, "caf\u00e9 worker work\n")
     assert user.run("attach", "j", "--", "head", "-c", "3", stdin=data).raw == data[:3]
@@ -219,7 +219,8 @@ def test_a_retry_keeps_the_agent_and_the_outputs(user):
 
 
 def test_the_remote_shell_of_mpi_runs_in_the_worker(user):
-    command = "$OMPI_MCA_plm_rsh_agent worker-1 'echo $SUBMARINE_INDEX' \\; pwd -P | xargs | grep '^1 .*1/work'"
+    there = "'echo $SUBMARINE_INDEX' \\; 'test . -ef $LOG_DIR/work && echo own'"
+    command = f"$OMPI_MCA_plm_rsh_agent worker-1 {there} | xargs | grep -x '1 own'"
     user.run("submit", "mpi", "--name", "j", "--workers", 2, "--wait", command).ok()
 
 
@@ -270,7 +271,7 @@ def test_half_a_file_is_not_saved(user, how):
         user.run("stop", "j").ok()
     assert waiting.result().code == 1
     assert saved(user) == {"model": "whole\n"}
-    assert "while writing them: new/model, new/optimizer" in user.run("get", "j", "--events").ok().out
+    assert "may not have finished: new/model, new/optimizer" in user.run("get", "j", "--events").ok().out
 
 
 def test_a_retry_loads_the_last_whole_checkpoint(user):

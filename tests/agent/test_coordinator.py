@@ -138,14 +138,18 @@ def test_waiting_for_a_replacement_has_the_start_deadline():
     assert messages.Release(["r0-0"]) in job.actions
 
 
-def test_nothing_starts_again_once_the_tokens_have_ended():
+def test_a_job_is_stopped_for_good_before_its_tokens_end_unless_it_gets_fresh_ones():
     job = Script(retries=1)
     job.provide()
-    job.send(messages.TokensChanged(0.5))
-    job.lose("r0-1", Reason.OVER_MEMORY)
-    state = job.stop("r0-0")
-    assert (state.outcome.reason, state.will_retry, job.coordinator.wanted) == ("over_memory", False, [])
-    assert "tokens have ended" in state.events[-1].message
+    job.send(messages.TokensChanged(job.now + 86400))
+    assert job.coordinator.deadline == job.now + 86400 - 605
+    job.now += 80000
+    job.send(messages.TokensChanged(job.now + 400))
+    job.now += 299
+    assert not job.send(messages.TimePassed()).outcome
+    job.now += 1
+    state = job.send(messages.TimePassed())
+    assert (state.outcome.reason, state.will_retry, job.coordinator.wanted) == ("tokens_ended", False, [])
 
 
 def test_an_elastic_job_whose_command_kills_its_agent_is_not_started_for_ever():

@@ -13,7 +13,9 @@ def test_a_node_manager_that_came_back_without_the_container_counts_as_lost(tmp_
     losses = []
 
     async def restart_under_the_watch():
-        watching = asyncio.ensure_future(node_watch.watch(0.1, lambda: losses.append("lost")))
+        watching = asyncio.ensure_future(
+            node_watch.watch(0.1, str(tmp_path / "usercache/container"), lambda: losses.append("lost"))
+        )
         await asyncio.sleep(0.1)
         assert not losses
         (tmp_path / "usercache").rename(tmp_path / "usercache_DEL_1")

@@ -33,7 +33,7 @@ def test_text_stays_text():
 
 
 def test_it_has_no_file_name_and_nothing_that_a_task_printed():
-    events = messages.Warned("r0-0", "Not copied: private-name"), messages.Exited("r0-0", 3, stderr="private")
+    events = messages.Warned("r0-0", "Not stored: private-name"), messages.Exited("r0-0", 3, stderr="private")
     text = render(JOINED, *events).text_content()
     assert "r0-0 exited with code 3" in text and "private" not in text
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from submarine_py import Job, Role, State, SubmarineError
 from submarine_py.agent.files.filesystem import TEMPORARY_PREFIX
+from submarine_py.agent.protocol.snapshots import UNFINISHED
 
 from . import sweep_checks, trainer
 from .case import Case
@@ -52,9 +53,10 @@ def nothing_left(case: Case) -> Iterator[str]:
 
 def nothing_ran_twice(case: Case) -> Iterator[str]:
     workload = case.workload
-    # A sweep's second master does not know of the starts that the first never stored. It gives them other folders.
+    # A sweep's second master does not know of the starts that the first never stored. It has other containers.
     starts = Counter(
-        (entry.name, entry.attempt, entry.folder * bool(workload.retries)) for entry in workload.diary("began")
+        (entry.name, entry.attempt, entry.container * (workload.kind == SWEEP and bool(workload.retries)))
+        for entry in workload.diary("began")
     )
     for (name, attempt, _), count in starts.items():
         if count > 1 or (attempt > workload.retries + 1 and not case.has_free_restarts):
@@ -132,4 +134,4 @@ def violations(case: Case, *, has_heir: bool = False) -> list[str]:
 
 
 def _visible(case: Case, folder: str) -> list[str]:
-    return [name for name in case.site.names_in(folder) if not name.startswith(TEMPORARY_PREFIX)]
+    return [name for name in case.site.names_in(folder) if not name.startswith((TEMPORARY_PREFIX, UNFINISHED))]

@@ -56,7 +56,10 @@ def results_are_true(case: Case) -> Iterator[str]:
 
 def _flaws(case: Case, trial: Trial) -> Iterator[str]:
     name, diary = f"trial-{trial.number}", case.workload.diary
-    finished = next((entry for entry in diary("finished", name) if entry.folder == trial.folder), None)
+    # A second master counts the starts anew, so the last one of that number is meant.
+    starts = [entry for entry in diary("began", name) if entry.attempt == trial.attempts][-1:]
+    pids = {entry.pid for entry in starts}
+    finished = next((entry for entry in diary("finished", name) if entry.pid in pids), None)
     if trial.reason != Reason.APPLICATION_FAILED and any(e.attempt > trial.attempts for e in diary("began", name)):
         yield "it began again after that"
     if trial.state == TrialState.SUCCEEDED:
@@ -67,8 +70,7 @@ def _flaws(case: Case, trial: Trial) -> Iterator[str]:
         elif not case.has_saved(f"{trial.folder}/{name}.model", finished.model):
             yield "its model was not saved"
     elif trial.reason == Reason.TASK_FAILED:
-        starts = [entry for entry in diary("began", name) if entry.folder == trial.folder]
-        has_failed = any(entry.folder == trial.folder for entry in diary("failed", name))
+        has_failed = any(entry.pid in pids for entry in diary("failed", name))
         if not has_failed and not any(entry.pid in case.killed_pids for entry in starts):
             yield f"its command neither failed nor was killed. {trial.message}"
 

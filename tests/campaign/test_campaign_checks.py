@@ -114,7 +114,7 @@ def test_each_check_of_a_sweep_can_fail(local, site):
     assert with_first(sweep_checks.one_result_each, "trial 1 is still RUNNING", state=TrialState.RUNNING)
     assert with_first(sweep_checks.one_result_each, "not those of the submit", parameters=second.parameters)
     assert with_first(sweep_checks.results_last, "the result of trial 1 changed", folder="trial-1.2")
-    assert with_first(sweep_checks.results_are_true, "that start never finished", folder="trial-1.2")
+    assert with_first(sweep_checks.results_are_true, "that start never finished", attempts=2)
     assert with_first(sweep_checks.results_are_true, "it shows", metrics=second.metrics)
     assert with_first(sweep_checks.results_are_true, "began again", attempts=0)
     assert with_first(

@@ -98,7 +98,7 @@ class Trainer:
         return metrics
 
     def tell(self, what: str, **facts: object) -> None:
-        start = {"attempt": int(os.environ["SUBMARINE_ATTEMPT"]), "folder": os.path.basename(self.outputs)}
+        start = {"attempt": int(os.environ["SUBMARINE_ATTEMPT"]), "container": os.environ["LOG_DIR"]}
         entry = {"what": what, "name": self.name, **start, "pid": os.getpid(), "time": time.time(), **facts}
         with open(f"{self.evidence}/diary", "a") as diary:
             diary.write(json.dumps(entry) + "\n")

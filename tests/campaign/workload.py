@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     name: str
     """A task's, or trial-N."""
     attempt: int
-    folder: str
+    container: str
     pid: int
     time: float
     size: int = 0

@@ -27,7 +27,7 @@ def test_with_the_channel_blocked_attach_names_the_port_and_stop_still_works(loc
     state["tasks"]["master-0"]["agent_port"] = state["master"]["port"] = port
     path.write_text(json.dumps(state))
     local.run("attach", "j", "true").refused(3, f"127.0.0.1:{port}")
-    assert "Killing the job instead" in local.run("job", "stop", "--name", "j").ok().err
+    assert "Asking through the store instead" in local.run("job", "stop", "--name", "j").ok().err
     assert local.ending("j")[:2] == ("KILLED", "stopped")
 
 

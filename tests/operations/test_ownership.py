@@ -100,10 +100,10 @@ def test_each_run_downloads_as_it_was_after_a_rerun_moved_it(local, folder):
 def test_a_file_that_a_later_run_replaced_is_named_and_never_passed_off(local):
     local.job("j", f"echo first | tee {OUT}/log > {OUT}/model").ok()
     first = local.get("j")["applicationId"]
-    assert "held before this run" not in local.job("j", f"echo second > {OUT}/model", "--resume").ok().err
+    assert "already had" not in local.job("j", f"echo second > {OUT}/model", "--resume").ok().err
     assert "Replaced or deleted since the run stored them: model" in local.run("download", first, "got").ok().err
     assert files_in(local.folder / "got") == {"log": "first"}
-    assert "held before this run: log" in local.job("b", f"echo b > {OUT}/log", "--checkpoint_path", DEFAULT).ok().err
+    assert "already had log" in local.job("b", f"echo b > {OUT}/log", "--checkpoint_path", DEFAULT).ok().err
     local.run("download", first, "none").refused(1, "has no outputs", "log, model")
 
 

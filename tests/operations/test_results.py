@@ -26,7 +26,13 @@ def test_outputs_are_copied_while_the_job_runs_and_at_its_end(local):
     local.write("go")
     waiting.result().ok()
     assert local.run("download", "j").ok().out == "j\n"
-    assert sorted(path.name for path in (local.folder / "j").iterdir()) == ["empty", "master-0", "model", "worker-0"]
+    assert sorted(path.name for path in (local.folder / "j").iterdir()) == [
+        "_conflicts",
+        "empty",
+        "master-0",
+        "model",
+        "worker-0",
+    ]
     assert local.evidence("j/model") == "master-0"
     local.run("download", "j").refused(2, "not an empty folder")
 
@@ -48,8 +54,8 @@ def test_a_failed_last_copy_fails_the_job(local):
 
 
 @pytest.mark.parametrize(("command", "reason"), [("true", "completed"), (f"touch {OUT}/model", "outputs_not_saved")])
-def test_a_checkpoint_path_that_we_cannot_write_is_named_at_submit(local, command, reason):
-    result = local.job("j", command, "--checkpoint_path", "s3a://bucket/x")
+def test_a_command_may_write_by_itself_where_we_cannot(local, command, reason):
+    result = local.job("j", f"echo %checkpoint_path%; {command}", "--checkpoint_path", "s3a://bucket/x")
     assert "Cannot use the checkpoint path s3a://bucket/x" in result.err
     assert local.show("j")["reason"] == reason
     local.run("download", "j").refused(1, "no checkpoint path that this client can read")
@@ -88,10 +94,10 @@ def test_an_odd_entry_is_saved_or_named_and_costs_no_other(local, python):
     assert not list(local.home.glob("*/j*"))
 
 
-def test_a_file_that_several_tasks_write_is_named_once(local):
+def test_a_file_that_several_tasks_write_is_named_once_for_each(local):
     for flags in ([], ["--resume"]):
         said = local.job("j", f"echo {ME} | tee {OUT}/{ME} > {OUT}/predictions.txt", *flags, workers=3).ok().err
-        assert said.count("Several tasks wrote predictions.txt, and only one copy is kept") == 1
+        assert said.count("Several tasks wrote predictions.txt.") == 2
 
 
 def test_an_awaited_role_saves_its_outputs_whatever_its_name(local, monkeypatch):

@@ -1,5 +1,7 @@
 """The spec for YARN, through a dry run on a site whose cluster is down."""
 
+import re
+
 import pytest
 
 from tests.support.parts import write_xml
@@ -36,9 +38,8 @@ def test_images_mounts_and_gpus(spec_of):
     ]
     assert (master["artifact"], board["artifact"]["id"]) == ({"type": "DOCKER", "id": "a:1"}, "b:2")
     assert master["resource"] == {"cpus": 1, "memory": "1024", "additional": {"yarn.io/gpu": {"value": 2}}}
-    assert (
-        master["configuration"]["env"][MOUNTS] == "/etc/passwd:/etc/passwd:ro,/a:/b:rw,__submarine_hosts:/etc/hosts:rw"
-    )
+    ours = r"__submarine_hosts:/etc/hosts:rw,__submarine_fixed:/tmp/submarine-\w{12}:rw"
+    assert re.fullmatch(f"/etc/passwd:/etc/passwd:ro,/a:/b:rw,{ours}", master["configuration"]["env"][MOUNTS])
     assert board["configuration"]["properties"] == {}
 
 

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from submarine_py.agent.files import documents
+from submarine_py.agent.outputs import commits
 from submarine_py.agent.protocol import data, formats, trials
 from submarine_py.cron.stored import definitions, generations, heartbeat, ledger
 from submarine_py.cron.ticking import runs
@@ -30,6 +31,8 @@ FORMATS = {
     "leader.json": formats.CoordinatorAddress,
     "state.json": formats.RunState,
     "scale.json": formats.ScaleRequest,
+    "stop.json": formats.StopRequest,
+    "commit-*.json": commits.CommitRecord,
     "note.json": formats.Outcome,
     "verdict.json": formats.Outcome,
     "request.json": None,

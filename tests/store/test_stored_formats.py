@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from submarine_py.agent.files import LocalFileSystem
+from submarine_py.agent.outputs import commits
 from submarine_py.staging import run_key
 from tests.support import schedules
 from tests.support.parts import REPOSITORY
@@ -110,3 +112,12 @@ def test_the_schedules_of_release_0_2_open_whole_and_go_on(user_0_2, client_of):
     (name,) = user_0_2.run("cron", "tick").ok().out.split()
     assert client.wait(name, timeout=DEADLINE).state == "SUCCEEDED"
     assert b"".join(chunk.data for chunk in client.logs(name, trial=1)) == b"tried 4\n"
+
+
+def test_a_commit_that_was_cut_short_is_finished_by_the_next_reader(tmp_path):
+    folder = shutil.copytree(REPOSITORY / "tests/stored/snapshots/checkpoint_path", tmp_path / "outputs")
+    for path in folder.rglob("*"):
+        os.utime(path, (1_800_000_000,) * 2)
+    commits.clear_up(LocalFileSystem(), str(folder), "20270101-000000-abcdef")
+    found = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    assert found == {"latest": "step-2!\n", "step-2/rank-0": "2\n", "step-2/rank-1": "2\n"}

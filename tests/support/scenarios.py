@@ -116,7 +116,7 @@ def assert_odd_outputs_are_saved_or_named(user, name):
     user.write("copied")
     said = waiting.result().ok().err
     for entry in ("dangling", "latest", "outside", "pipe"):
-        assert re.search(f"Not copied: [^(]*{entry}", said)
+        assert re.search(f"Not stored: [^(]*{entry}", said)
     user.job(name, USE_ODD_OUTPUTS, "--resume").ok()
     assert user.evidence("resumed") == "5 ran"
     assert "Warning" not in user.run("download", name, "got").ok().err

@@ -5,7 +5,7 @@ for longer than the look took, since they then held those files at the same mome
 uploaded and committed once in each interval. At the end, the last look takes its place unless a save was cut off.
 """
 
-from typing import Dict, List, NamedTuple, Optional, Sequence, Set, Union
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Union
 
 from ..protocol.snapshots import EMPTY_PART, LastLook, Look, Looked, Part, SentFile, ViewId, quiet_seconds
 
@@ -58,8 +58,9 @@ Action = Union[AskForLook, AskToSend, Commit, Acknowledge]
 class Snapshots:
     """For one attempt. Call `advance` after each event, and at the `deadline`. Times are by a monotonic clock."""
 
-    def __init__(self, tasks: Sequence[str], interval: float, now: float) -> None:
-        """The chief comes first in `tasks`."""
+    def __init__(self, tasks: Sequence[str], interval: float, now: float, writers: Iterable[str] = ()) -> None:
+        """The chief comes first in `tasks`. `writers` have saved more than logs in an earlier attempt."""
+        self.writers = set(writers)
         self._tasks = list(tasks)
         self._interval = interval
         self._quiet = quiet_seconds(interval)
@@ -102,6 +103,8 @@ class Snapshots:
     def looked(self, task: str, answer: Looked, now: float) -> None:
         if self._answers is not None and task in self._running:
             self._answers[task] = answer
+            if answer.view.without_logs if answer.view else answer.rewritten_seconds < 2 * self._quiet:
+                self.writers.add(task)
             if len(self._answers) == len(self._running):
                 self._judge_look(self._answers, now)
 
@@ -125,6 +128,7 @@ class Snapshots:
             self._last_looks[task], self._still_since[task] = last, now - last.still_seconds
             self._parts[task].update((part.view, part) for part in (*last.earlier, last.part))
             self._unacknowledged.add(task)
+            self.writers.update([task] if last.part.view.without_logs else [])
         self._is_ending |= not (last and last.has_succeeded)
         if last and self._answers is not None:
             self._answers.pop(task, None)
@@ -237,7 +241,8 @@ class Snapshots:
     def _commit_last(self) -> None:
         lasts = self._last_looks
         if self._is_last_look_whole():
-            parts = {task: lasts[task].part for task in self._tasks}
+            parts = {task: self._parts[task][max(self._parts[task])] for task in self._tasks}
+            parts.update((task, last.part) for task, last in lasts.items())
         else:
             moments = (self._parts_at(each) for each in (self._confirmed, self._sending, self._stored) if each)
             parts = next(filter(None, moments))
@@ -253,15 +258,20 @@ class Snapshots:
 
     def _is_last_look_whole(self) -> bool:
         lasts = self._last_looks
-        if len(lasts) < len(self._tasks) or any(last.was_cut_off for last in lasts.values()):
+        lost = set(self._tasks) - lasts.keys()
+        missing = lost.union(task for task, last in lasts.items() if last.has_failed)
+        if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False
-        # What the others wrote around a task's failure may lack that task's part.
-        failed = {task for task, last in lasts.items() if last.has_failed}
-        return not any(
-            last.still_seconds < self._quiet and last.part.view != self._confirmed[task]
-            for task, last in lasts.items()
-            if len(failed) > (task in failed)
-        )
+
+        def may_lack_a_part(task: str, last: LastLook) -> bool:
+            is_news = last.part.view.without_logs != self._confirmed[task].without_logs
+            if not is_news or len(missing) <= (task in missing) or (not lost and last.still_seconds >= self._quiet):
+                return False
+            # A program that ended well needed nothing from tasks that have never saved anything.
+            has_ended_well = last.has_saved_at_stop or (last.has_succeeded and not lost)
+            return not (has_ended_well and self.writers.isdisjoint(missing))
+
+        return not any(may_lack_a_part(*item) for item in lasts.items())
 
     def _parts_at(self, moment: Moment) -> Optional[Dict[str, Part]]:
         """Each task's part of that moment, with the latest logs that it sent. None if one of them is missing."""

@@ -28,11 +28,9 @@ def make_own_folder(folder: str) -> None:
         path = os.path.join(path, name)
         if os.path.islink(path):
             target = os.path.realpath(path)
-            entries = os.listdir(target) if os.path.isdir(target) else []
             os.unlink(path)
             os.mkdir(path)
-            for entry in entries:
-                os.symlink(os.path.join(target, entry), os.path.join(path, entry))
+            _link_entries(target, path)
         os.makedirs(path, exist_ok=True)
 
 
@@ -54,10 +52,19 @@ def unpack_project(folder: str, only: Sequence[str] = ()) -> None:
                 continue
             if member.isdir():
                 os.makedirs(path, exist_ok=True)
+            elif member.issym() and _is_real_folder(path):
+                # A localized item has made this folder.
+                _link_entries(os.path.realpath(os.path.join(os.path.dirname(path), member.linkname)), path)
             elif member.issym():
                 os.symlink(member.linkname, path)
             else:
                 _copy_part(stored.fileno(), member.offset_data, member.size, path, member.mode)
+
+
+def _link_entries(source: str, folder: str) -> None:
+    for name in os.listdir(source) if os.path.isdir(source) else ():
+        with contextlib.suppress(FileExistsError):
+            os.symlink(os.path.join(source, name), os.path.join(folder, name))
 
 
 def _is_real_folder(path: str) -> bool:

@@ -99,6 +99,10 @@ class Committer:
     ) -> Committed:
         wanted, conflicts, needless = self._merge(parts)
         aside: Dict[str, List[str]] = {}
+        for path, file in (item for part in parts.values() for item in part.files.items()):
+            if path.startswith(f"{UNFINISHED}/") and path.count("/") > 1 and file.upload not in self._placed:
+                _, name, below = path.split("/", 2)
+                aside.setdefault(f"{self._below}{UNFINISHED}/{name}", []).append(below)
         for task, files in unfinished.items():
             folder = self._unfinished_folders.setdefault(task, unfinished_folder(task))
             for path, file in files.items():

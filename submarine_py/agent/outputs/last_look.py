@@ -1,12 +1,19 @@
 """A task's report once its command has ended: its last files, and whether a save was cut off."""
 
-from typing import AbstractSet, NamedTuple, Optional
+import logging
+import math
+import posixpath
+from typing import AbstractSet, Dict, List, NamedTuple, Optional
 
+from ..files import FileSystem
 from ..protocol.snapshots import LastLook
-from .disk import Changed
+from .committer import unfinished_folder
+from .disk import Changed, Unreadable
 from .scan import parents
-from .sending import Sender
+from .sending import Sender, mode_of
 from .watching import View, Watcher
+
+log = logging.getLogger(__name__)
 
 
 class Ending(NamedTuple):
@@ -22,6 +29,7 @@ class Ending(NamedTuple):
     was_saving: bool = False
     # An executor's Python stays between its calls.
     is_still_running: bool = False
+    exit_code: Optional[int] = None
 
 
 def send_last_look(
@@ -44,8 +52,10 @@ def send_last_look(
             except Changed:
                 continue
     is_recent = watcher.still_seconds(ending.time) < watcher.quiet
-    # A program that fails while it rewrites a file closes that file, and leaves it short.
-    is_broken_off = ending.was_killed or (not ending.has_succeeded and watcher.has_shrunk())
+    # A program that fails in a save closes its files, and leaves less than it had.
+    is_broken_off = not ending.has_succeeded and (
+        ending.was_killed or watcher.has_shrunk() or watcher.has_deleted_all()
+    )
     return LastLook(
         part,
         earlier,
@@ -53,4 +63,25 @@ def send_last_look(
         has_failed=not ending.has_succeeded and ending.stopped_at is None,
         was_cut_off=ending.was_saving or (is_broken_off and is_recent),
         still_seconds=watcher.still_seconds(min(ending.time, ending.stopped_at or ending.time)),
+        has_saved_at_stop=ending.exit_code == 0
+        and (ending.stopped_at or math.inf) <= watcher.first_unconfirmed_change(),
     )
+
+
+def set_aside(sender: Sender, view: View, files: FileSystem, root: str, task: str) -> Dict[str, List[str]]:
+    """With no coordinator left, stores every file that is in no snapshot beside it. Returns their stored versions."""
+    folder, versions = unfinished_folder(task), {}
+    for path, held in view.files.items():
+        sent = sender.sent.get((path, held.file))
+        there = sent and files.stat(posixpath.join(root, files.escape(path)))
+        if sent and there and there.version == sent.version:
+            continue
+        aside = files.escape(f"{folder}/{path}")
+        try:
+            files.publish(posixpath.join(root, aside), sender.content(held, [0]), True, mode_of(held.file))
+        except (Changed, Unreadable) as error:
+            log.warning("cannot set %s aside: %r", path, error)
+            continue
+        stored = files.stat(posixpath.join(root, aside))
+        versions[aside] = [stored.version] if stored else []
+    return versions

@@ -63,7 +63,7 @@ class Sender:
         name = next(self._names)
         path, checksums = posixpath.join(self._uploads, name), [0]
         self._unreported.add(name)
-        self._files.write(path, self.content(held, checksums), 0o755 if held.file.executable else 0o644)
+        self._files.write(path, self.content(held, checksums), mode_of(held.file))
         entry = self._files.stat(path)
         if not entry:
             raise FileNotFoundError(f"{path} was removed")
@@ -82,6 +82,10 @@ class Sender:
                 yield chunk
 
         return Content(chunks, link.size if link else held.file.size)
+
+
+def mode_of(file: LocalFile) -> int:
+    return 0o755 if file.executable else 0o644
 
 
 def _is_in(view: View, path: str, file: LocalFile) -> bool:

@@ -5,8 +5,9 @@ long and grows slowly. It is stored as it is. A file that is rewritten every few
 kind keeps the task from being quiet.
 """
 
+import itertools
 import math
-from typing import Dict, FrozenSet, Iterable, NamedTuple, Optional, Set
+from typing import Dict, Iterable, NamedTuple, Optional, Set
 
 from ..protocol.snapshots import Look, Looked, ViewId, quiet_seconds
 from .disk import Changed, Disk, Restored
@@ -34,7 +35,6 @@ class View(NamedTuple):
     files: Dict[str, Held]
     superseded: Dict[str, str]
     removed_folders: Dict[str, int]
-    folders: FrozenSet[str]
     unreadable: Dict[str, str]
 
 
@@ -45,7 +45,8 @@ class _Behaviour:
         self.changed_at = self.finished_at = -math.inf
         self.tail: Optional[bytes] = None
         self.is_appended = self.is_written_in_place = self.has_outlasted_a_save = False
-        self.rewrites = 0
+        # The look that found its latest change, and how many quick rewrites have come in a row.
+        self.look = self.rewrites = 0
         # While it is open for writing: since when, and its size then.
         self.opened_at: Optional[float] = None
         self.opened_size = 0
@@ -62,7 +63,7 @@ class Watcher:
         self.scan = Scan()
         self.scan.files = {path: each.file for path, each in restored.items()}
         # By the number of their look: the latest confirmed view, and the latest one.
-        self.views = {0: View(ViewId(), {}, {}, {}, frozenset(), {})}
+        self.views = {0: View(ViewId(), {}, {}, {}, {})}
         self._disk = disk
         self.quiet = quiet_seconds(interval)
         self._long_open = min(max(interval, _SHORTEST_LONG_OPEN_SECONDS), _LONGEST_LONG_OPEN_SECONDS)
@@ -72,18 +73,20 @@ class Watcher:
         self._looked_at = now
         # The latest deletion, or change of a file that is no longer recent.
         self._settled_at = -math.inf
-        self._number = self._confirmed = 0
+        self._number = 0
+        self._removed_folders: Dict[str, int] = {}
         self._latest = self.views[0]
         self._is_view_stale = False
         self._held: Set[str] = set()
+        self._open_at_end: Set[str] = set()
 
     def look(self, look: Look, now: float, in_use: Iterable[View] = ()) -> Looked:
         """`in_use` are earlier views whose files are still being uploaded."""
-        self._number, self._confirmed = look.number, look.confirmed
+        self._number = look.number
         self.views = {look.confirmed: self.views[look.confirmed]}
         self.observe(now)
         still, rewritten = self.still_seconds(now, often_rewritten=False), self.still_seconds(now)
-        if look.quiet is None or still > look.quiet:
+        if look.quiet is None or (still > look.quiet and not (self._is_view_stale and self.has_deleted_all())):
             try:
                 self._latest = self._view(look.quiet is None) if self._is_view_stale else self._latest
                 self.views[look.number] = self._latest
@@ -92,15 +95,20 @@ class Watcher:
         self.release_all_but([*self.views.values(), self._latest, *in_use])
         return Looked(still, rewritten, self.views[look.number].id if look.number in self.views else None)
 
-    def last_view(self, results: Dict[str, Held]) -> View:
-        """Call `observe` first. Nothing is held, since no process is left that could change a closed file."""
-        self._number += 1
+    def last_view(self, results: Dict[str, Held], aside: str = "") -> View:
+        """Call `observe` first. Nothing is held, since no process is left that could change a closed file.
+
+        The files that were open at the look before go to the folder `aside`, if there is one.
+        """
         files = {}
         for path, file in self._changed_files().items():
-            behaviour, before = self._behaviours[path], self._latest.files.get(path)
+            behaviour = self._behaviours[path]
             is_log = behaviour.is_log or behaviour.opened_at is not None
-            since = before.since if before and before.file == file else self._number
-            files[path] = Held(file, self.scan.sources[path], since, is_log)
+            files[path] = Held(file, self.scan.sources[path], behaviour.look, is_log)
+        for path in self._open_at_end & files.keys() if aside else ():
+            results = {**results, f"{aside}/{path}": files.pop(path)._replace(is_log=True)}
+            files.update({path: self._latest.files[path]} if path in self._latest.files else {})
+        self._number += 1
         view = self._view_of(files)
         return (
             view._replace(id=view.id._replace(whole=self._number), files={**view.files, **results}) if results else view
@@ -124,6 +132,17 @@ class Watcher:
                 return True
         return False
 
+    def has_deleted_all(self) -> bool:
+        """Some programs delete their only checkpoint before they write the next."""
+        had = itertools.chain(self._latest.files, self.restored.keys() - self._latest.superseded.keys())
+        return not any(map(self._is_data, self.scan.files)) and any(map(self._is_data, had))
+
+    def first_unconfirmed_change(self) -> float:
+        """The time of the earliest write that the latest confirmed view lacks, and that no later write has replaced."""
+        confirmed = _versions(self.views[min(self.views)])
+        changed = (path for path, file in self._changed_files().items() if confirmed.get(path) != file)
+        return min((self._behaviours[path].changed_at for path in filter(self._is_data, changed)), default=math.inf)
+
     def adopt(self, path: str, file: Optional[LocalFile], version: str) -> None:
         """The file was fetched from the store, or removed as it was there, so that is no change of this task's."""
         self.fetching.discard(path)
@@ -144,6 +163,7 @@ class Watcher:
 
     def observe(self, now: float, is_last: bool = False) -> None:
         """After the last process has ended, a file that was open at the look before counts as open still."""
+        self._number += is_last
         before, scan = self.scan, self._disk.scan(self.restored)
         for path in self.fetching:
             scan.files.pop(path, None)
@@ -153,8 +173,11 @@ class Watcher:
         changed = set() if is_same else {path for path, file in scan.files.items() if before.files.get(path) != file}
         for path in () if is_same else before.files.keys() - scan.files.keys():
             self._note_deletion(path, now)
+        if before.folders - scan.folders and not scan.unreadable:
+            self._note_removed_folders(before)
         self._is_view_stale |= not is_same or (scan.folders, scan.unreadable) != (before.folders, before.unreadable)
         open_paths = {path for path in self._recent if self._behaviours[path].opened_at is not None}
+        self._open_at_end |= set(filter(self._is_data, open_paths)) if is_last else set()
         writers = self._disk.writers() if (changed or open_paths) and not is_last else {}
         for path in (changed | open_paths) & scan.files.keys():
             self._note(path, before.files.get(path), writers.get(scan.sources[path]), now, is_last)
@@ -163,6 +186,15 @@ class Watcher:
         for path in list(self._recent):
             self._classify(path, saved_at, now)
         self._looked_at = now
+
+    def _note_removed_folders(self, before: Scan) -> None:
+        """Only those that held files count, and not if any of the files has moved elsewhere."""
+        here = set(self.scan.files.values())
+        filled: Set[str] = set()
+        moved: Set[str] = set()
+        for path, file in before.files.items():
+            (moved if file in here else filled).update(parents(path))
+        self._removed_folders.update(dict.fromkeys(filled - moved - self.scan.folders, self._number - 1))
 
     def _note_deletion(self, path: str, now: float) -> None:
         """A temporary file that came and went between two views is no change."""
@@ -181,6 +213,7 @@ class Watcher:
         self._recent.add(path)
         if is_changed:
             behaviour.changed_at = min(max(self.scan.changed_at[path], self._looked_at), now)
+            behaviour.look = self._number
             self._note_growth(behaviour, source, old, file, was_open)
         if is_last and was_open and behaviour.is_log:
             return
@@ -231,6 +264,14 @@ class Watcher:
         self._is_view_stale |= is_log != behaviour.is_log
         behaviour.is_log = is_log
 
+    def _is_data(self, path: str) -> bool:
+        held = self._latest.files.get(path)
+        return not (
+            self._behaviours[path].is_log
+            if path in self.scan.files and path in self._behaviours
+            else held and held.is_log
+        )
+
     def _is_frequent(self, path: str) -> bool:
         behaviour = self._behaviours[path]
         return behaviour.rewrites >= _FREQUENT_REWRITES and self._looked_at - behaviour.finished_at < 2 * self.quiet
@@ -251,13 +292,13 @@ class Watcher:
             if before and before.file == file and (behaviour.is_log or not before.is_log):
                 files[path] = before
             elif behaviour.is_log or file.link:
-                files[path] = Held(file, source, self._number, behaviour.is_log)
+                files[path] = Held(file, source, behaviour.look, behaviour.is_log)
             elif behaviour.opened_at is not None:
                 unfinished.add(path)
             else:
                 try:
                     held = self._disk.hold(source, file, behaviour.is_written_in_place)
-                    files[path] = Held(file, held, self._number, False)
+                    files[path] = Held(file, held, behaviour.look, False)
                     self._held.add(held)
                 except Changed:
                     if not is_forced and not self._is_frequent(path):
@@ -268,7 +309,7 @@ class Watcher:
         return self._view_of(files)
 
     def _view_of(self, files: Dict[str, Held]) -> View:
-        scan, before, confirmed = self.scan, self._latest, self.views[self._confirmed]
+        scan, before = self.scan, self._latest
         # What is below a folder that cannot be read is not known to be gone.
         gone = {
             path
@@ -278,13 +319,7 @@ class Watcher:
         files.update((path, before.files[path]) for path in before.files.keys() - scan.files.keys() - gone)
         superseded = dict(before.superseded)
         superseded.update((path, self.restored[path].version) for path in (gone | files.keys()) & self.restored.keys())
-        removed = dict(before.removed_folders)
-        if confirmed.folders - scan.folders and not scan.unreadable:
-            here = set(scan.files.values())
-            moved = {above for path, held in confirmed.files.items() if held.file in here for above in parents(path)}
-            removed.update(dict.fromkeys(confirmed.folders - scan.folders - moved, self._confirmed))
-        folders = frozenset(above for path in files for above in parents(path))
-        view = View(before.id, files, superseded, removed, folders, scan.unreadable)
+        view = View(before.id, files, superseded, dict(self._removed_folders), scan.unreadable)
         if _without_logs(view) != _without_logs(before):
             return view._replace(id=ViewId(self._number, self._number))
         return (

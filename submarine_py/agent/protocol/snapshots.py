@@ -70,7 +70,7 @@ class Part(NamedTuple):
     files: Dict[str, SentFile]
     # The stored version of each restored file that the task has replaced or deleted.
     superseded: Dict[str, str]
-    # The folders that it has removed, each with the last confirmed look that found it.
+    # The folders that it has removed, each with the last look that found it.
     removed_folders: Dict[str, int]
     # Why each of these could not be read.
     unreadable: Dict[str, str]
@@ -95,6 +95,8 @@ class LastLook(NamedTuple):
     was_cut_off: bool
     # For how long its files had been still when it ended, or was told to stop.
     still_seconds: float
+    # Whether its program exited with code 0 after a stop, and made all its unconfirmed changes in answer to that.
+    has_saved_at_stop: bool
 
 
 def encode(report: Tuple[object, ...]) -> str:

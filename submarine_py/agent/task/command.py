@@ -80,11 +80,10 @@ class Command:
                 time.time(), not code, was_killed=code in _SIGNAL_CODES or bool(code and self._has_launcher)
             )
         elif self._job_succeeded:
-            # A server's files are whole when it is stopped because the job is done.
-            ending = Ending(ending.time, True)
+            ending = Ending(ending.time, True, was_killed=ending.was_killed)
         elif code in _SIGNAL_CODES and code != _TERMINATED:
             ending = ending._replace(was_killed=True)
-        self._ending = ending
+        self._ending = ending._replace(exit_code=code)
         return Exit(code, stopped, code == _KILLED and not stopped and usage.out_of_memory_kills() > memory_kills)
 
     async def finish(self) -> Optional[str]:
@@ -102,13 +101,15 @@ class Command:
     async def _stop(self, pid: int) -> Ending:
         """Signals the programs first, and everything else once those have ended."""
         stopped_at, deadline = time.time(), time.monotonic() + self._grace
+        # This look also notes which files are open, of which a killed program would leave no trace.
+        is_saving = await self._outputs.is_saving()
         self._processes.hang_up()
         found = Programs(pid, self._processes.started - {pid})
         trapping = [shell for shell in found.shells if catches(shell, signal.SIGTERM)]
         has_remote_ranks = found.mpi_launchers and not found.launchers.isdisjoint([pid])
-        may_save = bool(found.catchers or has_remote_ranks) and not self._job_succeeded
+        may_save = bool(found.catchers or has_remote_ranks)
         ends_some = bool(found.others) if may_save else bool(trapping)
-        was_saving = ends_some and await self._outputs.is_saving()
+        was_saving = is_saving and ends_some
         is_ours = pid in found.shells and pid not in trapping and catches(pid, signal.SIGUSR1)
         _signal([pid] if is_ours else [], signal.SIGUSR1)
         signalled = {pid} if is_ours else set()

@@ -40,6 +40,7 @@ _FIRST_PAUSE_SECONDS = 3
 _OUTAGE_SECONDS = 300
 # An evaluator has only the grace period to see the last checkpoint.
 _FOLLOW_PAUSE_SECONDS = 5
+_LOOK_SECONDS = 1
 _FEW_FILES = 100
 
 
@@ -159,7 +160,11 @@ class Outputs:
             self._saver.stop_looking()
 
     async def is_saving(self) -> bool:
-        return bool(self._saver and await in_thread(self._saver.is_saving))
+        """The answer is yes if the look takes long, since a stop must not wait for it."""
+        try:
+            return bool(self._saver and await asyncio.wait_for(in_thread(self._saver.is_saving), _LOOK_SECONDS))
+        except asyncio.TimeoutError:
+            return True
 
     def lose_coordinator(self) -> None:
         if not self._plan.saves_alone(self._task):
@@ -217,7 +222,9 @@ class Outputs:
             uploads, is_alone = commits.uploads_folder(self._root, plan.run_id), plan.saves_alone(self._task)
             has_peers = not is_alone and (bool(plan.min_workers) or plan.task_count > 1)
             send = self._begin_alone() if is_alone else self.send
-            self._saver = Saver(plan, self._disk, Sender(self._disk, self._files, uploads, has_peers), self._held, send)
+            self._saver = Saver(
+                plan, self._disk, Sender(self._disk, self._files, uploads, has_peers), self._held, send, self._task
+            )
             self._saver.on_look = self._after_look
             if self._early_look:
                 self._saver.take(self._early_look)
@@ -266,7 +273,7 @@ class Outputs:
             await first_of(saver.stored, self._is_alone.wait())
         if saver.stored.done():
             return unreadable or saver.stored.result()
-        paths = await saver.set_aside(ending, results, self._files, self._root, self._task)
+        paths = await saver.set_aside(ending, results, self._files, self._root)
         plan = self._plan
         if paths and plan.outputs and plan.manifest_folder:
             log.warning("with no coordinator, these were set aside: %s", name_list(paths))
@@ -284,8 +291,9 @@ class Outputs:
             aside = unfinished_folder(self._task)
             cut = [path for path in files if changed_at[path] > ending.time - self._plan.quiet_seconds]
             files.update([(f"{aside}/{path}", files.pop(path)) for path in cut])
-        if files:
-            self.send({"type": "notice", "text": f"Storing from the working directory: {name_list(files)}"})
+        whole = [path for path in files if path.startswith(WORKING_DIR)]
+        if whole:
+            self.send({"type": "notice", "text": f"The outputs include {name_list(whole)}."})
         if left:
             limits = f"{size_text(most_bytes)} and {working_dir.MOST_FILES:,} files"
             names = name_list(path[len(WORKING_DIR) + 1 :] for path in left)

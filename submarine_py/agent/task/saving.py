@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import posixpath
 import threading
 import time
 from functools import partial
@@ -11,8 +10,8 @@ from typing import AbstractSet, Callable, Dict, List, Optional
 from ..files import FileSystem, Json
 from ..files.transfer import Cancelled, despite_outages
 from ..outputs.committer import unfinished_folder
-from ..outputs.disk import Changed, Disk, Restored, Unreadable
-from ..outputs.last_look import Ending, send_last_look
+from ..outputs.disk import Changed, Disk, Restored
+from ..outputs.last_look import Ending, send_last_look, set_aside
 from ..outputs.scan import cause_of
 from ..outputs.sending import Sender
 from ..outputs.watching import Held, View, Watcher
@@ -29,13 +28,20 @@ _TRIES_AFTER_A_CHANGE = 3
 
 class Saver:
     def __init__(
-        self, plan: Plan, disk: Disk, sender: Sender, restored: Dict[str, Restored], send: Callable[[Json], None]
+        self,
+        plan: Plan,
+        disk: Disk,
+        sender: Sender,
+        restored: Dict[str, Restored],
+        send: Callable[[Json], None],
+        task: str,
     ) -> None:
         """`send` takes a message for the coordinator."""
         self._plan = plan
         self._disk = disk
         self._sender = sender
         self._send = send
+        self._task = task
         self.watcher = Watcher(disk, restored, plan.copy_interval, time.time())
         self.lock = threading.Lock()
         self.on_look: Callable[[Look], None] = lambda look: None
@@ -88,30 +94,12 @@ class Saver:
         return known
 
     async def set_aside(
-        self, ending: Ending, results: Dict[str, Held], files: FileSystem, root: str, task: str
+        self, ending: Ending, results: Dict[str, Held], files: FileSystem, root: str
     ) -> Dict[str, List[str]]:
         """With no coordinator left, stores every changed file beside the snapshot. Returns their stored versions."""
         await self._await_work()
-        known, folder, paths = self.versions(), unfinished_folder(task), {}
-
-        def store(path: str, held: Held) -> None:
-            is_uploaded = path in known and known[path].file == held.file
-            there = files.stat(posixpath.join(root, files.escape(path))) if is_uploaded else None
-            if not there or there.version != known[path].version:
-                target, mode = (
-                    posixpath.join(root, files.escape(f"{folder}/{path}")),
-                    0o755 if held.file.executable else 0o644,
-                )
-                files.publish(target, self._sender.content(held, [0]), True, mode)
-                stored = files.stat(target)
-                paths[posixpath.relpath(target, root)] = [stored.version] if stored else []
-
-        for path, held in (await in_thread(self._last_view, ending, results)).files.items():
-            try:
-                await in_thread(store, path, held)
-            except (Changed, Unreadable) as error:
-                log.warning("cannot set %s aside: %r", path, error)
-        return paths
+        view = await in_thread(self._last_view, ending, results)
+        return await in_thread(set_aside, self._sender, view, files, root, self._task)
 
     def release(self) -> None:
         self.watcher.release_all_but([])
@@ -159,7 +147,9 @@ class Saver:
     def _last_view(self, ending: Ending, results: Dict[str, Held]) -> View:
         with self.lock:
             self.watcher.observe(time.time(), is_last=not ending.is_still_running)
-            return self.watcher.last_view(results)
+            # A server that is stopped because the job is done cannot spoil the job's last snapshot.
+            aside = unfinished_folder(self._task) if ending.has_succeeded and ending.was_killed else ""
+            return self.watcher.last_view(results, aside)
 
     def _last_look(self, ending: Ending, results: Dict[str, Held], folders: AbstractSet[str]) -> LastLook:
         for _ in range(_TRIES_AFTER_A_CHANGE):

@@ -58,7 +58,9 @@ class SnapshotHost:
     def begin(self, tasks: List[str]) -> None:
         """Call it only when the attempt before is over."""
         self._committer.begin_attempt()
-        self._rules, self._tasks = snapshots.Snapshots(tasks, self._plan.copy_interval, time.monotonic()), tasks
+        writers = self._rules.writers if self._rules else ()
+        self._rules = snapshots.Snapshots(tasks, self._plan.copy_interval, time.monotonic(), writers)
+        self._tasks = tasks
         self._pieces.clear()
         self._is_over.clear()
         self._advance()

@@ -13,28 +13,23 @@ from tests.support.user import Started, unique, until
 pytestmark = pytest.mark.variation
 
 
-def test_jobs_that_outlive_their_token_report_their_true_end(site):
+def test_a_job_saves_and_stops_before_its_tokens_end_unless_a_client_waits_on_it(site):
     token = "dfs.namenode.delegation.token"
     _, alice = site(kerberos=True, settings={f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"})
-    rarely = ("--conf", "submarine.outputs.interval-seconds=3600")
-    late = after("expired")
-    jobs = [
-        Started(alice, "early", f"sleep 30; echo weights > $SUBMARINE_OUTPUT_DIR/model; {late}", *rarely, workers=2),
-        Started(alice, "unsaved", f"{late}; echo weights > $SUBMARINE_OUTPUT_DIR/model"),
-        Started(alice, "crash", f"{late}; exit $((SUBMARINE_INDEX * 3))", workers=3),
-    ]
-    for job in jobs:
+    save = "echo weights > $SUBMARINE_OUTPUT_DIR/model"
+    routes = {route: ("--conf", f"submarine.yarn.submit={route}") for route in ("direct", "services")}
+    at_sigterm = f"trap '{save}; exit' TERM; {FOREVER}"
+    alone = [Started(alice, "alone", at_sigterm, *flags, workers=2, wait=False) for flags in routes.values()]
+    watched = [Started(alice, "watched", f"{after('expired')}; {save}", *flags) for flags in routes.values()]
+    for job in alone + watched:
         alice.await_state(job.name, "RUNNING")
     time.sleep(125)
     alice.write("expired")
-    assert [job.result().code for job in jobs] == [0, 1, 1]
-    assert [job.ending() for job in jobs[1:]] == [
-        ("FAILED", "outputs_not_saved", "master-0", None),
-        ("FAILED", "task_failed", "worker-1", 3),
-    ]
-    assert "delegation token has expired" in alice.run("get", jobs[1].name).out
-    alice.run("download", jobs[0].name, "got").ok()
-    assert alice.evidence("got/model") == "weights"
+    assert [job.ending()[:2] for job in alone] == [("FAILED", "tokens_ended")] * 2
+    for job in alone + watched:
+        job.result().ok()
+        alice.run("download", job.name).ok()
+        assert alice.evidence(f"{job.name}/model") == "weights"
 
 
 @pytest.mark.timeout(900)
@@ -46,24 +41,20 @@ def test_jobs_save_and_replace_a_container_after_three_token_lifetimes(site):
     save = f"echo $SUBMARINE_ATTEMPT >> $SUBMARINE_OUTPUT_DIR/{ME}; echo $PPID > $SPOT/$SUBMARINE_JOB.{ME}"
     command = f"{after('late')}; {save}; [ $SUBMARINE_ATTEMPT = 2 ] || {FOREVER}"
     flags = ("--retry", 1, "--conf", "submarine.outputs.interval-seconds=1")
-    renewed = Started(alice, "renewed", command, *flags, workers=2)
+    renewed = Started(alice, "renewed", command, *flags, workers=2, wait=False)
     by_itself = Started(alice, "keytab", command, *flags, *keytab, workers=2)
-    lapsed = Started(alice, "lapsed", f"{after('later')}; {save}", *flags)
-    services = Started(alice, "services", after("late"))
-    for job in (renewed, by_itself, lapsed, services):
+    for job in (renewed, by_itself):
         alice.await_state(job.name, "RUNNING")
     began, first_end = time.time(), alice.get(renewed.name)["tokensEndTimestamp"]
     assert began < first_end <= began + 120
     assert f"Run `submarine renew {renewed.name}` before then" in alice.run("get", renewed.name).ok().err
     assert not alice.run("get", by_itself.name).ok().err
-    alice.run("renew", services.name).refused(2, "Hadoop's service master")
 
     while time.time() < began + 3 * 120:
         said = alice.run("renew", renewed.name, "--verbose").ok()
         assert said.out.startswith(f"The tokens of {renewed.name} last until") and "token=" not in said.err
         time.sleep(40)
-    assert "tokens have ended" in alice.run("get", lapsed.name).ok().err
-    alice.run("renew", renewed.name).ok()
+    assert f"The tokens of {renewed.name} last until" in alice.run("renew", "--all").ok().out
     alice.write("late")
 
     def is_saved(job):
@@ -74,15 +65,9 @@ def test_jobs_save_and_replace_a_container_after_three_token_lifetimes(site):
         until(lambda job=job: is_saved(job), "a copy", 60)
         psutil.Process(int(alice.evidence(f"{job.name}.worker-0"))).parent().kill()
     for job in (renewed, by_itself):
-        job.result().ok()
+        alice.run("wait", job.name).ok()
         alice.run("download", job.name).ok()
         assert alice.evidence(f"{job.name}/worker-0").split() == ["1", "2"]
-
-    # The channel reaches a master that can no longer read the store.
-    assert alice.run("renew", "--all").ok().out.startswith(f"The tokens of {lapsed.name} last until")
-    alice.write("later")
-    lapsed.result().ok()
-    services.result()
 
 
 def test_a_scheduler_hands_over_before_its_token_expires(site):

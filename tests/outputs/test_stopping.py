@@ -1,0 +1,75 @@
+"""A stop lets the program save, whatever is around it."""
+
+import sys
+
+import pytest
+
+from tests.support.parts import conda_env
+
+pytestmark = pytest.mark.slow
+# Its loader's death would raise in it, as in PyTorch, and it prints while it saves.
+PROGRAM = """
+import multiprocessing, os, signal, sys, time
+rank = os.environ.get("LOCAL_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK", "0")
+multiprocessing.Process(target=time.sleep, args=(600,), daemon=True).start()
+asked = []
+signal.signal(signal.SIGCHLD, lambda *_: os._exit(9))
+signal.signal(signal.SIGTERM, lambda *_: asked.append(1))
+with open(f"{os.environ['SPOT']}/up-{rank}", "w") as file:
+    print(file=file)
+while not asked:
+    time.sleep(0.1)
+time.sleep(1.5)
+print("saving", flush=True)
+with open(f"{os.environ['SUBMARINE_OUTPUT_DIR']}/state-{rank}", "w") as file:
+    file.write("saved\\n")
+signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+sys.exit(int(sys.argv[1]))
+"""
+PYTHON = f"{sys.executable} $SPOT/train.py"
+
+
+def stop_and_download(user, kind, command, *flags, ranks=1):
+    user.write("train.py", PROGRAM)
+    user.run("submit", kind, "--name", "j", "--memory", "1Gi", f"--env=SPOT={user.folder}", *flags, command).ok()
+    for rank in range(ranks):
+        user.evidence(f"up-{rank}")
+    said = user.run("stop", "j").ok().err
+    user.run("download", "j").ok()
+    return sorted(str(path.relative_to(user.folder / "j")) for path in (user.folder / "j").rglob("*")), said
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{PYTHON} 0",
+        f"{PYTHON} 143",
+        f"{PYTHON} 0 | tee log",
+        f"bash -c '{PYTHON} 1; touch $SPOT/went-on'",
+        f"sleep 600 & {PYTHON} 0; touch $SPOT/went-on",
+        f"""{sys.executable} -c 'import subprocess, sys; subprocess.run(sys.argv[1:])' {PYTHON} 0""",
+        "trap 'echo > $SUBMARINE_OUTPUT_DIR/state-0; exit 143' TERM; echo > $SPOT/up-0; sleep 600",
+    ],
+    ids=["bare", "exit-143", "pipe", "script", "beside-another", "wrapper", "shell-trap"],
+)
+def test_a_save_at_sigterm_is_kept(local, command):
+    assert stop_and_download(local, "plain", command) == (["state-0"], "")
+    assert not (local.folder / "went-on").exists()
+
+
+def test_torchruns_ranks_save_before_it_signals_their_loaders(local):
+    torchrun = f"{conda_env('frameworks')}/bin/python3 -m torch.distributed.run $SPOT/train.py 0"
+    assert stop_and_download(local, "pytorch", torchrun, "--nproc-per-node", 2, ranks=2)[0] == ["state-0", "state-1"]
+
+
+def test_mpi_ranks_save_before_mpirun_ends_them(local):
+    files, _ = stop_and_download(local, "mpi", f"mpirun {PYTHON} 0", "--workers", 2, ranks=2)
+    assert files == ["state-0", "state-1"]
+
+
+def test_a_save_that_sigterm_cuts_off_is_set_aside_and_named(local):
+    save = "cd $SUBMARINE_OUTPUT_DIR; echo whole > first; sleep 4; echo whole > second; exec 3> third"
+    files, said = stop_and_download(local, "plain", f"{save}; echo > $SPOT/up-0; sleep 600")
+    folder = files[1]
+    assert files == ["_unfinished", folder, f"{folder}/second", f"{folder}/third", "first"]
+    assert f"Set aside in {folder}, as their save may not have finished: third, second" in said
