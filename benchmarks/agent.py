@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from submarine_py.agent.protocol.formats import STDERR_LOG, STDOUT_LOG
+from submarine_py.common.protocol.formats import STDERR_LOG, STDOUT_LOG
 
 from .bench import Bench
 from .report import Row, capped, spread, verdict

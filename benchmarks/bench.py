@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 import requests
 
-from submarine_py.agent.files.web_service import standard_library_transport
-from submarine_py.agent.files.webhdfs import WebHdfs
+from submarine_py.common.files.web_service import standard_library_transport
+from submarine_py.common.files.webhdfs import WebHdfs
 from tests.cluster import Cluster
 from tests.cluster.waiting import became_true, wait_for
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from submarine_py.agent.files.filesystem import content_of
-from submarine_py.agent.protocol.formats import STATE_FILE, record_file
+from submarine_py.common.files.filesystem import content_of
+from submarine_py.common.protocol.formats import STATE_FILE, record_file
 
 from .bench import Bench
 from .peers import CURL

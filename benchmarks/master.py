@@ -9,7 +9,7 @@ from pathlib import Path
 
 import requests
 
-from submarine_py.agent.protocol import formats
+from submarine_py.common.protocol import formats
 from tests.cluster.waiting import wait_for
 from tests.support import hadoop
 

@@ -9,8 +9,8 @@ import sys
 
 sys.path.insert(0, "__submarine_agent")
 
-from submarine_agent import yarn
-from submarine_agent.master import yarn_main
+from submarine_agent.common import rpc
+from submarine_agent.master import yarn_containers
 
 
 class StandIn:
@@ -20,11 +20,11 @@ class StandIn:
     def allocate(self, requests, release):
         priorities = [request.priority for request in requests for _ in range(request.containers)]
         granted = [
-            yarn.Container(f"container_1_0001_01_{number:06}", "localhost:8041", "localhost:8042", priority)
+            rpc.Container(f"container_1_0001_01_{number:06}", "localhost:8041", "localhost:8042", priority)
             for number, priority in enumerate(priorities, self._granted)
         ]
         self._granted += len(granted)
-        return yarn.Allocation(granted, [])
+        return rpc.Allocation(granted, [])
 
     def start_container(self, container, context):
         if container.id.endswith(f"{self._granted - 1:06}"):
@@ -40,5 +40,5 @@ class StandIn:
         print(status, diagnostics, flush=True)
 
 
-yarn.ApplicationMasterClient = StandIn
-os._exit(yarn_main.main())
+rpc.ApplicationMasterClient = StandIn
+os._exit(yarn_containers.main())

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import psutil
 
-from submarine_py.agent.files import documents
-from submarine_py.agent.protocol import formats
-from submarine_py.agent.protocol.formats import CoordinatorAddress, Plan
+from submarine_py.common.files import documents
+from submarine_py.common.protocol import formats
+from submarine_py.common.protocol.formats import CoordinatorAddress, Plan
 from submarine_py.staging import agent_bundle, run_key
 from tests.cluster.waiting import became_true
 

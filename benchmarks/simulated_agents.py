@@ -11,11 +11,11 @@ import sys
 import time
 from pathlib import Path
 
-from submarine_py.agent.files import documents
-from submarine_py.agent.protocol import channel, formats, task_name
-from submarine_py.agent.protocol.formats import CoordinatorAddress, Plan, TaskState
-from submarine_py.agent.protocol.rendezvous import Rendezvous
-from submarine_py.agent.protocol.stores import open_store
+from submarine_py.common.files import documents
+from submarine_py.common.protocol import channel, formats, task_name
+from submarine_py.common.protocol.formats import CoordinatorAddress, Plan, TaskState
+from submarine_py.common.protocol.rendezvous import Rendezvous
+from submarine_py.common.protocol.stores import open_store
 
 # One process cannot answer thousands in time, as thousands of machines would.
 _HANDSHAKES = asyncio.Semaphore(50)

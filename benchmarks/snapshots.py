@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from submarine_py.agent.coordination.snapshots import AskForLook, Snapshots
 from submarine_py.agent.outputs.disk import Disk, Root
+from submarine_py.agent.outputs.snapshots import AskForLook, Snapshots
 from submarine_py.agent.outputs.watching import Watcher
-from submarine_py.agent.protocol.snapshots import Look, Looked, ViewId
+from submarine_py.common.protocol.snapshots import Look, Looked, ViewId
 from tests.cluster.waiting import wait_for
 
 from .bench import Bench

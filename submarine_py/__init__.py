@@ -5,8 +5,8 @@ from .version import __version__ as __version__
 # The names are imported at their first use, so that the command can handle Ctrl-C before the slow imports.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .agent.protocol import EndRule, OutputMode, Reason, State, TrialState
     from .client import Client
+    from .common.protocol import EndRule, OutputMode, Reason, State, TrialState
     from .errors import (
         ClusterUnavailable,
         ExecutorBroken,
@@ -19,24 +19,38 @@ if TYPE_CHECKING:
     from .job.code_sync import CodeSync
     from .job.data import Data
     from .job.docker import Mount
-    from .job.file_info import Copied, DiskUse, FileInfo, Removed
     from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
     from .job.frameworks.base import Framework
     from .job.localization import Localization
     from .job.model import Job
-    from .job.quicklink import Quicklink
     from .job.resources import Resources
-    from .job.role import Role
+    from .job.role import Quicklink, Role
     from .job.schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
-    from .job.status import Attempt, Event, Finding, JobStatus, Pruned, TaskStatus, TrialCounts
+    from .job.status import (
+        Attempt,
+        Copied,
+        DiskUse,
+        Event,
+        FileInfo,
+        Finding,
+        GpuUsage,
+        JobStatus,
+        LogChunk,
+        Node,
+        NodeJob,
+        Pruned,
+        Removed,
+        TaskStatus,
+        TaskUsage,
+        TrialCounts,
+    )
     from .job.sweep import Sweep, Trial
-    from .job.usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage
 else:
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        for module in ("errors", "agent.protocol", "job", "client") if name in __all__ else ():
+        for module in ("errors", "common.protocol", "job", "client") if name in __all__ else ():
             if value := getattr(import_module(f"{__name__}.{module}"), name, None):
                 return globals().setdefault(name, value)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

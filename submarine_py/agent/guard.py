@@ -12,8 +12,8 @@ import signal
 import sys
 import traceback
 
+from ..common.system import process_tree
 from . import watchdog
-from .system import process_tree
 
 _MARK = "SUBMARINE_GUARD"
 # Several passes, since a process may start another just before it is killed.
@@ -23,23 +23,15 @@ for _ in 1 2 3 4 5; do
 done"""
 
 
-def main() -> int:
-    if sys.argv[1] == "--remote-shell":
-        from . import remote_shell
-
-        os._exit(remote_shell.main(sys.argv[2], sys.argv[3], sys.argv[4:]))
-    if sys.argv[1] == "--master":
-        from .master import yarn_main
-
-        # Not sys.exit, which would wait for threads that are stuck on the network.
-        os._exit(yarn_main.main())
+def main(coordinate: object) -> int:
+    """`coordinate` is passed on to the agent."""
     process_tree.adopt_orphans()
     _start_sweeper()
     guard_is_gone, guard_is_here = os.pipe()
     agent = os.fork()
     if agent == 0:
         os.close(guard_is_here)
-        os._exit(_run_agent(guard_is_gone))
+        os._exit(_run_agent(guard_is_gone, coordinate))
 
     def pass_on(_number: int, _frame: object) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -71,7 +63,7 @@ def _start_sweeper() -> None:
     os.environ[_MARK] = mark
 
 
-def _run_agent(guard_is_gone: int) -> int:
+def _run_agent(guard_is_gone: int, coordinate: object) -> int:
     try:
         os.setsid()
         process_tree.adopt_orphans()
@@ -81,7 +73,7 @@ def _run_agent(guard_is_gone: int) -> int:
         # Imported after the fork, to keep the guard small.
         from .main import run
 
-        return run(guard_is_gone, *sys.argv[1:])
+        return run(guard_is_gone, coordinate, *sys.argv[1:])  # type: ignore[arg-type]
     except BaseException:
         traceback.print_exc()
         return 1

@@ -9,10 +9,8 @@ import socket
 import time
 from typing import Awaitable, Callable, Optional
 
-from . import watchdog
-from .files import Json
-from .frameworks import FRAMEWORKS
-from .protocol import (
+from ..common.files import Json
+from ..common.protocol import (
     EndRule,
     Outcome,
     Problem,
@@ -20,27 +18,29 @@ from .protocol import (
     TaskState,
     channel,
     formats,
-    forwarding,
+    remote,
     start_deadline_message,
     task_name,
 )
-from .protocol.channel import Link, LinkLost
-from .protocol.formats import CoordinatorAddress
-from .protocol.rendezvous import Rendezvous
-from .protocol.stores import open_store
-from .system import network, node_watch, process_tree, startup
-from .system.fixed_folder import TOUCH_SECONDS, FixedFolder
-from .system.waiting import first_of, in_thread
-from .task import outputs, sessions
-from .task.coordinator_client import CoordinatorClient
-from .task.task import Task
+from ..common.protocol.channel import Link, LinkLost
+from ..common.protocol.formats import CoordinatorAddress
+from ..common.protocol.rendezvous import Rendezvous
+from ..common.protocol.stores import open_store
+from ..common.system import network, node_watch, process_tree, startup
+from ..common.system.fixed_folder import TOUCH_SECONDS, FixedFolder
+from ..common.system.waiting import in_thread
+from . import sessions, watchdog
+from .coordinator_client import CoordinatorClient
+from .frameworks import FRAMEWORKS
+from .outputs import folders
+from .task import Task
 
 log = logging.getLogger(__name__)
 _ORPHAN_SECONDS = 4
 _PORTS_ADVICE = "Tasks need to reach each other's ephemeral ports."
 
 
-def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
+def run(guard_is_gone: int, coordinate: "Coordinate", role: str, index: str, master: str = "") -> int:
     """`master` is IP:PORT if our master started this agent. If Hadoop's did, the chief's agent coordinates."""
     # The command has stdout and stderr to itself.
     log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
@@ -62,7 +62,7 @@ def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
     master_ip, _, master_port = master.rpartition(":")
     master_address = CoordinatorAddress(master_ip, int(master_port)) if master else None
     agent = Agent(
-        Task(plan, plan.role(role), int(index), address, ports, fixed.path_of(outputs.FOLDER)),
+        Task(plan, plan.role(role), int(index), address, ports, fixed.path_of(folders.FOLDER)),
         master_address,
         container_dir,
     )
@@ -70,7 +70,7 @@ def run(guard_is_gone: int, role: str, index: str, master: str = "") -> int:
     loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
     _repeat(fixed.touch, TOUCH_SECONDS)
     try:
-        return 0 if loop.run_until_complete(agent.run()) else 1
+        return 0 if loop.run_until_complete(agent.run(coordinate)) else 1
     finally:
         fixed.leave()
 
@@ -84,28 +84,28 @@ class Agent:
     def __init__(self, task: Task, master: Optional[CoordinatorAddress], container_dir: str) -> None:
         self._container_dir = container_dir
         self._task = task
-        self._plan = task.plan
+        self.plan = task.plan
         self._master = master
         self._coordinator_name = "The job's master" if master else task.plan.chief
-        self._store = open_store(self._plan, self._plan.store)
-        self._rendezvous = Rendezvous(self._plan, self._store)
+        self.store = open_store(self.plan, self.plan.store)
+        self.rendezvous = Rendezvous(self.plan, self.store)
         self._tls = channel.tls_context(formats.KEY_LINK, server=False)
-        self._serve_as_coordinator: Optional[Callable[[Link, Json], Awaitable[None]]] = None
+        self.serve_as_coordinator: Optional[Callable[[Link, Json], Awaitable[None]]] = None
         self._client: Optional[CoordinatorClient] = None
 
-    async def run(self) -> bool:
+    async def run(self, coordinate: "Coordinate") -> bool:
         self._heartbeat = asyncio.ensure_future(watchdog.send_heartbeats(os.getppid()))
         ip = str(self._task.address.ip)
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.address = self._task.address._replace(agent_port=port)
-        log.info("%s of %s listens on %s:%d", self._task.name, self._plan.job, ip, port)
+        log.info("%s of %s listens on %s:%d", self._task.name, self.plan.job, ip, port)
         self._watch = asyncio.ensure_future(
-            node_watch.watch(self._plan.node_expiry, self._container_dir, self._lose_node)
+            node_watch.watch(self.plan.node_expiry, self._container_dir, self._lose_node)
         )
         if self._is_chief and not self._master:
-            outcome = await self._coordinate(CoordinatorAddress(ip, port))
+            outcome = await coordinate(self, CoordinatorAddress(ip, port))
             return bool(outcome and outcome.reason == Reason.COMPLETED)
-        return await self._run_task(self._master) or self._task.role.end_rule == EndRule.SIDECAR
+        return await self.run_task(self._master) or self._task.role.end_rule == EndRule.SIDECAR
 
     def terminate(self) -> None:
         log.warning("got SIGTERM")
@@ -131,46 +131,21 @@ class Agent:
         message = f"The node of {name}, {node}, was lost: its NodeManager is down, or has restarted."
         self._client.terminate((Reason.NODE_LOST, message))
 
-    async def _coordinate(self, address: CoordinatorAddress) -> Optional[Outcome]:
-        # No other agent needs this code, and importing it takes time.
-        from .master.requests import Requests
-        from .master.server import CoordinatorServer, outcome_line
-
-        server = CoordinatorServer(self._plan, self._store, self._rendezvous.seconds_to_start)
-        requests = Requests(self._plan, self._store, server)
-        # Another agent can read our address before the reply to our claim is back.
-        self._serve_as_coordinator = requests.serve
-        if not await self._rendezvous.claim_coordination(address.ip, address.port):
-            if self._rendezvous.refusal:
-                _tell_yarn(outcome_line(self._rendezvous.refusal))
-                return self._rendezvous.refusal
-            log.warning("this run already has, or had, a coordinator; running nothing")
-            return await self._rendezvous.outcome()
-        coordinating, running = asyncio.ensure_future(server.run()), asyncio.ensure_future(self._run_task(address))
-        self._following = asyncio.ensure_future(requests.follow())
-        await first_of(coordinating, running)
-        if running.done():
-            running.result()  # A fault here ends the agent, and with it the job.
-        outcome = await coordinating
-        if server.outcome_is_unsaved:
-            _tell_yarn(outcome_line(outcome))
-        return outcome
-
-    async def _run_task(self, coordinator: Optional[CoordinatorAddress]) -> bool:
+    async def run_task(self, coordinator: Optional[CoordinatorAddress]) -> bool:
         """Returns whether the coordinator has this task's result, or has no use for it."""
         problem = await self._task.prepare()
-        coordinator = coordinator or await self._rendezvous.find_coordinator()
+        coordinator = coordinator or await self.rendezvous.find_coordinator()
         if not coordinator:
-            message = start_deadline_message(self._plan.start_timeout, [self._plan.chief])
+            message = start_deadline_message(self.plan.start_timeout, [self.plan.chief])
             await self._give_up(Reason.START_DEADLINE, message)
             return False
         problem = problem or await self._try_to_reach_chief()
         link = await self._connect(coordinator)
         if not link:
-            return bool(await self._rendezvous.outcome())
+            return bool(await self.rendezvous.outcome())
         self._client = CoordinatorClient(self._task, link)
         try:
-            await self._client.run(self._rendezvous.seconds_to_start, problem)
+            await self._client.run(self.rendezvous.seconds_to_start, problem)
         except LinkLost as loss:
             stopping = asyncio.ensure_future(self._client.stop_alone())
             if not self._client.told_to_stop:
@@ -182,7 +157,7 @@ class Agent:
 
     async def _try_to_reach_chief(self) -> Optional[Problem]:
         """On Docker's own networks, tasks may reach the master but not each other. The framework would then hang."""
-        task, plan = self._task, self._plan
+        task, plan = self._task, self.plan
         is_peer = not self._is_chief and not plan.pool and task.role.end_rule != EndRule.SIDECAR
         if not (self._master and is_peer and (task.role.image or plan.roles[0].image)):
             return None
@@ -205,12 +180,12 @@ class Agent:
         return None
 
     async def _connect(self, coordinator: CoordinatorAddress) -> Optional[Link]:
-        deadline = time.monotonic() + self._plan.heartbeat_timeout
+        deadline = time.monotonic() + self.plan.heartbeat_timeout
         while True:
             try:
                 return await channel.connect(coordinator.ip, coordinator.port, self._tls)
             except OSError as error:
-                if await self._rendezvous.outcome():
+                if await self.rendezvous.outcome():
                     log.info("the run has ended; running nothing")
                     return None
                 if time.monotonic() > deadline:
@@ -223,34 +198,28 @@ class Agent:
     async def _give_up(self, reason: str, message: str) -> None:
         # A sidecar's own troubles fail no job, but the start deadline is every agent's to keep.
         if self._task.role.end_rule != EndRule.SIDECAR or reason == Reason.START_DEADLINE or self._is_chief:
-            await self._rendezvous.leave_note(reason, message, None if self._master else self._plan.chief)
+            await self.rendezvous.leave_note(reason, message, None if self._master else self.plan.chief)
 
     @property
     def _is_chief(self) -> bool:
-        return self._task.name == self._plan.chief
+        return self._task.name == self.plan.chief
 
     async def _serve(self, link: Link, request: Json) -> None:
         task, kind = self._task, request["type"]
         if kind == "exec":
             await sessions.serve(task, link, request)
         elif kind == "forward":
-            await forwarding.serve(link, str(task.address.ip), request["port"])
+            await remote.serve(link, str(task.address.ip), request["port"])
         elif kind == "usage":
             link.send("usage", **await task.measure_usage())
-        elif self._serve_as_coordinator:
-            await self._serve_as_coordinator(link, request)
-        elif kind == "stop" and self._client:
-            # Release 0.1 knows of no master, and asks the chief's agent.
-            self._client.pass_on_stop(request["message"], request["grace"])
-            link.send("stopping")
+        elif self.serve_as_coordinator:
+            await self.serve_as_coordinator(link, request)
         else:
             raise LinkLost(f"it asked for {kind}")
 
 
-def _tell_yarn(text: str) -> None:
-    """YARN quotes the end of this file when a container fails."""
-    with contextlib.suppress(OSError), open(os.path.join(os.environ["LOG_DIR"], "prelaunch.err"), "a") as file:
-        file.write(text)
+# Runs the coordinator beside the chief's own task, and returns the outcome.
+Coordinate = Callable[[Agent, CoordinatorAddress], Awaitable[Optional[Outcome]]]
 
 
 def _kill_all_and_exit() -> None:

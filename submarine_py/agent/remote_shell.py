@@ -6,8 +6,8 @@ import os
 import sys
 from typing import List
 
-from .protocol import channel, formats, remote
-from .system.text import from_native
+from ..common.protocol import channel, formats, remote
+from ..common.system.text import from_native
 
 _FAILED = 255
 # A worker may start its command a moment after the launcher does.

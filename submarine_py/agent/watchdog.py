@@ -49,8 +49,8 @@ async def send_heartbeats(guard: int) -> None:
 def _heartbeat_timeout() -> float:
     # Imported only now, to keep the guard small.
     try:
-        from .files import documents
-        from .protocol import formats
+        from ..common.files import documents
+        from ..common.protocol import formats
 
         with open(formats.PLAN_LINK, "rb") as file:
             return float(documents.decode(file.read())["heartbeat_timeout"])

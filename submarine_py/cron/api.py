@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..agent.files import FormatError
+from ..common.files import FormatError
 from ..job import Schedule, ScheduleStatus
 from ..operations.error_translation import public_api
 from ..runtimes import Runtime
 from . import create, removal, status
 from .hosting import scheduler
-from .stored import Definitions, Ledger, Snapshot, heartbeat
+from .stored import Definitions, Ledger, Snapshot, generations
 from .stored.ledger import SUSPENDED
 from .ticking import loop
 
@@ -48,7 +48,7 @@ class Cron:
     def list(self) -> builtins.list[ScheduleStatus]:
         """By name, and without their histories. Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
-        last, statuses = heartbeat.read(self._store), []
+        last, statuses = generations.read(self._store), []
         for name in self._definitions.entries():
             try:
                 if definition := self._definitions.read(name):
@@ -61,7 +61,7 @@ class Cron:
     def status(self, name: str) -> ScheduleStatus:
         """Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
-        definition, last = self._definitions.find(name), heartbeat.read(self._store)
+        definition, last = self._definitions.find(name), generations.read(self._store)
         ledger = Ledger(self._store, definition)
         snapshot = ledger.read()
         summary = status.summarize(definition, snapshot, last)
@@ -95,7 +95,7 @@ class Cron:
         """Tick until interrupted."""
         loop.serve(self._runtime)
 
-    def _warn(self, statuses: builtins.list[ScheduleStatus], last: heartbeat.Heartbeat | None) -> None:
+    def _warn(self, statuses: builtins.list[ScheduleStatus], last: generations.Heartbeat | None) -> None:
         if waiting := [each.name for each in statuses if each.next_runs and not each.suspended]:
             scheduler.warn_if_silent(self._runtime, last, waiting[0])
         for each in statuses:

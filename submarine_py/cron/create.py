@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 
 from .. import settings
-from ..agent.files import Json, content_of
+from ..common.files import Json, content_of
 from ..errors import InvalidInput, NameInUse
 from ..job import CodeSync, Job, Role, Schedule, mask_text
 from ..operations.submitting import job_files, sequence, stored_job

@@ -4,7 +4,7 @@ import logging
 import posixpath
 import time
 
-from ..agent.files import FormatError
+from ..common.files import FormatError
 from ..runtimes import Runtime
 from .hosting import scheduler
 from .stored import Definitions

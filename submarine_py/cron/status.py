@@ -3,14 +3,14 @@
 import itertools
 import time
 
-from ..agent.files import FormatError
-from ..agent.protocol import State
+from ..common.files import FormatError
+from ..common.protocol import State
 from ..errors import JobNotFound
 from ..job import ConcurrencyPolicy, ScheduledRun, ScheduleStatus
 from ..operations.status.reading import observe
 from ..runtimes import Runtime
 from .stored import Claim, Definition, Ledger, Snapshot
-from .stored.heartbeat import Heartbeat
+from .stored.generations import Heartbeat
 from .stored.ledger import DELETED, SUSPENDED
 from .ticking.runs import Runs
 

@@ -6,8 +6,8 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
-from ..agent.files import Entry, transfer
-from ..agent.files.webhdfs import WebHdfs
+from ..common.files import Entry, transfer
+from ..common.files.webhdfs import WebHdfs
 from ..errors import InvalidInput, SubmarineError
 from ..job import Copied, DiskUse, FileInfo, Removed, values
 from ..operations.error_translation import public_api, translate_errors
@@ -108,7 +108,7 @@ class DataFiles:
     def file_system(self) -> Any:
         """The fsspec file system that tasks have for `hdfs://`, with this client's login."""
         try:
-            from ..agent.files.fsspec_hdfs import HdfsFileSystem
+            from ..common.files.fsspec_hdfs import HdfsFileSystem
         except ImportError:
             raise SubmarineError("This needs fsspec. Run: pip install fsspec.") from None
         locations = self._runtime.locations

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..agent.files import Content, Entry, FileSystem, LocalFileSystem, temporary_beside, transfer
-from ..agent.files.webhdfs import WebHdfs
-from ..agent.protocol import name_list
-from ..agent.protocol.wording import size_text
+from ..common.files import Content, Entry, FileSystem, LocalFileSystem, temporary_beside, transfer
+from ..common.files.webhdfs import WebHdfs
+from ..common.protocol import name_list
+from ..common.protocol.wording import size_text
 from ..errors import InvalidInput, SubmarineError
 from ..job import Copied
 from ..staging.cache import Progress

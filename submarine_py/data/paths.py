@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..agent.files import Entry, FileSystem
+from ..common.files import Entry, FileSystem
 from ..errors import InvalidInput
 from ..job import is_url, mask_text
 from ..job.data import GLOB

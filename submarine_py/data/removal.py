@@ -5,7 +5,7 @@ import posixpath
 import time
 from collections.abc import Sequence
 
-from ..agent.files.webhdfs import WebHdfs
+from ..common.files.webhdfs import WebHdfs
 from ..errors import InvalidInput
 from ..job import Removed
 from ..runtimes import Runtime

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent.files import transfer
+from ..common.files import transfer
 from ..errors import InvalidInput, SubmarineError
-from ..job.csv_text import csv_header
+from ..job.trials_file import csv_header
 from ..store import listing
 from .paths import Match
 

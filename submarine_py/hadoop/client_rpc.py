@@ -5,12 +5,12 @@ import socket
 from collections.abc import Callable
 from urllib.parse import unquote
 
-from ..agent.files import Json, tokens
-from ..agent.yarn import records
-from ..agent.yarn.errors import NotSent, RpcError
-from ..agent.yarn.failover import Failover
-from ..agent.yarn.protobuf import DecodeError, Fields, Message
-from ..agent.yarn.sasl import Login, Mechanism, SaslError
+from ..common.files import Json, tokens
+from ..common.rpc import records
+from ..common.rpc.errors import NotSent, RpcError
+from ..common.rpc.failover import Failover
+from ..common.rpc.protobuf import DecodeError, Fields, Message
+from ..common.rpc.sasl import Login, Mechanism, SaslError
 from .errors import NoAnswer, NotConnected, Refused
 from .http import Access
 from .site import Site

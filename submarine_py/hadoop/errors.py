@@ -1,6 +1,6 @@
 """How a request to one of Hadoop's services fails."""
 
-from ..agent.refusals import with_advice
+from ..common.refusals import with_advice
 from ..errors import ClusterUnavailable, SubmarineError
 
 

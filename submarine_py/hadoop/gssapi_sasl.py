@@ -6,7 +6,7 @@ from typing import Any
 
 import gssapi
 
-from ..agent.yarn.sasl import Mechanism, SaslError
+from ..common.rpc.sasl import Mechanism, SaslError
 
 # The bits for privacy, integrity and authentication, as `hadoop.rpc.protection` calls them.
 _PRIVACY, _INTEGRITY, _AUTHENTICATION = 4, 2, 1

@@ -18,8 +18,8 @@ from requests.exceptions import InvalidSchema, InvalidURL, ProxyError, SSLError
 from urllib3.exceptions import ConnectTimeoutError
 from urllib3.util import create_urllib3_context
 
-from ..agent.files.web_service import HEADERS, redirect_message
-from ..agent.system import certificates
+from ..common.files.web_service import HEADERS, redirect_message
+from ..common.system import network
 from ..errors import ClusterUnavailable
 from .errors import NoAnswer, NotConnected
 from .kerberos import Login
@@ -151,7 +151,7 @@ class _SiteCertificates(HTTPAdapter):
     @cached_property
     def _context(self) -> ssl.SSLContext:
         context = create_urllib3_context()
-        certificates.allow_home_made(context)
+        network.allow_home_made(context)
         return context
 
 

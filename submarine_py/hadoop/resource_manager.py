@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from ..agent.refusals import advice_on
+from ..common.refusals import advice_on
 from ..errors import ClusterUnavailable, SubmarineError
 from .errors import NoSuchApi, NotConnected, Refused
 from .http import Access, Session

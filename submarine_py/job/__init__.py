@@ -3,17 +3,31 @@
 from .code_sync import CodeSync
 from .data import Data
 from .docker import Mount
-from .file_info import Copied, DiskUse, FileInfo, Removed
 from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
 from .frameworks.base import Framework
 from .localization import Localization, is_url
 from .model import Job
 from .names import is_name
-from .quicklink import Quicklink
 from .resources import GPU, Resources
-from .role import Role
+from .role import Quicklink, Role
 from .schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
 from .secrets import mask_text
-from .status import Attempt, Event, Finding, JobStatus, Pruned, TaskStatus, TrialCounts
+from .status import (
+    Attempt,
+    Copied,
+    DiskUse,
+    Event,
+    FileInfo,
+    Finding,
+    GpuUsage,
+    JobStatus,
+    LogChunk,
+    Node,
+    NodeJob,
+    Pruned,
+    Removed,
+    TaskStatus,
+    TaskUsage,
+    TrialCounts,
+)
 from .sweep import Sweep, Trial
-from .usage import GpuUsage, LogChunk, Node, NodeJob, TaskUsage

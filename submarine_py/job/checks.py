@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from ..agent.protocol import EndRule
-from ..agent.protocol.snapshots import OUR_FOLDERS
+from ..common.protocol import EndRule
+from ..common.protocol.snapshots import OUR_FOLDERS
 from ..errors import InvalidInput
 from . import docker, placeholders
 from .description import JobDescription

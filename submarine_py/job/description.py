@@ -5,16 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from ..agent.outputs.scan import parents
-from ..agent.protocol import EndRule, OutputMode
+from ..common.checkpoints.scan import parents
+from ..common.protocol import EndRule, OutputMode
 from . import docker, values
 from .code_sync import CodeSync
 from .data import Data
 from .docker import Mount
 from .fields import Word
 from .localization import Localization
-from .quicklink import Quicklink
-from .role import Role
+from .role import Quicklink, Role
 from .sweep import Sweep
 
 

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..agent.protocol import formats
-from ..agent.runner import MOST_BYTES
+from ..common.protocol import formats
+from ..common.runner import MOST_BYTES
 from ..errors import InvalidInput
 
 PYTHON_VARIABLE = "SUBMARINE_PYTHON"

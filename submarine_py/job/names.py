@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ..agent.protocol import role_of
+from ..common.protocol import role_of
 from ..errors import InvalidInput
 
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")

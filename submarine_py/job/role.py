@@ -1,21 +1,48 @@
 """A job's tasks that are alike, and how they count towards its end."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
-from ..agent.protocol import EndRule, OutputMode
+from ..common.protocol import EndRule, OutputMode
 from ..errors import InvalidInput
 from . import values
 from .docker import Mount
-from .fields import Word, convert_fields
+from .fields import Word, checked, convert_fields
 from .localization import Localization
 from .names import check_name
-from .quicklink import Quicklink
 from .resources import Resources
+from .secrets import mask_text
 
+_GRAMMAR = re.compile(r"([\w][\w .-]*)=(https?)://([a-z][a-z0-9-]*-\d+):(\d{1,5})/?")
 TENSORBOARD_LINK = "TensorBoard"
 _ORDINARY = {"outputs": OutputMode.SAVE, "gets_code": True, "link": None, "port": 0}
+
+
+@dataclass(frozen=True)
+class Quicklink:
+    label: str
+    task: str
+    port: int
+    scheme: str = "http"
+
+    def __post_init__(self) -> None:
+        convert_fields(Quicklink, self)
+        text = f"{self.label}={self.scheme}://{self.task}:{self.port}"
+        if not _GRAMMAR.fullmatch(text) or not 0 < self.port < 65536:
+            raise _not_a_link(text)
+
+    @classmethod
+    @checked
+    def parse(cls, text: str) -> Self:
+        if not (match := _GRAMMAR.fullmatch(text.strip())):
+            raise _not_a_link(text)
+        return cls(match[1], match[3], int(match[4]), match[2])
+
+
+def _not_a_link(text: str) -> InvalidInput:
+    return InvalidInput(f"{mask_text(text)!r} is not LABEL=http://TASK:PORT, such as Notebook=http://master-0:8888.")
 
 
 def fields_implied_by(name: str, end_rule: str) -> dict[str, Any]:

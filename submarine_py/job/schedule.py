@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
-from ..agent.protocol import State
+from ..common.protocol import State
 from ..errors import InvalidInput
 from . import values
 from .fields import convert_fields

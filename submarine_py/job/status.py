@@ -1,12 +1,104 @@
-"""What a caller learns about a job."""
+"""What a caller learns about jobs, nodes, logs and files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..agent.protocol import EventKind, Reason, State
+from ..common.protocol import EventKind, Reason, State
 from ..errors import InvalidInput
 from .names import match_task
 from .resources import Resources
 from .role import TENSORBOARD_LINK
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileInfo:
+    """`path` can be given to any method of `client.data`. `modified` is in Unix seconds."""
+
+    path: str
+    is_folder: bool
+    size: int
+    modified: float
+    owner: str
+    group: str
+    permissions: str
+    """As `ls` shows them, such as drwxr-xr-x."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiskUse:
+    """`stored_size` counts every replica."""
+
+    path: str
+    size: int
+    stored_size: int
+    files: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copied:
+    """The result of a `put` or `get`. `skipped` counts the files that were there already, and the same."""
+
+    targets: tuple[str, ...]
+    files: int
+    size: int
+    skipped: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Removed:
+    path: str
+    trash_path: str | None
+    """Where it is now. None if it is gone for good."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogChunk:
+    """The next bytes of one log file. A chunk can end in the middle of a line."""
+
+    task: str
+    file: str
+    data: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuUsage:
+    """Values that the driver does not give are None."""
+
+    index: str
+    percent: float | None
+    memory_used_bytes: float | None
+    memory_total_bytes: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskUsage:
+    cores: float
+    memory_bytes: int
+    gpus: tuple[GpuUsage, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeJob:
+    """One application's share of a node. Amounts are by YARN's types: `memory-mb`, `vcores`, `yarn.io/gpu`."""
+
+    name: str
+    user: str
+    queue: str | None
+    application_id: str
+    used: Mapping[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    name: str
+    ip: str | None
+    state: str
+    """As YARN has it: RUNNING, UNHEALTHY, DECOMMISSIONING, LOST and so on."""
+    labels: tuple[str, ...] = ()
+    health_report: str = ""
+    used: Mapping[str, int]
+    total: Mapping[str, int]
+    jobs: tuple[NodeJob, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

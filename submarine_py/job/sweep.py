@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
-from ..agent.protocol import Reason, TrialState
+from ..common.protocol import Reason, TrialState
 from ..errors import InvalidInput
 from . import placeholders, values
 from .fields import convert_fields
-from .sweep_limits import MAX_TRIALS, check_name_sizes, check_parameter_count, check_size, within_limits
+from .trials_file import MAX_TRIALS, check_name_sizes, check_parameter_count, check_size, within_limits
 
 
 def _value(value: object, name: str) -> str:

@@ -6,13 +6,21 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from typing import TextIO
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TextIO, TypeVar
 
 from ..errors import InvalidInput
-from .csv_text import csv_header
-from .sweep_limits import check_name_sizes, within_limits
 
+# With the wrong separator a line is one value, and the reader refuses a very long one.
+_SAMPLE_CHARACTERS = 64 * 1024
+T = TypeVar("T")
+MAX_TRIALS = 20_000
+MAX_PARAMETERS = 1_000
+MAX_NAME_CHARACTERS = 200
+# Trials times parameters.
+MAX_VALUES = 1_000_000
+MAX_CHARACTERS = 16 * 2**20
+MAX_TRIAL_CHARACTERS = 30_000
 MAX_FILE_CHARACTERS = 64 * 2**20
 # A spreadsheet may save all its 1,048,576 rows, though they are empty.
 MAX_LINES = 1_100_000
@@ -22,6 +30,54 @@ _JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _JSON_VALUE_START = re.compile(r"[^\s:,]")
 # Python refuses to build a whole number of thousands of digits.
 _DECODER = json.JSONDecoder(parse_int=str)
+
+
+def csv_header(first_line: str, rest: Iterator[str]) -> tuple[str, str]:
+    """The separator and the header line. Excel may name the separator on a line before that."""
+    if named := re.fullmatch(r'"?sep=([,;|\t])"?\n', first_line, re.IGNORECASE):
+        return named[1], next(rest, "")
+    sample = [first_line[:_SAMPLE_CHARACTERS]]
+    return max(",\t;|", key=lambda each: len(next(csv.reader(sample, delimiter=each)))), first_line
+
+
+def within_limits(trials: Iterable[T]) -> Iterator[T]:
+    """Refuses at the first trial that is too much, so the rest are never built."""
+    values = characters = 0
+    for count, trial in enumerate(trials, 1):
+        row = trial.values() if isinstance(trial, Mapping) else ()
+        check_parameter_count(len(row))
+        size = sum(len(value) for value in row if isinstance(value, str))
+        values, characters = values + len(row), characters + size
+        check_size(count, values)
+        if size > MAX_TRIAL_CHARACTERS or characters > MAX_CHARACTERS:
+            raise InvalidInput(
+                f"The parameters may have {MAX_TRIAL_CHARACTERS:,} characters for a trial, and {MAX_CHARACTERS:,} in "
+                "all. Put long values in files, and give their names."
+            )
+        yield trial
+
+
+def check_size(trials: int, values: int) -> None:
+    if trials > MAX_TRIALS:
+        raise InvalidInput(f"A sweep may have {MAX_TRIALS:,} trials, and this has more. Split it into several.")
+    if values > MAX_VALUES:
+        raise InvalidInput(
+            f"A sweep may have {MAX_VALUES:,} values, which is its trials times its parameters. "
+            "Split it, or put those that never change in the command."
+        )
+
+
+def check_parameter_count(count: int) -> None:
+    if count > MAX_PARAMETERS:
+        raise InvalidInput(
+            f"A sweep may have {MAX_PARAMETERS:,} parameters. Put the rest in a file, and give its name."
+        )
+
+
+def check_name_sizes(names: Collection[str]) -> None:
+    check_parameter_count(len(names))
+    if any(len(name) > MAX_NAME_CHARACTERS for name in names):
+        raise InvalidInput(f"A parameter's name may have {MAX_NAME_CHARACTERS} characters. Shorten it.")
 
 
 def read_trials(path: str) -> list[dict[str, str]]:

@@ -14,9 +14,9 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
 
-from ..agent.files import Json
-from ..agent.protocol import State, TaskPhase, TaskState, channel, formats, remote
-from ..agent.protocol.formats import CoordinatorAddress
+from ..common.files import Json
+from ..common.protocol import State, TaskPhase, TaskState, channel, formats, remote
+from ..common.protocol.formats import CoordinatorAddress
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import GpuUsage, JobStatus, TaskUsage
 from .lookup import find_task

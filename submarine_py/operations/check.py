@@ -5,8 +5,8 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 
-from ..agent.files import content_of, temporary_beside
-from ..agent.protocol import State
+from ..common.files import content_of, temporary_beside
+from ..common.protocol import State
 from ..errors import SubmarineError
 from ..job import Finding, Job, Resources, Role
 from ..runtimes import Caveat, Runtime

@@ -5,9 +5,9 @@ import logging
 import posixpath
 import time
 
-from ..agent.files import TEMPORARY_PREFIX, FormatError
-from ..agent.protocol import State
-from ..agent.protocol.formats import record_file
+from ..common.files import TEMPORARY_PREFIX, FormatError
+from ..common.protocol import State
+from ..common.protocol.formats import record_file
 from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job import Pruned, is_name
 from ..runtimes import Runtime

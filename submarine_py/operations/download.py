@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..agent.outputs.mirror import Mirror
-from ..agent.outputs.scan import local_name
+from ..common.checkpoints.mirror import Mirror
+from ..common.checkpoints.scan import local_name
 from ..errors import InvalidInput, SubmarineError
 from .run import Run
 from .run_outputs import RunOutputs

@@ -4,8 +4,8 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ..agent.files import Entry, FormatError
-from ..agent.protocol import State
+from ..common.files import Entry, FormatError
+from ..common.protocol import State
 from ..errors import JobNotFound
 from ..job import JobStatus
 from ..runtimes import Runtime

@@ -7,13 +7,12 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 
 from .. import settings
-from ..agent.protocol import TaskState, formats, name_list
+from ..common.protocol import TaskState, formats, name_list
 from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..job import LogChunk
 from ..runtimes.log_files import APPLICATION_MASTER, LogFile
-from .error_translation import translate_errors
+from .error_translation import Outage, is_outage, translate_errors
 from .lookup import find_task
-from .outages import Outage, is_outage
 from .renew import Renewer
 from .run import Run
 from .status.reading import observe

@@ -2,7 +2,7 @@
 
 import difflib
 
-from ..agent.protocol import name_list
+from ..common.protocol import name_list
 from ..errors import InvalidInput, JobNotFound, SubmarineError
 from ..job import JobStatus, is_name
 from ..job.names import match_task

@@ -7,12 +7,12 @@ import socket
 from collections.abc import Callable
 
 from .. import settings
-from ..agent.protocol import TaskPhase, TaskState, channel, forwarding
+from ..common.protocol import TaskPhase, TaskState, channel, remote
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus
 from .agents import Agents, observe_task, run_apart
+from .error_translation import Outage
 from .lookup import find_task
-from .outages import Outage
 from .renew import Renewer
 from .run import Run
 from .status.reading import observe
@@ -84,7 +84,7 @@ class _Forward:
                     if (await link.receive())["type"] != "connected":
                         raise SubmarineError(f"Nothing listens on port {number} in {name}.")
                     self._last_warning = ""
-                    await forwarding.carry(link, reader, writer)
+                    await remote.carry(link, reader, writer)
             except (SubmarineError, channel.LinkLost) as fault:
                 # A browser tries again and again.
                 if str(fault) != self._last_warning:

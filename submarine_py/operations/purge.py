@@ -10,10 +10,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from ..agent.files import TEMPORARY_PREFIX, Entry, FileSystem
-from ..agent.outputs.scan import parents
-from ..agent.protocol import Manifest, StorePath, name_list
-from ..agent.protocol.snapshots import CONFLICTS
+from ..common.checkpoints.scan import parents
+from ..common.files import TEMPORARY_PREFIX, Entry, FileSystem
+from ..common.protocol import Manifest, StorePath, name_list
+from ..common.protocol.snapshots import CONFLICTS
 from ..runtimes import Runtime
 from ..store import ManifestFolder, Manifests, Records, checkpoint_paths, new_run_id
 from .run import Run

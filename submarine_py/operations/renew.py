@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..agent.files import documents
-from ..agent.protocol import formats
-from ..agent.protocol.stores import fetch_fresh_token
+from ..common.files import documents
+from ..common.protocol import formats
+from ..common.protocol.stores import fetch_fresh_token
 from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..job import JobStatus
 from .error_translation import translate_errors

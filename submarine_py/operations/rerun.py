@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..agent.files import FormatError
+from ..common.files import FormatError
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus
 from .run import Run

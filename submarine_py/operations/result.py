@@ -3,8 +3,8 @@
 import pickle
 from typing import Any
 
-from ..agent.protocol import State
-from ..agent.runner import RESULT_FILE
+from ..common.protocol import State
+from ..common.runner import RESULT_FILE
 from ..errors import InvalidInput, SubmarineError
 from ..store import Manifests
 from .run import Run

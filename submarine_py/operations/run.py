@@ -5,9 +5,9 @@ import posixpath
 import time
 from typing import Self, TypeVar
 
-from ..agent.files import Entry
-from ..agent.protocol import Outcome, RunState, formats
-from ..agent.protocol.formats import CoordinatorAddress
+from ..common.files import Entry
+from ..common.protocol import Outcome, RunState, formats
+from ..common.protocol.formats import CoordinatorAddress
 from ..errors import JobNotFound
 from ..runtimes import Report, Runtime
 from ..store import Record, Records

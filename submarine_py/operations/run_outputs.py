@@ -5,12 +5,11 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ..agent.files import Entry, FormatError
-from ..agent.outputs.commits import finish_commits
-from ..agent.outputs.mirror import Listing
-from ..agent.outputs.restoring import list_snapshot
-from ..agent.protocol import StorePath, name_list
-from ..agent.protocol.formats import PLAN_FILE, STATE_FILE
+from ..common.checkpoints.commits import finish_commits
+from ..common.checkpoints.mirror import Listing, list_snapshot
+from ..common.files import Entry, FormatError
+from ..common.protocol import StorePath, name_list
+from ..common.protocol.formats import PLAN_FILE, STATE_FILE
 from ..errors import JobNotFound, SubmarineError
 from ..runtimes import Runtime
 from ..store import Manifests, Records, checkpoint_paths

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import replace
 
-from ..agent.protocol import EndRule, formats
+from ..common.protocol import EndRule, formats
 from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..job import JobStatus
 from ..job.checks import MAX_TASKS

@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from ..agent.files import Content, LocalFileSystem
+from ..common.files import Content, LocalFileSystem
 from ..errors import InvalidInput, SubmarineError
 from ..runtimes import Runtime
 from ..staging.sources.python_env import folder_item

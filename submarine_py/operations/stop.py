@@ -5,8 +5,8 @@ import logging
 import time
 
 from .. import settings
-from ..agent.files import FormatError
-from ..agent.protocol import Outcome, Reason, formats
+from ..common.files import FormatError
+from ..common.protocol import Outcome, Reason, formats
 from ..errors import ClusterUnavailable, JobNotFound, SubmarineError
 from ..job import JobStatus
 from .agents import Agents

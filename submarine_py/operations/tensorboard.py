@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 from .. import settings
-from ..agent.outputs.mirror import Mirror
-from ..agent.outputs.scan import is_event_file
+from ..common.checkpoints.mirror import Mirror
+from ..common.checkpoints.scan import is_event_file
 from ..errors import InvalidInput, SubmarineError
 from .run import Run
 from .run_outputs import RunOutputs

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..agent.protocol import TaskState
-from ..agent.protocol.formats import Container
-from ..agent.protocol.trials import log_file
+from ..common.protocol import TaskState
+from ..common.protocol.formats import Container
+from ..common.protocol.trials import log_file
 from ..errors import InvalidInput, SubmarineError
 from ..runtimes.log_files import LogFile
 from ..store import Records

@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from ..agent.protocol import Reason, RunState, State, TrialState
-from ..agent.protocol.trials import TRIALS_FILE, TrialList, TrialRecord, read_batches
+from ..common.protocol import Reason, RunState, State, TrialState
+from ..common.protocol.trials import TRIALS_FILE, TrialList, TrialRecord, read_batches
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus, Trial
 from .run import Run

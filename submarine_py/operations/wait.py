@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable
 
 from .. import settings
-from ..agent.files import Entry
-from ..agent.protocol import Outcome, Reason, State, start_deadline_message, task_name
-from ..agent.protocol.formats import STATE_FILE
+from ..common.files import Entry
+from ..common.protocol import Outcome, Reason, State, start_deadline_message, task_name
+from ..common.protocol.formats import STATE_FILE
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job import JobStatus
 from ..runtimes import Phase, Runtime
-from .error_translation import translate_errors
+from .error_translation import Outage, is_outage, translate_errors
 from .lookup import find_ours
-from .outages import Outage, is_outage
 from .renew import Renewer
 from .run import Run
 from .status.reading import Observation, observe

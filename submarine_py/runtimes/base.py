@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar, Self
 
-from ..agent.files import Json
-from ..agent.protocol import StorePath
-from ..agent.protocol.formats import StoredFile, YarnPlan
+from ..common.files import Json
+from ..common.protocol import StorePath
+from ..common.protocol.formats import StoredFile, YarnPlan
 from ..errors import ClusterUnavailable
 from ..job import Job
 from ..settings import Settings

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..agent.files import Json
+from ..common.files import Json
 from ..errors import SubmarineError
 from ..job import Job, JobStatus, Node, Role
 from ..store import RoleRecord

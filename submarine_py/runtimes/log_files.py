@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..agent.protocol import TaskState
-from ..agent.protocol.launch_faults import Fault
+from ..common.protocol import TaskState
+from ..common.protocol.launch_faults import Fault
 from ..store import Record
 from .report import Report
 

@@ -1,4 +1,4 @@
-"""The agent as one file, and the runner of functions as another. Each is a zip archive that Python can run."""
+"""Packs the master and the agent as one file, and the runner of functions as another. Python can run each."""
 
 import importlib.util
 import io
@@ -6,24 +6,24 @@ import struct
 import zipfile
 from pathlib import Path
 
-from .. import agent
-
-_MAIN = "import sys\nfrom submarine_agent.guard import main\nsys.exit(main())\n"
+_MAIN = "import sys\nfrom submarine_agent.master.entry import main\nsys.exit(main())\n"
+_SOURCE = Path(__file__).parents[1]
 _NEVER_CHECKED = struct.pack("<IQ", 1, 0)
 
 
 def build() -> bytes:
     """The launcher script comes before the archive."""
-    package = Path(agent.__file__).parent
-    sources = {"__main__.py": _MAIN.encode(), **_sources_of(package, "submarine_agent")}
-    return _archive((package / "launcher.sh").read_bytes(), sources)
+    sources = {"__main__.py": _MAIN.encode(), "submarine_agent/__init__.py": b""}
+    for package in ("common", "agent", "master"):
+        sources |= _sources_of(_SOURCE / package, f"submarine_agent/{package}")
+    return _archive((_SOURCE / "master/launcher.sh").read_bytes(), sources)
 
 
 def build_runner() -> bytes:
     """With this very cloudpickle, since its pickles name its own functions."""
     import cloudpickle
 
-    main = Path(agent.__file__).with_name("runner.py").read_bytes()
+    main = (_SOURCE / "common/runner.py").read_bytes()
     return _archive(b"", {"__main__.py": main, **_sources_of(Path(cloudpickle.__file__).parent, "cloudpickle")})
 
 

@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..agent.files import CHUNK_BYTES, Content
+from ..common.files import CHUNK_BYTES, Content
 
 # 2000-01-01. A real time would change the content's hash; an earlier one upsets zip, and so `pip install`.
 _FIXED_TIME = 946684800

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agent.files import Content, temporary_beside
+from ..common.files import Content, temporary_beside
 from ..errors import SubmarineError
 from ..store import Store
 from .item import Item

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..agent.files import Content, content_of
+from ..common.files import Content, content_of
 from ..errors import SubmarineError
 
 # File times are coarse, so a file this young could change again and keep its time.

@@ -4,8 +4,8 @@ import os
 import posixpath
 import re
 
-from ..agent.protocol import StorePath
-from ..agent.protocol.formats import DEFAULT_CHECKPOINT_PATH
+from ..common.protocol import StorePath
+from ..common.protocol.formats import DEFAULT_CHECKPOINT_PATH
 from .records import Record, Records
 from .store import Store
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent.files import CHUNK_BYTES, Entry
+from ..common.files import CHUNK_BYTES, Entry
 from ..errors import SubmarineError
 from ..hadoop.configuration import Configuration
 from ..job import mask_text

@@ -15,9 +15,9 @@ import requests
 import urllib3
 
 from .. import settings
-from ..agent.files import CHUNK_BYTES, Content
-from ..agent.files.web_service import Kms, Reply, TokenRefused, Transport
-from ..agent.files.webhdfs import SourceFailed, WebHdfs
+from ..common.files import CHUNK_BYTES, Content
+from ..common.files.web_service import Kms, Reply, TokenRefused, Transport
+from ..common.files.webhdfs import SourceFailed, WebHdfs
 from ..errors import InvalidInput, SubmarineError
 from ..hadoop.http import Access, Session
 from ..hadoop.kerberos import Login

@@ -3,7 +3,7 @@
 import io
 import struct
 
-from ..agent.files import FormatError
+from ..common.files import FormatError
 
 _HEADER = bytes.fromhex("aced0005 7372 0011") + b"java.util.HashMap"
 # The class's id and its two fields, their values, and the start of the block with the sizes.

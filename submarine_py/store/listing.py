@@ -7,9 +7,9 @@ import stat
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from ..agent.files import TEMPORARY_PREFIX, Entry, FileSystem
-from ..agent.files.filesystem import leads_up
-from ..agent.files.transfer import THREADS
+from ..common.files import TEMPORARY_PREFIX, Entry, FileSystem
+from ..common.files.filesystem import leads_up
+from ..common.files.transfer import THREADS
 from ..errors import InvalidInput
 from ..job.data import GLOB
 

@@ -11,11 +11,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import settings
-from ..agent.files import FileSystem, Json, LocalFileSystem, tokens
-from ..agent.files.web_service import WebService
-from ..agent.files.webhdfs import WebHdfs
-from ..agent.protocol import StorePath
-from ..agent.protocol.stores import is_kms
+from ..common.files import FileSystem, Json, LocalFileSystem, tokens
+from ..common.files.web_service import WebService
+from ..common.files.webhdfs import WebHdfs
+from ..common.protocol import StorePath
+from ..common.protocol.stores import is_kms
 from ..errors import InvalidInput
 from ..hadoop import addresses
 from ..hadoop.site import Site

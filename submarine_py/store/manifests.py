@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from ..agent.files import Entry, FormatError
-from ..agent.protocol import Manifest
+from ..common.files import Entry, FormatError
+from ..common.protocol import Manifest
 from .store import Store
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..agent.files import FormatError
-from ..agent.protocol import EndRule, StorePath
-from ..agent.protocol.formats import TaskLink, record_file, record_numbers
+from ..common.files import FormatError
+from ..common.protocol import EndRule, StorePath
+from ..common.protocol.formats import TaskLink, record_file, record_numbers
 from ..errors import InvalidInput, NameInUse
 from ..job import Resources
 from ..job.role import fields_implied_by

@@ -3,7 +3,7 @@
 import posixpath
 from dataclasses import replace
 
-from ..agent.protocol.formats import DEFAULT_CHECKPOINT_PATH
+from ..common.protocol.formats import DEFAULT_CHECKPOINT_PATH
 from .locations import Location
 
 

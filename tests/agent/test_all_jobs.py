@@ -1,6 +1,6 @@
-from submarine_py.agent.files.filesystem import LocalFileSystem
 from submarine_py.agent.outputs.all_jobs import AllJobs
-from submarine_py.agent.protocol.formats import RunState
+from submarine_py.common.files.filesystem import LocalFileSystem
+from submarine_py.common.protocol.formats import RunState
 
 
 class Counting(LocalFileSystem):

@@ -4,7 +4,7 @@ import signal
 import socket
 import subprocess
 
-from submarine_py.agent.system import node_watch
+from submarine_py.common.system import node_watch
 
 
 def test_a_node_manager_that_came_back_without_the_container_counts_as_lost(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from submarine_py import Client, JobNotFound, JobStatus, Reason, SubmarineError, Trial
-from submarine_py.agent.protocol.formats import DEFAULT_CHECKPOINT_PATH
+from submarine_py.common.protocol.formats import DEFAULT_CHECKPOINT_PATH
 
 from . import trainer
 from .processes import Process

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from submarine_py import Job, Role, State, SubmarineError
-from submarine_py.agent.files.filesystem import TEMPORARY_PREFIX
-from submarine_py.agent.protocol.snapshots import UNFINISHED
+from submarine_py.common.files.filesystem import TEMPORARY_PREFIX
+from submarine_py.common.protocol.snapshots import UNFINISHED
 
 from . import sweep_checks, trainer
 from .case import Case

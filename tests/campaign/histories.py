@@ -2,8 +2,7 @@
 
 import time
 
-from tests.agent import test_coordinator
-from tests.pools import test_pool_rules
+from tests.master import test_coordinator, test_pool_rules
 
 from .tally import Result, Tally, describe, say
 

@@ -6,7 +6,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from submarine_py.agent.system import process_tree
+from submarine_py.common.system import process_tree
 
 _FRESH_SECONDS = 0.15
 _LONGEST_UNREAD_SECONDS = 3

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from submarine_py import Client, Job, Role, State
-from submarine_py.agent.task import stderr_tail
+from submarine_py.agent import stderr_tail
 
 SECRET = "hunter2hunter2"
 SUBMIT = ["submit", "pytorch", "--name", "j", "--memory", "256Mi"]

@@ -7,7 +7,7 @@ import pytest
 from pyarrow import orc, parquet
 
 from submarine_py import Client, InvalidInput
-from submarine_py.agent.files import LocalFileSystem
+from submarine_py.common.files import LocalFileSystem
 
 ROWS = [{"name": "Zoë", "n": 1}, {"name": "a,b\nc", "n": 2}, {"name": "x", "n": 3}]
 CSV = 'name,n\nZoë,1\n"a,b\nc",2\nx,3\n'

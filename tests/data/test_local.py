@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from submarine_py import Client, Data, InvalidInput, Job, Role
-from submarine_py.agent.protocol.data import DataFile, Share, deal
+from submarine_py.common.protocol.data import DataFile, Share, deal
 from submarine_py.store import listing
 from tests.agent.test_recovery import AT_ONCE, TELL_AGENT, kill_container
 from tests.support import data, schedules
@@ -177,7 +177,7 @@ def test_a_schedule_resolves_its_data_at_each_run(local):
 
 
 def test_a_large_file_comes_in_parts_and_an_interrupted_copy_leaves_no_part(tmp_path, monkeypatch):
-    monkeypatch.setattr("submarine_py.agent.files.transfer._PART_BYTES", 1000)
+    monkeypatch.setattr("submarine_py.common.files.transfer._PART_BYTES", 1000)
     content, files = os.urandom(10_500), Client("local").data
     (tmp_path / "large").write_bytes(content)
 

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from submarine_py.agent.files import tokens
-from submarine_py.agent.files.documents import FormatError
-from submarine_py.agent.protocol import channel
+from submarine_py.common.files import tokens
+from submarine_py.common.files.documents import FormatError
+from submarine_py.common.protocol import channel
 from submarine_py.hadoop import tfile
 from submarine_py.hadoop.node_manager import read_log_header
 from submarine_py.store import java_record

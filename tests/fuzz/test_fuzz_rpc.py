@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from submarine_py.agent.files.tokens import Token
-from submarine_py.agent.yarn import master_protocol, protobuf, records
-from submarine_py.agent.yarn.digest_md5 import DigestMd5
-from submarine_py.agent.yarn.errors import RpcError, refusal
-from submarine_py.agent.yarn.failover import Failover
-from submarine_py.agent.yarn.protobuf import DecodeError, Message, encode
-from submarine_py.agent.yarn.sasl import Login
+from submarine_py.common.files.tokens import Token
+from submarine_py.common.rpc import master_protocol, protobuf, records
+from submarine_py.common.rpc.digest_md5 import DigestMd5
+from submarine_py.common.rpc.errors import RpcError, refusal
+from submarine_py.common.rpc.failover import Failover
+from submarine_py.common.rpc.protobuf import DecodeError, Message, encode
+from submarine_py.common.rpc.sasl import Login
 from submarine_py.hadoop.client_rpc import ClientRpc
 from submarine_py.hadoop.errors import NoAnswer
-from tests.agent.yarn.test_connection import GOOD, call, frame
+from tests.common.rpc.test_connection import GOOD, call, frame
 from tests.support.mutation import EDGES, mutations
 
 NUMBER = st.integers(-(2**63), 2**63 - 1)

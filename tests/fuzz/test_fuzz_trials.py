@@ -13,10 +13,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from submarine_py import InvalidInput, Sweep, TrialState
-from submarine_py.agent.files import FormatError, LocalFileSystem, documents
-from submarine_py.agent.protocol import Reason
-from submarine_py.agent.protocol.calls import CallFiles
-from submarine_py.agent.protocol.trials import (
+from submarine_py.cli.flags.sweep import _grid
+from submarine_py.common.files import FormatError, LocalFileSystem, documents
+from submarine_py.common.protocol import Reason
+from submarine_py.common.protocol.calls import CallFiles
+from submarine_py.common.protocol.trials import (
     MAX_BATCH_BYTES,
     TrialBatch,
     TrialList,
@@ -24,7 +25,6 @@ from submarine_py.agent.protocol.trials import (
     TrialStart,
     read_batches,
 )
-from submarine_py.cli.arena.sweep import _grid
 from submarine_py.job import trials_file
 from tests.support.mutation import mutations
 

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from submarine_py import ClusterUnavailable, InvalidInput
-from submarine_py.agent.files.filesystem import Content, LocalFileSystem, content_of
-from submarine_py.agent.files.web_service import standard_library_transport
-from submarine_py.agent.files.webhdfs import WebHdfs
+from submarine_py.common.files.filesystem import Content, LocalFileSystem, content_of
+from submarine_py.common.files.web_service import standard_library_transport
+from submarine_py.common.files.webhdfs import WebHdfs
 from submarine_py.hadoop.configuration import Configuration
 from submarine_py.hadoop.http import Access
 from submarine_py.hadoop.resource_manager import ResourceManager

@@ -31,8 +31,8 @@ from submarine_py import (
     Schedule,
 )
 from submarine_py import settings as keys
-from submarine_py.agent.files import documents
-from submarine_py.agent.protocol import formats
+from submarine_py.common.files import documents
+from submarine_py.common.protocol import formats
 from submarine_py.cron import create
 from submarine_py.cron.stored.definitions import Definition
 from submarine_py.operations.submitting.draft import Draft

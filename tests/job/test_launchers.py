@@ -5,7 +5,7 @@ import pytest
 from submarine_py import FRAMEWORKS, InvalidInput, Job, Role
 from submarine_py.agent.frameworks import FRAMEWORKS as IN_TASKS
 from submarine_py.agent.frameworks.base import Peers
-from submarine_py.agent.protocol import RolePlan
+from submarine_py.common.protocol import RolePlan
 from tests.support.gang_model import plan_of
 from tests.support.parts import conda_env
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from submarine_py import Client
-from submarine_py.agent.outputs.mirror import list_outputs
+from submarine_py.common.checkpoints.mirror import list_outputs
 from submarine_py.operations import purge, run_outputs
 from tests.support import ownership
 from tests.support.scenarios import after
@@ -111,7 +111,7 @@ STOP_HALFWAY = """
 import sys, time
 from pathlib import Path
 from submarine_py.cli.main import main
-from submarine_py.agent.outputs import mirror
+from submarine_py.common.checkpoints import mirror
 
 step, calls = getattr({owner}, "{name}"), []
 def slow(*arguments):

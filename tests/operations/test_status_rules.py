@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from submarine_py import Reason, State
-from submarine_py.agent.protocol.formats import Outcome, RunState
+from submarine_py.common.protocol.formats import Outcome, RunState
 from submarine_py.operations.run import ENDED_BY_CLIENT, Run
 from submarine_py.operations.status import reading, rules
 from submarine_py.runtimes.report import Phase, Report

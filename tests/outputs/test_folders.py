@@ -12,19 +12,19 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from submarine_py.agent.files import FormatError
-from submarine_py.agent.files.filesystem import LocalFileSystem
-from submarine_py.agent.files.webhdfs import WebHdfs
-from submarine_py.agent.outputs import commits
 from submarine_py.agent.outputs.committer import Committer
 from submarine_py.agent.outputs.disk import Changed, Disk, Root
 from submarine_py.agent.outputs.last_look import Ending, send_last_look
-from submarine_py.agent.outputs.mirror import Mirror, event_mirror, list_outputs
-from submarine_py.agent.outputs.restoring import Restorer, list_snapshot
+from submarine_py.agent.outputs.restoring import Restorer
 from submarine_py.agent.outputs.sending import Sender
 from submarine_py.agent.outputs.watching import Watcher
-from submarine_py.agent.protocol import StorePath
-from submarine_py.agent.protocol.snapshots import Look
+from submarine_py.common.checkpoints import commits
+from submarine_py.common.checkpoints.mirror import Mirror, event_mirror, list_outputs, list_snapshot
+from submarine_py.common.files import FormatError
+from submarine_py.common.files.filesystem import LocalFileSystem
+from submarine_py.common.files.webhdfs import WebHdfs
+from submarine_py.common.protocol import StorePath
+from submarine_py.common.protocol.snapshots import Look
 
 
 class Watched(LocalFileSystem):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from submarine_py import ExecutorBroken, InvalidInput, Job, State, SubmarineError
-from submarine_py.agent.protocol import channel
+from submarine_py.common.protocol import channel
 from tests.support.parts import REPOSITORY, conda_env, on_yarn_only_with_all
 from tests.support.user import DEADLINE, unique, until
 

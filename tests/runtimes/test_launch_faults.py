@@ -6,7 +6,7 @@ import docker
 import pytest
 
 from submarine_py import NameInUse, SubmarineError
-from submarine_py.agent.protocol.launch_faults import explain
+from submarine_py.common.protocol.launch_faults import explain
 from submarine_py.hadoop.errors import Refused
 from submarine_py.runtimes.local import engine
 from submarine_py.runtimes.yarn.refusals import explain_refusal

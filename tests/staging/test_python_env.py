@@ -9,7 +9,7 @@ import sys
 import conda_pack
 import pytest
 
-from submarine_py.agent.inputs.relocation import relocate, with_shipped_python
+from submarine_py.common.relocation import relocate, with_shipped_python
 from tests.support import environments
 from tests.support.parts import REPOSITORY, conda_env
 
@@ -126,7 +126,7 @@ def test_an_editable_install_is_refused_by_name(local, files, named):
 def test_python_3_13_takes_a_sites_home_made_authority_in_the_client_and_the_agent(tmp_path):
     script = """
 import pathlib, ssl, sys, types, urllib.request
-from submarine_py.agent.protocol.stores import tls_for
+from submarine_py.common.protocol.stores import tls_for
 from submarine_py.hadoop.http import Access, Session
 url, authority = sys.argv[1:]
 plan = types.SimpleNamespace(ca_certificates=open(authority).read(), verify_certificates=True)

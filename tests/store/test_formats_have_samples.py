@@ -6,13 +6,12 @@ import re
 
 import pytest
 
-from submarine_py.agent.files import documents
-from submarine_py.agent.outputs import commits
-from submarine_py.agent.protocol import data, formats, trials
-from submarine_py.cron.stored import definitions, generations, heartbeat, ledger
+from submarine_py.common.checkpoints import commits
+from submarine_py.common.files import documents
+from submarine_py.common.protocol import data, formats, run_folder, trials
+from submarine_py.cron.stored import definitions, generations, ledger
 from submarine_py.cron.ticking import runs
 from submarine_py.operations.submitting import stored_job
-from submarine_py.runtimes.local import run_folder
 from submarine_py.store import records
 from tests.support.parts import REPOSITORY
 
@@ -48,7 +47,7 @@ FORMATS = {
     "*.ended": ledger.Ending,
     "*.trimmed": None,
     "schedulers/*.json": generations.Generation,
-    "pulse.json": heartbeat.Heartbeat,
+    "pulse.json": generations.Heartbeat,
 }
 NEVER_STORED = {data.Share, formats.AttemptStart}
 # In a task's working directory, or in the format of Docker, pip or the user.
@@ -92,7 +91,7 @@ def test_each_sample_is_of_a_known_format():
 
 
 def test_each_stored_class_is_in_a_sample():
-    modules = data, formats, trials, definitions, generations, heartbeat, ledger, runs, stored_job, run_folder, records
+    modules = data, formats, trials, definitions, generations, ledger, runs, stored_job, run_folder, records
     defined = {
         kind
         for module in modules

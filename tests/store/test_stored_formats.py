@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from submarine_py.agent.files import LocalFileSystem
-from submarine_py.agent.outputs import commits
+from submarine_py.common.checkpoints import commits
+from submarine_py.common.files import LocalFileSystem
 from submarine_py.staging import run_key
 from tests.support import schedules
 from tests.support.parts import REPOSITORY

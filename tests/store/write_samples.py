@@ -17,13 +17,13 @@ from pathlib import Path
 from unittest import mock
 
 from submarine_py import Client, Job, Role, __version__
-from submarine_py.agent.files import documents
-from submarine_py.agent.files.tokens import HDFS_KIND, Token
-from submarine_py.agent.protocol import formats
-from submarine_py.agent.protocol.calls import CallFiles
+from submarine_py.common.files import documents
+from submarine_py.common.files.tokens import HDFS_KIND, Token
+from submarine_py.common.protocol import formats
+from submarine_py.common.protocol.calls import CallFiles
 from submarine_py.runtimes.base import Launch
 from submarine_py.runtimes.yarn.containers import SiteFacts
-from submarine_py.runtimes.yarn.direct.master_plan import master_plan
+from submarine_py.runtimes.yarn.direct.masters import master_plan
 from submarine_py.settings import Settings
 from submarine_py.store.locations import Locations
 from tests.support import schedules

@@ -4,10 +4,10 @@ import random
 from collections import Counter
 from types import SimpleNamespace
 
-from submarine_py.agent.coordination import messages
-from submarine_py.agent.coordination.coordinator import Coordinator
-from submarine_py.agent.coordination.policy import Step
-from submarine_py.agent.protocol import EndRule, Reason, TaskState, role_of
+from submarine_py.common.protocol import EndRule, Reason, TaskState, role_of
+from submarine_py.master.coordination import messages
+from submarine_py.master.coordination.coordinator import Coordinator
+from submarine_py.master.coordination.policy import Step
 
 LEASE = 25
 PROBLEMS = [(Reason.OUTPUTS_NOT_SAVED, "No room."), *[(Reason.TASK_TERMINATED, "SIGTERM.")] * 2]

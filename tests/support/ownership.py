@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from submarine_py import Job, JobStatus, Role, SubmarineError
-from submarine_py.agent.files.filesystem import content_of
-from submarine_py.agent.outputs.commits import clear_up
+from submarine_py.agent.outputs.folders import Outputs
 from submarine_py.agent.outputs.last_look import Ending
-from submarine_py.agent.protocol import formats
-from submarine_py.agent.protocol.formats import Outcome, Plan, RunState
-from submarine_py.agent.protocol.stores import open_store
-from submarine_py.agent.task.outputs import Outputs
-from submarine_py.agent.task.snapshot_host import host_for_gang
+from submarine_py.agent.outputs.snapshot_host import host_for_gang
+from submarine_py.common.checkpoints.commits import clear_up
+from submarine_py.common.files.filesystem import content_of
+from submarine_py.common.protocol import formats
+from submarine_py.common.protocol.formats import Outcome, Plan, RunState
+from submarine_py.common.protocol.stores import open_store
 from submarine_py.runtimes import Phase, Report
 
 NAMES = st.sampled_from(["a", "b"])
@@ -36,7 +36,7 @@ def run_jobs_in_this_process(runtime, patch):
 
     async def run_task(plan, store):
         outputs = Outputs(plan, plan.roles[0], 0, ".")
-        host = host_for_gang(plan, store, 1, "", lambda _, message: outputs.take(message), lambda event: None)
+        host = host_for_gang(plan, store, 1, "", lambda _, message: outputs.take(message), lambda *_: None)
         outputs.send = partial(host.take, plan.chief)
         outputs.prepare()
         await host.prepare()

@@ -7,10 +7,10 @@ import threading
 from collections import Counter
 from types import SimpleNamespace
 
-from submarine_py.agent.files import documents
-from submarine_py.agent.files.filesystem import Entry, FileSystem
-from submarine_py.agent.protocol import formats
-from submarine_py.agent.protocol.formats import CoordinatorAddress
+from submarine_py.common.files import documents
+from submarine_py.common.files.filesystem import Entry, FileSystem
+from submarine_py.common.protocol import formats
+from submarine_py.common.protocol.formats import CoordinatorAddress
 from submarine_py.runtimes.base import Request, Runtime
 from submarine_py.runtimes.report import Phase, Report
 from submarine_py.store.locations import Location

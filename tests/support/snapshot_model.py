@@ -10,16 +10,17 @@ import random
 from collections import Counter
 from types import SimpleNamespace
 
-from submarine_py.agent.coordination import snapshots
-from submarine_py.agent.outputs import commits
+from submarine_py.agent.outputs import snapshots
 from submarine_py.agent.outputs.committer import Committer, ManifestFile
 from submarine_py.agent.outputs.disk import Changed, Restored
 from submarine_py.agent.outputs.last_look import Ending, send_last_look, set_aside
-from submarine_py.agent.outputs.restoring import list_snapshot, of_run
-from submarine_py.agent.outputs.scan import LocalFile, Scan, parents
+from submarine_py.agent.outputs.restoring import of_run
 from submarine_py.agent.outputs.sending import Sender
 from submarine_py.agent.outputs.watching import Watcher
-from submarine_py.agent.protocol import Manifest, StorePath
+from submarine_py.common.checkpoints import commits
+from submarine_py.common.checkpoints.mirror import list_snapshot
+from submarine_py.common.checkpoints.scan import LocalFile, Scan, parents
+from submarine_py.common.protocol import Manifest, StorePath
 from tests.support.simulation import Killed, MemoryFiles
 
 ROOT, RUN, MANIFEST = "/outputs", "run", "/manifests/run.json"

@@ -6,8 +6,8 @@ import shlex
 import socket
 from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple
 
-from ..protocol import ClusterMap, EndRule, Plan, RolePlan, formats
-from ..system import network
+from ...common.protocol import ClusterMap, EndRule, Plan, RolePlan, formats
+from ...common.system import network
 
 
 class Peers(NamedTuple):
@@ -51,8 +51,6 @@ class Framework(NamedTuple):
     set_up_chief: Optional[Callable[[Plan, Dict[str, Tuple[str, int]], str], Dict[str, str]]] = None
     # These are never taken over from the container, whatever the job's framework.
     never_inherited: Tuple[str, ...] = ()
-    # Matches each NAME=VALUE that its launcher sets for the processes that it starts.
-    set_by_launcher: str = ""
     # The names of the ports that are held for the chief. The first is its $SUBMARINE_PORT.
     chiefs_ports: Tuple[str, ...] = ()
     # A module that the task's Python must have, and what to install for it.

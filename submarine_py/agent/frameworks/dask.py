@@ -3,8 +3,8 @@
 import os
 from typing import Dict
 
-from ..protocol import EndRule, formats
-from ..system.text import from_native
+from ...common.protocol import EndRule, formats
+from ...common.system.text import from_native
 from .base import Framework, Peers, in_background, or_fail, python
 
 _AWAIT_WORKERS = """import sys; from distributed import Client

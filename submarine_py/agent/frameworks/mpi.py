@@ -9,13 +9,12 @@ import shlex
 import sys
 from typing import Dict, List, Mapping, Tuple
 
-from ..protocol import EndRule, Plan, formats, role_of
-from ..system import network
-from ..system.text import from_native, to_native
+from ...common.protocol import EndRule, Plan, formats, role_of
+from ...common.system import network
+from ...common.system.text import from_native, to_native
 from .base import Framework, Peers, nccl_interface
 
 _FOLDER = "__submarine_mpi"
-_SET_BY_MPIRUN = r"(MPI_LOCAL(NRANKS|RANKID)|(OMPI|ORTE|PRTE|PMIX?|HYDRA|HYDI|MPIR_CVAR)_\w*)=.*"
 # Each container has a working directory of its own, and mpirun would send the ranks to the launcher's.
 _WRAPPER = """#!/bin/sh
 name=${0##*/} own=${0%/*} home=${0%/*/*/*} here=$(pwd -P)
@@ -117,4 +116,4 @@ def _write(name: str, lines: List[str]) -> None:
         file.write(os.fsencode("\n".join(lines) + "\n"))
 
 
-FRAMEWORK = Framework(variables, set_up_launcher, set_by_launcher=_SET_BY_MPIRUN)
+FRAMEWORK = Framework(variables, set_up_launcher)

@@ -3,13 +3,9 @@ import re
 import shlex
 from typing import Dict, List
 
-from ..system import network
+from ...common.system import network
 from .base import Framework, Peers, nccl_interface
 
-_SET_BY_TORCHRUN = (
-    r"(((LOCAL|GROUP|ROLE)_)?(RANK|WORLD_SIZE)|ROLE_NAME|MASTER_(ADDR|PORT)|TORCHELASTIC_\w*)=.*"
-    r"|(OMP_NUM_THREADS|(TORCH_)?NCCL_ASYNC_ERROR_HANDLING)=1"
-)
 _FOLDER = "__submarine_launchers"
 _LAUNCHER = r"torchrun|torch\.distributed\.|accelerate|deepspeed"
 # Puts our flags before the user's, unless those place the task themselves.
@@ -88,6 +84,4 @@ def _wrap(name: str, own_flags: List[str], call: str) -> None:
         file.write(_WRAPPER.format(name=name, own_flags=patterns, call=call))
 
 
-FRAMEWORK = Framework(
-    variables, set_by_launcher=_SET_BY_TORCHRUN, chiefs_ports=("rendezvous",), before_command=before_command
-)
+FRAMEWORK = Framework(variables, chiefs_ports=("rendezvous",), before_command=before_command)

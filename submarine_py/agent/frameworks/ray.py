@@ -4,8 +4,8 @@ import hashlib
 import os
 from typing import Dict, List
 
-from ..protocol import EndRule, formats
-from ..system.text import from_native
+from ...common.protocol import EndRule, formats
+from ...common.system.text import from_native
 from .base import Framework, Peers, or_fail, python
 
 _FOLDER = "__submarine_ray"

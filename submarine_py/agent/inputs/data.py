@@ -1,25 +1,67 @@
 """Fetches a job's data once for each node, and gives each task a folder of links to its part."""
 
+import asyncio
 import contextlib
 import errno
+import logging
 import os
 import posixpath
 import shutil
 import threading
-from typing import Dict, List, Optional, Tuple
+from typing import Callable, Dict, List, Optional, Tuple
 
-from ..files import Entry, FileSystem, LocalFileSystem, transfer
-from ..files.node import locked, node_folder
-from ..files.transfer import Download
-from ..protocol import Plan
-from ..protocol.data import DATA_LINK, DataFile, DataList, DataSet, Share, deal
-from ..protocol.stores import open_store
-from ..protocol.wording import size_text
-from ..system.text import from_native, to_native
+from ...common.files import Entry, FileSystem, LocalFileSystem, transfer
+from ...common.files.transfer import Download, locked, node_folder
+from ...common.protocol import ClusterMap, Plan, Problem, Reason, RolePlan
+from ...common.protocol.data import DATA_LINK, DataFile, DataList, DataSet, Share, deal
+from ...common.protocol.stores import open_store
+from ...common.protocol.wording import size_text
+from ...common.system.text import from_native, to_native
+from ...common.system.waiting import in_thread
 from .workspace import make_own_folder
 
+log = logging.getLogger(__name__)
+_REPORT_SECONDS = 1
 # With fewer files of a folder to check, asking for each costs less than listing it.
 _WORTH_A_LISTING = 8
+
+
+class Fetcher:
+    def __init__(self, plan: Plan, role: RolePlan, task: str) -> None:
+        self._plan = plan
+        self._role = role
+        self._task = task
+        self._data = TaskData(plan, task)
+        # Is given the bytes that are here and the total, and at last None.
+        self.report: Callable[[Optional[Tuple[int, int]]], None] = lambda progress: None
+
+    async def fetch(self, index: int, cluster: Optional[ClusterMap], stopping: asyncio.Event) -> Optional[Problem]:
+        """With no `cluster` yet, the job is taken to have the size that it was submitted with."""
+        data, cancelled, reported = self._data, threading.Event(), 0
+        work = asyncio.ensure_future(in_thread(data.fetch, self._share(index, cluster), cancelled))
+        try:
+            while not work.done():
+                await asyncio.wait([work], timeout=min(_REPORT_SECONDS, self._plan.start_timeout / 4))
+                if stopping.is_set():
+                    return None
+                if data.fetched != reported:
+                    reported = data.fetched
+                    self.report((reported, data.total))
+            work.result()
+            self.report(None)
+        except (OSError, ValueError) as error:
+            log.warning("cannot fetch the data: %r", error)
+            return Reason.LAUNCH_FAILED, f"{self._task} could not fetch its data: {explain(error)}."
+        finally:
+            cancelled.set()
+        return None
+
+    def _share(self, index: int, cluster: Optional[ClusterMap]) -> Optional[Share]:
+        takers = [role for role in self._plan.roles if role.takes_shard]
+        counts = [role.replicas if cluster is None else len(cluster.get(role.name, [])) for role in takers]
+        if self._role not in takers or index >= counts[takers.index(self._role)]:
+            return None
+        return Share(sum(counts[: takers.index(self._role)]) + index, sum(counts))
 
 
 class TaskData:

@@ -6,13 +6,12 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, Dict, Tuple
 
-from ..files.webhdfs import WebHdfs
-from ..protocol import Plan, RolePlan, formats
-from ..protocol.stores import open_store
-from ..system import network
-from ..system.text import from_native, to_native
+from ...common.files.webhdfs import WebHdfs
+from ...common.protocol import Plan, RolePlan, formats
+from ...common.protocol.stores import open_store
+from ...common.system import network
+from ...common.system.text import from_native, to_native
 
-FOLDER = "__submarine_site"
 _MODULE = "submarine_hdfs"
 _FILES = {
     f"{_MODULE}-1.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {_MODULE}\nVersion: 1\n",
@@ -31,11 +30,13 @@ def install(plan: Plan, role: RolePlan, env: Dict[str, str]) -> Dict[str, str]:
     class_paths = role.env.get("CLASSPATH", ""), "" if plan.store else os.environ.get("CLASSPATH", "")
     if not plan.hdfs or "DOCKER_HADOOP_HDFS_HOME" in env or any("hadoop" in each for each in class_paths):
         return {}
-    os.makedirs(f"{FOLDER}/{_MODULE}-1.dist-info", exist_ok=True)
+    os.makedirs(f"{formats.SITE_FOLDER}/{_MODULE}-1.dist-info", exist_ok=True)
     for name, text in _FILES.items():
-        with open(os.path.join(FOLDER, name), "w", encoding="ascii") as file:
+        with open(os.path.join(formats.SITE_FOLDER, name), "w", encoding="ascii") as file:
             file.write(text.format(bundle=formats.AGENT_LINK, module=__name__, class_path=env.get("CLASSPATH", "")))
-    return {"PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), from_native(os.path.abspath(FOLDER))]))}
+    return {
+        "PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), from_native(os.path.abspath(formats.SITE_FOLDER))]))
+    }
 
 
 def choose_class(home: str, given_class_path: str) -> Any:
@@ -47,7 +48,7 @@ def choose_class(home: str, given_class_path: str) -> Any:
     class_path = os.environ.get("CLASSPATH", "")
     if "hadoop" in class_path and class_path != to_native(given_class_path):
         return import_module("fsspec.implementations.arrow").HadoopFileSystem
-    from ..files.fsspec_hdfs import HdfsFileSystem
+    from ...common.files.fsspec_hdfs import HdfsFileSystem
 
     plan = formats.read_plan(os.path.join(home, formats.PLAN_LINK))
 

@@ -6,8 +6,8 @@ import os
 import shutil
 from typing import List, Sequence
 
-from ..protocol.formats import PROJECT_LINK, FileLink
-from ..system.text import from_native, to_native
+from ...common.protocol.formats import PROJECT_LINK, FileLink
+from ...common.system.text import from_native, to_native
 
 # Python looks for a script's modules beside its real path, so a link would cut it off from its neighbours.
 _COPY_UP_TO_BYTES = 16 * 1024 * 1024

@@ -4,9 +4,9 @@ import logging
 import posixpath
 from typing import Callable, Dict, NamedTuple, Optional
 
-from ..files import Entry, FileSystem, FormatError, Json
-from ..protocol import RunState, StorePath, formats
-from .mirror import Mirror, event_mirror
+from ...common.checkpoints.mirror import Mirror, event_mirror
+from ...common.files import Entry, FileSystem, FormatError, Json
+from ...common.protocol import RunState, StorePath, formats
 
 log = logging.getLogger(__name__)
 _MOST_PASSES_SKIPPED = 20

@@ -7,12 +7,12 @@ import time
 from functools import partial
 from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
-from ..files import FileSystem
-from ..protocol import Manifest, StorePath
-from ..protocol.snapshots import CONFLICTS, UNFINISHED, WORKING_DIR, Part, SentFile
-from . import commits
-from .commits import CommitRecord, Deletion, Move
-from .scan import in_the_way, local_name, parents
+from ...common.checkpoints import commits
+from ...common.checkpoints.commits import CommitRecord, Deletion, Move
+from ...common.checkpoints.scan import in_the_way, local_name, parents
+from ...common.files import FileSystem
+from ...common.protocol import Manifest, StorePath
+from ...common.protocol.snapshots import CONFLICTS, UNFINISHED, WORKING_DIR, Part, SentFile
 
 
 class Committed(NamedTuple):

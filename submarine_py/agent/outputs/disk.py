@@ -7,11 +7,11 @@ import shutil
 import stat
 from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
-from ..files import CHUNK_BYTES
-from ..protocol.snapshots import CONFLICTS
-from ..system import process_tree
-from ..system.text import to_native
-from .scan import LocalFile, Scan, describe, local_name
+from ...common.checkpoints.scan import LocalFile, Scan, describe, local_name
+from ...common.files import CHUNK_BYTES
+from ...common.protocol.snapshots import CONFLICTS
+from ...common.system import process_tree
+from ...common.system.text import to_native
 
 _HELD_FOLDER = "__submarine_held"
 

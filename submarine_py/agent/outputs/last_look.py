@@ -5,11 +5,11 @@ import math
 import posixpath
 from typing import AbstractSet, Dict, List, NamedTuple, Optional
 
-from ..files import FileSystem
-from ..protocol.snapshots import LastLook
+from ...common.checkpoints.scan import parents
+from ...common.files import FileSystem
+from ...common.protocol.snapshots import LastLook
 from .committer import unfinished_folder
 from .disk import Changed, Unreadable
-from .scan import parents
 from .sending import Sender, mode_of
 from .watching import View, Watcher
 

@@ -4,30 +4,21 @@ import contextlib
 import errno
 import hashlib
 import os
-import posixpath
 import shutil
 import threading
 from functools import partial
 from typing import Callable, Dict, Iterator, List, Optional, Set
 
-from ..files import Entry, FileSystem, transfer
-from ..files.node import locked, node_folder
-from ..files.transfer import Download
-from ..protocol import Manifest, Plan
-from ..protocol.snapshots import is_beside_snapshot
-from ..system.text import from_native, to_bytes, to_native
+from ...common.checkpoints.mirror import Listing, Mirror, restore_link
+from ...common.checkpoints.scan import LINK_SUFFIX, LocalFile, Scan, local_name, parents
+from ...common.files import Entry, FileSystem, transfer
+from ...common.files.transfer import Download, locked, node_folder
+from ...common.protocol import Manifest, Plan
+from ...common.system.text import from_native, to_bytes, to_native
 from .disk import Disk, Restored
-from .mirror import Listing, Mirror, restore_link
-from .scan import LINK_SUFFIX, LocalFile, Scan, local_name, parents
 from .watching import Watcher
 
 _TRIES = 20
-
-
-def list_snapshot(files: FileSystem, folder: str) -> Listing:
-    """All that the folder holds, without what lies beside the snapshot."""
-    found = files.walk(folder, is_wanted=lambda path: not is_beside_snapshot(path))
-    return {files.unescape(path): (posixpath.join(folder, path), entry) for path, entry in found}
 
 
 def of_run(listing: Listing, plan: Plan, manifest: Optional[Manifest], escape: Callable[[str], str]) -> Listing:

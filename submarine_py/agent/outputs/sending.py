@@ -6,11 +6,11 @@ import posixpath
 import zlib
 from typing import Callable, Dict, Iterator, List, Set, Tuple
 
-from ..files import Content, FileSystem, content_of
-from ..protocol.snapshots import Part, SentFile
-from ..system.text import to_bytes
+from ...common.checkpoints.scan import LocalFile, cause_of
+from ...common.files import Content, FileSystem, content_of
+from ...common.protocol.snapshots import Part, SentFile
+from ...common.system.text import to_bytes
 from .disk import Changed, Disk, Unreadable
-from .scan import LocalFile, cause_of
 from .watching import Held, View
 
 

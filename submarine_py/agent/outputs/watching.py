@@ -9,9 +9,9 @@ import itertools
 import math
 from typing import Dict, Iterable, NamedTuple, Optional, Set
 
-from ..protocol.snapshots import Look, Looked, ViewId, quiet_seconds
+from ...common.checkpoints.scan import LocalFile, Scan, parents
+from ...common.protocol.snapshots import Look, Looked, ViewId, quiet_seconds
 from .disk import Changed, Disk, Restored
-from .scan import LocalFile, Scan, parents
 
 _TAIL_BYTES = 64
 # Checkpoints are written faster than this.

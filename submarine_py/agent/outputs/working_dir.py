@@ -3,8 +3,8 @@
 import os
 from typing import Collection, Dict, List, NamedTuple
 
-from ..protocol.snapshots import WORKING_DIR
-from .scan import Scan
+from ...common.checkpoints.scan import Scan
+from ...common.protocol.snapshots import WORKING_DIR
 from .watching import Held
 
 MOST_FILES = 10_000

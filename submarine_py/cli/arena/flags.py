@@ -1,5 +1,8 @@
 """Arena's flags for each type of job, which `submit` and `cron` share."""
 
+import math
+import re
+from fractions import Fraction
 from typing import Any
 
 import click
@@ -7,17 +10,38 @@ import click
 from ... import Client, Framework, Job, Sweep
 from ..shared import job_options, options
 from ..shared.launching import client_for
-from . import quantities
 from .job import to_job
 
+_QUANTITY = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}) ?([A-Za-z]*)")
+_BYTES = {"": 1} | {f"{p}{i}": (1024 if i else 1000) ** n for n, p in enumerate("KMGT", 1) for i in ("", "I")}
+_MIB = 1024 * 1024
 _COUNT = click.IntRange(min=0)
 _option = click.option
 
 
+def vcores(text: str) -> int:
+    match = _QUANTITY.fullmatch(text.strip())
+    if not match or match[2] not in ("", "m") or not Fraction(match[1]):
+        raise click.BadParameter(f"{text!r} is not an amount of processor cores. Write 2, 0.5 or 500m.")
+    return math.ceil(Fraction(match[1]) / (1000 if match[2] else 1))
+
+
+def mebibytes(text: str) -> int:
+    match = _QUANTITY.fullmatch(text.strip())
+    unit = match[2].upper().removesuffix("B") if match else None
+    # To Kubernetes a small m is a thousandth of a byte, which nobody means.
+    if not match or unit not in _BYTES or match[2] == "m":
+        raise click.BadParameter(f"{text!r} is not an amount of memory. Write 4Gi or 512Mi.")
+    size = Fraction(match[1]) * _BYTES[unit]
+    if size < _MIB:
+        raise click.BadParameter(f"{text!r} is less than 1 MiB. Add a unit, as in 4Gi or 512Mi.")
+    return math.ceil(size / _MIB)
+
+
 def _resources(prefix: str, whose: str) -> list[Any]:
     return [
-        _option(f"--{prefix}cpu", type=quantities.vcores, metavar="N", help=f"{whose} cores, such as 2 or 500m."),
-        _option(f"--{prefix}memory", type=quantities.mebibytes, metavar="SIZE", help=f"{whose} memory, such as 4Gi."),
+        _option(f"--{prefix}cpu", type=vcores, metavar="N", help=f"{whose} cores, such as 2 or 500m."),
+        _option(f"--{prefix}memory", type=mebibytes, metavar="SIZE", help=f"{whose} memory, such as 4Gi."),
     ]
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role, Sweep
-from ..shared.flag_errors import each
 from ..shared.job_options import data_of, folder_of
+from ..shared.options import each
 
 log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]

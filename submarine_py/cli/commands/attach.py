@@ -6,7 +6,7 @@ import sys
 import click
 
 from ..output.streams import open_stdout
-from ..shared import help_text, instance_options, options
+from ..shared import help_text, options
 
 
 @click.command("attach")
@@ -15,7 +15,7 @@ from ..shared import help_text, instance_options, options
 )
 @options.job_argument()
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
-@options.stack(instance_options.flags, options.filters, options.common)
+@options.stack(options.instance, options.filters, options.common)
 def command(job: str, words: tuple[str, ...], instance: str | None, container: str | None) -> int:
     """Run a shell or a command in a running task's container. Exits with that command's code."""
     output, client = open_stdout(), options.client()
@@ -23,7 +23,7 @@ def command(job: str, words: tuple[str, ...], instance: str | None, container: s
         return client.exec(
             options.selected(client, job),
             words,
-            instance=instance_options.choose(instance, container),
+            instance=options.choose_instance(instance, container),
             stdin=sys.stdin.buffer if sys.stdin else None,
             # A terminal would change the bytes on their way to a file or a pipe.
             terminal=bool(sys.stdin) and sys.stdin.isatty() and output.isatty(),

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from ... import Client, ConcurrencyPolicy, Framework, Job, Schedule, ScheduleStatus, SubmarineError
-from ..arena import sweep
 from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand
+from ..flags import sweep
 from ..output import print_document, progress_bars
 from ..output.cron_view import in_zone
 from ..shared import help_text, options, reporting

@@ -8,13 +8,13 @@ from ... import InvalidInput
 from ..java.forms import java_form
 from ..output.log_lines import prefixed
 from ..output.streams import open_stdout
-from ..shared import help_text, instance_options, options
+from ..shared import help_text, options
 
 
 @click.command("logs")
 @help_text.example("submarine logs mnist -i worker-0 -f")
 @options.job_argument()
-@instance_options.flags
+@options.instance
 @click.option("--all", "everyone", is_flag=True, help="Every instance, with its name before each line.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
 @click.option("-t", "--tail", type=int, default=-1, metavar="N", help="Only the last N lines of each stream.")
@@ -44,7 +44,7 @@ def command(
     output, client = open_stdout().buffer, options.client()
     chunks = client.logs(
         options.selected(client, job),
-        instance=instance_options.choose(instance, container),
+        instance=options.choose_instance(instance, container),
         all_instances=everyone,
         tail=tail if tail > 0 else None,
         **how,

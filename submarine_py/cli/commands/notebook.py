@@ -14,7 +14,7 @@ from ..arena.flags import client_and_job, with_common_flags
 from ..arena.syntax import ArenaCommand
 from ..output import say
 from ..shared import help_text, launching, options, waiting
-from ..shared.foreground import stopping_if_interrupted
+from ..shared.waiting import stopping_if_interrupted
 
 _LABEL = "submarine/notebook"
 _SERVER, _TOKEN_FILE = ".notebook-server.py", '"$WORK_DIR/__submarine_notebook"'

@@ -5,7 +5,7 @@ import signal
 import click
 
 from ..output import say
-from ..shared import help_text, instance_options, options
+from ..shared import help_text, options
 
 
 @click.command("port-forward")
@@ -14,7 +14,7 @@ from ..shared import help_text, instance_options, options
 )
 @options.job_argument()
 @click.argument("ports", metavar="[LOCAL:]PORT")
-@options.stack(instance_options.flags, options.filters, options.common)
+@options.stack(options.instance, options.filters, options.common)
 def command(job: str, ports: str, instance: str | None, container: str | None) -> int:
     """Reach a task's port at 127.0.0.1, until Ctrl-C or the job's end. PORT is a number, or a name that `get` shows."""
     local, colon, port = ports.rpartition(":")
@@ -25,7 +25,7 @@ def command(job: str, ports: str, instance: str | None, container: str | None) -
         click.echo(f"127.0.0.1:{number}")
         say("Press Ctrl-C to stop forwarding. The job is not affected.")
 
-    client, task = options.client(), instance_options.choose(instance, container)
+    client, task = options.client(), options.choose_instance(instance, container)
     local_port = int(local or 0) if colon else None
     try:
         status = client.port_forward(

@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from ... import Client, JobNotFound, JobStatus, LogChunk, State, SubmarineError
-from ..arena.project import ProjectCommand
-from ..arena.run import client_and_run, run_flags
+from ..flags.project import ProjectCommand
+from ..flags.run import client_and_run, run_flags
 from ..output import say
 from ..output.log_lines import prefixed
 from ..output.streams import open_stdout
 from ..shared import help_text, launching, waiting
-from ..shared.foreground import stopping_if_interrupted
+from ..shared.waiting import stopping_if_interrupted
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from ..arena.project import ProjectCommand
-from ..arena.sweep import EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
+from ..flags.project import ProjectCommand
+from ..flags.sweep import EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
 from ..shared import help_text
 from ..shared.launching import launch
 

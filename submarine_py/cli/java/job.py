@@ -17,8 +17,8 @@ from ... import (
     Resources,
     Role,
 )
-from ..shared.flag_errors import each, naming_flag
 from ..shared.job_options import data_of, folder_of
+from ..shared.options import each, naming_flag
 
 # The keys are named as `job run`'s flags are, and some come only from the job file. What was not given is absent.
 Fields = Mapping[str, Any]

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from ... import CodeSync, Data, InvalidInput
-from .flag_errors import each
-from .options import Decorator, Duration, stack
+from .options import Decorator, Duration, each, stack
 
 
 def _option(name: str, **details: Any) -> Decorator:

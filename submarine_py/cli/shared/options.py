@@ -2,18 +2,46 @@
 
 import logging
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import click
 
-from ... import FRAMEWORKS, PLAIN_FRAMEWORK, Client, JobNotFound, JobStatus, SubmarineError
+from ... import FRAMEWORKS, PLAIN_FRAMEWORK, Client, InvalidInput, JobNotFound, JobStatus, SubmarineError
 
+T = TypeVar("T")
+# What Arena calls a pod's main container. A task has only that one.
+_MAIN_CONTAINERS = (*FRAMEWORKS, "tensorboard")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COMMAND_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 FRAMEWORK_OF_TYPE = {alias: name for name, framework in FRAMEWORKS.items() for alias in framework.aliases}
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def each(parse: Callable[[str], T], texts: Sequence[str], flag: str) -> list[T]:
+    with naming_flag(flag):
+        return [parse(text) for text in texts]
+
+
+@contextmanager
+def naming_flag(flag: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{flag}: {error}") from None
+
+
+def choose_instance(instance: str | None, container: str | None) -> str | None:
+    if container is None or container in _MAIN_CONTAINERS:
+        return instance
+    if instance or not container.startswith("container_"):
+        raise InvalidInput(
+            f"An instance has one container, so -c {container} chooses nothing. "
+            "Use -i alone, or -c alone with a container's id from `get -o json`."
+        )
+    return container
 
 
 def stack(*decorators: Decorator) -> Decorator:
@@ -133,3 +161,9 @@ def selected(chosen: Client, job: str) -> str:
                 f"{job} is a {status.framework} job in the queue {status.queue or 'default'}. Check -T and -n."
             )
     return job
+
+
+instance = stack(
+    click.option("-i", "--instance", metavar="NAME", help="Such as worker-0 or JOB-worker-0. Default: the chief."),
+    click.option("-c", "--container", metavar="ID", help="A YARN container's id, in place of -i."),
+)

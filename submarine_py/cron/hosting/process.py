@@ -7,7 +7,7 @@ import time
 
 from ... import runtimes
 from ...settings import Settings
-from ..stored import Generation, heartbeat
+from ..stored import Generation, generations
 from ..ticking.loop import POLL_SECONDS, TickLoop, log_errors
 from . import scheduler
 from .host import Host, HostState
@@ -67,7 +67,7 @@ class _Scheduler:
     def _is_superseded(self) -> bool:
         latest = self._generations.latest()
         if latest and latest.number > self._number and self._host.state(latest) == HostState.LIVE:
-            last = heartbeat.read(self._host.runtime.store)
+            last = generations.read(self._host.runtime.store)
             return bool(last and last.generation == latest.number)
         self._renew_if_due(latest)
         return False

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ...agent.files import Content, LocalFileSystem
+from ...common.files import Content, LocalFileSystem
 from ...errors import SubmarineError
 from ...staging import archive
 

@@ -10,9 +10,8 @@ from ...operations.error_translation import translate_errors
 from ...runtimes import Runtime, SchedulerHost
 from ...store import new_run_id
 from ...version import __version__
-from ..stored import Generation, heartbeat
-from .host import SCHEDULER_JOB, Host, HostState
-from .local_host import LocalHost
+from ..stored import Generation, generations
+from .host import SCHEDULER_JOB, Host, HostState, LocalHost
 from .yarn_host import YarnHost
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def ensure(runtime: Runtime, queue: str | None) -> None:
     """Call it after the schedule is stored. Returns once a scheduler ticks, or has said why none does."""
     host = host_of(runtime)
     if not host or not _is_wanted(runtime):
-        if not _ticked_lately(heartbeat.read(runtime.store)):
+        if not _ticked_lately(generations.read(runtime.store)):
             log.warning("No scheduler was started, so %s.", _BY_HAND)
         return
     try:
@@ -80,7 +79,7 @@ def clear_ended(host: Host) -> None:
                 host.generations.forget(generation.number)
 
 
-def warn_if_silent(runtime: Runtime, last: heartbeat.Heartbeat | None, name: str) -> None:
+def warn_if_silent(runtime: Runtime, last: generations.Heartbeat | None, name: str) -> None:
     host = host_of(runtime)
     generation = host.generations.latest() if host else None
     is_live = bool(host and generation and host.state(generation) == HostState.LIVE)
@@ -120,7 +119,7 @@ def _is_starting(host: Host, generation: Generation) -> bool:
 
 def _await_first_tick(host: Host, generation: Generation) -> None:
     pause = 0.1
-    while not (last := heartbeat.read(host.runtime.store)) or (
+    while not (last := generations.read(host.runtime.store)) or (
         last.generation != generation.number and last.time < generation.created
     ):
         if host.state(generation) != HostState.LIVE:
@@ -140,7 +139,7 @@ def _is_wanted(runtime: Runtime) -> bool:
     return runtime.settings.get(settings.CRON_SCHEDULER) == "auto"
 
 
-def _ticked_lately(last: heartbeat.Heartbeat | None) -> bool:
+def _ticked_lately(last: generations.Heartbeat | None) -> bool:
     return bool(last and time.time() - last.time < _LATELY_SECONDS)
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from ... import settings
-from ...agent.files import Content, LocalFileSystem, content_of
-from ...agent.protocol import formats
+from ...common.files import Content, LocalFileSystem, content_of
+from ...common.protocol import formats
 from ...errors import NameInUse, SubmarineError
 from ...hadoop.errors import Refused
 from ...runtimes import Runtime

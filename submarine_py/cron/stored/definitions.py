@@ -3,7 +3,7 @@
 import posixpath
 from typing import NamedTuple
 
-from ...agent.files import Entry, FormatError, Json
+from ...common.files import Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
 from ...job import Job, is_name
 from ...operations.submitting.stored_job import CopiedFile, job_from

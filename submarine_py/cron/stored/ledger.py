@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...agent.files import Entry, FormatError, content_of
+from ...common.files import Entry, FormatError, content_of
 from ...store import Store
 from .definitions import Definition
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ...agent.files import Entry
+from ...common.files import Entry
 from ...errors import ClusterUnavailable, SubmarineError
 from ...operations.error_translation import translate_errors
 from ...runtimes import Runtime
-from ..stored import Definitions, heartbeat
+from ..stored import Definitions, generations
 from .tick import Ticker
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class TickLoop:
         self._runtime = runtime
         self._definitions = Definitions(runtime.store)
         self._followed: dict[str, _ScheduleState] = {}
-        self._heartbeat = heartbeat.Heartbeat(0, generation, {})
+        self._heartbeat = generations.Heartbeat(0, generation, {})
         self._woken = threading.Event()
 
     def once(self) -> list[str]:
@@ -74,10 +74,10 @@ class TickLoop:
 
     def write_heartbeat(self) -> None:
         faults = {name: str(each.fault) for name, each in self._followed.items() if each.fault}
-        is_due = time.time() - self._heartbeat.time >= heartbeat.SECONDS_BETWEEN
+        is_due = time.time() - self._heartbeat.time >= generations.SECONDS_BETWEEN
         if self._followed and (is_due or faults != self._heartbeat.faults):
             latest = self._heartbeat._replace(time=time.time(), faults=faults)
-            heartbeat.write(self._runtime.store, latest)
+            generations.write(self._runtime.store, latest)
             self._heartbeat = latest
 
     def _tick_due(self) -> None:

@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...agent.files import FormatError, Json, NewerFormat, documents
-from ...agent.protocol import Outcome, Reason, StorePath, formats
+from ...common.files import FormatError, Json, NewerFormat, documents
+from ...common.protocol import Outcome, Reason, StorePath, formats
 from ...errors import ClusterUnavailable, NameInUse, SubmarineError
 from ...operations import cleanup
 from ...operations.error_translation import translate_errors

@@ -3,8 +3,8 @@
 import contextlib
 import logging
 
-from ...agent.files import FormatError
-from ...agent.protocol import Reason, State
+from ...common.files import FormatError
+from ...common.protocol import Reason, State
 from ...errors import JobNotFound
 from ...job import ConcurrencyPolicy
 from ...operations.run import Run

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ...agent.protocol import EndRule, OutputMode
+from ...common.protocol import EndRule, OutputMode
 from ...errors import InvalidInput
 from ..description import JobDescription
 from ..resources import Resources

@@ -1,4 +1,4 @@
-from ...agent.protocol import EndRule
+from ...common.protocol import EndRule
 from ..role import Role
 from .base import ServedWorkers
 

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from ...agent.protocol import EndRule
+from ...common.protocol import EndRule
 from ...errors import InvalidInput
 from ..description import JobDescription
 from ..role import Role

@@ -7,9 +7,9 @@ from collections import deque
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from ...agent import runner
-from ...agent.files import Json
-from ...agent.protocol.calls import CallFiles
+from ...common import runner
+from ...common.files import Json
+from ...common.protocol.calls import CallFiles
 from ...errors import ExecutorBroken, SubmarineError
 from ..result import load
 

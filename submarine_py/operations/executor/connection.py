@@ -8,14 +8,14 @@ import threading
 import time
 
 from ... import settings
-from ...agent.files import FormatError
-from ...agent.protocol import channel
-from ...agent.protocol.calls import CallFiles, Mailbox
-from ...agent.system.waiting import first_of, wait_for_event
+from ...common.files import FormatError
+from ...common.protocol import channel
+from ...common.protocol.calls import CallFiles, Mailbox
+from ...common.system.waiting import first_of, wait_for_event
 from ...errors import SubmarineError
 from ...job import JobStatus
 from ..agents import Agents
-from ..outages import Outage
+from ..error_translation import Outage
 from ..run import Run
 from ..stop import stop
 from ..wait import Watch

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 from types import TracebackType
 from typing import Any, ParamSpec, TypeVar
 
-from ...agent.protocol import Reason
+from ...common.protocol import Reason
 from ...errors import InvalidInput, SubmarineError
 from ...job import PLAIN_FRAMEWORK, Job, JobStatus, Resources, Role
 from ...job.functions import pickle_call, runner_command

@@ -7,8 +7,8 @@ import json
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...agent.files import LocalFileSystem, content_of
-from ...agent.protocol import Reason, State
+from ...common.files import LocalFileSystem, content_of
+from ...common.protocol import Reason, State
 from ...errors import InvalidInput
 from ...job import Attempt, Event, JobStatus, Resources, TaskStatus, TrialCounts
 from ...runtimes import Runtime

@@ -4,7 +4,7 @@ import dataclasses
 import re
 import time
 
-from ...agent.files import FormatError
+from ...common.files import FormatError
 from ...job import JobStatus, is_name, mask_text
 from ...runtimes import Report, Runtime
 from ...store import Record, java_record

@@ -4,8 +4,8 @@ import contextlib
 import time
 from dataclasses import dataclass, replace
 
-from ...agent.files import FormatError
-from ...agent.protocol import Outcome, Reason, RunState, State, TaskPhase, formats
+from ...common.files import FormatError
+from ...common.protocol import Outcome, Reason, RunState, State, TaskPhase, formats
 from ...errors import SubmarineError
 from ...job import JobStatus
 from ...runtimes import Report
@@ -85,7 +85,7 @@ def settle(run: Run, observation: Observation) -> Observation:
 
 
 def _clear_checkpoint_path(run: Run) -> None:
-    from ...agent.outputs.commits import clear_up
+    from ...common.checkpoints.commits import clear_up
 
     if place := run.record.outputs:
         with contextlib.suppress(FormatError, SubmarineError):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
 
-from ...agent.protocol import SEEN_FROM_INSIDE, Outcome, Reason, RunState
-from ...agent.protocol.launch_faults import NEVER_RAN, Fault
-from ...agent.refusals import with_advice
+from ...common.protocol import SEEN_FROM_INSIDE, Outcome, Reason, RunState
+from ...common.protocol.launch_faults import NEVER_RAN, Fault
+from ...common.refusals import with_advice
 from ...runtimes import Phase, Report
 from ...store import Record
 from ..run import ENDED_BY_CLIENT

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from ...agent.protocol import EndRule, EventKind, Reason, State, TaskPhase, name_list, role_of, task_name
-from ...agent.protocol.formats import Outcome, RunEvent, RunState, TaskState
-from ...agent.protocol.progress import describe_progress
+from ...common.protocol import EndRule, EventKind, Reason, State, TaskPhase, name_list, role_of, task_name
+from ...common.protocol.formats import Outcome, RunEvent, RunState, TaskState
+from ...common.protocol.progress import describe_progress
 from ...job import Attempt, Event, JobStatus, TaskStatus, TrialCounts
 from ...runtimes import Phase, Report, Runtime
 from ...store import Record, RoleRecord

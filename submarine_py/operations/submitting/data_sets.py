@@ -7,11 +7,11 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...agent.files import Entry
-from ...agent.outputs.scan import LINK_SUFFIX, local_name
-from ...agent.protocol import State, name_list
-from ...agent.protocol.data import DataFile, DataSet
-from ...agent.protocol.snapshots import CONFLICTS, UNFINISHED
+from ...common.checkpoints.scan import LINK_SUFFIX, local_name
+from ...common.files import Entry
+from ...common.protocol import State, name_list
+from ...common.protocol.data import DataFile, DataSet
+from ...common.protocol.snapshots import CONFLICTS, UNFINISHED
 from ...errors import InvalidInput, JobNotFound
 from ...job import Data, Job, is_url, mask_text
 from ...job.data import GLOB, JOB_PREFIX

@@ -12,13 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ... import settings
-from ...agent.files import Json, documents
-from ...agent.protocol import Plan, RolePlan, StorePath, formats
-from ...agent.protocol.data import DATA_FILE, DataList
+from ...common.files import Json, documents
+from ...common.protocol import Plan, RolePlan, StorePath, formats
+from ...common.protocol.data import DATA_FILE, DataList
 from ...errors import InvalidInput
 from ...job import FRAMEWORKS, Job, Role, is_url, placeholders, secrets
 from ...job.functions import PYTHON_VARIABLE
-from ...job.shell_words import pasteable
+from ...job.secrets import pasteable
 from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
 from ...staging.item import Item

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ... import settings
-from ...agent.protocol import OutputMode, formats
-from ...agent.protocol.data import DATA_FILE, DATA_LINK
-from ...agent.protocol.formats import FileLink, StoredFile
+from ...common.protocol import OutputMode, formats
+from ...common.protocol.data import DATA_FILE, DATA_LINK
+from ...common.protocol.formats import FileLink, StoredFile
 from ...errors import InvalidInput
 from ...job import CodeSync, Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX

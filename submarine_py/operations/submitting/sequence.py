@@ -6,22 +6,62 @@ import posixpath
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ...agent.files import FormatError, Json, content_of
-from ...agent.protocol import Reason
-from ...errors import ClusterUnavailable, JobNotFound, NameInUse, SubmarineError
-from ...job import FRAMEWORKS, Job, JobStatus
+from ...common.checkpoints.scan import cause_of
+from ...common.files import FormatError, Json, content_of, temporary_beside
+from ...common.files.transfer import is_outage
+from ...common.protocol import Reason
+from ...errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError
+from ...job import FRAMEWORKS, Job, JobStatus, mask_text
 from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
 from ...store import Record, Records, Store, submit_lock
 from ..run import Run
 from ..status.reading import observe
 from ..status.summary import summarize
-from . import checkpoints
 from .draft import Draft
 from .job_files import Staged
 
 log = logging.getLogger(__name__)
 _OLD_APPLICATION_SECONDS = 30
+
+
+def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
+    """Refuses one that cannot be written, unless it is on a file system that only the job's own code can use."""
+    job, outputs = draft.job, draft.outputs
+    if not job.checkpoint_path:
+        return
+    cannot = f"Cannot use the checkpoint path {mask_text(job.checkpoint_path)}"
+    if not outputs:
+        message = f"{cannot}: outputs cannot be stored on that kind of file system."
+        if job.resume or job.save or not job.saves_outputs or not draft.names_checkpoint_path:
+            raise InvalidInput(f"{message} Choose a folder of your own on HDFS.")
+        log.warning("%s Only what the command writes there by itself is kept.", message)
+    elif not dry_run and job.saves_outputs:
+        probe = temporary_beside(posixpath.join(outputs.path, "probe"))
+        try:
+            outputs.files.make_folder(outputs.path, 0o755)
+            outputs.files.write(probe, content_of(b""))
+            outputs.files.delete(probe)
+        except OSError as error:
+            if is_outage(error):
+                raise
+            raise InvalidInput(f"{cannot}: {cause_of(error)}. Choose a folder that you may write to.") from None
+
+
+def move_default_path_aside(store: Store, draft: Draft, previous: Record | None, undo: contextlib.ExitStack) -> None:
+    """A run that does not resume must not take an earlier run's checkpoints for its own, nor write over them."""
+    files, folder = store.files, store.default_checkpoint_path(draft.job.name)
+    if files.list(folder):
+        aside = f"{folder}-{previous.run_id if previous else f'before-{draft.run_id}'}"
+        files.rename(folder, aside, replace=False)
+
+        @undo.callback
+        def move_back() -> None:
+            with contextlib.suppress(OSError):
+                files.delete_if_empty(folder)
+                files.rename(aside, folder, replace=False)
+
+        log.info("Moved the last run's outputs to %s", store.uri(aside))
 
 
 class StartForbidden(SubmarineError):
@@ -58,7 +98,7 @@ def prepare(
     check_name()
     if not dry_run:
         runtime.store.files.make_folder(runtime.store.root)
-    checkpoints.check_chosen_path(draft, dry_run=dry_run and not tries_checkpoint_path)
+    check_chosen_path(draft, dry_run=dry_run and not tries_checkpoint_path)
     application_id = None if dry_run else runtime.reserve(draft.job, draft.run_id, is_scheduled, progress)
     draft.files.add_spare_python()
     staged = draft.files.locate(cache.locate if dry_run else lambda item: cache.locate_or_send(item, progress))
@@ -91,7 +131,7 @@ def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
     try:
         staged, _, request = prepare(draft, dry_run=True, is_scheduled=is_scheduled)
     except ClusterUnavailable as fault:
-        checkpoints.check_chosen_path(draft, dry_run=True)
+        check_chosen_path(draft, dry_run=True)
         log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", fault)
         cache = Cache(runtime.store, runtime.settings.home, remember=False)
         staged = draft.files.locate(lambda item: Located(item, cache.path_of(item), present=False))
@@ -123,7 +163,7 @@ def submit(draft: Draft, progress: Progress | None) -> JobStatus:
         if run.is_start_forbidden():
             raise StartForbidden(job.name)
         if draft.has_default_checkpoint_path and not job.resume:
-            checkpoints.move_default_path_aside(store, draft, previous, undo)
+            move_default_path_aside(store, draft, previous, undo)
         undo.callback(_quietly, lambda: runtime.release_name(job.name))
         try:
             record = start(run, launch, request)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ... import settings
-from ...agent.files import Content, Json
+from ...common.files import Content, Json
 from ...job import (
     FRAMEWORKS,
     CodeSync,

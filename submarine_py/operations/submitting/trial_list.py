@@ -3,9 +3,9 @@
 import logging
 from collections import defaultdict, deque
 
-from ...agent.files import documents
-from ...agent.protocol import Reason, StorePath
-from ...agent.protocol.trials import TRIALS_FILE, TrialBatch, TrialList, batch_file
+from ...common.files import documents
+from ...common.protocol import Reason, StorePath
+from ...common.protocol.trials import TRIALS_FILE, TrialBatch, TrialList, batch_file
 from ...errors import InvalidInput
 from ...job import Job, Sweep, placeholders, secrets
 from ...runtimes import Runtime

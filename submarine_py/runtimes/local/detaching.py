@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...agent.task import parent_job
+from ...common import parent_job
 
 _DETACH_SECONDS = 60
 # Finds this package even where only the caller's sys.path has it.

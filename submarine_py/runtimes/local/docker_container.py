@@ -13,9 +13,9 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, Mount
 
-from ...agent.files import Json
-from ...agent.protocol import formats
-from .run_folder import DOCKER_COULD_NOT_START
+from ...common.files import Json
+from ...common.protocol import formats
+from ...common.protocol.run_folder import DOCKER_COULD_NOT_START
 
 _SECONDS_AFTER_SIGTERM = 0.5
 

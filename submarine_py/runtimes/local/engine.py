@@ -8,7 +8,7 @@ from typing import Any
 import docker
 import requests
 
-from ...agent.protocol.launch_faults import with_fix
+from ...common.protocol.launch_faults import with_fix
 from ...errors import InvalidInput, SubmarineError
 from ...hadoop.http import root_cause
 from ...staging.cache import Progress

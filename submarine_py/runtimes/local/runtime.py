@@ -10,9 +10,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from ...agent.files import FormatError, Json, content_of
-from ...agent.protocol import EndRule, formats
-from ...agent.system import process_tree
+from ...common.files import FormatError, Json, content_of
+from ...common.protocol import EndRule, formats, run_folder
+from ...common.protocol.run_folder import KillRequest, MasterIdentity, Result
+from ...common.system import process_tree
 from ...errors import InvalidInput, NameInUse, SubmarineError
 from ...job import Job, Role
 from ...settings import Settings
@@ -22,15 +23,13 @@ from ...store.locations import on_local_disk
 from .. import docker_login
 from ..base import Launch, Request, Runtime, SchedulerHost
 from ..report import Phase, Report
-from . import gpus, run_folder
+from . import machine
 from .detaching import detach
-from .logs import LocalLogFiles
-from .machine import Machine
-from .run_folder import KillRequest, MasterIdentity, Result
+from .machine import LocalLogFiles, Machine
 
 # Locked by whoever is starting the run.
 _STARTING = "starting"
-_BOOTSTRAP = f"from {__package__}.master import main; main(sys.argv[2], int(sys.argv[3]))"
+_BOOTSTRAP = "from submarine_py.master.local_main import main; main(sys.argv[2], int(sys.argv[3]))"
 
 
 class LocalRuntime(Runtime):
@@ -53,7 +52,7 @@ class LocalRuntime(Runtime):
             raise InvalidInput("The local runtime needs Linux. Set HADOOP_CONF_DIR to submit to a cluster.")
         if job.priority is not None or job.node_label:
             raise InvalidInput("The local runtime has no queue and one node, so it takes no priority or selector.")
-        gpus.assign(job)
+        machine.assign(job)
         docker_login.read(self.locations, job)
         for role in job.roles:
             if job.network_of(role) not in (None, "host"):
@@ -71,7 +70,7 @@ class LocalRuntime(Runtime):
         return _application_id(run_id)
 
     def request(self, launch: Launch, is_offline: bool = False) -> Request:
-        devices = gpus.assign(launch.job)
+        devices = machine.assign(launch.job)
         roles = [self._role_request(launch, role, devices[role.name]) for role in launch.job.roles]
         return Request("local", {"roles": roles})
 

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from subprocess import DEVNULL, PIPE, TimeoutExpired, run
 from typing import NamedTuple
 
-from ...agent.files import CHUNK_BYTES, Entry, FileSystem, LocalFileSystem
+from ...common.files import CHUNK_BYTES, Entry, FileSystem, LocalFileSystem
 from ...errors import SubmarineError
 from ...hadoop import ifile
 from ...hadoop.node_manager import read_log_header

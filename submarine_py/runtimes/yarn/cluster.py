@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ... import settings
-from ...agent.files import Json
+from ...common.files import Json
 from ...hadoop.resource_manager import ResourceManager
 from ...job import Job, JobStatus, Node, Role
 from ...store import RoleRecord

@@ -6,8 +6,8 @@ import re
 import time
 from typing import NamedTuple
 
-from ...agent.protocol import TaskState, formats
-from ...agent.protocol.launch_faults import Fault
+from ...common.protocol import TaskState, formats
+from ...common.protocol.launch_faults import Fault
 from ...errors import ClusterUnavailable, SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager

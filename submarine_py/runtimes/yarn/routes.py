@@ -12,7 +12,7 @@ from ..base import Launch, Request
 from .direct import route as direct_route
 from .direct.application import Applications
 from .refusals import explain_refusal
-from .services import route as services_route
+from .services import stored_specs as services_route
 from .services.stored_specs import StoredSpecs
 
 log = logging.getLogger(__name__)

@@ -20,11 +20,10 @@ from .aggregated_logs import Aggregated
 from .cluster import YarnCluster, report_of
 from .containers import SiteFacts
 from .direct.application import Applications
-from .direct.master_plan import master_plan
+from .direct.masters import master_plan
 from .logs import YarnLogFiles
 from .routes import Routes
-from .services import master_jvm
-from .services.spec import service_spec
+from .services.spec import SITE_OPTIONS_KEY, service_spec
 from .services.stored_specs import StoredSpecs
 from .tokens import Tokens
 
@@ -100,7 +99,7 @@ class YarnRuntime(Runtime):
             kerberos=self._site.uses_kerberos,
             dns_domain=self._site.dns_domain,
             on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,
-            master_options=self._resource_manager.own_setting(master_jvm.SITE_OPTIONS_KEY) if by_the_api else None,
+            master_options=self._resource_manager.own_setting(SITE_OPTIONS_KEY) if by_the_api else None,
         )
         spec = service_spec(launch, facts)
         if is_direct and self._routes.has_own_master(launch.job):

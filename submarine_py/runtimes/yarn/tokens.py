@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from ...agent.files import Json, tokens
-from ...agent.files.webhdfs import WebHdfs
-from ...agent.protocol.stores import fetch_token, is_kms
+from ...common.files import Json, tokens
+from ...common.files.webhdfs import WebHdfs
+from ...common.protocol.stores import fetch_token, is_kms
 from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ...hadoop.resource_manager import ResourceManager
 from ...hadoop.site import KEY_PROVIDER_KEY

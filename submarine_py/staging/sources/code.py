@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from ...agent.files import Content, LocalFileSystem
-from ...agent.outputs.mirror import fetch as fetch_file
-from ...agent.protocol import name_list
+from ...common.checkpoints.mirror import fetch as fetch_file
+from ...common.files import Content, LocalFileSystem
+from ...common.protocol import name_list
 from ...errors import InvalidInput, SubmarineError
 from ...job import CodeSync, mask_text
 from ...job.secrets import MASK

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from ...agent.files import CHUNK_BYTES, Content
-from ...agent.protocol import name_list
+from ...common.files import CHUNK_BYTES, Content
+from ...common.protocol import name_list
 from ...errors import InvalidInput
 from .. import archive
 from ..item import Item, changed_meanwhile, fingerprint_of

@@ -14,8 +14,8 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from ... import settings
-from ...agent.files import Content
-from ...agent.protocol.wording import size_text
+from ...common.files import Content
+from ...common.protocol.wording import size_text
 from ...errors import InvalidInput
 from ...job.localization import RESERVED_PREFIX, YARNS_FILES
 from ..item import Item

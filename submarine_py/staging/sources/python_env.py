@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from ...agent.files import Content
-from ...agent.inputs.relocation import MAX_SCRIPT_BYTES, with_shipped_python
-from ...agent.protocol import name_list
+from ...common.files import Content
+from ...common.protocol import name_list
+from ...common.relocation import MAX_SCRIPT_BYTES, with_shipped_python
 from ...errors import InvalidInput
 from ...job import is_url
 from .. import archive

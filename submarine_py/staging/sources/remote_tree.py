@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ...agent.files import Content, Entry
+from ...common.files import Content, Entry
 from ..archive import Member, tar
 from ..item import Item, changed_meanwhile, exactly, fingerprint_of
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from submarine_py import Client
-from submarine_py.agent.files import tokens
+from submarine_py.common.files import tokens
 from tests.cluster import web
 from tests.support import hadoop
 from tests.support.parts import shared_cluster, write_xml

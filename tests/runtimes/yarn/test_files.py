@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from submarine_py.agent.files.documents import FormatError
+from submarine_py.common.files.documents import FormatError
 from submarine_py.store import java_record
 from tests.support import environments, hadoop
 from tests.support.parts import conda_env, write_xml

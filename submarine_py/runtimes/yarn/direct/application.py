@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from ....agent.files import Json
-from ....agent.protocol import formats
+from ....common.files import Json
+from ....common.protocol import formats
 from ....errors import ClusterUnavailable
 from ....hadoop.errors import NotConnected, Refused
 from ....hadoop.resource_manager import ResourceManager

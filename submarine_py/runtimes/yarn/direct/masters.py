@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
-from ....agent.protocol import formats
-from ....agent.protocol.formats import StoredFile, YarnPlan
-from ....job import Job
-from ..services import master_jvm
+from ....common.protocol import formats, task_name
+from ....common.protocol.formats import RoleContainers, StoredFile, TaskLink, YarnPlan
+from ....hadoop.resource_manager import ResourceManager
+from ....hadoop.site import Site
+from ....job import Job, Role, docker
+from ...base import Launch
+from ..containers import SiteFacts, docker_variables, domain_of
+from ..services import spec
 
+# Hadoop's service master sets these too, so a task gets the same on either route.
+_LOCALE = dict.fromkeys(("LANG", "LC_ALL", "LANGUAGE"), "en_US.UTF-8")
 _JAR_FOLDERS = [f"$HADOOP_{part.upper()}_HOME/share/hadoop/{part}" for part in ("common", "hdfs", "yarn")]
 _DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*" for folder in _JAR_FOLDERS)
 # A NodeManager that restarts without recovery clears its folders but kills nothing, and Hadoop's master ignores the
@@ -19,6 +26,38 @@ _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
 _FALLBACK_MEMORY_MB = 512
 # For the largest list of trials.
 _POOL_MEMORY_MB = 128
+
+
+def master_plan(
+    launch: Launch, facts: SiteFacts, site: Site, resource_manager: ResourceManager, file_system: str
+) -> YarnPlan:
+    job = launch.job
+    links = [TaskLink(role.link, "http", task_name(role.name, 0), 0) for role in job.roles if role.link]
+    # The proxy is a part of each ResourceManager, unless the site gives it an address.
+    proxies = [*site.resource_manager_urls(), f"//{resource_manager.setting('yarn.web-proxy.address')}"]
+    scheduler_addresses = resource_manager.scheduler_addresses()
+    proxies += [f"//{address}" for address in scheduler_addresses]
+    return YarnPlan(
+        roles=[_role(launch, role, facts) for role in job.roles],
+        scheduler_addresses=scheduler_addresses,
+        node_label=job.node_label,
+        file_system=file_system,
+        domain=domain_of(job, facts),
+        proxy_hosts=sorted({host for url in proxies if (host := urlsplit(url).hostname)}),
+        node_scheme=urlsplit(site.node_manager_url("node")).scheme,
+        user=facts.user,
+        links=links + [TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
+    )
+
+
+def _role(launch: Launch, role: Role, facts: SiteFacts) -> RoleContainers:
+    environment = _LOCALE | ({} if facts.kerberos else {"HADOOP_USER_NAME": facts.user})
+    if image := launch.job.image_of(role):
+        environment |= docker_variables(launch, role, facts)
+        environment |= {f"{docker.RUNTIME_PREFIX}TYPE": "docker", docker.IMAGE: image}
+        if network := launch.job.network_of(role):
+            environment[docker.NETWORK] = network
+    return RoleContainers(role.name, role.resources.amounts, list(launch.files[role.name]), environment)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +103,7 @@ def service_master(
     hadoop_jars = setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH
     class_path = f"{hadoop_jars},{setting('yarn.service.classpath')},{extra_jar}".split(",")
     memory_mb = memory_mb or service_master_memory(setting)
-    options = master_jvm.options(setting(master_jvm.SITE_OPTIONS_KEY))
+    options = spec.options(setting(spec.SITE_OPTIONS_KEY))
     return MasterContainer(
         command=f"{_END_WITH_THE_CONTAINER} exec {{{{JAVA_HOME}}}}/bin/java -Xmx{memory_mb * 3 // 4}m {options} "
         f"org.apache.hadoop.yarn.service.ServiceMaster -yarnfile {spec_uri} -service_name {name} "

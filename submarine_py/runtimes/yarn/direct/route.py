@@ -3,8 +3,8 @@
 import json
 from functools import partial
 
-from ....agent.files import Json
-from ....agent.files.tokens import Token
+from ....common.files import Json
+from ....common.files.tokens import Token
 from ...base import Launch, Request
 from ..services.stored_specs import StoredSpecs
 from . import masters
@@ -47,7 +47,7 @@ def start(
 
 def _registry_tokens(logins: Json, application_id: str) -> dict[str, str]:
     """Docker logins travel to the nodes as tokens, whose identifier is a protobuf of two strings."""
-    from ....agent.yarn import protobuf
+    from ....common.rpc import protobuf
 
     tokens = {}
     for registry, login in logins["auths"].items():

@@ -2,8 +2,8 @@
 
 import re
 
-from ....agent.protocol import EndRule, Reason, launch_faults
-from ....agent.protocol.launch_faults import Fault
+from ....common.protocol import EndRule, Reason, launch_faults
+from ....common.protocol.launch_faults import Fault
 from ....settings import SERVICES_JAR, SUBMIT_ROUTE
 from ....store import Record
 

@@ -1,15 +1,31 @@
 """The YARN Services spec: a pure function of the job and of what the client knows about the site."""
 
-from ....agent.files import Json
-from ....agent.protocol import EndRule
-from ....agent.protocol.formats import AGENT_LINK, LOGINS_FOLDER, StoredFile
+from ....common.files import Json
+from ....common.protocol import EndRule
+from ....common.protocol.formats import AGENT_LINK, LOGINS_FOLDER, StoredFile
 from ....job import Job, Role
 from ...base import Launch
 from ..containers import SiteFacts, check_host_name, docker_variables, domain_of
-from . import master_jvm
 
+SITE_OPTIONS_KEY = "yarn.service.am.java.opts"
+_OURS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+    "-XX:TieredStopAtLevel=1",
+    # By default these two reserve over 1 GiB, and YARN's check of virtual memory then kills the master.
+    "-XX:CompressedClassSpaceSize=64m",
+    "-XX:ReservedCodeCacheSize=48m",
+    # Makes the serial collector the default. Naming it would clash with one that the site names.
+    "-XX:+NeverActAsServerClassMachine",
+)
 OUR_DESCRIPTION = "A submarine-py job"
 DOCKER_LOGINS_FILE = f"{LOGINS_FOLDER}/docker-config.json"
+
+
+def options(site_options: str, may_have_slash: bool = True) -> str:
+    """The site's own come last, and so win."""
+    ours = [option for option in _OURS if may_have_slash or "/" not in option]
+    return " ".join([*ours, site_options]).strip()
 
 
 def service_spec(launch: Launch, site: SiteFacts) -> Json:
@@ -24,7 +40,7 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
     }
     if site.master_options is not None:
         # This replaces the site's value, so it is left out where that could be lost.
-        properties[master_jvm.SITE_OPTIONS_KEY] = master_jvm.options(site.master_options, site.options_may_have_slash)
+        properties[SITE_OPTIONS_KEY] = options(site.master_options, site.options_may_have_slash)
     if site.kerberos:
         # With a ticket alone, the master dies at a secure registry.
         properties["hadoop.registry.secure"] = "false"

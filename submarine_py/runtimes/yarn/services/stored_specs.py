@@ -1,16 +1,16 @@
-"""The spec that YARN keeps for each service. It holds the job's name, and leads to a run's application."""
+"""Starts a job through the Services API, and reads and removes the spec that YARN keeps for it."""
 
 import contextlib
 import dataclasses
 import json
 
-from ....agent.files import Json, content_of
-from ....errors import NameInUse
-from ....hadoop.errors import NoSuchApi, Refused
+from ....common.files import Json, content_of
+from ....errors import ClusterUnavailable, NameInUse
+from ....hadoop.errors import NoAnswer, NoSuchApi, NotConnected, Refused
 from ....hadoop.resource_manager import LIVE_STATES, ResourceManager
 from ....store import Location, Locations
-from ...base import Launch
-from .spec import OUR_DESCRIPTION
+from ...base import START_TRIES, Launch, StartUncertain
+from .spec import DOCKER_LOGINS_FILE, OUR_DESCRIPTION
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,3 +78,33 @@ def name_taken(name: str) -> NameInUse:
         f"YARN has a service named {name} that is not a finished job of this client. "
         f"Choose another name, or remove it with `yarn app -destroy {name}`."
     )
+
+
+def start(specs: StoredSpecs, launch: Launch, spec: Json, docker_logins: bytes | None) -> str:
+    name = launch.job.name
+    if docker_logins:
+        specs.file(name).files.write(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}", content_of(docker_logins))
+    for _ in range(START_TRIES):
+        try:
+            return specs.resource_manager.create_service(spec)
+        except NotConnected:
+            raise
+        except Refused as refusal:
+            # A ResourceManager that could not write the spec leaves it empty, and it would hold the name for good.
+            with contextlib.suppress(OSError, ClusterUnavailable):
+                if "already" not in refusal.explanation and specs.read(name) == {}:
+                    specs.remove(name)
+            raise
+        except ClusterUnavailable as fault:
+            lost = fault
+        try:
+            if application_id := specs.find_application(name, launch.run_id):
+                return application_id
+            # One that merely has not answered yet may still start the job.
+            if isinstance(lost, NoAnswer) or not specs.resource_manager.is_highly_available:
+                break
+            if (specs.read(name) or {}).get("version") == launch.run_id:
+                specs.remove(name)
+        except ClusterUnavailable:
+            break
+    raise StartUncertain(lost, name)

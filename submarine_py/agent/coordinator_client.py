@@ -1,0 +1,144 @@
+"""Every task's side of the protocol: register with the coordinator, run when told, report, and leave."""
+
+import asyncio
+import logging
+from typing import Awaitable, List, Optional, Tuple
+
+from ..common.files import documents, tokens
+from ..common.protocol import ClusterMap, Problem, Reason, over_memory_message
+from ..common.protocol.channel import Link
+from ..common.protocol.formats import AttemptStart
+from . import stderr_tail, usage
+from .pool_workers import PoolWorker
+from .task import Task
+
+log = logging.getLogger(__name__)
+_SNAPSHOT_MESSAGES = ("look", "send", "stored")
+
+
+class CoordinatorClient:
+    def __init__(self, task: Task, link: Link) -> None:
+        self._task = task
+        self._link = link
+        self._work: Optional[Awaitable[None]] = None
+        self._terminated = False
+        self.told_to_stop = False
+        self._worker = _pool_worker(task, link)
+        task.outputs.send = link.send_message
+        task.data.report = self._report_fetch
+
+    async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
+        """Returns once the coordinator has let this task go. Raises `LinkLost` if the coordinator goes first."""
+        link, task = self._link, self._task
+        address = documents.to_json(task.address)
+        fetches = task.role.gets_data and not problem
+        link.send(
+            "join", task=task.name, place=address, seconds_to_start=seconds_to_start, problem=problem, fetches=fetches
+        )
+        link.keep_alive(task.plan.heartbeat_timeout)
+        # After the join, so that heartbeats tell a long fetch from a lost task.
+        fetching = asyncio.ensure_future(self._fetch_data()) if fetches else None
+        try:
+            while True:
+                message = await link.receive()
+                if message["type"] in _SNAPSHOT_MESSAGES:
+                    task.outputs.take(message)
+                elif message["type"] == "agents":
+                    task.agents = message["agents"]
+                elif message["type"] == "start":
+                    self.told_to_stop = False
+                    task.begin_attempt(documents.from_json(AttemptStart, message["attempt"]))
+                    cluster = None if self._terminated else message["cluster"]
+                    self._work = asyncio.ensure_future(self._run_and_report(cluster))
+                elif message["type"] == "trial" and self._worker:
+                    self._worker.take(message)
+                elif message["type"] == "tokens":
+                    self._use_tokens(message["tokens"])
+                elif message["type"] == "stop":
+                    self.told_to_stop = True
+                    task.stop(message["grace"], message["succeeded"])
+                elif message["type"] == "usage":
+                    self._measuring = asyncio.ensure_future(self._send_usage())
+                elif message["type"] == "release":
+                    return
+        finally:
+            link.close()
+            if fetching:
+                fetching.cancel()
+
+    def terminate(self, problem: Optional[Problem] = None) -> None:
+        """The container is being ended from outside. Whatever the command then returns is no success."""
+        task = self._task
+        if not self._terminated:
+            self._terminated = True
+            message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
+            problem = problem or (Reason.TASK_TERMINATED, message)
+            self._link.send("problem", problem=problem, over_memory=self._over_memory())
+            task.stop(task.plan.stop_grace)
+
+    async def stop_alone(self) -> None:
+        """With no coordinator, the task's last files go beside the snapshot, where they replace nothing."""
+        self._task.outputs.lose_coordinator()
+        self._task.stop(self._task.plan.stop_grace)
+        if self._work:
+            await self._work
+
+    async def _fetch_data(self) -> None:
+        problem = await self._task.data.fetch(self._task.index, None, self._task.stopping)
+        if problem:
+            self._link.send("problem", problem=problem)
+
+    def _report_fetch(self, progress: Optional[Tuple[int, int]]) -> None:
+        if progress:
+            self._link.send("fetching", fetched=progress[0], total=progress[1])
+        else:
+            self._link.send("fetched")
+
+    def _use_tokens(self, url_forms: List[str]) -> None:
+        try:
+            tokens.give_to_container(url_forms)
+        except OSError as error:
+            self._task.outputs.warn(f"Cannot use the job's fresh HDFS tokens: {error}")
+
+    async def _send_usage(self) -> None:
+        self._link.send("usage", **await self._task.measure_usage())
+
+    def _over_memory(self) -> Optional[str]:
+        """YARN's monitor kills with a plain SIGTERM, and says why only in a log that may be out of reach."""
+        task = self._task
+        if task.address.container and usage.container_memory() > task.role.memory_mb << 20:
+            return over_memory_message(task.name, task.role.memory_mb)
+        return None
+
+    async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
+        """If `cluster` is None, skip the command and send `done`."""
+        task, problem = self._task, None
+        try:
+            if cluster is not None and self._worker:
+                problem = await self._worker.run(cluster)
+            elif cluster is not None:
+                code, stopped, cause = await task.run(cluster)
+                if cause:
+                    self._link.send("problem", problem=cause)
+                stderr = stderr_tail.read(task.plan.secrets) if code and not stopped else ""
+                remark = usage.full_disk_remark() if code and not stopped else ""
+                self._link.send("exited", code=code, stopped=stopped, stderr=stderr, remark=remark)
+                problem = await task.finish()
+        except Exception as error:
+            # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.
+            log.exception("the task could not be run")
+            problem = Reason.LAUNCH_FAILED, f"{task.name} could not run its command: {error}."
+        self._link.send("done", problem=problem)
+
+
+def _pool_worker(task: Task, link: Link) -> Optional[PoolWorker]:
+    """A gang's agent imports neither, since that takes time."""
+    if not task.plan.pool or task.role.name != task.plan.roles[0].name:
+        return None
+    if task.plan.is_sweep:
+        from .pool_workers import TrialWorker
+
+        return TrialWorker(task, link)
+    from .pool_workers import CallWorker
+
+    return CallWorker(task, link)

@@ -1,0 +1,141 @@
+"""The environment of a task's command: the container's, mended, then ours, then the user's."""
+
+import contextlib
+import glob
+import json
+import locale
+import os
+from typing import Dict
+
+from ..common import parent_job, relocation
+from ..common.protocol import TaskState
+from ..common.protocol.formats import KEYTAB_LINK
+from ..common.system import network
+from ..common.system.processes import Processes
+from ..common.system.text import from_native, to_native
+from . import container
+from .frameworks import FRAMEWORKS
+from .frameworks.base import Peers
+from .inputs import hdfs_plugin
+
+_AUTHORITIES = "__submarine_authorities.pem"
+_ACTIVATION_SECONDS = 120
+_ACTIVATE = 'for script; do . "$script" >&2; done; exec env -0'
+# The shell that runs the scripts sets these for itself.
+_OF_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
+_JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
+# Left unset, each library starts a thread for every core of the node.
+_THREAD_COUNTS = [f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA", "RAYON")]
+_THREAD_COUNTS += ["TF_NUM_INTRAOP_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT"]
+
+
+def activated(env: Dict[str, str], link: str) -> Dict[str, str]:
+    """Those to add. They also stand in for the compiled-in paths, where the environment is mounted read-only."""
+    prefix, is_conda = from_native(os.path.abspath(link)), os.path.isdir(f"{link}/conda-meta")
+    defaults = {"PYTHONNOUSERSITE": "1"}
+    if is_conda:
+        if os.path.isdir(f"{link}/share/zoneinfo"):
+            defaults["PYTHONTZPATH"] = f"{prefix}/share/zoneinfo:/usr/share/zoneinfo"
+        if "SSL_CERT_FILE" not in env and _gather_authorities(link):
+            defaults["SSL_CERT_FILE"] = from_native(os.path.abspath(_AUTHORITIES))
+        defaults.update(_set_through_conda(link))
+    added = {name: value for name, value in defaults.items() if name not in env}
+    added["PATH"] = f"{prefix}/bin:{env.get('PATH', os.defpath)}"
+    added["CONDA_PREFIX" if is_conda else "VIRTUAL_ENV"] = prefix
+    return added
+
+
+async def run_activation_scripts(processes: Processes, shell: str, env: Dict[str, str]) -> Dict[str, str]:
+    """The variables that packages such as GDAL and the compilers set in a conda environment."""
+    scripts = sorted(glob.glob(f"{glob.escape(to_native(env['CONDA_PREFIX']))}/etc/conda/activate.d/*.sh"))
+    if not scripts:
+        return {}
+    words = [shell, "-c", _ACTIVATE, shell, *map(from_native, scripts)]
+    pairs = (line.partition("=") for line in (await processes.capture(words, env, _ACTIVATION_SECONDS)).split("\0"))
+    return {name: value for name, equals, value in pairs if equals and name not in _OF_THE_SHELL}
+
+
+def _gather_authorities(link: str) -> bool:
+    """The node's, which may have the site's own, and the environment's, which may have the user's."""
+    bundles = [path for path in (network.system_bundle(), f"{link}/ssl/cacert.pem") if path and os.path.isfile(path)]
+    with open(_AUTHORITIES, "wb") as gathered:
+        for path in bundles:
+            with open(path, "rb") as bundle:
+                gathered.write(bundle.read() + b"\n")
+    return bool(bundles)
+
+
+def _set_through_conda(link: str) -> Dict[str, str]:
+    """By `conda env config vars set`."""
+    try:
+        with open(f"{link}/conda-meta/state", encoding="utf-8") as state:
+            variables = json.load(state).get("env_vars", {})
+    except (FileNotFoundError, ValueError):
+        return {}
+    return {name: str(value) for name, value in variables.items() if value != "***unset***"}
+
+
+def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -> Dict[str, str]:
+    plan, role, env = peers.plan, peers.role, _mended_container_environment()
+    ours = dict(
+        SUBMARINE_JOB=plan.job,
+        SUBMARINE_ROLE=role.name,
+        SUBMARINE_INDEX=str(index),
+        SUBMARINE_OUTPUT_DIR=from_native(output_folder),
+        SUBMARINE_HOST=str(address.ip),
+        SUBMARINE_PORT=str(address.port),
+        WORK_DIR=from_native(os.getcwd()),
+        _TASK_TYPE=_JAVA_TASK_TYPES.get(role.name, role.name.upper()),
+        _TASK_INDEX=str(index),
+    )
+    if role.name in peers.cluster:
+        ours.update(SUBMARINE_RANK=str(peers.rank), SUBMARINE_SIZE=str(len(peers.addresses)))
+        variables = FRAMEWORKS[plan.framework].variables(peers)
+        ours.update((name, value) for name, value in variables.items() if value)
+    # Each of the others would override it.
+    if role.threads and "OMP_NUM_THREADS" not in env and "OMP_NUM_THREADS" not in role.env:
+        ours.update((name, str(role.threads)) for name in _THREAD_COUNTS if name not in env)
+    env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))
+    env.update(container.write_site_files(plan.site_files))
+    if os.path.exists(KEYTAB_LINK):
+        env["KRB5_CLIENT_KTNAME"] = from_native(os.path.abspath(KEYTAB_LINK))
+    env.update(role.env)
+    if "DOCKER_JAVA_HOME" in env or "DOCKER_HADOOP_HDFS_HOME" in env:
+        env.update(container.libhdfs_variables(env))
+    elif not role.image and "CLASSPATH" not in role.env:
+        env.update(container.node_libhdfs_variables(env))
+    prefix = relocation.find_prefix() if role.python_env else None
+    if prefix:
+        env.update(activated(env, prefix))
+        env.pop("PYTHONHOME", None)
+    env.update(hdfs_plugin.install(plan, role, env))
+    return env
+
+
+def _mended_container_environment() -> Dict[str, str]:
+    env = {from_native(name): from_native(value) for name, value in os.environ.items()}
+    # Hadoop's scripts cap it for their JVMs, which slows training that uses many threads.
+    env.pop("MALLOC_ARENA_MAX", None)
+    for name in (name for framework in FRAMEWORKS.values() for name in framework.never_inherited):
+        env.pop(name, None)
+    # Output goes to a file, where Python would hold it back.
+    env.setdefault("PYTHONUNBUFFERED", "1")
+    # YARN sets /home/, which only root can write to.
+    home = os.environ.get("HOME", "")
+    if home.rstrip("/") in ("", "/home") or not os.access(home, os.W_OK):
+        os.makedirs("__submarine_home", exist_ok=True)
+        env["HOME"] = from_native(os.path.abspath("__submarine_home"))
+    # YARN forces en_US.UTF-8, which many nodes and images lack.
+    wanted = env.get("LC_ALL") or env.get("LANG", "C")
+    if wanted in ("C", "POSIX") or not _has_locale(wanted):
+        env.pop("LC_ALL", None)
+        env["LANG"] = next(name for name in ("C.UTF-8", "en_US.UTF-8", "C") if _has_locale(name))
+        env.setdefault("PYTHONIOENCODING", "utf-8")
+    return env
+
+
+def _has_locale(name: str) -> bool:
+    with contextlib.suppress(locale.Error):
+        locale.setlocale(locale.LC_COLLATE, name)
+        return True
+    return False

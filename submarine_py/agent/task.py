@@ -1,0 +1,181 @@
+"""One task: its working directory, its environment, and each start of its command."""
+
+import asyncio
+import logging
+import os
+import shutil
+import sys
+from typing import Any, Dict, List, Optional, Tuple
+
+from ..common import relocation
+from ..common.files import Json
+from ..common.protocol import ClusterMap, EndRule, Plan, Problem, Reason, RolePlan, TaskState
+from ..common.protocol.formats import AttemptStart
+from ..common.protocol.wording import over_memory_message, task_name
+from ..common.system import network
+from ..common.system.processes import Processes
+from ..common.system.text import from_native, to_bytes, to_native
+from ..common.system.waiting import in_thread
+from . import container, environment, usage
+from .command import SCRIPT_START, Command, Exit
+from .frameworks import FRAMEWORKS
+from .frameworks.base import Peers
+from .inputs import workspace
+from .inputs.data import Fetcher
+from .outputs.folders import Outputs
+
+log = logging.getLogger(__name__)
+_SCRIPT = "__submarine_command"
+_HELPER_SECONDS = 60
+_FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+
+
+class Task:
+    def __init__(
+        self, plan: Plan, role: RolePlan, index: int, address: TaskState, ports: List[network.HeldPort], output_dir: str
+    ) -> None:
+        """`output_dir` is the path by which the command knows its output folder."""
+        self.plan = plan
+        self.role = role
+        self.index = index
+        self.address = address
+        self._ports = ports
+        self.name = task_name(role.name, index)
+        self.processes = Processes()
+        self._own_grace = FRAMEWORKS[plan.framework].own_grace
+        self.env: Dict[str, str] = {}
+        self.agents: Dict[str, Tuple[str, int]] = {}
+        self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
+        self.output_dir = output_dir
+        self.outputs = Outputs(plan, role, index, self.working_dir)
+        self.data = Fetcher(plan, role, self.name)
+        self.begin_attempt(AttemptStart(1, 1, []))
+
+    def begin_attempt(self, attempt: AttemptStart) -> None:
+        self.attempt = attempt
+        self.stopping = asyncio.Event()
+        self.outputs.expect_attempt()
+        self.begin_command()
+
+    def begin_command(self) -> None:
+        """A pool's task runs many in its one attempt."""
+        self.command = Command(self.processes, self.outputs, min(self.plan.stop_grace, self._own_grace))
+
+    async def prepare(self) -> Optional[Problem]:
+        if self.role.image and container.image_was_ignored():
+            return Reason.IMAGE_REFUSED, (
+                f"The node ignored the image {self.role.image} and started {self.name} outside Docker. "
+                "Ask the admin for LinuxContainerExecutor with the docker runtime, or use --python_env instead."
+            )
+        if self.role.python_env and not relocation.find_prefix():
+            return Reason.LAUNCH_FAILED, (
+                f"The shipped environment has no bin/python that {self.name} can run. A virtual environment needs "
+                "its base Python at the same path on the node; a conda environment brings its own."
+            )
+        try:
+            await in_thread(self._set_up)
+        except OSError as error:
+            return Reason.LAUNCH_FAILED, f"{self.name} could not set up its working directory: {error}."
+        return None
+
+    def _set_up(self) -> None:
+        container.introduce_self(str(self.address.ip))
+        workspace.place_all(self.role.files)
+        workspace.unpack_project(self.working_dir)
+        if self.role.python_env:
+            try:
+                relocation.relocate(str(relocation.find_prefix()))
+            except (OSError, ValueError) as error:  # Docker mounts it read-only.
+                log.warning("the paths that are compiled into the environment stay as they are: %s", error)
+        os.makedirs(self.working_dir, exist_ok=True)
+        self.outputs.prepare(is_node_shared=self.plan.task_count > 1)
+
+    def stop(self, grace: float, job_succeeded: bool = False) -> None:
+        self.stopping.set()
+        self.outputs.cancel_restore()
+        is_engines = job_succeeded and self.role.end_rule == EndRule.SERVED
+        self.command.stop(min(grace, self._own_grace) if is_engines else grace, job_succeeded)
+
+    async def measure_usage(self) -> Json:
+        return await usage.measure(self.processes, self.env, self.role.gpus > 0)
+
+    async def set_environment(self, cluster: ClusterMap) -> Peers:
+        attempt, earlier = self.attempt, {task_name(self.role.name, index) for index in range(self.index)}
+        place = 0 if self.plan.pool else self.index - len(earlier.intersection(attempt.absent))
+        peers = Peers(self.plan, self.role, place, cluster, self.address.ports or {})
+        self.env = environment.for_task(peers, self.index, self.address, self.output_dir)
+        if "DOCKER_HADOOP_HDFS_HOME" in self.env:
+            await self._add_hadoop_class_path()
+        if self.role.python_env and os.path.isdir(f"{relocation.find_prefix()}/conda-meta"):
+            await self._run_activation_scripts()
+        self.env["SUBMARINE_ATTEMPT"] = str(attempt.number)
+        set_up_chief = FRAMEWORKS[self.plan.framework].set_up_chief
+        if set_up_chief and self.name == self.plan.chief:
+            added = set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath))
+            self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
+        before = FRAMEWORKS[self.plan.framework].before_command(peers) if self.role.name in cluster else ""
+        with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
+            script.write(SCRIPT_START + to_bytes((before and f"{before}; ") + self.role.command.lstrip()) + b"\n")
+        return peers
+
+    async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
+        """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
+        attempt, peers = self.attempt, await self.set_environment(cluster)
+        if attempt.number > 1:
+            print(f"submarine: attempt {attempt.number} of {attempt.last}", file=sys.stderr, flush=True)
+        # An elastic job may have another size than that for which the shards were dealt.
+        problem = await self.data.fetch(peers.task_index, cluster, self.stopping) if self.role.gets_data else None
+        problem = problem or (await self._find_engine() if self.role.name in cluster else None)
+        # Containers on Docker's own network have addresses of their own, even on one node.
+        is_node_shared = (
+            sum(bool(self.role.image) or each.startswith(f"{self.address.ip}:") for each in peers.addresses) > 1
+        )
+        await self.outputs.begin_attempt(attempt.number > 1, is_node_shared)
+        code, stopped, is_over_memory = self.command.skip() if problem else await self.run_command()
+        if is_over_memory:
+            problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb)
+        return code, stopped, problem
+
+    async def run_command(self, **options: Any) -> Exit:
+        words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
+        for port in self._ports:
+            port.hand_over()
+        return await self.command.run(words, self.env, cwd=self.working_dir, **options)
+
+    async def finish(self) -> Optional[Problem]:
+        fault = await self.command.finish()
+        return (Reason.OUTPUTS_NOT_SAVED, f"{self.name} {fault}") if fault else None
+
+    async def _find_engine(self) -> Optional[Problem]:
+        needs, python = FRAMEWORKS[self.plan.framework].needs, self.env.get("SUBMARINE_PYTHON", "python3")
+        if not needs:
+            return None
+        try:
+            await self.processes.capture([python, "-c", _FIND_MODULE, needs[0]], self.env, _HELPER_SECONDS)
+        except OSError:
+            return Reason.LAUNCH_FAILED, (
+                f"The {python} of {self.name} has no module {needs[0]}. Install {needs[1]} in a conda or virtual "
+                "environment and ship that with --python-env, or use an --image that has it."
+            )
+        return None
+
+    async def _run_activation_scripts(self) -> None:
+        try:
+            added = await environment.run_activation_scripts(
+                self.processes, shutil.which("bash") or "/bin/sh", self.env
+            )
+        except OSError as error:
+            self.outputs.warn(f"The environment's scripts in etc/conda/activate.d failed, and so set nothing: {error}")
+            return
+        self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
+
+    async def _add_hadoop_class_path(self) -> None:
+        """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""
+        hadoop = f"{self.env['DOCKER_HADOOP_HDFS_HOME']}/bin/hadoop"
+        try:
+            jars = await self.processes.capture([hadoop, "classpath", "--glob"], self.env, _HELPER_SECONDS)
+        except OSError as error:
+            self.outputs.warn(f"libhdfs will not work, since `{hadoop} classpath` failed: {error}")
+            return
+        parts = (self.env.get("HADOOP_CONF_DIR"), jars.strip(), self.role.env.get("CLASSPATH"))
+        self.env["CLASSPATH"] = ":".join(filter(None, parts))

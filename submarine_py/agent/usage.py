@@ -1,0 +1,80 @@
+"""What a task uses: processor, memory and GPUs."""
+
+import asyncio
+import contextlib
+import os
+import time
+from typing import Dict, List, Optional
+
+from ..common.files import Json
+from ..common.system import process_tree
+from ..common.system.processes import Processes
+from ..common.system.text import from_native
+
+_SAMPLE_SECONDS = 0.5
+_NVIDIA_SMI_SECONDS = 10
+_GPU_QUERY = "--query-gpu=index,uuid,utilization.gpu,memory.used,memory.total"
+_MIB = 1024 * 1024
+
+
+async def measure(processes: Processes, env: Dict[str, str], has_gpus: bool) -> Json:
+    began, before = time.monotonic(), _cpu_ticks()
+    await asyncio.sleep(_SAMPLE_SECONDS)
+    cores = (_cpu_ticks() - before) / os.sysconf("SC_CLK_TCK") / (time.monotonic() - began)
+    memory = sum(process.resident_pages for process in process_tree.descendants()) * os.sysconf("SC_PAGE_SIZE")
+    gpus = []
+    if has_gpus:
+        with contextlib.suppress(OSError):
+            words = ["nvidia-smi", _GPU_QUERY, "--format=csv,noheader,nounits"]
+            gpus = parse_gpus(await processes.capture(words, env, _NVIDIA_SMI_SECONDS), env.get("CUDA_VISIBLE_DEVICES"))
+    return {"cores": max(cores, 0), "memory": memory, "gpus": gpus}
+
+
+def parse_gpus(table: str, visible: Optional[str]) -> List[Json]:
+    """nvidia-smi heeds Docker and cgroups, but not CUDA_VISIBLE_DEVICES."""
+    rows = [[field.strip() for field in line.split(",")] for line in table.splitlines()]
+    return [
+        {"index": row[0], "percent": _number(row[2], 1), "used": _number(row[3], _MIB), "total": _number(row[4], _MIB)}
+        for row in rows
+        if len(row) == 5 and (visible is None or set(row[:2]) & set(visible.split(",")))
+    ]
+
+
+def out_of_memory_kills() -> int:
+    """How many processes the kernel has killed in this control group for want of memory."""
+    own = ""
+    with contextlib.suppress(OSError), open("/proc/self/cgroup") as file:
+        groups = dict(line.strip().split(":", 2)[1:] for line in file)
+        own = groups.get("memory") or groups.get("", "")
+    # Versions 2 and 1; then version 1 as a container sees it.
+    for path in (f"{own}/memory.events", f"/memory{own}/memory.oom_control", "/memory/memory.oom_control"):
+        with contextlib.suppress(OSError), open(f"/sys/fs/cgroup{path}") as file:
+            return next((int(line.split()[1]) for line in file if line.startswith("oom_kill ")), 0)
+    return 0
+
+
+def container_memory() -> int:
+    """In bytes, as YARN's monitor counts it: with the agent and its guard."""
+    processes = [*process_tree.descendants(), *map(process_tree.look_up, (os.getpid(), os.getppid()))]
+    return sum(process.resident_pages for process in processes if process) * os.sysconf("SC_PAGE_SIZE")
+
+
+def full_disk_remark() -> str:
+    """A command that fails for want of space often cannot say so, since its stderr is on that disk."""
+    for folder in (os.environ["LOG_DIR"], "."):
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(folder)
+            if disk.f_blocks and not disk.f_bavail:
+                return f" The disk that holds {from_native(os.path.abspath(folder))} is full."
+    return ""
+
+
+def _cpu_ticks() -> float:
+    # A process that ends adds its time to its parent's, which may be us.
+    reaped = os.times().children_user + os.times().children_system
+    return reaped * os.sysconf("SC_CLK_TCK") + sum(process.cpu_ticks for process in process_tree.descendants())
+
+
+def _number(text: str, unit: int) -> Optional[float]:
+    """None for text such as [N/A]."""
+    return float(text) * unit if text.replace(".", "", 1).isdecimal() else None

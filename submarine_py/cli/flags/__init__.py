@@ -1,0 +1,1 @@
+"""The flags of our own commands, and their defaults in a project."""

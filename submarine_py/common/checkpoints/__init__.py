@@ -1,0 +1,1 @@
+"""Reading a checkpoint path, and finishing its commits."""

@@ -1,0 +1,57 @@
+"""What the local master and the client share, in a run's folder."""
+
+import fcntl
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator, NamedTuple
+
+REQUEST = "request.json"
+MASTER = "supervisor.json"
+MASTER_LOG = "supervisor.log"
+LOCALIZED = "localized"
+KILL_REQUEST = "kill.json"
+RESULT = "result.json"
+# Held by the master and by every agent, so it is free exactly when all of them are gone.
+LOCK = "lock"
+# An exit code, as on YARN.
+DOCKER_COULD_NOT_START = 7
+
+
+class MasterIdentity(NamedTuple):
+    pid: int
+    # Tells this process from a later one with the same id.
+    start_ticks: int
+
+
+class KillRequest(NamedTuple):
+    diagnostics: str
+
+
+class Result(NamedTuple):
+    phase: str
+    diagnostics: str
+    ended: float
+
+
+def task_folder(run: Path, task: str, container: int) -> Path:
+    """Holds the log files of the task's nth container, and its working directory `work`."""
+    return run / "tasks" / (f"{task}.{container}" if container > 1 else task)
+
+
+@contextmanager
+def held_lock(folder: Path) -> Iterator[int]:
+    """Yields its descriptor. It is held before it has its name, since a free lock means that all is over."""
+    unheld = folder / f"{LOCK}.new"
+    with open(unheld, "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        unheld.rename(folder / LOCK)
+        yield lock.fileno()
+
+
+def is_live(run: Path) -> bool:
+    try:
+        with open(run / LOCK, "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False

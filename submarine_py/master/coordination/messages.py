@@ -1,0 +1,232 @@
+"""The events that the coordinator is given, and the actions that it asks for."""
+
+from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple, Union
+
+from ...common.protocol import ClusterMap, Problem, Reason, RunState, TaskState
+from ...common.protocol.formats import AttemptStart
+from ...common.protocol.trials import TrialRecord
+
+
+class Time(NamedTuple):
+    """Records use the wall clock, and deadlines the monotonic one."""
+
+    wall: float
+    monotonic: float
+
+
+class Granted(NamedTuple):
+    """The master has a container for the task. On the local runtime, it has no id."""
+
+    task: str
+    node: str
+    container: Optional[str] = None
+    node_http_port: Optional[str] = None
+
+
+class ContainerEnded(NamedTuple):
+    task: str
+    problem: Problem
+    # Whether `problem` is a known cause. If not, it only says that the container ended, as all do.
+    is_explained: bool = False
+    # If not, the ResourceManager has only written the container off, and its processes may go on.
+    is_seen_by_node: bool = True
+
+
+class PreemptionAnnounced(NamedTuple):
+    tasks: List[str]
+
+
+class TookOver(NamedTuple):
+    """The first event of a master that follows another."""
+
+    state: RunState
+
+
+class Scaled(NamedTuple):
+    workers: int
+
+
+class TokensChanged(NamedTuple):
+    # By the wall clock: when the job can use HDFS no longer.
+    end: float
+
+
+class Aborted(NamedTuple):
+    """The master cannot go on."""
+
+    reason: Reason
+    message: str
+
+
+class Joined(NamedTuple):
+    task: str
+    address: TaskState
+    seconds_to_start: float
+    problem: Optional[Problem] = None
+    # If so, it can start no command until it says `Fetched`.
+    is_fetching: bool = False
+
+
+class Fetching(NamedTuple):
+    """More of its data has arrived."""
+
+    task: str
+    fetched: int
+    total: int
+
+
+class Fetched(NamedTuple):
+    task: str
+
+
+class Exited(NamedTuple):
+    task: str
+    code: int
+    # Whether the command was told to stop before it ended.
+    stopped: bool = False
+    stderr: str = ""
+    remark: str = ""
+
+
+class Failed(NamedTuple):
+    task: str
+    problem: Problem
+    over_memory: Optional[str] = None
+
+
+class Done(NamedTuple):
+    """The task's processes are gone, and its last copy is over."""
+
+    task: str
+    problem: Optional[Problem] = None
+
+
+class Warned(NamedTuple):
+    task: str
+    text: str
+    # An `EventKind`, or none.
+    kind: str = ""
+
+
+class Noticed(NamedTuple):
+    """Something about the task's outputs that the user should know, and that is no fault."""
+
+    task: str
+    text: str
+
+
+class SnapshotStored(NamedTuple):
+    task: str
+
+
+class Listed(NamedTuple):
+    """A pool's first work. With no `total`, more may come until `Closed`."""
+
+    total: Optional[int]
+    # Those that an earlier run or master has finished.
+    results: Iterable[TrialRecord] = ()
+    # For the names of the output folders.
+    suffix: str = ""
+
+
+class Called(NamedTuple):
+    """An executor has one more call, which has the next number."""
+
+
+class Closed(NamedTuple):
+    """No more calls will come."""
+
+
+class Measured(NamedTuple):
+    task: str
+    metrics: Optional[Dict[str, float]]
+
+
+class TrialEnded(NamedTuple):
+    """Its processes are gone, and its last copy is over."""
+
+    task: str
+    code: int
+    stopped: bool = False
+    # A better reason than the code. Its message follows "Trial N".
+    problem: Optional[Problem] = None
+    stderr: str = ""
+    metrics: Optional[Dict[str, float]] = None
+    metrics_fault: str = ""
+
+
+class Disconnected(NamedTuple):
+    task: str
+    how: str
+    was_silent: bool = False
+
+
+class StopRequested(NamedTuple):
+    message: str
+    grace: Optional[float] = None
+
+
+class OutcomeStored(NamedTuple):
+    """The answer to `StoreOutcome`, also when the store was too slow."""
+
+
+class StartStored(NamedTuple):
+    """The answer to `StoreStart`."""
+
+    is_stored: bool
+
+
+class TimePassed(NamedTuple):
+    """The coordinator's `deadline` has come."""
+
+
+class Start(NamedTuple):
+    tasks: List[str]
+    attempt: AttemptStart
+    cluster: ClusterMap
+    agents: Dict[str, Tuple[Optional[str], Optional[int]]]
+
+
+class Stop(NamedTuple):
+    tasks: List[str]
+    grace: float
+    succeeded: bool
+
+
+class Release(NamedTuple):
+    """These agents may exit."""
+
+    tasks: List[str]
+
+
+class StoreOutcome(NamedTuple):
+    """Write the state now, before any task is signalled."""
+
+
+class StoreStart(NamedTuple):
+    """Write the state now, before any command is started."""
+
+
+class Dismiss(NamedTuple):
+    """End the task's container, and its link."""
+
+    task: str
+
+
+class Assign(NamedTuple):
+    """Have the task of the trial's last start run it."""
+
+    trial: TrialRecord
+
+
+class Accept(NamedTuple):
+    """Keep the trial's one result."""
+
+    trial: TrialRecord
+
+
+TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Noticed, SnapshotStored, Disconnected]
+MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
+PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
+Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
+Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart, Assign, Accept]

@@ -1,0 +1,104 @@
+"""Which tasks have a container, which need one, and what is known of the containers that were lost."""
+
+from collections import Counter
+from typing import Dict, List, NamedTuple, Optional, Set
+
+from ...common.protocol import Reason, TaskPhase
+from ...common.protocol.formats import Container, Outcome, TaskState
+
+# The cluster's doing, or a signal's. With any other cause, a new container would fail in the same way.
+LOSSES = (Reason.TASK_LOST, Reason.TASK_TERMINATED, Reason.NODE_LOST, Reason.PREEMPTED)
+MOST_REPLACEMENTS = 3
+_LOSSES_TO_AVOID_A_NODE = 2
+
+
+class _Lease(NamedTuple):
+    # By the monotonic clock: until when the task's command may still be running.
+    until: float
+    was_silent: bool
+
+
+class Placement:
+    """A task gets a new container only when the old one has ended and its agent has gone, so events never mix."""
+
+    def __init__(self, tasks: Dict[str, TaskState]) -> None:
+        self.tasks = dict(tasks)
+        # In order, so a dict.
+        self.wanted: Dict[str, None] = dict.fromkeys(tasks)
+        # Those whose containers were granted and have not ended, as far as a master has said.
+        self.placed: Set[str] = set()
+        self.connected: Set[str] = set()
+        # Why each of these containers will run no further command.
+        self.given_up: Dict[str, Outcome] = {}
+        # Those of them that are gone, and may be replaced.
+        self.vacant: Set[str] = set()
+        self._leases: Dict[str, _Lease] = {}
+        self._earlier_leases_end = 0.0
+        self._known_dead: Set[str] = set()
+        self._replacements: Counter[str] = Counter()
+        self._losses_on: Counter[Optional[str]] = Counter()
+
+    @property
+    def avoided_nodes(self) -> List[str]:
+        """The worst first."""
+        return [node for node, losses in self._losses_on.most_common() if node and losses >= _LOSSES_TO_AVOID_A_NODE]
+
+    @property
+    def leases_end(self) -> float:
+        """From this time on, no command that was lost can still be running."""
+        return max([self._earlier_leases_end, *(lease.until for lease in self._leases.values())])
+
+    def awaits(self, name: str) -> bool:
+        """A task joins only once."""
+        return name in self.tasks and self.tasks[name].phase == TaskPhase.PENDING and name not in self.given_up
+
+    def is_in(self, name: str, container: Optional[str]) -> bool:
+        """A task joins only from its own container: every task has the run's key."""
+        # A local task has no container, but may inherit the id of one that its submit ran in.
+        return name in self.placed and self.tasks[name].container in (None, container)
+
+    def update(self, name: str, **fields: object) -> None:
+        self.tasks[name] = self.tasks[name]._replace(**fields)  # type: ignore[arg-type]
+
+    def want(self, name: str) -> None:
+        self.tasks[name] = TaskState(containers=self.tasks.get(name, TaskState()).containers)
+        self.wanted[name] = None
+        self.vacant.discard(name)
+        self.given_up.pop(name, None)
+
+    def add_container(self, name: str, address: TaskState, attempt: int) -> None:
+        container = Container(address.container, address.node, address.node_http_port, attempt)
+        self.tasks[name] = address._replace(containers=[*self.tasks[name].containers, container])
+        self.wanted.pop(name, None)
+
+    def mark_ended(self, name: str, phase: TaskPhase, now: float) -> None:
+        if self.tasks[name].ended is None:
+            self.update(name, phase=phase, ended=now)
+
+    def add_lease(self, name: str, until: float, was_silent: bool) -> None:
+        if name not in self._known_dead:
+            self._leases[name] = _Lease(until, was_silent)
+
+    def add_unknown_lease(self, until: float) -> None:
+        self._earlier_leases_end = max(self._earlier_leases_end, until)
+
+    def end_container(self, name: str, is_seen_by_node: bool) -> None:
+        self.placed.discard(name)
+        if is_seen_by_node:
+            self._known_dead.add(name)
+            self._leases.pop(name, None)
+
+    def vacate(self, name: str) -> None:
+        reason, lease = self.given_up[name].reason, self._leases.pop(name, None)
+        # The ResourceManager reports a preemption before the node has acted, but a closed link shows that it has.
+        if lease and (lease.was_silent or reason != Reason.PREEMPTED):
+            self.add_unknown_lease(lease.until)
+        self._known_dead.discard(name)
+        self.vacant.add(name)
+        if reason in LOSSES and reason != Reason.PREEMPTED:
+            self._losses_on[self.tasks[name].node] += 1
+
+    def count_replacement(self, name: str) -> bool:
+        """Returns whether the task may have another container. The start deadline limits those after preemptions."""
+        self._replacements[name] += self.given_up[name].reason != Reason.PREEMPTED
+        return self._replacements[name] <= MOST_REPLACEMENTS

@@ -1,0 +1,77 @@
+"""Which of a pool's trials wait, which run, and what became of each. An executor's calls are trials too."""
+
+from collections import deque
+from typing import Deque, Dict, Iterable, Optional
+
+from ...common.protocol import Outcome, Reason, TaskState
+from ...common.protocol.trials import TrialProgress, TrialRecord, TrialStart
+from ...common.protocol.wording import without_advice
+
+
+class Trials:
+    def __init__(self, retries: int) -> None:
+        self._retries = retries
+        self._suffix = ""
+        self.total = self.succeeded = self.failed = 0
+        self.is_closed = False
+        self.waiting: Deque[int] = deque()
+        # Those that have started and have no result yet, and the one that each task was given.
+        self.begun: Dict[int, TrialRecord] = {}
+        self.of_task: Dict[str, int] = {}
+        self.first_failure: Optional[Outcome] = None
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.waiting) + len(self.of_task)
+
+    def progress(self) -> TrialProgress:
+        return TrialProgress(self.total, self.succeeded, self.failed, list(self.begun.values()))
+
+    def set_list(self, total: Optional[int], results: Iterable[TrialRecord], suffix: str) -> None:
+        finished = set()
+        for result in results:
+            finished.add(result.number)
+            self.begun.pop(result.number, None)
+            self._count(result, "")
+        self.total, self.is_closed, self._suffix = total or 0, total is not None, suffix
+        self.waiting.extend(n for n in range(1, self.total + 1) if n not in finished and n not in self.begun)
+
+    def add(self) -> None:
+        self.total += 1
+        self.waiting.append(self.total)
+
+    def start_next(self, name: str, task: TaskState, now: float) -> TrialRecord:
+        number = self.of_task[name] = self.waiting.popleft()
+        before = self.begun.get(number, TrialRecord(number, []))
+        # A start that was lost may still be writing, so no other ever has its folder.
+        folder = f"trial-{number}{self._suffix}" + (f".{len(before.starts) + 1}" if before.starts else "")
+        start = TrialStart(folder, now, name, len(task.containers), task.container, task.node, task.node_http_port)
+        self.begun[number] = TrialRecord(number, [*before.starts, start], before.retries_used)
+        return self.begun[number]
+
+    def note(self, name: str, **fields: object) -> None:
+        number = self.of_task[name]
+        self.begun[number] = self.begun[number]._replace(**fields)  # type: ignore[arg-type]
+
+    def end_start(self, number: int, cause: Outcome, may_retry: bool) -> Optional[TrialRecord]:
+        """Returns the trial's result, unless it is to start again."""
+        trial = self.begun[number]._replace(ended=cause.time, message=without_advice(cause.message))
+        cost = int(cause.reason != Reason.PREEMPTED)
+        is_final = cause.reason in (Reason.COMPLETED, Reason.STOPPED, Reason.OUTPUTS_NOT_SAVED)
+        if may_retry and not is_final and self._retries and trial.retries_used + cost <= self._retries:
+            self.begun[number] = trial._replace(retries_used=trial.retries_used + cost)
+            self.waiting.appendleft(number)
+            return None
+        del self.begun[number]
+        result = trial._replace(reason=cause.reason)
+        self._count(result, cause.stderr)
+        return result
+
+    def _count(self, result: TrialRecord, stderr: str) -> None:
+        if result.reason == Reason.COMPLETED:
+            self.succeeded += 1
+        elif result.reason != Reason.STOPPED:
+            self.failed += 1
+            message, task = f"Trial {result.number} {result.message}", result.starts[-1].task
+            failure = Outcome(str(result.reason), message, result.ended or 0, task, result.exit_code, stderr)
+            self.first_failure = self.first_failure or failure

@@ -1,0 +1,138 @@
+"""Hosts an executor's pool: takes calls from its client, by the channel or by the store, and passes results back.
+
+The client numbers its calls, and says which results it still waits for. So it can send them all again by the store
+when the channel breaks, and none is run twice or lost.
+"""
+
+import asyncio
+import logging
+import time
+from typing import Dict, Optional
+
+from ..common.files import FileSystem, FormatError, Json
+from ..common.protocol import Plan, Reason, TaskState
+from ..common.protocol.calls import CallFiles, Mailbox
+from ..common.protocol.channel import Link
+from ..common.system.waiting import in_thread, wait_for_event
+from .coordination import messages
+from .coordination.policy import Policy
+from .coordination.pool import Pool
+from .server import CoordinatorServer
+
+log = logging.getLogger(__name__)
+# Between two looks at the mailbox: just after a message, at most, and while the channel is in use.
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _LINKED_PAUSE_SECONDS = 0.03, 0.5, 5
+# The client has first to notice that there is a master.
+_FIRST_CONTACT_SECONDS = 15
+
+
+class ExecutorServer(CoordinatorServer):
+    def __init__(self, plan: Plan, store: FileSystem) -> None:
+        super().__init__(plan, store, None)
+        self._mailbox = Mailbox(CallFiles(store, plan.run_folder, plan.write_via), "master", "client")
+        self._client: Optional[Link] = None
+        self._uses_mailbox = False
+        self._has_mail = asyncio.Event()
+        self._last_heard = time.monotonic() + _FIRST_CONTACT_SECONDS
+        self._last_number = self._told_workers = 0
+        # By number: the calls that have no result, what has come back for them, and results until the client has them.
+        self._calls: Dict[int, str] = {}
+        self._returned: Dict[str, str] = {}
+        self._results: Dict[int, Json] = {}
+
+    async def load(self, master_number: int) -> None:
+        self.handle(messages.Listed(None))
+        self._following = asyncio.gather(self._follow_mailbox(), self._end_when_alone())
+
+    async def serve(self, link: Link, request: Json) -> None:
+        if request["type"] != "calls":
+            await super().serve(link, request)
+            return
+        link.send_heartbeats(self._plan.heartbeat_timeout)
+        self._client = link
+        try:
+            self._tell_client()
+            while not self._uses_mailbox:
+                self._take_calls(request)
+                request = await link.receive()
+        finally:
+            self._client = None
+            self._has_mail.set()
+
+    def handle(self, event: messages.Event) -> None:
+        super().handle(event)
+        if self._pool.ready_workers != self._told_workers:
+            self._tell_client()
+
+    def _new_policy(self, tasks: Dict[str, TaskState], now: messages.Time, seconds_to_start: Optional[float]) -> Policy:
+        self._pool = Pool(self._plan, tasks, now)
+        return self._pool
+
+    def _take_message(self, task: str, message: Json) -> None:
+        if "returned" in message:
+            self._returned[task] = message.pop("returned")
+        super()._take_message(task, message)
+
+    def _carry_out(self, action: messages.Action) -> None:
+        if isinstance(action, messages.Assign):
+            number, start = action.trial.number, action.trial.starts[-1]
+            self._links[start.task].send("trial", folder=start.folder, call=self._calls[number])
+        elif isinstance(action, messages.Accept):
+            number, result = action.trial.number, action.trial
+            del self._calls[number]
+            returned = self._returned.pop(result.starts[-1].task, None)
+            # The job's own end says more than that a call was stopped.
+            if result.reason != Reason.STOPPED:
+                fault = "" if result.reason == Reason.COMPLETED else result.message
+                self._results[number] = {"number": number, "returned": returned, "fault": fault}
+                self._tell_client(self._results[number])
+        else:
+            super()._carry_out(action)
+
+    def _take_calls(self, message: Json) -> None:
+        self._last_heard = time.monotonic()
+        self._results = {number: self._results[number] for number in message["awaited"] if number in self._results}
+        for number, call in message["calls"]:
+            if number > self._last_number:
+                self._last_number, self._calls[number] = number, call
+                self.handle(messages.Called())
+        if message["is_last"]:
+            self.handle(messages.Closed())
+
+    def _tell_client(self, *results: Json) -> None:
+        self._told_workers = self._pool.ready_workers
+        if self._uses_mailbox:
+            unsent = self._mailbox.unsent
+            # The first may be on its way.
+            joined = unsent.pop()["results"] if len(unsent) > 1 else []
+            unsent.append({"results": [*joined, *results], "workers": self._told_workers})
+            self._has_mail.set()
+        elif self._client:
+            self._client.send("results", results=results, workers=self._told_workers)
+
+    async def _follow_mailbox(self) -> None:
+        pause = _SHORTEST_PAUSE_SECONDS
+        while True:
+            self._has_mail.clear()
+            try:
+                is_busy = bool(self._mailbox.unsent)
+                await in_thread(self._mailbox.flush)
+                message = await in_thread(self._mailbox.receive)
+            except (OSError, FormatError) as error:
+                log.warning("cannot use the executor's mailbox: %s", error)
+                await asyncio.sleep(1)
+                continue
+            if message:
+                self._take_calls(message)
+                if not self._uses_mailbox:
+                    self._uses_mailbox = True
+                    self._tell_client(*self._results.values())
+            pause = _SHORTEST_PAUSE_SECONDS if message or is_busy else min(pause * 1.1, _LONGEST_PAUSE_SECONDS)
+            is_linked = self._client and not self._uses_mailbox
+            await wait_for_event(self._has_mail, _LINKED_PAUSE_SECONDS if is_linked else pause)
+
+    async def _end_when_alone(self) -> None:
+        limit = (self._plan.pool and self._plan.pool.idle_timeout) or 0
+        while time.monotonic() < self._last_heard + limit:
+            await asyncio.sleep(min(self._last_heard + limit - time.monotonic(), limit))
+        self.handle(messages.StopRequested(f"The executor's client has not been heard from for {limit:g} s."))

@@ -1,0 +1,126 @@
+"""What a master does wherever its containers come from: claim the run, host the coordinator, and explain exits."""
+
+import asyncio
+import logging
+from typing import Awaitable, List, Optional
+
+from ..common.files import FileSystem
+from ..common.protocol import Outcome, Plan, Problem, Reason, channel, launch_faults, role_of
+from ..common.protocol.formats import CoordinatorAddress
+from ..common.protocol.rendezvous import Rendezvous
+from ..common.protocol.stores import open_store
+from ..common.protocol.wording import exit_code_text, public_message
+from ..common.system import network, startup
+from ..common.system.waiting import first_of
+from . import state_writer
+from .coordination import messages
+from .requests import Requests
+from .server import CoordinatorServer, outcome_line
+
+log = logging.getLogger(__name__)
+# By then the agents have noticed its silence, and have said so.
+_FROZEN_MARGIN_SECONDS = 5
+
+
+class Master:
+    def __init__(self, plan: Plan, key_file: str, number: int = 1) -> None:
+        """`number` counts the masters that YARN has started for the run."""
+        # It has thousands of links, and none carries a session's data.
+        channel.set_read_buffer(2048)
+        self.plan = plan
+        self.store = open_store(plan, plan.store)
+        self._number = number
+        self.server = _server_for(
+            plan, self.store, state_writer.folder_of(plan, number) if plan.may_change_master else ""
+        )
+        self._requests = Requests(plan, self.store, self.server)
+        self.ip = network.own_address(plan.store.get("urls", []))
+        # No container may be started before this is set.
+        self.has_claimed = asyncio.Event()
+        self._rendezvous = Rendezvous(plan, self.store)
+        self._tls = channel.tls_context(key_file, server=True)
+        self._port = 0
+
+    async def run(self, providing: Awaitable[None]) -> Outcome:
+        """`providing` gets the containers and reports on them, while this claims the run and coordinates it."""
+        startup.kill_if_frozen_for(self.plan.heartbeat_timeout + _FROZEN_MARGIN_SECONDS)
+        provider, coordinating = asyncio.ensure_future(providing), asyncio.ensure_future(self._coordinate())
+        await first_of(provider, coordinating)
+        if provider.done():
+            provider.result()  # A fault here ends the master, and with it the job.
+        outcome = await coordinating
+        provider.cancel()
+        return outcome
+
+    def agent_arguments(self, task: str) -> List[str]:
+        role, _, index = task.rpartition("-")
+        return [role, index, f"{self.ip}:{self._port}"]
+
+    def fail_to_start(self, task: str, message: str, reason: Reason = Reason.LAUNCH_FAILED) -> None:
+        self.server.handle(messages.ContainerEnded(task, (reason, message), is_explained=True))
+
+    async def report_exit(self, task: str, status: int, diagnostics: str) -> None:
+        """`status` is the agent's exit code, or YARN's negative one."""
+        log.info("the container of %s ended with status %d. %s", task, status, diagnostics)
+        role = self.plan.role(role_of(task))
+        fault = launch_faults.explain_exit(task, role.image, role.memory_mb, status, diagnostics)
+        problem = (fault.reason, fault.message) if fault else await self._describe_exit(task, status, diagnostics)
+        self.server.handle(messages.ContainerEnded(task, problem, bool(fault), launch_faults.is_seen_by_node(status)))
+
+    def diagnostics(self, outcome: Outcome) -> str:
+        """Everyone can read these, so they have the whole outcome only if the store does not."""
+        return public_message(outcome.reason, outcome.message) + outcome_line(outcome) * self.server.outcome_is_unsaved
+
+    async def _coordinate(self) -> Outcome:
+        self._port = await channel.listen(self.ip, self._tls, self._requests.serve)
+        self.server.address = CoordinatorAddress(self.ip, self._port)
+        if not await self._claim():
+            if self._rendezvous.refusal:
+                self.server.outcome_is_unsaved = True
+                return self._rendezvous.refusal
+            # YARN starts a second master if it has preempted or lost the first.
+            message = "This master ran nothing: the run was given up, had a master before, or cannot reach its store."
+            log.warning("%s", message)
+            return await self._rendezvous.outcome() or Outcome(Reason.APPLICATION_FAILED, message, 0)
+        await self.server.load(self._number)
+        self.has_claimed.set()
+        self._following = asyncio.ensure_future(self._requests.follow())
+        return await self.server.run(self._number)
+
+    async def _claim(self) -> bool:
+        is_first = await self._rendezvous.claim_coordination(self.ip, self._port)
+        if self._number == 1 or not self.plan.may_change_master:
+            return is_first
+        if not is_first and not await self._rendezvous.find_coordinator():
+            return False
+        state = await state_writer.fence_and_read(self.plan, self.store, self._number)
+        # A coordinator under Hadoop's master cannot be fenced off.
+        if state and state.master:
+            self.server.handle(messages.TookOver(state))
+        return not state or bool(state.master)
+
+    async def _describe_exit(self, task: str, status: int, diagnostics: str) -> Problem:
+        """The coordinator uses this only for an agent that never joined."""
+        if status == 0 and self.plan.role(role_of(task)).image:
+            return Reason.LAUNCH_FAILED, f"The container of {task} {launch_faults.NEVER_RAN}"
+        # An agent that cannot reach the master says so in the store.
+        note: Optional[Outcome] = await self._rendezvous.note() if status == 1 else None
+        if note:
+            return note.reason, note.message
+        message = f"The container of {task} ended with status {exit_code_text(status)} before its agent joined"
+        said = " ".join(diagnostics.split())[-500:]
+        reason = Reason.LAUNCH_FAILED if 0 <= status <= 128 else Reason.TASK_LOST
+        return reason, f"{message}: {said}" if said and reason == Reason.LAUNCH_FAILED else f"{message}."
+
+
+def _server_for(plan: Plan, store: FileSystem, fence: str) -> CoordinatorServer:
+    """A master imports only what its job needs, to keep it small."""
+    if plan.is_sweep:
+        from .sweep_server import SweepServer
+
+        return SweepServer(plan, store, fence)
+    if plan.is_executor:
+        from .executor_server import ExecutorServer
+
+        return ExecutorServer(plan, store)
+    return CoordinatorServer(plan, store, None, fence)

@@ -1,0 +1,173 @@
+"""The job's page, which is served to YARN's web proxy and to nobody else."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from html import escape
+from itertools import islice
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple, Union
+
+from ..common.files import Json
+from ..common.protocol import Plan, RunState, TaskPhase, TaskState, role_of
+from ..common.protocol.formats import YarnPlan
+from ..common.protocol.progress import describe_progress
+from ..common.protocol.trials import TrialRecord
+from ..common.system.waiting import in_thread
+from .master import Master
+
+_REQUEST_SECONDS = 10
+_HEADERS = (
+    "Content-Type: text/html; charset=utf-8",
+    "Cache-Control: no-store",
+    "Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'",
+    "X-Content-Type-Options: nosniff",
+    "Connection: close",
+)
+MOST_TASKS = 500
+_MOST_EVENTS = 100
+_MOST_METRICS = 12
+_MIB = 1024 * 1024
+_TEMPLATE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta http-equiv="refresh" content="5">
+<meta name="viewport" content="width=device-width"><title>{name}: {state}</title>
+<style>
+:root {{ color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }}
+body {{ max-width: 70em; margin: 2em auto; padding: 0 1em }}
+h1 span {{ font-size: .6em; padding: .2em .7em; border-radius: 1em; vertical-align: middle; background: #8883 }}
+h1 .RUNNING {{ background: #2a54 }}
+table {{ border-collapse: collapse; width: 100% }}
+th, td {{ text-align: left; padding: .3em 1em .3em 0; border-bottom: 1px solid #8884; overflow-wrap: anywhere }}
+a {{ margin-right: 1em }}
+</style></head><body>
+<h1>{name} <span class="{state}">{state}</span></h1>
+<p>{message}</p>
+<p>{links}</p>
+{trials}
+<h2>Tasks</h2>
+{tasks}
+<h2>Events</h2>
+{events}
+<p>This page refreshes itself. For more, run <code>submarine get {name} -e</code>.</p>
+</body></html>
+"""
+
+
+async def listen(master: Master, plan: YarnPlan) -> int:
+    """Returns the port."""
+
+    async def answer(request: bytes, peer: str) -> Tuple[str, str]:
+        if not await in_thread(_is_one_of, peer, plan.proxy_hosts):
+            return "403 Forbidden", "Open this page through the ResourceManager's ApplicationMaster link."
+        if not request.startswith(b"GET "):
+            return "405 Method Not Allowed", "This page is read-only."
+        # Most jobs' pages are never opened.
+
+        usage = await master.server.measure_usage(MOST_TASKS)
+        state, trials = master.server.coordinator.public_state(), master.server.trials_to_show()
+        return "200 OK", render(master.plan, plan, state, usage, trials)
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        faults = OSError, EOFError, asyncio.LimitOverrunError, asyncio.TimeoutError
+        with contextlib.closing(writer), contextlib.suppress(*faults):
+            request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _REQUEST_SECONDS)
+            status, text = await answer(request, writer.get_extra_info("peername")[0])
+            body = text.encode(errors="replace")
+            head = [f"HTTP/1.1 {status}", f"Content-Length: {len(body)}", *_HEADERS, "", ""]
+            writer.write("\r\n".join(head).encode() + body)
+            await asyncio.wait_for(writer.drain(), _REQUEST_SECONDS)
+
+    server: Any = await asyncio.start_server(serve, master.ip, 0)
+    return int(server.sockets[0].getsockname()[1])
+
+
+def _is_one_of(ip: str, hosts: List[str]) -> bool:
+    """Names are looked up each time, since a proxy can move while a job runs."""
+    for host in hosts:
+        with contextlib.suppress(OSError):
+            if any(found[4][0] == ip for found in socket.getaddrinfo(host, None, socket.AF_INET)):
+                return True
+    return False
+
+
+class _Link(NamedTuple):
+    label: str
+    url: str
+
+
+_Cell = Union[str, _Link]
+_Trials = Sequence[Tuple[TrialRecord, Dict[str, str]]]
+
+
+def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Json], trials: _Trials = ()) -> str:
+    """`usage` has the answers of those agents that gave one."""
+    job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
+    shown = islice(state.tasks.items(), MOST_TASKS)
+    tasks = _table(
+        ["Task", "State", "Node", "Cores", "Memory", "GPUs", "Exit code", "Logs"],
+        (_task_row(yarn_plan, name, task, usage.get(name)) for name, task in shown),
+    )
+    if len(state.tasks) > MOST_TASKS:
+        tasks += f"<p>These are the first {MOST_TASKS} of {len(state.tasks)} tasks.</p>"
+    events = (
+        [time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time)), event.source, event.message]
+        for event in reversed(state.events[-_MOST_EVENTS:])
+    )
+    return _TEMPLATE.format(
+        name=escape(plan.job),
+        state=job_state.value,
+        message=escape(message),
+        links=" ".join(map(_html, _links(yarn_plan, state))),
+        trials=_trials(trials, state.trials.total) if trials and state.trials else "",
+        tasks=tasks,
+        events=_table(["Time (UTC)", "Source", "Event"], events),
+    )
+
+
+def _trials(trials: _Trials, total: int) -> str:
+    keys = list(dict.fromkeys(key for trial, _ in trials for key in trial.metrics or ()))[:_MOST_METRICS]
+
+    def row(trial: TrialRecord, parameters: Dict[str, str]) -> List[str]:
+        metrics = trial.metrics or {}
+        seconds = (trial.ended or time.time()) - trial.starts[-1].time
+        state = str(trial.state) + " (bad metrics.json)" * bool(trial.metrics_fault)
+        numbers = [f"{metrics[key]:.6g}" if key in metrics else "" for key in keys]
+        return [str(trial.number), state, f"{seconds:.0f} s", *parameters.values(), *numbers]
+
+    table = _table(["Trial", "State", "Time", *trials[0][1], *keys], (row(*each) for each in trials))
+    more = f"<p>These are the latest {len(trials)} of {total} trials.</p>" if len(trials) < total else ""
+    return f"<h2>Trials</h2>\n{table}{more}"
+
+
+def _links(plan: YarnPlan, state: RunState) -> Iterable[_Link]:
+    for link in plan.links:
+        task = state.tasks.get(link.task)
+        if task and task.phase == TaskPhase.RUNNING:
+            yield _Link(link.label, f"{link.scheme}://{task.ip}:{link.port or task.port}/")
+
+
+def _task_row(plan: YarnPlan, name: str, task: TaskState, used: Optional[Json]) -> List[_Cell]:
+    wanted = plan.role(role_of(name)).resources
+    cores, memory = (f"{used['cores']:.2f}", str(used["memory"] // _MIB)) if used else ("-", "-")
+    percents = [f"{gpu['percent']:.0f}%" for gpu in (used["gpus"] if used else []) if gpu["percent"] is not None]
+    logs = f"{plan.node_scheme}://{task.node}:{task.node_http_port}/node/containerlogs/{task.container}/{plan.user}"
+    return [
+        name,
+        str(task.phase),
+        task.node or "",
+        f"{cores} of {wanted['vcores']}",
+        f"{memory} of {wanted['memory-mb']} MiB",
+        " ".join(percents) or str(wanted.get("yarn.io/gpu", 0)),
+        "" if task.exit_code is None else str(task.exit_code),
+        _Link("logs", logs) if task.container else "",
+    ]
+
+
+def _table(titles: List[str], rows: Iterable[Iterable[_Cell]]) -> str:
+    lines = ["".join(f"<th>{escape(title)}</th>" for title in titles)]
+    lines += ["".join(f"<td>{_html(cell)}</td>" for cell in row) for row in rows]
+    return "<table>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
+
+
+def _html(cell: _Cell) -> str:
+    return f'<a href="{escape(cell.url)}">{escape(cell.label)}</a>' if isinstance(cell, _Link) else escape(cell)

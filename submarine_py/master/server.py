@@ -1,0 +1,280 @@
+"""Gives the coordinator its events and the time, and carries out its actions.
+
+Our master runs this. Under Hadoop's service master, the chief's agent does.
+"""
+
+import asyncio
+import contextlib
+import logging
+import posixpath
+import time
+from itertools import islice
+from typing import Any, Callable, Dict, List, Optional, Tuple, Union
+
+from ..agent.outputs.snapshot_host import MESSAGE_TYPES, SnapshotHost, host_for_gang
+from ..common.checkpoints.commits import clear_up
+from ..common.files import FileSystem, FormatError, Json, documents
+from ..common.files.transfer import despite_outages
+from ..common.protocol import Outcome, OutputMode, Plan, RunState, TaskState, formats, role_of, task_name
+from ..common.protocol.calls import CALLS_FOLDER
+from ..common.protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
+from ..common.protocol.formats import CoordinatorAddress, StopRequest
+from ..common.protocol.stores import open_store
+from ..common.protocol.trials import TrialRecord
+from ..common.system.waiting import first_of, in_thread, wait_for_event
+from .coordination import messages
+from .coordination.coordinator import Coordinator
+from .coordination.policy import Policy, Step
+from .state_writer import StateWriter
+
+log = logging.getLogger(__name__)
+_STORE_BEFORE_SIGNAL_SECONDS = 3
+_STORE_OUTCOME_SECONDS = 120
+# Agents sample for half a second. However many people watch, they are asked only so often.
+_USAGE_SECONDS, _USAGE_PAUSE_SECONDS = 0.8, 4
+# By the type of a task's message, whose other fields are the event's.
+_EVENTS: Dict[str, Any] = {
+    "fetching": messages.Fetching,
+    "fetched": messages.Fetched,
+    "exited": messages.Exited,
+    "problem": messages.Failed,
+    "done": messages.Done,
+    "warning": messages.Warned,
+    "notice": messages.Noticed,
+    "snapshot stored": messages.SnapshotStored,
+    "measured": messages.Measured,
+    "trial ended": messages.TrialEnded,
+}
+# These come very often, and make no pool want another container.
+_OF_TRIALS = (messages.Called, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
+
+
+def outcome_line(outcome: Outcome) -> str:
+    """For YARN's diagnostics, which need no HDFS token."""
+    brief = outcome._replace(message=outcome.message[:1000], stderr="")
+    return f"\n{formats.OUTCOME_MARK}{documents.encode(brief).decode()}\n"
+
+
+class CoordinatorServer:
+    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float], fence: str = "") -> None:
+        """A master gives no `seconds_to_start`: its time runs from the first container that it is granted."""
+        self._plan = plan
+        self._store = store
+        tasks = {task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
+        self.coordinator = self._new_policy(tasks, _now(), seconds_to_start)
+        self.outcome_is_unsaved = False
+        # A master sets these.
+        self.address: Optional[CoordinatorAddress] = None
+        self.dismiss: Callable[[str], None] = lambda task: None
+        self.on_change: Callable[[], None] = lambda: None
+        state_path = posixpath.join(plan.run_folder, formats.STATE_FILE)
+        self._writer = StateWriter(store, state_path, self._state, plan.write_via, fence)
+        self._links: Dict[str, Link] = {}
+        self._chief_has_joined = asyncio.Event()
+        self._tokens_message = b""
+        self._usage: Dict[str, Json] = {}
+        self._next_usage = 0.0
+        self._timer: Optional[asyncio.Handle] = None
+        self._ended = asyncio.Event()
+        self._fence = fence
+        self._are_outputs_final = False
+        self._snapshots: Optional[SnapshotHost] = None
+
+    async def load(self, master_number: int) -> None:
+        """Reads what the coordinator needs before the first container, and after any earlier master's state."""
+
+    async def run(self, master_number: int = 1) -> Outcome:
+        """Only for whoever has claimed the run, since it writes the state."""
+        if self._plan.outputs and not self._plan.pool:
+            self._snapshots = host_for_gang(
+                self._plan, self._store, master_number, self._fence, self._tell_task, self._take_message
+            )
+            self._preparing = asyncio.ensure_future(self._snapshots.prepare())
+        self._following_stops = asyncio.ensure_future(self._follow_stop_requests())
+        self._writer.start()
+        self.handle(messages.TimePassed())
+        ending = asyncio.ensure_future(self._store_end())
+        await first_of(ending, self._writer.is_fenced.wait())
+        if self._writer.is_fenced.is_set():
+            raise OSError("a later master has taken over")
+        return ending.result()
+
+    async def serve(self, link: Link, request: Json) -> None:
+        if request["type"] == "join":
+            await self._serve_task(link, request)
+        elif request["type"] == "stop":
+            self.handle(messages.StopRequested(request["message"], request["grace"]))
+            link.send("stopping")
+        elif request["type"] == "find chief":
+            link.send_heartbeats(self._plan.heartbeat_timeout)
+            # An elastic job may have to do without its chief.
+            while self._plan.chief not in self._links and not self._plan.min_workers:
+                await self._chief_has_joined.wait()
+            name = self._plan.chief if self._plan.chief in self._links else next(iter(self._links), "")
+            peer = self.coordinator.task(name)
+            link.send("chief", task=name, ip=peer.ip, port=peer.agent_port)
+        else:
+            raise LinkLost(f"it asked for {request['type']}")
+
+    def trials_to_show(self) -> List[Tuple[TrialRecord, Dict[str, str]]]:
+        """For the job's page, each with its parameters."""
+        return []
+
+    def share_tokens(self, url_forms: List[str]) -> None:
+        """With every agent, and with those that join later."""
+        self._tokens_message = encode_message("tokens", tokens=url_forms)
+        for link in self._links.values():
+            link.send_frame(MESSAGE, self._tokens_message)
+
+    async def measure_usage(self, most_tasks: int) -> Dict[str, Json]:
+        """What the first tasks use, of those that answer in time."""
+        if time.monotonic() >= self._next_usage:
+            self._next_usage = time.monotonic() + _USAGE_PAUSE_SECONDS
+            for name in islice(self.coordinator.state().tasks, most_tasks):
+                if name in self._links:
+                    self._links[name].send("usage")
+            await wait_for_event(self._ended, _USAGE_SECONDS)
+        return {name: usage for name, usage in self._usage.items() if name in self._links}
+
+    def handle(self, event: messages.Event) -> None:
+        for action in self.coordinator.handle(event, _now()):
+            self._carry_out(action)
+        if not isinstance(event, messages.OutcomeStored):
+            self._writer.changed()
+        if self._timer:
+            self._timer.cancel()
+        deadline, loop = self.coordinator.deadline, asyncio.get_event_loop()
+        if deadline is not None:
+            self._timer = loop.call_later(deadline - time.monotonic(), self.handle, messages.TimePassed())
+        if not isinstance(event, _OF_TRIALS):
+            self.on_change()
+        if self.coordinator.step == Step.ENDED:
+            self._ended.set()
+
+    def _new_policy(self, tasks: Dict[str, TaskState], now: messages.Time, seconds_to_start: Optional[float]) -> Policy:
+        return Coordinator(self._plan, tasks, now, seconds_to_start)
+
+    def _state(self) -> RunState:
+        state = self.coordinator.state()
+        # Readers take the outputs of a run that has ended for final.
+        return state._replace(master=self.address, ended=state.ended if self._are_outputs_final else None)
+
+    async def _store_end(self) -> Outcome:
+        await self._ended.wait()
+        await self._clear_checkpoint_path()
+        names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
+        for name in names + [CALLS_FOLDER] * self._plan.is_executor:
+            removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
+            with contextlib.suppress(OSError, asyncio.TimeoutError):
+                await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
+        self.outcome_is_unsaved = not await self._writer.flush(_STORE_OUTCOME_SECONDS)
+        outcome = self.coordinator.state().outcome
+        assert outcome
+        log.info("outcome: %s", outcome.message)
+        return outcome
+
+    async def _clear_checkpoint_path(self) -> None:
+        plan = self._plan
+        if self._snapshots:
+            await self._snapshots.end_attempt()
+        if plan.outputs and any(role.outputs != OutputMode.EVENTS for role in plan.roles):
+            files, root = open_store(plan, plan.outputs.store), plan.outputs.path
+            try:
+                await in_thread(despite_outages, lambda: clear_up(files, root, plan.run_id))
+            except (OSError, FormatError) as error:
+                log.warning("cannot remove the run's uploads: %s", error)
+        self._are_outputs_final = True
+
+    async def _store_start(self) -> None:
+        if self._snapshots:
+            await self._preparing
+            await self._snapshots.end_attempt()
+        self.handle(messages.StartStored(await self._writer.flush(self._plan.start_timeout)))
+
+    async def _follow_stop_requests(self) -> None:
+        """A client that cannot reach the nodes leaves its request in the store."""
+        path = posixpath.join(self._plan.run_folder, formats.STOP_FILE)
+        while not await wait_for_event(self._ended, formats.STOP_POLL_SECONDS):
+            with contextlib.suppress(OSError, FormatError):
+                request = await in_thread(self._store.load, path, StopRequest)
+                if request:
+                    self.handle(messages.StopRequested(*request))
+                    return
+
+    async def _serve_task(self, link: Link, hello: Json) -> None:
+        name, address = hello["task"], documents.from_json(TaskState, hello["place"])
+        if not self.coordinator.admits(name, address.container):
+            link.send("release")
+            return
+        self._links[name] = link
+        link.keep_alive(self._plan.heartbeat_timeout)
+        if name == self._plan.chief:
+            self._chief_has_joined.set()
+        if self._tokens_message:
+            link.send_frame(MESSAGE, self._tokens_message)
+        self.handle(
+            messages.Joined(name, address, hello["seconds_to_start"], hello["problem"], hello.get("fetches", False))
+        )
+        try:
+            while True:
+                self._take_message(name, await link.receive())
+        except LinkLost as loss:
+            del self._links[name]
+            if name == self._plan.chief:
+                self._chief_has_joined.clear()
+            if self._snapshots:
+                self._snapshots.lose(name)
+            self.handle(messages.Disconnected(name, str(loss), isinstance(loss, LinkSilent)))
+            raise
+
+    def _take_message(self, task: str, message: Json) -> None:
+        if self._snapshots and message["type"] in MESSAGE_TYPES:
+            self._snapshots.take(task, message)
+            return
+        kind = message.pop("type")
+        if self._snapshots and kind == "done":
+            self._snapshots.lose(task)
+        if kind == "usage":
+            self._usage[task] = message
+        else:
+            self.handle(_EVENTS[kind](task, **message))
+
+    def _carry_out(self, action: messages.Action) -> None:
+        if isinstance(action, messages.StoreOutcome):
+            self._storing = asyncio.ensure_future(self._writer.flush(_STORE_BEFORE_SIGNAL_SECONDS))
+            self._storing.add_done_callback(lambda _: self.handle(messages.OutcomeStored()))
+        elif isinstance(action, messages.StoreStart):
+            self._storing_start = asyncio.ensure_future(self._store_start())
+        elif isinstance(action, messages.Dismiss):
+            if action.task in self._links:
+                self._links[action.task].close()
+            self.dismiss(action.task)
+        elif isinstance(action, (messages.Start, messages.Stop, messages.Release)):
+            self._tell_tasks(action)
+
+    def _tell_tasks(self, action: Union[messages.Start, messages.Stop, messages.Release]) -> None:
+        if isinstance(action, messages.Start):
+            # Only a chief that starts processes in the other tasks needs their agents' ports.
+            if self._plan.chief in action.tasks:
+                self._links[self._plan.chief].send("agents", agents=action.agents)
+            message = encode_message("start", cluster=action.cluster, attempt=documents.to_json(action.attempt))
+        elif isinstance(action, messages.Stop):
+            message = encode_message("stop", grace=action.grace, succeeded=action.succeeded)
+        else:
+            message = encode_message("release")
+        for name in action.tasks:
+            self._links[name].send_frame(MESSAGE, message)
+        if self._snapshots and isinstance(action, messages.Start):
+            plan = self._plan
+            gang = (name for name in action.tasks if not plan.saves_alone(name))
+            savers = [name for name in gang if plan.role(role_of(name)).outputs != OutputMode.EVENTS]
+            if savers:
+                self._snapshots.begin(savers)
+
+    def _tell_task(self, name: str, message: Json) -> None:
+        if name in self._links:
+            self._links[name].send_message(message)
+
+
+def _now() -> messages.Time:
+    return messages.Time(time.time(), time.monotonic())

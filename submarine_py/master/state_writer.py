@@ -1,0 +1,117 @@
+"""Writes the coordinator's state in the background, and keeps a master's predecessors from writing it."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import posixpath
+import time
+from typing import Callable, Dict, List, Optional, TypeVar
+
+from ..common.files import FileSystem
+from ..common.protocol import Plan, RunState, formats
+from ..common.system.waiting import in_thread, wait_for_event
+
+T = TypeVar("T")
+_RETRY_SECONDS = 1
+log = logging.getLogger(__name__)
+_PAUSE_SECONDS = 1
+# Each write holds every task, so with a fixed pause a large job's coordinator would do little else.
+_TASKS_FOR_A_SECOND_OF_PAUSE = 1000
+
+
+def folder_of(plan: Plan, number: int) -> str:
+    """Where that master writes the state, before it renames it into place."""
+    return posixpath.join(plan.run_folder, formats.MASTERS_FOLDER, str(number))
+
+
+async def fence_and_read(plan: Plan, store: FileSystem, number: int) -> Optional[RunState]:
+    """Returns the last state that any earlier master will ever have written."""
+
+    def work() -> Optional[RunState]:
+        for earlier in range(1, number):
+            store.fence(folder_of(plan, earlier))
+        return store.load(posixpath.join(plan.run_folder, formats.STATE_FILE), RunState)
+
+    return await despite_outages(plan, work)
+
+
+async def despite_outages(plan: Plan, work: Callable[[], T]) -> T:
+    deadline = time.monotonic() + plan.start_timeout
+    while True:
+        try:
+            return await in_thread(work)
+        except OSError as error:
+            if isinstance(error, PermissionError) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+class StateWriter:
+    def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState], via: str, fence: str) -> None:
+        """It writes through the folder `fence`, if there is one. A later master takes that away."""
+        self._via = fence or via
+        self._fence = fence
+        self.is_fenced = asyncio.Event()
+        self._store = store
+        self._path = path
+        self._snapshot = snapshot
+        self._changed = asyncio.Event()
+        self._urgent = asyncio.Event()
+        self._waiting: List[asyncio.Event] = []
+        self._refused = False
+        # By path: documents that the state counts on, and that are therefore written before it.
+        self.unsaved: Dict[str, object] = {}
+
+    def start(self) -> None:
+        self._writer = asyncio.ensure_future(self._keep_writing())
+
+    def changed(self) -> None:
+        self._changed.set()
+
+    async def flush(self, limit_seconds: float) -> bool:
+        """Wait, up to the limit, until the state as it is now has been written. Returns whether it was."""
+        written = asyncio.Event()
+        self._waiting.append(written)
+        self._changed.set()
+        self._urgent.set()
+        return await wait_for_event(written, limit_seconds) and not self._refused
+
+    async def _has_successor(self) -> bool:
+        entry = await in_thread(self._store.stat, self._fence) if self._fence else None
+        if entry and not entry.is_folder:
+            self.is_fenced.set()
+        return self.is_fenced.is_set()
+
+    async def _keep_writing(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            self._urgent.clear()
+            waiting, self._waiting = self._waiting, []
+            state = self._snapshot()
+            try:
+                for path, document in [*self.unsaved.items(), (self._path, state)]:
+                    await in_thread(self._store.save, path, document, True, self._via)
+                    if self.unsaved.get(path) is document:
+                        del self.unsaved[path]
+                self._refused = False
+                # After a failover, a rename whose source is gone passes for one that was done.
+                if waiting and await self._has_successor():
+                    return
+            except OSError as error:
+                log.warning("cannot write the job's state: %s", error)
+                with contextlib.suppress(OSError):
+                    if await self._has_successor():
+                        return
+                # An expired token or a full disk does not mend by itself, so nobody should wait for this.
+                self._refused = error.errno in (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
+                if not self._refused:
+                    self._waiting += waiting
+                    waiting = []
+                if not isinstance(error, PermissionError):
+                    self._changed.set()
+            for written in waiting:
+                written.set()
+            # Changes that come close together share a write.
+            await wait_for_event(self._urgent, max(_PAUSE_SECONDS, len(state.tasks) / _TASKS_FOR_A_SECOND_OF_PAUSE))

@@ -1,0 +1,44 @@
+import lxml.html
+
+from submarine_py.common.protocol import TaskState
+from submarine_py.common.protocol.formats import RoleContainers, TaskLink, YarnPlan
+from submarine_py.master import page
+from submarine_py.master.coordination import messages
+from submarine_py.master.coordination.coordinator import Coordinator
+from tests.support.gang_model import plan_of
+
+MARKUP = '"><script>alert(1)</script>&amp; {0}'
+NOW = messages.Time(0, 0)
+
+
+def render(*events, tasks=1):
+    plan = plan_of(["awaited"])
+    containers = [RoleContainers("r0", {"memory-mb": 256, "vcores": 1}, [], {})]
+    yarn_plan = YarnPlan(containers, [], None, "", "", [], "http", MARKUP, [TaskLink(MARKUP, "http", "r0-0", 1)])
+    coordinator = Coordinator(plan, {f"r0-{index}": TaskState() for index in range(tasks)}, NOW, None)
+    for event in (messages.Granted("r0-0", MARKUP, "container_1", "8042"), *events):
+        coordinator.handle(event, NOW)
+    return lxml.html.fromstring(page.render(plan, yarn_plan, coordinator.public_state(), {}))
+
+
+JOINED = messages.Joined("r0-0", TaskState(ip="10.0.0.1", node=MARKUP, container="container_1"), 1)
+
+
+def test_text_stays_text():
+    document = render(JOINED, messages.StopRequested(MARKUP))
+    assert not document.xpath("//script")
+    assert document.findtext(".//p") == f"Ending: {MARKUP}"
+    assert [link.text for link in document.xpath("//a")] == [MARKUP, "logs"]
+    assert document.xpath("//a/@href")[1].endswith(f"/container_1/{MARKUP}")
+
+
+def test_it_has_no_file_name_and_nothing_that_a_task_printed():
+    events = messages.Warned("r0-0", "Not stored: private-name"), messages.Exited("r0-0", 3, stderr="private")
+    text = render(JOINED, *events).text_content()
+    assert "r0-0 exited with code 3" in text and "private" not in text
+
+
+def test_a_large_job_shows_its_first_tasks():
+    document = render(tasks=2000)
+    assert len(document.xpath("//table[1]//tr[td]")) == page.MOST_TASKS
+    assert "of 2000 tasks" in document.text_content()
