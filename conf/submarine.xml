@@ -161,14 +161,6 @@
     </description>
   </property>
   <property>
-    <name>submarine.yarn.services-jar</name>
-    <value></value>
-    <description>
-      The nodes' path to hadoop-yarn-services-core, if yarn.application.classpath lacks it. Only for
-      the direct submits that fall back to Hadoop's master.
-    </description>
-  </property>
-  <property>
     <name>submarine.kerberos.keytab</name>
     <value></value>
     <description>

@@ -79,7 +79,6 @@ DEFAULT_RESOURCES = Key(
     "submarine.job.default-resources", "memory=4G,vcores=1", Resources.parse, "like memory=4G,vcores=1"
 )
 SUBMIT_ROUTE = _choice("submarine.yarn.submit", "auto", "services", "direct")
-SERVICES_JAR = Key("submarine.yarn.services-jar", "", str)
 KEYTAB = Key("submarine.kerberos.keytab", "", str)
 PRINCIPAL = Key("submarine.kerberos.principal", "", str)
 CA_BUNDLE = Key("submarine.http.ca-bundle", "", str)
@@ -110,10 +109,7 @@ SettingValue = Annotated[str, _as_in_a_file]
 
 def is_about_connecting(key: Key[Any]) -> bool:
     """Such a key is for whoever runs the client, and no part of a job."""
-    return (
-        key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron", "executor")
-        or key is SERVICES_JAR
-    )
+    return key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron", "executor")
 
 
 def data_key(source: str) -> Key[str]:

@@ -5,7 +5,7 @@ import logging
 import os
 import posixpath
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from .. import settings
 from ..common.files import Json, content_of
@@ -13,7 +13,7 @@ from ..errors import InvalidInput, NameInUse
 from ..job import CodeSync, Job, Role, Schedule, mask_text
 from ..operations.submitting import job_files, sequence, stored_job
 from ..operations.submitting.draft import Draft
-from ..operations.submitting.stored_job import CopiedFile, as_stored
+from ..operations.submitting.stored_job import CopiedFile
 from ..runtimes import Runtime, docker_login
 from ..staging.cache import Cache, Located, Progress
 from ..staging.item import Item
@@ -77,7 +77,7 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     first = timetable.next_slot(now)
     if not first:
         raise InvalidInput(f"The schedule {schedule.expression!r} never fires. Check its day, month and weekday.")
-    job, version = as_stored(_self_contained(runtime, schedule.job))
+    job = asdict(_self_contained(runtime, schedule.job))
     definition = Definition(
         name=schedule.job.name,
         id=os.urandom(4).hex(),
@@ -90,7 +90,6 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
         job=job,
         kept={},
         settings=stored_job.own_settings(runtime, schedule.job),
-        version=version,
     )
     if definition.is_over(first):
         when = "is in the past" if definition.is_over(now) else "comes before the first run"

@@ -57,6 +57,8 @@ class JobDescription:
     """`Client.executor` sets it, which makes the first role a pool of workers for that executor's calls."""
     distribute_keytab: bool = False
     """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
+    prefers_services_api: bool = False
+    """Has the job go through the YARN Services API where it can, as `job run` does."""
     priority: int | None = None
     node_label: str | None = None
     labels: Mapping[str, Word] = field(default_factory=dict)

@@ -59,8 +59,3 @@ class Job(JobDescription):
 
     def takes_shard(self, role: Role) -> bool:
         return FRAMEWORKS[self.framework].takes_shard(role)
-
-    @property
-    def is_tensorboard_only(self) -> bool:
-        """Release 0.1's name for `not saves_outputs`."""
-        return not self.saves_outputs

@@ -17,6 +17,7 @@ from .secrets import mask_text
 
 _GRAMMAR = re.compile(r"([\w][\w .-]*)=(https?)://([a-z][a-z0-9-]*-\d+):(\d{1,5})/?")
 TENSORBOARD_LINK = "TensorBoard"
+_UNSET: Any = object()
 _ORDINARY = {"outputs": OutputMode.SAVE, "gets_code": True, "link": None, "port": 0}
 
 
@@ -45,8 +46,8 @@ def _not_a_link(text: str) -> InvalidInput:
     return InvalidInput(f"{mask_text(text)!r} is not LABEL=http://TASK:PORT, such as Notebook=http://master-0:8888.")
 
 
-def fields_implied_by(name: str, end_rule: str) -> dict[str, Any]:
-    """Two names set these fields, for the programs, records and schedules of a release that did not have them."""
+def defaults_for(name: str, end_rule: str) -> dict[str, Any]:
+    """Returns the values of these four fields for a role that sets none of them."""
     if name == "tensorboard":
         sidecar = {"outputs": OutputMode.EVENTS, "gets_code": False} if end_rule == EndRule.SIDECAR else {}
         return _ORDINARY | sidecar | {"link": TENSORBOARD_LINK, "port": 6006}
@@ -66,12 +67,12 @@ class Role:
     files: Sequence[Localization] = field(default=(), repr=False)
     image: str | None = None
     mounts: Sequence[Mount] = ()
-    outputs: OutputMode = OutputMode.SAVE
-    gets_code: bool = True
+    outputs: OutputMode = _UNSET
+    gets_code: bool = _UNSET
     """Whether its tasks get the job's synced code, working directory and log folder."""
-    link: str | None = None
+    link: str | None = _UNSET
     """A label under which the status shows the address of task 0's $SUBMARINE_PORT."""
-    port: int = 0
+    port: int = _UNSET
     """The number to give $SUBMARINE_PORT, if that port is free."""
 
     @classmethod
@@ -90,10 +91,12 @@ class Role:
         return self.outputs == OutputMode.EVENTS
 
     def __post_init__(self) -> None:
+        unset = [name for name in _ORDINARY if getattr(self, name) is _UNSET]
+        vars(self).update((name, _ORDINARY[name]) for name in unset)
         convert_fields(Role, self)
         check_name(self.name, "role")
-        if all(getattr(self, name) == value for name, value in _ORDINARY.items()):
-            vars(self).update(fields_implied_by(self.name, self.end_rule))
+        if len(unset) == len(_ORDINARY):
+            vars(self).update(defaults_for(self.name, self.end_rule))
         if not 0 <= self.port < 65536:
             raise InvalidInput(f"The port of the role {self.name} must be between 0 and 65535, not {self.port}.")
         if self.link is not None:

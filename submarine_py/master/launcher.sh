@@ -9,8 +9,11 @@ for python in ./__submarine_env/bin/python3 ./__submarine_env/*/bin/python3 pyth
         MALLOC_ARENA_MAX=1 exec "$python" -I -S "$0" "$@"
     fi
 done
-# A job whose tasks bring their own Python can still run, under Hadoop's service master.
-[ "$1" = --master ] && eval "$SUBMARINE_SERVICE_MASTER"
+# A master on a node with no Python fetches the job's own, with the node's Hadoop.
+if [ -n "$SUBMARINE_ENV_ARCHIVE" ] && mkdir __submarine_env 2>/dev/null; then
+    "${HADOOP_COMMON_HOME:-$HADOOP_HOME}/bin/hadoop" fs -get "$SUBMARINE_ENV_ARCHIVE" environment &&
+        tar -xf environment -C __submarine_env && exec /bin/sh "$0" "$@"
+fi
 echo "submarine: this container has no Python 3.6 or later with the ssl module, which its agent needs." >&2
 echo "Use an image that has one, ship one with --python_env, or run: submarine install-python" >&2
 exit 86

@@ -45,7 +45,7 @@ class Request:
     route: str | None
     """`services`, `direct` or `local`. None if the cluster could not be asked."""
     body: Json
-    """On YARN, the Services spec. Under our master it only holds the name, and serves a node with no Python."""
+    """On YARN, the Services spec. On the direct route, only a dry run shows it."""
     yarn: YarnPlan | None = None
     """For the run's plan, where our own master is to run on YARN."""
 

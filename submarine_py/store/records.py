@@ -12,7 +12,7 @@ from ..common.protocol import EndRule, StorePath
 from ..common.protocol.formats import TaskLink, record_file, record_numbers
 from ..errors import InvalidInput, NameInUse
 from ..job import Resources
-from ..job.role import fields_implied_by
+from ..job.role import defaults_for
 from .manifests import ManifestFolder
 from .store import Store
 
@@ -29,7 +29,7 @@ class RoleRecord(NamedTuple):
 
     @property
     def link_label(self) -> str | None:
-        label: str | None = self.link or fields_implied_by(self.name, self.end_rule)["link"]
+        label: str | None = self.link or defaults_for(self.name, self.end_rule)["link"]
         return label
 
     @property

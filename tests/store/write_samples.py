@@ -136,9 +136,7 @@ def write_what_only_yarn_has(user):
     role = Role(name="worker", command="true", resources="memory=256M,gpu=1", image="library/python:3", link="Page")
     files = {"worker": [formats.StoredFile(formats.PLAN_LINK, f"{plan.run_folder}/{formats.PLAN_FILE}")]}
     launch = Launch(Job(name=plan.job, roles=[role]), "", plan.run_folder, files, None)
-    facts = SiteFacts(
-        user="alice", home="", is_direct=True, has_visibility=True, kerberos=True, dns_domain="", on_default_fs=str
-    )
+    facts = SiteFacts(user="alice", home="", has_visibility=True, kerberos=True, dns_domain="", on_default_fs=str)
     plan = plan._replace(yarn=master_plan(launch, facts, site, resource_manager, "hdfs://namenode:8020"))
     token = formats.FreshToken(Token(b"sample", b"no password", HDFS_KIND, b"namenode:8020").url_form(), 1800000000.0)
     user.write(user.home / "yarn-only" / formats.PLAN_FILE, documents.encode(plan))

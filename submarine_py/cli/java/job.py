@@ -63,6 +63,7 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         labels=fields.get("labels", {}),
         priority=fields.get("priority"),
         run_parameters=run_parameters,
+        prefers_services_api=True,
         **texts,
     )
 

@@ -14,7 +14,7 @@ from xml.sax.saxutils import escape
 from ... import settings
 from ...common.files import Content, LocalFileSystem, content_of
 from ...common.protocol import formats
-from ...errors import NameInUse, SubmarineError
+from ...errors import SubmarineError
 from ...hadoop.errors import Refused
 from ...runtimes import Runtime
 from ...runtimes.log_files import APPLICATION_MASTER
@@ -75,13 +75,17 @@ class YarnHost(Host):
         files = [formats.StoredFile(link, posixpath.join(folder, link.strip("_"))) for link in contents]
         for file in files:
             runtime.store.files.write(file.path, contents[file.link])
-        command = formats.agent_command()
-        master = masters.MasterContainer(command=command, memory_mb=_MEMORY_MB, files=files)
         application = Application(
-            id=generation.application_id, name=job.name, queue=job.queue, master=master, options=_RESTARTS
+            id=generation.application_id,
+            name=job.name,
+            queue=job.queue,
+            command=formats.agent_command(),
+            memory_mb=_MEMORY_MB,
+            files=files,
+            options=_RESTARTS,
         )
         try:
-            self._applications.submit(application, self._applications.submission(application))
+            self._applications.submit(application)
         except Refused as refusal:
             raise explain_refusal(refusal, job.name) from None
 
@@ -100,11 +104,6 @@ class YarnHost(Host):
                 return " ".join(tail.splitlines()[-2:])
         report = self.runtime.report(self._record(generation))
         return report.diagnostics.partition("\n")[0] if report else ""
-
-    def clear(self, generation: Generation) -> None:
-        super().clear(generation)
-        with contextlib.suppress(NameInUse):  # One of release 0.1 holds a name until it has ended.
-            self.runtime.release_name(_application_name(generation))
 
     def _check_room_for_a_run(self, queue: str) -> None:
         """Jobs end and make room, but schedulers stay. Where they fill a queue's share for masters, nothing starts."""

@@ -26,8 +26,7 @@ class Definition(NamedTuple):
     kept: dict[str, CopiedFile]
     """The files that were copied to the store, by their source."""
     settings: dict[str, str]
-    version: int = 1
-    """2 if its job has fields that a tick of release 0.1 would drop."""
+    version: int = 2
 
     @property
     def timetable(self) -> Timetable:

@@ -35,7 +35,6 @@ class _LaunchRequest(NamedTuple):
     request: Json
     outputs: StorePath | None
     yarn: formats.YarnPlan | None = None
-    """Release 0.1 neither writes nor reads this. Hadoop's master then runs the job, which any agent can work under."""
     data: Sequence[StorePath] = ()
 
 

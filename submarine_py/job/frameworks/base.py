@@ -28,8 +28,6 @@ class Framework:
     example: str
     has_parameter_servers: bool = False
     can_change_size: bool = True
-    is_in_release_0_1: bool = False
-    """If not, a scheduler of that release must leave its schedules alone."""
     processes_help: str = ""
     """For --nproc-per-node, if it has that flag."""
     process_words: tuple[str, ...] = ()

@@ -5,7 +5,6 @@ from . import pytorch
 FRAMEWORK = replace(
     pytorch.FRAMEWORK,
     title="a DeepSpeed",
-    is_in_release_0_1=False,
     kind="DeepSpeedJob",
     aliases=("deepspeed", "deepspeedjob", "dp"),
     example='--workers 2 --gpus 4 --localization train.py "deepspeed train.py"',

@@ -34,7 +34,6 @@ class Mpi(ServedWorkers):
 FRAMEWORK = Mpi(
     title="an MPI or Horovod",
     chief="launcher",
-    is_in_release_0_1=True,
     kind="MPIJob",
     aliases=("mpi", "mpijob", "mj", "horovod", "horovodjob", "hj"),
     example='--workers 2 --gpus 2 --localization train.py "mpirun python3 train.py"',

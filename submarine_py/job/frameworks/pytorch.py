@@ -42,7 +42,6 @@ class PyTorch(Framework):
 
 FRAMEWORK = PyTorch(
     title="a PyTorch",
-    is_in_release_0_1=True,
     kind="PyTorchJob",
     aliases=("pytorch", "pytorchjob", "py"),
     example='--workers 4 --gpus 1 --localization train.py "torchrun train.py"',

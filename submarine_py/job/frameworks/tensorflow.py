@@ -35,7 +35,6 @@ class TensorFlow(Framework):
 
 FRAMEWORK = TensorFlow(
     title="a TensorFlow",
-    is_in_release_0_1=True,
     kind="TFJob",
     aliases=("tf", "tfjob", "tensorflow"),
     example='--chief --workers 2 --ps 1 --localization train.py "python3 train.py"',

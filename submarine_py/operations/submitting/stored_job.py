@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from ... import settings
 from ...common.files import Content, Json
 from ...job import (
-    FRAMEWORKS,
     CodeSync,
     Data,
     Job,
@@ -25,7 +24,6 @@ from ...job import (
     secrets,
 )
 from ...job.data import JOB_PREFIX
-from ...job.role import fields_implied_by
 from ...runtimes import Runtime
 from ...staging.item import Item
 from ...store import Store
@@ -65,7 +63,7 @@ def for_rerun(runtime: Runtime, job: Job, staged: Staged, commit: str | None) ->
         for file, at in staged.located
         if file.source is not None and at.path.startswith(f"{runtime.store.root}/")
     }
-    stored = as_stored(self_contained(runtime, job))[0]
+    stored = dataclasses.asdict(self_contained(runtime, job))
     for item in (item for owner in (stored, *stored["roles"]) for item in owner["files"]):
         item["source"] = mask_text(item["source"])
     if job.code:
@@ -104,22 +102,8 @@ def self_contained(runtime: Runtime, job: Job) -> Job:
     )
 
 
-def as_stored(job: Job) -> tuple[Json, int]:
-    """Returns the job as JSON, and the format version that its schedule needs."""
-    is_new = job.least_workers or job.data or job.save or job.runs_functions or (job.code and job.code.is_folder)
-    stored, version = dataclasses.asdict(job), 2 if is_new or not FRAMEWORKS[job.framework].is_in_release_0_1 else 1
-    for role in stored["roles"]:
-        implied = fields_implied_by(role["name"], role["end_rule"])
-        if any(role[name] != value for name, value in implied.items()):
-            version = 2
-        else:
-            for name in implied:
-                del role[name]
-    return stored, version
-
-
 def job_from(stored: Json) -> Job:
-    """The reverse of `as_stored`."""
+    """Builds the job that `dataclasses.asdict` gave this JSON for."""
 
     def build(kind: Any, fields: Json, **built: Any) -> Any:
         for name, part in (("files", Localization), ("data", Data), ("mounts", Mount), ("quicklinks", Quicklink)):

@@ -1,7 +1,6 @@
 """This machine as a cluster of one node: its cores, its GPUs and its runs' log files."""
 
 import os
-import re
 import socket
 import subprocess
 from collections import Counter
@@ -59,12 +58,7 @@ class LocalLogFiles(LogFiles):
         return LogFile(entry.size, partial(files.read, path)) if entry else None
 
     def find_failure_cause(self, record: Record, report: Report) -> launch_faults.Fault | None:
-        if unsaved := launch_faults.outcome_in_diagnostics(report.diagnostics):
-            return unsaved
-        # Only a run of release 0.1 ends like this.
-        failed = re.match(r"The agent of ((\S+)-\d+) ", report.diagnostics)
-        role = record.role(failed[2]) if failed else None
-        return launch_faults.explain(failed[1], role.image, report.diagnostics) if failed and role else None
+        return launch_faults.outcome_in_diagnostics(report.diagnostics)
 
 
 class Machine(Cluster):

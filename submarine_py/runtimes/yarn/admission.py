@@ -9,7 +9,7 @@ from .queues import check_queue
 _VIRTUAL_MEMORY_KEY = "yarn.nodemanager.vmem-check-enabled"
 
 
-def check(job: Job, resource_manager: ResourceManager, may_be_direct: bool) -> None:
+def check(job: Job, resource_manager: ResourceManager, is_direct: bool) -> None:
     if job.queue:
         check_queue(job.queue, resource_manager)
     if job.priority:
@@ -22,7 +22,7 @@ def check(job: Job, resource_manager: ResourceManager, may_be_direct: bool) -> N
     if job.node_label and job.node_label not in (labels := resource_manager.node_labels()):
         raise InvalidInput(f"This cluster has no node label {job.node_label}. It has: {', '.join(labels) or 'none'}.")
     # The sizes come with a new application id. The Services API needs none, and may work where that is refused.
-    if may_be_direct or not resource_manager.why_no_rest_writes():
+    if is_direct or not resource_manager.why_no_rest_writes():
         largest = resource_manager.largest_container()
         for role in job.roles:
             _check_role(role, largest)

@@ -1,10 +1,12 @@
 """What `submarine check` asks of a YARN cluster."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...errors import SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
+from ...job import Job, Resources, Role
 from ...store.locations import Locations
 from ..cluster import Caveat
 from . import admission, queues
@@ -12,9 +14,10 @@ from .aggregated_logs import log_roots
 from .capacity import describe
 from .direct import masters
 from .refusals import ENCRYPTED_HOME_ADVICE
-from .routes import Routes
+from .routes import Route, Routes
 from .tokens import Tokens
 
+_PLAIN_JOB = Job(name="check", roles=[Role(name="worker", command="true", resources=Resources(memory_mb=256))])
 _ALLOWED_RUNTIMES = "yarn.nodemanager.runtime.linux.allowed-runtimes"
 
 
@@ -50,18 +53,24 @@ class Checks:
 
     def _route(self) -> str:
         why_rpc = self._resource_manager.why_no_rest_writes()
-        if not self._routes.is_direct():
+        if self._routes.choose(_PLAIN_JOB) == Route.SERVICES:
             if why_rpc:
                 raise Caveat(f"the Services API, which may refuse you too. {why_rpc}")
             if self._tokens.home_is_encrypted:
                 raise Caveat(f"the Services API, which may refuse you. {ENCRYPTED_HOME_ADVICE}")
             return "the Services API"
         self._resource_manager.largest_container()  # This tries the way that a submit would take.
-        return f"direct, over RPC. {why_rpc}" if why_rpc else "direct, through the application API"
+        if why_rpc:
+            return f"direct, over RPC. {why_rpc}"
+        by_job_run = self._routes.choose(replace(_PLAIN_JOB, prefers_services_api=True))
+        return "direct, and the Services API for `job run`" if by_job_run == Route.SERVICES else "direct"
 
     def _queue(self, name: str) -> str:
         queues.check_queue(name, self._resource_manager)
-        master_mb = masters.memory_for(1) if self._routes.is_direct() else masters.service_master_memory(self._setting)
+        is_direct = self._routes.choose(_PLAIN_JOB) == Route.DIRECT
+        master_mb = (
+            masters.memory_for(1) if is_direct else int(self._setting("yarn.service.am-resource.memory") or 1024)
+        )
         if why := queues.why_no_master_could_start(self._resource_manager, name, master_mb):
             raise Caveat(why)
         return name
@@ -75,7 +84,7 @@ class Checks:
         try:
             services = self._tokens.try_out()
         except (SubmarineError, OSError) as fault:
-            if self._routes.is_direct():
+            if self._routes.choose(_PLAIN_JOB) == Route.DIRECT:
                 raise
             raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
         return f"from {' and '.join(services)}"

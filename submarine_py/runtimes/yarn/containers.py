@@ -18,7 +18,6 @@ _KRB5_CONF = "/etc/krb5.conf"
 class SiteFacts:
     user: str
     home: str
-    is_direct: bool
     has_visibility: bool
     """Hadoop 3.2 refuses a spec that says who may reuse a file."""
     kerberos: bool
@@ -37,12 +36,12 @@ def domain_of(job: Job, site: SiteFacts) -> str:
     return ".".join(filter(None, [job.name, site.user.lower().replace("_", "-"), site.dns_domain]))
 
 
-def check_host_name(job: Job, role: Role, site: SiteFacts) -> None:
-    host_name = f"{role.name}-{role.replicas - 1}.{domain_of(job, site)}"
-    if len(host_name) > _MAX_HOST_NAME:
+def check_host_names(job: Job, site: SiteFacts) -> None:
+    names = (f"{role.name}-{role.replicas - 1}.{domain_of(job, site)}" for role in job.roles if job.image_of(role))
+    if len(longest := max(names, key=len, default="")) > _MAX_HOST_NAME:
         raise InvalidInput(
-            f"Docker allows host names of {_MAX_HOST_NAME} characters, and YARN would call a task {host_name}. "
-            f"Shorten the job's name by {len(host_name) - _MAX_HOST_NAME}."
+            f"Docker allows host names of {_MAX_HOST_NAME} characters, and YARN would call a task {longest}. "
+            f"Shorten the job's name by {len(longest) - _MAX_HOST_NAME}."
         )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Self
 
 from ... import settings
-from ...errors import InvalidInput
+from ...errors import InvalidInput, SubmarineError
+from ...hadoop.errors import Refused
 from ...hadoop.node_manager import NodeManagers
 from ...hadoop.resource_manager import ResourceManager
 from ...job import Job
@@ -18,11 +19,13 @@ from ..report import Report
 from . import admission
 from .aggregated_logs import Aggregated
 from .cluster import YarnCluster, report_of
-from .containers import SiteFacts
+from .containers import SiteFacts, check_host_names
+from .direct import masters
 from .direct.application import Applications
-from .direct.masters import master_plan
 from .logs import YarnLogFiles
-from .routes import Routes
+from .refusals import explain_refusal
+from .routes import Route, Routes
+from .services import stored_specs
 from .services.spec import SITE_OPTIONS_KEY, service_spec
 from .services.stored_specs import StoredSpecs
 from .tokens import Tokens
@@ -46,7 +49,7 @@ class YarnRuntime(Runtime):
         self.store = Store(self.locations.on_hadoop("submarine"))
         self._tokens = Tokens(self.locations, self.store, self._resource_manager, site_settings)
         self.applications = Applications(self.locations, self.store, self._resource_manager, self._tokens)
-        self._routes = Routes(self._specs, self.applications, site_settings)
+        self._routes = Routes(self._resource_manager, self._tokens, site_settings)
 
     @property
     def cluster(self) -> YarnCluster:
@@ -54,7 +57,7 @@ class YarnRuntime(Runtime):
 
     def with_settings(self, overrides: Mapping[str, str]) -> Self:
         other = super().with_settings(overrides)
-        other._routes = Routes(self._specs, self.applications, other.settings)
+        other._routes = Routes(self._resource_manager, self._tokens, other.settings)
         return other
 
     def check(self, job: Job) -> None:
@@ -63,54 +66,64 @@ class YarnRuntime(Runtime):
             log.warning("Many nodes refuse an image that is named by its digest. If yours do, use a tag.")
         if any(job.network_of(role) == "none" for role in job.roles):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
-        admission.check(job, self._resource_manager, self._routes.may_be_direct(job))
+        route = self._routes.choose(job)
+        admission.check(job, self._resource_manager, route == Route.DIRECT)
         if any(role.resources.gpus for role in job.roles) and (
             risk := admission.virtual_memory_risk(self._resource_manager)
         ):
             log.warning("%s", risk)
-        if not self._routes.is_direct(job):
-            self._routes.say_what_services_lacks(job)
+        if route == Route.SERVICES:
+            self._routes.warn_of_lacks(job)
 
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
         """Only the direct route takes an id that was chosen beforehand. Also says how long the job's token lasts."""
         seconds = self.cluster.login_lifetime()
-        is_direct = is_scheduled or self._routes.is_direct(job)
-        can_renew = is_direct and self._routes.has_own_master(job)
-        renews_itself = can_renew and job.distribute_keytab
-        if seconds and job.saves_outputs and (job.run_timeout or seconds) >= seconds and not renews_itself:
-            log.info(
-                "The job's HDFS token lasts until %s. The job can run on after that, but cannot save outputs%s.",
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + seconds)),
-                " unless `submarine renew` gives it a fresh one" * can_renew,
-            )
-        return self._resource_manager.new_application_id() if is_direct else None
+        if seconds and job.saves_outputs and (job.run_timeout or seconds) >= seconds and not job.distribute_keytab:
+            end = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + seconds))
+            log.info("The job's HDFS token lasts until %s. To run for longer, it needs `submarine renew`.", end)
+        return self._resource_manager.new_application_id() if self._route(job, is_scheduled) == Route.DIRECT else None
 
     def request(self, launch: Launch, is_offline: bool = False) -> Request:
-        prefix = self.store.uri("")
-        version = (3, 3) if is_offline else self._resource_manager.release
-        is_direct = not is_offline and (launch.is_scheduled or self._routes.is_direct(launch.job))
-        by_the_api = not is_offline and not is_direct
+        prefix, resource_manager = self.store.uri(""), self._resource_manager
+        version = (3, 3) if is_offline else resource_manager.release
+        route = None if is_offline else self._route(launch.job, launch.is_scheduled)
         facts = SiteFacts(
             user=self.user,
             home=self.locations.home,
-            is_direct=is_direct,
             has_visibility=version >= (3, 3),
             options_may_have_slash=version >= (3, 4),
             kerberos=self._site.uses_kerberos,
             dns_domain=self._site.dns_domain,
             on_default_fs=lambda path: self._site.on_default_fs(prefix, path) or prefix + path,
-            master_options=self._resource_manager.own_setting(SITE_OPTIONS_KEY) if by_the_api else None,
+            master_options=resource_manager.own_setting(SITE_OPTIONS_KEY) if route == Route.SERVICES else None,
         )
-        spec = service_spec(launch, facts)
-        if is_direct and self._routes.has_own_master(launch.job):
-            return Request("direct", spec, master_plan(launch, facts, self._site, self._resource_manager, prefix))
-        return Request("direct" if is_direct else "services" if by_the_api else None, spec)
+        check_host_names(launch.job, facts)
+        plan = (
+            masters.master_plan(launch, facts, self._site, resource_manager, prefix) if route == Route.DIRECT else None
+        )
+        return Request(route, service_spec(launch, facts), plan)
 
     def start(self, launch: Launch, request: Request) -> str:
-        return self._routes.start(launch, request, docker_login.read(self.locations, launch.job))
+        docker_logins = docker_login.read(self.locations, launch.job)
+        try:
+            if request.route == Route.SERVICES:
+                return stored_specs.start(self._specs, launch, request.body, docker_logins)
+            if not request.yarn:
+                raise SubmarineError("Its stored draft has no plan for the job's master. The next run will have one.")
+            return masters.start(self.applications, launch, request.yarn, docker_logins)
+        except Refused as refusal:
+            raise explain_refusal(refusal, launch.job.name) from None
+
+    def _route(self, job: Job, is_scheduled: bool) -> Route:
+        """A scheduled run needs an id that is taken beforehand."""
+        return Route.DIRECT if is_scheduled else self._routes.choose(job)
 
     def report(self, record: Record) -> Report | None:
-        application_id = record.application_id or self._specs.find_application(record.name, record.run_id)
+        application_id = (
+            record.application_id
+            or self.applications.find(record.run_id)
+            or self._specs.find_application(record.name, record.run_id)
+        )
         is_yarns = application_id and application_id.startswith("application_")
         application = self._resource_manager.application(str(application_id)) if is_yarns else None
         return report_of(application) if application else None

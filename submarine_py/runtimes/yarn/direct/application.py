@@ -1,7 +1,7 @@
 """Submitting an application whose id was taken beforehand, so that the submit can be repeated."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -14,7 +14,6 @@ from ....job import Job
 from ....store import Locations, Store
 from ...base import START_TRIES, StartUncertain
 from ..tokens import Tokens
-from .masters import MasterContainer
 
 # For `yarn-service`, the ResourceManager cleans ZooKeeper when the job ends. With no ZooKeeper, that stalls its
 # event thread, and so the whole cluster, for most of a minute.
@@ -26,14 +25,19 @@ class Application:
     id: str
     name: str
     queue: str | None
-    master: MasterContainer
+    run_id: str = ""
+    command: str
+    """It starts the master, whose container the next three fields describe."""
+    memory_mb: int
+    environment: dict[str, str] = field(default_factory=dict)
+    files: Sequence[formats.StoredFile] = ()
     tokens: dict[str, str] = field(default_factory=dict)
     job: Job | None = None
     other_file_systems: Iterable[Json] = ()
     """Those, besides the store's, for which it needs a token under Kerberos."""
     options: Json = field(default_factory=dict)
     """Further fields of YARN's submission context. None leaves one out."""
-    may_have_rivals: bool = False
+    may_be_submitted_twice: bool = False
     """Whether another process may be submitting it too."""
 
 
@@ -47,29 +51,37 @@ class Applications:
     def queue_of(self, chosen: str | None) -> str:
         return chosen or self.resource_manager.setting("yarn.service.queue") or "default"
 
-    def submission(self, application: Application) -> Json:
-        master, is_secure = application.master, bool(self.locations.access.login)
+    def _submission(self, application: Application) -> Json:
+        is_secure = bool(self.locations.access.login)
         # Under Kerberos, the tokens say who the master is.
-        environment = master.environment | ({} if is_secure else {"HADOOP_USER_NAME": self.locations.user})
-        container: Json = {"environment": _entries(environment), "commands": {"command": master.command}}
-        if master.files:
-            container["local-resources"] = _entries({file.link: self._local_resource(file) for file in master.files})
+        environment = application.environment | ({} if is_secure else {"HADOOP_USER_NAME": self.locations.user})
+        container: Json = {"environment": _entries(environment), "commands": {"command": application.command}}
+        if application.files:
+            container["local-resources"] = _entries(
+                {file.link: self._local_resource(file) for file in application.files}
+            )
         if tokens := application.tokens | self.tokens.fetch(application.other_file_systems, application.job):
             container["credentials"] = {"tokens": _entries(tokens)}
         return {
             "application-id": application.id,
             "application-name": application.name,
             "application-type": APPLICATION_TYPE,
-            "application-tags": {"tag": [f"name: {application.name}"]},
+            "application-tags": {"tag": [f"name: {application.name}", f"run: {application.run_id}"]},
             "queue": self.queue_of(application.queue),
             "max-app-attempts": 1,
-            "resource": {"memory": master.memory_mb, "vCores": 1},
+            "resource": {"memory": application.memory_mb, "vCores": 1},
             "am-container-spec": container,
             **{name: value for name, value in application.options.items() if value is not None},
         }
 
-    def submit(self, application: Application, submission: Json) -> None:
+    def find(self, run_id: str) -> str | None:
+        """Returns the id of a run's application, for when its submit did not live to record that."""
+        found = self.resource_manager.applications(user=self.locations.user, applicationTags=f"run: {run_id}")
+        return found[0]["id"] if run_id and found else None
+
+    def submit(self, application: Application) -> None:
         """Undoes nothing when it fails, since another process may be making the same submit."""
+        submission = self._submission(application)
         lost: Exception | None = None
         for _ in range(START_TRIES):
             try:
@@ -78,7 +90,7 @@ class Applications:
             except (Refused, ClusterUnavailable) as fault:
                 if not lost and isinstance(fault, Refused | NotConnected):
                     # Of two requests at the very same moment, it refuses one.
-                    may_be_duplicate = application.may_have_rivals and isinstance(fault, Refused)
+                    may_be_duplicate = application.may_be_submitted_twice and isinstance(fault, Refused)
                     if may_be_duplicate and self.resource_manager.application(application.id):
                         return None
                     raise

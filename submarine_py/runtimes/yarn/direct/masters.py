@@ -1,29 +1,26 @@
-"""The container in which a job's master starts on the direct route: ours, or Hadoop's service master."""
+"""Starts a job as a plain application under our master, and tells that master what to ask of YARN."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import json
 from urllib.parse import urlsplit
 
+from ....common.files import Json
+from ....common.files.tokens import Token
 from ....common.protocol import formats, task_name
-from ....common.protocol.formats import RoleContainers, StoredFile, TaskLink, YarnPlan
+from ....common.protocol.formats import RoleContainers, TaskLink, YarnPlan
 from ....hadoop.resource_manager import ResourceManager
 from ....hadoop.site import Site
-from ....job import Job, Role, docker
+from ....job import Role, docker
 from ...base import Launch
 from ..containers import SiteFacts, docker_variables, domain_of
-from ..services import spec
+from .application import Application, Applications
 
 # Hadoop's service master sets these too, so a task gets the same on either route.
 _LOCALE = dict.fromkeys(("LANG", "LC_ALL", "LANGUAGE"), "en_US.UTF-8")
-_JAR_FOLDERS = [f"$HADOOP_{part.upper()}_HOME/share/hadoop/{part}" for part in ("common", "hdfs", "yarn")]
-_DEFAULT_CLASS_PATH = "$HADOOP_CONF_DIR," + ",".join(f"{folder}/*,{folder}/lib/*" for folder in _JAR_FOLDERS)
-# A NodeManager that restarts without recovery clears its folders but kills nothing, and Hadoop's master ignores the
-# ResourceManager's order to shut down. It would run for good.
-_END_WITH_THE_CONTAINER = "(while kill -0 $$; do test -d '$PWD' || kill -9 $$; sleep 5; done) >/dev/null 2>&1 &"
 _OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.PYTHON_LINK, formats.KEYTAB_LINK)
 # More than twice what was measured, since YARN kills a container that goes over.
 _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
-_FALLBACK_MEMORY_MB = 512
+# Our master counts the retries itself. One more than they allow can then say that none is left.
+_MOST_MASTERS = 20
 # For the largest list of trials.
 _POOL_MEMORY_MB = 128
 
@@ -60,14 +57,6 @@ def _role(launch: Launch, role: Role, facts: SiteFacts) -> RoleContainers:
     return RoleContainers(role.name, role.resources.amounts, list(launch.files[role.name]), environment)
 
 
-@dataclass(frozen=True, kw_only=True)
-class MasterContainer:
-    command: str
-    memory_mb: int
-    environment: dict[str, str] = field(default_factory=dict)
-    files: Sequence[StoredFile] = ()
-
-
 def memory_for(tasks: int) -> int:
     return _BASE_MEMORY_MB + tasks // _TASKS_IN_A_MB
 
@@ -77,37 +66,41 @@ def restart_options(attempts: int) -> dict[str, int]:
     return {"max-app-attempts": attempts, "attempt-failures-validity-interval": 60_000}
 
 
-def own_master(job: Job, plan: YarnPlan, fallback: Callable[[int], MasterContainer]) -> MasterContainer:
-    """`fallback` gives Hadoop's master in so many MiB, for a node with no Python."""
-    memory_mb, environment = memory_for(job.task_count) + _POOL_MEMORY_MB * job.is_pool, {"LOG_DIR": "<LOG_DIR>"}
-    # Any other job's tasks could not run on such a node either.
-    if (job.python_env or any(map(job.image_of, job.roles))) and not job.least_workers:
-        memory_mb = max(memory_mb, _FALLBACK_MEMORY_MB)
-        hadoops = fallback(memory_mb)
-        environment |= hadoops.environment | {"SUBMARINE_SERVICE_MASTER": hadoops.command}
-    return MasterContainer(
+def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_logins: bytes | None) -> str:
+    job, application_id, files = launch.job, str(launch.application_id), plan.roles[0].files
+    environment = {"LOG_DIR": "<LOG_DIR>"}
+    # Few nodes have no Python, so the launcher fetches the job's environment only on those.
+    for file in files:
+        if file.link == formats.ENV_LINK:
+            environment["SUBMARINE_ENV_ARCHIVE"] = applications.store.uri(file.path)
+    may_restart = job.retries and not job.executor_idle_timeout
+    restarts = restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {}
+    application = Application(
+        id=application_id,
+        name=job.name,
+        run_id=launch.run_id,
+        queue=job.queue,
         command=formats.agent_command("--master"),
-        memory_mb=memory_mb,
+        memory_mb=memory_for(job.task_count) + (_POOL_MEMORY_MB if job.is_pool else 0),
         environment=environment,
-        files=[file for file in plan.roles[0].files if file.link in _OUR_FILES],
+        files=[file for file in files if file.link in _OUR_FILES],
+        tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},
+        job=job,
+        other_file_systems=[place.store for place in (launch.outputs, *launch.data) if place],
+        options={"priority": job.priority, "app-node-label-expression": job.node_label} | restarts,
+        may_be_submitted_twice=launch.is_scheduled,
     )
+    applications.submit(application)
+    return application_id
 
 
-def service_master_memory(setting: Callable[[str], str]) -> int:
-    return int(setting("yarn.service.am-resource.memory") or 1024)
+def _registry_tokens(logins: Json, application_id: str) -> dict[str, str]:
+    """Docker logins travel to the nodes as tokens, whose identifier is a protobuf of two strings."""
+    from ....common.rpc import protobuf
 
-
-def service_master(
-    name: str, spec_uri: str, setting: Callable[[str], str], extra_jar: str, memory_mb: int = 0
-) -> MasterContainer:
-    hadoop_jars = setting("yarn.application.classpath") or _DEFAULT_CLASS_PATH
-    class_path = f"{hadoop_jars},{setting('yarn.service.classpath')},{extra_jar}".split(",")
-    memory_mb = memory_mb or service_master_memory(setting)
-    options = spec.options(setting(spec.SITE_OPTIONS_KEY))
-    return MasterContainer(
-        command=f"{_END_WITH_THE_CONTAINER} exec {{{{JAVA_HOME}}}}/bin/java -Xmx{memory_mb * 3 // 4}m {options} "
-        f"org.apache.hadoop.yarn.service.ServiceMaster -yarnfile {spec_uri} -service_name {name} "
-        "1><LOG_DIR>/serviceam-out.txt 2><LOG_DIR>/serviceam-err.txt",
-        memory_mb=memory_mb,
-        environment={"CLASSPATH": "<CPS>".join(entry.strip() for entry in class_path if entry.strip())},
-    )
+    tokens = {}
+    for registry, login in logins["auths"].items():
+        identifier = protobuf.encode({1: registry, 2: application_id})
+        token = Token(identifier, login["auth"].encode(), b"DOCKER_CLIENT_CREDENTIAL_TOKEN", registry.encode())
+        tokens[f"{registry}-{application_id}"] = token.url_form()
+    return tokens

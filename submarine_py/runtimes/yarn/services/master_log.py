@@ -4,7 +4,7 @@ import re
 
 from ....common.protocol import EndRule, Reason, launch_faults
 from ....common.protocol.launch_faults import Fault
-from ....settings import SERVICES_JAR, SUBMIT_ROUTE
+from ....settings import SUBMIT_ROUTE
 from ....store import Record
 
 # A container that YARN is killing has "succeeded" if its agent reports and leaves before the SIGKILL.
@@ -34,12 +34,6 @@ def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
 
 def first_fault(record: Record, text: str) -> Fault | None:
     """Passes over ordinary exits, which are the agents' own doing, and over sidecars, which fail no job."""
-    if "Could not find or load main class" in text:
-        message = (
-            "The nodes' class path lacks YARN's service master. "
-            f"Set {SERVICES_JAR.name} to where hadoop-yarn-services-core's jar is on the nodes."
-        )
-        return Fault(None, Reason.LAUNCH_FAILED, message)
     for failure in _END.finditer(text):
         role = record.role(failure[1])
         if role and role.end_rule == EndRule.SIDECAR and role is not record.roles[0]:

@@ -5,7 +5,7 @@ from ....common.protocol import EndRule
 from ....common.protocol.formats import AGENT_LINK, LOGINS_FOLDER, StoredFile
 from ....job import Job, Role
 from ...base import Launch
-from ..containers import SiteFacts, check_host_name, docker_variables, domain_of
+from ..containers import SiteFacts, docker_variables, domain_of
 
 SITE_OPTIONS_KEY = "yarn.service.am.java.opts"
 _OURS = (
@@ -44,18 +44,12 @@ def service_spec(launch: Launch, site: SiteFacts) -> Json:
     if site.kerberos:
         # With a ticket alone, the master dies at a secure registry.
         properties["hadoop.registry.secure"] = "false"
-    if site.is_direct and not site.dns_domain:
-        # Nothing would clear what the master wrote there, and with no ZooKeeper it would stall for a minute.
-        properties["hadoop.registry.zk.quorum"] = "127.0.0.1:1"
-        properties["hadoop.registry.zk.retry.times"] = "0"
-        properties["hadoop.registry.zk.connection.timeout.ms"] = "50"
-        properties["hadoop.registry.zk.session.timeout.ms"] = "50"
     optional = {
         "queue": job.queue,
         "artifact": job.image and _artifact(job.image),
         "quicklinks": _quicklinks(job, site),
     }
-    if job.docker_client_config and not site.is_direct:
+    if job.docker_client_config:
         optional["docker_client_config"] = site.on_default_fs(f"{launch.run_folder}/{DOCKER_LOGINS_FILE}")
     return {
         "name": job.name,
@@ -76,10 +70,8 @@ def _component(launch: Launch, role: Role, site: SiteFacts) -> Json:
     if has_chief or role.end_rule != EndRule.SIDECAR:
         properties["yarn.service.container-failure-per-component.threshold"] = "0"
     image = launch.job.image_of(role)
-    if image:
-        check_host_name(launch.job, role, site)
-        if network := launch.job.network_of(role):
-            properties["docker.network"] = network
+    if image and (network := launch.job.network_of(role)):
+        properties["docker.network"] = network
     resource: Json = {"cpus": role.resources.vcores, "memory": str(role.resources.memory_mb)}
     if role.resources.other:
         resource["additional"] = {name: {"value": amount} for name, amount in role.resources.other.items()}

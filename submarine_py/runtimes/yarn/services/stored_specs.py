@@ -41,15 +41,6 @@ class StoredSpecs:
                 self.resource_manager.delete_service(name)
         self.remove(name)
 
-    def store(self, launch: Launch, spec: Json, application_id: str) -> None:
-        name = launch.job.name
-        file, content = self.file(name), content_of(json.dumps(spec | {"id": application_id}).encode())
-        try:
-            file.files.publish(file.path, content, replace=False)
-        except FileExistsError:
-            if (self.read(name) or {}).get("version") != launch.run_id:
-                raise name_taken(name) from None
-
     def _folder(self, name: str) -> Location:
         """Where YARN keeps a service's spec."""
         base = self.locations.site.configuration.get("yarn.service.base.path") or ".yarn"
