@@ -6,12 +6,13 @@ import sys
 import pytest
 
 from submarine_py import Reason, settings
+from submarine_py.runtimes.yarn.routes import SERVICES_LACKS
 from tests.support.parts import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
 
 
-@pytest.mark.parametrize("page", [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted([*REPOSITORY.glob("*.md"), *DOCS.rglob("*.md")]), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / target if target else page).read_text()
@@ -25,6 +26,10 @@ def test_every_end_reason_and_setting_is_in_the_manual():
     assert [reason for reason in Reason if f"`{reason}`" not in (DOCS / "troubleshooting.md").read_text()] == []
     names = [key.name.removeprefix("submarine.") for key in settings.KEYS]
     assert [name for name in names if f"`{name}`" not in (DOCS / "admin.md").read_text()] == []
+
+
+def test_the_manual_lists_what_the_services_route_lacks():
+    assert [lack.text for lack in SERVICES_LACKS if lack.text not in (DOCS / "admin.md").read_text()] == []
 
 
 def test_the_command_reference_is_up_to_date():

@@ -14,5 +14,5 @@ def test_the_stored_route_counts_and_not_the_clients(tmp_path):
     write_xml(tmp_path / "yarn-site.xml", {"yarn.resourcemanager.webapp.address": "127.0.0.1:1"})
     runtime = YarnRuntime(Settings(tmp_path, {"submarine.yarn.submit": "direct"}))
     job = Job(name="j", roles=[Role(name="worker", command="true", resources="memory=256M")], priority=1)
-    with pytest.raises(InvalidInput, match="The Services API takes no priority"):
+    with pytest.raises(InvalidInput, match="The Services route takes no priority"):
         runtime.with_settings({"submarine.yarn.submit": "services"}).check(job)

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import sysconfig
+from functools import partial
 
 import pytest
 
@@ -18,6 +19,12 @@ READ_INPUT = (
     "python3 -c 'import ctypes; ctypes.CDLL(\"libjvm.so\")' && "
     "$JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat /user/alice/input.txt"
 )
+
+
+@pytest.fixture(scope="module")
+def new_user(new_user):
+    """These jobs take the route that a user of the Java client gets."""
+    return partial(new_user, SUBMARINE_YARN_SUBMIT="auto")
 
 
 def link_or_copy(source, target):
@@ -77,7 +84,7 @@ def test_standalone_jobs_with_gpus_each_serve_their_own_curves_and_one_board_ser
     for job in jobs.values():
         job.user.write("go")
     for job in jobs.values():
-        assert "TensorBoard: http://" in job.result().ok().err
+        assert all(words in job.result().ok().err for words in ("TensorBoard: http://", "Route: services"))
         assert hadoop.final_status(cluster, job.name) == "SUCCEEDED"
 
 
@@ -108,7 +115,7 @@ def test_two_workers_and_two_ps_train_and_an_entry_script_imports_a_mounted_fold
     seen = [importer.evidence(name) for name in ("imported", "input", "path")]
     assert seen == ["net", "from hdfs", "hdfs://default/user/alice/input.txt"]
 
-    training.result().ok()
+    assert "Route: services" in training.result().ok().err
     trainer.run("download", name, "got").ok()
     assert (trainer.folder / "got/ckpt-8.index").exists()
     assert hadoop.final_status(cluster, name) == "SUCCEEDED"

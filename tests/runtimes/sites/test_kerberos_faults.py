@@ -15,17 +15,23 @@ pytestmark = pytest.mark.variation
 
 def test_a_job_saves_and_stops_before_its_tokens_end_unless_a_client_waits_on_it(site):
     token = "dfs.namenode.delegation.token"
-    _, alice = site(kerberos=True, settings={f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"})
+    cluster, alice = site(
+        kerberos=True, settings={f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"}
+    )
     save = "echo weights > $SUBMARINE_OUTPUT_DIR/model"
     routes = {route: ("--conf", f"submarine.yarn.submit={route}") for route in ("direct", "services")}
     at_sigterm = f"trap '{save}; exit' TERM; {FOREVER}"
     alone = [Started(alice, "alone", at_sigterm, *flags, workers=2, wait=False) for flags in routes.values()]
     watched = [Started(alice, "watched", f"{after('expired')}; {save}", *flags) for flags in routes.values()]
+    keytab = ["--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice"), "--distribute-keytab"]
+    watched += [Started(alice, "keytab", f"{after('expired')}; {save}", *routes["services"], *keytab, wait=False)]
     for job in alone + watched:
         alice.await_state(job.name, "RUNNING")
     time.sleep(125)
     alice.write("expired")
     assert [job.ending()[:2] for job in alone] == [("FAILED", "tokens_ended")] * 2
+    for job in watched:
+        alice.run("wait", job.name).ok()
     for job in alone + watched:
         job.result().ok()
         alice.run("download", job.name).ok()

@@ -7,7 +7,7 @@ from tests.support.user import User
 def new_user(cluster, tmp_path_factory):
     """Makes users with folders of their own, so that a module's jobs can run side by side."""
 
-    def make(name="alice", route="direct"):
+    def make(name="alice", route="auto"):
         return User(tmp_path_factory.mktemp(name), cluster.environment(name) | {"SUBMARINE_YARN_SUBMIT": route})
 
     return make

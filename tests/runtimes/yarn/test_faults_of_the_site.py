@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from tests.support import hadoop
-from tests.support.parts import write_xml
 from tests.support.relay import unused_port
 from tests.support.user import unique
 
@@ -38,31 +37,10 @@ def test_a_broken_proxy_variable_is_named(alice):
     alice.run("list", env={"http_proxy": f"http://127.0.0.1:{unused_port()}"}).refused(3, "proxy in http_proxy")
 
 
-def test_a_class_path_without_the_master_names_the_setting_that_mends_it(cluster, alice):
-    jars = [
-        f"{cluster.hadoop_home}/share/hadoop/{part}"
-        for part in ("common/*", "common/lib/*", "hdfs/*", "hdfs/lib/*", "yarn/lib/*")
-    ]
-    *_, core = cluster.hadoop_home.glob("share/hadoop/yarn/hadoop-yarn-services-core*")
-    jars += [str(jar) for jar in core.parent.glob("*.jar") if jar != core]
-    write_xml(
-        alice.home / "submarine.xml",
-        {
-            "yarn.application.classpath": ",".join(["$HADOOP_CONF_DIR", *jars]),
-            "yarn.service.classpath": "none",
-            # With registry DNS, the direct route starts Hadoop's master.
-            "hadoop.registry.dns.domain-name": "cluster.invalid",
-        },
-    )
-    mended = alice.start_job(unique("mended"), "true", "--conf", f"submarine.yarn.services-jar={core}")
-    assert "Set submarine.yarn.services-jar" in alice.job(unique("lacking"), "true").err
-    mended.result().ok()
-
-
 def test_check_says_what_to_change(new_user):
-    result = new_user("carol", "auto").run("check", "-n", "nope")
+    result = new_user("carol").run("check", "-n", "nope")
     assert result.code == 1
     assert re.search(r"WARN +login: +carol, with no Kerberos", result.out)
-    assert re.search(r"OK +submit route: +the Services API", result.out)
+    assert re.search(r"OK +submit route: +direct, and the Services API for `job run`", result.out)
     assert re.search(r"FAIL +queue: .*Use one of", result.out)
     assert re.search(r"FAIL +store: .*home folder", result.out)

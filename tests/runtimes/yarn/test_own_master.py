@@ -3,6 +3,7 @@
 import http.client
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,12 @@ def application(cluster, job):
 
 
 @pytest.fixture(scope="module")
+def new_user(new_user):
+    """These tests start their jobs with `job run`, which would prefer Hadoop's master."""
+    return partial(new_user, route="direct")
+
+
+@pytest.fixture(scope="module")
 def jobs(new_user):
     secrets = ("--env", "MY_SETTING=plainvalue", "--quicklink", f"{LABEL}=http://master-0:7007")
     say = by_role(master=FOREVER, worker="echo private words >&2; exit 3")
@@ -37,14 +44,29 @@ def jobs(new_user):
     }
 
 
-def test_auto_takes_services_unless_the_job_needs_our_master(new_user):
+JOB_RUN = ["job", "run", "--name", "j", "--worker_resources", "memory=1G", "--worker_launch_cmd", "true", "--dry-run"]
+AS_IN_JAVAS_MANUAL = [
+    *("--docker_image", "tf:1", "--num_workers", 2, "--tensorboard", "--tensorboard_docker_image", "tf:1"),
+    *("--num_ps", 1, "--ps_resources", "memory=1G", "--ps_launch_cmd", "true"),
+]
+
+
+@pytest.mark.parametrize(
+    ("words", "route"),
+    [
+        (["submit", "pytorch", "--name", "j", "--dry-run", "true"], "direct"),
+        (["run", "--dry-run", "--", "true"], "direct"),
+        (["notebook", "--name", "j", "--dry-run"], "direct"),
+        ([*JOB_RUN, *AS_IN_JAVAS_MANUAL], "services"),
+        ([*JOB_RUN, "--retry", 1], "direct"),
+    ],
+    ids=["submit", "run", "notebook", "job run", "job run with a retry"],
+)
+def test_auto_takes_hadoops_master_only_for_a_job_run_that_loses_nothing_by_it(new_user, words, route):
     alice = new_user(route="auto")
-    plans = [
-        alice.run("submit", "pytorch", "--name", "j", *flags, "--dry-run", "true").json()
-        for flags in ([], ["--retry", 1])
-    ]
-    assert [plan["route"] for plan in plans] == ["services", "direct"]
-    assert all(plan["service"]["components"] for plan in plans)
+    alice.write("train.py")
+    plan = alice.run(*words).json()
+    assert plan["route"] == route and plan["service"]["components"]
 
 
 def test_a_job_has_no_jvm_and_says_its_route(cluster, jobs):
@@ -135,19 +157,21 @@ def test_the_services_route_says_what_it_cannot_do(new_user):
     assert "no lost container" in alice.job("j", "true", "--retry", 1, "--dry-run").ok().err
 
 
-def test_on_a_node_with_no_python_hadoops_master_runs_a_job_that_brings_its_own(cluster, alice):
+def test_on_a_node_with_no_python_the_master_fetches_the_jobs_own(cluster, alice):
     # The test's node has a Python, so this copy's launcher overlooks it when it is to start a master.
     package = shutil.copytree(Path(submarine_py.__file__).parent, alice.folder / "copy/submarine_py")
-    launcher = package / "agent/launcher.sh"
-    launcher.write_text(launcher.read_text().replace('    if "$python"', '    if [ "$1" != --master ] && "$python"'))
+    launcher = package / "master/launcher.sh"
+    only_shipped = '    case "$1:$python" in --master:[!.]*) continue ;; esac\n'
+    launcher.write_text(launcher.read_text().replace('    if "$python"', f'{only_shipped}    if "$python"'))
     alice.env["PYTHONPATH"] = str(package.parent)
-    alice.write("env/bin/python", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
+    alice.write("env/bin/python3", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
     environment = shutil.make_archive(alice.folder / "env", "gztar", alice.folder / "env")
     job, bare = (
         Started(alice, "fallback", after("go"), "--python_env", environment, workers=2),
         Started(alice, "bare", "true"),
     )
-    hadoop.process_of(application(cluster, job), "ServiceMaster")
+    alice.await_state(job.name, "RUNNING")
+    assert Path(hadoop.process_of(application(cluster, job), "--master").cwd(), "__submarine_env/bin").is_dir()
     alice.write("go")
     job.result().ok()
     assert bare.result().code == 1

@@ -150,6 +150,25 @@ def test_a_lost_reply_and_failed_polls_lose_no_job(cluster, new_user, route, sub
     ]
 
 
+@pytest.mark.parametrize("route", ["direct", "services"])
+def test_a_record_that_lacks_its_application_id_still_leads_to_the_job(cluster, new_user, route):
+    alice = new_user(route=route)
+    job = Started(alice, "unrecorded", f"echo > $SPOT/up; {scenarios.FOREVER}", wait=False)
+    alice.evidence("up")
+    path = f"{JOBS}/{job.name}/record-1.json"
+    record = hadoop.hdfs(cluster, path, "OPEN").json()
+    assert record["application_id"]
+    hadoop.put(cluster, path, json.dumps(record | {"application_id": None}))
+    assert alice.show(job.name)["applicationId"] == record["application_id"]
+    alice.run("stop", job.name).ok()
+    assert hadoop.final_status(cluster, job.name) == "KILLED"
+
+
+def test_a_host_name_that_docker_would_refuse_is_refused_on_either_route(new_user):
+    for route in ("direct", "services"):
+        new_user(route=route).job("n" * 50, "true", "--docker_image", "tf:1").refused(2, "Shorten the job's name")
+
+
 def test_a_wait_for_a_status_outlasts_an_outage_that_began_before_it(cluster, new_user, client_of, caplog):
     alice, name_node = new_user(), hadoop.address(cluster.namenode_url)
     with Relay(name_node) as relay, ThreadPoolExecutor() as pool:

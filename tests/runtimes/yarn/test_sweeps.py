@@ -10,7 +10,7 @@ MARKUP = "<script>alert(1)</script>"
 
 
 def test_the_page_shows_the_trials_and_a_second_master_runs_only_the_rest(cluster, new_user):
-    alice = new_user(route="auto")
+    alice = new_user()
     command = f"""echo %n% >> $SPOT/starts; echo '{{"<b>loss": 0.25}}' > {OUT}/metrics.json
         [ %n%$SUBMARINE_ATTEMPT != 21 ] || sleep 600"""
     sweep = Swept(

@@ -27,9 +27,9 @@ def jobs(new_user):
         "pending": Started(user, "pending", "true", "--queue", "tiny", workers=5, resources="memory=512M"),
         "succeeded": Started(user, "succeeded", "echo hello"),
         "failed": Started(user, "failed", "echo hello; exit 3"),
-        "hog": Started(user, "hog", by_role(master=FOREVER, worker=HOG), workers=2),
+        "hog": Started(new_user(route="direct"), "hog", by_role(master=FOREVER, worker=HOG), workers=2),
         "services hog": Started(new_user(route="services"), "hog", by_role(master=FOREVER, worker=HOG), workers=2),
-        "bob": Started(new_user("bob"), "bobs", FOREVER, wait=False),
+        "bob": Started(new_user("bob", "direct"), "bobs", FOREVER, wait=False),
     }
 
 
