@@ -157,7 +157,7 @@
     <value>auto</value>
     <description>
       How the job is handed to YARN: services (the Services API and Hadoop's master), direct (a plain
-      application under our own master), or auto, which takes the first where it is on and can run the job.
+      application under our own master), or auto, which takes the first only for `job run`.
     </description>
   </property>
   <property>

@@ -1,4 +1,4 @@
-"""A real Hadoop cluster for tests. See docs/test-cluster.md."""
+"""A real Hadoop cluster for tests. See docs/contributing/test-cluster.md."""
 
 from .cluster import Cluster
 from .errors import ClusterError
