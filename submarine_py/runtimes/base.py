@@ -28,10 +28,10 @@ class Launch:
     run_id: str
     run_folder: str
     files: Mapping[str, Sequence[StoredFile]]
-    """By role."""
+    """The files to localize, by role."""
     outputs: StorePath | None
     application_id: str | None = None
-    """From `reserve`. With it, `start` may be repeated, also by several processes at once."""
+    """The id from `reserve`. With it, `start` may be repeated, also by several processes at once."""
     is_scheduled: bool = False
     data: Sequence[StorePath] = ()
     fixed_folder: str | None = None
@@ -45,9 +45,9 @@ class Request:
     route: str | None
     """`services`, `direct` or `local`. None if the cluster could not be asked."""
     body: Json
-    """On YARN, the Services spec. On the direct route, only a dry run shows it."""
+    """The runtime's own request. On YARN it is the Services spec, which the direct route uses only for a dry run."""
     yarn: YarnPlan | None = None
-    """For the run's plan, where our own master is to run on YARN."""
+    """What our master asks of YARN, on the direct route. It goes into the run's plan."""
 
 
 class StartUncertain(ClusterUnavailable):
@@ -85,7 +85,7 @@ class Runtime(ABC):
         return Cluster()
 
     def with_settings(self, overrides: Mapping[str, str]) -> Self:
-        """The same connections, for a job that has settings of its own."""
+        """Return a copy that shares the connections, for a job that has settings of its own."""
         other = copy.copy(self)
         other.settings = self.settings.overridden(overrides)
         return other
@@ -96,23 +96,23 @@ class Runtime(ABC):
 
     @abstractmethod
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
-        """Get ready for the start, and take the application's id. Only a run that is not scheduled may get none."""
+        """Get ready for the start, and return the application's id if it is known. A scheduled run must get one."""
 
     @abstractmethod
     def request(self, launch: Launch, is_offline: bool = False) -> Request:
-        """Exactly what `start` is given. Changes nothing. Offline, it assumes the usual of the cluster."""
+        """Build the request for `start`, and change nothing. Offline, it assumes an ordinary cluster."""
 
     @abstractmethod
     def start(self, launch: Launch, request: Request) -> str:
-        """Returns the application's id. Any error but `StartUncertain` means that nothing was started."""
+        """Start the run and return its application's id. After any error but `StartUncertain`, none runs."""
 
     @abstractmethod
     def report(self, record: Record) -> Report | None:
-        """None if the run was never started, or is forgotten. The record need not have the application's id."""
+        """Return the run's report, or None if it never started or is forgotten. The record may lack the id."""
 
     @abstractmethod
     def kill(self, record: Record, diagnostics: str) -> None:
-        """Safe to repeat. The run's report must then carry `diagnostics`."""
+        """Kill the run, so that its report carries `diagnostics`. This is safe to repeat."""
 
     @abstractmethod
     def log_files(self, record: Record) -> LogFiles: ...

@@ -18,11 +18,11 @@ class Cluster:
         return []
 
     def applications(self) -> list[Report]:
-        """Every user's, as far as the runtime knows of other users."""
+        """The reports of all users' jobs, if the runtime knows of other users."""
         return []
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
-        """For `submarine check`, by name. Each says what it found, or raises."""
+        """The checks of `submarine check`, by name. Each returns what it found, or raises."""
         return {}
 
     def why_waiting(self, queue: str | None, role: RoleRecord) -> str:

@@ -9,7 +9,7 @@ from ..store.locations import on_local_disk
 
 
 def read(locations: Locations, job: Job) -> bytes | None:
-    """Checked here, since YARN answers a bad file by quoting it, logins and all."""
+    """Return the logins of the job's Docker config. It is checked here, since YARN would quote a bad one."""
     text = job.docker_client_config
     if not text:
         return None

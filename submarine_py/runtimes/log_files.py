@@ -10,14 +10,14 @@ from ..store import Record
 from .report import Report
 
 APPLICATION_MASTER = "application-master"
-"""Stands in the place of a task's name, for the job's master."""
+"""The name that means the job's master, where a task's name is expected."""
 
 
 @dataclass(frozen=True)
 class LogFile:
     size: int
     read: Callable[[int], Iterator[bytes]]
-    """From an offset to the end, which may by then lie past `size`."""
+    """Reads from an offset to the end, which may by then lie past `size`."""
 
 
 class LogFiles(ABC):
@@ -25,14 +25,14 @@ class LogFiles(ABC):
 
     @abstractmethod
     def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
-        """None if the file is not there, or not yet. `known` is what the coordinator knew of the task."""
+        """Return a task's log file, if it exists yet. `known` is what the coordinator knew of the task."""
 
     @abstractmethod
     def find_failure_cause(self, record: Record, report: Report) -> Fault | None:
         """What the report and the logs say of a failure that no agent could see."""
 
     def tasks(self) -> list[str]:
-        """For an application that has no record."""
+        """The names of the tasks, for an application that has no record."""
         return []
 
     def may_still_come(self) -> bool:

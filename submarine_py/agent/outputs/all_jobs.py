@@ -21,7 +21,7 @@ class _Record(NamedTuple):
 
 
 class _Watch:
-    """A job is looked at less and less often while nothing changes, and no more once it has ended."""
+    """When to look at a job next: less often while nothing changes, and never once it has ended."""
 
     def __init__(self, mirror: Mirror, has_ended: Callable[[], bool]) -> None:
         self._mirror = mirror

@@ -38,7 +38,7 @@ def unfinished_folder(task: str) -> str:
 
 
 class Committer:
-    """Paths in a part are spelt as on the task's disk. All others are spelt as the store has them."""
+    """Merges the tasks' parts and commits them. Only a part spells its paths as the task's disk does."""
 
     def __init__(
         self, files: FileSystem, outputs: StorePath, run_id: str, manifest: Optional[ManifestFile], below: str = ""
@@ -70,7 +70,7 @@ class Committer:
         self._manifest = stored or self._manifest
 
     def note_resumed(self, versions: Dict[str, str]) -> None:
-        """The run builds on these files, so the purge of the job that wrote them must leave them."""
+        """Lists the files that the run resumes from, so that a purge of the job that wrote them leaves them."""
         self._resumes = True
         if versions and not self._manifest.fetched and not self._manifest.written:
             self._manifest.fetched.update((path, [version]) for path, version in versions.items())
@@ -87,7 +87,7 @@ class Committer:
     def commit(
         self, parts: Dict[str, Part], unfinished: Dict[str, Dict[str, SentFile]], abandoned: Set[str]
     ) -> Committed:
-        """A commit that a fault has interrupted is finished first."""
+        """Makes the parts the snapshot, after finishing any commit that a fault interrupted."""
         if self._interrupted and self._interrupted.args[0] is not parts:
             self._interrupted()
         self._interrupted = partial(self._commit, parts, unfinished, abandoned)
@@ -192,7 +192,7 @@ class Committer:
         return CommitRecord(moves, deletions, made, removed, displaced)
 
     def _earlier_version(self, path: str) -> str:
-        """Files beside the snapshot are not restored, so no task knows which version of one it replaces."""
+        """Returns the stored version that a file replaces. Tasks do not know it for files that were set aside."""
         if self._resumes and path.startswith(f"{self._below}{WORKING_DIR}/"):
             return commits.ANY_VERSION
         return self._manifest.written.get(path, [""])[-1]

@@ -118,7 +118,7 @@ class Disk:
                 os.unlink(held)
 
     def chunks(self, source: str, file: LocalFile, is_log: bool) -> Iterator[bytes]:
-        """That version's bytes. A log may have grown since."""
+        """Yields that version's bytes. A log may have grown since."""
         try:
             with open(source, "rb", buffering=0) as stream:
                 for offset in range(0, file.size, CHUNK_BYTES):

@@ -110,7 +110,7 @@ class Outputs:
         self._cancelled = threading.Event()
 
     async def begin_attempt(self, is_retry: bool, is_node_shared: bool = False) -> None:
-        """Call it before each start of the command. A retry gets the latest snapshot, and nothing else."""
+        """Prepares the folders for a start of the command. A retry gets the latest snapshot, and nothing else."""
         if self._saves and is_retry:
             try:
                 await in_thread(self._restore, self._list_own, is_node_shared)
@@ -119,7 +119,7 @@ class Outputs:
         self._begin()
 
     async def begin_trial(self, folder: str, earlier: List[str]) -> None:
-        """It starts with the snapshot of the last of the `earlier` folders that has one."""
+        """Prepares the folders for a trial, with the snapshot of the last `earlier` folder that has one."""
         self._below = self._manifest_name = folder
         self._own_host = self._began = None
         self._told.clear()
@@ -160,7 +160,7 @@ class Outputs:
             self._saver.stop_looking()
 
     async def is_saving(self) -> bool:
-        """The answer is yes if the look takes long, since a stop must not wait for it."""
+        """Whether a save is under way. A slow look counts as yes, since a stop must not wait for it."""
         try:
             return bool(self._saver and await asyncio.wait_for(in_thread(self._saver.is_saving), _LOOK_SECONDS))
         except asyncio.TimeoutError:
@@ -195,7 +195,7 @@ class Outputs:
         return fault
 
     def discard_if_saved(self) -> None:
-        """The local runtime keeps working directories, and should not keep everything twice."""
+        """Removes the stored outputs from the disk, since the local runtime keeps working directories."""
         if self._all_saved and not os.path.islink(self.path):
             shutil.rmtree(self.path, ignore_errors=True)
 
@@ -237,7 +237,7 @@ class Outputs:
             self._fetching = asyncio.ensure_future(self._keep_fetching())
 
     def _begin_alone(self) -> Callable[[Json], None]:
-        """Returns where the task's messages go."""
+        """Starts the snapshots of a task that saves alone. Returns where its messages go."""
         plan = self._plan
         assert plan.outputs
         if not self._own_host:
@@ -251,7 +251,7 @@ class Outputs:
         return partial(self._own_host.take, self._task)
 
     def _take_soon(self, task: str, message: Json) -> None:
-        """It goes to the attempt of now, even if the next has begun by the time that it arrives."""
+        """Queues a message for the current attempt, even if the next has begun when it arrives."""
         if self._saver:
             asyncio.get_event_loop().call_soon(self._saver.take, message)
 

@@ -35,7 +35,7 @@ class Ending(NamedTuple):
 def send_last_look(
     watcher: Watcher, sender: Sender, view: View, ending: Ending, restored_folders: AbstractSet[str] = frozenset()
 ) -> LastLook:
-    """`view` is the watcher's last one."""
+    """Uploads the watcher's last `view`, and says whether a save was cut off."""
     part = sender.send(view)
     if ending.has_succeeded:
         folders, filled = watcher.scan.folders, {above for path in watcher.scan.files for above in parents(path)}

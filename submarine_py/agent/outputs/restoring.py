@@ -46,7 +46,7 @@ class Restorer:
         self._foreign = tuple(f"{root.folder}/" for root in disk.roots if not root.is_restored)
 
     def restore(self, listing: Callable[[], Listing], held: Dict[str, Restored], is_shared: bool) -> None:
-        """`held` says which stored version each local file is, and is brought up to date. The rest is fetched.
+        """Makes the folders hold the snapshot. `held` has each local file's stored version, and is updated.
 
         With `is_shared`, other tasks on this node need the same files.
         """
@@ -64,7 +64,7 @@ class Restorer:
         raise OSError(errno.ESTALE, "the checkpoint path keeps changing, or cannot be restored here")
 
     def _remove_the_rest(self, stored: Listing, held: Dict[str, Restored]) -> List[str]:
-        """Returns the files to fetch."""
+        """Removes what is not in the snapshot. Returns the files to fetch."""
         for root in self._disk.roots:
             if root.is_restored and os.path.islink(root.folder):
                 os.unlink(root.folder)
@@ -117,7 +117,7 @@ class Restorer:
             transfer.download_all(self._files, downloads, lambda size: None, self._cancelled, self._patience)
 
     def _fetch_through_node(self, downloads: List[Download]) -> None:
-        """Each task gets a copy, since a hard link would show one task's writes to the others."""
+        """Fetches files once for each node, and copies them, as hard links would share the tasks' writes."""
         folder = f"{node_folder()}/snapshot"
         names = (hashlib.sha256(to_bytes(f"{each.source} {each.size} {each.modified}")) for each in downloads)
         shared = [each._replace(target=f"{folder}/{name.hexdigest()}") for each, name in zip(downloads, names)]
@@ -128,7 +128,7 @@ class Restorer:
                 shutil.copy2(to_native(copy.target), to_native(download.target))
 
     def _date_folders(self, stored: Listing) -> None:
-        """Scripts find the oldest checkpoint to delete by its folder's time."""
+        """Gives each folder the time of its files, by which scripts find the oldest checkpoint."""
         times: Dict[str, float] = {}
         for path, (_, entry) in stored.items():
             for folder in () if entry.is_folder else parents(path):
@@ -139,7 +139,7 @@ class Restorer:
 
 
 def drop_node_copy() -> None:
-    """Call it once every task has restored the snapshot."""
+    """Deletes the node's copy of the snapshot. Call it once every task has restored."""
     folder = f"{node_folder()}/snapshot"
     with locked(f"{folder}.lock", threading.Event()):
         shutil.rmtree(to_native(folder), ignore_errors=True)

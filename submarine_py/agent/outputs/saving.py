@@ -160,7 +160,7 @@ class Saver:
         raise OSError(f"{changed} keeps changing")
 
     def _send_report(self, kind: str, text: str, **fields: object) -> None:
-        """In pieces, since a message has a limit and a part has none."""
+        """Sends a report in pieces, since a message has a size limit and a part has none."""
         *pieces, last = [
             text[start : start + _PIECE_CHARACTERS] for start in range(0, len(text) or 1, _PIECE_CHARACTERS)
         ]

@@ -15,7 +15,7 @@ from .watching import Held, View
 
 
 class Sender:
-    """For one attempt. Each version of a file is uploaded once."""
+    """Uploads the views of one attempt, and each version of a file only once."""
 
     def __init__(self, disk: Disk, files: FileSystem, uploads: str, has_peers: bool) -> None:
         """`uploads` is the folder for them. With `has_peers`, a checksum tells whether two tasks wrote the same."""
@@ -30,7 +30,7 @@ class Sender:
         self._unreported: Set[str] = set()
 
     def send(self, view: View, on_sent: Callable[[str], None] = lambda source: None) -> Part:
-        """Oldest first, since scripts find the latest checkpoint by its time. Raises `Changed` or `OSError`."""
+        """Uploads a view, oldest file first, so that times keep their order. Raises `Changed` or `OSError`."""
         files, unreadable = {}, dict(view.unreadable)
         for path, held in sorted(view.files.items(), key=lambda item: (item[1].file.modified, item[0])):
             try:
@@ -53,7 +53,7 @@ class Sender:
         return all(held.is_log or (path, held.file) in self.sent for path, held in view.files.items())
 
     def forget_all_but(self, view: View) -> None:
-        """Call it before a later view is sent. The uploads of a view that was spoilt would otherwise pile up."""
+        """Drops the uploads of spoilt views, which would pile up. Call it before a later view is sent."""
         self.sent = {key: file for key, file in self.sent.items() if _is_in(view, *key)}
         for name in self._unreported - {file.upload for file in self.sent.values()}:
             self._files.delete(posixpath.join(self._uploads, name))
@@ -71,7 +71,7 @@ class Sender:
         return SentFile(name, entry.version, held.file.modified, checksum, held.since, held.is_log)
 
     def content(self, held: Held, checksums: List[int]) -> Content:
-        """Leaves the checksum of what was read in the list."""
+        """Yields the file's bytes, and then adds their checksum to the list."""
         link = held.file.link and content_of(to_bytes(held.file.link))
 
         def chunks() -> Iterator[bytes]:

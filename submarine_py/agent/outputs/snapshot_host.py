@@ -57,7 +57,7 @@ class SnapshotHost:
             log.warning("cannot prepare the checkpoint path: %s", error)
 
     def begin(self, tasks: List[str]) -> None:
-        """Call it only when the attempt before is over."""
+        """Starts the snapshots of an attempt. The attempt before must be over."""
         self._committer.begin_attempt()
         writers = self._rules.writers if self._rules else ()
         self._rules = snapshots.Snapshots(tasks, self._plan.copy_interval, time.monotonic(), writers)
@@ -85,13 +85,13 @@ class SnapshotHost:
         self._advance()
 
     def lose(self, task: str) -> None:
-        """The task will report nothing more of this attempt."""
+        """Notes that the task will report nothing more in this attempt."""
         if self._rules and task in self._tasks:
             self._rules.ended(task, None, time.monotonic())
             self._advance()
 
     async def end_attempt(self) -> None:
-        """Returns once its last commit is over."""
+        """Waits until the attempt's last commit is over."""
         for task in () if self._is_over.is_set() else self._tasks:
             self.lose(task)
         await self._is_over.wait()
@@ -176,7 +176,7 @@ def host_for_gang(
     tell: Callable[[str, Json], None],
     report: Callable[[str, Json], None],
 ) -> SnapshotHost:
-    """`fence` is the folder through which this master writes to the store, if it can have a successor."""
+    """Makes a gang's snapshot host. A master that can have a successor writes through the folder `fence`."""
     assert plan.outputs
     files, root = open_store(plan, plan.outputs.store), plan.outputs.path
     manifest = ManifestFile(store, f"{plan.manifest_folder}/{plan.chief}.json", fence) if plan.manifest_folder else None

@@ -34,7 +34,7 @@ class AskToSend(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """Answer with `committed`."""
+    """Asks the host to commit these parts, and then to call `committed`."""
 
     # By task, the chief first.
     parts: Dict[str, Part]
@@ -46,7 +46,7 @@ class Commit(NamedTuple):
 
 
 class Acknowledge(NamedTuple):
-    """The task's outputs are stored, unless there is a fault."""
+    """Tells a task that its outputs are stored, or which fault prevented that."""
 
     task: str
     fault: Optional[str]
@@ -56,7 +56,7 @@ Action = Union[AskForLook, AskToSend, Commit, Acknowledge]
 
 
 class Snapshots:
-    """For one attempt. Call `advance` after each event, and at the `deadline`. Times are by a monotonic clock."""
+    """Decides one attempt's snapshots. Call `advance` after each event and at the monotonic `deadline`."""
 
     def __init__(self, tasks: Sequence[str], interval: float, now: float, writers: Iterable[str] = ()) -> None:
         """The chief comes first in `tasks`. `writers` have saved more than logs in an earlier attempt."""
@@ -109,7 +109,7 @@ class Snapshots:
                 self._judge_look(self._answers, now)
 
     def sent(self, task: str, part: Optional[Part], fault: Optional[str] = None) -> None:
-        """With no part and no fault, a file changed before it was uploaded."""
+        """Takes a task's upload. With no part and no fault, a file changed before it was uploaded."""
         if fault:
             self._acknowledge_all(fault)
         self._senders.discard(task)
@@ -119,7 +119,7 @@ class Snapshots:
             self._confirmed = self._stored if self._confirmed == self._sending else self._confirmed
 
     def ended(self, task: str, last: Optional[LastLook], now: float) -> None:
-        """With no last look, the task was lost, or could not upload its files."""
+        """Takes a task's end. With no last look, the task was lost or could not upload its files."""
         if task not in self._running:
             return
         self._running.remove(task)
@@ -217,7 +217,7 @@ class Snapshots:
         self._actions += [AskToSend(task, self._confirmed[task]) for task in missing]
 
     def _acknowledge_all(self, fault: Optional[str]) -> None:
-        """A lasting fault is told at once, so that no finished task waits for a snapshot that cannot come."""
+        """Answers the finished tasks. A lasting fault is told at once, so that none of them waits in vain."""
         self._actions += [Acknowledge(task, fault) for task in sorted(self._unacknowledged)]
         self._unacknowledged.clear()
 

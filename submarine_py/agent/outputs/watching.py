@@ -54,7 +54,7 @@ class _Behaviour:
 
 
 class Watcher:
-    """For one attempt. Times are by the wall clock, as those of files are."""
+    """Watches a task's folders during one attempt. Times are by the wall clock, as those of files are."""
 
     def __init__(self, disk: Disk, restored: Dict[str, Restored], interval: float, now: float) -> None:
         self.restored = restored
@@ -81,7 +81,7 @@ class Watcher:
         self._open_at_end: Set[str] = set()
 
     def look(self, look: Look, now: float, in_use: Iterable[View] = ()) -> Looked:
-        """`in_use` are earlier views whose files are still being uploaded."""
+        """Scans the folders, and holds a view if they are still. The views `in_use` are being uploaded."""
         self._number = look.number
         self.views = {look.confirmed: self.views[look.confirmed]}
         self.observe(now)
@@ -96,7 +96,7 @@ class Watcher:
         return Looked(still, rewritten, self.views[look.number].id if look.number in self.views else None)
 
     def last_view(self, results: Dict[str, Held], aside: str = "") -> View:
-        """Call `observe` first. Nothing is held, since no process is left that could change a closed file.
+        """Returns the view after the last `observe`. Nothing is held, since no process could change a file now.
 
         The files that were open at the look before go to the folder `aside`, if there is one.
         """
@@ -133,7 +133,7 @@ class Watcher:
         return False
 
     def has_deleted_all(self) -> bool:
-        """Some programs delete their only checkpoint before they write the next."""
+        """Whether no checkpoint is left, as when a program deletes its only one before it writes the next."""
         had = itertools.chain(self._latest.files, self.restored.keys() - self._latest.superseded.keys())
         return not any(map(self._is_data, self.scan.files)) and any(map(self._is_data, had))
 
@@ -144,7 +144,7 @@ class Watcher:
         return min((self._behaviours[path].changed_at for path in filter(self._is_data, changed)), default=math.inf)
 
     def adopt(self, path: str, file: Optional[LocalFile], version: str) -> None:
-        """The file was fetched from the store, or removed as it was there, so that is no change of this task's."""
+        """Notes a file that was fetched or removed to follow the store, which is no change of this task's."""
         self.fetching.discard(path)
         self.restored.pop(path, None)
         self.scan.files.pop(path, None)
@@ -162,7 +162,7 @@ class Watcher:
         self._disk.release(source)
 
     def observe(self, now: float, is_last: bool = False) -> None:
-        """After the last process has ended, a file that was open at the look before counts as open still."""
+        """Scans the folders. After the last process has ended, a file that was open before counts as open."""
         self._number += is_last
         before, scan = self.scan, self._disk.scan(self.restored)
         for path in self.fetching:
@@ -188,7 +188,7 @@ class Watcher:
         self._looked_at = now
 
     def _note_removed_folders(self, before: Scan) -> None:
-        """Only those that held files count, and not if any of the files has moved elsewhere."""
+        """Notes the removed folders that held files, unless one of those files has moved elsewhere."""
         here = set(self.scan.files.values())
         filled: Set[str] = set()
         moved: Set[str] = set()
@@ -197,7 +197,7 @@ class Watcher:
         self._removed_folders.update(dict.fromkeys(filled - moved - self.scan.folders, self._number - 1))
 
     def _note_deletion(self, path: str, now: float) -> None:
-        """A temporary file that came and went between two views is no change."""
+        """Notes a deleted file. A temporary one that came and went between two views is no change."""
         behaviour = self._behaviours.setdefault(path, _Behaviour())
         if (path in self._latest.files or path in self.restored) and not (behaviour.is_log or self._is_frequent(path)):
             self._settled_at = now
@@ -206,7 +206,7 @@ class Watcher:
         self._recent.add(path)
 
     def _note(self, path: str, old: Optional[LocalFile], appends: Optional[bool], now: float, is_last: bool) -> None:
-        """`appends` is None if nothing has the file open for writing."""
+        """Notes a file's state. `appends` is None if nothing has the file open for writing."""
         file, source = self.scan.files[path], self.scan.sources[path]
         behaviour = self._behaviours.setdefault(path, _Behaviour())
         was_open, is_changed = behaviour.opened_at is not None, file != old
@@ -233,7 +233,7 @@ class Watcher:
     def _note_growth(
         self, behaviour: _Behaviour, source: str, old: Optional[LocalFile], file: LocalFile, was_open: bool
     ) -> None:
-        """A checkpoint grows too while it is written, but not after it was closed, and not by lines of text."""
+        """Decides whether a growing file is a log. A checkpoint does not grow once closed, or by lines of text."""
         tail = None if file.link else self._disk.read_part(source, max(0, file.size - _TAIL_BYTES), file.size)
         has_grown = False
         if old and old.inode == file.inode and old.size < file.size and behaviour.tail is not None:
@@ -285,7 +285,7 @@ class Watcher:
         }
 
     def _view(self, is_forced: bool) -> View:
-        """A file that is being written counts as it was in the view before."""
+        """Builds the current view. A file that is being written counts as it was in the view before."""
         files, unfinished = {}, set()
         for path, file in self._changed_files().items():
             behaviour, before, source = self._behaviours[path], self._latest.files.get(path), self.scan.sources[path]

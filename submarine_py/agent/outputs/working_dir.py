@@ -23,7 +23,7 @@ class Results(NamedTuple):
 
 
 def find_results(folder: str, since: float, passed_over: Collection[str], most_bytes: float) -> Results:
-    """The newest come first within the limits, since a script downloads at its start and saves at its end."""
+    """Finds the files that the command left. The newest come first, since a script saves at its end."""
     container = os.getcwd()
 
     def is_wanted(source: str) -> bool:

@@ -15,7 +15,7 @@ _FIND_PACKAGE = "import sys; sys.path.append(sys.argv[1]); "
 
 
 def detach(code: str, arguments: Sequence[str], lock: int, log_file: Path, **options: Any) -> int:
-    """`code` forks, and finds its arguments from `sys.argv[2]` on. Returns the exit code of the parent."""
+    """Run `code`, which must fork, with `arguments` from `sys.argv[2]` on. Returns the parent's exit code."""
     command = [sys.executable, "-P", "-c", _FIND_PACKAGE + code, str(Path(__file__).parents[3]), *arguments]
     options["env"] = parent_job.without_its_variables(options.get("env", os.environ))
     with open(log_file, "wb") as log:

@@ -1,4 +1,4 @@
-"""Runs one agent in Docker, and stands in for it: the master signals and reaps this process as any other."""
+"""Runs one agent in Docker. This process passes on the master's signals, and exits with the container's code."""
 
 import contextlib
 import getpass

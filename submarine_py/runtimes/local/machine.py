@@ -19,8 +19,8 @@ from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
 from ..report import Report
 
 
-def assign(job: Job) -> dict[str, list[list[str]]]:
-    """Each role's devices, by task."""
+def assign_gpus(job: Job) -> dict[str, list[list[str]]]:
+    """Give each task its GPUs. Returns them by role, and then by task."""
     for role in job.roles:
         if unknown := set(role.resources.other) - {GPU}:
             raise InvalidInput(f"The local runtime has no resource type {min(unknown)}, which {role.name} asks for.")

@@ -52,7 +52,7 @@ class LocalRuntime(Runtime):
             raise InvalidInput("The local runtime needs Linux. Set HADOOP_CONF_DIR to submit to a cluster.")
         if job.priority is not None or job.node_label:
             raise InvalidInput("The local runtime has no queue and one node, so it takes no priority or selector.")
-        machine.assign(job)
+        machine.assign_gpus(job)
         docker_login.read(self.locations, job)
         for role in job.roles:
             if job.network_of(role) not in (None, "host"):
@@ -70,7 +70,7 @@ class LocalRuntime(Runtime):
         return _application_id(run_id)
 
     def request(self, launch: Launch, is_offline: bool = False) -> Request:
-        devices = machine.assign(launch.job)
+        devices = machine.assign_gpus(launch.job)
         roles = [self._role_request(launch, role, devices[role.name]) for role in launch.job.roles]
         return Request("local", {"roles": roles})
 

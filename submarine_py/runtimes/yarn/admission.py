@@ -1,4 +1,4 @@
-"""Refusing what the cluster can never run. YARN itself would accept much of it, and then hang or crash."""
+"""Refuses jobs that the cluster can never run. YARN itself would accept many, and then hang or crash."""
 
 from ...errors import InvalidInput
 from ...hadoop.resource_manager import ResourceManager, node_capacity
@@ -54,7 +54,7 @@ def _check_a_node_fits(role: Role, nodes: list[dict[str, int]]) -> None:
 
 
 def virtual_memory_risk(resource_manager: ResourceManager) -> str:
-    """Empty if the nodes do not limit virtual memory, which by default they do."""
+    """Return a warning if the nodes limit virtual memory, which by default they do."""
     if resource_manager.setting(_VIRTUAL_MEMORY_KEY).lower() == "false":
         return ""
     ratio = resource_manager.setting("yarn.nodemanager.vmem-pmem-ratio") or "2.1"

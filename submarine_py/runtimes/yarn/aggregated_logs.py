@@ -30,7 +30,7 @@ class _Folder(NamedTuple):
 
 
 def log_roots(setting: Callable[[str], str | None]) -> dict[str, str]:
-    """By the name of each format that the site has used."""
+    """The root folder of aggregated logs, for each format that the site has used."""
     common = setting("yarn.nodemanager.remote-app-log-dir") or "/tmp/logs"
     kinds = map(str.strip, (setting("yarn.log-aggregation.file-formats") or "TFile").split(","))
     return {kind: setting(f"yarn.log-aggregation.{kind}.remote-app-log-dir") or common for kind in kinds}
@@ -98,12 +98,12 @@ class Aggregated:
 
     @cached_property
     def _resource_managers_candidates(self) -> list[_Folder]:
-        """A root with ${user.name} in it is another one for the daemons than for the client."""
+        """The folders by the ResourceManager's settings, which differ from ours where they have ${user.name}."""
         theirs = log_roots(self._resource_manager.own_setting)
         return self._folders_under(theirs) if theirs != log_roots(self._resource_manager.setting) else []
 
     def _folders_under(self, roots: dict[str, str]) -> list[_Folder]:
-        """The layouts of Hadoop 3.3 and later, of 3.2, and of older ones."""
+        """The application's folders in the layouts of Hadoop 3.3 and later, of 3.2, and of older ones."""
         setting, application = self._resource_manager.setting, self._application_id
         bucket = f"{int(application.rpartition('_')[2]) % 10000:04d}"
         common_suffix = setting("yarn.nodemanager.remote-app-log-dir-suffix") or "logs"

@@ -19,20 +19,20 @@ class SiteFacts:
     user: str
     home: str
     has_visibility: bool
-    """Hadoop 3.2 refuses a spec that says who may reuse a file."""
+    """Whether a spec may say who can reuse a file. Hadoop 3.2 refuses that."""
     kerberos: bool
     dns_domain: str
-    """Empty where the site has no registry DNS."""
+    """The domain of registry DNS. It is empty where the site has none."""
     on_default_fs: Callable[[str], str]
     """Names a path of the store as Hadoop's service master must be given it."""
     master_options: str | None = None
-    """Those that the Services API would give the master's JVM. None if they are not known."""
+    """The JVM options that the Services API would give its master, if they are known."""
     options_may_have_slash: bool = True
-    """Hadoop 3.2's Services API refuses one. Only Java 17 needs it, which Hadoop runs on from 3.4."""
+    """Whether a JVM option may have a slash. Hadoop 3.2 refuses one, and only Java 17, from 3.4, needs it."""
 
 
 def domain_of(job: Job, site: SiteFacts) -> str:
-    """A task's host name in Docker is TASK.DOMAIN, as Hadoop's service master has it."""
+    """Return the job's domain. A task's host name in Docker is TASK.DOMAIN, as under Hadoop's master."""
     return ".".join(filter(None, [job.name, site.user.lower().replace("_", "-"), site.dns_domain]))
 
 

@@ -115,7 +115,7 @@ class YarnLogFiles(LogFiles):
         return None
 
     def _find_in_log(self, task: str) -> _Container | None:
-        """The master's log names the container of a task whose agent never reported."""
+        """Find a task's container in the master's log, for a task whose agent never reported."""
         found = None
         for container, assigned, node_id in self._assignments():
             if assigned == task:

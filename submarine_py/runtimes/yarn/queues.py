@@ -9,7 +9,7 @@ from ...hadoop.resource_manager import Json, ResourceManager
 
 
 def check_queue(name: str, resource_manager: ResourceManager) -> None:
-    """YARN answers an unknown queue with a failed application, which would stay in its lists."""
+    """Refuse a queue that takes no jobs. YARN would make a failed application, and keep it in its lists."""
     if not re.fullmatch(r"[\w.@-]+", name):
         raise InvalidInput(f"{name!r} is not a queue name: it may have letters, digits and . _ - @ only.")
     queues = resource_manager.capacity_queues()
@@ -27,7 +27,7 @@ def check_queue(name: str, resource_manager: ResourceManager) -> None:
 
 
 def check_room_for_masters(resource_manager: ResourceManager, name: str, own: list[int], others: list[int]) -> None:
-    """Refuse if the queue could never run all these masters at once. They are given in MiB, by whose they are."""
+    """Refuse if the queue could never run the user's `own` masters beside the `others`. Sizes are in MiB."""
     queues = [queue for queue in resource_manager.capacity_queues() or [] if _is_named(queue, name)]
     if not queues or "AMResourceLimit" not in queues[0]:
         return
@@ -42,7 +42,7 @@ def check_room_for_masters(resource_manager: ResourceManager, name: str, own: li
 
 
 def why_no_master_could_start(resource_manager: ResourceManager, name: str, master_mb: int) -> str:
-    """Empty if the queue's share for masters has room for one more just now."""
+    """Say why the queue's share for masters has no room for one more now, or return an empty text."""
     size = _granted_mb(resource_manager, [master_mb])
     if queues := resource_manager.capacity_queues():
         used_field, limit_field, key = "usedAMResource", "AMResourceLimit", "maximum-am-resource-percent"
@@ -63,7 +63,7 @@ def why_no_master_could_start(resource_manager: ResourceManager, name: str, mast
 
 
 def _granted_mb(resource_manager: ResourceManager, sizes: list[int]) -> int:
-    """In all. YARN rounds each container up to a multiple of its smallest."""
+    """The memory that these containers take. YARN rounds each up to a multiple of its smallest."""
     step = int(resource_manager.setting("yarn.scheduler.minimum-allocation-mb") or 1024)
     return sum(math.ceil(size / step) * step for size in sizes)
 

@@ -25,7 +25,7 @@ class Lack(NamedTuple):
     """Something that the Services route cannot do."""
 
     text: str
-    """Follows "The Services route". The manual has the same words."""
+    """The words that follow "The Services route", in messages and in the manual."""
     is_vital: bool
     """Whether a job that needs it cannot run on that route at all."""
     is_needed: Callable[[Job, Tokens, ResourceManager], object]
@@ -61,7 +61,7 @@ class Routes:
         self._settings = site_settings
 
     def choose(self, job: Job) -> Route:
-        """Refuses a job that cannot run on the route that the settings demand."""
+        """Return the job's route, or refuse a job that cannot run on the one that the settings demand."""
         chosen = self._settings.get(settings.SUBMIT_ROUTE)
         if chosen == Route.SERVICES:
             if vital := next((lack for lack in self.lacks(job) if lack.is_vital), None):

@@ -76,7 +76,7 @@ class YarnRuntime(Runtime):
             self._routes.warn_of_lacks(job)
 
     def reserve(self, job: Job, run_id: str, is_scheduled: bool, progress: Progress | None) -> str | None:
-        """Only the direct route takes an id that was chosen beforehand. Also says how long the job's token lasts."""
+        """Say how long the job's token lasts, and take an application id, which only the direct route can use."""
         seconds = self.cluster.login_lifetime()
         if seconds and job.saves_outputs and (job.run_timeout or seconds) >= seconds and not job.distribute_keytab:
             end = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + seconds))
@@ -115,7 +115,7 @@ class YarnRuntime(Runtime):
             raise explain_refusal(refusal, launch.job.name) from None
 
     def _route(self, job: Job, is_scheduled: bool) -> Route:
-        """A scheduled run needs an id that is taken beforehand."""
+        """Choose the route. A scheduled run goes direct, since it needs an id that is taken beforehand."""
         return Route.DIRECT if is_scheduled else self._routes.choose(job)
 
     def report(self, record: Record) -> Report | None:

@@ -1,4 +1,4 @@
-"""Under Kerberos: which file systems and key servers an application needs tokens from, and getting those."""
+"""Gets the delegation tokens that an application needs under Kerberos, from file systems and key servers."""
 
 import contextlib
 import logging
@@ -34,14 +34,14 @@ class Tokens:
         self.are_needed = bool(locations.access.login)
 
     def beyond_default_fs(self, paths: Iterable[str | None]) -> list[Location]:
-        """Those for which the Services API gets no token."""
+        """The paths outside the default file system, for which the Services API gets no token."""
         site = self._locations.site
         if site.mount_table(*site.default_fs):
             return [at for at in self._on_hdfs(paths) if not site.on_default_fs(at.uri_prefix, at.path)]
         return [at for at in self._on_hdfs(paths) if at.description != self._store.description]
 
     def other_issuers(self, job: Job | None) -> list[Json]:
-        """Besides the store: the file systems that the job names, those of the nodes' logs, and the KMS."""
+        """The issuers besides the store: the file systems of the job's paths and of the nodes' logs, and the KMS."""
         if not self.are_needed:
             return []
         paths = [*(job.paths if job else ()), *log_roots(self._resource_manager.setting).values()]
@@ -51,7 +51,7 @@ class Tokens:
         return list(by_service.values())
 
     def fetch(self, needed: Iterable[Json], job: Job | None) -> dict[str, str]:
-        """By service. Of those that the job only names, it may have no need, or a login of its own."""
+        """Get the job's tokens, by service. A file system that it merely names may refuse, with only a warning."""
         if not self.are_needed:
             return {}
         vital = [self._store.description, *needed, *([self._kms] if self._kms and self.home_is_encrypted else [])]
@@ -67,7 +67,7 @@ class Tokens:
         return fetched
 
     def try_out(self) -> list[str]:
-        """Gets and cancels those that every application is given, and returns their services."""
+        """Get and cancel the tokens that every application is given, and return their services."""
         issuers = [self._store.description, *self.other_issuers(None)]
         for issuer in issuers:
             token = self._fetch(issuer, self._locations.user)
@@ -116,7 +116,7 @@ class Tokens:
             ) from None
 
     def _renewer_for(self, issuer: Json) -> str:
-        """YARN refuses an application with a token that it cannot renew, unless that names no renewer."""
+        """Name the token's renewer, or none if YARN cannot renew it, since YARN would then refuse the job."""
         manager, service = self._resource_manager, issuer["token_service"]
         if issuer != self._store.description and not is_kms(issuer):
             nameservice = service.removeprefix("ha-hdfs:")

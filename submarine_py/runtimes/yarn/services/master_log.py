@@ -16,7 +16,7 @@ _END = re.compile(
 
 
 def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
-    """The application's report names a container only if that made the master give up."""
+    """Find the fault in the report's diagnostics. They name a container only if it made the master give up."""
     if told := launch_faults.outcome_in_diagnostics(diagnostics):
         return told
     if re.search(rf"AM Container for \S+ exited with +exitCode: {launch_faults.NO_PYTHON}\b", diagnostics):
@@ -33,7 +33,7 @@ def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
 
 
 def first_fault(record: Record, text: str) -> Fault | None:
-    """Passes over ordinary exits, which are the agents' own doing, and over sidecars, which fail no job."""
+    """Find the first fault in the service master's log. Agents' own exits and sidecars do not count."""
     for failure in _END.finditer(text):
         role = record.role(failure[1])
         if role and role.end_rule == EndRule.SIDECAR and role is not record.roles[0]:

@@ -23,7 +23,7 @@ DOCKER_LOGINS_FILE = f"{LOGINS_FOLDER}/docker-config.json"
 
 
 def options(site_options: str, may_have_slash: bool = True) -> str:
-    """The site's own come last, and so win."""
+    """The JVM options of the service master. The site's own come last, and so win."""
     ours = [option for option in _OURS if may_have_slash or "/" not in option]
     return " ".join([*ours, site_options]).strip()
 
@@ -95,7 +95,7 @@ def _artifact(image: str) -> Json:
 
 
 def _quicklinks(job: Job, site: SiteFacts) -> dict[str, str]:
-    """For the ResourceManager's page. Without registry DNS the names lead nowhere, and only our status has links."""
+    """The links for the ResourceManager's page. Without registry DNS there are none, as the names lead nowhere."""
     if not site.dns_domain:
         return {}
     domain = domain_of(job, site)
