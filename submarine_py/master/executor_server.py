@@ -10,39 +10,41 @@ import time
 from typing import Dict, Optional
 
 from ..common.files import FileSystem, FormatError, Json
-from ..common.protocol import Plan, Reason, TaskState
+from ..common.protocol import Plan, Reason
 from ..common.protocol.calls import CallFiles, Mailbox
 from ..common.protocol.channel import Link
 from ..common.system.waiting import in_thread, wait_for_event
 from .coordination import messages
-from .coordination.policy import Policy
 from .coordination.pool import Pool
-from .server import CoordinatorServer
+from .server import CoordinatorServer, now, task_names
 
 log = logging.getLogger(__name__)
-# Between two looks at the mailbox: just after a message, at most, and while the channel is in use.
+# The pause between two looks at the mailbox: just after a message, at most, and while the channel is in use.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _LINKED_PAUSE_SECONDS = 0.03, 0.5, 5
-# The client has first to notice that there is a master.
+# The client gets this much extra time to notice that there is a master.
 _FIRST_CONTACT_SECONDS = 15
 
 
 class ExecutorServer(CoordinatorServer):
     def __init__(self, plan: Plan, store: FileSystem) -> None:
-        super().__init__(plan, store, None)
+        self._pool = Pool(plan, task_names(plan), now())
+        super().__init__(self._pool, store)
+        self._action_handlers[messages.Assign] = self._on_assign
+        self._action_handlers[messages.Accept] = self._on_accept
         self._mailbox = Mailbox(CallFiles(store, plan.run_folder, plan.write_via), "master", "client")
         self._client: Optional[Link] = None
         self._uses_mailbox = False
         self._has_mail = asyncio.Event()
         self._last_heard = time.monotonic() + _FIRST_CONTACT_SECONDS
         self._last_number = self._told_workers = 0
-        # By number: the calls that have no result, what has come back for them, and results until the client has them.
+        # The calls that have no result, what each task has returned, and the results that the client still awaits.
         self._calls: Dict[int, str] = {}
         self._returned: Dict[str, str] = {}
         self._results: Dict[int, Json] = {}
 
     async def load(self, master_number: int) -> None:
         self.handle(messages.Listed(None))
-        self._following = asyncio.gather(self._follow_mailbox(), self._end_when_alone())
+        self._following = asyncio.gather(self._follow_mailbox(), self._stop_when_client_is_silent())
 
     async def serve(self, link: Link, request: Json) -> None:
         if request["type"] != "calls":
@@ -64,30 +66,24 @@ class ExecutorServer(CoordinatorServer):
         if self._pool.ready_workers != self._told_workers:
             self._tell_client()
 
-    def _new_policy(self, tasks: Dict[str, TaskState], now: messages.Time, seconds_to_start: Optional[float]) -> Policy:
-        self._pool = Pool(self._plan, tasks, now)
-        return self._pool
-
     def _take_message(self, task: str, message: Json) -> None:
         if "returned" in message:
             self._returned[task] = message.pop("returned")
         super()._take_message(task, message)
 
-    def _carry_out(self, action: messages.Action) -> None:
-        if isinstance(action, messages.Assign):
-            number, start = action.trial.number, action.trial.starts[-1]
-            self._links[start.task].send("trial", folder=start.folder, call=self._calls[number])
-        elif isinstance(action, messages.Accept):
-            number, result = action.trial.number, action.trial
-            del self._calls[number]
-            returned = self._returned.pop(result.starts[-1].task, None)
-            # The job's own end says more than that a call was stopped.
-            if result.reason != Reason.STOPPED:
-                fault = "" if result.reason == Reason.COMPLETED else result.message
-                self._results[number] = {"number": number, "returned": returned, "fault": fault}
-                self._tell_client(self._results[number])
-        else:
-            super()._carry_out(action)
+    def _on_assign(self, action: messages.Assign) -> None:
+        start = action.trial.starts[-1]
+        self._links[start.task].send("trial", folder=start.folder, call=self._calls[action.trial.number])
+
+    def _on_accept(self, action: messages.Accept) -> None:
+        number, result = action.trial.number, action.trial
+        del self._calls[number]
+        returned = self._returned.pop(result.starts[-1].task, None)
+        # The job's own end says more than that a call was stopped.
+        if result.reason != Reason.STOPPED:
+            fault = "" if result.reason == Reason.COMPLETED else result.message
+            self._results[number] = {"number": number, "returned": returned, "fault": fault}
+            self._tell_client(self._results[number])
 
     def _take_calls(self, message: Json) -> None:
         self._last_heard = time.monotonic()
@@ -103,7 +99,7 @@ class ExecutorServer(CoordinatorServer):
         self._told_workers = self._pool.ready_workers
         if self._uses_mailbox:
             unsent = self._mailbox.unsent
-            # The first may be on its way.
+            # Unsent messages are joined, except the first, which may be on its way.
             joined = unsent.pop()["results"] if len(unsent) > 1 else []
             unsent.append({"results": [*joined, *results], "workers": self._told_workers})
             self._has_mail.set()
@@ -131,7 +127,7 @@ class ExecutorServer(CoordinatorServer):
             is_linked = self._client and not self._uses_mailbox
             await wait_for_event(self._has_mail, _LINKED_PAUSE_SECONDS if is_linked else pause)
 
-    async def _end_when_alone(self) -> None:
+    async def _stop_when_client_is_silent(self) -> None:
         limit = (self._plan.pool and self._plan.pool.idle_timeout) or 0
         while time.monotonic() < self._last_heard + limit:
             await asyncio.sleep(min(self._last_heard + limit - time.monotonic(), limit))

@@ -10,16 +10,18 @@ from ..agent.main import Agent
 from ..common.protocol import Outcome
 from ..common.protocol.formats import CoordinatorAddress
 from ..common.system.waiting import first_of
+from .coordination.gang import Gang
 from .requests import Requests
-from .server import CoordinatorServer, outcome_line
+from .server import CoordinatorServer, now, outcome_line, task_names
 
 log = logging.getLogger(__name__)
 
 
 async def coordinate(agent: Agent, address: CoordinatorAddress) -> Optional[Outcome]:
-    rendezvous = agent.rendezvous
-    server = CoordinatorServer(agent.plan, agent.store, rendezvous.seconds_to_start)
-    requests = Requests(agent.plan, agent.store, server)
+    plan, rendezvous = agent.plan, agent.rendezvous
+    gang = Gang(plan, task_names(plan), now(), has_master=False, seconds_to_start=rendezvous.seconds_to_start)
+    server = CoordinatorServer(gang, agent.store)
+    requests = Requests(plan, agent.store, server)
     # Another agent can read our address before the reply to our claim is back.
     agent.serve_as_coordinator = requests.serve
     if not await rendezvous.claim_coordination(address.ip, address.port):

@@ -12,7 +12,7 @@ from ..common.protocol import Plan
 from ..common.protocol.formats import FreshToken
 from ..common.protocol.stores import fetch_fresh_token, is_kms, tls_for
 
-# DER, from RFC 2743, RFC 1964 and RFC 4178.
+# These object identifiers are in DER, and come from RFC 2743, RFC 1964 and RFC 4178.
 _HOST_BASED_SERVICE = bytes.fromhex("2a864886f71201020104")
 _KERBEROS_PRINCIPAL = bytes.fromhex("2a864886f71201020201")
 _SPNEGO = bytes.fromhex("2b0601050502")

@@ -1,4 +1,4 @@
-"""What stands in for YARN's nodes: it localizes a run's files, and starts each agent as a process or in Docker."""
+"""Stands in for YARN's nodes: localizes a run's files, and starts each agent as a process or in Docker."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,7 @@ class LocalContainers:
         self._is_ending = False
 
     async def provide(self) -> None:
-        """Ends only if it is cancelled."""
+        """Starts the containers that the coordinator wants, until it is cancelled."""
         server, changed = self._master.server, asyncio.Event()
         server.on_change, server.dismiss = changed.set, self._dismiss
         await self._master.has_claimed.wait()
@@ -75,7 +75,7 @@ class LocalContainers:
         await asyncio.sleep(0)  # Starting many must not hold up the heartbeats.
 
     def _dismiss(self, name: str) -> None:
-        """As a node does: SIGTERM, and soon SIGKILL. Docker's stand-in takes the second step by itself."""
+        """Sends SIGTERM and soon SIGKILL, as a node does. The process that runs Docker sends SIGKILL by itself."""
         loop, pid = asyncio.get_event_loop(), self._pids.get(name)
 
         def send(number: int) -> None:
@@ -91,7 +91,7 @@ class LocalContainers:
             loop.call_soon(self._master.fail_to_start, name, f"{name} was not started.")
 
     async def await_released_agents(self) -> None:
-        """They remove their copies of the outputs that were saved."""
+        """Gives the released agents time to remove their copies of the outputs that were saved."""
         tasks = self._master.server.coordinator.state().tasks
         released = [
             report
@@ -145,7 +145,7 @@ class LocalContainers:
         await self._master.report_exit(name, code, said)
 
     async def _localize(self, stored: Json) -> Path:
-        """A copy that the run's tasks share, so that none of them can spoil the cache."""
+        """Makes a copy of the file that the run's tasks share, so that none of them can spoil the cache."""
         copy: Path = self._run / run_folder.LOCALIZED / stored["link"]
         if copy.exists():
             return copy
@@ -163,5 +163,5 @@ class LocalContainers:
 
 
 def _end_with_master() -> None:
-    """With no master, nothing could kill the run, so it must not go on."""
+    """Has this process signalled when the master dies, since nothing could kill the run after that."""
     _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)

@@ -14,18 +14,19 @@ from ..common.system import network, startup
 from ..common.system.waiting import first_of
 from . import state_writer
 from .coordination import messages
+from .coordination.gang import Gang
 from .requests import Requests
-from .server import CoordinatorServer, outcome_line
+from .server import CoordinatorServer, now, outcome_line, task_names
 
 log = logging.getLogger(__name__)
-# By then the agents have noticed its silence, and have said so.
+# A frozen master is killed this long after the heartbeat timeout. By then the agents have reported its silence.
 _FROZEN_MARGIN_SECONDS = 5
 
 
 class Master:
     def __init__(self, plan: Plan, key_file: str, number: int = 1) -> None:
         """`number` counts the masters that YARN has started for the run."""
-        # It has thousands of links, and none carries a session's data.
+        # A small buffer saves memory: a master has thousands of links, and none carries a session's data.
         channel.set_read_buffer(2048)
         self.plan = plan
         self.store = open_store(plan, plan.store)
@@ -42,7 +43,7 @@ class Master:
         self._port = 0
 
     async def run(self, providing: Awaitable[None]) -> Outcome:
-        """`providing` gets the containers and reports on them, while this claims the run and coordinates it."""
+        """Claims the run and coordinates it, while `providing` gets the containers and reports on them."""
         startup.kill_if_frozen_for(self.plan.heartbeat_timeout + _FROZEN_MARGIN_SECONDS)
         provider, coordinating = asyncio.ensure_future(providing), asyncio.ensure_future(self._coordinate())
         await first_of(provider, coordinating)
@@ -60,7 +61,7 @@ class Master:
         self.server.handle(messages.ContainerEnded(task, (reason, message), is_explained=True))
 
     async def report_exit(self, task: str, status: int, diagnostics: str) -> None:
-        """`status` is the agent's exit code, or YARN's negative one."""
+        """Tells the coordinator why a container ended. `status` is the agent's exit code, or YARN's negative one."""
         log.info("the container of %s ended with status %d. %s", task, status, diagnostics)
         role = self.plan.role(role_of(task))
         fault = launch_faults.explain_exit(task, role.image, role.memory_mb, status, diagnostics)
@@ -68,8 +69,9 @@ class Master:
         self.server.handle(messages.ContainerEnded(task, problem, bool(fault), launch_faults.is_seen_by_node(status)))
 
     def diagnostics(self, outcome: Outcome) -> str:
-        """Everyone can read these, so they have the whole outcome only if the store does not."""
-        return public_message(outcome.reason, outcome.message) + outcome_line(outcome) * self.server.outcome_is_unsaved
+        """The text for YARN's diagnostics. Everyone can read it, so it has the whole outcome only if no store does."""
+        message = public_message(outcome.reason, outcome.message)
+        return message + outcome_line(outcome) if self.server.outcome_is_unsaved else message
 
     async def _coordinate(self) -> Outcome:
         self._port = await channel.listen(self.ip, self._tls, self._requests.serve)
@@ -100,7 +102,7 @@ class Master:
         return not state or bool(state.master)
 
     async def _describe_exit(self, task: str, status: int, diagnostics: str) -> Problem:
-        """The coordinator uses this only for an agent that never joined."""
+        """Describes an exit with no known cause. The coordinator uses this only for an agent that never joined."""
         if status == 0 and self.plan.role(role_of(task)).image:
             return Reason.LAUNCH_FAILED, f"The container of {task} {launch_faults.NEVER_RAN}"
         # An agent that cannot reach the master says so in the store.
@@ -114,7 +116,7 @@ class Master:
 
 
 def _server_for(plan: Plan, store: FileSystem, fence: str) -> CoordinatorServer:
-    """A master imports only what its job needs, to keep it small."""
+    """The server for this kind of job. A master imports only what its job needs, to stay small."""
     if plan.is_sweep:
         from .sweep_server import SweepServer
 
@@ -123,4 +125,4 @@ def _server_for(plan: Plan, store: FileSystem, fence: str) -> CoordinatorServer:
         from .executor_server import ExecutorServer
 
         return ExecutorServer(plan, store)
-    return CoordinatorServer(plan, store, None, fence)
+    return CoordinatorServer(Gang(plan, task_names(plan), now()), store, fence)

@@ -54,15 +54,13 @@ a {{ margin-right: 1em }}
 
 
 async def listen(master: Master, plan: YarnPlan) -> int:
-    """Returns the port."""
+    """Starts to serve the page, and returns its port."""
 
     async def answer(request: bytes, peer: str) -> Tuple[str, str]:
         if not await in_thread(_is_one_of, peer, plan.proxy_hosts):
             return "403 Forbidden", "Open this page through the ResourceManager's ApplicationMaster link."
         if not request.startswith(b"GET "):
             return "405 Method Not Allowed", "This page is read-only."
-        # Most jobs' pages are never opened.
-
         usage = await master.server.measure_usage(MOST_TASKS)
         state, trials = master.server.coordinator.public_state(), master.server.trials_to_show()
         return "200 OK", render(master.plan, plan, state, usage, trials)
@@ -82,7 +80,7 @@ async def listen(master: Master, plan: YarnPlan) -> int:
 
 
 def _is_one_of(ip: str, hosts: List[str]) -> bool:
-    """Names are looked up each time, since a proxy can move while a job runs."""
+    """Whether one of the hosts has this address. They are looked up each time, since a proxy can move."""
     for host in hosts:
         with contextlib.suppress(OSError):
             if any(found[4][0] == ip for found in socket.getaddrinfo(host, None, socket.AF_INET)):
@@ -100,7 +98,7 @@ _Trials = Sequence[Tuple[TrialRecord, Dict[str, str]]]
 
 
 def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Json], trials: _Trials = ()) -> str:
-    """`usage` has the answers of those agents that gave one."""
+    """Returns the page as HTML. `usage` has the answers of those agents that gave one."""
     job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
     shown = islice(state.tasks.items(), MOST_TASKS)
     tasks = _table(
@@ -130,7 +128,7 @@ def _trials(trials: _Trials, total: int) -> str:
     def row(trial: TrialRecord, parameters: Dict[str, str]) -> List[str]:
         metrics = trial.metrics or {}
         seconds = (trial.ended or time.time()) - trial.starts[-1].time
-        state = str(trial.state) + " (bad metrics.json)" * bool(trial.metrics_fault)
+        state = str(trial.state) + (" (bad metrics.json)" if trial.metrics_fault else "")
         numbers = [f"{metrics[key]:.6g}" if key in metrics else "" for key in keys]
         return [str(trial.number), state, f"{seconds:.0f} s", *parameters.values(), *numbers]
 

@@ -1,4 +1,4 @@
-"""What a running job can be given: another size, and fresh tokens. They come by the store; the channel is quicker."""
+"""Takes requests for another size and for fresh tokens. They come by the store, and sooner by the channel."""
 
 import asyncio
 import logging
@@ -26,9 +26,9 @@ class Requests:
         self._plan = plan
         self._store = store
         self._server = server
-        # Each is by the name of the token's service.
+        # These three are keyed by the name of the token's service.
         self._ends = {service: token.last_moment() for service, token in held_tokens(plan).items()}
-        self._stores = {service: plan.token_issuers[service] for service in self._ends}
+        self._issuers = {service: plan.token_issuers[service] for service in self._ends}
         self._fresh: Dict[str, str] = {}
         self._next_keytab_login = 0.0
         self._has_warned = False
@@ -45,22 +45,22 @@ class Requests:
 
     async def follow(self) -> None:
         self._report_end()
-        while self._plan.min_workers or self._stores:
+        while self._plan.min_workers or self._issuers:
             try:
-                await self._look()
+                await self._read_requests()
             except (OSError, FormatError) as error:
                 log.warning("cannot read the job's requests: %s", error)
-            if self._stores and self._plan.principal and time.time() > self._next_keytab_login:
+            if self._issuers and self._plan.principal and time.time() > self._next_keytab_login:
                 await self._renew_by_keytab()
             await asyncio.sleep(self._pause())
 
-    async def _look(self) -> None:
+    async def _read_requests(self) -> None:
         folder, load = self._plan.run_folder, self._store.load
         if self._plan.min_workers:
             scale = await in_thread(load, posixpath.join(folder, formats.SCALE_FILE), ScaleRequest)
             if scale and scale.workers != self._server.coordinator.state().workers:
                 self._server.handle(messages.Scaled(scale.workers))
-        if self._stores:
+        if self._issuers:
             fresh = await in_thread(load, posixpath.join(folder, formats.TOKENS_FILE), FreshTokens)
             self._take(fresh.tokens if fresh else [])
 
@@ -73,8 +73,8 @@ class Requests:
         from .keytab import fetch_token
 
         fresh, faults = [], []
-        # One that is down must not keep the others' tokens from the job.
-        for issuer in self._stores.values():
+        # An issuer that is down must not keep the others' tokens from the job.
+        for issuer in self._issuers.values():
             try:
                 fresh.append(await in_thread(fetch_token, self._plan, os.path.abspath(formats.KEYTAB_LINK), issuer))
             except OSError as error:
@@ -90,7 +90,7 @@ class Requests:
             self._next_keytab_login = time.time() + min((min(token.end for token in fresh) - time.time()) / 3, pause)
 
     def _take(self, offered: List[FreshToken]) -> None:
-        """The tokens of the submit are renewed by YARN, so at first they outlast any other."""
+        """Uses the tokens that outlast the job's own. At first none may, since YARN renews those of the submit."""
         by_service = {tokens.from_url_form(token.url_form).service.decode(): token for token in offered}
         later = {
             service: token for service, token in by_service.items() if token.end > self._ends.get(service, token.end)

@@ -8,14 +8,15 @@ import contextlib
 import logging
 import posixpath
 import time
+from functools import partial
 from itertools import islice
-from typing import Any, Callable, Dict, List, Optional, Tuple, Union
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from ..agent.outputs.snapshot_host import MESSAGE_TYPES, SnapshotHost, host_for_gang
 from ..common.checkpoints.commits import clear_up
 from ..common.files import FileSystem, FormatError, Json, documents
 from ..common.files.transfer import despite_outages
-from ..common.protocol import Outcome, OutputMode, Plan, RunState, TaskState, formats, role_of, task_name
+from ..common.protocol import EventKind, Outcome, OutputMode, Plan, RunState, TaskState, formats, role_of, task_name
 from ..common.protocol.calls import CALLS_FOLDER
 from ..common.protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
 from ..common.protocol.formats import CoordinatorAddress, StopRequest
@@ -23,8 +24,7 @@ from ..common.protocol.stores import open_store
 from ..common.protocol.trials import TrialRecord
 from ..common.system.waiting import first_of, in_thread, wait_for_event
 from .coordination import messages
-from .coordination.coordinator import Coordinator
-from .coordination.policy import Policy, Step
+from .coordination.coordinator import Coordinator, Step
 from .state_writer import StateWriter
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _STORE_BEFORE_SIGNAL_SECONDS = 3
 _STORE_OUTCOME_SECONDS = 120
 # Agents sample for half a second. However many people watch, they are asked only so often.
 _USAGE_SECONDS, _USAGE_PAUSE_SECONDS = 0.8, 4
-# By the type of a task's message, whose other fields are the event's.
+# The event for each type of message from a task. The message's other fields are the event's.
 _EVENTS: Dict[str, Any] = {
     "fetching": messages.Fetching,
     "fetched": messages.Fetched,
@@ -40,28 +40,34 @@ _EVENTS: Dict[str, Any] = {
     "problem": messages.Failed,
     "done": messages.Done,
     "warning": messages.Warned,
-    "notice": messages.Noticed,
+    "notice": partial(messages.Warned, kind=EventKind.SET_ASIDE, is_fault=False),
     "snapshot stored": messages.SnapshotStored,
     "measured": messages.Measured,
     "trial ended": messages.TrialEnded,
 }
-# These come very often, and make no pool want another container.
-_OF_TRIALS = (messages.Called, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
+# These events come very often, and never make a job want another container.
+_FREQUENT_EVENTS = (messages.Called, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
 
 
 def outcome_line(outcome: Outcome) -> str:
-    """For YARN's diagnostics, which need no HDFS token."""
+    """The outcome as a line of YARN's diagnostics, which can be written with no HDFS token."""
     brief = outcome._replace(message=outcome.message[:1000], stderr="")
     return f"\n{formats.OUTCOME_MARK}{documents.encode(brief).decode()}\n"
 
 
+def task_names(plan: Plan) -> List[str]:
+    return [task_name(role.name, index) for role in plan.roles for index in range(role.replicas)]
+
+
+def now() -> messages.Time:
+    return messages.Time(time.time(), time.monotonic())
+
+
 class CoordinatorServer:
-    def __init__(self, plan: Plan, store: FileSystem, seconds_to_start: Optional[float], fence: str = "") -> None:
-        """A master gives no `seconds_to_start`: its time runs from the first container that it is granted."""
-        self._plan = plan
+    def __init__(self, coordinator: Coordinator, store: FileSystem, fence: str = "") -> None:
+        self.coordinator = coordinator
+        self._plan = plan = coordinator.plan
         self._store = store
-        tasks = {task_name(role.name, i): TaskState() for role in plan.roles for i in range(role.replicas)}
-        self.coordinator = self._new_policy(tasks, _now(), seconds_to_start)
         self.outcome_is_unsaved = False
         # A master sets these.
         self.address: Optional[CoordinatorAddress] = None
@@ -79,12 +85,20 @@ class CoordinatorServer:
         self._fence = fence
         self._are_outputs_final = False
         self._snapshots: Optional[SnapshotHost] = None
+        self._action_handlers: Dict[type, Callable[[Any], None]] = {
+            messages.StoreOutcome: self._on_store_outcome,
+            messages.StoreStart: self._on_store_start,
+            messages.Start: self._on_start,
+            messages.Stop: lambda stop: self._tell_all(stop.tasks, "stop", grace=stop.grace, succeeded=stop.succeeded),
+            messages.Release: lambda release: self._tell_all(release.tasks, "release"),
+            messages.Dismiss: self._on_dismiss,
+        }
 
     async def load(self, master_number: int) -> None:
         """Reads what the coordinator needs before the first container, and after any earlier master's state."""
 
     async def run(self, master_number: int = 1) -> Outcome:
-        """Only for whoever has claimed the run, since it writes the state."""
+        """Coordinates the run to its end. This writes the state, so the caller must have claimed the run."""
         if self._plan.outputs and not self._plan.pool:
             self._snapshots = host_for_gang(
                 self._plan, self._store, master_number, self._fence, self._tell_task, self._take_message
@@ -117,17 +131,17 @@ class CoordinatorServer:
             raise LinkLost(f"it asked for {request['type']}")
 
     def trials_to_show(self) -> List[Tuple[TrialRecord, Dict[str, str]]]:
-        """For the job's page, each with its parameters."""
+        """The trials for the job's page, each with its parameters."""
         return []
 
     def share_tokens(self, url_forms: List[str]) -> None:
-        """With every agent, and with those that join later."""
+        """Sends the tokens to every agent, including those that join later."""
         self._tokens_message = encode_message("tokens", tokens=url_forms)
         for link in self._links.values():
             link.send_frame(MESSAGE, self._tokens_message)
 
     async def measure_usage(self, most_tasks: int) -> Dict[str, Json]:
-        """What the first tasks use, of those that answer in time."""
+        """Asks the first tasks what they use, and returns the answers that come in time."""
         if time.monotonic() >= self._next_usage:
             self._next_usage = time.monotonic() + _USAGE_PAUSE_SECONDS
             for name in islice(self.coordinator.state().tasks, most_tasks):
@@ -137,8 +151,8 @@ class CoordinatorServer:
         return {name: usage for name, usage in self._usage.items() if name in self._links}
 
     def handle(self, event: messages.Event) -> None:
-        for action in self.coordinator.handle(event, _now()):
-            self._carry_out(action)
+        for action in self.coordinator.handle(event, now()):
+            self._action_handlers[type(action)](action)
         if not isinstance(event, messages.OutcomeStored):
             self._writer.changed()
         if self._timer:
@@ -146,13 +160,10 @@ class CoordinatorServer:
         deadline, loop = self.coordinator.deadline, asyncio.get_event_loop()
         if deadline is not None:
             self._timer = loop.call_later(deadline - time.monotonic(), self.handle, messages.TimePassed())
-        if not isinstance(event, _OF_TRIALS):
+        if not isinstance(event, _FREQUENT_EVENTS):
             self.on_change()
         if self.coordinator.step == Step.ENDED:
             self._ended.set()
-
-    def _new_policy(self, tasks: Dict[str, TaskState], now: messages.Time, seconds_to_start: Optional[float]) -> Policy:
-        return Coordinator(self._plan, tasks, now, seconds_to_start)
 
     def _state(self) -> RunState:
         state = self.coordinator.state()
@@ -162,8 +173,12 @@ class CoordinatorServer:
     async def _store_end(self) -> Outcome:
         await self._ended.wait()
         await self._clear_checkpoint_path()
-        names = [formats.LOGINS_FOLDER] + [formats.RESERVE_FILE] * (not self._plan.store)
-        for name in names + [CALLS_FOLDER] * self._plan.is_executor:
+        names = [formats.LOGINS_FOLDER]
+        if not self._plan.store:
+            names.append(formats.RESERVE_FILE)
+        if self._plan.is_executor:
+            names.append(CALLS_FOLDER)
+        for name in names:
             removal = in_thread(self._store.delete, posixpath.join(self._plan.run_folder, name))
             with contextlib.suppress(OSError, asyncio.TimeoutError):
                 await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
@@ -192,7 +207,7 @@ class CoordinatorServer:
         self.handle(messages.StartStored(await self._writer.flush(self._plan.start_timeout)))
 
     async def _follow_stop_requests(self) -> None:
-        """A client that cannot reach the nodes leaves its request in the store."""
+        """Polls the store, where a client that cannot reach the nodes leaves its request to stop."""
         path = posixpath.join(self._plan.run_folder, formats.STOP_FILE)
         while not await wait_for_event(self._ended, formats.STOP_POLL_SECONDS):
             with contextlib.suppress(OSError, FormatError):
@@ -239,42 +254,35 @@ class CoordinatorServer:
         else:
             self.handle(_EVENTS[kind](task, **message))
 
-    def _carry_out(self, action: messages.Action) -> None:
-        if isinstance(action, messages.StoreOutcome):
-            self._storing = asyncio.ensure_future(self._writer.flush(_STORE_BEFORE_SIGNAL_SECONDS))
-            self._storing.add_done_callback(lambda _: self.handle(messages.OutcomeStored()))
-        elif isinstance(action, messages.StoreStart):
-            self._storing_start = asyncio.ensure_future(self._store_start())
-        elif isinstance(action, messages.Dismiss):
-            if action.task in self._links:
-                self._links[action.task].close()
-            self.dismiss(action.task)
-        elif isinstance(action, (messages.Start, messages.Stop, messages.Release)):
-            self._tell_tasks(action)
+    def _on_store_outcome(self, action: messages.StoreOutcome) -> None:
+        self._storing = asyncio.ensure_future(self._writer.flush(_STORE_BEFORE_SIGNAL_SECONDS))
+        self._storing.add_done_callback(lambda _: self.handle(messages.OutcomeStored()))
 
-    def _tell_tasks(self, action: Union[messages.Start, messages.Stop, messages.Release]) -> None:
-        if isinstance(action, messages.Start):
-            # Only a chief that starts processes in the other tasks needs their agents' ports.
-            if self._plan.chief in action.tasks:
-                self._links[self._plan.chief].send("agents", agents=action.agents)
-            message = encode_message("start", cluster=action.cluster, attempt=documents.to_json(action.attempt))
-        elif isinstance(action, messages.Stop):
-            message = encode_message("stop", grace=action.grace, succeeded=action.succeeded)
-        else:
-            message = encode_message("release")
-        for name in action.tasks:
-            self._links[name].send_frame(MESSAGE, message)
-        if self._snapshots and isinstance(action, messages.Start):
-            plan = self._plan
-            gang = (name for name in action.tasks if not plan.saves_alone(name))
+    def _on_store_start(self, action: messages.StoreStart) -> None:
+        self._storing_start = asyncio.ensure_future(self._store_start())
+
+    def _on_start(self, start: messages.Start) -> None:
+        plan = self._plan
+        # Only a chief that starts processes in the other tasks needs their agents' ports.
+        if plan.chief in start.tasks:
+            self._links[plan.chief].send("agents", agents=start.agents)
+        self._tell_all(start.tasks, "start", cluster=start.cluster, attempt=documents.to_json(start.attempt))
+        if self._snapshots:
+            gang = (name for name in start.tasks if not plan.saves_alone(name))
             savers = [name for name in gang if plan.role(role_of(name)).outputs != OutputMode.EVENTS]
             if savers:
                 self._snapshots.begin(savers)
 
+    def _on_dismiss(self, action: messages.Dismiss) -> None:
+        if action.task in self._links:
+            self._links[action.task].close()
+        self.dismiss(action.task)
+
+    def _tell_all(self, names: List[str], kind: str, **fields: Any) -> None:
+        message = encode_message(kind, **fields)
+        for name in names:
+            self._links[name].send_frame(MESSAGE, message)
+
     def _tell_task(self, name: str, message: Json) -> None:
         if name in self._links:
             self._links[name].send_message(message)
-
-
-def _now() -> messages.Time:
-    return messages.Time(time.time(), time.monotonic())

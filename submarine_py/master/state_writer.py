@@ -5,15 +5,13 @@ import contextlib
 import errno
 import logging
 import posixpath
-import time
-from typing import Callable, Dict, List, Optional, TypeVar
+from typing import Callable, Dict, List, Optional
 
 from ..common.files import FileSystem
+from ..common.files.transfer import despite_outages
 from ..common.protocol import Plan, RunState, formats
 from ..common.system.waiting import in_thread, wait_for_event
 
-T = TypeVar("T")
-_RETRY_SECONDS = 1
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 1
 # Each write holds every task, so with a fixed pause a large job's coordinator would do little else.
@@ -21,35 +19,30 @@ _TASKS_FOR_A_SECOND_OF_PAUSE = 1000
 
 
 def folder_of(plan: Plan, number: int) -> str:
-    """Where that master writes the state, before it renames it into place."""
+    """The folder where the master with this number writes the state, before it renames it into place."""
     return posixpath.join(plan.run_folder, formats.MASTERS_FOLDER, str(number))
 
 
 async def fence_and_read(plan: Plan, store: FileSystem, number: int) -> Optional[RunState]:
-    """Returns the last state that any earlier master will ever have written."""
+    """Stops all earlier masters from writing, and returns the last state that they wrote."""
 
     def work() -> Optional[RunState]:
-        for earlier in range(1, number):
-            store.fence(folder_of(plan, earlier))
+        try:
+            for earlier in range(1, number):
+                store.fence(folder_of(plan, earlier))
+        except PermissionError:
+            raise
+        except OSError as error:
+            # An earlier master may have made its folder again meanwhile, so this is repeated as an outage is.
+            raise ConnectionError(f"cannot fence off an earlier master: {error}") from error
         return store.load(posixpath.join(plan.run_folder, formats.STATE_FILE), RunState)
 
-    return await despite_outages(plan, work)
-
-
-async def despite_outages(plan: Plan, work: Callable[[], T]) -> T:
-    deadline = time.monotonic() + plan.start_timeout
-    while True:
-        try:
-            return await in_thread(work)
-        except OSError as error:
-            if isinstance(error, PermissionError) or time.monotonic() > deadline:
-                raise
-        await asyncio.sleep(_RETRY_SECONDS)
+    return await in_thread(despite_outages, work, plan.start_timeout)
 
 
 class StateWriter:
     def __init__(self, store: FileSystem, path: str, snapshot: Callable[[], RunState], via: str, fence: str) -> None:
-        """It writes through the folder `fence`, if there is one. A later master takes that away."""
+        """Files are written through the folder `fence`, if one is given. A later master takes that folder away."""
         self._via = fence or via
         self._fence = fence
         self.is_fenced = asyncio.Event()
@@ -60,7 +53,7 @@ class StateWriter:
         self._urgent = asyncio.Event()
         self._waiting: List[asyncio.Event] = []
         self._refused = False
-        # By path: documents that the state counts on, and that are therefore written before it.
+        # The documents that the state counts on, by path. They are written before it.
         self.unsaved: Dict[str, object] = {}
 
     def start(self) -> None:
@@ -70,7 +63,7 @@ class StateWriter:
         self._changed.set()
 
     async def flush(self, limit_seconds: float) -> bool:
-        """Wait, up to the limit, until the state as it is now has been written. Returns whether it was."""
+        """Waits, up to the limit, until the state as it is now has been written. Returns whether it was."""
         written = asyncio.Event()
         self._waiting.append(written)
         self._changed.set()
@@ -104,7 +97,7 @@ class StateWriter:
                 with contextlib.suppress(OSError):
                     if await self._has_successor():
                         return
-                # An expired token or a full disk does not mend by itself, so nobody should wait for this.
+                # An expired token or a full disk does not pass by itself, so nobody should wait for this.
                 self._refused = error.errno in (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
                 if not self._refused:
                     self._waiting += waiting

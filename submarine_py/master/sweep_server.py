@@ -2,10 +2,11 @@
 
 import posixpath
 from collections import deque
-from typing import Deque, Dict, List, Optional, Tuple
+from typing import Deque, Dict, List, Tuple
 
 from ..common.files import FileSystem, FormatError
-from ..common.protocol import Outcome, Plan, Reason, TaskState
+from ..common.files.transfer import despite_outages
+from ..common.protocol import Outcome, Plan, Reason
 from ..common.protocol.trials import (
     BATCH_SIZE,
     TRIALS_FILE,
@@ -15,18 +16,19 @@ from ..common.protocol.trials import (
     batch_file,
     read_batches,
 )
+from ..common.system.waiting import in_thread
 from .coordination import messages
-from .coordination.policy import Policy
 from .coordination.pool import Pool
-from .server import CoordinatorServer
-from .state_writer import despite_outages
+from .server import CoordinatorServer, now, task_names
 
 _MOST_SHOWN = 200
 
 
 class SweepServer(CoordinatorServer):
     def __init__(self, plan: Plan, store: FileSystem, fence: str) -> None:
-        super().__init__(plan, store, None, fence)
+        super().__init__(Pool(plan, task_names(plan), now()), store, fence)
+        self._action_handlers[messages.Assign] = self._on_assign
+        self._action_handlers[messages.Accept] = self._on_accept
         self._list = TrialList([], [], [])
         self._batch: List[TrialRecord] = []
         self._batch_number = 1
@@ -47,9 +49,9 @@ class SweepServer(CoordinatorServer):
                 results += [each._replace(metrics=None) for each in batch]
             return results
 
-        results = await despite_outages(self._plan, read)
+        results = await in_thread(despite_outages, read, self._plan.start_timeout)
         # An earlier master may have started trials that it never stored.
-        suffix = self._list.suffix + f".m{master_number}" * (master_number > 1)
+        suffix = self._list.suffix + (f".m{master_number}" if master_number > 1 else "")
         self.handle(messages.Listed(len(self._list.values), results, suffix))
 
     async def run(self, master_number: int = 1) -> Outcome:
@@ -66,18 +68,8 @@ class SweepServer(CoordinatorServer):
         trials = [*(progress.begun if progress else []), *reversed(self._latest)][:_MOST_SHOWN]
         return [(trial, self._list.shown(trial.number)) for trial in sorted(trials, key=lambda trial: trial.number)]
 
-    def _new_policy(self, tasks: Dict[str, TaskState], now: messages.Time, seconds_to_start: Optional[float]) -> Policy:
-        return Pool(self._plan, tasks, now)
-
-    def _carry_out(self, action: messages.Action) -> None:
-        if isinstance(action, messages.Assign):
-            self._assign(action.trial)
-        elif isinstance(action, messages.Accept):
-            self._keep(action.trial)
-        else:
-            super()._carry_out(action)
-
-    def _assign(self, trial: TrialRecord) -> None:
+    def _on_assign(self, action: messages.Assign) -> None:
+        trial = action.trial
         listed, number, (*before, start) = self._list, trial.number, trial.starts
         values = listed.values[number - 1]
         self._links[start.task].send(
@@ -90,11 +82,11 @@ class SweepServer(CoordinatorServer):
             secrets=[value for value, shown in zip(values, listed.shown(number).values()) if value != shown],
         )
 
-    def _keep(self, result: TrialRecord) -> None:
+    def _on_accept(self, action: messages.Accept) -> None:
         if len(self._batch) == BATCH_SIZE:
             self._batch, self._batch_number = [], self._batch_number + 1
-        # A new list, since a thread may be writing the old one.
-        self._batch = [*self._batch, result]
+        # This makes a new list, since a thread may be writing the old one.
+        self._batch = [*self._batch, action.trial]
         path = posixpath.join(self._plan.run_folder, batch_file(self._batch_number))
         self._writer.unsaved[path] = TrialBatch(self._batch)
-        self._latest.append(result)
+        self._latest.append(action.trial)

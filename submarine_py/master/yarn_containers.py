@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Awaitable, Callable, Deque, Dict, List, Optional, Set, TypeVar
 
 from ..common import rpc
+from ..common.files.transfer import despite_outages
 from ..common.protocol import Outcome, Plan, Reason, State, formats, role_of
 from ..common.protocol.formats import StoredFile, YarnPlan
 from ..common.system import node_watch, startup
 from ..common.system.waiting import in_thread, wait_for_event
 from . import page
 from .coordination import messages
-from .coordination.policy import Step
+from .coordination.coordinator import Step
 from .master import Master
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,6 @@ T = TypeVar("T")
 # The time between two calls to the ResourceManager: just after a change, and at most.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.03, 1
 _PARALLEL_STARTS = 8
-_STORE_RETRY_SECONDS = 2
 _AVOID_SECONDS = 60
 _STOP_SECONDS = 15
 
@@ -67,7 +67,7 @@ class YarnContainers:
         self._master = master
         self._plan = plan
         self._client = rpc.ApplicationMasterClient(plan.scheduler_addresses)
-        # Apart from the store's threads, so that neither a slow node nor a slow NameNode holds up the other.
+        # These threads are apart from the store's, so that a slow node and a slow NameNode do not delay each other.
         self._threads = ThreadPoolExecutor(_PARALLEL_STARTS + 1)
         self._start_slots = asyncio.Semaphore(_PARALLEL_STARTS)
         # A grant names only its priority, so each role has its own.
@@ -85,7 +85,7 @@ class YarnContainers:
         self._is_registered = False
 
     async def provide(self, page_port: int) -> None:
-        """Ends only by `AttemptEnded`, or if it is cancelled."""
+        """Gets and starts the containers that the coordinator wants, until `AttemptEnded` or a cancellation."""
         for file in {file for role in self._plan.roles for file in role.files}:
             self._resources[file] = asyncio.ensure_future(self._describe(file))
         await self._call(self._client.register, self._master.ip, page_port, f"http://{self._master.ip}:{page_port}/")
@@ -102,7 +102,7 @@ class YarnContainers:
                 pause = _SHORTEST_PAUSE_SECONDS
 
     async def finish(self, outcome: Outcome) -> None:
-        """YARN then ends whatever containers are left."""
+        """Reports the outcome to YARN, which then ends whatever containers are left."""
         if not self._is_registered:
             await self._call(self._client.register, self._master.ip, 0, "")
         state = Reason.of(outcome.reason).state
@@ -110,7 +110,7 @@ class YarnContainers:
         await self._call(self._client.finish, status, self._master.diagnostics(outcome))
 
     async def _allocate(self) -> bool:
-        """Returns whether anything changed."""
+        """Makes one call to the ResourceManager. Returns whether a container was granted or has ended."""
         server = self._master.server
         requests = [
             rpc.ResourceRequest(key, self._plan.roles[key].resources, len(tasks), self._plan.node_label)
@@ -119,8 +119,8 @@ class YarnContainers:
         if not requests:
             self._last_grant = time.monotonic()
         # A bad node may be the only one that fits, and is then better than none.
-        is_choosy = time.monotonic() - self._last_grant < _AVOID_SECONDS
-        self._client.avoid(server.coordinator.avoided_nodes[: self._cluster_nodes // 2] if is_choosy else [])
+        may_avoid_nodes = time.monotonic() - self._last_grant < _AVOID_SECONDS
+        self._client.avoid(server.coordinator.avoided_nodes[: self._cluster_nodes // 2] if may_avoid_nodes else [])
         releases, self._to_release = self._to_release, []
         try:
             allocation = await self._call(self._client.allocate, requests, releases)
@@ -170,30 +170,30 @@ class YarnContainers:
         self._spawn(self._start(task, container))
 
     def _forget(self, container_id: str) -> Optional[str]:
-        """Returns its task, if its end is news."""
+        """Forgets a container. Returns its task, unless the container was forgotten already."""
         task = self._task_in.pop(container_id, None)
         if task:
             del self._containers[task]
         return task
 
     async def _start(self, task: str, container: rpc.Container) -> None:
-        is_nodes_turn = False
+        has_called_node = False
         try:
             resources = {file.link: await self._resources[file] for file in self._plan.role(role_of(task)).files}
             async with self._start_slots:
                 if container.id in self._task_in:
                     context = launch_context(self._plan, task, self._master.agent_arguments(task), resources)
-                    is_nodes_turn = True
+                    has_called_node = True
                     await self._call(self._client.start_container, container, context)
         except OSError as error:
             if self._forget(container.id):
                 self._to_release.append(container.id)
-                is_lost = is_nodes_turn and isinstance(error, ConnectionError)
+                is_lost = has_called_node and isinstance(error, ConnectionError)
                 reason = Reason.NODE_LOST if is_lost else Reason.LAUNCH_FAILED
                 self._master.fail_to_start(task, f"YARN could not launch {task}: {error}", reason)
 
     async def _dismiss(self, task: str) -> None:
-        """A stop by the node proves that the command has ended. A release only tells the ResourceManager."""
+        """Ends the task's container. Its node is asked first, since only a stop there proves that the command ended."""
         container = self._containers.get(task)
         if not container:
             return
@@ -206,16 +206,9 @@ class YarnContainers:
             self._changed.set()
 
     async def _describe(self, file: StoredFile) -> rpc.LocalResource:
-        """A node checks each file's time, so that all tasks get the same content."""
-        deadline = time.monotonic() + self._master.plan.start_timeout
-        while True:
-            try:
-                entry = await in_thread(self._master.store.stat, file.path)
-                break
-            except ConnectionError:
-                if time.monotonic() > deadline:
-                    raise
-                await asyncio.sleep(_STORE_RETRY_SECONDS)
+        """Describes a file for the nodes. They check its time, so that all tasks get the same content."""
+        store, patience = self._master.store, self._master.plan.start_timeout
+        entry = await in_thread(despite_outages, lambda: store.stat(file.path), patience)
         if not entry:
             raise FileNotFoundError(f"{file.path} is gone")
         return rpc.LocalResource(self._plan.file_system + file.path, *formats.as_localized(file, entry))

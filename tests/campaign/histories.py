@@ -8,7 +8,7 @@ from .tally import Result, Tally, describe, say
 
 RUNTIME = "model"
 MODELS = {"A gang's history": test_coordinator.check, "A pool's history": test_pool_rules.check}
-# So that each seed of the campaign has histories of its own, and none of those that the tests have.
+# This gives each seed of the campaign its own histories, which differ from those of the tests.
 _SEEDS_APART = 10**9
 
 

@@ -6,18 +6,17 @@ import pytest
 
 from submarine_py.common.protocol import Reason, TaskState
 from submarine_py.master.coordination import containers, messages
-from submarine_py.master.coordination.coordinator import Coordinator
+from submarine_py.master.coordination.containers import Containers
 from submarine_py.master.coordination.gang import Gang
-from submarine_py.master.coordination.placement import Placement
 from submarine_py.master.coordination.restarts import Restarts
 from tests.support.gang_model import LEASE, World, plan_of
 
-# In the last, an elastic job loses a container during its last copy.
+# With the last seed, an elastic job loses a container during its last copy.
 SEEDS = [*range(3000), 1_000_039_886]
 
 
 def check(seed):
-    """The fault campaign runs this too, with many more seeds."""
+    """Plays one history and checks its end. The fault campaign runs this too, with many more seeds."""
     world = World(seed)
     state = world.play()
     assert state.outcome and state.ended is not None and not state.will_retry
@@ -45,10 +44,10 @@ def test_it_always_ends_starts_no_command_twice_and_reports_no_false_success():
 @pytest.mark.parametrize(
     ("owner", "name", "broken"),
     [
-        (containers, "take_problem", lambda *_: None),
+        (Gang, "_take_problem", lambda *_: None),
         (containers, "admits", lambda *_: True),
-        (Gang, "is_due", lambda *_: False),
-        (Placement, "leases_end", 0),
+        (Gang, "_is_due", lambda *_: False),
+        (Containers, "leases_end", 0),
         (Restarts, "spend", lambda *_: None),
     ],
     ids=["problems", "admission", "deadlines", "leases", "retries"],
@@ -64,8 +63,8 @@ class Script:
     """Two workers under a master, whose store answers at once."""
 
     def __init__(self, **fields):
-        tasks, self.now, self.actions = dict.fromkeys(["r0-0", "r0-1"], TaskState()), 1, []
-        self.coordinator = Coordinator(plan_of(["awaited"], **fields), tasks, messages.Time(1, 1), None)
+        self.now, self.actions = 1, []
+        self.coordinator = Gang(plan_of(["awaited"], **fields), ["r0-0", "r0-1"], messages.Time(1, 1))
 
     def send(self, *events):
         answers = {messages.StoreStart: messages.StartStored(1), messages.StoreOutcome: messages.OutcomeStored()}
@@ -115,7 +114,7 @@ def test_before_the_start_only_a_lost_container_is_replaced_and_only_a_few_times
     while "r0-1" in job.coordinator.wanted:
         state = job.send(messages.Granted("r0-1", "bad"), messages.ContainerEnded("r0-1", (reason, "Gone."), True))
     assert (state.outcome.reason, len(state.tasks["r0-1"].containers)) == (reason, containers)
-    assert job.coordinator.avoided_nodes == ["bad"] * (reason == "node_lost")
+    assert job.coordinator.avoided_nodes == (["bad"] if reason == "node_lost" else [])
 
 
 def test_a_command_on_a_silent_node_is_not_started_again_until_its_lease_is_over():
@@ -172,4 +171,5 @@ def test_a_container_that_is_lost_during_the_last_copy_is_a_loss_like_any_other(
     for task in ("r0-0", "r0-1") if flags else ():
         job.send(messages.Exited(task, 0), messages.Done(task))
     state = job.send(messages.Disconnected("r0-0", "it closed"), messages.Disconnected("r0-1", "it closed"))
-    assert state.ended and [each.reason for each in state.attempts] == ["node_lost", *["completed"] * bool(flags)]
+    reasons = ["node_lost", "completed"] if flags else ["node_lost"]
+    assert state.ended and [each.reason for each in state.attempts] == reasons

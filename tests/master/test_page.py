@@ -4,7 +4,7 @@ from submarine_py.common.protocol import TaskState
 from submarine_py.common.protocol.formats import RoleContainers, TaskLink, YarnPlan
 from submarine_py.master import page
 from submarine_py.master.coordination import messages
-from submarine_py.master.coordination.coordinator import Coordinator
+from submarine_py.master.coordination.gang import Gang
 from tests.support.gang_model import plan_of
 
 MARKUP = '"><script>alert(1)</script>&amp; {0}'
@@ -15,7 +15,7 @@ def render(*events, tasks=1):
     plan = plan_of(["awaited"])
     containers = [RoleContainers("r0", {"memory-mb": 256, "vcores": 1}, [], {})]
     yarn_plan = YarnPlan(containers, [], None, "", "", [], "http", MARKUP, [TaskLink(MARKUP, "http", "r0-0", 1)])
-    coordinator = Coordinator(plan, {f"r0-{index}": TaskState() for index in range(tasks)}, NOW, None)
+    coordinator = Gang(plan, [f"r0-{index}" for index in range(tasks)], NOW)
     for event in (messages.Granted("r0-0", MARKUP, "container_1", "8042"), *events):
         coordinator.handle(event, NOW)
     return lxml.html.fromstring(page.render(plan, yarn_plan, coordinator.public_state(), {}))

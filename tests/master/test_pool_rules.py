@@ -9,7 +9,7 @@ import pytest
 from submarine_py.common.protocol import Reason, TaskState
 from submarine_py.common.protocol.formats import PoolPlan
 from submarine_py.master.coordination import messages
-from submarine_py.master.coordination.policy import Step
+from submarine_py.master.coordination.coordinator import Step
 from submarine_py.master.coordination.pool import Pool
 from tests.support.gang_model import plan_of
 
@@ -26,7 +26,7 @@ class World:
         self.now, self.agents, self.is_storing = 0.0, {}, False
         self.starts, self.free_starts, self.succeeded, self.results = Counter(), Counter(), set(), {}
         self.tasks, self.stored_state, self.stored_results, self.stored_starts = names, None, {}, Counter()
-        self.pool, self.masters = Pool(self.plan, dict.fromkeys(names, TaskState()), messages.Time(0, 0)), 1
+        self.pool, self.masters = Pool(self.plan, names, messages.Time(0, 0)), 1
         first = [messages.Listed(None), *[messages.Called()] * self.total, messages.Closed()]
         for event in [messages.Listed(self.total)] if is_sweep else first:
             self.tell(event)
@@ -80,14 +80,14 @@ class World:
         self.stored_starts = self.starts.copy()
 
     def change_master(self):
-        """What was not stored is forgotten. Results are stored first, so they may be newer than the state."""
+        """Starts a master that knows only what was stored. Results are stored first, so they may be the newer."""
         if self.chance.random() < 0.5:
             self.stored_results = dict(self.results)
             self.stored_starts |= Counter({number: self.starts[number] for number in self.results})
         self.results, self.starts = dict(self.stored_results), self.stored_starts.copy()
         self.succeeded &= {number for number, each in self.results.items() if each.reason == Reason.COMPLETED}
         self.agents, self.is_storing, self.masters = {}, False, self.masters + 1
-        self.pool = Pool(self.plan, dict.fromkeys(self.tasks, TaskState()), messages.Time(self.now, self.now))
+        self.pool = Pool(self.plan, self.tasks, messages.Time(self.now, self.now))
         if self.stored_state:
             self.tell(messages.TookOver(self.stored_state))
         self.tell(messages.Listed(self.total, list(self.results.values()), f".m{self.masters}"))
@@ -127,7 +127,7 @@ FAULTS = [Reason.TASK_LOST, Reason.OVER_MEMORY, Reason.LAUNCH_FAILED]
 
 
 def check(seed):
-    """The fault campaign runs this too, with many more seeds."""
+    """Plays one history and checks its end. The fault campaign runs this too, with many more seeds."""
     world = World(seed)
     for _ in range(20000):
         if world.pool.step == Step.ENDED:
@@ -137,7 +137,8 @@ def check(seed):
     assert state.ended, seed
     assert world.results.keys() == world.starts.keys(), seed
     assert {number for number, each in world.results.items() if each.reason == "completed"} == world.succeeded, seed
-    assert all(count <= 1 + retries + world.free_starts[n] * bool(retries) for n, count in world.starts.items()), seed
+    free_starts = world.free_starts if retries else Counter()
+    assert all(count <= 1 + retries + free_starts[n] for n, count in world.starts.items()), seed
     assert not [agent for agent in world.agents.values() if agent.state == "working" and not agent.is_stopped], seed
     if world.plan.is_sweep and state.outcome.reason == Reason.COMPLETED:
         assert len(world.succeeded) == world.total == state.trials.succeeded, seed

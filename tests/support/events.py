@@ -20,7 +20,7 @@ OFTEN = ("--conf", "submarine.outputs.interval-seconds=0.5")
 
 
 def scalars(url):
-    """Each run's values of `loss`; nothing while TensorBoard is starting."""
+    """Returns each run's values of `loss`, or nothing while TensorBoard is starting."""
     with contextlib.suppress(requests.ConnectionError):
         tags = requests.get(f"{url}data/plugin/scalars/tags", timeout=60).json()
         ask = f"{url}data/plugin/scalars/scalars"

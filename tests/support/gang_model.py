@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 from submarine_py.common.protocol import EndRule, Reason, TaskState, role_of
 from submarine_py.master.coordination import messages
-from submarine_py.master.coordination.coordinator import Coordinator
-from submarine_py.master.coordination.policy import Step
+from submarine_py.master.coordination.coordinator import Step
+from submarine_py.master.coordination.gang import Gang
 
 LEASE = 25
 PROBLEMS = [(Reason.OUTPUTS_NOT_SAVED, "No room."), *[(Reason.TASK_TERMINATED, "SIGTERM.")] * 2]
@@ -23,7 +23,7 @@ def plan_of(rules, **fields):
 
 
 class Agent:
-    """In one container. It is absent, idle, running, exited, done or gone."""
+    """The agent in one container. It is absent, idle, running, exited, done or gone."""
 
     def __init__(self, number):
         self.container, self.state = f"container-{number}", "absent"
@@ -56,8 +56,8 @@ class World:
     def start_coordinator(self):
         self.agents = {} if self.has_master else {task: self.new_agent() for task in self.tasks}
         self.storing, self.outcome_is_stored = None, False
-        tasks, now = dict.fromkeys(self.tasks, TaskState()), messages.Time(self.now, self.now)
-        self.coordinator = Coordinator(self.plan, tasks, now, None if self.has_master else 100)
+        now = messages.Time(self.now, self.now)
+        self.coordinator = Gang(self.plan, self.tasks, now, self.has_master, seconds_to_start=100)
 
     def new_agent(self):
         self.containers += 1
@@ -76,7 +76,7 @@ class World:
                 self.tell(action)
 
     def dismiss(self, task, agent):
-        """Its link is closed, so it stops its command by itself."""
+        """Closes the agent's link, after which it stops its command by itself."""
         agent.is_dismissed = True
         if agent.state in ("running", "exited") and self.rule(task) != "sidecar" and not agent.has_ended:
             self.lost_until[agent] = self.now + LEASE
@@ -115,7 +115,7 @@ class World:
         return self.chance.random() < self.trouble
 
     def act(self, task):
-        """The next step of the task's agent or container, if it has one."""
+        """Takes the next step of the task's agent or container, if it has one."""
         agent, problem = self.agents[task], self.chance.choice(PROBLEMS) if self.unlucky() else None
         state = agent.state
         if self.has_master and not agent.has_ended and (state == "gone" or (problem and self.unlucky())):
@@ -138,7 +138,7 @@ class World:
             agent.is_fetching = self.chance.random() < 0.5
             self.send(messages.Fetching(task, 1, 2) if agent.is_fetching else messages.Fetched(task))
         elif state == "running" and (agent.is_told_to_stop or self.wants_to_exit(task)):
-            code = self.chance.choice([0, 0, 0, 0, 1]) * bool(self.trouble)
+            code = self.chance.choice([0, 0, 0, 0, 1] if self.trouble else [0] * 5)
             self.fail_if(code or agent.is_told_to_stop, task)
             self.succeeded.add(task)
             agent.state = "exited"

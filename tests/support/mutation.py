@@ -14,7 +14,7 @@ def edited(sample, edits):
 
 
 def mutations(samples, pieces=EDGES):
-    """Of texts or of bytes, as the pieces are. An edit overwrites, inserts, deletes or cuts the rest off."""
+    """A strategy for damaged texts or bytes, as `pieces` are. An edit overwrites, inserts, deletes or truncates."""
     noise = st.binary(max_size=4) if isinstance(pieces[0], bytes) else st.text(max_size=4)
     edit = st.tuples(
         st.integers(0, max(map(len, samples))),

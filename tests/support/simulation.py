@@ -22,7 +22,7 @@ class Killed(BaseException):
 
 
 class Process(threading.Thread):
-    """Runs only when told to, one step at a time. A step is a request to the store or the cluster."""
+    """A thread that runs only when told to, one step at a time. A step is a request to the store or the cluster."""
 
     def __init__(self, work, lifetime=None):
         super().__init__(daemon=True)
@@ -66,7 +66,7 @@ def step():
 
 
 class MemoryFiles(FileSystem):
-    """Folders are dicts, and files are (content, time)."""
+    """A file system in memory. Folders are dicts, and files are (content, time)."""
 
     def __init__(self):
         self.root = {}
@@ -127,7 +127,7 @@ def _entry(name, node):
 
 
 class MemoryCluster(Runtime):
-    """As YARN, it takes a second start with a known id for the first. As an agent, it coordinates a run only once."""
+    """A cluster in memory. Like YARN, it ignores a second start with the same id. It runs each run only once."""
 
     name = "memory"
     user = "alice"
@@ -155,7 +155,8 @@ class MemoryCluster(Runtime):
                 self.files.put(
                     f"{launch.run_folder}/{formats.COORDINATOR_FILE}", documents.encode(CoordinatorAddress("ip", 1))
                 )
-                self.overlaps += [launch.job.name] * bool(self.running)
+                if self.running:
+                    self.overlaps.append(launch.job.name)
                 self.phases[launch.application_id] = Phase.RUNNING
                 self.running[launch.application_id] = launch.run_folder
                 self.executions[launch.job.name] += 1

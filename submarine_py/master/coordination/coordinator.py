@@ -1,270 +1,394 @@
-"""The state machine of a gang: tasks that start together and fail together."""
+"""The rules that gangs and pools share: the life cycle of a container, and the steps by which a job ends.
 
-from typing import Dict, List, Optional
+A task's container is wanted and then granted, and its agent joins. The task is then idle or working, until the
+container is given up. Once both the container and the agent are gone, the task is vacant and may get another.
+"""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import Any, Callable, Dict, Iterable, List, Optional, Set
 
 from ...common.protocol import SEEN_FROM_INSIDE, EndRule, Reason, TaskPhase
-from ...common.protocol.formats import AttemptStart, ClusterMap, Outcome, Plan, Problem, RunState, TaskState
-from ...common.protocol.wording import exit_code_text, role_of, run_deadline_message, start_deadline_message
-from . import containers, messages, size, takeover
-from .gang import BEFORE_AN_ATTEMPT, Gang
-from .messages import Action, Event, Release, Start, Stop, StoreOutcome, StoreStart, Time
-from .policy import LEAVE_SECONDS, TOKENS_END_MESSAGE, Policy, Step, tokens_deadline
-from .restarts import RESIZED
+from ...common.protocol.formats import Outcome, Plan, Problem, RunState, TaskState
+from ...common.protocol.wording import preempted_message, role_of, run_deadline_message
+from . import containers, messages
+from .containers import RESIZED, Containers
+from .history import History
+from .messages import Action, Dismiss, Event, Release, Start, StoreOutcome, Time
 
-_EXPLAIN_SECONDS = 5
+# How long agents get to disconnect, and to stop beyond what their settings allow.
+_LEAVE_SECONDS = 60
+_TOKENS_MARGIN_SECONDS = 600
+_TOKENS_END_MESSAGE = (
+    "Its HDFS tokens were about to end, so it was stopped. "
+    "Submit it again with --resume, and run `submarine renew` each day."
+)
 
 
-class Coordinator(Policy):
-    def __init__(self, plan: Plan, tasks: Dict[str, TaskState], now: Time, seconds_to_start: Optional[float]) -> None:
-        """With no `seconds_to_start`, a master reports on the containers, and the time runs from the first grant."""
-        self._gang = Gang(plan, tasks, now, seconds_to_start)
-        super().__init__(self._gang.placement, self._gang.history)
+class Step(Enum):
+    """Where a job is. Each value says how long the step lasts."""
 
-    @property
-    def step(self) -> Step:
-        return self._gang.step
+    GATHERING = "until enough tasks have joined, and no command that was lost can still be running"
+    STARTING = "until the store has the attempt, so that a later master knows of it"
+    RUNNING = "until the awaited tasks are done, or one fails"
+    FINISHING = "while the trailing tasks have their grace"
+    STORING = "until the outcome is stored"
+    STOPPING = "until every task has stopped and stored its last outputs"
+    EXPLAINING = "until the runtime has said why the tasks that were lost ended"
+    RELEASING = "until the agents have disconnected"
+    ENDED = "for good"
+
+
+_BEFORE_THE_OUTCOME = (Step.GATHERING, Step.STARTING, Step.RUNNING, Step.FINISHING)
+
+
+class Coordinator(ABC):
+    """Turns events into actions, with a handler for each type of event. `Gang` and `Pool` add their own rules."""
+
+    def __init__(self, plan: Plan, tasks: Iterable[str], now: Time, has_master: bool = True) -> None:
+        self.plan = plan
+        self.step = Step.GATHERING
+        self._has_master = has_master
+        self._end_rules = {role.name: role.end_rule for role in plan.roles}
+        self._containers = Containers(tasks, has_master)
+        self._tasks = self._containers.tasks
+        self._history = History()
+        self._now = now
+        self._actions: List[Action] = []
+        self._outcome: Optional[Outcome] = None
+        self._stop_grace = plan.stop_grace
+        # How many tasks the job should have, not counting sidecars.
+        self._size = len(self._workers())
+        # The workers that could start a command or a trial. This is a dict, to keep their order.
+        self._idle: Dict[str, None] = {}
+        # The tasks that were told to start, and have not yet said that they are done.
+        self._working: Set[str] = set()
+        # The times are by the wall clock, and the deadlines by the monotonic one.
+        self._started: Optional[float] = None
+        self._ended: Optional[float] = None
+        self._tokens_end: Optional[float] = None
+        self._step_deadline: Optional[float] = None
+        self._run_deadline: Optional[float] = None
+        self._tokens_deadline: Optional[float] = None
+        self._handlers: Dict[type, Callable[[Any], object]] = {
+            messages.Granted: self._on_granted,
+            messages.Joined: self._on_joined,
+            messages.Exited: self._on_exited,
+            messages.Done: self._on_done,
+            messages.PreemptionAnnounced: self._on_preemption_announced,
+            messages.Disconnected: self._on_disconnected,
+            messages.ContainerEnded: self._on_container_ended,
+            messages.TookOver: self._on_took_over,
+            messages.TokensChanged: self._on_tokens_changed,
+            messages.StopRequested: self._on_stop_requested,
+            messages.OutcomeStored: self._on_outcome_stored,
+            messages.Aborted: lambda event: self._end_job(*event),
+            messages.Warned: lambda event: self._history.add_warning(*event),
+            messages.SnapshotStored: lambda event: self._history.note_snapshot(),
+        }
+
+    def handle(self, event: Event, now: Time) -> List[Action]:
+        """Applies the event, and then takes every step whose time has come."""
+        self._now, self._history.now, self._actions = now, now.wall, []
+        if self.step != Step.ENDED and type(event) in self._handlers:
+            self._handlers[type(event)](event)
+        step = None
+        while step != self.step:
+            step = self.step
+            self._enforce_deadlines()
+            self._advance()
+        return self._actions
+
+    def state(self) -> RunState:
+        phases = (task.phase for task in self._tasks.values())
+        return RunState(
+            tasks=dict(self._tasks),
+            events=list(self._history.events),
+            started=self._started,
+            outcome=self._outcome,
+            ended=self._ended,
+            all_left=self.step == Step.ENDED and {TaskPhase.PENDING, TaskPhase.LOST}.isdisjoint(phases),
+            workers=self._size,
+            tokens_end=self._tokens_end,
+            snapshot_time=self._history.snapshot_time,
+        )
+
+    def public_state(self) -> RunState:
+        """The state, without what other users must not see."""
+        return self._history.public(self.state())
+
+    def task(self, name: str) -> TaskState:
+        return self._tasks.get(name, TaskState())
+
+    def admits(self, name: str, container: Optional[str]) -> bool:
+        """Whether an agent may join as this task, from this container."""
+        return not self.is_ending and containers.admits(self._containers, name, container)
 
     @property
     def is_ending(self) -> bool:
-        return self._gang.is_ending
-
-    def admits(self, name: str, container: Optional[str]) -> bool:
-        return containers.admits(self._gang, name, container)
+        """Whether the job has an outcome that no restart will follow."""
+        return bool(self._outcome)
 
     @property
     def deadline(self) -> Optional[float]:
-        gang = self._gang
-        times = size.next_start(gang) or gang.step_deadline, gang.run_deadline, gang.tokens_deadline
+        """When `TimePassed` is next due."""
+        times = self._run_deadline, self._tokens_deadline, *self._own_deadlines()
         return min((due for due in times if due is not None), default=None)
 
-    def state(self) -> RunState:
-        gang = self._gang
-        phases = (task.phase for task in gang.tasks.values())
-        outcome = gang.outcome if gang.outcome and gang.outcome.reason != RESIZED else None
-        return RunState(
-            tasks=dict(gang.tasks),
-            events=list(gang.history.events),
-            started=gang.started,
-            outcome=outcome,
-            ended=gang.ended,
-            all_left=gang.step == Step.ENDED and {TaskPhase.PENDING, TaskPhase.LOST}.isdisjoint(phases),
-            attempt=gang.attempt,
-            will_retry=bool(outcome) and not gang.is_ending,
-            attempts=list(gang.restarts.attempts),
-            retries_left=gang.restarts.retries_left,
-            workers=gang.size if gang.is_elastic else None,
-            tokens_end=gang.tokens_end,
-            snapshot_time=gang.history.snapshot_time,
-        )
+    @property
+    def wanted(self) -> List[str]:
+        """The tasks that a master should get containers for."""
+        return [] if self.is_ending else list(self._containers.wanted)
 
-    def handle(self, event: Event, now: Time) -> List[Action]:
-        gang = self._gang
-        gang.now, gang.history.now, gang.actions = now, now.wall, []
-        if gang.step != Step.ENDED:
-            self._apply(event)
-        while self._advance():
-            pass
-        return gang.actions
+    @property
+    def avoided_nodes(self) -> List[str]:
+        return self._containers.avoided_nodes
 
-    def _apply(self, event: Event) -> None:
-        gang = self._gang
-        if isinstance(event, messages.Granted):
-            containers.grant(gang, event)
-        elif isinstance(event, messages.ContainerEnded):
-            containers.end_container(gang, event)
-        elif isinstance(event, messages.PreemptionAnnounced):
-            containers.make_way(gang, event.tasks)
-        elif isinstance(event, messages.TookOver):
-            takeover.take_over(gang, event.state)
-        elif isinstance(event, messages.Scaled):
-            size.scale(gang, event.workers)
-        elif isinstance(event, messages.TokensChanged):
-            gang.tokens_end, gang.tokens_deadline = event.end, tokens_deadline(gang.plan, event.end, gang.now)
-        elif isinstance(event, messages.Aborted):
-            gang.interrupt(*event)
-        elif isinstance(event, messages.Joined) and containers.admits(gang, event.task, event.address.container):
-            containers.join(gang, event)
-            if event.task in gang.idle_sidecars and gang.step in (Step.RUNNING, Step.FINISHING):
-                self._start([event.task])
-        elif isinstance(event, messages.Fetching):
-            containers.note_fetch(gang, event)
-        elif isinstance(event, messages.Fetched):
-            containers.end_fetch(gang, event.task)
-        elif isinstance(event, messages.Exited):
-            self._exit(event)
-        elif isinstance(event, messages.Failed):
-            containers.take_problem(gang, event.task, event.problem, event.over_memory)
-        elif isinstance(event, messages.Done) and event.task in gang.working:
-            self._finish_task(event.task, event.problem)
-        elif isinstance(event, messages.Disconnected):
-            gang.placement.connected.discard(event.task)
-            containers.lose(gang, event.task, event.how, event.was_silent)
-            containers.vacate(gang, event.task)
-        elif isinstance(event, (messages.Warned, messages.Noticed, messages.SnapshotStored)):
-            gang.history.take(event)
-        elif isinstance(event, messages.StopRequested):
-            if gang.interrupt(Reason.STOPPED, event.message) and event.grace is not None:
-                gang.stop_grace = event.grace
-        elif isinstance(event, messages.StartStored) and gang.step == Step.STARTING:
-            gang.restarts.attempts.pop()
-            gang.step = Step.GATHERING
-            if not event.is_stored:
-                gang.interrupt(Reason.OUTPUTS_NOT_SAVED, "It cannot start, since it cannot write to its store.")
-            elif gang.is_due(size.next_start(gang)):
-                self._start_attempt()
-        elif isinstance(event, messages.OutcomeStored) and gang.step == Step.STORING:
-            self._stop_gang()
+    # What a gang and a pool each decide for themselves.
 
-    def _advance(self) -> bool:
-        """Takes the next step, if its time has come. Returns whether it did."""
-        gang = self._gang
-        step, next_start = gang.step, size.next_start(gang)
-        is_late = not next_start and gang.is_due(gang.step_deadline)
-        if gang.is_due(gang.run_deadline):
-            gang.run_deadline = None
-            gang.interrupt(Reason.RUN_DEADLINE, run_deadline_message(gang.plan.run_timeout))
-        if gang.is_due(gang.tokens_deadline):
-            gang.tokens_deadline = None
-            gang.interrupt(Reason.TOKENS_ENDED, TOKENS_END_MESSAGE)
-        if step in (*BEFORE_AN_ATTEMPT, Step.RUNNING, Step.FINISHING) and gang.outcome:
-            if step == Step.STARTING:
-                gang.restarts.attempts.pop()
-            gang.actions.append(StoreOutcome())
-            gang.enter(Step.STORING)
-        elif step == Step.GATHERING and gang.is_due(next_start) and gang.has_master and gang.plan.may_restart:
-            gang.restarts.begin(gang.attempt, gang.now.wall, (gang.tasks[name].node for name in gang.idle))
-            gang.actions.append(StoreStart())
-            gang.enter(Step.STARTING, gang.plan.start_timeout)
-        elif step == Step.GATHERING and gang.is_due(next_start):
-            self._start_attempt()
-        elif step in BEFORE_AN_ATTEMPT and is_late:
-            absent = set(gang.names[: gang.size]) - (gang.idle - gang.fetching) or {"Its commands"}
-            return gang.interrupt(Reason.START_DEADLINE, start_deadline_message(gang.plan.start_timeout, absent))
-        elif step == Step.RUNNING and gang.is_due(next_start):
-            gang.end(RESIZED, f"Growing to {len(gang.members | gang.idle)} workers.")
-            return True
-        # The grace begins once the last outputs are stored, so that an evaluator can still see the last checkpoint.
-        elif step == Step.RUNNING and not gang.awaited and EndRule.AWAITED not in map(gang.rule, gang.working):
-            gang.enter(Step.FINISHING, gang.plan.finish_grace)
-        elif step == Step.FINISHING and is_late:
-            gang.complete()
-            return True
-        elif step == Step.STOPPING and (is_late or all(map(gang.is_sidecar, gang.working))):
-            for name in sorted(gang.working & gang.members):
-                containers.lose(gang, name, "it did not finish stopping", True)
-            gang.enter(Step.EXPLAINING, _EXPLAIN_SECONDS)
-        elif step == Step.EXPLAINING and (is_late or not self._is_cause_to_come):
-            self._end_attempt()
-        # An agent that missed its release would exit with an error, and YARN would hold that against the job.
-        elif step == Step.RELEASING and (is_late or all(map(self._is_expendable, gang.placement.connected))):
-            gang.ended, gang.run_deadline, gang.tokens_deadline = gang.now.wall, None, None
-            gang.enter(Step.ENDED)
-        containers.release_idle(gang)
-        containers.replace_vacant(gang)
-        return gang.step != step
+    @abstractmethod
+    def _take_agent(self, event: messages.Joined) -> None:
+        """Puts an agent that was admitted to use."""
 
-    def _start_attempt(self) -> None:
-        gang = self._gang
-        if gang.started is None:
-            gang.started = gang.now.wall
-            gang.set_run_deadline(0)
-        gang.members, gang.idle, gang.last_start = gang.idle, set(), gang.now.monotonic
-        gang.awaited, gang.trailing = (
-            {name for name in gang.members if gang.rule(name) == rule} for rule in (EndRule.AWAITED, EndRule.TRAILING)
-        )
-        gang.restarts.begin(gang.attempt, gang.now.wall, (gang.tasks[name].node for name in gang.members))
-        gang.history.add_start(gang.attempt, self._last_attempt, len(gang.members), gang.size)
-        self._start([name for name in gang.tasks if name in gang.members or name in gang.idle_sidecars])
-        gang.enter(Step.RUNNING)
-
-    def _start(self, names: List[str]) -> None:
-        gang = self._gang
-        cluster: ClusterMap = {}
-        for name in filter(gang.members.__contains__, gang.names):
-            cluster.setdefault(role_of(name), []).append(f"{gang.tasks[name].ip}:{gang.tasks[name].port}")
-        agents = {name: (task.ip, task.agent_port) for name, task in gang.tasks.items()}
-        absent = [name for name in gang.names[: gang.size] if name not in gang.members]
-        details = AttemptStart(gang.attempt, self._last_attempt, absent)
-        gang.actions.append(Start(names, details, cluster, agents))
-        gang.idle_sidecars = set()
-        gang.working.update(names)
-        for name in names:
-            gang.placement.update(name, phase=TaskPhase.RUNNING, started=gang.now.wall, exit_code=None, ended=None)
-
-    def _exit(self, event: messages.Exited) -> None:
-        gang = self._gang
-        name, code = event.task, event.code
-        phase = TaskPhase.STOPPED if event.stopped else TaskPhase.ERROR if code else TaskPhase.COMPLETED
-        gang.placement.update(name, phase=phase, exit_code=code, ended=gang.now.wall)
-        if event.stopped:
-            gang.history.add(name, "Stopped")
-        elif code and not gang.outcome:
-            message = f"{name} exited with code {exit_code_text(code)}.{event.remark}"
-            gang.fail(Outcome(Reason.TASK_FAILED, message, gang.now.wall, name, code, event.stderr))
-        else:
-            # Once the job is ending, a task may die of the others being stopped.
-            gang.history.add(name, f"Exited with code {exit_code_text(code)}", warning=bool(code))
-            gang.awaited.discard(name)
-            gang.trailing.discard(name)
-            if not gang.awaited and not gang.trailing and name in gang.members:
-                gang.complete()
-
+    @abstractmethod
     def _finish_task(self, name: str, problem: Optional[Problem]) -> None:
-        gang = self._gang
-        # A container that is being ended may have lost its files already. The next attempt does without them.
-        if problem and name in gang.losses and gang.outcome and not gang.is_ending:
-            gang.history.add_warning(name, problem[1])
-        else:
-            containers.take_problem(gang, name, problem)
-        gang.working.discard(name)
-        gang.placement.mark_ended(name, TaskPhase.STOPPED, gang.now.wall)
-        if gang.is_sidecar(name) or name in gang.placement.given_up:
-            gang.actions.append(Release([name]))
-        else:
-            gang.idle.add(name)
+        """Handles a working task whose processes are gone and whose last copy is over."""
 
-    def _stop_gang(self) -> None:
-        gang = self._gang
-        names = sorted(gang.working & gang.members)
-        preempted = {name for name, loss in gang.losses.items() if loss.reason == Reason.PREEMPTED}
-        short_grace = min(gang.stop_grace, gang.plan.preemption_grace)
-        gang.actions.append(Stop([name for name in names if name in preempted], short_grace, gang.succeeded))
-        gang.actions.append(Stop([name for name in names if name not in preempted], gang.stop_grace, gang.succeeded))
-        gang.enter(Step.STOPPING, gang.stop_grace + gang.plan.last_copy_timeout + LEAVE_SECONDS)
+    @abstractmethod
+    def _preempt(self, cause: Outcome) -> None:
+        """Gives up a container that YARN will soon kill, so that its command has the time that is left."""
 
-    def _end_attempt(self) -> None:
-        gang = self._gang
-        outcome, losses, cost = gang.outcome, gang.losses, gang.restart_cost
-        assert outcome
-        if cost is not None:
-            gang.restarts.spend(cost, losses)
-            preemptions = (loss for loss in losses.values() if loss.reason == Reason.PREEMPTED)
-            gang.restarts.end(gang.now.wall, next(preemptions, None) or next(iter(losses.values()), outcome))
-            gang.attempt, gang.outcome, gang.last_join = gang.attempt + 1, None, gang.now.monotonic
-            for name in gang.idle:
-                gang.placement.update(name, phase=TaskPhase.WAITING, exit_code=None, ended=None)
-            gang.enter(Step.GATHERING, gang.plan.start_timeout)
+    @abstractmethod
+    def _lose_agent(self, name: str, how: str, was_silent: bool) -> None:
+        """Handles an agent that is out of reach."""
+
+    @abstractmethod
+    def _take_vacancy(self, name: str, cause: Outcome) -> None:
+        """Decides whether a task whose container and agent are both gone gets another container."""
+
+    @abstractmethod
+    def _run(self) -> None:
+        """Starts whatever work is due, or decides the outcome. It is called only while there is no outcome."""
+
+    @abstractmethod
+    def _stop_tasks(self) -> None:
+        """Tells the tasks to stop, now that the outcome is stored."""
+
+    @abstractmethod
+    def _finish_stopping(self) -> None:
+        """Takes the next step, once the workers have stopped or have run out of time."""
+
+    @abstractmethod
+    def _own_deadlines(self) -> Iterable[Optional[float]]:
+        """The deadlines other than those of the run and of its tokens."""
+
+    # The life cycle of a container.
+
+    def _on_granted(self, event: messages.Granted) -> None:
+        address = TaskState(node=event.node, node_http_port=event.node_http_port, container=event.container)
+        self._add_container(event.task, address)
+        self._containers.placed.add(event.task)
+
+    def _add_container(self, name: str, address: TaskState) -> None:
+        self._containers.add(name, address, self._first_attempt_of(name))
+        self._history.add(name, f"Got a container on {address.node}")
+
+    def _first_attempt_of(self, name: str) -> int:
+        """The first attempt in which a new container of the task can take part."""
+        return 1
+
+    def _on_joined(self, event: messages.Joined) -> None:
+        name, address = event.task, event.address
+        if not self.admits(name, address.container):
             return
-        gang.restarts.is_forbidden = True
-        gang.restarts.end(gang.now.wall, outcome)
-        # Only sidecars are left, and nobody waits for them.
-        gang.actions.append(Stop(sorted(gang.working), 0, False))
-        for name in gang.working:
-            gang.placement.mark_ended(name, TaskPhase.STOPPED, gang.now.wall)
-        gang.working = set()
-        gang.enter(Step.RELEASING, LEAVE_SECONDS)
+        if not self._has_master:
+            self._add_container(name, address)
+        self._tasks[name] = address._replace(phase=TaskPhase.WAITING, containers=self._tasks[name].containers)
+        self._containers.connected.add(name)
+        if event.is_fetching and not event.problem:
+            self._containers.update(name, fetched=0)
+        self._take_agent(event)
+
+    def _start(self, start: Start) -> None:
+        self._actions.append(start)
+        self._working.update(start.tasks)
+        for name in start.tasks:
+            self._containers.update(name, phase=TaskPhase.RUNNING, started=self._now.wall, exit_code=None, ended=None)
+
+    def _on_exited(self, event: messages.Exited) -> None:
+        phase = TaskPhase.STOPPED if event.stopped else TaskPhase.ERROR if event.code else TaskPhase.COMPLETED
+        self._containers.update(event.task, phase=phase, exit_code=event.code, ended=self._now.wall)
+
+    def _on_done(self, event: messages.Done) -> None:
+        if event.task in self._working:
+            self._finish_task(*event)
+
+    def _on_preemption_announced(self, event: messages.PreemptionAnnounced) -> None:
+        for name in event.tasks:
+            if name in self._containers.placed and name not in self._containers.given_up:
+                self._preempt(self._cause(name, Reason.PREEMPTED, preempted_message(name)))
+
+    def _on_disconnected(self, event: messages.Disconnected) -> None:
+        self._containers.connected.discard(event.task)
+        self._lose_agent(*event)
+        self._vacate(event.task)
+
+    def _on_container_ended(self, event: messages.ContainerEnded) -> None:
+        """Records why a container ended. If its agent had joined, only the link tells when that agent is gone."""
+        name = event.task
+        cause, known = self._cause(name, *event.problem), self._containers.given_up.get(name)
+        self._containers.end(name, event.is_seen_by_node)
+        has_joined = self._tasks[name].phase != TaskPhase.PENDING
+        if event.is_explained and known and known.reason in SEEN_FROM_INSIDE:
+            self._correct_cause(name, cause)
+        elif not has_joined or (event.is_explained and name in self._containers.connected):
+            self._give_up(cause)
+        self._vacate(name)
+
+    def _correct_cause(self, name: str, cause: Outcome) -> None:
+        """Replaces what the agent or its link showed of a loss with the runtime's explanation."""
+        self._containers.given_up[name] = cause
+
+    def _give_up(self, cause: Outcome) -> None:
+        """Runs no further command in the container of `cause.task`, and gives it back unless it is working."""
+        name, held = str(cause.task), self._containers
+        self._idle.pop(name, None)
+        if name in held.given_up:
+            return
+        held.given_up[name] = cause
+        if name in self._working:
+            return
+        if name in held.wanted:
+            del held.wanted[name]
+            held.vacant.add(name)
+        elif name in held.connected:
+            self._actions.append(Release([name]))
+        elif name in held.placed and self._tasks[name].phase == TaskPhase.PENDING:
+            self._actions.append(Dismiss(name))
+        self._mark_ended(name, TaskPhase.LOST if self._counts_as_lost(cause) else TaskPhase.STOPPED)
+
+    def _counts_as_lost(self, cause: Outcome) -> bool:
+        return cause.reason != RESIZED
+
+    def _vacate(self, name: str) -> None:
+        """Makes the task vacant, if it was given up and both its container and its agent are gone."""
+        held = self._containers
+        is_gone = self._has_master and name not in held.placed and name not in held.connected
+        if is_gone and name in held.given_up and name not in held.vacant:
+            held.vacate(name)
+            self._take_vacancy(name, held.given_up[name])
+
+    def _on_took_over(self, event: messages.TookOver) -> None:
+        """Continues from an earlier master's state, with none of its containers."""
+        self._history.restore(event.state)
+        self._tasks.update(event.state.tasks)
+        self._size = event.state.workers or self._size
+        self._started, self._outcome = event.state.started, event.state.outcome
+
+    # The end of a job.
+
+    def _on_tokens_changed(self, event: messages.TokensChanged) -> None:
+        """Sets when the job must be told to stop, so that it can still save."""
+        self._tokens_end, left = event.end, event.end - self._now.wall
+        margin = min(self.plan.stop_grace + _TOKENS_MARGIN_SECONDS, left / 4)
+        self._tokens_deadline = self._now.monotonic + left - margin
+
+    def _on_stop_requested(self, event: messages.StopRequested) -> None:
+        if event.grace is not None and not self.is_ending:
+            self._stop_grace = event.grace
+        self._end_job(Reason.STOPPED, event.message)
+
+    def _enforce_deadlines(self) -> None:
+        if self._is_due(self._run_deadline):
+            self._run_deadline = None
+            self._end_job(Reason.RUN_DEADLINE, run_deadline_message(self.plan.run_timeout))
+        if self._is_due(self._tokens_deadline):
+            self._tokens_deadline = None
+            self._end_job(Reason.TOKENS_ENDED, _TOKENS_END_MESSAGE)
+
+    def _end_job(self, reason: str, message: str) -> None:
+        """Ends the job, unless it is ending already."""
+        if not self.is_ending:
+            self._outcome = None
+            self._end_with(Outcome(reason, message, self._now.wall))
+
+    def _end_with(self, outcome: Outcome) -> None:
+        """Offers an outcome, and adds it to the history if it stands."""
+        self._decide(outcome)
+        if self._outcome is outcome:
+            is_failure = outcome.reason not in (Reason.COMPLETED, Reason.STOPPED, RESIZED)
+            self._history.add_outcome(outcome, warning=is_failure)
+
+    def _decide(self, outcome: Outcome) -> None:
+        """Keeps the earliest failure. Success, or a change of size, stands only until a task's last steps fail."""
+        if not self._outcome or self._outcome.reason in (Reason.COMPLETED, RESIZED):
+            self._outcome = outcome
+
+    def _advance(self) -> None:
+        """Takes the next step, if its time has come."""
+        is_late = self._is_due(self._step_deadline)
+        if self.step in _BEFORE_THE_OUTCOME:
+            if not self._outcome:
+                self._run()
+            if self._outcome:
+                self._store_outcome()
+        elif self.step == Step.STOPPING and (is_late or all(map(self._is_sidecar, self._working))):
+            self._finish_stopping()
+        # An agent that missed its release would exit with an error, and YARN would hold that against the job.
+        elif self.step == Step.RELEASING and (is_late or not any(map(self._must_leave, self._containers.connected))):
+            self._ended, self._run_deadline, self._tokens_deadline = self._now.wall, None, None
+            self._enter(Step.ENDED)
+
+    def _store_outcome(self) -> None:
+        self._actions.append(StoreOutcome())
+        self._enter(Step.STORING)
+
+    def _on_outcome_stored(self, event: messages.OutcomeStored) -> None:
+        if self.step == Step.STORING:
+            self._stop_tasks()
+            self._enter(Step.STOPPING, self._stop_grace + self.plan.last_copy_timeout + _LEAVE_SECONDS)
+
+    def _await_disconnections(self) -> None:
+        self._enter(Step.RELEASING, _LEAVE_SECONDS)
+
+    def _must_leave(self, name: str) -> bool:
+        """Whether the job's end waits for this task's agent to disconnect."""
+        return not self._is_sidecar(name) and self._tasks[name].phase != TaskPhase.LOST
+
+    # Helpers for the rules.
+
+    def _enter(self, step: Step, seconds: Optional[float] = None) -> None:
+        self.step, self._step_deadline = step, None if seconds is None else self._now.monotonic + seconds
+
+    def _set_started(self, started: float) -> None:
+        self._started = started
+        if self.plan.run_timeout:
+            self._run_deadline = self._now.monotonic + self.plan.run_timeout - (self._now.wall - started)
+
+    def _is_due(self, deadline: Optional[float]) -> bool:
+        return deadline is not None and self._now.monotonic >= deadline
+
+    def _mark_ended(self, name: str, phase: TaskPhase) -> None:
+        if self._tasks[name].ended is None:
+            self._containers.update(name, phase=phase, ended=self._now.wall)
+
+    def _cause(self, name: str, reason: str, message: str = "") -> Outcome:
+        return Outcome(reason, message, self._now.wall, name)
+
+    def _loss(self, name: str, how: str) -> Outcome:
+        return self._cause(name, Reason.TASK_LOST, f"{name} on {self._tasks[name].node} was lost: {how}.")
 
     @property
-    def _last_attempt(self) -> int:
-        """If only failures follow."""
-        return self._gang.attempt + self._gang.restarts.retries_left
+    def _has_succeeded(self) -> bool:
+        return bool(self._outcome and self._outcome.reason == Reason.COMPLETED)
 
-    @property
-    def _is_cause_to_come(self) -> bool:
-        return any(
-            name in self._gang.placement.placed and loss.reason in SEEN_FROM_INSIDE
-            for name, loss in self._gang.losses.items()
-        )
+    def _end_rule(self, name: str) -> str:
+        """The task's `EndRule`. The chief is always awaited, whatever its role's rule."""
+        return EndRule.AWAITED if name == self.plan.chief else self._end_rules[role_of(name)]
 
-    def _is_expendable(self, name: str) -> bool:
-        return self._gang.is_sidecar(name) or self._gang.tasks[name].phase == TaskPhase.LOST
+    def _is_sidecar(self, name: str) -> bool:
+        return self._end_rule(name) == EndRule.SIDECAR
+
+    def _workers(self) -> List[str]:
+        """All tasks but the sidecars."""
+        return [name for name in self._tasks if not self._is_sidecar(name)]

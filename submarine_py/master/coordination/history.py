@@ -1,11 +1,10 @@
 """The events that `submarine get -e` shows."""
 
-from typing import Dict, List, Optional, Union
+from typing import Dict, List, Optional
 
 from ...common.protocol import EventKind, Reason
 from ...common.protocol.formats import Outcome, RunEvent, RunState
 from ...common.protocol.wording import public_message, without_advice
-from .messages import Noticed, SnapshotStored, Warned
 
 # A long job can warn at each snapshot, and every event makes the stored state larger.
 _MOST_WARNINGS = 100
@@ -23,13 +22,13 @@ class History:
     def add(
         self, source: str, message: str, warning: bool = False, public: Optional[str] = None, kind: str = ""
     ) -> None:
-        """`public` is what other users may see, if not the message itself."""
+        """Adds an event. If `public` is given, other users see it in place of the message."""
         if public not in (None, message):
             self._public[len(self.events)] = str(public)
         self.events.append(RunEvent(self.now, source, message, warning, kind))
 
     def restore(self, state: RunState) -> None:
-        """Which of an earlier master's warnings were public is not stored."""
+        """Takes an earlier master's events. All its warnings are hidden, since it did not store which were public."""
         self.events, self.snapshot_time = list(state.events), state.snapshot_time
         self._public = {number: _HIDDEN for number, event in enumerate(self.events) if event.warning or event.kind}
 
@@ -60,19 +59,14 @@ class History:
 
     def add_warning(self, task: str, text: str, kind: str = "", is_fault: bool = True) -> None:
         self._warnings += 1
-        # A loss is told even after many other warnings.
+        # Unsaved outputs are reported even after many other warnings.
         if self._warnings <= _MOST_WARNINGS * (2 if kind == EventKind.UNSAVED else 1):
             self.add(task, text, is_fault, _HIDDEN, kind)
         elif self._warnings == _MOST_WARNINGS + 1:
             self.add("job", "Further warnings are only in the agents' logs: see `logs --diagnose`.", warning=True)
 
-    def take(self, event: Union[Warned, Noticed, SnapshotStored]) -> None:
-        if isinstance(event, SnapshotStored):
-            self.snapshot_time = self.now
-        elif isinstance(event, Noticed):
-            self.add_warning(event.task, event.text, EventKind.SET_ASIDE, is_fault=False)
-        else:
-            self.add_warning(*event)
+    def note_snapshot(self) -> None:
+        self.snapshot_time = self.now
 
 
 def _kind_of(outcome: Outcome) -> str:

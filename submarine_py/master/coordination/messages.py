@@ -8,7 +8,7 @@ from ...common.protocol.trials import TrialRecord
 
 
 class Time(NamedTuple):
-    """Records use the wall clock, and deadlines the monotonic one."""
+    """The time on both clocks. Records use the wall clock, and deadlines use the monotonic one."""
 
     wall: float
     monotonic: float
@@ -28,7 +28,7 @@ class ContainerEnded(NamedTuple):
     problem: Problem
     # Whether `problem` is a known cause. If not, it only says that the container ended, as all do.
     is_explained: bool = False
-    # If not, the ResourceManager has only written the container off, and its processes may go on.
+    # If this is false, the ResourceManager has only written the container off, and its processes may go on.
     is_seen_by_node: bool = True
 
 
@@ -47,7 +47,7 @@ class Scaled(NamedTuple):
 
 
 class TokensChanged(NamedTuple):
-    # By the wall clock: when the job can use HDFS no longer.
+    # From this time on the wall clock, the job can no longer use HDFS.
     end: float
 
 
@@ -63,12 +63,12 @@ class Joined(NamedTuple):
     address: TaskState
     seconds_to_start: float
     problem: Optional[Problem] = None
-    # If so, it can start no command until it says `Fetched`.
+    # A task that fetches its data can start no command until it says `Fetched`.
     is_fetching: bool = False
 
 
 class Fetching(NamedTuple):
-    """More of its data has arrived."""
+    """More of the task's data has arrived."""
 
     task: str
     fetched: int
@@ -104,15 +104,9 @@ class Done(NamedTuple):
 class Warned(NamedTuple):
     task: str
     text: str
-    # An `EventKind`, or none.
+    # This is an `EventKind`, or empty.
     kind: str = ""
-
-
-class Noticed(NamedTuple):
-    """Something about the task's outputs that the user should know, and that is no fault."""
-
-    task: str
-    text: str
+    is_fault: bool = True
 
 
 class SnapshotStored(NamedTuple):
@@ -123,9 +117,9 @@ class Listed(NamedTuple):
     """A pool's first work. With no `total`, more may come until `Closed`."""
 
     total: Optional[int]
-    # Those that an earlier run or master has finished.
+    # The trials that an earlier run or master has finished.
     results: Iterable[TrialRecord] = ()
-    # For the names of the output folders.
+    # This is added to the names of the output folders.
     suffix: str = ""
 
 
@@ -143,12 +137,12 @@ class Measured(NamedTuple):
 
 
 class TrialEnded(NamedTuple):
-    """Its processes are gone, and its last copy is over."""
+    """The trial's processes are gone, and its last copy is over."""
 
     task: str
     code: int
     stopped: bool = False
-    # A better reason than the code. Its message follows "Trial N".
+    # This explains a failure better than the code does. Its message follows "Trial N".
     problem: Optional[Problem] = None
     stderr: str = ""
     metrics: Optional[Dict[str, float]] = None
@@ -225,7 +219,7 @@ class Accept(NamedTuple):
     trial: TrialRecord
 
 
-TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Noticed, SnapshotStored, Disconnected]
+TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, SnapshotStored, Disconnected]
 MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
 PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
 Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]

@@ -15,7 +15,7 @@ class Trials:
         self.total = self.succeeded = self.failed = 0
         self.is_closed = False
         self.waiting: Deque[int] = deque()
-        # Those that have started and have no result yet, and the one that each task was given.
+        # The trials that have started and have no result yet, and the number of the trial that each task runs.
         self.begun: Dict[int, TrialRecord] = {}
         self.of_task: Dict[str, int] = {}
         self.first_failure: Optional[Outcome] = None
@@ -40,6 +40,9 @@ class Trials:
         self.total += 1
         self.waiting.append(self.total)
 
+    def close(self) -> None:
+        self.is_closed = True
+
     def start_next(self, name: str, task: TaskState, now: float) -> TrialRecord:
         number = self.of_task[name] = self.waiting.popleft()
         before = self.begun.get(number, TrialRecord(number, []))
@@ -49,14 +52,14 @@ class Trials:
         self.begun[number] = TrialRecord(number, [*before.starts, start], before.retries_used)
         return self.begun[number]
 
-    def note(self, name: str, **fields: object) -> None:
+    def update(self, name: str, **fields: object) -> None:
         number = self.of_task[name]
         self.begun[number] = self.begun[number]._replace(**fields)  # type: ignore[arg-type]
 
     def end_start(self, number: int, cause: Outcome, may_retry: bool) -> Optional[TrialRecord]:
         """Returns the trial's result, unless it is to start again."""
         trial = self.begun[number]._replace(ended=cause.time, message=without_advice(cause.message))
-        cost = int(cause.reason != Reason.PREEMPTED)
+        cost = 0 if cause.reason == Reason.PREEMPTED else 1
         is_final = cause.reason in (Reason.COMPLETED, Reason.STOPPED, Reason.OUTPUTS_NOT_SAVED)
         if may_retry and not is_final and self._retries and trial.retries_used + cost <= self._retries:
             self.begun[number] = trial._replace(retries_used=trial.retries_used + cost)
