@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 import requests
 
 from ..common.refusals import advice_on
+from ..common.system.retry import Backoff, TryNext, fail_over
 from ..errors import ClusterUnavailable, SubmarineError
 from .errors import NoSuchApi, NotConnected, Refused
 from .http import Access, Session
@@ -74,7 +74,7 @@ class ResourceManager:
 
     @cached_property
     def version(self) -> str:
-        return str(self._call("GET", "/ws/v1/cluster/info", asks_any=True)["clusterInfo"]["hadoopVersion"])
+        return str(self._call("GET", "/ws/v1/cluster/info", standby_answers=True)["clusterInfo"]["hadoopVersion"])
 
     def scheduler_addresses(self) -> list[str]:
         """HOST:PORT at which a master calls each ResourceManager."""
@@ -140,19 +140,19 @@ class ResourceManager:
     def application(self, application_id: str) -> Json | None:
         """None once the ResourceManager has forgotten it."""
         path = f"/ws/v1/cluster/apps/{application_id}"
-        answer = self._call_if_known("GET", path)
+        answer = self._get_if_known(path)
         if not answer:
             # Its web port opens before it has recovered its applications.
             if self._call("GET", "/ws/v1/cluster/info")["clusterInfo"].get("haState", "ACTIVE") != "ACTIVE":
                 raise ClusterUnavailable("The ResourceManager is starting or stopping. Try again in a moment.")
-            answer = self._call_if_known("GET", path)
+            answer = self._get_if_known(path)
         return answer and answer["app"]
 
     def applications(self, **query: str) -> list[Json]:
         return as_list(self._call("GET", "/ws/v1/cluster/apps", params=query)["apps"], "app")
 
     def attempts(self, application_id: str) -> list[Json] | None:
-        answer = self._call_if_known("GET", f"/ws/v1/cluster/apps/{application_id}/appattempts")
+        answer = self._get_if_known(f"/ws/v1/cluster/apps/{application_id}/appattempts")
         return None if answer is None else as_list(answer["appAttempts"], "appAttempt")
 
     def containers(self, application_id: str) -> list[Json]:
@@ -165,7 +165,7 @@ class ResourceManager:
         return []
 
     def node_web_address(self, node_id: str) -> str | None:
-        answer = self._call_if_known("GET", f"/ws/v1/cluster/nodes/{node_id}")
+        answer = self._get_if_known(f"/ws/v1/cluster/nodes/{node_id}")
         return (answer["node"].get("nodeHTTPAddress") or None) if answer else None
 
     def setting(self, key: str) -> str:
@@ -235,11 +235,11 @@ class ResourceManager:
         self._call("DELETE", f"/app/v1/services/{name}")
 
     def _ask_setting(self, key: str) -> str:
-        return str(self._call("GET", "/conf", params={"name": key}, asks_any=True)["property"]["value"])
+        return str(self._call("GET", "/conf", params={"name": key}, standby_answers=True)["property"]["value"])
 
-    def _call_if_known(self, method: str, path: str, **options: Any) -> Json | None:
+    def _get_if_known(self, path: str) -> Json | None:
         try:
-            return self._call(method, path, **options)
+            return self._call("GET", path)
         except Refused as refusal:
             if refusal.status == 404:
                 return None
@@ -277,39 +277,38 @@ class ResourceManager:
     def _is_static(self, caller: str) -> bool:
         return caller != self._user and caller in ("dr.who", "UNKNOWN_USER", self.setting(_STATIC_USER_KEY))
 
-    def _call(self, method: str, path: str, repeatable: bool = False, asks_any: bool = False, **options: Any) -> Json:
-        """Try each ResourceManager in turn, but never repeat a change that may have arrived.
+    def _call(
+        self, method: str, path: str, repeatable: bool = False, standby_answers: bool = False, **options: Any
+    ) -> Json:
+        """Calls each ResourceManager in turn, but never repeats a change that may have arrived, unless `repeatable`.
 
-        `asks_any` is for what a standby answers too.
+        `standby_answers` says that a standby serves this path too, so an answer does not show which one is active.
         """
         params, headers = {"user.name": self._user, **options.pop("params", {})}, {"Accept": "application/json"}
-        deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
-        while True:
-            fault = ClusterUnavailable("No ResourceManager is active. Try again when the failover is over.")
-            for url in self._urls:
-                try:
-                    response = self._session.request(method, url + path, params=params, headers=headers, **options)
-                except ClusterUnavailable as error:
-                    if method != "GET" and not repeatable and not isinstance(error, NotConnected):
-                        raise
-                    fault = error
-                    continue
-                if response.status_code == 307:  # A standby.
-                    in_failover = self.is_highly_available
-                    if not in_failover:
-                        fault = NotConnected(
-                            f"The ResourceManager at {url} sends callers to "
-                            f"{response.headers.get('Location', '').partition('?')[0]}. If it is a standby, name both "
-                            "in yarn.resourcemanager.ha.rm-ids."
-                        )
-                    continue
-                if url != self._urls[0] and not asks_any:
-                    self._urls = sorted(self._urls, key=url.__ne__)
-                    self._access.remember_active(self._urls, url)
-                return _parse(response, path)
-            if not in_failover or time.monotonic() > deadline:
-                raise fault
-            time.sleep(1)
+        none_active = ClusterUnavailable("No ResourceManager is active. Try again when the failover is over.")
+
+        def call(url: str) -> Json:
+            try:
+                response = self._session.request(method, url + path, params=params, headers=headers, **options)
+            except ClusterUnavailable as error:
+                if method != "GET" and not repeatable and not isinstance(error, NotConnected):
+                    raise
+                raise TryNext(error, may_wait=False) from None
+            if response.status_code == 307:  # A standby redirects its callers.
+                if self.is_highly_available:
+                    raise TryNext(none_active, may_wait=True)
+                target = response.headers.get("Location", "").partition("?")[0]
+                advice = "If it is a standby, name both in yarn.resourcemanager.ha.rm-ids."
+                raise NotConnected(f"The ResourceManager at {url} sends callers to {target}. {advice}")
+            if url != self._urls[0] and not standby_answers:
+                self._urls = sorted(self._urls, key=url.__ne__)
+                self._access.remember_active(self._urls, url)
+            return _parse(response, path)
+
+        def error_of(faults: list[Exception]) -> Exception:
+            return next((fault for fault in reversed(faults) if fault is not none_active), none_active)
+
+        return fail_over(self._urls, call, Backoff(_FAILOVER_SECONDS, first=1, longest=1), error_of)
 
 
 def _parse(response: requests.Response, path: str) -> Json:

@@ -9,8 +9,9 @@ import shutil
 import threading
 import time
 from collections import Counter
-from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
+from typing import Callable, Generator, Iterable, Iterator, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
+from ..system.retry import Backoff
 from ..system.text import from_native, to_native
 from .filesystem import FileSystem, temporary_beside
 
@@ -22,7 +23,7 @@ THREADS = 8
 OUTAGE_SECONDS = 120
 # HDFS's usual block, so that each part comes from a DataNode that holds it.
 _PART_BYTES = 128 * 1024 * 1024
-_LONGEST_PAUSE_SECONDS = 5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 
 
 def node_folder() -> str:
@@ -76,24 +77,23 @@ def despite_outages(
     step: Callable[[], T], patience: float = OUTAGE_SECONDS, cancelled: Optional[threading.Event] = None
 ) -> T:
     """Repeats the step for up to `patience` seconds, as a NameNode may restart or be in safe mode."""
-    deadline, pause = time.monotonic() + patience, 0.1
+    backoff = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
     while True:
         try:
             return step()
         except OSError as error:
-            if not is_outage(error) or time.monotonic() + pause > deadline:
+            if not is_outage(error) or backoff.is_over:
                 raise
             log.warning("the store is out of reach, trying again: %s", error)
-        if (cancelled or threading.Event()).wait(pause):
+        if (cancelled or threading.Event()).wait(backoff.next_pause()):
             raise Cancelled()
-        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
 def read_exactly(
     files: FileSystem, path: str, start: int, end: int, patience: float = OUTAGE_SECONDS
 ) -> Generator[bytes, None, None]:
     """Goes on where a connection broke, until nothing has come for `patience` seconds. Yields b"" at each pause."""
-    deadline, pause = time.monotonic() + patience, 0.1
+    backoff = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
     while start < end:
         try:
             for chunk in files.read(path, start, end - start):
@@ -101,25 +101,24 @@ def read_exactly(
                 if start > end:
                     break
                 yield chunk
-                deadline, pause = time.monotonic() + patience, 0.1
+                backoff.reset()
             if start != end:
                 raise changed(path)
         except OSError as error:
             if "out of the range" in str(error):
                 raise changed(path) from None
-            if not is_outage(error) or time.monotonic() + pause > deadline:
+            if not is_outage(error) or backoff.is_over:
                 raise OSError(error.errno or errno.EHOSTDOWN, error.strerror or str(error), path) from error
             log.info("cannot read %s, and will try again: %s", path, error)
             yield b""
-            time.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            time.sleep(backoff.next_pause())
 
 
 def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: threading.Event) -> None:
     """The first fault sets `cancelled`, and is raised. Unlike a pool, this keeps nothing for each item."""
     pending, lock, faults = iter(items), threading.Lock(), []
 
-    def take_turns() -> None:
+    def work_through_items() -> None:
         try:
             while not cancelled.is_set():
                 with lock:
@@ -131,7 +130,7 @@ def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: thread
             faults.append(fault)
             cancelled.set()
 
-    threads = [threading.Thread(target=take_turns, daemon=True) for _ in range(THREADS)]
+    threads = [threading.Thread(target=work_through_items, daemon=True) for _ in range(THREADS)]
     try:
         for thread in threads:
             thread.start()
@@ -187,8 +186,7 @@ def download_all(
     try:
         in_parallel(fetch, parts(), cancelled)
     finally:
-        unfinished: List[str] = list(parts_left)
-        for temporary in unfinished:
+        for temporary in list(parts_left):
             with contextlib.suppress(OSError):
                 os.unlink(to_native(temporary))
 

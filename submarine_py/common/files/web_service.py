@@ -5,11 +5,11 @@ import errno
 import http.client
 import json
 import ssl
-import time
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Union
 from urllib.parse import quote, urlencode, urlsplit
 
 from .. import refusals
+from ..system.retry import Backoff, TryNext, fail_over
 from ..system.text import to_bytes
 from .documents import Json
 from .filesystem import Content
@@ -85,19 +85,18 @@ class WebService:
         login = self._login() if callable(self._login) else self._login
         parameters = urlencode(dict(query, **login), quote_via=quote, errors="surrogateescape")
         resource = f"{self.api}{quote(to_bytes(path))}?{parameters}"
-        deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
-        while True:
-            faults = []
-            for url in self._urls:
-                try:
-                    return self._request_from(url, method, resource, content)
-                except ConnectionError as fault:
-                    faults.append(fault)
-            # One that answers but is not active may be about to be. If none answers, waiting is no use.
-            in_failover = in_failover or any(isinstance(fault, NotActive) for fault in faults)
-            if not in_failover or time.monotonic() > deadline:
-                raise next((fault for fault in faults if not isinstance(fault, NotActive)), faults[0])
-            time.sleep(1)
+
+        def call(url: str) -> Reply:
+            try:
+                return self._request_from(url, method, resource, content)
+            except ConnectionError as fault:
+                # A standby may be about to become active. If no NameNode answers, waiting is no use.
+                raise TryNext(fault, may_wait=isinstance(fault, NotActive)) from None
+
+        def error_of(faults: List[Exception]) -> Exception:
+            return next((fault for fault in faults if not isinstance(fault, NotActive)), faults[0])
+
+        return fail_over(self._urls, call, Backoff(_FAILOVER_SECONDS, first=1, longest=1), error_of)
 
     def _request_from(self, url: str, method: str, resource: str, content: Optional[Content]) -> Reply:
         reply = self._transport(method, url + resource, None)
