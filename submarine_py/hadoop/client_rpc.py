@@ -7,9 +7,8 @@ from urllib.parse import unquote
 
 from ..common.files import Json, tokens
 from ..common.rpc import records
-from ..common.rpc.errors import NotSent, RpcError
-from ..common.rpc.failover import Failover
-from ..common.rpc.protobuf import DecodeError, Fields, Message
+from ..common.rpc.connection import Failover, NotSent, RpcError
+from ..common.rpc.protobuf import DecodeError, Fields, Message, Schema
 from ..common.rpc.sasl import Login, Mechanism, SaslError
 from .errors import NoAnswer, NotConnected, Refused
 from .http import Access
@@ -18,11 +17,23 @@ from .site import Site
 _PROTOCOL = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"
 _ADDRESS_KEY, _PRINCIPAL_KEY = "yarn.resourcemanager.address", "yarn.resourcemanager.principal"
 _FAILOVER_SECONDS = 30
+_UNREAD = Schema()
 _LOGIN_FAULTS = ("AccessControlException", "AuthorizationException", "SaslException")
 _LOGIN_ADVICE = (
     "Check hadoop.security.authentication in core-site.xml. The admin decides who may call, in "
     "security.applicationclient.protocol.acl."
 )
+
+# These are from yarn_service_protos.proto and yarn_protos.proto.
+GetNewApplicationResponseProto = Schema(
+    application_id=(1, records.ApplicationIdProto), maximumCapability=(2, records.ResourceProto)
+)
+SubmitApplicationRequestProto = Schema(application_submission_context=1)
+KillApplicationRequestProto = Schema(application_id=1, diagnostics=2)
+ApplicationSubmissionContextProto = Schema(
+    application_id=1, application_name=2, queue=3, priority=4, am_container_spec=5, maxAppAttempts=8, resource=9,
+    applicationType=10, applicationTags=12, attempt_failures_validity_interval=13, node_label_expression=16,
+)  # fmt: skip
 
 
 class ClientRpc:
@@ -35,25 +46,27 @@ class ClientRpc:
         self._addresses = site.resource_manager_addresses(_ADDRESS_KEY, 8032, setting)
 
     def new_application(self) -> tuple[str, dict[str, int]]:
-        """An unused id, and the most that one container may have."""
-        reply = self._call("getNewApplication", {})
+        """Returns an unused id, and the most that one container may have."""
+        reply = self._call("getNewApplication", {}, GetNewApplicationResponseProto)
         try:
-            return records.read_application_id(reply.message(1)), records.read_resource(reply.message(2))
+            return records.read_application_id(reply.application_id), records.read_resource(reply.maximumCapability)
         except DecodeError as error:
             raise NoAnswer(f"{self._why} Over RPC, the ResourceManager answered, but {error}. Try again.") from None
 
     def submit(self, application: Json) -> None:
-        self._call("submitApplication", {1: _submission_context(application)})
+        request = SubmitApplicationRequestProto(application_submission_context=_submission_context(application))
+        self._call("submitApplication", request)
 
     def kill(self, application_id: str, diagnostics: str) -> None:
-        self._call("forceKillApplication", {1: records.application_id_fields(application_id), 2: diagnostics})
+        fields = records.application_id_fields(application_id)
+        self._call("forceKillApplication", KillApplicationRequestProto(application_id=fields, diagnostics=diagnostics))
 
-    def _call(self, method: str, request: Fields) -> Message:
-        """All three calls are safe to repeat."""
+    def _call(self, method: str, request: Fields, response: Schema = _UNREAD) -> Message:
+        """Calls whichever ResourceManager is active. All three calls are safe to repeat."""
         patience = _FAILOVER_SECONDS if len(self._addresses) > 1 else 0
         resource_manager = Failover(self._addresses, _PROTOCOL, self._login, patience, self._access.timeout)
         try:
-            return resource_manager.call(method, request)
+            return resource_manager.call(method, request, response)
         except RpcError as error:
             if error.exception in _LOGIN_FAULTS:
                 raise NotConnected(f"{self._why} Over RPC, {str(error).rstrip('.')}. {_LOGIN_ADVICE}") from None
@@ -78,7 +91,7 @@ class ClientRpc:
         return Login(f"the Kerberos login of {kerberos.principal}", "KERBEROS", mechanism=start)
 
     def _server_principal(self, offered: str) -> str:
-        """The server names itself. As in Hadoop's client, the site's files must agree, since it is sent our tokens."""
+        """Checks the name that the server gives against the site's files, as Hadoop does, since it gets our tokens."""
         name, at, realm = self._setting(_PRINCIPAL_KEY).partition("@")
         hosts = (address.rpartition(":")[0] for address in self._addresses)
         names = (name.replace("_HOST", spelling(host).lower()) for host in hosts for spelling in (str, socket.getfqdn))
@@ -89,7 +102,6 @@ class ClientRpc:
 
 
 def _submission_context(application: Json) -> Fields:
-    """ApplicationSubmissionContextProto, with the fields that we use."""
     container, resource = application["am-container-spec"], application["resource"]
     files = {
         link: records.LocalResource(
@@ -100,19 +112,19 @@ def _submission_context(application: Json) -> Fields:
     given_tokens = _pairs(container.get("credentials", {}).get("tokens"))
     logins = {alias.encode(): tokens.from_url_form(token) for alias, token in given_tokens.items()}
     context = records.LaunchContext(files, _pairs(container["environment"]), container["commands"]["command"], logins)
-    return {
-        1: records.application_id_fields(application["application-id"]),
-        2: application["application-name"],
-        3: application["queue"],
-        4: {1: application["priority"]} if "priority" in application else None,
-        5: records.launch_context_fields(context),
-        8: application["max-app-attempts"],
-        9: records.resource_fields({"memory-mb": resource["memory"], "vcores": resource["vCores"]}),
-        10: application["application-type"],
-        12: application["application-tags"]["tag"],
-        13: application.get("attempt-failures-validity-interval"),
-        16: application.get("app-node-label-expression"),
-    }
+    return ApplicationSubmissionContextProto(
+        application_id=records.application_id_fields(application["application-id"]),
+        application_name=application["application-name"],
+        queue=application["queue"],
+        priority=records.PriorityProto(priority=application["priority"]) if "priority" in application else None,
+        am_container_spec=records.launch_context_fields(context),
+        maxAppAttempts=application["max-app-attempts"],
+        resource=records.resource_fields({"memory-mb": resource["memory"], "vcores": resource["vCores"]}),
+        applicationType=application["application-type"],
+        applicationTags=application["application-tags"]["tag"],
+        attempt_failures_validity_interval=application.get("attempt-failures-validity-interval"),
+        node_label_expression=application.get("app-node-label-expression"),
+    )
 
 
 def _pairs(entries: Json | None) -> Json:

@@ -9,42 +9,43 @@ from hypothesis import strategies as st
 
 from submarine_py.common.files.tokens import Token
 from submarine_py.common.rpc import master_protocol, protobuf, records
-from submarine_py.common.rpc.digest_md5 import DigestMd5
-from submarine_py.common.rpc.errors import RpcError, refusal
-from submarine_py.common.rpc.failover import Failover
-from submarine_py.common.rpc.protobuf import DecodeError, Message, encode
-from submarine_py.common.rpc.sasl import Login
+from submarine_py.common.rpc.connection import Failover, RpcError, refusal
+from submarine_py.common.rpc.protobuf import DecodeError, Message, Schema, encode
+from submarine_py.common.rpc.sasl import DigestMd5, Login
 from submarine_py.hadoop.client_rpc import ClientRpc
 from submarine_py.hadoop.errors import NoAnswer
-from tests.common.rpc.test_connection import GOOD, call, frame
+from tests.common.rpc.test_connection import GOOD, REPLY, call, frame
 from tests.support.mutation import EDGES, mutations
 
 NUMBER = st.integers(-(2**63), 2**63 - 1)
+LIST = Schema(items=(1, [Schema()]))
 
 
 @given(st.dictionaries(st.integers(1, 2**29 - 1), NUMBER | st.binary()))
 def test_fields_are_read_back(fields):
-    inner = Message(encode({1: fields})).message(1)
-    assert {n: inner.integer(n) if isinstance(v, int) else inner.data(n) for n, v in fields.items()} == fields
+    schema = Schema(**{f"field{n}": (n, type(value)) for n, value in fields.items()})
+    sent = schema(**{f"field{n}": value for n, value in fields.items()})
+    inner = Message(Schema(inner=(1, schema)), encode({1: sent})).inner
+    assert {n: getattr(inner, f"field{n}") for n in fields} == fields
 
 
 @pytest.mark.parametrize("data", [b"\0\0", b"\x0d1234", b"\x0a" + b"\xff" * 8 + b"\x7f", b"\x08" + b"\xff" * 11])
 def test_what_is_not_a_text_is_never_read_as_one(data):
     with pytest.raises(DecodeError):
-        Message(data).text(1)
+        _ = Message(REPLY, data).text
 
 
 def test_the_fields_of_inner_messages_count_too(monkeypatch):
     monkeypatch.setattr(protobuf, "MAX_FIELDS", 110)
-    assert len(Message(encode({1: [{1: [0] * 10}] * 10})).messages(1)) == 10
+    assert len(Message(LIST, encode({1: [{1: [0] * 10}] * 10})).items) == 10
     with pytest.raises(DecodeError, match="over 110 fields"):
-        Message(encode({1: [{1: [0] * 10}] * 11})).messages(1)
+        _ = Message(LIST, encode({1: [{1: [0] * 10}] * 11})).items
 
 
 @pytest.mark.variation
 def test_the_largest_reply_of_the_smallest_fields_is_refused():
     with pytest.raises(DecodeError, match="over 1,000,000 fields"):
-        Message(b"\x0a\0" * 2**26).messages(1)
+        _ = Message(LIST, b"\x0a\0" * 2**26).items
 
 
 def test_a_long_refusal_is_cut():
@@ -79,13 +80,13 @@ SESSIONS = [session("auth-int"), session("auth-conf")]
 
 @pytest.mark.parametrize("replies", SESSIONS, ids=["integrity", "privacy"])
 def test_a_protected_session_is_read(replies):
-    assert call(replies, login=LOGIN).text(1) == "answer"
+    assert call(replies, login=LOGIN).text == "answer"
 
 
 @given(mutations(SESSIONS, [*EDGES, b'"', b"\\", b",", b"="]))
 def test_a_damaged_session_fails_or_gives_the_true_answer(replies):
     with contextlib.suppress(ConnectionError, RpcError):
-        assert call(replies, login=LOGIN).text(1) == "answer"
+        assert call(replies, login=LOGIN).text == "answer"
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,10 @@ ALLOCATION = {2: 1, 3: GRANT, 4: {1: ID, 4: -100}, 8: {1: {1: {1: ID}}}, 9: {1: 
 
 
 def answering(*replies):
-    return mock.patch.object(Failover, "call", side_effect=(Message(reply) for reply in replies))
+    unsent = iter(replies)
+    return mock.patch.object(
+        Failover, "call", side_effect=lambda _method, _request, schema: Message(schema, next(unsent))
+    )
 
 
 def master():
@@ -122,7 +126,8 @@ def test_a_damaged_allocation_is_refused_or_names_what_can_be_called(reply):
     with contextlib.suppress(ConnectionError, RpcError), answering(reply, *[b""] * 2):
         news = master().allocate([], [])
         for text in (*news.preempting, *(each.id for each in (*news.granted, *news.completed))):
-            assert records.read_container_id(Message(encode(records.container_id_fields(text)))) == text
+            sent = Message(records.ContainerIdProto, encode(records.container_id_fields(text)))
+            assert records.read_container_id(sent) == text
         for container in news.granted:
             assert container.node.isprintable() and 0 < int(container.node.rpartition(":")[2]) < 65536
 

@@ -1,28 +1,65 @@
-"""One connection of Hadoop RPC, version 9, with one call at a time. The fields are those of RpcHeader.proto."""
+"""Calls over Hadoop RPC, version 9. A fault of the network, or a damaged reply, is a `ConnectionError`."""
 
 import os
 import socket
 import time
-from typing import Callable, Optional, Tuple
+from typing import Callable, List, Optional, Tuple
 
-from .errors import NotSent, RpcError, refusal
-from .protobuf import DecodeError, Fields, Message, delimited, split_delimited
+from ..system.retry import Backoff, TryNext, fail_over
+from .protobuf import DecodeError, Fields, Message, Schema, delimited, split_delimited
 from .sasl import Login, Mechanism, SaslError
 
-# Hadoop's own limit: the default of ipc.maximum.response.length.
+# This is Hadoop's own limit: the default of ipc.maximum.response.length.
 LARGEST_REPLY = 128 * 2**20
 _CONNECT_SECONDS = 10
 _SASL_CALL, _CONTEXT_CALL = -33, -3
 _SUCCESS, _NEGOTIATE, _INITIATE, _CHALLENGE, _RESPONSE, _WRAP = range(6)
+_PROTOBUF, _FINAL = 2, 0
 _MOST_CHALLENGES = 8
+_LONGEST_NAME, _LONGEST_EXPLANATION = 200, 1000
+_TRY_AGAIN = ("StandbyException", "RetriableException", "NMNotYetReadyException")
+
+# These are from RpcHeader.proto, ProtobufRpcEngine.proto and IpcConnectionContext.proto.
+RpcRequestHeaderProto = Schema(rpcKind=1, rpcOp=2, callId=3, clientId=4)
+RpcResponseHeaderProto = Schema(callId=(1, int), status=(2, int), exceptionClassName=(4, str), errorMsg=(5, str))
+SaslAuth = Schema(method=(1, str), mechanism=(2, str), protocol=(3, str), serverId=(4, str), challenge=(5, bytes))
+RpcSaslProto = Schema(state=(2, int), token=(3, bytes), auths=(4, [SaslAuth]))
+RequestHeaderProto = Schema(methodName=1, declaringClassProtocolName=2, clientProtocolVersion=3)
+IpcConnectionContextProto = Schema(userInfo=2, protocol=3)
+UserInformationProto = Schema(effectiveUser=1)
+
+
+class RpcError(OSError):
+    """The server understood the call or the login, and refused it."""
+
+    def __init__(self, message: str, exception: str = "", explanation: str = "") -> None:
+        super().__init__(message)
+        self.exception = exception
+        self.explanation = explanation
+
+
+class AttemptEnded(RpcError):
+    """The ResourceManager has ended or forgotten this attempt, so the master must exit."""
+
+
+class NotSent(ConnectionError):
+    """The call certainly had no effect."""
+
+
+def refusal(address: str, login: str, java_class: str, text: str) -> RpcError:
+    exception = java_class[-_LONGEST_NAME:].replace("$", ".").rpartition(".")[2]
+    # The stack trace is left out. A NodeManager's cause comes on the line after "Unauthorized request".
+    words = text.partition("\n\tat ")[0].split(maxsplit=_LONGEST_EXPLANATION)
+    explanation = " ".join(words)[:_LONGEST_EXPLANATION]
+    return RpcError(f"{address} refused {login}: {exception}: {explanation}", exception, explanation)
 
 
 class Connection:
-    """It connects at the first call, and again after any failure. Each call has `timeout` seconds in all."""
+    """Makes one call at a time, each within `timeout` seconds. It connects when first called, and after a failure."""
 
-    def __init__(self, address: str, protocol: str, login: Callable[[], Login], timeout: float) -> None:
+    def __init__(self, address: str, protocol_name: str, login: Callable[[], Login], timeout: float) -> None:
         self.address = address
-        self._protocol = protocol
+        self._name = protocol_name
         self._current_login = login
         self._timeout = timeout
         self._client_id = os.urandom(16)
@@ -30,8 +67,9 @@ class Connection:
         self._socket: Optional[socket.socket] = None
         self._protection: Optional[Mechanism] = None
 
-    def call(self, method: str, request: Fields) -> Message:
-        body = delimited({1: method, 2: self._protocol, 3: 1}) + delimited(request)
+    def call(self, method: str, request: Fields, response: Schema) -> Message:
+        header = RequestHeaderProto(methodName=method, declaringClassProtocolName=self._name, clientProtocolVersion=1)
+        body = delimited(header) + delimited(request)
         self._deadline = time.monotonic() + self._timeout
         self._call_id = (self._call_id + 1) % 2**31
         is_sent = False
@@ -40,7 +78,7 @@ class Connection:
                 self._open()
             is_sent = True
             self._send(self._call_id, body)
-            return self._reply_to(self._call_id, self._receive())
+            return Message(response, self._reply_to(self._call_id, self._receive()))
         except BaseException as error:
             self.close()
             if isinstance(error, SaslError):
@@ -63,31 +101,32 @@ class Connection:
         self._timed_socket().sendall(b"hrpc\x09\0" + bytes([_SASL_CALL % 256 if login.mechanism else 0]))
         if login.mechanism:
             self._log_in(login.method, login.mechanism)
-        self._send(_CONTEXT_CALL, delimited({2: {1: login.user}, 3: self._protocol}))
+        user = UserInformationProto(effectiveUser=login.user)
+        self._send(_CONTEXT_CALL, delimited(IpcConnectionContextProto(userInfo=user, protocol=self._name)))
 
     def _log_in(self, method: str, start: Callable[[str, str], Mechanism]) -> None:
-        offers = {offer.text(1): offer for offer in self._exchange({2: _NEGOTIATE}).messages(4)}
+        offers = {offer.method: offer for offer in self._exchange(_NEGOTIATE).auths}
         if method not in offers:
             raise SaslError(f"it takes no {method} login, only {' or '.join(offers) or 'SIMPLE'}")
         offer = offers[method]
-        mechanism = start(offer.text(3), offer.text(4))
-        choice = {number: offer.data(number) for number in (1, 2, 3, 4)}
-        reply = self._exchange({2: _INITIATE, 3: mechanism.respond(offer.data(5)), 4: choice})
+        mechanism = start(offer.protocol, offer.serverId)
+        choice = SaslAuth(method=method, mechanism=offer.mechanism, protocol=offer.protocol, serverId=offer.serverId)
+        reply = self._exchange(_INITIATE, mechanism.respond(offer.challenge), choice)
         for _ in range(_MOST_CHALLENGES):
-            if reply.integer(2) == _CHALLENGE:
-                reply = self._exchange({2: _RESPONSE, 3: mechanism.respond(reply.data(3))})
-        if reply.integer(2) == _CHALLENGE:
+            if reply.state == _CHALLENGE:
+                reply = self._exchange(_RESPONSE, mechanism.respond(reply.token))
+        if reply.state == _CHALLENGE:
             raise ConnectionError(f"its login has over {_MOST_CHALLENGES} challenges")
-        if reply.integer(2) != _SUCCESS:
+        if reply.state != _SUCCESS:
             raise DecodeError
-        mechanism.verify(reply.data(3))
+        mechanism.verify(reply.token)
         self._protection = mechanism if mechanism.wrap_size else None
 
-    def _exchange(self, sasl: Fields) -> Message:
-        self._send(_SASL_CALL, delimited(sasl))
-        reply = self._reply_to(_SASL_CALL, self._read_frame())
+    def _exchange(self, state: int, token: Optional[bytes] = None, choice: Optional[Fields] = None) -> Message:
+        self._send(_SASL_CALL, delimited(RpcSaslProto(state=state, token=token, auths=choice)))
+        reply = Message(RpcSaslProto, self._reply_to(_SASL_CALL, self._read_frame()))
         # An absent state would read as success.
-        if 2 not in reply:
+        if "state" not in reply:
             raise DecodeError
         return reply
 
@@ -96,31 +135,35 @@ class Connection:
         if self._protection:
             size = self._protection.wrap_size
             wraps = [self._protection.wrap(frame[start : start + size]) for start in range(0, len(frame), size)]
-            frame = b"".join(self._frame(_SASL_CALL, delimited({2: _WRAP, 3: wrap})) for wrap in wraps)
+            frame = b"".join(
+                self._frame(_SASL_CALL, delimited(RpcSaslProto(state=_WRAP, token=wrap))) for wrap in wraps
+            )
         self._timed_socket().sendall(frame)
 
     def _frame(self, call_id: int, body: bytes) -> bytes:
         zigzag_id = (call_id << 1) ^ (call_id >> 31)
-        header = delimited({1: 2, 2: 0, 3: zigzag_id, 4: self._client_id})
-        return (len(header) + len(body)).to_bytes(4, "big") + header + body
+        header = RpcRequestHeaderProto(rpcKind=_PROTOBUF, rpcOp=_FINAL, callId=zigzag_id, clientId=self._client_id)
+        frame = delimited(header) + body
+        return len(frame).to_bytes(4, "big") + frame
 
     def _receive(self) -> bytes:
         if not self._protection:
             return self._read_frame()
         frame = bytearray()
         while len(frame) < 4 or len(frame) < 4 + _size(bytes(frame[:4])):
-            header, wrap = _split(self._read_frame())
+            header, body = _split(self._read_frame())
+            wrap = Message(RpcSaslProto, body)
             # A refusal outside the protection could come from anyone, so it is not believed.
-            if header.integer(2) or wrap.integer(2) != _WRAP:
+            if header.status or wrap.state != _WRAP:
                 raise ConnectionError("its reply lacks the protection that was agreed")
-            frame += self._protection.unwrap(wrap.data(3))
+            frame += self._protection.unwrap(wrap.token)
         return bytes(memoryview(frame)[4:])
 
-    def _reply_to(self, call_id: int, frame: bytes) -> Message:
+    def _reply_to(self, call_id: int, frame: bytes) -> bytes:
         header, reply = _split(frame)
-        if header.integer(2):
-            raise refusal(self.address, self._login.description, header.text(4), header.text(5))
-        if header.integer(1) % 2**32 != call_id % 2**32:
+        if header.status:
+            raise refusal(self.address, self._login.description, header.exceptionClassName, header.errorMsg)
+        if header.callId % 2**32 != call_id % 2**32:
             raise ConnectionError("it answered another call")
         return reply
 
@@ -144,6 +187,46 @@ class Connection:
         return self._socket
 
 
+class Failover:
+    """Tries each of a service's addresses at least once, until one answers. Its calls must be safe to repeat."""
+
+    def __init__(
+        self, addresses: List[str], protocol: str, login: Callable[[], Login], patience: float, timeout: float
+    ) -> None:
+        if not addresses:
+            raise ValueError(f"{protocol} needs an address")
+        self._connections = [Connection(address, protocol, login, timeout) for address in addresses]
+        self._patience = patience
+
+    @property
+    def address(self) -> str:
+        """The address that answered last."""
+        return self._connections[0].address
+
+    def call(self, method: str, request: Fields, response: Schema) -> Message:
+        may_have_arrived = False
+
+        def call(connection: Connection) -> Message:
+            nonlocal may_have_arrived
+            try:
+                return connection.call(method, request, response)
+            except (RpcError, ConnectionError) as error:
+                if isinstance(error, RpcError) and error.exception not in _TRY_AGAIN:
+                    raise
+                may_have_arrived = may_have_arrived or not isinstance(error, (RpcError, NotSent))
+                self._connections.append(self._connections.pop(0))
+                raise TryNext(error, may_wait=True) from None
+
+        def error_of(faults: List[Exception]) -> Exception:
+            return (ConnectionError if may_have_arrived else NotSent)("; ".join(map(str, faults)))
+
+        return fail_over(self._connections, call, Backoff(self._patience, first=0.1, longest=2), error_of)
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+
+
 def _size(prefix: bytes) -> int:
     size = int.from_bytes(prefix, "big")
     if size > LARGEST_REPLY:
@@ -151,10 +234,10 @@ def _size(prefix: bytes) -> int:
     return size
 
 
-def _split(frame: bytes) -> Tuple[Message, Message]:
-    """A reply's header and its body, which a refusal lacks."""
+def _split(frame: bytes) -> Tuple[Message, bytes]:
+    """Returns a reply's header and its body. A refusal has an empty body."""
     data, end = split_delimited(frame)
-    header = Message(data)
-    if 1 not in header or 2 not in header:
+    header = Message(RpcResponseHeaderProto, data)
+    if "callId" not in header or "status" not in header:
         raise DecodeError
-    return header, Message(b"" if header.integer(2) else split_delimited(frame, end)[0])
+    return header, b"" if header.status else split_delimited(frame, end)[0]

@@ -1,4 +1,4 @@
-"""Which requests and releases the ResourceManager must be sent, given what it has been told and has granted."""
+"""Works out which requests and releases to send, from what the ResourceManager has been told and has granted."""
 
 from typing import Dict, List, Set, Tuple
 
@@ -7,7 +7,7 @@ from .records import Allocation, ResourceRequest
 
 class Demand:
     def __init__(self) -> None:
-        # By priority, with the count that the ResourceManager should have now.
+        # The requests by priority, each with the count that the ResourceManager should have now.
         self._asked: Dict[int, ResourceRequest] = {}
         self._uncertain: Set[int] = set()
         self._live: Set[str] = set()
@@ -22,7 +22,7 @@ class Demand:
         return asks, sorted(self._released - self._releases_sent)
 
     def answered(self, asks: List[ResourceRequest], releases: List[str], reply: Allocation) -> Allocation:
-        """Returns what is news: a new ResourceManager can repeat completions that the old one reported."""
+        """Records a reply, and returns it without the completions that an earlier ResourceManager has reported."""
         sent = {ask.priority: ask._replace(resources=dict(ask.resources)) for ask in asks}
         self._asked.update(sent)
         self._uncertain.difference_update(sent)

@@ -1,38 +1,63 @@
-"""ApplicationMasterProtocol: a master's calls to the ResourceManager, by yarn_service_protos.proto."""
+"""A master's calls: ApplicationMasterProtocol to the ResourceManager, and ContainerManagementProtocol to nodes."""
 
+import contextlib
 import os
 import threading
 import time
 from typing import Dict, List, Optional, Set
 
 from ..files.tokens import Token, of_container
-from . import container_management, records
+from . import records
+from .connection import AttemptEnded, Failover, RpcError, refusal
 from .demand import Demand
-from .digest_md5 import token_login
-from .errors import AttemptEnded, RpcError
-from .failover import Failover
-from .protobuf import Fields, Message
-from .records import Allocation, Container, LaunchContext, ResourceRequest
+from .protobuf import Fields, Message, Schema
+from .records import Allocation, Container, LaunchContext, ResourceRequest, TokenProto
+from .sasl import token_login
 
 _PROTOCOL = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"
+_NODE_PROTOCOL = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
+_NODE_LOGIN = "the master's NodeManager token"
+_ALREADY_STARTED = ("Attempt to relaunch the same container", "already is running on this node")
+_ALREADY_GONE = "is not handled by this NodeManager"
 _AM_RM_KIND = b"YARN_AM_RM_TOKEN"
 _FINAL_STATUSES = {"SUCCEEDED": 1, "FAILED": 2, "KILLED": 3}
 _AM_RESYNC, _AM_SHUTDOWN = 1, 2
 _NOT_REGISTERED = "ApplicationMasterNotRegisteredException"
 _ENDED = ("ApplicationAttemptNotFoundException", "InvalidToken")
-_CALL_SECONDS = 60
+_CALL_SECONDS, _NODE_SECONDS = 60, 30
 _FINISH_POLL_SECONDS = 0.02
-# In one heartbeat. Each restart or failover of the ResourceManager asks for one.
+# The limit for one heartbeat. The master must register again after each restart or failover of the ResourceManager.
 MOST_REGISTRATIONS = 10
+
+# These are from yarn_service_protos.proto and yarn_protos.proto, with "ApplicationMaster" left out of the names.
+NMTokenProto = Schema(nodeId=(1, records.NodeIdProto), token=(2, TokenProto))
+RegisterRequestProto = Schema(host=1, rpc_port=2, tracking_url=3)
+RegisterResponseProto = Schema(nm_tokens_from_previous_attempts=(6, [NMTokenProto]))
+FinishRequestProto = Schema(diagnostics=1, tracking_url=2, final_application_status=3)
+FinishResponseProto = Schema(isUnregistered=(1, int))
+ResourceBlacklistRequestProto = Schema(blacklist_additions=1, blacklist_removals=2)
+AllocateRequestProto = Schema(ask=1, release=2, blacklist_request=3, response_id=4)
+AllocateResponseProto = Schema(
+    a_m_command=(1, int), response_id=(2, int), allocated_containers=(3, [records.ContainerProto]),
+    completed_container_statuses=(4, [records.ContainerStatusProto]), num_cluster_nodes=(7, int),
+    preempt=(8, records.PreemptionMessageProto), nm_tokens=(9, [NMTokenProto]), am_rm_token=(12, TokenProto),
+)  # fmt: skip
+SerializedExceptionProto = Schema(message=(1, str), class_name=(3, str))
+ContainerExceptionMapProto = Schema(exception=(2, SerializedExceptionProto))
+StartContainerRequestProto = Schema(container_launch_context=1, container_token=2)
+StartContainersRequestProto = Schema(start_container_request=1)
+StartContainersResponseProto = Schema(failed_requests=(3, [ContainerExceptionMapProto]))
+StopContainersRequestProto = Schema(container_id=1)
+StopContainersResponseProto = Schema(failed_requests=(2, [ContainerExceptionMapProto]))
 
 
 def container_tokens() -> Dict[bytes, Token]:
-    """What a master passes on to its tasks. With the AM-RM token, a task could act as the master."""
+    """Returns the tokens to pass on to tasks. The AM-RM token is left out, as it would let a task act as the master."""
     return {alias: token for alias, token in of_container().items() if token.kind != _AM_RM_KIND}
 
 
 class ApplicationMasterClient:
-    """Any thread may call it. Calls to the ResourceManager take turns; those to NodeManagers do not wait."""
+    """A master's client of YARN, for any thread. Only its calls to the ResourceManager wait for each other."""
 
     def __init__(self, scheduler_addresses: List[str], patience_seconds: float = 900) -> None:
         tokens = [token for token in of_container().values() if token.kind == _AM_RM_KIND]
@@ -55,11 +80,11 @@ class ApplicationMasterClient:
 
     def register(self, host: str, port: int, tracking_url: str) -> None:
         with self._lock:
-            self._registration = {1: host, 2: port, 3: tracking_url}
+            self._registration = RegisterRequestProto(host=host, rpc_port=port, tracking_url=tracking_url)
             self._register()
 
     def allocate(self, requests: List[ResourceRequest], release: List[str]) -> Allocation:
-        """`requests` is the whole outstanding demand, after the grants so far. A priority left out is cancelled.
+        """Sends a heartbeat. `requests` are all that is still wanted, so a priority that is left out is cancelled.
 
         Each granted container is reported as completed at most once, and no other container is.
         """
@@ -86,23 +111,25 @@ class ApplicationMasterClient:
             return allocation
 
     def avoid(self, hosts: List[str]) -> None:
-        """From the next call on, ask for no container on these hosts, and only these."""
+        """Sets the hosts on which no container is wanted, from the next heartbeat on. It replaces the earlier list."""
         self._avoided, self._ever_avoided = hosts, self._ever_avoided.union(hosts)
 
-    def finish(self, succeeded_failed_or_killed: str, diagnostics: str, tracking_url: str = "") -> None:
-        """Returns once the ResourceManager has stored the final status."""
-        request = {1: diagnostics, 2: tracking_url, 3: _FINAL_STATUSES[succeeded_failed_or_killed]}
+    def finish(self, final_status: str, diagnostics: str, tracking_url: str = "") -> None:
+        """Reports SUCCEEDED, FAILED or KILLED, and returns once the ResourceManager has stored that."""
+        request = FinishRequestProto(
+            diagnostics=diagnostics, tracking_url=tracking_url, final_application_status=_FINAL_STATUSES[final_status]
+        )
         with self._lock:
             deadline, is_accepted = time.monotonic() + self._patience, False
             while True:
                 try:
-                    reply = self._call_as_registered("finishApplicationMaster", request)
+                    reply = self._call_as_registered("finishApplicationMaster", request, FinishResponseProto)
                 except AttemptEnded:
                     # After a failover, the attempt that this call ended has no valid token any more.
                     if not is_accepted:
                         raise
                     break
-                if reply and reply.integer(1):
+                if reply and reply.isUnregistered:
                     break
                 if time.monotonic() > deadline:
                     raise ConnectionError(f"{self._resource_manager.address} did not store the final status in time")
@@ -111,42 +138,63 @@ class ApplicationMasterClient:
             self._resource_manager.close()
 
     def start_container(self, container: Container, context: LaunchContext) -> None:
-        """Starting a container again is no error, and starts nothing."""
-        container_management.start(container, context, self._node_tokens.get(container.node))
+        """Starts the container. If it has been started already, this does nothing."""
+        launch, token = (
+            records.launch_context_fields(context),
+            container.token and TokenProto(**container.token._asdict()),
+        )
+        start = StartContainerRequestProto(container_launch_context=launch, container_token=token)
+        request = StartContainersRequestProto(start_container_request=start)
+        failure = self._call_node(container.node, "startContainers", request, StartContainersResponseProto)
+        if failure and not any(words in failure.explanation for words in _ALREADY_STARTED):
+            raise failure
 
     def stop_container(self, container: Container) -> None:
-        """It is no error if the container has ended, or was never started."""
-        container_management.stop(container, self._node_tokens.get(container.node))
+        """Stops the container. If it has ended, or was never started, this does nothing."""
+        request = StopContainersRequestProto(container_id=records.container_id_fields(container.id))
+        failure = self._call_node(container.node, "stopContainers", request, StopContainersResponseProto)
+        if failure and _ALREADY_GONE not in failure.explanation:
+            raise failure
+
+    def _call_node(self, node: str, method: str, request: Fields, response: Schema) -> Optional[RpcError]:
+        """Returns the reply's failure. Each call connects anew, so threads share nothing and no socket stays idle."""
+        if node not in self._node_tokens:
+            raise RpcError(f"the ResourceManager gave the master no token for {node}", "InvalidToken")
+        login = token_login(self._node_tokens[node], _NODE_LOGIN)
+        with contextlib.closing(Failover([node], _NODE_PROTOCOL, lambda: login, _NODE_SECONDS, _NODE_SECONDS)) as calls:
+            errors = [failure.exception for failure in calls.call(method, request, response).failed_requests]
+        return refusal(node, _NODE_LOGIN, errors[0].class_name, errors[0].message) if errors else None
 
     def _heartbeat(self, asks: List[ResourceRequest], releases: List[str]) -> Optional[Allocation]:
-        """A call that is repeated with the same response id gets the same reply, so nothing is lost or doubled."""
+        """Returns None if the master had to register again. A repeated response id gets the same reply again."""
         ids = [records.container_id_fields(container_id) for container_id in releases]
-        # Whole each time, so that a lost reply or a new ResourceManager needs no care.
-        blacklist = {1: self._avoided, 2: sorted(self._ever_avoided.difference(self._avoided))}
-        request = {1: [records.request_fields(ask) for ask in asks], 2: ids, 3: blacklist, 4: self._response_id}
-        reply = self._call_as_registered("allocate", request)
-        if reply and reply.integer(1) == _AM_SHUTDOWN:
+        # The whole blacklist is sent each time, so that a lost reply or a new ResourceManager needs no care.
+        allowed = sorted(self._ever_avoided.difference(self._avoided))
+        blacklist = ResourceBlacklistRequestProto(blacklist_additions=self._avoided, blacklist_removals=allowed)
+        ask = [records.request_fields(each) for each in asks]
+        request = AllocateRequestProto(ask=ask, release=ids, blacklist_request=blacklist, response_id=self._response_id)
+        reply = self._call_as_registered("allocate", request, AllocateResponseProto)
+        if not reply:
+            return None
+        if reply.a_m_command == _AM_SHUTDOWN:
             raise AttemptEnded(f"{self._resource_manager.address} told the master to shut down", "AM_SHUTDOWN")
-        if reply and reply.integer(1) == _AM_RESYNC:
+        if reply.a_m_command == _AM_RESYNC:
             self._register()
             return None
-        return self._take_news(reply) if reply else None
-
-    def _take_news(self, reply: Message) -> Allocation:
-        granted = [records.read_container(container) for container in reply.messages(3)]
-        completed = [records.read_container_status(status) for status in reply.messages(4)]
-        news = Allocation(granted, completed, records.read_preempting(reply.message(8)), reply.integer(7))
-        self._take_node_tokens(reply.messages(9))
-        if 12 in reply:
-            self._token = records.read_token(reply.message(12))
-        # Last, so that a damaged reply is asked for again.
-        self._response_id = reply.integer(2)
+        granted = [records.read_container(container) for container in reply.allocated_containers]
+        completed = [records.read_container_status(status) for status in reply.completed_container_statuses]
+        news = Allocation(granted, completed, records.read_preempting(reply.preempt), reply.num_cluster_nodes)
+        self._take_node_tokens(reply.nm_tokens)
+        if "am_rm_token" in reply:
+            self._token = records.read_token(reply.am_rm_token)
+        # This comes last, so that a damaged reply is asked for again.
+        self._response_id = reply.response_id
         return news
 
-    def _call_as_registered(self, method: str, request: Fields) -> Optional[Message]:
-        """None if the master had to register again, as after a restart or failover of the ResourceManager."""
+    def _call_as_registered(self, method: str, request: Fields, response: Schema) -> Optional[Message]:
+        """Returns None if the master had to register again, as after a restart or failover of the ResourceManager."""
         try:
-            return self._call(method, request)
+            return self._call(method, request, response)
         except RpcError as error:
             if error.exception != _NOT_REGISTERED or not self._registration:
                 raise
@@ -157,15 +205,16 @@ class ApplicationMasterClient:
         self._response_id = 0
         self._demand.send_all_again()
         try:
-            self._take_node_tokens(self._call("registerApplicationMaster", self._registration or {}).messages(6))
+            reply = self._call("registerApplicationMaster", self._registration or {}, RegisterResponseProto)
+            self._take_node_tokens(reply.nm_tokens_from_previous_attempts)
         except RpcError as error:
             # The reply to an earlier try was lost.
             if "already registered" not in error.explanation:
                 raise
 
-    def _call(self, method: str, request: Fields) -> Message:
+    def _call(self, method: str, request: Fields, response: Schema) -> Message:
         try:
-            return self._resource_manager.call(method, request)
+            return self._resource_manager.call(method, request, response)
         except RpcError as error:
             if error.exception in _ENDED or "doesn't exist in cache" in error.explanation:
                 raise AttemptEnded(str(error), error.exception, error.explanation) from None
@@ -173,4 +222,4 @@ class ApplicationMasterClient:
 
     def _take_node_tokens(self, tokens: List[Message]) -> None:
         for token in tokens:
-            self._node_tokens[records.read_node_id(token.message(1))] = records.read_token(token.message(2))
+            self._node_tokens[records.read_node_id(token.nodeId)] = records.read_token(token.token)

@@ -1,4 +1,4 @@
-"""Protocol Buffers with no schema: a message is its fields by number."""
+"""Protocol Buffers: the wire format, in which fields have numbers, and schemas, which give them names."""
 
 import itertools
 from typing import Any, Dict, Iterator, List, Mapping, Optional, Tuple, Union
@@ -6,21 +6,21 @@ from typing import Any, Dict, Iterator, List, Mapping, Optional, Tuple, Union
 from ..system.text import to_bytes
 
 Fields = Mapping[int, Any]
-# With those of the inner messages that are read. A granted container has about 25.
+# The limit for one reply, counting the inner messages that are read. A granted container has about 25.
 MAX_FIELDS = 1_000_000
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
 class DecodeError(ConnectionError):
-    """Only replies are decoded, so a bad message is a fault of the connection."""
+    """A message is damaged. Only replies are decoded, so this is a fault of the connection."""
 
     def __init__(self, fault: str = "is not Hadoop RPC") -> None:
         super().__init__(f"its reply {fault}")
 
 
 def encode(fields: Fields) -> bytes:
-    """A value is an int, text, bytes, a dict for a message, a list for a repeated field, or None to leave it out."""
+    """Encodes a message. A value is an int, text, bytes, a message's dict, a list to repeat, or None to omit."""
     parts = []
     for number, values in fields.items():
         for value in values if isinstance(values, list) else [values]:
@@ -37,18 +37,33 @@ def delimited(value: Union[str, bytes, Fields]) -> bytes:
 
 
 def split_delimited(data: bytes, start: int = 0) -> Tuple[bytes, int]:
-    """The value at `start`, and where it ends."""
+    """Returns the value at `start`, and where it ends."""
     size, start = _read_varint(data, start)
     return _take(data, start, size)
 
 
+class Schema:
+    """Names the fields of one message. Calling it with values by name gives the fields to encode.
+
+    A field that is only sent is declared by its number. One that is read is `(number, type)`, where the type is `int`,
+    `str`, `bytes`, a schema, or `[schema]` if it is repeated. `(number, int, default)` gives an absent one a value.
+    """
+
+    def __init__(self, **fields: Union[int, Tuple[Any, ...]]) -> None:
+        self.fields = {name: field if isinstance(field, tuple) else (field,) for name, field in fields.items()}
+
+    def __call__(self, **values: Any) -> Fields:
+        return {self.fields[name][0]: value for name, value in values.items()}
+
+
 class Message:
-    """A decoded message. An absent field reads as empty."""
+    """A decoded message, whose attributes are its schema's fields. An absent field reads as empty."""
 
-    __slots__ = ("_counter", "_fields")
+    __slots__ = ("_counter", "_fields", "_schema")
 
-    def __init__(self, data: bytes, counter: Optional[Iterator[int]] = None) -> None:
+    def __init__(self, schema: Schema, data: bytes, counter: Optional[Iterator[int]] = None) -> None:
         """The messages of one reply share a `counter` of their fields."""
+        self._schema = schema
         self._counter = counter or itertools.count(1)
         self._fields: Dict[int, List[Any]] = {}
         position = 0
@@ -61,6 +76,7 @@ class Message:
             value: Any
             if key & 7 == _VARINT:
                 value, position = _read_varint(data, position)
+                value -= value >> 63 << 64  # The top bit is the sign.
             elif key & 7 == _DELIMITED:
                 value, position = split_delimited(data, position)
             elif key & 7 in _FIXED_SIZES:
@@ -70,30 +86,23 @@ class Message:
                 raise DecodeError
             self._fields.setdefault(key >> 3, []).append(value)
 
-    def __contains__(self, number: int) -> bool:
-        return number in self._fields
+    def __contains__(self, name: str) -> bool:
+        return self._schema.fields[name][0] in self._fields
 
-    def integer(self, number: int, default: int = 0) -> int:
-        values = self._values(number, int)
-        return int(values[-1] - (values[-1] >> 63 << 64)) if values else default
-
-    def data(self, number: int) -> bytes:
-        return bytes((self._values(number, bytes) or [b""])[-1])
-
-    def text(self, number: int) -> str:
-        return self.data(number).decode(errors="replace")
-
-    def message(self, number: int) -> "Message":
-        return Message(self.data(number), self._counter)
-
-    def messages(self, number: int) -> List["Message"]:
-        return [Message(data, self._counter) for data in self._values(number, bytes)]
-
-    def _values(self, number: int, kind: type) -> List[Any]:
-        values = self._fields.get(number, [])
-        if not all(isinstance(value, kind) for value in values):
+    def __getattr__(self, name: str) -> Any:
+        """Reads a field. An inner message is decoded only now, and again at each read."""
+        number, kind, *default = self._schema.fields[name]
+        values = self._fields.get(number, default)
+        if not all(isinstance(value, int if kind is int else bytes) for value in values):
             raise DecodeError
-        return values
+        if isinstance(kind, list):
+            return [Message(kind[0], data, self._counter) for data in values]
+        if kind is int:
+            return values[-1] if values else 0
+        data = bytes(values[-1]) if values else b""
+        if isinstance(kind, Schema):
+            return Message(kind, data, self._counter)
+        return data.decode(errors="replace") if kind is str else data
 
 
 def _varint(number: int) -> bytes:

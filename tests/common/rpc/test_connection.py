@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from submarine_py.common.rpc.connection import LARGEST_REPLY, Connection
-from submarine_py.common.rpc.errors import NotSent, RpcError
-from submarine_py.common.rpc.protobuf import delimited
+from submarine_py.common.rpc.connection import LARGEST_REPLY, Connection, NotSent, RpcError
+from submarine_py.common.rpc.protobuf import Schema, delimited
 from submarine_py.common.rpc.sasl import Login
 from tests.support.relay import unused_port
 
@@ -20,6 +19,7 @@ def frame(header, body=None):
     return len(data).to_bytes(4, "big") + data
 
 
+REPLY = Schema(text=(1, str))
 SIMPLE = Login("the simple login of alice", "SIMPLE", "alice")
 
 
@@ -37,14 +37,14 @@ def call(reply, then_close=True, login=SIMPLE):
         threading.Thread(target=serve, daemon=True).start()
         connection = Connection(f"127.0.0.1:{server.getsockname()[1]}", "P", lambda: login, 60 if then_close else 0.3)
         with contextlib.closing(connection):
-            return connection.call("method", {})
+            return connection.call("method", {}, REPLY)
 
 
 GOOD = frame({1: 1, 2: 0}, {1: "answer"})
 
 
 def test_a_good_reply():
-    assert call(GOOD).text(1) == "answer"
+    assert call(GOOD).text == "answer"
 
 
 @pytest.mark.parametrize(
@@ -73,10 +73,10 @@ def test_a_refusal_names_the_address_and_the_login_but_has_no_stack_trace():
 
 def test_a_closed_port_certainly_had_no_effect():
     with pytest.raises(NotSent):
-        Connection(f"127.0.0.1:{unused_port()}", "P", lambda: Login("", "SIMPLE"), 60).call("method", {})
+        Connection(f"127.0.0.1:{unused_port()}", "P", lambda: Login("", "SIMPLE"), 60).call("method", {}, REPLY)
 
 
 @given(st.integers(0, len(GOOD) - 1), st.binary(min_size=1, max_size=4))
 def test_a_damaged_reply_raises_only_our_errors(position, damage):
     with contextlib.suppress(ConnectionError, RpcError):
-        assert isinstance(call(GOOD[:position] + damage + GOOD[position + 1 :]).text(1), str)
+        assert isinstance(call(GOOD[:position] + damage + GOOD[position + 1 :]).text, str)

@@ -2,8 +2,7 @@
 
 import pytest
 
-from submarine_py.common.rpc.digest_md5 import DigestMd5, Rc4
-from submarine_py.common.rpc.sasl import SaslError
+from submarine_py.common.rpc.sasl import DigestMd5, Rc4, SaslError
 
 CHALLENGE = 'realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="{}",algorithm=md5-sess,charset=utf-8'
 

@@ -95,12 +95,12 @@ def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_log
 
 
 def _registry_tokens(logins: Json, application_id: str) -> dict[str, str]:
-    """Docker logins travel to the nodes as tokens, whose identifier is a protobuf of two strings."""
+    """Returns Docker logins as the tokens that carry them to nodes, with a DockerCredentialTokenIdentifierProto."""
     from ....common.rpc import protobuf
 
-    tokens = {}
+    identifier_proto, tokens = protobuf.Schema(registryUrl=1, applicationId=2), {}
     for registry, login in logins["auths"].items():
-        identifier = protobuf.encode({1: registry, 2: application_id})
+        identifier = protobuf.encode(identifier_proto(registryUrl=registry, applicationId=application_id))
         token = Token(identifier, login["auth"].encode(), b"DOCKER_CLIENT_CREDENTIAL_TOKEN", registry.encode())
         tokens[f"{registry}-{application_id}"] = token.url_form()
     return tokens
