@@ -1,4 +1,4 @@
-"""Keeps a task's variables from a job that is submitted inside it, where they would give a false place and peers."""
+"""Hides a task's variables from a job that is submitted inside it, to which they would give a false rank and peers."""
 
 import re
 from typing import Dict, Iterable, Mapping, Set
@@ -23,9 +23,9 @@ _FROM_LAUNCHERS = re.compile(f"{_SET_BY_MPIRUN}|{_SET_BY_TORCHRUN}", re.DOTALL)
 
 
 def name_lists(ours: Iterable[str], given: Mapping[str, str]) -> Dict[str, str]:
-    """What a task carries. `given` are the variables that its container and its role have."""
+    """Returns the variables that list which others are ours and the user's. `given` are the container's and role's."""
     own = set(ours) | {name for name in given if _FROM_CLIENT.fullmatch(name) or _FROM_YARN.fullmatch(name)}
-    return {_OURS: ",".join(sorted(own)), _USERS: ",".join(sorted(_like_a_launchers(given) - own))}
+    return {_OURS: ",".join(sorted(own)), _USERS: ",".join(sorted(_launcher_variables(given) - own))}
 
 
 def with_variables(env: Mapping[str, str], ours: Mapping[str, str]) -> Dict[str, str]:
@@ -33,14 +33,14 @@ def with_variables(env: Mapping[str, str], ours: Mapping[str, str]) -> Dict[str,
 
 
 def without_its_variables(env: Mapping[str, str]) -> Dict[str, str]:
-    """Outside any task, nothing is left out."""
+    """Returns the environment without the enclosing task's variables. Outside a task, nothing is left out."""
     if _OURS not in env:
         return dict(env)
-    dropped = (_like_a_launchers(env) - set(env.get(_USERS, "").split(","))) | {_OURS, _USERS, *env[_OURS].split(",")}
+    dropped = (_launcher_variables(env) - set(env.get(_USERS, "").split(","))) | {_OURS, _USERS, *env[_OURS].split(",")}
     kept = {name: value for name, value in env.items() if name not in dropped}
     path = [entry for entry in kept.pop("PYTHONPATH", "").split(":") if not entry.endswith(f"/{SITE_FOLDER}")]
     return dict(kept, PYTHONPATH=":".join(path)) if any(path) else kept
 
 
-def _like_a_launchers(env: Mapping[str, str]) -> Set[str]:
+def _launcher_variables(env: Mapping[str, str]) -> Set[str]:
     return {name for name, value in env.items() if _FROM_LAUNCHERS.fullmatch(f"{name}={value}")}

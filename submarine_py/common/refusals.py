@@ -49,12 +49,12 @@ _SETTINGS = {
 
 
 def advice_on(refusal: str) -> str:
-    """A sentence, or nothing if the refusal is not known."""
+    """Returns a sentence that names the setting, or "" if the refusal is not known."""
     setting = next((setting for pattern, setting in _SETTINGS.items() if re.search(pattern, refusal)), None)
     return f"The admin decides this in {setting}." if setting else ""
 
 
 def with_advice(refusal: str) -> str:
-    """The advice goes on the first line, since many messages quote no more."""
+    """Adds the advice to the refusal's first line, since many messages quote no more than that."""
     advice, (first, line_end, rest) = advice_on(refusal), refusal.partition("\n")
     return f"{first.rstrip('. ')}. {advice}{line_end}{rest}" if advice else refusal

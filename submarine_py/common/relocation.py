@@ -27,13 +27,13 @@ _LONGEST_PREFIX = 255
 
 
 def find_prefix() -> Optional[str]:
-    """In the task's working directory. An archive may have the environment in a top folder."""
+    """Finds the environment in the task's working directory. Its archive may have it in a top folder."""
     pythons = [f"{ENV_LINK}/bin/python", *sorted(glob.glob(f"{ENV_LINK}/*/bin/python"))]
     return next((os.path.dirname(os.path.dirname(path)) for path in pythons if os.access(path, os.X_OK)), None)
 
 
 def with_shipped_python(script: bytes) -> bytes:
-    """The script, started by the Python that comes first on the PATH."""
+    """Returns the script, changed so that the first Python on the PATH runs it."""
     shebang = next(filter(None, (pattern.match(script) for pattern in _SHEBANGS)), None)
     if not shebang or shebang.group("folder") in _SYSTEM_FOLDERS:
         return script
@@ -48,7 +48,7 @@ def with_shipped_python(script: bytes) -> bytes:
 
 
 def relocate(prefix: str) -> None:
-    """Once for each copy, which a node's tasks share. Each file is replaced whole, so a kill does no harm."""
+    """Relocates the environment once for all of a node's tasks. Each file is replaced whole, so a kill does no harm."""
     prefix = os.path.realpath(prefix)
     lock = os.open(prefix, os.O_RDONLY)
     try:
@@ -56,20 +56,20 @@ def relocate(prefix: str) -> None:
         if os.path.exists(os.path.join(prefix, _MARK)):
             return
         old_prefixes = _old_prefixes(prefix)
-        # The others' old prefix is read from these.
+        # The _sysconfigdata files come last, since the old prefix of the other files is read from them.
         for path in sorted(old_prefixes, key=lambda path: "_sysconfigdata" in path):
             if path.startswith("bin/"):
-                _mend_script(os.path.join(prefix, path))
+                _fix_shebang(os.path.join(prefix, path))
             _replace_prefix(os.path.join(prefix, path), os.fsencode(old_prefixes[path]), os.fsencode(prefix))
         for path in glob.glob(f"{glob.escape(prefix)}/bin/*"):
-            _mend_script(path)
+            _fix_shebang(path)
         _write(os.path.join(prefix, _MARK), b"")
     finally:
         os.close(lock)
 
 
 def _old_prefixes(prefix: str) -> Dict[str, str]:
-    """By each file that has one in it."""
+    """Returns the old prefix of each file that holds one."""
     installed, placeholders = _installed_at(prefix), _conda_pack_placeholders(prefix)
     # Otherwise conda-unpack has been run, or conda installed it.
     if not installed or installed in placeholders.values():
@@ -104,7 +104,7 @@ def _changed_at_install(prefix: str) -> Iterator[str]:
                 yield file["_path"]
 
 
-def _mend_script(path: str) -> None:
+def _fix_shebang(path: str) -> None:
     if _is_plain_file(path) and os.path.getsize(path) <= MAX_SCRIPT_BYTES:
         with open(path, "rb") as file:
             script = file.read()
@@ -117,7 +117,7 @@ def _replace_prefix(path: str, old: bytes, new: bytes) -> None:
         return
     with open(path, "rb") as file:
         data = file.read()
-    # Not where it only starts another folder's name, nor where this has been done already.
+    # This skips a prefix that only starts another folder's name, and one that was replaced already.
     spelling = re.compile(rb"%s|%s(?![\w.-])" % (re.escape(new), re.escape(old)))
 
     def in_c_string(found: Match[bytes]) -> bytes:
@@ -138,7 +138,7 @@ def _is_plain_file(path: str) -> bool:
 
 
 def _write(path: str, data: bytes) -> None:
-    """By a rename, since the agent itself may be running from the old file. YARN leaves the folders read-only."""
+    """Replaces a file by a rename, since the agent may be running from it. YARN leaves the folders read-only."""
     folder, temporary = os.path.dirname(path), f"{path}{_MARK}"
     folder_mode = os.stat(folder).st_mode
     os.chmod(folder, folder_mode | 0o200)

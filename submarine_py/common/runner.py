@@ -13,14 +13,14 @@ from typing import Any, Tuple
 MOST_BYTES = 64 * 1024 * 1024
 RESULT_FILE = "result.pickle"
 SOCKET_VARIABLE = "SUBMARINE_CALLS_SOCKET"
-# Comes before each call and each reply on the socket.
+# The length that comes before each call and each reply on the socket.
 LENGTH = struct.Struct("!I")
 # A reply is one of these, a text and a pickle. The text still tells what happened if the pickle cannot be loaded.
 VALUE, EXCEPTION, EXCEPTION_PARTS, FAULT = range(4)
 
 
 class Fault(Exception):
-    """The call or its result could not travel."""
+    """The call or its result could not be pickled or loaded, or is too large."""
 
 
 def main(version: str, mode: str, call_file: str = "") -> None:
@@ -30,7 +30,7 @@ def main(version: str, mode: str, call_file: str = "") -> None:
             f"The function is for Python {version}, and {sys.executable} is Python {own}. "
             f"Give the job a python_env or an image with Python {version}."
         )
-    # As `python -c` has it, so that the modules that the job ships can be imported.
+    # As `python -c` does, put the working directory on the path, so that the job's modules can be imported.
     sys.path.insert(1, os.getcwd())
     del sys.argv[1:]
     try:
@@ -78,7 +78,7 @@ def _answer(call: bytes) -> Tuple[int, str, bytes]:
 
 
 def _dump_exception(error: BaseException) -> Tuple[int, bytes]:
-    """Pickle calls the class with the exception's `args`, which many classes do not take."""
+    """Pickles an exception, in parts if need be: pickle calls the class with `args`, which many classes do not take."""
     try:
         data = _dump(error)
         if str(_load(data)) == str(error):

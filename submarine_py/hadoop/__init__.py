@@ -1,1 +1,1 @@
-"""Talking to Hadoop: its XML files, its addresses and its REST APIs. Knows nothing of jobs."""
+"""Talking to Hadoop: its XML files, its addresses and its REST APIs. This package knows nothing of jobs."""

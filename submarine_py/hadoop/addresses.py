@@ -13,7 +13,7 @@ _WILDCARD = re.compile(r"0\.0\.0\.0|\[[0:]+\]")
 
 class Address(NamedTuple):
     host: str
-    """Empty for a wildcard, which says where a daemon listens but not where it is."""
+    """This is empty for a wildcard, which says where a daemon listens but not where it is."""
     port: int
 
     def __str__(self) -> str:
@@ -31,7 +31,7 @@ def parse(text: str, key: str, default_port: int) -> Address:
 
 
 def ip_of(host: str) -> str:
-    """The name itself, if it does not resolve."""
+    """Returns the host's IP address, or the name itself if it does not resolve."""
     with contextlib.suppress(OSError, UnicodeError):
         return socket.gethostbyname(host)
     return host

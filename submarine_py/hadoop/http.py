@@ -41,21 +41,21 @@ class Access:
 
     def active_first(self, urls: list[str]) -> list[str]:
         with contextlib.suppress(OSError, ValueError):
-            return sorted(urls, key=self._memory_of(urls).read_text().__ne__)
+            return sorted(urls, key=self._active_file(urls).read_text().__ne__)
         return list(urls)
 
     def remember_active(self, urls: list[str], url: str) -> None:
-        # It only saves a request.
+        # A failure does no harm, since this only saves a request.
         with contextlib.suppress(OSError):
             self.memory.mkdir(parents=True, exist_ok=True)
-            self._memory_of(urls).write_text(url)
+            self._active_file(urls).write_text(url)
 
-    def _memory_of(self, urls: list[str]) -> Path:
+    def _active_file(self, urls: list[str]) -> Path:
         return self.memory / hashlib.sha256(" ".join(sorted(urls)).encode()).hexdigest()
 
 
 class Session:
-    """Daemons on one host overwrite each other's login cookie, so services never share a session."""
+    """Requests to one service. Each has its own, since daemons on a host overwrite each other's login cookie."""
 
     def __init__(self, service: str, hint: str, access: Access, logs_in: bool = True) -> None:
         self._service = service
@@ -128,7 +128,7 @@ class Session:
 
 
 class _Requests(requests.Session):
-    """Half of a request's time would go to reading the proxy variables, and to preparing a redirect."""
+    """A session that caches proxy settings and prepares no redirects, which would take half of a request's time."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -140,7 +140,7 @@ class _Requests(requests.Session):
         return self._by_server[key]
 
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """Callers follow redirects themselves, since each service has its own login."""
+        """Finds no redirect. Callers follow redirects themselves, since each service has its own login."""
 
 
 class _SiteCertificates(HTTPAdapter):

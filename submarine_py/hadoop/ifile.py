@@ -11,7 +11,7 @@ from .tfile import Block, Damaged, Stream, Unsupported, check_compression, open_
 
 CHECKSUM_SUFFIX = "-checksum"
 MAX_INDEX_BYTES = 16 * 1024 * 1024
-# The library keeps an object for each. A log takes 13, so this is about 75,000 logs on one node.
+# javaobj keeps an object for each value. A log takes 13, so this is about 75,000 logs on one node.
 MAX_INDEX_VALUES = 1_000_000
 # An object takes several times the memory of any other value. Each log is one, and so is each container's list.
 MAX_INDEX_OBJECTS = 100_000
@@ -26,7 +26,7 @@ def is_ifile(read: Read, size: int, application_id: str) -> bool:
 
 
 def whole_part(checksum_file: bytes) -> tuple[str, int]:
-    """While a node appends to a file, another beside it gives that file's name and its length before."""
+    """Returns the name of the file that a node is appending to, and its length before that, from its checksum file."""
     stream = Stream([checksum_file])
     return stream.read(int.from_bytes(stream.read(4))).decode(errors="replace"), int.from_bytes(stream.read(8))
 
@@ -63,7 +63,7 @@ class IndexedLogs:
 
 
 class _BoundedIndex(io.BytesIO):
-    """The library has no limits. This is both its input and its first transformer, so it sees all that is built."""
+    """Puts limits on javaobj, which has none. As its input and its first transformer, it sees all that is built."""
 
     _values = _objects = 0
 
@@ -75,17 +75,17 @@ class _BoundedIndex(io.BytesIO):
     def create_instance(self, description: Any) -> None:
         self._objects += 1
         _check_limit(self._objects, MAX_INDEX_OBJECTS, "objects")
-        # The library goes through an object's superclasses without reading anything.
+        # javaobj goes through an object's superclasses without reading anything.
         for _ in range(_MOST_SUPERCLASSES + 1):
             if (description := description.super_class) is None:
                 return
         raise Damaged
 
     def load_array(self, *_: object) -> None:
-        """Each item is read, and so is counted."""
+        """Leaves arrays to javaobj, which reads each item, so that each is counted."""
 
     def load_custom_writeObject(self, *_: object) -> None:
-        """The index has no class that needs it."""
+        """Does nothing, since the index has no class that needs it."""
 
 
 def _check_limit(count: int, limit: int, unit: str) -> None:
@@ -96,12 +96,12 @@ def _check_limit(count: int, limit: int, unit: str) -> None:
 def _parse_index(data: bytes, end_of_logs: int) -> dict[tuple[str, str], tuple[Block, int]]:
     from javaobj import v2 as javaobj
 
-    if not data.startswith(_JAVA_MAGIC):  # The library would inflate anything else that it takes for gzip.
+    if not data.startswith(_JAVA_MAGIC):  # javaobj would inflate anything else that it takes for gzip.
         raise Damaged
     found, seen, bounded = {}, set[int](), _BoundedIndex(data)
 
     def each_once(items: Iterable[Any]) -> Iterator[Any]:
-        """Hadoop lists nothing twice. Lists that shared their items would multiply."""
+        """Yields the items, and refuses a repeat. Hadoop lists nothing twice, and shared items would multiply."""
         for item in items:
             if id(item) in seen:
                 raise Damaged
@@ -123,7 +123,7 @@ def _parse_index(data: bytes, end_of_logs: int) -> dict[tuple[str, str], tuple[B
             found[text(file.containerId), text(file.fileName)] = Block(compression, offset, stored_size), size
     except Unsupported:
         raise
-    except Exception:  # The library has no error of its own.
+    except Exception:  # javaobj has no error of its own.
         raise Damaged from None
     if not all(
         size >= 0 and 0 <= at.offset <= at.offset + at.stored_size <= end_of_logs for at, size in found.values()

@@ -25,13 +25,13 @@ class Login:
         self._gssapi = gssapi
         self._keytab = keytab and os.path.abspath(os.path.expanduser(keytab))
         self._wanted = principal
-        # In memory, so that the user's own ticket cache is left alone.
+        # The ticket is kept in memory, so that the user's own ticket cache is left alone.
         self._cache = f"MEMORY:{uuid.uuid4()}"
         self._auth = HTTPSPNEGOAuth
         self.principal = str(self.credentials().name)
 
     def auth(self) -> Any:
-        """Afresh for each request, since a long wait outlasts a ticket, and the user may have renewed it."""
+        """Returns one request's login. A long wait outlasts a ticket, and the user may have renewed it since."""
         return self._auth(creds=self.credentials()) if self._keytab else self._auth()
 
     def explain_refusal(self, service: str, host: str) -> ClusterUnavailable:

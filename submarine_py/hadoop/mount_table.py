@@ -30,7 +30,7 @@ class MountTable:
 
     @classmethod
     def of(cls, configuration: Configuration, folder: Path, scheme: str, authority: str) -> "MountTable | None":
-        """The one that Hadoop applies to such URLs. A site can put one in front of `hdfs://` too."""
+        """Returns the table that Hadoop applies to such URLs, if any. A site can put one in front of `hdfs://` too."""
         is_overloaded = scheme == "hdfs" and configuration.get("fs.hdfs.impl").endswith(_OVERLOADING_CLASSES)
         if scheme != "viewfs" and not is_overloaded:
             return None
@@ -40,7 +40,7 @@ class MountTable:
         return table if scheme == "viewfs" or table._entries or table._stored_at else None
 
     def follow(self, path: str) -> str:
-        """The `hdfs://` URI that the path stands for."""
+        """Returns the `hdfs://` URI that the path stands for."""
         for key in self._entries:
             if _is_unfollowed_link_to(key, path):
                 raise InvalidInput(
@@ -60,7 +60,7 @@ class MountTable:
         raise InvalidInput(f"The mount table {self._name} has no link for {path}. {fix} {self._folder}/core-site.xml.")
 
     def path_to(self, uri: str) -> str | None:
-        """The path in this table that stands for the `hdfs://` URI."""
+        """Returns the path in this table that stands for the `hdfs://` URI."""
         for point, target in self._links:
             path = point + uri[len(target) :]
             # Another link may hide this one.

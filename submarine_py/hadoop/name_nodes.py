@@ -15,7 +15,7 @@ _ROUTER = "dfs.federation.router"
 
 class _NameNode(NamedTuple):
     suffixes: tuple[str, ...]
-    """Of its own keys, the most specific first."""
+    """The suffixes of its own keys, the most specific first."""
     rpc: Address
     is_default: bool
     """Whether it serves the default file system. Otherwise a host in a key with no suffix is another NameNode's."""
@@ -33,7 +33,7 @@ class NameNodes:
         self._scheme = "https" if self._secure else "http"
 
     def canonical(self, authority: str) -> str:
-        """Hadoop ignores a port after a nameservice's name."""
+        """Returns the authority without a port after a nameservice's name, which Hadoop ignores."""
         host = authority.rpartition(":")[0]
         return host if host in self.nameservices else authority
 
@@ -43,7 +43,7 @@ class NameNodes:
         return [self._web_address(node).url(self._secure) for node in nodes]
 
     def authority_at(self, url: str) -> str | None:
-        """That of the HDFS in the site's files which has this web address."""
+        """Returns the authority of the HDFS in the site's files that has this web address."""
         for authority in filter(None, [self._default, *self.nameservices]):
             with contextlib.suppress(InvalidInput):
                 if url.lower() in map(str.lower, self.urls(authority)):
@@ -51,7 +51,7 @@ class NameNodes:
         return None
 
     def token_service(self, authority: str) -> str:
-        """The name under which Hadoop's own clients look for the token of this HDFS."""
+        """Returns the name under which Hadoop's own clients look for the token of this HDFS."""
         authority = self.canonical(authority)
         if self._configuration.get_list(f"dfs.ha.namenodes.{authority}"):
             return f"ha-hdfs:{authority}"
@@ -82,8 +82,8 @@ class NameNodes:
             return member
         if is_at(self._default_rpc_address()) or is_at(self._address(_RPC_KEY, _RPC_PORT)):
             return _NameNode((), rpc, is_default=True)
-        stranger = _NameNode((), rpc, is_default=False)
-        guess = self._web_address(stranger)
+        unlisted = _NameNode((), rpc, is_default=False)
+        guess = self._web_address(unlisted)
         if default := self._default_rpc_address():
             members.append(_NameNode((), default, is_default=True))
         for node in members:
@@ -92,7 +92,7 @@ class NameNodes:
                     f"{self._folder} knows a NameNode at {node.rpc}, but none at {rpc}. Mend the port, write "
                     f"webhdfs://HOST:PORT for another HDFS, or add it to dfs.nameservices with its {self._web_key}."
                 )
-        return stranger
+        return unlisted
 
     def _web_address(self, node: _NameNode) -> Address:
         get, port = self._configuration.get, 9871 if self._secure else 9870
@@ -118,7 +118,7 @@ class NameNodes:
         return Address(web.host or node.rpc.host, web.port)
 
     def _is_router(self, node: _NameNode) -> bool:
-        """A client's files describe a router as a NameNode, so only its port tells them apart."""
+        """Whether it is a router. A client's files describe one as a NameNode, so only its port tells them apart."""
         get = self._configuration.get
         is_described = node.is_default and get(self._web_key) and not get(f"{_ROUTER}.rpc-address")
         has_its_port = node.rpc.port == self._address(f"{_ROUTER}.rpc-address", 8888).port

@@ -46,7 +46,7 @@ class NodeManagers:
             return length
 
     def read_log(self, node: str, container: str, name: str, offset: int, known_size: int) -> Iterator[bytes]:
-        """The node serves only a file's last so many bytes, and the file may grow between two requests."""
+        """Yields a log from `offset` on. The node serves only a file's last bytes, and the file may grow meanwhile."""
         margin = _FIRST_MARGIN_BYTES
         while True:
             wanted = known_size - offset + margin

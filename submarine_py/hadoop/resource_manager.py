@@ -24,19 +24,19 @@ Json = dict[str, Any]
 T = TypeVar("T")
 LIVE_STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
 _FAILOVER_SECONDS = 90
-# Forbidden, Method Not Allowed and Not Implemented.
+# These are Forbidden, Method Not Allowed and Not Implemented.
 _NO_WRITES = (403, 405, 501)
 _STATIC_USER_KEY = "hadoop.http.staticuser.user"
 
 
 def as_list(parent: Any, key: str) -> list[Json]:
-    """YARN gives an empty list as null or {}, and a list of one as the item itself."""
+    """Returns a list from YARN's JSON, which gives an empty list as null or {}, and a list of one as the item."""
     items = (parent or {}).get(key) or []
     return items if isinstance(items, list) else [items]
 
 
 def amounts(resource: Json | None) -> dict[str, int]:
-    """A resource object as amounts by type: `memory-mb`, `vcores`, `yarn.io/gpu` and so on."""
+    """Returns a resource object as amounts by type: `memory-mb`, `vcores`, `yarn.io/gpu` and so on."""
     types = as_list((resource or {}).get("resourceInformations"), "resourceInformation")
     return {entry["name"]: int(entry["value"]) for entry in types}
 
@@ -77,7 +77,7 @@ class ResourceManager:
         return str(self._call("GET", "/ws/v1/cluster/info", standby_answers=True)["clusterInfo"]["hadoopVersion"])
 
     def scheduler_addresses(self) -> list[str]:
-        """HOST:PORT at which a master calls each ResourceManager."""
+        """Returns the HOST:PORT at which a master calls each ResourceManager."""
         return self._site.resource_manager_addresses("yarn.resourcemanager.scheduler.address", 8030, self.setting)
 
     @property
@@ -86,7 +86,7 @@ class ResourceManager:
         return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
 
     def has_services_api(self) -> bool:
-        """With the API off, the answer is 404, 500 or 503, depending on the version and on who asked first."""
+        """Whether the Services API is on. If it is off, the answer is 404, 500 or 503, by version and first caller."""
         try:
             return "hadoop_version" in self._call("GET", "/app/v1/services/version")
         except (NoSuchApi, Refused):
@@ -104,15 +104,15 @@ class ResourceManager:
         )
 
     def why_no_rest_writes(self) -> str:
-        """Empty if the web port takes this user's submits."""
+        """Returns why the web port does not take this user's submits, or "" if it does."""
         if not self._has_written and not self._why_rpc:
-            with contextlib.suppress(NotConnected):  # It was RPC that failed, or the next request fails too.
+            with contextlib.suppress(NotConnected):  # Either RPC failed, or the next request will fail too.
                 self.largest_container()
         return self._why_rpc
 
     @cached_property
     def caller(self) -> str:
-        """Whom the web port takes this client for."""
+        """The user that the web port takes this client for."""
         try:
             answer = self._call("GET", "/ws/v1/cluster/userinfo")
             return str(answer.get("clusterUserInfo", answer)["requestedUser"])
@@ -120,7 +120,7 @@ class ResourceManager:
             return self._user
 
     def why_wrong_caller(self) -> str:
-        """Empty if the web port takes this client for its user."""
+        """Returns why the web port takes this client for another user, or "" if it does not."""
         if self.caller == self._user:
             return ""
         if self._is_static(self.caller):
@@ -138,7 +138,7 @@ class ResourceManager:
         return [label["name"] for label in as_list((answer or {}).get("nodeLabelsInfo", answer), "nodeLabelInfo")]
 
     def application(self, application_id: str) -> Json | None:
-        """None once the ResourceManager has forgotten it."""
+        """Returns the application's report, or None once the ResourceManager has forgotten it."""
         path = f"/ws/v1/cluster/apps/{application_id}"
         answer = self._get_if_known(path)
         if not answer:
@@ -156,7 +156,7 @@ class ResourceManager:
         return None if answer is None else as_list(answer["appAttempts"], "appAttempt")
 
     def containers(self, application_id: str) -> list[Json]:
-        """The live ones. Empty where the user may not see the application."""
+        """Returns the application's live containers, or none if the user may not see it."""
         with contextlib.suppress(Refused):
             for attempt in (self.attempts(application_id) or [])[-1:]:
                 path = f"/ws/v1/cluster/apps/{application_id}/appattempts/{attempt['appAttemptId']}/containers"
@@ -169,7 +169,7 @@ class ResourceManager:
         return (answer["node"].get("nodeHTTPAddress") or None) if answer else None
 
     def setting(self, key: str) -> str:
-        """The client's value or, since its files often lack such keys, the ResourceManager's. Empty if neither says."""
+        """Returns the client's value, else the ResourceManager's, else "". A client's files often lack such keys."""
         if key not in self._settings:
             try:
                 self._settings[key] = self._configuration.get(key) or self._ask_setting(key)
@@ -182,7 +182,7 @@ class ResourceManager:
         return self._settings.get(key, "")
 
     def own_setting(self, key: str) -> str | None:
-        """The ResourceManager's value, whatever the client's. Empty if it has none, and None if it will not say."""
+        """Returns the ResourceManager's own value: "" if it has none, and None if it will not say."""
         with contextlib.suppress(SubmarineError, KeyError):
             try:
                 return self._ask_setting(key)
@@ -204,7 +204,7 @@ class ResourceManager:
                 raise
 
     def largest_container(self) -> dict[str, int]:
-        """Every resource type of the cluster, with the most that one container may have."""
+        """Returns every resource type of the cluster, with the most that one container may have."""
         application_id, largest = self._new_application()
         self._unused_id.append(application_id)
         return largest
@@ -213,7 +213,7 @@ class ResourceManager:
         return as_list(self._call("GET", "/ws/v1/cluster/nodes")["nodes"], "node")
 
     def capacity_queues(self) -> list[Json] | None:
-        """Every queue, parents too; None under another scheduler, which may make queues on demand."""
+        """Returns every queue, parents too, or None under another scheduler, which may make queues on demand."""
         root = self._scheduler()
         return list(_queue_tree(root, "queues")) if root.get("type") == "capacityScheduler" else None
 
@@ -270,7 +270,7 @@ class ResourceManager:
 
     @cached_property
     def _why_rpc(self) -> str:
-        """With no login filter, the web port refuses writes or, worse, gives the application to its static user."""
+        """Why writes need RPC, or "". With no login filter, the web port refuses them or uses a static user."""
         # Under Kerberos, RPC would give the same name by the same rules.
         return "" if self._access.login and not self._is_static(self.caller) else self.why_wrong_caller()
 

@@ -37,7 +37,7 @@ class Site:
 
     @property
     def default_fs(self) -> tuple[str, str]:
-        """Its scheme, `hdfs` or `viewfs`, and its authority."""
+        """The default file system's scheme, `hdfs` or `viewfs`, and its authority."""
         if not self._default_fs:
             raise InvalidInput(
                 f"fs.defaultFS is {self.configuration.get('fs.defaultFS', 'file:///')!r} in {self.folder}, but jobs on "
@@ -66,7 +66,7 @@ class Site:
         return (table.home_prefix if table else self.configuration.get("dfs.user.home.dir.prefix", "/user")).rstrip("/")
 
     def on_default_fs(self, prefix: str, path: str) -> str | None:
-        """How the default file system, which is all that YARN Services reads, names a path of the HDFS `prefix`."""
+        """Returns the default file system's name for a path of the HDFS `prefix`. YARN Services reads no other."""
         table = self.mount_table(*self.default_fs)
         return table.path_to(prefix + path) if table else f"hdfs://{self.default_fs[1]}{path}"
 
@@ -75,7 +75,7 @@ class Site:
         return [self._web_address(suffix).url(self._is_https) for suffix in self._resource_manager_suffixes()]
 
     def resource_manager_addresses(self, key: str, default_port: int, setting: Callable[[str], str]) -> list[str]:
-        """HOST:PORT of one RPC service on each ResourceManager. `setting` also knows keys that these files lack."""
+        """Returns an RPC service's HOST:PORT on each ResourceManager. `setting` knows keys that these files lack."""
         found = []
         for suffix in self._resource_manager_suffixes():
             host, port = addresses.parse(setting(key + suffix), key + suffix, default_port)

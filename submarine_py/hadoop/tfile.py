@@ -66,7 +66,7 @@ class Stream:
         return b"".join(self.take(size))
 
     def number(self) -> int:
-        """TFile's own variable-length integer, which is not that of Hadoop's writables."""
+        """Reads TFile's own variable-length integer, which is not that of Hadoop's writables."""
         first = int.from_bytes(self.read(1), signed=True)
         for lowest, bias, more in ((-32, 0, 0), (-72, 52, 1), (-104, 88, 2), (-120, 112, 3)):
             if first >= lowest:
@@ -124,7 +124,7 @@ class AggregatedLogs:
         raise Damaged
 
     def _listed_blocks(self, index: Stream) -> Iterator[Block]:
-        """Blocks follow one another, so no index can make us hold or read more than the file has."""
+        """Yields the index's blocks. They must not overlap, so no index can make us read more than the file has."""
         compression, count, end = index.text(), index.number(), 0
         if not 0 <= count <= self._size:
             raise Damaged
@@ -168,7 +168,7 @@ def open_block(read: Callable[[int], Iterable[bytes]], block: Block) -> Stream:
 
 
 def _value(records: Stream) -> Iterator[bytes]:
-    """It comes in chunks, and a negative length means that more follow."""
+    """Yields a record's value. It comes in chunks, and a negative length means that more follow."""
     while (length := records.number()) < 0:
         yield from records.take(-length)
     yield from records.take(length)

@@ -6,6 +6,7 @@ import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -14,7 +15,8 @@ from submarine_py.common.files.filesystem import Content, LocalFileSystem, conte
 from submarine_py.common.files.web_service import standard_library_transport
 from submarine_py.common.files.webhdfs import WebHdfs
 from submarine_py.hadoop.configuration import Configuration
-from submarine_py.hadoop.http import Access
+from submarine_py.hadoop.errors import NoAnswer, NotConnected
+from submarine_py.hadoop.http import Access, Session
 from submarine_py.hadoop.resource_manager import ResourceManager
 from submarine_py.store import hdfs
 
@@ -109,3 +111,11 @@ def test_what_stands_before_the_resource_manager_is_named(server, answer, words)
 def test_a_server_that_hangs_up_is_still_called_unreachable(files):
     with pytest.raises(ConnectionError, match="annot reach"):
         files.write("/a", content_of(b"whole"))
+
+
+@pytest.mark.parametrize(("fault", "requests"), [(NoAnswer, 1), (NotConnected, 2)])
+def test_a_change_goes_to_the_second_resource_manager_only_if_it_cannot_have_arrived(server, fault, requests):
+    server.site.resource_manager_urls = lambda: [f"{server.url}/one", f"{server.url}/two"]
+    with mock.patch.object(Session, "request", side_effect=fault("down")) as request, pytest.raises(fault):
+        ResourceManager(server.site, server.access, "alice").create_service({})
+    assert request.call_count == requests

@@ -15,13 +15,13 @@ from ..files.transfer import is_outage
 from .scan import cause_of, parents
 
 log = logging.getLogger(__name__)
-# Stands for whichever version is there.
+# This stands for whichever version is there.
 ANY_VERSION = "*"
 _RECORD_PREFIX = "commit-"
 
 
 class Move(NamedTuple):
-    """Paths are relative to the checkpoint path, and spelt as its file system has them."""
+    """One rename of a commit. Paths are relative to the checkpoint path, and spelt as its file system has them."""
 
     source: str
     target: str
@@ -33,7 +33,7 @@ class Move(NamedTuple):
 class Deletion(NamedTuple):
     path: str
     version: str
-    # Whether it is in the way of a move. Otherwise it comes after them all.
+    # Whether it must be done before the moves, whose way it blocks. Otherwise it comes after them all.
     is_first: bool = False
 
 
@@ -41,7 +41,7 @@ class CommitRecord(NamedTuple):
     moves: List[Move]
     deletions: List[Deletion]
     new_folders: List[str]
-    # Each is removed if it is empty.
+    # Each of these is removed if it is empty.
     old_folders: List[str]
     displaced_folder: str
 
@@ -49,12 +49,12 @@ class CommitRecord(NamedTuple):
 class Applied(NamedTuple):
     # The files that were moved out of the way.
     displaced: List[str]
-    # Why the store refused each of these targets.
+    # The targets that the store refused, each with the reason.
     refused: Dict[str, str]
 
 
 def hidden_folder(root: str, run_id: str) -> str:
-    """Holds a run's uploads and the records of its commits."""
+    """Returns the folder that holds a run's uploads and the records of its commits."""
     return posixpath.join(root, TEMPORARY_PREFIX + run_id)
 
 
@@ -67,12 +67,12 @@ def record_path(root: str, run_id: str, name: str) -> str:
 
 
 def store_record(files: FileSystem, path: str, record: CommitRecord, via: str) -> None:
-    """Whoever may read the outputs may read this too."""
+    """Stores a commit's record, so that whoever may read the outputs may read it too."""
     files.publish(path, content_of(documents.encode(record)), True, 0o644, via)
 
 
 def pending_records(files: FileSystem, root: str, run_id: str = "") -> List[str]:
-    """Those of one run, or of all."""
+    """Returns the records of unfinished commits, oldest first, for one run or for all."""
     if run_id:
         folders = [hidden_folder(root, run_id)]
     else:
@@ -84,7 +84,7 @@ def pending_records(files: FileSystem, root: str, run_id: str = "") -> List[str]
 
 
 def finish_commits(files: FileSystem, root: str, run_id: str = "") -> bool:
-    """Returns whether there was any to finish."""
+    """Finishes the unfinished commits, and returns whether there were any."""
     paths = pending_records(files, root, run_id)
     for path in paths:
         record = files.load(path, CommitRecord)
@@ -95,31 +95,31 @@ def finish_commits(files: FileSystem, root: str, run_id: str = "") -> bool:
 
 
 def clear_up(files: FileSystem, root: str, run_id: str) -> None:
-    """For a run that has ended."""
+    """Finishes the commits of a run that has ended, and removes its uploads."""
     finish_commits(files, root, run_id)
     files.delete(hidden_folder(root, run_id))
 
 
 def apply(files: FileSystem, root: str, record: CommitRecord) -> Applied:
-    """If a new file cannot be put in place, the old ones stay."""
-    application = _Application(files, root, record.displaced_folder)
-    application.delete((each for each in record.deletions if each.is_first), [])
+    """Carries out a commit. If a new file cannot be put in place, the old ones stay."""
+    commit = _Commit(files, root, record.displaced_folder)
+    commit.delete((each for each in record.deletions if each.is_first), [])
     for move in record.moves:
         try:
-            application.move(move)
+            commit.move(move)
         except OSError as error:
             if is_outage(error):
                 raise
-            application.done.refused[move.target] = cause_of(error)
-    if not application.done.refused:
-        application.delete((each for each in record.deletions if not each.is_first), record.old_folders)
+            commit.done.refused[move.target] = cause_of(error)
+    if not commit.done.refused:
+        commit.delete((each for each in record.deletions if not each.is_first), record.old_folders)
     for folder in record.new_folders:
         with contextlib.suppress(FileExistsError, NotADirectoryError):
             files.make_folder(posixpath.join(root, folder), 0o755)
-    return application.done
+    return commit.done
 
 
-class _Application:
+class _Commit:
     def __init__(self, files: FileSystem, root: str, displaced_folder: str) -> None:
         self._files = files
         self._root = root
@@ -191,7 +191,7 @@ def _is_record(entry: Entry) -> bool:
 
 
 def _checked(record: CommitRecord, path: str) -> CommitRecord:
-    """Others may be able to write to a checkpoint path, and must not have us change anything outside it."""
+    """Refuses a record that leads out of the checkpoint path, since other users may be able to write there."""
     paths = [record.displaced_folder, *record.new_folders, *record.old_folders]
     paths += [each.path for each in record.deletions] + [each for move in record.moves for each in move[:2]]
     if any({"", ".", ".."}.intersection(each.split("/")) for each in paths):

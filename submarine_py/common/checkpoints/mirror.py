@@ -1,4 +1,4 @@
-"""Copies the other way: from a checkpoint path to a local folder."""
+"""Copies from a checkpoint path to a local folder."""
 
 import contextlib
 import logging
@@ -13,7 +13,7 @@ from ..system.text import to_native
 from .scan import LINK_SUFFIX, in_the_way, is_event_file, local_name, parents
 
 log = logging.getLogger(__name__)
-# By local path: where each file or folder is stored.
+# Where each file or folder is stored, by its local path.
 Listing = Dict[str, Tuple[str, Entry]]
 _ATTEMPTS = 5
 
@@ -24,7 +24,7 @@ def list_outputs(files: FileSystem, remote: str, wanted: Callable[[str], bool] =
 
 
 def list_snapshot(files: FileSystem, folder: str) -> Listing:
-    """All that the folder holds, without what lies beside the snapshot."""
+    """Lists all that the folder holds, without our own folders beside the snapshot."""
     found = files.walk(folder, is_wanted=lambda path: not is_beside_snapshot(path))
     return {files.unescape(path): (posixpath.join(folder, path), entry) for path, entry in found}
 
@@ -41,7 +41,7 @@ class Mirror:
         self.copied: Dict[str, Entry] = {}
 
     def update(self) -> bool:
-        """Fetch what is new, oldest first, and delete what is gone. Returns whether anything was."""
+        """Fetches what is new, oldest first, and deletes what is gone. Returns whether anything changed."""
         for _ in range(_ATTEMPTS - 1):
             # A running job deleted it after our listing, so there is something newer.
             with contextlib.suppress(FileNotFoundError):
@@ -50,22 +50,22 @@ class Mirror:
 
     @contextlib.contextmanager
     def _changing(self, path: str, entry: Optional[Entry]) -> Iterator[bool]:
-        """Is around each fetch and, with no entry, each deletion. It yields whether that may be done."""
+        """Wraps each fetch and, with no entry, each deletion. It yields whether that may be done."""
         yield True
 
     def _update(self) -> bool:
         listing = self._listing()
         files = {path: entry for path, (_, entry) in listing.items() if not entry.is_folder}
-        # TensorBoard has use for old events.
+        # Old event files stay, since TensorBoard still shows them.
         gone = [path for path in self.copied if path not in files and not is_event_file(path)]
         self._delete(in_the_way(gone, listing))
         for path in sorted(listing.keys() - files.keys()):
             os.makedirs(to_native(posixpath.join(self._local, path)), exist_ok=True)
         new = {path for path, entry in files.items() if self.copied.get(path) != entry}
-        # Links last, so that nothing is written through one.
+        # Links come last, so that nothing is written through one.
         for path in sorted(new, key=lambda path: (path.endswith(LINK_SUFFIX), files[path].modified, path)):
-            with self._changing(path, files[path]) as may:
-                if may and not (path in self.copied and is_event_file(path) and self._append(path, *listing[path])):
+            with self._changing(path, files[path]) as is_allowed:
+                if is_allowed and not self._append(path, *listing[path]):
                     fetch(self._files, *listing[path], self._local, path)
             self.copied[path] = files[path]
         # Old checkpoints would fill the disk.
@@ -73,9 +73,9 @@ class Mirror:
         return bool(new or gone)
 
     def _append(self, path: str, source: str, entry: Entry) -> bool:
-        """TensorBoard keeps the file open, and would not notice a new one under its name."""
+        """Appends to an event file, if it only grew. TensorBoard keeps it open, and would not notice a new file."""
         target = posixpath.join(self._local, path)
-        here = LocalFileSystem().stat(target)
+        here = LocalFileSystem().stat(target) if path in self.copied and is_event_file(path) else None
         if here and here.size < entry.size:
             with open(to_native(target), "ab") as file:
                 file.writelines(self._files.read(source, here.size))
@@ -85,8 +85,8 @@ class Mirror:
         for path in paths:
             del self.copied[path]
             target = to_native(posixpath.join(self._local, local_name(path)))
-            with self._changing(path, None) as may, contextlib.suppress(FileNotFoundError, IsADirectoryError):
-                if may:
+            with self._changing(path, None) as is_allowed, contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                if is_allowed:
                     os.unlink(target)
             for folder in parents(path):
                 LocalFileSystem().delete_if_empty(posixpath.join(self._local, folder))

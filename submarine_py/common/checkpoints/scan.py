@@ -1,6 +1,5 @@
 """What a task's output folders hold, and the names under which their entries are stored."""
 
-import contextlib
 import os
 import posixpath
 import stat
@@ -14,7 +13,7 @@ LINK_SUFFIX = ".submarine-link"
 
 
 class LocalFile(NamedTuple):
-    """Tells one version of a file from another."""
+    """What tells one version of a local file from another."""
 
     modified: float
     size: int
@@ -33,14 +32,14 @@ def local_name(path: str) -> str:
 
 
 def parents(path: str) -> Iterator[str]:
-    """The folders above a relative path, the nearest first."""
+    """Yields the folders above a relative path, the nearest first."""
     while "/" in path:
         path = path.rpartition("/")[0]
         yield path
 
 
 def in_the_way(old_paths: Iterable[str], new_paths: Iterable[str]) -> List[str]:
-    """The old files that must go first, because a file became a folder or a link, or the reverse."""
+    """Returns the old files that must go first, because a file became a folder or a link, or the reverse."""
     names = {local_name(path) for path in new_paths}
     taken = names.union(*map(parents, names))
     return [path for path in old_paths if local_name(path) in taken or not names.isdisjoint(parents(path))]
@@ -55,7 +54,7 @@ def cause_of(error: OSError) -> str:
 
 
 class Scan:
-    """Paths are those in the checkpoint path. A link to a file counts as that file."""
+    """The entries found on the local disk, by their paths in the checkpoint path. A link to a file counts as a file."""
 
     def __init__(self) -> None:
         self.files: Dict[str, LocalFile] = {}
@@ -63,17 +62,20 @@ class Scan:
         # Each file's place on this disk, and when it was last written or renamed.
         self.sources: Dict[str, str] = {}
         self.changed_at: Dict[str, float] = {}
-        # Why each of these cannot be stored. Only the unreadable ones hold data of the task's.
+        # The entries that cannot be stored, each with the reason. Only the unreadable ones hold the task's data.
         self.skipped: Dict[str, str] = {}
         self.unreadable: Dict[str, str] = {}
 
     def add_folder(self, root: str, prefix: str = "", is_wanted: Callable[[str], bool] = lambda source: True) -> "Scan":
-        """`root` is a real path, and its entries are stored below `prefix`."""
+        """Adds all that is below `root`, a real path. Its entries are stored below `prefix`."""
         pending = [(root, prefix)]
         while pending:
-            (folder, stored), names = pending.pop(), []
-            with self._reading(stored or "."):
+            folder, stored = pending.pop()
+            try:
                 names = os.listdir(folder)
+            except OSError as error:
+                self._note_unreadable(stored or ".", error)
+                continue
             for name in names:
                 path, source = (stored and f"{stored}/") + from_native(name), f"{folder}/{name}"
                 if not name.startswith(TEMPORARY_PREFIX) and is_wanted(source) and self.add(path, source, root):
@@ -85,7 +87,7 @@ class Scan:
             getattr(self, name).update(found)
 
     def add(self, path: str, source: str, root: str) -> bool:
-        """Returns whether it is a folder."""
+        """Adds one entry, and returns whether it is a folder."""
         try:
             info = own = os.lstat(source)
             if stat.S_ISLNK(own.st_mode):
@@ -94,7 +96,7 @@ class Scan:
                     return False
                 info = os.stat(source)
         except OSError as error:
-            self._note(path, error)
+            self._note_unreadable(path, error)
             return False
         if stat.S_ISDIR(own.st_mode):
             self.folders.add(path)
@@ -121,14 +123,7 @@ class Scan:
     def _add_file(self, path: str, source: str, file: LocalFile, changed_at: float) -> None:
         self.files[path], self.sources[path], self.changed_at[path] = file, source, changed_at
 
-    def _note(self, path: str, error: OSError) -> None:
+    def _note_unreadable(self, path: str, error: OSError) -> None:
         # Otherwise the task has just removed or replaced it.
         if not isinstance(error, (FileNotFoundError, NotADirectoryError)):
             self.unreadable[path] = cause_of(error)
-
-    @contextlib.contextmanager
-    def _reading(self, path: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self._note(path, error)

@@ -5,7 +5,7 @@ from typing import Any, Dict, Type, TypeVar
 
 Json = Dict[str, Any]
 T = TypeVar("T")
-# Unless a document has a `version` field of its own.
+# The version of every document that has no `version` field of its own.
 VERSION = 1
 
 
@@ -43,7 +43,7 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(kind: Type[T], value: Any) -> T:
-    """Build `kind` by its annotations. Unknown fields are left out, so a later release may add some."""
+    """Builds `kind` by its annotations. Unknown fields are ignored, so that a later release may add some."""
     try:
         built: T = _build(kind, value)
     except (TypeError, AttributeError) as error:

@@ -1,4 +1,4 @@
-"""Where jobs are stored: the operations that the local disk and HDFS both give atomically."""
+"""The interface to where jobs are stored, and its implementation on the local disk."""
 
 import contextlib
 import errno
@@ -24,19 +24,19 @@ class Entry(NamedTuple):
     size: int
     modified: float
     executable: bool = False
-    # Only on the local disk. The other fields then describe what the link leads to.
+    # Only the local disk has links. The other fields then describe the link's target.
     is_link: bool = False
-    # With the bits that tell its kind.
+    # The permissions and the file type, as in `st_mode`.
     mode: int = 0
-    # On the local disk, their numbers.
+    # On the local disk, these are numeric ids.
     owner: str = ""
     group: str = ""
-    # Changes when another file takes its place.
+    # This changes when another file takes the path.
     file_id: int = 0
 
     @property
     def version(self) -> str:
-        """Stays the same when the file is renamed, and changes when it is written."""
+        """A text that stays the same when the file is renamed, and changes when it is written."""
         return f"{self.size}@{self.modified:.6f}"
 
 
@@ -52,34 +52,34 @@ def content_of(data: bytes) -> Content:
 
 
 def temporary_beside(path: str, owner: str = "") -> str:
-    """A name that readers of the folder pass over: Hadoop's, TensorBoard's and ours."""
+    """Returns a temporary path in the same folder, with a name that Hadoop, TensorBoard and our readers skip."""
     return posixpath.join(posixpath.dirname(path), TEMPORARY_PREFIX + owner + os.urandom(8).hex())
 
 
 class FileSystem(ABC):
-    """Paths are absolute. Faults are `OSError`s."""
+    """The operations that the local disk and HDFS both have. Paths are absolute, and faults are `OSError`s."""
 
     @abstractmethod
     def stat(self, path: str) -> Optional[Entry]: ...
 
     @abstractmethod
     def list(self, folder: str) -> List[Entry]:
-        """Empty for a folder that does not exist."""
+        """Returns the folder's entries, or none if it does not exist."""
 
     @abstractmethod
     def read(self, path: str, offset: int = 0, length: Optional[int] = None) -> Iterator[bytes]: ...
 
     @abstractmethod
     def write(self, path: str, content: Content, mode: int = PRIVATE) -> None:
-        """Makes missing parents. Others may see the file half written: see `publish`."""
+        """Writes the file, and makes missing parents. Others may see it half written: see `publish`."""
 
     @abstractmethod
     def rename(self, source: str, target: str, replace: bool) -> None:
-        """Without `replace`, exactly one of those who race for `target` is spared a `FileExistsError`."""
+        """Renames atomically. Without `replace`, all but one of those who race for `target` get `FileExistsError`."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
-        """Takes folders with all they hold, and minds no missing path."""
+        """Deletes a file, or a folder with all that it holds. A missing path is no error."""
 
     @abstractmethod
     def delete_if_empty(self, folder: str) -> bool: ...
@@ -88,21 +88,21 @@ class FileSystem(ABC):
     def make_folder(self, path: str, mode: int = 0o700) -> None: ...
 
     def list_in_pages(self, folder: str) -> Iterator[Entry]:
-        """For a folder that may hold very many."""
+        """Lists a folder that may hold very many entries."""
         return iter(self.list(folder))
 
     def takes_name(self, path: str) -> bool:
         return True
 
     def escape(self, path: str) -> str:
-        """A local file's path, spelt so that this file system takes it."""
+        """Returns a local file's path, spelt so that this file system accepts it."""
         return path
 
     def unescape(self, path: str) -> str:
         return path
 
     def publish(self, path: str, content: Content, replace: bool, mode: int = PRIVATE, via: str = "") -> None:
-        """Make the file appear whole, or not at all. If it is written `via` another folder, its own must exist."""
+        """Makes the file appear whole, or not at all. If it is written `via` another folder, its own must exist."""
         temporary = temporary_beside(f"{via}/" if via else path)
         try:
             self.write(temporary, content, mode)
@@ -123,7 +123,7 @@ class FileSystem(ABC):
     def walk(
         self, folder: str, prefix: str = "", is_wanted: Callable[[str], bool] = bool
     ) -> Iterator[Tuple[str, Entry]]:
-        """Everything below `folder`, with relative paths, parents first. `is_wanted` chooses among its own entries."""
+        """Yields all below `folder`, with relative paths, parents first. `is_wanted` filters only the top level."""
         for entry in sorted(self.list(folder)):
             path = posixpath.join(folder, entry.name)
             if (
@@ -206,10 +206,10 @@ class LocalFileSystem(FileSystem):
         path = to_native(path)
         try:
             if os.path.isdir(path) and not os.path.islink(path):
-                # It loads three compression libraries, for which a master on YARN has no use.
+                # This import loads three compression libraries, for which a master on YARN has no use.
                 import shutil
 
-                # Another process may be deleting it too, or still writing. The second pass names what will not go.
+                # Another process may be deleting it too, or still writing. The second pass reports what is left.
                 shutil.rmtree(path, ignore_errors=True)
                 shutil.rmtree(path)
             else:

@@ -20,11 +20,11 @@ _FILE_MODE, _FOLDER_MODE = 0o644, 0o755
 
 
 class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """A subclass says how to connect. A file that is written appears when it is closed, whole."""
+    """HDFS for fsspec. A subclass says how to connect. A written file appears whole when it is closed."""
 
     protocol = "hdfs"
     root_marker = "/"
-    # Where a file is held until then.
+    # The local folder that holds a written file until it is closed.
     spool_folder: Optional[str] = None
 
     def __init__(self, host: str = "default", port: Optional[int] = None, **options: Any) -> None:
@@ -34,7 +34,7 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self.locate("/")
 
     def connect(self, authority: str, path: str) -> Tuple[WebHdfs, str]:
-        """The HDFS that has the path, and its absolute path there."""
+        """Returns the HDFS that has the path, and its absolute path there."""
         raise NotImplementedError
 
     def locate(self, path: Any) -> Tuple[WebHdfs, str]:
@@ -69,7 +69,7 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
             found = [self.info(path)]
         return found if detail else [each["name"] for each in found]
 
-    # fsspec's own four take any fault for a missing file. A job would then train afresh, or on part of its data.
+    # fsspec's versions of these four treat any fault as a missing file, so a job would train afresh or on partial data.
     def exists(self, path: str, **_: Any) -> bool:
         return bool(self._entry(path))
 

@@ -31,7 +31,7 @@ class Token(NamedTuple):
         return base64.urlsafe_b64encode(_encode_fields(self)).decode().rstrip("=")
 
     def last_moment(self) -> float:
-        """When a delegation token ends, however often it is renewed."""
+        """Returns the time at which a delegation token ends, however often it is renewed."""
         reader = _Reader(self.identifier[1:])
         _owner, _renewer, _real_user, _issued = reader.field(), reader.field(), reader.field(), reader.number()
         return reader.number() / 1000
@@ -42,27 +42,27 @@ def from_url_form(text: str) -> Token:
 
 
 def of_container() -> Dict[bytes, Token]:
-    """By alias. Read at each call, since the job may be given fresh ones."""
+    """Returns the container's tokens, by alias. The file is read at each call, since the job may get fresh ones."""
     if not os.environ.get(_FILE_VARIABLE):
         return {}
     with open(os.environ[_FILE_VARIABLE], "rb") as file:
-        return dict(parse_aliased(file.read()))
+        return dict(_parse_with_aliases(file.read()))
 
 
 def give_to_container(url_forms: List[str]) -> None:
-    """Put them in its token file, where our code, new containers and the user's next command find them."""
+    """Puts the tokens in the container's token file, where our code, new containers and the next command find them."""
     held = of_container()
     for fresh in map(from_url_form, url_forms):
-        held = {alias: token for alias, token in held.items() if token[2:] != fresh[2:]}
+        held = {alias: old for alias, old in held.items() if (old.kind, old.service) != (fresh.kind, fresh.service)}
         held[fresh.service] = fresh
     LocalFileSystem().publish(from_native(os.environ[_FILE_VARIABLE]), content_of(encode_file(held)), replace=True)
 
 
 def parse_file(data: bytes) -> List[Token]:
-    return [token for _alias, token in parse_aliased(data)]
+    return [token for _alias, token in _parse_with_aliases(data)]
 
 
-def parse_aliased(data: bytes) -> List[Tuple[bytes, Token]]:
+def _parse_with_aliases(data: bytes) -> List[Tuple[bytes, Token]]:
     if not data.startswith(_HEADER):
         raise FormatError("the container's token file is in an unknown format")
     reader = _Reader(data[len(_HEADER) :])
@@ -82,7 +82,7 @@ class _Reader(io.BytesIO):
         return self.read(size)
 
     def number(self) -> int:
-        """Hadoop's variable-length integer. Tokens have no negative ones."""
+        """Reads Hadoop's variable-length integer. Tokens have no negative ones."""
         first = int.from_bytes(self.exactly(1), "big", signed=True)
         if first >= 0:
             return first

@@ -1,4 +1,4 @@
-"""Reading that outlasts a broken connection, and copying many files to the local disk at once."""
+"""Repeating work during an outage of HDFS, and copying many files to the local disk at once."""
 
 import contextlib
 import errno
@@ -21,15 +21,15 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 THREADS = 8
 OUTAGE_SECONDS = 120
-# HDFS's usual block, so that each part comes from a DataNode that holds it.
+# This is HDFS's usual block size, so that each part comes from a DataNode that holds it.
 _PART_BYTES = 128 * 1024 * 1024
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 
 
 def node_folder() -> str:
-    """On the emptiest of the application's disks. The first task on the node chooses for all."""
+    """Returns the node's folder for fetched files. The first task there puts it on the application's emptiest disk."""
     listed = os.environ["LOCAL_DIRS"]
-    # The local runtime has one, whose path may have a comma.
+    # The local runtime has one folder, whose path may have a comma.
     disks = [listed] if os.path.isdir(listed) else sorted(listed.split(","))
     link = os.path.join(disks[0], f"{_FOLDER}.link")
     with contextlib.suppress(FileExistsError):
@@ -67,7 +67,7 @@ def changed(path: str) -> OSError:
 
 
 def is_outage(error: Exception) -> bool:
-    """HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
+    """Whether HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
     if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS):
         return not error.filename
     return isinstance(error, ConnectionError)
@@ -92,7 +92,7 @@ def despite_outages(
 def read_exactly(
     files: FileSystem, path: str, start: int, end: int, patience: float = OUTAGE_SECONDS
 ) -> Generator[bytes, None, None]:
-    """Goes on where a connection broke, until nothing has come for `patience` seconds. Yields b"" at each pause."""
+    """Reads a range, and resumes after an outage until nothing has come for `patience` seconds. Pauses yield b""."""
     backoff = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
     while start < end:
         try:
@@ -115,7 +115,7 @@ def read_exactly(
 
 
 def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: threading.Event) -> None:
-    """The first fault sets `cancelled`, and is raised. Unlike a pool, this keeps nothing for each item."""
+    """Works on the items in threads, with no memory kept for each. The first fault sets `cancelled`, and is raised."""
     pending, lock, faults = iter(items), threading.Lock(), []
 
     def work_through_items() -> None:
@@ -138,7 +138,7 @@ def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: thread
             thread.join()
     except BaseException:
         cancelled.set()
-        # So that they can remove what they left half written.
+        # Give the threads time to remove what they left half written.
         deadline = time.monotonic() + _LONGEST_PAUSE_SECONDS
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(max(0, deadline - time.monotonic()))
@@ -154,7 +154,7 @@ def download_all(
     cancelled: threading.Event,
     patience: float = OUTAGE_SECONDS,
 ) -> None:
-    """Each appears whole or not at all, with its source's time. Large ones come in several parts at once."""
+    """Downloads each file whole or not at all, with its source's time. Large files come in several parts at once."""
     lock, parts_left = threading.Lock(), Counter()  # type: Tuple[threading.Lock, Counter[str]]
 
     def parts() -> Iterator[Tuple[Download, str, int]]:
@@ -166,7 +166,7 @@ def download_all(
     def fetch(part: Tuple[Download, str, int]) -> None:
         download, temporary, start = part
         chunks = read_exactly(files, download.source, start, min(start + _PART_BYTES, download.size), patience)
-        with _naming(download.target, temporary), contextlib.closing(chunks):
+        with _errors_naming(download.target, temporary), contextlib.closing(chunks):
             os.makedirs(os.path.dirname(to_native(temporary)), exist_ok=True)
             with open(os.open(to_native(temporary), os.O_WRONLY | os.O_CREAT, download.mode | 0o200), "wb") as file:
                 file.seek(start)
@@ -204,8 +204,8 @@ def _publish(files: FileSystem, download: Download, temporary: str) -> None:
 
 
 @contextlib.contextmanager
-def _naming(target: str, temporary: str) -> Iterator[None]:
-    """A full disk names no file by itself."""
+def _errors_naming(target: str, temporary: str) -> Iterator[None]:
+    """Makes errors name the target, since that of a full disk names no file."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Requests to WebHDFS, or to the KMS, which speaks alike. The client brings a transport that has the user's login."""
+"""Requests to WebHDFS and the KMS, whose protocols are alike. The client gives a transport with the user's login."""
 
 import contextlib
 import errno
@@ -58,7 +58,7 @@ class NotActive(ConnectionError):
 
 
 class TokenRefused(PermissionError):
-    """It has expired, or was cancelled."""
+    """The delegation token has expired, or was cancelled."""
 
 
 class WebService:
@@ -71,7 +71,7 @@ class WebService:
         transport: Transport,
         on_failover: Callable[[str], None] = lambda url: None,
     ) -> None:
-        """`login` is the query's part that says who calls, or gives that for each request."""
+        """`login` is the query parameters that say who calls, or a function that returns them for each request."""
         self._urls = list(urls)
         self._login = login
         self._transport = transport

@@ -15,7 +15,7 @@ _ESCAPE_CODE = "(?:3A|x[89A-F][0-9A-F])"
 
 
 class SourceFailed(Exception):
-    """Carries an `OSError` of the data that is being written past the transport, which would take it for its own."""
+    """Wraps an `OSError` from the data that is being written, which the transport would mistake for a network fault."""
 
 
 class WebHdfs(WebService, FileSystem):
@@ -117,7 +117,7 @@ class WebHdfs(WebService, FileSystem):
         return not re.search("[:\udc80-\udcff]", path)
 
     def escape(self, path: str) -> str:
-        """HDFS refuses colons, and bytes that are not UTF-8. Any other % stays, unless it would read as an escape."""
+        """Escapes colons and bytes that are not UTF-8, which HDFS refuses. A % stays, unless it reads as an escape."""
         path = re.sub(f"%(?=(?:25)*{_ESCAPE_CODE})", "%25", path).replace(":", "%3A")
         return re.sub("[\udc80-\udcff]", lambda byte: f"%x{ord(byte.group()) & 0xFF:X}", path)
 

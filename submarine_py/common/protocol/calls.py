@@ -9,9 +9,9 @@ from typing import Deque, Optional
 
 from ..files import FileSystem, Json, content_of, documents
 
-# In a run's folder in the store. It is removed when the run ends.
+# This folder is in a run's folder in the store. It is removed when the run ends.
 CALLS_FOLDER = "calls"
-# The master holds these in its memory. Anything larger goes through the store.
+# The master holds data up to this size in its memory. Anything larger goes through the store.
 _MOST_INLINE_BYTES = 64 * 1024
 
 
@@ -25,8 +25,8 @@ class CallFiles:
         self._files.make_folder(self._folder)
 
     def pack(self, data: bytes, name: str) -> str:
-        """The text that stands for the bytes in a message."""
-        if len(data) <= _MOST_INLINE_BYTES:
+        """Returns the text that stands for the bytes in a message. Large data is stored under `name`."""
+        if not is_large(data):
             return base64.b64encode(data).decode()
         self.write(name, data)
         return "@" + name
@@ -53,11 +53,11 @@ class CallFiles:
         self._files.publish(self._path(name), content_of(data), replace=True, via=self._via)
 
     def delete(self, name: str) -> None:
-        with contextlib.suppress(OSError):  # It goes with the folder.
+        with contextlib.suppress(OSError):  # The file is removed with its folder in any case.
             self._files.delete(self._path(name))
 
     def _path(self, name: str) -> str:
-        """A name from a damaged message must not stand for the folder itself, or for anything outside it."""
+        """Returns a file's path. A name from a damaged message must not lead to the folder itself, or out of it."""
         if name in ("", ".", "..") or "/" in name or "\0" in name:
             raise OSError(errno.EBADMSG, "its name is damaged")
         return posixpath.join(self._folder, name)
@@ -81,7 +81,7 @@ class Mailbox:
         self.unsent: Deque[Json] = deque()
 
     def flush(self) -> None:
-        """After an error, the peer may have the message all the same. So only that very one may take its number."""
+        """Writes the unsent messages. One whose write failed may have arrived, so no other may take its number."""
         while self.unsent:
             self._files.write(f"{self._own_name}-{self._sent}.json", documents.encode(self.unsent[0]))
             self.unsent.popleft()

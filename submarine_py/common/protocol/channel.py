@@ -23,7 +23,7 @@ _MESSAGE_SLICE_BYTES = 2048
 
 
 def set_read_buffer(size: int) -> None:
-    """From Python 3.11, each link fills a buffer of this size at once. The default is 256 KB."""
+    """Sets the size of the buffer that each link fills at once, from Python 3.11. The default is 256 KB."""
     asyncio.sslproto.SSLProtocol.max_size = size
 
 
@@ -36,11 +36,11 @@ class LinkLost(ConnectionError):
 
 
 class LinkSilent(LinkLost):
-    """The other end may still be there."""
+    """The other end sent no heartbeat in time, but may still be there."""
 
 
 def tls_context(key_file: str, server: bool) -> ssl.SSLContext:
-    """Both ends present the run's certificate, and trust no other."""
+    """Returns a context in which both ends present the run's certificate, and trust no other."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_REQUIRED
@@ -62,11 +62,11 @@ class Link:
         self.send_frame(MESSAGE, encode_message(kind, **fields))
 
     def send_message(self, message: Json) -> None:
-        """It has its type among its fields."""
+        """Sends a message that has its type among its fields."""
         self.send_frame(MESSAGE, json.dumps(message, separators=(",", ":")).encode())
 
     def send_frame(self, kind: int, payload: bytes) -> None:
-        """Never fails: a broken link shows when it is read."""
+        """Sends a frame. This never fails, since a broken link shows when it is read."""
         if not self._closed:
             frame = _HEADER.pack(kind, len(payload)) + payload
             step = _MESSAGE_SLICE_BYTES if kind == MESSAGE else len(frame)
@@ -97,7 +97,7 @@ class Link:
         return kind, await self._reader.readexactly(length)
 
     async def receive(self) -> Json:
-        """The next message that is not a heartbeat."""
+        """Returns the next message that is not a heartbeat."""
         while True:
             message = decode_message((await self.receive_frame())[1])
             if message["type"] != "heartbeat":
@@ -116,7 +116,7 @@ class Link:
             asyncio.get_event_loop().call_later(silence_limit / 6, self.send_heartbeats, silence_limit)
 
     async def wait_for_peer_close(self) -> None:
-        """Let the caller close first. Closing with input unread would reset the connection and lose our reply."""
+        """Lets the caller close first. Closing with input unread would reset the connection and lose our reply."""
         with contextlib.suppress(OSError, asyncio.TimeoutError):
             while await asyncio.wait_for(self._reader.read(65536), _PEER_CLOSE_SECONDS):
                 pass
@@ -148,7 +148,7 @@ async def connect(ip: str, port: int, context: ssl.SSLContext) -> Link:
 
 
 async def listen(ip: str, context: ssl.SSLContext, serve: Callable[[Link, Json], Awaitable[None]]) -> int:
-    """Hand each caller and its first message to `serve`. Returns the port."""
+    """Hands each caller and its first message to `serve`. Returns the port."""
 
     async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(Link(reader, writer)) as link, contextlib.suppress(LinkLost, asyncio.TimeoutError):

@@ -10,12 +10,12 @@ DATA_FILE = "data.json"
 
 
 class DataFile(NamedTuple):
-    # Below the target. Empty if the source is this one file.
+    # The path below the target. It is empty if the source is this one file.
     path: str
     size: int
     modified: float
     executable: bool = False
-    # Below the root, where that is not `path`.
+    # The path below the root, if that differs from `path`.
     stored: Optional[str] = None
 
 
@@ -25,7 +25,7 @@ class DataSet(NamedTuple):
     target: str
     sharded: bool
     files: List[DataFile]
-    # Those that hold no file.
+    # The folders that hold no file.
     folders: List[str]
 
     def source_of(self, file: DataFile) -> str:
@@ -41,14 +41,14 @@ class DataList(NamedTuple):
 
 
 class Share(NamedTuple):
-    """A task's place among those that take shards."""
+    """A task's index among the tasks that take shards, and their number."""
 
     place: int
     of: int
 
 
 def deal(files: List[DataFile], share: Share) -> List[DataFile]:
-    """The largest file goes first, each to whoever has least. With enough files, nobody gets none."""
+    """Returns one task's files. Each goes, largest first, to the task with least. Given enough, all tasks get some."""
     loads, taken = [(0, 0, place) for place in range(share.of)], []
     for file in sorted(files, key=lambda file: (-file.size, file.path)):
         size, count, place = loads[0]

@@ -13,7 +13,7 @@ from .wording import role_of, task_name
 ClusterMap = Dict[str, List[str]]
 # A reason and a message.
 Problem = Tuple[str, str]
-# In a task's working directory.
+# These are in a task's working directory.
 AGENT_LINK = "__submarine_agent"
 PLAN_LINK = "__submarine_plan"
 KEY_LINK = "__submarine_key"
@@ -25,11 +25,11 @@ HOSTS_LINK = "__submarine_hosts"
 PROJECT_LINK = "__submarine_project"
 RUNNER_LINK = "__submarine_runner"
 CALL_LINK = "__submarine_call"
-# Its files are on the path of the task's Python.
+# This folder's files are on the path of the task's Python.
 SITE_FOLDER = "__submarine_site"
-# In a job's folder in the store, where Java Submarine has it.
+# This is in a job's folder in the store, where Java Submarine has it.
 DEFAULT_CHECKPOINT_PATH = "staging/checkpoint_path"
-# In a run's folder in the store.
+# These are in a run's folder in the store.
 PLAN_FILE = "plan.json"
 KEY_FILE = "key.pem"
 # Logins that only the start needs. The folder is removed when the run ends.
@@ -45,15 +45,15 @@ STATE_FILE = "state.json"
 NOTE_FILE = "note.json"
 # On the local disk, this holds room for the outcome, in case the disk fills up.
 RESERVE_FILE = "reserve"
-# In a task's log folder.
+# These are in a task's log folder.
 STDOUT_LOG = "stdout.txt"
 STDERR_LOG = "stderr.txt"
 AGENT_LOG = "agent.log"
-# Of what a framework starts beside the command.
+# The log of what a framework starts beside the command.
 ENGINE_LOG = "engine.log"
-# In the master's.
+# This is in the master's log folder.
 MASTER_LOG = "master.log"
-# Starts the line with an outcome that the coordinator could not store.
+# This starts the log line that holds an outcome which the coordinator could not store.
 OUTCOME_MARK = "submarine outcome: "
 
 
@@ -70,7 +70,7 @@ class FileLink(NamedTuple):
     link: str
     target: str
     writable: bool
-    # YARN makes every file executable. These are the ones that were; None where that is not known.
+    # The files that were executable before YARN made them all so, or None if that is not known.
     executables: Optional[List[str]]
 
 
@@ -80,9 +80,9 @@ class StoredFile(NamedTuple):
     link: str
     path: str
     unpack: bool = False
-    # Nothing changes it, so a node may keep its copy for later jobs.
+    # Whether it never changes, so that a node may keep its copy for later jobs.
     reusable: bool = False
-    # Where Docker must mount it as well; writable unless it is reusable.
+    # Where Docker must also mount it. The mount is writable unless the file is reusable.
     mount_at: Optional[str] = None
 
 
@@ -110,11 +110,11 @@ class YarnPlan(NamedTuple):
     roles: List[RoleContainers]
     scheduler_addresses: List[str]
     node_label: Optional[str]
-    # What makes a path in the store a URL, such as hdfs://namenode:8020.
+    # The prefix that makes a path in the store a URL, such as hdfs://namenode:8020.
     file_system: str
     # A Docker container's host name is TASK.DOMAIN.
     domain: str
-    # For the job's page.
+    # The remaining fields are for the job's page.
     proxy_hosts: List[str]
     node_scheme: str
     user: str
@@ -143,7 +143,7 @@ class RolePlan(NamedTuple):
     gets_data: bool = False
     takes_shard: bool = False
     vcores: int = 1
-    # For each of its processes. With 0, its framework decides.
+    # The threads for each of its processes. With 0, its framework decides.
     threads: int = 0
 
 
@@ -173,7 +173,7 @@ class Plan(NamedTuple):
     resume: bool
     copy_interval: float
     last_copy_timeout: float
-    # Set for a TensorBoard that shows every job.
+    # This is set for a TensorBoard that shows every job.
     all_jobs_folder: Optional[str]
     site_files: Dict[str, str]
     shell: str
@@ -196,17 +196,17 @@ class Plan(NamedTuple):
     resize_interval: float = 300
     # The time to save once YARN has announced a preemption.
     preemption_grace: float = 9
-    # Whose keytab the job was given.
+    # The principal whose keytab the job was given.
     principal: Optional[str] = None
     # Under Kerberos, the other file systems that the job names, and the KMS. Each is described as a store is.
     other_issuers: Sequence[Json] = ()
-    # What a task's `hdfs://` can reach, by authority. That of "default" has the user's home as its path.
+    # The file systems that a task's `hdfs://` can reach, by authority. The path of "default" is the user's home.
     hdfs: Optional[Dict[str, StorePath]] = None
-    # With this, the first role's tasks are no gang: each takes the next trial or call.
+    # If this is set, the first role's tasks are a pool, not a gang: each takes the next trial or call.
     pool: Optional[PoolPlan] = None
     # Further outputs, below the working directory.
     saved_paths: Sequence[str] = ()
-    # With a code folder: how much of what else the command left there is stored.
+    # For a job with a code folder, the most that is stored of the other files that its command leaves there.
     working_dir_bytes: Optional[float] = None
     # Other runs' files in the checkpoint path, which the run that this one resumes did not have.
     not_resumed: Sequence[str] = ()
@@ -240,12 +240,12 @@ class Plan(NamedTuple):
 
     @property
     def may_change_master(self) -> bool:
-        """An executor's calls are only in its master's memory."""
+        """Whether a new master may take over. None can for an executor, whose calls are only in its master's memory."""
         return bool(self.retries) and not self.is_executor
 
     @property
     def token_issuers(self) -> Dict[str, Json]:
-        """By the name of the token's service."""
+        """The services that issue the job's tokens, by the name that their tokens have."""
         issuers = [self.store, self.outputs.store if self.outputs else {}, *self.other_issuers]
         return {issuer["token_service"]: issuer for issuer in issuers if "token_service" in issuer}
 
@@ -259,7 +259,7 @@ class Plan(NamedTuple):
 
     @property
     def write_via(self) -> str:
-        """A container outlives YARN's kill by a moment. A write through this folder cannot bring back a deleted run."""
+        """The folder for temporary files. It is outside the run, so a late write cannot bring back a deleted run."""
         return self.run_folder.rpartition("/jobs/")[0] if self.store else ""
 
     @property
@@ -274,7 +274,7 @@ class Manifest(NamedTuple):
 
     outputs: StorePath
     written: Dict[str, List[str]]
-    # What the run resumed from.
+    # The files that the run resumed from.
     fetched: Dict[str, List[str]]
     folders: List[str]
     # For a run that wrote files which nobody listed: when it began and ended, by the store's clock.
@@ -282,7 +282,7 @@ class Manifest(NamedTuple):
 
 
 class CoordinatorAddress(NamedTuple):
-    """With no port, the run was given up before its coordinator came."""
+    """Where a run's coordinator listens. With no port, the run was given up before its coordinator came."""
 
     ip: str = ""
     port: int = 0
@@ -317,7 +317,7 @@ class Attempt(NamedTuple):
     workers: int
     nodes: List[str]
     ended: Optional[float] = None
-    # A `Reason`, or `resized`.
+    # Why it ended: a `Reason`, or `resized`.
     reason: Optional[str] = None
     message: str = ""
 
@@ -326,7 +326,7 @@ class AttemptStart(NamedTuple):
     """What each task is told of an attempt."""
 
     number: int
-    # The number of the last one that the retries allow.
+    # The number of the last attempt that the retries allow.
     last: int
     # The tasks that an elastic job starts without.
     absent: List[str]
@@ -337,7 +337,7 @@ class ScaleRequest(NamedTuple):
 
 
 class StopRequest(NamedTuple):
-    """From a client that cannot reach the coordinator."""
+    """A request to stop, from a client that cannot reach the coordinator."""
 
     message: str
     grace: Optional[float]
@@ -345,7 +345,7 @@ class StopRequest(NamedTuple):
 
 class FreshToken(NamedTuple):
     url_form: str
-    # Nobody renews it, so this comes before the last moment that it names itself.
+    # When it expires. Nobody renews it, so this comes before the token's own `last_moment`.
     end: float
 
 
@@ -354,7 +354,7 @@ class FreshTokens(NamedTuple):
 
 
 class TaskState(NamedTuple):
-    """`phase` is a `TaskPhase`, or one of a later release. The address is that of the latest container."""
+    """One task's state. `phase` is a `TaskPhase`, or a later release's. The address is the latest container's."""
 
     phase: str = TaskPhase.PENDING
     ip: Optional[str] = None
@@ -370,7 +370,7 @@ class TaskState(NamedTuple):
     # While it fetches its data: the bytes that it has, and how many it needs.
     fetched: Optional[int] = None
     to_fetch: Optional[int] = None
-    # Those that its framework names. The first is `port`.
+    # The ports that its framework names. The first is `port`.
     ports: Optional[Dict[str, int]] = None
 
 
@@ -379,7 +379,7 @@ class RunEvent(NamedTuple):
     source: str
     message: str
     warning: bool
-    # An `EventKind`, or none.
+    # An `EventKind`, or empty.
     kind: str = ""
 
 
@@ -391,10 +391,10 @@ class RunState(NamedTuple):
     started: Optional[float] = None
     outcome: Optional[Outcome] = None
     ended: Optional[float] = None
-    # Every task reported that it was done, so nothing is left that could keep the application alive.
+    # Whether every task reported that it was done, so that nothing is left to keep the application alive.
     all_left: bool = False
     attempt: int = 1
-    # The outcome is only that of this attempt.
+    # Whether the outcome is only that of this attempt.
     will_retry: bool = False
     attempts: Sequence[Attempt] = ()
     retries_left: Optional[int] = None
@@ -418,12 +418,12 @@ def read_plan(path: str) -> Plan:
 
 
 def agent_command(*arguments: str) -> str:
-    """What a container on YARN is started with."""
+    """Returns the command that starts a container on YARN."""
     return f"exec /bin/sh ./{AGENT_LINK} {' '.join(arguments)} 1><LOG_DIR>/{STDOUT_LOG} 2><LOG_DIR>/{STDERR_LOG}"
 
 
 def as_localized(file: StoredFile, entry: Entry) -> Tuple[int, int, str, str]:
-    """The size, timestamp, type and visibility by which YARN fetches the file."""
+    """Returns the size, timestamp, type and visibility by which YARN fetches the file."""
     kind, visibility = "ARCHIVE" if file.unpack else "FILE", "PRIVATE" if file.reusable else "APPLICATION"
     return entry.size, round(entry.modified * 1000), kind, visibility
 

@@ -14,7 +14,7 @@ NO_PYTHON = 86
 NEVER_RAN = (
     'exited with code 0 but never ran the job. An image\'s ENTRYPOINT must run its arguments: end it with exec "$@".'
 )
-# From Hadoop's ContainerExitStatus.
+# These are from Hadoop's ContainerExitStatus.
 _ABORTED, _DISKS_FAILED, _PREEMPTED, _OVER_VIRTUAL_MEMORY, _OVER_MEMORY = -100, -101, -102, -103, -104
 _NEVER_STARTED = -1000
 
@@ -26,7 +26,7 @@ class Fault(NamedTuple):
     exit_code: Optional[int] = None
 
 
-# By what happened to the image: a pattern in Docker's own error, and the fix. The first that is found decides.
+# Patterns in Docker's own error and their fixes, by what happened to the image. The first match decides.
 _PULL_FAULTS = {
     "could not be pulled": {
         r"toomanyrequests|pull rate limit|429 Too Many Requests": (
@@ -54,14 +54,14 @@ _PULL_FAULTS = {
 }
 _FULL_DISK = "no space left on device"
 _FULL_DISK_FIX = "Free space on Docker's disk, for example with `docker image prune`."
-# The CLI's line, or the local runtime's. The calls that follow a container's end can fail too, which is no cause.
+# This matches the CLI's error or the local runtime's, but not that of a call which follows the container's end.
 _DOCKERS_ERROR = re.compile(
     r"(?:\b[Dd]ocker: |Error response from daemon: )+(?!.*(?:No such container|is not running))(\S.*)"
 )
 # YARN ends its report with what the task printed, which is no evidence about its launch.
 _TASKS_OWN_TEXT = re.compile(r"Last \d+ bytes of stderr")
 
-# For tasks with an image. The first pattern that is found decides. {0} is its first group.
+# Patterns and their messages, for tasks with an image. The first match decides, and {0} is its first group.
 _CAUSES = {
     Reason.IMAGE_REFUSED: {
         r"Invalid docker image name|image name pattern": (
@@ -110,9 +110,9 @@ _CAUSES = {
 }
 
 
-def outcome_in_diagnostics(said: str) -> Optional[Fault]:
-    """An outcome that the coordinator could not store, as YARN quotes it."""
-    for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", said, re.MULTILINE):
+def outcome_in_diagnostics(diagnostics: str) -> Optional[Fault]:
+    """Finds an outcome that the coordinator could not store, where YARN's diagnostics quote it."""
+    for line in re.findall(f"^{formats.OUTCOME_MARK}(.*)", diagnostics, re.MULTILINE):
         with contextlib.suppress(ValueError):
             outcome = documents.from_json(formats.Outcome, documents.decode(line.encode()))
             if outcome.reason != Reason.COMPLETED:
@@ -120,39 +120,39 @@ def outcome_in_diagnostics(said: str) -> Optional[Fault]:
     return None
 
 
-def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, said: str) -> Optional[Fault]:
-    """From a container's exit status and diagnostics. None for an exit that was its agent's own doing."""
+def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, diagnostics: str) -> Optional[Fault]:
+    """Explains a container's exit status and diagnostics. Returns None if its agent chose to exit."""
     # A container that YARN is killing has "succeeded" if its agent leaves before the SIGKILL, so the text counts too.
-    if status == _OVER_VIRTUAL_MEMORY or "beyond the 'VIRTUAL' memory limit" in said:
+    if status == _OVER_VIRTUAL_MEMORY or "beyond the 'VIRTUAL' memory limit" in diagnostics:
         message = (
             f"{task} went over YARN's limit on virtual memory: ask for more than {memory_mb} MiB, or ask the admin "
             "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled."
         )
         return Fault(task, Reason.OVER_VIRTUAL_MEMORY, message)
-    if status == _OVER_MEMORY or "beyond the 'PHYSICAL' memory limit" in said:
+    if status == _OVER_MEMORY or "beyond the 'PHYSICAL' memory limit" in diagnostics:
         return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
     if status == _PREEMPTED:
         return Fault(task, Reason.PREEMPTED, preempted_message(task))
-    if status == _DISKS_FAILED or (status == _ABORTED and "lost" in said):
+    if status == _DISKS_FAILED or (status == _ABORTED and "lost" in diagnostics):
         message = f"The node of {task} was lost or became unhealthy{RESUME_ADVICE}"
         return Fault(task, Reason.NODE_LOST, message)
     if status == _NEVER_STARTED:
-        first_line = said.rpartition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
+        first_line = diagnostics.rpartition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
         return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {first_line}")
-    return _no_python(task) if status == NO_PYTHON else explain(task, image, said)
+    return _no_python(task) if status == NO_PYTHON else explain(task, image, diagnostics)
 
 
-def explain(task: str, image: Optional[str], said: str) -> Optional[Fault]:
-    """None where nothing shows that the launch failed, as for an agent's ordinary exit."""
-    said = _TASKS_OWN_TEXT.split(said)[0]
-    fault = _fault_with_image(task, image, said) if image else None
+def explain(task: str, image: Optional[str], diagnostics: str) -> Optional[Fault]:
+    """Explains a failed launch. Returns None if nothing shows that it failed, as for an agent's ordinary exit."""
+    diagnostics = _TASKS_OWN_TEXT.split(diagnostics)[0]
+    fault = _fault_with_image(task, image, diagnostics) if image else None
     if fault:
         return fault
-    return _no_python(task) if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", said) else None
+    return _no_python(task) if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", diagnostics) else None
 
 
 def is_seen_by_node(status: int) -> bool:
-    """Whether the node saw the container end. The ResourceManager gives the others without asking it."""
+    """Whether the node saw the container end. The ResourceManager gives the other statuses without asking the node."""
     return status not in (_ABORTED, _PREEMPTED)
 
 
@@ -165,21 +165,21 @@ def _no_python(task: str) -> Fault:
 
 
 def with_fix(error: str) -> str:
-    """Docker's own words, and the fix if they show the cause."""
+    """Returns Docker's own words, with the fix if they show the cause."""
     fixes = (fix for group in _PULL_FAULTS.values() for pattern, fix in group.items() if re.search(pattern, error))
     fix = _FULL_DISK_FIX if _FULL_DISK in error else next(fixes, "")
     return f"{error.strip().rstrip('.')[:500]}. {fix}".strip()
 
 
-def _fault_with_image(task: str, image: str, said: str) -> Optional[Fault]:
-    found = _DOCKERS_ERROR.search(said)
+def _fault_with_image(task: str, image: str, diagnostics: str) -> Optional[Fault]:
+    found = _DOCKERS_ERROR.search(diagnostics)
     error = found[1].strip() if found else ""
     for what_happened, patterns in _PULL_FAULTS.items():
         if any(re.search(pattern, error) for pattern in patterns):
             return Fault(task, Reason.IMAGE_REFUSED, f"The image {image} of {task} {what_happened}: {with_fix(error)}")
     for reason, messages in _CAUSES.items():
         for pattern, message in messages.items():
-            found = re.search(pattern, said)
+            found = re.search(pattern, diagnostics)
             if found:
                 return Fault(task, reason, message.format(*filter(None, found.groups()), task=task, image=image))
     if error:

@@ -8,7 +8,7 @@ from .wording import name_list, role_of, size_text, without_advice
 
 
 def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[State, str]:
-    """`end_rules` is by role."""
+    """Returns a live run's state, and a sentence about it. `end_rules` has each role's rule."""
     if state.outcome and state.will_retry:
         return State.RUNNING, f"Retrying: {without_advice(state.outcome.message)}"
     if state.outcome:
@@ -37,7 +37,7 @@ def _describe_fetch(state: RunState) -> str:
 
 
 def _describe_attempt(state: RunState) -> str:
-    details = [f"attempt {state.attempt}"] * (state.attempt > 1)
+    details = [f"attempt {state.attempt}"] if state.attempt > 1 else []
     if state.workers and state.attempts:
         details.append(f"{state.attempts[-1].workers} of {state.workers} workers")
     return f"The tasks are running ({', '.join(details)})." if details else "The tasks are running."

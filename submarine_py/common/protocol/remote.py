@@ -11,11 +11,11 @@ from typing import BinaryIO, Iterator, List, Optional
 from .channel import DATA, MESSAGE, Link, LinkLost, decode_message
 
 _CHUNK_BYTES = 256 * 1024
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 async def carry(link: Link, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Returns once both directions have ended, or either has broken."""
+    """Carries a TCP connection over the link, until both directions have ended or either has broken."""
 
     async def send() -> None:
         chunk = None
@@ -44,7 +44,7 @@ async def carry(link: Link, reader: asyncio.StreamReader, writer: asyncio.Stream
 
 
 async def serve(link: Link, ip: str, port: int) -> None:
-    """The agent's side. A server may listen on the task's address, or on loopback alone."""
+    """Connects the link to a server in this task, which may listen on the task's address or only on loopback."""
     for host in dict.fromkeys((ip, "127.0.0.1")):
         try:
             reader, writer = await asyncio.open_connection(host, port)
@@ -69,11 +69,11 @@ async def run(
     terminal: Optional[int] = None,
     wait: float = 0,
 ) -> int:
-    """`terminal` is the descriptor of ours, if the command is to get one. Returns its exit code."""
+    """Runs a command over the link, and returns its exit code. With our `terminal`'s descriptor, it gets one too."""
     size = _size_of(terminal)
     link.send("exec", words=words, terminal=size, term=os.environ.get("TERM", "xterm"), wait=wait)
-    over = threading.Event()
-    threading.Thread(target=_pump, args=(link, stdin, over, asyncio.get_event_loop()), daemon=True).start()
+    ended = threading.Event()
+    threading.Thread(target=_send_input, args=(link, stdin, ended, asyncio.get_event_loop()), daemon=True).start()
     resizing = asyncio.ensure_future(_follow_size(link, terminal, size))
     try:
         while True:
@@ -89,7 +89,7 @@ async def run(
             if message["type"] == "refused":
                 raise Refused(message["why"])
     finally:
-        over.set()
+        ended.set()
         resizing.cancel()
         link.close()
 
@@ -99,15 +99,15 @@ def _size_of(terminal: Optional[int]) -> Optional[List[int]]:
 
 
 async def _follow_size(link: Link, terminal: Optional[int], size: Optional[List[int]]) -> None:
-    """By looking, since only a program's main thread may handle SIGWINCH."""
+    """Sends each change of the terminal's size. It polls, since only a program's main thread may handle SIGWINCH."""
     while terminal is not None:
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
         if _size_of(terminal) != size:
             size = _size_of(terminal)
             link.send("resize", terminal=size)
 
 
-def _pump(link: Link, stdin: Optional[BinaryIO], over: threading.Event, loop: asyncio.AbstractEventLoop) -> None:
+def _send_input(link: Link, stdin: Optional[BinaryIO], ended: threading.Event, loop: asyncio.AbstractEventLoop) -> None:
     sent = threading.Semaphore(0)
     sending: object = None  # The loop holds tasks only weakly.
 
@@ -124,16 +124,16 @@ def _pump(link: Link, stdin: Optional[BinaryIO], over: threading.Event, loop: as
 
     # The loop may close at any moment, once the command has ended.
     with contextlib.suppress(RuntimeError):
-        for chunk in _chunks(stdin, over):
+        for chunk in _chunks(stdin, ended):
             loop.call_soon_threadsafe(start_sending, chunk)
-            while not sent.acquire(timeout=_LOOK_SECONDS):
-                if over.is_set():
+            while not sent.acquire(timeout=_POLL_SECONDS):
+                if ended.is_set():
                     return
         loop.call_soon_threadsafe(link.send_frame, DATA, b"")
 
 
-def _chunks(stdin: Optional[BinaryIO], over: threading.Event) -> Iterator[bytes]:
-    """Never blocks for long, so that it takes no input that was meant for whatever comes after the session."""
+def _chunks(stdin: Optional[BinaryIO], ended: threading.Event) -> Iterator[bytes]:
+    """Yields the input. It never blocks for long, so that it takes nothing that is typed after the session."""
     if stdin is None:
         return
     try:
@@ -142,8 +142,8 @@ def _chunks(stdin: Optional[BinaryIO], over: threading.Event) -> Iterator[bytes]
         yield from iter(lambda: stdin.read(_CHUNK_BYTES), b"")
         return
     with contextlib.suppress(OSError):
-        while not over.is_set():
-            if select.select([descriptor], [], [], _LOOK_SECONDS)[0] and not over.is_set():
+        while not ended.is_set():
+            if select.select([descriptor], [], [], _POLL_SECONDS)[0] and not ended.is_set():
                 chunk = os.read(descriptor, _CHUNK_BYTES)
                 if not chunk:
                     return

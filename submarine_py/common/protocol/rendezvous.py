@@ -26,7 +26,7 @@ class Rendezvous:
         self._store = store
         self._deadline = time.monotonic() + plan.start_timeout
         self._refused_since: Optional[float] = None
-        # Set once the store has refused this container for so long that waiting would only hold its GPUs.
+        # This is set once the store has refused this container for so long that waiting would only hold its GPUs.
         self.refusal: Optional[Outcome] = None
 
     @property
@@ -34,12 +34,12 @@ class Rendezvous:
         return max(0.0, self._deadline - time.monotonic())
 
     async def claim_coordination(self, ip: str, port: int) -> bool:
-        """A run has only one coordinator ever, even if YARN starts its master again."""
+        """Returns whether this process became the run's coordinator. There is only one, even if the master restarts."""
         address = CoordinatorAddress(ip, port, os.urandom(8).hex())
         return await self._retry(lambda: self._claim(address)) == address
 
     async def find_coordinator(self) -> Optional[CoordinatorAddress]:
-        """None if the start deadline passed, in which case no coordinator can come any more."""
+        """Waits for the coordinator's address. Returns None at the start deadline, after which none can come."""
         address = await self._retry(self._read_address)
         if not address:
             mine = CoordinatorAddress(writer=os.urandom(8).hex())
@@ -47,7 +47,7 @@ class Rendezvous:
         return address if address and address.port else None
 
     async def outcome(self) -> Optional[Outcome]:
-        """The final outcome, if the run has one."""
+        """Returns the final outcome, if the run has one."""
         state = await self._try_once(lambda: self._store.load(self._path(formats.STATE_FILE), RunState))
         return state.outcome if state and state.ended else None
 
@@ -55,7 +55,7 @@ class Rendezvous:
         return await self._try_once(lambda: self._store.load(self._path(formats.NOTE_FILE), Outcome))
 
     async def leave_note(self, reason: str, message: str, task: Optional[str]) -> None:
-        """Say why the run failed, when there is no coordinator to tell. The first note stands."""
+        """Stores why the run failed, when there is no coordinator to tell. Only the first note is kept."""
         log.error("%s", message)
         note = Outcome(reason, message, time.time(), task)
         await self._try_once(lambda: self._store.save(self._path(formats.NOTE_FILE), note, False, self._plan.write_via))

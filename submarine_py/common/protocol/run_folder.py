@@ -11,15 +11,15 @@ MASTER_LOG = "supervisor.log"
 LOCALIZED = "localized"
 KILL_REQUEST = "kill.json"
 RESULT = "result.json"
-# Held by the master and by every agent, so it is free exactly when all of them are gone.
+# The master and every agent hold this lock, so it is free exactly when all of them are gone.
 LOCK = "lock"
-# An exit code, as on YARN.
+# This is the exit code that YARN gives in the same case.
 DOCKER_COULD_NOT_START = 7
 
 
 class MasterIdentity(NamedTuple):
     pid: int
-    # Tells this process from a later one with the same id.
+    # This tells the process from a later one with the same id.
     start_ticks: int
 
 
@@ -34,13 +34,13 @@ class Result(NamedTuple):
 
 
 def task_folder(run: Path, task: str, container: int) -> Path:
-    """Holds the log files of the task's nth container, and its working directory `work`."""
+    """Returns the folder with the log files of the task's nth container, and its working directory `work`."""
     return run / "tasks" / (f"{task}.{container}" if container > 1 else task)
 
 
 @contextmanager
 def held_lock(folder: Path) -> Iterator[int]:
-    """Yields its descriptor. It is held before it has its name, since a free lock means that all is over."""
+    """Holds the run's lock, and yields its descriptor. It is locked before it is named, as free means ended."""
     unheld = folder / f"{LOCK}.new"
     with open(unheld, "wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

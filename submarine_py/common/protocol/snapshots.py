@@ -1,19 +1,19 @@
-"""What agents tell their coordinator about their outputs, and the names of ours in a checkpoint path."""
+"""What agents tell their coordinator about their outputs, and the names of our own folders in a checkpoint path."""
 
 import json
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-# Hadoop's readers pass over names that start with an underscore.
+# Hadoop's readers skip names that start with an underscore.
 UNFINISHED = "_unfinished"
 CONFLICTS = "_conflicts"
 WORKING_DIR = "_working-dir"
-# They lie beside the snapshot, and are never restored.
+# These folders lie beside the snapshot, and are never restored.
 OUR_FOLDERS = (UNFINISHED, CONFLICTS, WORKING_DIR)
 _QUIET_SECONDS = 2
 
 
 def quiet_seconds(interval: float) -> float:
-    """For how long files must stay as they are before a save counts as over."""
+    """Returns for how long files must stay unchanged before a save counts as finished."""
     return min(_QUIET_SECONDS, interval)
 
 
@@ -22,14 +22,14 @@ def is_beside_snapshot(path: str) -> bool:
 
 
 class ViewId(NamedTuple):
-    """Names what one task's folders held at a look, by the numbers of the looks that found the last changes."""
+    """Identifies what one task's folders held at a look, by the numbers of the looks that found the last changes."""
 
     whole: int = 0
     without_logs: int = 0
 
 
 class Look(NamedTuple):
-    """The coordinator's question."""
+    """The coordinator's request that a task look at its output files."""
 
     number: int
     # The task keeps a view of its files if they have been still for this long. With None, it keeps one in any case.
@@ -39,12 +39,12 @@ class Look(NamedTuple):
 
 
 class Looked(NamedTuple):
-    """A task's answer."""
+    """A task's answer to a `Look`: for how long its files have been unchanged, and which view it kept."""
 
     still_seconds: float
-    # The same for the files that are rewritten all the time.
+    # The same time, for the files that are rewritten constantly.
     rewritten_seconds: float
-    # None if the task kept no view.
+    # This is None if the task kept no view.
     view: Optional[ViewId]
     scan_seconds: float = 0
 
@@ -52,14 +52,14 @@ class Looked(NamedTuple):
 class SentFile(NamedTuple):
     # Its name among the run's uploads.
     upload: str
-    # In the store.
+    # Its `Entry.version` in the store.
     version: str
     modified: float
-    # Empty in a job of one task.
+    # This is empty in a job of one task.
     checksum: str
     # The number of the look that first found it like this.
     since: int
-    # A log, or a result from the working directory. It belongs to no save, so it is stored in any case.
+    # Whether it is a log or a result from the working directory, which belongs to no save and is always stored.
     stands_alone: bool
 
 
@@ -72,9 +72,9 @@ class Part(NamedTuple):
     superseded: Dict[str, str]
     # The folders that it has removed, each with the last look that found it.
     removed_folders: Dict[str, int]
-    # Why each of these could not be read.
+    # The files that could not be read, each with the reason.
     unreadable: Dict[str, str]
-    # Only after a command that succeeded: those that it made, and the restored ones that it removed.
+    # The empty folders that it made, and the restored ones that it removed. Only a command that succeeded has these.
     empty_folders: Sequence[str] = ()
     removed_empty_folders: Sequence[str] = ()
 
@@ -86,7 +86,7 @@ class LastLook(NamedTuple):
     """What a task reports once its processes are gone."""
 
     part: Part
-    # Those of earlier looks, for the case that the last one is no snapshot.
+    # The parts from earlier looks, in case the last one is not a whole snapshot.
     earlier: List[Part]
     has_succeeded: bool
     # Whether it failed before it was told to stop.
@@ -100,7 +100,7 @@ class LastLook(NamedTuple):
 
 
 def encode(report: Tuple[object, ...]) -> str:
-    """As bare lists, since a part may have very many files."""
+    """Encodes a report as bare lists, without field names, since a part may have very many files."""
     return json.dumps(report, separators=(",", ":"))
 
 

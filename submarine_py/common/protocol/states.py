@@ -55,7 +55,7 @@ class Reason(StrEnum):
 
     @classmethod
     def of(cls, stored: str) -> "Reason":
-        """Also takes a reason that only a later release knows, which is shown as it is and is no success."""
+        """Returns the stored reason. One that only a later release knows is shown as it is, and counts as a failure."""
         if stored in list(cls):
             return cls(stored)
         unknown = str.__new__(cls, stored)
@@ -108,7 +108,7 @@ class OutputMode(StrEnum):
     SAVE = "save"
     """It is stored in the checkpoint path."""
     FOLLOW = "follow"
-    """The same, and the other tasks' checkpoints keep arriving in it."""
+    """It is stored too, and the other tasks' checkpoints keep arriving in it."""
     EVENTS = "events"
     """The job's event files keep arriving in it, and nothing is saved."""
 
@@ -125,7 +125,7 @@ class TaskPhase(StrEnum):
 
 
 class TrialState(StrEnum):
-    """Each but the last equals the job's `State` of that name."""
+    """A trial's state. Each but the last equals the job's `State` of that name."""
 
     PENDING = "PENDING"
     RUNNING = "RUNNING"

@@ -13,7 +13,7 @@ from .formats import FreshToken, Plan
 
 
 def open_store(plan: Plan, description: Json) -> FileSystem:
-    """An empty description is the local disk."""
+    """Opens a file system. An empty description stands for the local disk."""
     if not description:
         return LocalFileSystem()
 
@@ -42,12 +42,12 @@ def tls_for(plan: Plan, description: Json) -> Optional[ssl.SSLContext]:
 
 
 def token_for(plan: Plan, issuer: Json) -> Optional[tokens.Token]:
-    """Never another issuer's, which could use it to act as the user there."""
+    """Returns the container's token for an issuer. It never gives another's, with which this could act as the user."""
     held = [token for token in tokens.of_container().values() if token.kind == _kind_of(issuer)]
     service = issuer.get("token_service", "")
     found = [token for token in held if token.service.decode() == service]
     if not found and service == plan.store.get("token_service"):
-        # The Services API gets this one, and may know the NameNode by another address than the client did.
+        # The Services API fetches this token, and may know the NameNode by another address than the client did.
         unclaimed = [token for token in held if token.service.decode() not in plan.token_issuers]
         found = [token for token in held if network.is_same_address(token.service.decode(), service)]
         found = found or (unclaimed if len(held) == 1 else [])
@@ -61,7 +61,7 @@ def held_tokens(plan: Plan) -> Dict[str, tokens.Token]:
 
 
 def fetch_token(service: WebService, issuer: Json, renewer: str) -> str:
-    """In the form that a URL takes. `service` must log in by Kerberos."""
+    """Fetches a token, in the form that a URL takes. `service` must log in by Kerberos."""
     kind, name = _kind_of(issuer), issuer["token_service"]
     answer = service.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=kind.decode(), service=name)
     if not answer.get("Token"):
@@ -73,7 +73,7 @@ def fetch_token(service: WebService, issuer: Json, renewer: str) -> str:
 
 
 def fetch_fresh_token(service: WebService, issuer: Json) -> FreshToken:
-    """YARN renews only the tokens that it got at the submit, so this one's renewer is the user."""
+    """Fetches a token and renews it once. The renewer is the user, as YARN renews only the tokens of the submit."""
     url_form = fetch_token(service, issuer, issuer["user"])
     return FreshToken(url_form, service.ask("PUT", "/", "RENEWDELEGATIONTOKEN", token=url_form)["long"] / 1000)
 

@@ -8,31 +8,31 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 from ..files import FileSystem, FormatError
 from .states import Reason, TrialState
 
-# In a run's folder in the store.
+# This file is in a run's folder in the store.
 TRIALS_FILE = "trials.json"
-# In a trial's output folder.
+# This file is in a trial's output folder.
 METRICS_FILE = "metrics.json"
 # A batch is written again and again until it has this many results.
 BATCH_SIZE = 500
 MAX_BATCH_BYTES = 64 * 2**20
 # Batch 0 may hold the results of all the trials.
 MAX_RESUMED_BYTES = 512 * 2**20
-# In the year 5138, which every reader can still show as a date.
+# This is in the year 5138, which every reader can still show as a date.
 _LAST_TIME = 1e11
 
 
 class TrialList(NamedTuple):
-    """It may hold secrets, so it is private."""
+    """The parameters of a sweep's trials. They may hold secrets, so the file is private."""
 
     names: List[str]
     variables: List[str]
     # A row for each trial.
     values: List[List[str]]
-    # The same with the secrets masked, if there are any.
+    # The same rows with the secrets masked, if there are any.
     masked: Optional[List[List[str]]] = None
     # For a run that resumes, by trial: the output folders of the earlier runs' starts, the oldest first.
     earlier: Optional[Dict[str, List[str]]] = None
-    # Ends the name of each output folder, and so keeps it apart from an earlier run's.
+    # This ends the name of each output folder, to keep it apart from an earlier run's.
     suffix: str = ""
 
     def shown(self, number: int) -> Dict[str, str]:
@@ -46,7 +46,7 @@ class TrialList(NamedTuple):
 
 
 class TrialStart(NamedTuple):
-    # Names its folder in the checkpoint path, and its log files.
+    # The name of its folder in the checkpoint path, and of its log files.
     folder: str
     time: float
     task: str
@@ -58,19 +58,19 @@ class TrialStart(NamedTuple):
 
 
 class TrialRecord(NamedTuple):
-    """With a `reason`, it is the trial's one result. With only `ended`, the trial waits for a retry."""
+    """What became of a trial. With a `reason`, this is its result. With only `ended`, it waits for a retry."""
 
     number: int
     starts: List[TrialStart]
     retries_used: int = 0
     ended: Optional[float] = None
     reason: Optional[str] = None
-    # Follows "Trial N".
+    # The words that follow "Trial N".
     message: str = ""
     exit_code: Optional[int] = None
     metrics: Optional[Dict[str, float]] = None
     metrics_fault: str = ""
-    # Set if it is the result of an earlier run, which this one resumes.
+    # This is set if the result is from an earlier run, which this one resumes.
     run_id: str = ""
 
     @property
@@ -86,7 +86,7 @@ class TrialBatch(NamedTuple):
 
 
 class TrialProgress(NamedTuple):
-    """In the state. Finished trials are only counted there, so that it stays small."""
+    """A sweep's progress, in the run's state. Finished trials are only counted, so that the state stays small."""
 
     total: int
     succeeded: int
@@ -99,7 +99,7 @@ class TrialProgress(NamedTuple):
 
 
 def batch_file(number: int) -> str:
-    """Batch 0 has the results that a run takes over from the one that it resumes."""
+    """Returns a batch's file name. Batch 0 has the results that a run takes over from the one that it resumes."""
     return f"trials-{number}.json"
 
 
@@ -111,12 +111,12 @@ def read_batches(files: FileSystem, run_folder: str, first: int = 0) -> Iterator
         if sizes[number] > limit:
             raise FormatError(f"Cannot read {path}: it is over the limit of {limit >> 20} MiB.")
         results = (files.load(path, TrialBatch) or TrialBatch([])).results
-        if not all(map(_is_sound, results)):
+        if not all(map(_is_valid, results)):
             raise FormatError(f"Cannot read {path}: it is damaged.")
         yield number, results
 
 
-def _is_sound(result: TrialRecord) -> bool:
+def _is_valid(result: TrialRecord) -> bool:
     times = [result.ended or 0, *(start.time for start in result.starts)]
     whole_numbers = [value for value in (result.metrics or {}).values() if isinstance(value, int)]
     return (

@@ -39,12 +39,12 @@ def preempted_message(task: str) -> str:
 
 
 def without_advice(message: str) -> str:
-    """For a job that goes on by itself."""
+    """Removes the advice to submit again, for a job that goes on by itself."""
     return message.replace(RESUME_ADVICE, ".")
 
 
 def public_message(reason: str, message: str) -> str:
-    """For where other users can read it. These quote an error after a colon, which may name the user's files."""
+    """Returns the message for where other users can read it, without a quoted error that may name the user's files."""
     quotes_error = reason in (Reason.LAUNCH_FAILED, Reason.OUTPUTS_NOT_SAVED) and ": " in message
     return message.partition(": ")[0] + ". `submarine get` says more." if quotes_error else message
 

@@ -1,1 +1,1 @@
-"""Processes, the network, text and waiting: what the agent needs of Linux and of Python."""
+"""Processes, the network, text, waiting and retries: what our code needs of Linux and of Python."""

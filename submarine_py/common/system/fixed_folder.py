@@ -8,12 +8,12 @@ from typing import Optional
 
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_BIND, _MS_REC, _MS_SLAVE, _MNT_DETACH = 0x1000, 0x4000, 0x80000, 2
-# Cleaners of /tmp pass over what is locked, or was touched within days.
+# Cleaners of /tmp skip what is locked, or was touched in the last few days.
 TOUCH_SECONDS = 3600
 
 
 class FixedFolder:
-    """Call `enter` before any thread is started. What it can do depends on the node."""
+    """The fixed path of one task, as far as the node allows it. Call `enter` before any thread is started."""
 
     def __init__(self, path: str, task: str) -> None:
         self._path = path
@@ -37,7 +37,7 @@ class FixedFolder:
                 os.chdir(self._path)
 
     def path_of(self, name: str) -> str:
-        """The path of an entry in the current folder. With no mount, it is that of a link, if one can be made."""
+        """Returns the path of an entry in the current folder. With no mount, that is a link's, if one can be made."""
         real = os.path.realpath(name)
         if self._lock < 0 or real.startswith(self._path + "/"):
             return real
@@ -58,7 +58,7 @@ class FixedFolder:
                 os.utime(f"{self._link}.lock")
 
     def leave(self) -> None:
-        """The last task on the node removes the folder."""
+        """Removes the folder, if this is the last task on the node that uses it."""
         with contextlib.suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if self._is_mounted:
@@ -68,7 +68,7 @@ class FixedFolder:
             os.rmdir(self._path)
 
     def _claim(self) -> bool:
-        """Returns whether the path is a private folder of this user's."""
+        """Makes and locks the folder. Returns whether it is a private folder of this user's."""
         for _ in range(3):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(self._path, 0o700)
@@ -85,7 +85,7 @@ class FixedFolder:
         return False
 
     def _move_into_mount(self) -> None:
-        """YARN mounts one empty folder for all of a job's tasks on a node, so each takes a folder in it."""
+        """Moves into a folder of this task's own, since YARN mounts one folder for all of a job's tasks on a node."""
         with contextlib.suppress(FileNotFoundError):
             os.rename(self._own, f"{self._own}.{os.urandom(4).hex()}")
         os.mkdir(self._own, 0o700)
@@ -95,13 +95,13 @@ class FixedFolder:
 
 
 def _is_mount_point(path: str) -> bool:
-    """`os.path.ismount` misses a folder that is mounted from the same disk."""
+    """Whether the path is mounted. `os.path.ismount` misses a folder that is mounted from the same disk."""
     with open("/proc/self/mountinfo", "rb") as mounts:
         return any(line.split()[4] == os.fsencode(path) for line in mounts)
 
 
 def _can_mount(path: str) -> bool:
-    """Tried in a child, since some systems let a process into a namespace that it can neither use nor leave."""
+    """Tries the mount in a child, since some systems let a process into a namespace that it cannot use or leave."""
     child = os.fork()
     if not child:
         try:
@@ -113,7 +113,7 @@ def _can_mount(path: str) -> bool:
 
 
 def _mount(path: str) -> None:
-    """Only this process and its children see the mount. They keep their user and group."""
+    """Mounts the current folder at the path, for this process and its children only. They keep their user and group."""
     user, group = os.getuid(), os.getgid()
     _call("unshare", _CLONE_NEWNS | (_CLONE_NEWUSER if user else 0))
     maps = (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1"))

@@ -10,7 +10,7 @@ import struct
 from typing import Iterator, List, Optional
 from urllib.parse import urlsplit
 
-# Debian's, Red Hat's, SUSE's and Alpine's.
+# The bundles of Debian, Red Hat, SUSE and Alpine.
 _BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -22,12 +22,12 @@ _TRIES = 100
 
 
 def system_bundle() -> Optional[str]:
-    """The machine's own, in which sites put their authority."""
+    """Returns the machine's bundle of certificate authorities, to which sites add their own."""
     return next(filter(os.path.isfile, (os.environ.get("SSL_CERT_FILE", ""), *_BUNDLES)), None)
 
 
 def allow_home_made(context: ssl.SSLContext) -> None:
-    """Python 3.13 demands extensions that many sites' certificates lack. The chain and the name are still checked."""
+    """Turns off Python 3.13's demand for extensions that many certificates lack. Chain and name are still checked."""
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
 
@@ -50,7 +50,7 @@ def _route_sources(urls: List[str]) -> Iterator[str]:
 
 
 def is_same_address(one: str, other: str) -> bool:
-    """Each is HOST:PORT, with a name or a number for the host."""
+    """Whether two HOST:PORT addresses are the same. A host may be a name or an IP address."""
     (host, _, port), (other_host, _, other_port) = one.rpartition(":"), other.rpartition(":")
     with contextlib.suppress(OSError, UnicodeError):
         return port.isdigit() and port == other_port and socket.gethostbyname(host) == socket.gethostbyname(other_host)
@@ -58,7 +58,7 @@ def is_same_address(one: str, other: str) -> bool:
 
 
 def interface_of(address: str) -> str:
-    """The name of the network interface that has the `ip:port` address; empty if none has it as its first."""
+    """Returns the network interface whose first address is that of `ip:port`, or "" if there is none."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
             with contextlib.suppress(OSError):
@@ -69,7 +69,7 @@ def interface_of(address: str) -> str:
 
 
 class HeldPort:
-    """Bound until the command starts, so that the kernel gives it to nobody else."""
+    """A free port that stays bound until the command starts, so that the kernel gives it to nobody else."""
 
     def __init__(self, preferred: int = 0) -> None:
         for wanted in itertools.chain([preferred], itertools.repeat(0, _TRIES)):
@@ -77,11 +77,11 @@ class HeldPort:
             with contextlib.suppress(OSError):
                 self._holder.bind(("", wanted))
                 self.number: int = self._holder.getsockname()[1]
-                # Keeps other agents from it for good, also while the command has not bound it yet.
+                # This keeps other agents off the port, even between its release and the command's own bind.
                 self._claim.bind(f"\0submarine-port-{self.number}")
                 return
         raise OSError("the node has no free port")
 
     def hand_over(self) -> None:
-        """A server that does not set SO_REUSEADDR, such as XGBoost's tracker, could not bind it otherwise."""
+        """Releases the port. A server without SO_REUSEADDR, such as XGBoost's tracker, could not bind it otherwise."""
         self._holder.close()

@@ -11,7 +11,7 @@ _CONNECT_SECONDS = 15
 
 
 async def watch(expiry_seconds: Optional[float], working_dir: str, on_lost: Callable[[], None]) -> None:
-    """A NodeManager may restart and take its containers back, but only within the ResourceManager's patience."""
+    """Calls `on_lost` once the node is lost. A NodeManager that restarts within the expiry keeps its containers."""
     host, port = os.environ.get("NM_HOST"), os.environ.get("NM_HTTP_PORT")
     last_seen = None
     while host and port and expiry_seconds:
@@ -32,7 +32,7 @@ async def watch(expiry_seconds: Optional[float], working_dir: str, on_lost: Call
 
 
 def kill_forgotten_master() -> None:
-    """For a node that is lost. If Hadoop's service master is here too, it would ignore YARN and run for good."""
+    """Kills Hadoop's service master if it is on this lost node, where it would ignore YARN and run for ever."""
     attempt = os.environ.get("CONTAINER_ID", "").rpartition("_")[0]
     for pid in filter(str.isdigit, os.listdir("/proc") if attempt else []):
         with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
@@ -41,7 +41,7 @@ def kill_forgotten_master() -> None:
 
 
 def _is_removed(working_dir: str) -> bool:
-    """A NodeManager that restarts without recovery clears its folders, and never kills what ran in them."""
+    """Whether the folder is gone. A NodeManager that restarts without recovery clears folders, but kills nothing."""
     try:
         # Docker's mount of a removed folder stays, with no links.
         return os.stat(working_dir).st_nlink == 0

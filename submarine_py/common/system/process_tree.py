@@ -19,7 +19,7 @@ class Process(NamedTuple):
 
 
 def adopt_orphans() -> None:
-    """Have orphaned descendants become our children rather than init's, so that they stay findable."""
+    """Makes orphaned descendants our children rather than init's, so that they can still be found."""
     # Some builds of Python lack ctypes. Orphans then escape, but the job can still run.
     with contextlib.suppress(ImportError):
         import ctypes
@@ -38,7 +38,7 @@ def look_up(pid: int) -> Optional[Process]:
 
 
 def descendants() -> List[Process]:
-    """Parents first. Zombies count: one may still have live threads, and the rest are about to be reaped."""
+    """Returns all descendants, parents first. Zombies count, since one may still have live threads."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
@@ -53,7 +53,7 @@ def descendants() -> List[Process]:
 
 
 def signal_descendants(number: int, spared: Container[int] = ()) -> bool:
-    """Returns whether there were any."""
+    """Signals all descendants but the `spared`. Returns whether there were any descendants."""
     processes = descendants()
     for process in processes:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -63,7 +63,7 @@ def signal_descendants(number: int, spared: Container[int] = ()) -> bool:
 
 
 def reap() -> Dict[int, int]:
-    """The exit codes of the children that have ended, by process id."""
+    """Reaps the children that have ended, and returns their exit codes by process id."""
     codes = {}
     with contextlib.suppress(ChildProcessError):
         for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
@@ -79,5 +79,5 @@ def kill_descendants(limit_seconds: float = 10) -> None:
 
 
 def exit_code(wait_status: int) -> int:
-    """As a shell gives it: 128 and the number, for a signal."""
+    """Returns the exit code as a shell gives it, which for a signal is 128 plus its number."""
     return 128 + os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)

@@ -17,7 +17,7 @@ _Running = Tuple["subprocess.Popen[bytes]", "asyncio.Future[int]"]
 
 
 class Processes:
-    """Reaps every child, the adopted ones too, so nothing else in the agent may wait for one."""
+    """Starts processes, and reaps every child, adopted ones too. So nothing else in the agent may wait for one."""
 
     def __init__(self) -> None:
         self._running: Dict[int, _Running] = {}
@@ -44,7 +44,7 @@ class Processes:
         return process.pid, exit_code
 
     async def capture(self, words: List[str], env: Dict[str, str], seconds: float) -> str:
-        """A helper program's output. Raises `OSError` if it fails or takes too long."""
+        """Runs a helper program, and returns its output. Raises `OSError` if it fails or takes too long."""
         with tempfile.TemporaryFile(dir=".") as output:
             pid, exit_code = self.start(words, env, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL)
             await asyncio.wait([exit_code], timeout=seconds)
@@ -67,7 +67,7 @@ class Processes:
                 os.killpg(pid, signal.SIGHUP)
 
     async def stop_all(self, grace: float, signalled: Container[int] = ()) -> bool:
-        """SIGTERM for all but the `signalled`, and SIGKILL after `grace` seconds. Returns whether that was needed."""
+        """Sends SIGTERM to all but the `signalled`, and SIGKILL after `grace`. Returns whether SIGKILL was needed."""
         self.hang_up()
         if not process_tree.signal_descendants(signal.SIGTERM, signalled):
             return False

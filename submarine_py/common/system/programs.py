@@ -13,7 +13,7 @@ from typing import Dict, Iterable, List, Set
 from . import process_tree
 
 _SHELLS = {"sh", "ash", "bash", "busybox", "dash", "ksh", "mksh", "zsh"}
-# Launchers set these for each rank: MPI's, and those of PyTorch and DeepSpeed.
+# Launchers set these variables for each rank. The first are MPI's, the others PyTorch's and DeepSpeed's.
 _MPI_RANK = re.compile(rb"\0(OMPI_COMM_WORLD_RANK|PMIX?_RANK)=")
 _OTHER_RANK = re.compile(rb"\0(TORCHELASTIC_RUN_ID|CROSS_RANK)=")
 _REMOTE_SHELL = b"\0--remote-shell\0"
@@ -21,14 +21,14 @@ _LOADER_NAME = b"pt_data_worker\n"
 
 
 class Programs:
-    """What runs just now. `command` is the process of the task's command, and `sessions` those that callers started."""
+    """A task's processes right now, by kind. `command` is its command's process id, and `sessions` are callers'."""
 
     def __init__(self, command: int, sessions: Iterable[int] = ()) -> None:
         # The programs that catch SIGTERM.
         self.catchers: List[int] = []
-        # Those that SIGTERM ends at once, and that no catcher needs.
+        # The programs that SIGTERM ends at once, and that no catcher needs.
         self.others: List[int] = []
-        # Those that do not catch it, but have started a program that does.
+        # The programs that do not catch SIGTERM, but have started one that does.
         self.wrappers: List[int] = []
         self.shells: List[int] = []
         self.launchers: Set[int] = set()
@@ -40,9 +40,9 @@ class Programs:
             self._children.setdefault(process.parent, []).append(process.pid)
         for root in (command, *sessions):
             self._find_launchers(root)
-        self._sort(command, False)
+        self._classify(command, False)
         for root in self.launchers.intersection(sessions):
-            self._sort(root, True)
+            self._classify(root, True)
 
     def _find_launchers(self, pid: int) -> None:
         variables = b"\0" + _read(pid, "environ")
@@ -56,21 +56,21 @@ class Programs:
             if is_rank or child in self.launchers or pid in self.mpi_launchers:
                 self.launchers.add(pid)
 
-    def _sort(self, pid: int, is_launched: bool) -> None:
+    def _classify(self, pid: int, is_launched: bool) -> None:
         children, is_shell = self._children.get(pid, []), _is_shell(pid)
         if is_shell or pid in self.launchers:
             # A launcher ends all ranks once one process of its own has ended.
             if is_shell and not is_launched:
                 self.shells.append(pid)
             for child in children:
-                self._sort(child, is_launched or not is_shell)
+                self._classify(child, is_launched or not is_shell)
         elif catches(pid, signal.SIGTERM):
             self.catchers.append(pid)
         else:
             known = len(self.catchers)
             for child in children:
                 if _read(child, "cmdline") != _read(pid, "cmdline") and _read(child, "comm") != _LOADER_NAME:
-                    self._sort(child, True)
+                    self._classify(child, True)
             if len(self.catchers) > known:
                 self.wrappers.append(pid)
             elif not is_launched and not _reads_a_pipe(pid):

@@ -14,6 +14,7 @@ _RESET_SECONDS = 2
 
 
 def kill_if_frozen_for(seconds: float) -> None:
+    """Has the kernel kill this process if its event loop stops for that long."""
     # Without ctypes, a frozen master holds its own container until YARN gives up on it.
     with contextlib.suppress(ImportError, OSError, AttributeError):
         import ctypes
@@ -26,7 +27,7 @@ def kill_if_frozen_for(seconds: float) -> None:
         event = SignalEvent(None, signal.SIGKILL, (_SIGEV_SIGNAL,))
         if library.timer_create(time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(timer)) != 0:
             return
-        # No interval, and then the time to wait. Each is seconds and nanoseconds.
+        # The fields are the interval, which is zero, and the time to wait. Each is seconds and nanoseconds.
         delay = (ctypes.c_long * 4)(0, 0, int(seconds) + _RESET_SECONDS, 0)
 
         def reset() -> None:

@@ -1,4 +1,4 @@
-"""Plans hold UTF-8 text, but Python 3.6 takes file names to be ASCII where the locale is missing."""
+"""Converts between UTF-8 text and file names, which Python 3.6 takes to be ASCII where the locale is missing."""
 
 import os
 
@@ -8,7 +8,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def to_native(text: str) -> str:
-    """The string that makes this interpreter hand the text's own bytes to the system."""
+    """Returns the string that makes this interpreter hand the text's own bytes to the system."""
     return os.fsdecode(to_bytes(text))
 
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def in_thread(work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-    """For file and HDFS work, which must not hold up the heartbeats."""
+    """Runs blocking work, such as that on files and HDFS, in a thread, so that it does not hold up the heartbeats."""
     return asyncio.get_event_loop().run_in_executor(None, work, *arguments)
 
 
@@ -32,7 +32,7 @@ async def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
 
 
 async def first_of(*awaitables: Awaitable[Any]) -> None:
-    """Wait until one is done. Futures go on; coroutines are cancelled."""
+    """Waits until one is done. Futures go on running, but coroutines are cancelled."""
     futures = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:
         await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)

@@ -27,14 +27,14 @@ class Application:
     queue: str | None
     run_id: str = ""
     command: str
-    """It starts the master, whose container the next three fields describe."""
+    """The master's command. The next three fields describe its container."""
     memory_mb: int
     environment: dict[str, str] = field(default_factory=dict)
     files: Sequence[formats.StoredFile] = ()
     tokens: dict[str, str] = field(default_factory=dict)
     job: Job | None = None
     other_file_systems: Iterable[Json] = ()
-    """Those, besides the store's, for which it needs a token under Kerberos."""
+    """The file systems, besides the store's, for which it needs a token under Kerberos."""
     options: Json = field(default_factory=dict)
     """Further fields of YARN's submission context. None leaves one out."""
     may_be_submitted_twice: bool = False
@@ -80,16 +80,16 @@ class Applications:
         return found[0]["id"] if run_id and found else None
 
     def submit(self, application: Application) -> None:
-        """Undoes nothing when it fails, since another process may be making the same submit."""
+        """Submits the application. It undoes nothing on failure, since another process may make the same submit."""
         submission = self._submission(application)
         lost: Exception | None = None
         for _ in range(START_TRIES):
             try:
-                # The ResourceManager takes a second request with the same id for the first.
+                # The ResourceManager treats a second request with the same id as the first.
                 return self.resource_manager.submit(submission)
             except (Refused, ClusterUnavailable) as fault:
                 if not lost and isinstance(fault, Refused | NotConnected):
-                    # Of two requests at the very same moment, it refuses one.
+                    # If two requests come at the same moment, it refuses one.
                     may_be_duplicate = application.may_be_submitted_twice and isinstance(fault, Refused)
                     if may_be_duplicate and self.resource_manager.application(application.id):
                         return None

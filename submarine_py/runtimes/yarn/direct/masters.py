@@ -17,11 +17,11 @@ from .application import Application, Applications
 # Hadoop's service master sets these too, so a task gets the same on either route.
 _LOCALE = dict.fromkeys(("LANG", "LC_ALL", "LANGUAGE"), "en_US.UTF-8")
 _OUR_FILES = (formats.AGENT_LINK, formats.PLAN_LINK, formats.KEY_LINK, formats.PYTHON_LINK, formats.KEYTAB_LINK)
-# More than twice what was measured, since YARN kills a container that goes over.
+# These are over twice what was measured, since YARN kills a container that uses more than it asked for.
 _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
-# Our master counts the retries itself. One more than they allow can then say that none is left.
+# Our master counts retries itself. YARN allows one master more than the retries, which reports that none is left.
 _MOST_MASTERS = 20
-# For the largest list of trials.
+# This is enough for the largest list of trials.
 _POOL_MEMORY_MB = 128
 
 
@@ -62,7 +62,7 @@ def memory_for(tasks: int) -> int:
 
 
 def restart_options(attempts: int) -> dict[str, int]:
-    """A site allows a master 2 attempts by default, so a failure must stop counting soon."""
+    """Returns a master's restart options. A site allows 2 attempts by default, so failures must expire soon."""
     return {"max-app-attempts": attempts, "attempt-failures-validity-interval": 60_000}
 
 
