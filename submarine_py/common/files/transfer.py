@@ -1,4 +1,4 @@
-"""Reading that outlasts a broken connection, and copying many files to the local disk at once."""
+"""Repeating work during an outage of HDFS, and copying many files to the local disk at once."""
 
 import contextlib
 import errno
@@ -9,8 +9,9 @@ import shutil
 import threading
 import time
 from collections import Counter
-from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
+from typing import Callable, Generator, Iterable, Iterator, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
+from ..system.retry import Backoff
 from ..system.text import from_native, to_native
 from .filesystem import FileSystem, temporary_beside
 
@@ -20,15 +21,15 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 THREADS = 8
 OUTAGE_SECONDS = 120
-# HDFS's usual block, so that each part comes from a DataNode that holds it.
+# This is HDFS's usual block size, so that each part comes from a DataNode that holds it.
 _PART_BYTES = 128 * 1024 * 1024
-_LONGEST_PAUSE_SECONDS = 5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 
 
 def node_folder() -> str:
-    """On the emptiest of the application's disks. The first task on the node chooses for all."""
+    """Returns the node's folder for fetched files. The first task there puts it on the application's emptiest disk."""
     listed = os.environ["LOCAL_DIRS"]
-    # The local runtime has one, whose path may have a comma.
+    # The local runtime has one folder, whose path may have a comma.
     disks = [listed] if os.path.isdir(listed) else sorted(listed.split(","))
     link = os.path.join(disks[0], f"{_FOLDER}.link")
     with contextlib.suppress(FileExistsError):
@@ -66,7 +67,7 @@ def changed(path: str) -> OSError:
 
 
 def is_outage(error: Exception) -> bool:
-    """HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
+    """Whether HDFS is out of reach, in safe mode or short of DataNodes. Only the local disk's errors name a file."""
     if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS):
         return not error.filename
     return isinstance(error, ConnectionError)
@@ -76,24 +77,23 @@ def despite_outages(
     step: Callable[[], T], patience: float = OUTAGE_SECONDS, cancelled: Optional[threading.Event] = None
 ) -> T:
     """Repeats the step for up to `patience` seconds, as a NameNode may restart or be in safe mode."""
-    deadline, pause = time.monotonic() + patience, 0.1
+    backoff = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
     while True:
         try:
             return step()
         except OSError as error:
-            if not is_outage(error) or time.monotonic() + pause > deadline:
+            if not is_outage(error) or backoff.is_over:
                 raise
             log.warning("the store is out of reach, trying again: %s", error)
-        if (cancelled or threading.Event()).wait(pause):
+        if (cancelled or threading.Event()).wait(backoff.next_pause()):
             raise Cancelled()
-        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
 def read_exactly(
     files: FileSystem, path: str, start: int, end: int, patience: float = OUTAGE_SECONDS
 ) -> Generator[bytes, None, None]:
-    """Goes on where a connection broke, until nothing has come for `patience` seconds. Yields b"" at each pause."""
-    deadline, pause = time.monotonic() + patience, 0.1
+    """Reads a range, and resumes after an outage until nothing has come for `patience` seconds. Pauses yield b""."""
+    backoff = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
     while start < end:
         try:
             for chunk in files.read(path, start, end - start):
@@ -101,25 +101,24 @@ def read_exactly(
                 if start > end:
                     break
                 yield chunk
-                deadline, pause = time.monotonic() + patience, 0.1
+                backoff.reset()
             if start != end:
                 raise changed(path)
         except OSError as error:
             if "out of the range" in str(error):
                 raise changed(path) from None
-            if not is_outage(error) or time.monotonic() + pause > deadline:
+            if not is_outage(error) or backoff.is_over:
                 raise OSError(error.errno or errno.EHOSTDOWN, error.strerror or str(error), path) from error
             log.info("cannot read %s, and will try again: %s", path, error)
             yield b""
-            time.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            time.sleep(backoff.next_pause())
 
 
 def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: threading.Event) -> None:
-    """The first fault sets `cancelled`, and is raised. Unlike a pool, this keeps nothing for each item."""
+    """Works on the items in threads, with no memory kept for each. The first fault sets `cancelled`, and is raised."""
     pending, lock, faults = iter(items), threading.Lock(), []
 
-    def take_turns() -> None:
+    def work_through_items() -> None:
         try:
             while not cancelled.is_set():
                 with lock:
@@ -131,7 +130,7 @@ def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: thread
             faults.append(fault)
             cancelled.set()
 
-    threads = [threading.Thread(target=take_turns, daemon=True) for _ in range(THREADS)]
+    threads = [threading.Thread(target=work_through_items, daemon=True) for _ in range(THREADS)]
     try:
         for thread in threads:
             thread.start()
@@ -139,7 +138,7 @@ def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: thread
             thread.join()
     except BaseException:
         cancelled.set()
-        # So that they can remove what they left half written.
+        # Give the threads time to remove what they left half written.
         deadline = time.monotonic() + _LONGEST_PAUSE_SECONDS
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(max(0, deadline - time.monotonic()))
@@ -155,7 +154,7 @@ def download_all(
     cancelled: threading.Event,
     patience: float = OUTAGE_SECONDS,
 ) -> None:
-    """Each appears whole or not at all, with its source's time. Large ones come in several parts at once."""
+    """Downloads each file whole or not at all, with its source's time. Large files come in several parts at once."""
     lock, parts_left = threading.Lock(), Counter()  # type: Tuple[threading.Lock, Counter[str]]
 
     def parts() -> Iterator[Tuple[Download, str, int]]:
@@ -167,7 +166,7 @@ def download_all(
     def fetch(part: Tuple[Download, str, int]) -> None:
         download, temporary, start = part
         chunks = read_exactly(files, download.source, start, min(start + _PART_BYTES, download.size), patience)
-        with _naming(download.target, temporary), contextlib.closing(chunks):
+        with _errors_naming(download.target, temporary), contextlib.closing(chunks):
             os.makedirs(os.path.dirname(to_native(temporary)), exist_ok=True)
             with open(os.open(to_native(temporary), os.O_WRONLY | os.O_CREAT, download.mode | 0o200), "wb") as file:
                 file.seek(start)
@@ -187,8 +186,7 @@ def download_all(
     try:
         in_parallel(fetch, parts(), cancelled)
     finally:
-        unfinished: List[str] = list(parts_left)
-        for temporary in unfinished:
+        for temporary in list(parts_left):
             with contextlib.suppress(OSError):
                 os.unlink(to_native(temporary))
 
@@ -206,8 +204,8 @@ def _publish(files: FileSystem, download: Download, temporary: str) -> None:
 
 
 @contextlib.contextmanager
-def _naming(target: str, temporary: str) -> Iterator[None]:
-    """A full disk names no file by itself."""
+def _errors_naming(target: str, temporary: str) -> Iterator[None]:
+    """Makes errors name the target, since that of a full disk names no file."""
     try:
         yield
     except OSError as error:

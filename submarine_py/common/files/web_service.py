@@ -1,15 +1,15 @@
-"""Requests to WebHDFS, or to the KMS, which speaks alike. The client brings a transport that has the user's login."""
+"""Requests to WebHDFS and the KMS, whose protocols are alike. The client gives a transport with the user's login."""
 
 import contextlib
 import errno
 import http.client
 import json
 import ssl
-import time
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Union
 from urllib.parse import quote, urlencode, urlsplit
 
 from .. import refusals
+from ..system.retry import Backoff, TryNext, fail_over
 from ..system.text import to_bytes
 from .documents import Json
 from .filesystem import Content
@@ -58,7 +58,7 @@ class NotActive(ConnectionError):
 
 
 class TokenRefused(PermissionError):
-    """It has expired, or was cancelled."""
+    """The delegation token has expired, or was cancelled."""
 
 
 class WebService:
@@ -71,7 +71,7 @@ class WebService:
         transport: Transport,
         on_failover: Callable[[str], None] = lambda url: None,
     ) -> None:
-        """`login` is the query's part that says who calls, or gives that for each request."""
+        """`login` is the query parameters that say who calls, or a function that returns them for each request."""
         self._urls = list(urls)
         self._login = login
         self._transport = transport
@@ -85,19 +85,18 @@ class WebService:
         login = self._login() if callable(self._login) else self._login
         parameters = urlencode(dict(query, **login), quote_via=quote, errors="surrogateescape")
         resource = f"{self.api}{quote(to_bytes(path))}?{parameters}"
-        deadline, in_failover = time.monotonic() + _FAILOVER_SECONDS, False
-        while True:
-            faults = []
-            for url in self._urls:
-                try:
-                    return self._request_from(url, method, resource, content)
-                except ConnectionError as fault:
-                    faults.append(fault)
-            # One that answers but is not active may be about to be. If none answers, waiting is no use.
-            in_failover = in_failover or any(isinstance(fault, NotActive) for fault in faults)
-            if not in_failover or time.monotonic() > deadline:
-                raise next((fault for fault in faults if not isinstance(fault, NotActive)), faults[0])
-            time.sleep(1)
+
+        def call(url: str) -> Reply:
+            try:
+                return self._request_from(url, method, resource, content)
+            except ConnectionError as fault:
+                # A standby may be about to become active. If no NameNode answers, waiting is no use.
+                raise TryNext(fault, may_wait=isinstance(fault, NotActive)) from None
+
+        def error_of(faults: List[Exception]) -> Exception:
+            return next((fault for fault in faults if not isinstance(fault, NotActive)), faults[0])
+
+        return fail_over(self._urls, call, Backoff(_FAILOVER_SECONDS, first=1, longest=1), error_of)
 
     def _request_from(self, url: str, method: str, resource: str, content: Optional[Content]) -> Reply:
         reply = self._transport(method, url + resource, None)
