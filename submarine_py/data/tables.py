@@ -1,4 +1,4 @@
-"""The first rows of a Parquet, ORC, CSV or JSON-lines file, with no more read than they need."""
+"""Reads the first rows of a Parquet, ORC, CSV or JSON-lines file, and no more of it than they need."""
 
 import csv
 import io
@@ -6,8 +6,10 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow
+
 from ..common.files import transfer
-from ..errors import InvalidInput, SubmarineError
+from ..errors import InvalidInput
 from ..job.trials_file import csv_header
 from ..store import listing
 from .paths import Match
@@ -43,10 +45,6 @@ class _Ranges(io.RawIOBase):
 
 
 def head(matches: list[Match], rows: int) -> Any:
-    try:
-        import pyarrow
-    except ImportError:
-        raise SubmarineError("Reading tables needs pyarrow. Run: pip install 'submarine-py[pyarrow]'.") from None
     path, size = _first_file(matches)
     file = _Ranges(matches[0], path, size)
     try:
@@ -85,7 +83,6 @@ def _first_file(matches: list[Match]) -> tuple[str, int]:
 
 
 def _parquet(file: _Ranges, rows: int) -> Any:
-    import pyarrow
     from pyarrow import parquet
 
     opened, batches = parquet.ParquetFile(file, buffer_size=_READ_BYTES, pre_buffer=False), []
@@ -97,7 +94,6 @@ def _parquet(file: _Ranges, rows: int) -> Any:
 
 
 def _orc(file: _Ranges, rows: int) -> Any:
-    import pyarrow
     from pyarrow import orc
 
     opened, stripes = orc.ORCFile(file), list[Any]()

@@ -1,4 +1,4 @@
-"""Reading S3, Google Cloud Storage and Azure, with the user's usual cloud login."""
+"""Reads S3, Google Cloud Storage and Azure, with the user's usual cloud login. pyarrow is imported only on use."""
 
 import contextlib
 import os
@@ -19,21 +19,16 @@ _AWS_PLACE_VARIABLES = ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", 
 
 
 class BucketUnreadable(SubmarineError):
-    """The bucket is out of reach, the login is wrong, or pyarrow is missing."""
+    """The bucket is out of reach, or the login is wrong."""
 
 
 class Bucket:
-    """Paths are absolute within the bucket."""
+    """One bucket, opened for reading. Paths are absolute within it."""
 
     def __init__(self, url: str, configuration: Configuration) -> None:
+        from pyarrow import fs
+
         self._shown = mask_text(url)
-        try:
-            from pyarrow import fs
-        except ImportError:
-            raise BucketUnreadable(
-                f"Reading {self._shown} needs pyarrow. Run: pip install 'submarine-py[pyarrow]'."
-            ) from None
-        self._fs = fs
         scheme, authority, _ = split_url(url)
         with self._explained():
             if scheme.startswith("s3"):
@@ -45,14 +40,14 @@ class Bucket:
     def stat(self, path: str) -> Entry | None:
         with self._explained():
             info = self._files.get_file_info(self._key(path))
-        return None if info.type == self._fs.FileType.NotFound else _entry(info)
+        return None if info.type.name == "NotFound" else _entry(info)
 
     def walk(self, folder: str) -> list[tuple[str, Entry]]:
-        """Everything below the folder, with relative paths, parents first."""
+        """Returns everything below the folder, with relative paths, parents first."""
+        from pyarrow.fs import FileSelector
+
         with self._explained():
-            found = self._files.get_file_info(
-                self._fs.FileSelector(self._key(folder), allow_not_found=True, recursive=True)
-            )
+            found = self._files.get_file_info(FileSelector(self._key(folder), allow_not_found=True, recursive=True))
         return sorted((info.path[len(self._key(folder)) :].lstrip("/"), _entry(info)) for info in found)
 
     def read(self, path: str, offset: int = 0) -> Iterator[bytes]:
@@ -86,7 +81,7 @@ def _s3(fs: Any, bucket: str, configuration: Configuration) -> Any:
         # pyarrow would take the SDK's default region, and fail for a bucket in another.
         with contextlib.suppress(OSError):
             region = fs.resolve_s3_region(bucket)
-    # What the site leaves unset, the AWS variables and files decide.
+    # The AWS variables and files decide whatever the site leaves unset.
     return fs.S3FileSystem(
         endpoint_override=setting("endpoint"),
         region=region,
@@ -101,9 +96,8 @@ def _s3(fs: Any, bucket: str, configuration: Configuration) -> Any:
 
 def _gcs_options(configuration: Configuration) -> str:
     scheme, endpoint, _ = split_url(configuration.get("fs.gs.storage.root.url"))
-    return f"?retry_limit_seconds={_GCS_RETRY_SECONDS}" + f"&scheme={scheme}&endpoint_override={endpoint}" * bool(
-        endpoint
-    )
+    options = f"?retry_limit_seconds={_GCS_RETRY_SECONDS}"
+    return f"{options}&scheme={scheme}&endpoint_override={endpoint}" if endpoint else options
 
 
 def _entry(info: Any) -> Entry:

@@ -159,12 +159,6 @@ def test_a_large_file_that_changes_during_its_only_reading_never_enters_the_cach
     assert not list((local.folder / "store/cache").iterdir())
 
 
-def test_a_missing_pyarrow_is_named(local):
-    local.write("broken/pyarrow.py", "raise ImportError")
-    said = local.job("j", "true", "--localization", "s3://b/x", env={"PYTHONPATH": f"{local.folder}/broken"})
-    said.refused(1, "submarine-py[pyarrow]")
-
-
 @pytest.mark.parametrize(("variables", "region"), [({}, "eu-north-1"), ({"AWS_REGION": "us-west-2"}, None)])
 def test_a_buckets_region_is_looked_up_unless_one_is_set(monkeypatch, variables, region):
     # The real look-up asks Amazon.
