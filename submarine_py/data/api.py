@@ -123,6 +123,15 @@ class DataFiles:
 
         return ClientFileSystem()
 
+    def hdfs(self, url: str | None = None) -> Any:
+        """Returns an `hdfs.Client` of HdfsCLI that has the site's addresses, login, TLS and failover.
+
+        Its relative paths start in the user's home on the default HDFS, or in the folder that `url` names.
+        """
+        from .hdfs_cli import make_client
+
+        return make_client(self._runtime.locations, url)
+
     def _texts(self, path: Any) -> list[str]:
         return [path] if isinstance(path, str) else list(path)
 

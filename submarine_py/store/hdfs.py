@@ -1,4 +1,4 @@
-"""The agent's WebHDFS code, run over the client's own session."""
+"""Connects the client to HDFS and the KMS: the shared WebHDFS code, over sessions that have the user's login."""
 
 import contextlib
 import logging
@@ -34,13 +34,14 @@ def access_for(site: Site, site_settings: settings.Settings) -> Access:
         log.warning("The keytab and principal have no effect, since this cluster does not use Kerberos.")
     return Access(
         timeout=get(settings.HTTP_TIMEOUT),
-        verify=_trust(site_settings),
+        verify=_trusted_authorities(site_settings),
         login=Login(keytab, principal) if site.uses_kerberos else None,
         memory=site_settings.home / "active",
     )
 
 
-def _trust(site_settings: settings.Settings) -> str | bool:
+def _trusted_authorities(site_settings: settings.Settings) -> str | bool:
+    """Returns what requests takes as `verify`: a file of authorities, or whether to verify at all."""
     if not site_settings.get(settings.VERIFY_CERTIFICATES):
         # The user chose this, and need not hear it at every request.
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
@@ -54,27 +55,65 @@ def _trust(site_settings: settings.Settings) -> str | bool:
     return bundle or ssl.get_default_verify_paths().cafile or True
 
 
-def connect(site: Site, access: Access, urls: list[str], user: str | None, is_gateway: bool = False) -> WebHdfs:
-    """`user` is None under Kerberos."""
-    hint = f"Check that it is up, and its address in {site.folder / 'hdfs-site.xml'}."
-    name_node = Session("NameNode", f"{hint} An HDFS that is not in there can be named as webhdfs://HOST:PORT.", access)
-    send = _transport(name_node, access, urls)
-    arguments = (
-        access.active_first(urls),
-        {"user.name": user} if user else {},
-        send,
-        partial(access.remember_active, urls),
-    )
-    return WebHdfs(*arguments) if user or is_gateway else _WithOneToken(name_node, *arguments)
+def connect(site: Site, access: Access, urls: list[str], user: str, is_gateway: bool = False) -> WebHdfs:
+    sessions = hdfs_sessions(site, access, urls)
+    return sessions.web_hdfs(sessions.send, user, is_gateway)
 
 
 def connect_to_kms(access: Access, urls: list[str]) -> Kms:
-    session = Session("KMS", f"Check that it is up, and {KEY_PROVIDER_KEY}.", access)
-    return Kms(urls, {}, _transport(session, access, urls))
+    return Kms(urls, {}, Sessions("KMS", f"Check that it is up, and {KEY_PROVIDER_KEY}.", access, urls).send)
+
+
+def hdfs_sessions(site: Site, access: Access, urls: list[str]) -> "Sessions":
+    hint = f"Check that it is up, and its address in {site.folder / 'hdfs-site.xml'}."
+    hint += " An HDFS that is not in there can be named as webhdfs://HOST:PORT."
+    return Sessions("NameNode", hint, access, urls)
+
+
+class Sessions:
+    """The HTTP sessions for one service. Only its own URLs get the login, since a DataNode's URL carries a token."""
+
+    def __init__(self, service: str, hint: str, access: Access, urls: list[str]) -> None:
+        self._access = access
+        self._urls = urls
+        self._server = Session(service, hint, access)
+        hint = f"Without access to the DataNodes' web ports, set {settings.HTTPFS.name}."
+        self._data_node = Session("DataNode", hint, access, logs_in=False)
+
+    def for_url(self, url: str) -> Session:
+        return self._server if url.startswith(tuple(f"{base}/" for base in self._urls)) else self._data_node
+
+    def web_hdfs(self, send: Transport, user: str, is_gateway: bool) -> WebHdfs:
+        """`user` is sent only where there is no Kerberos login."""
+        access, urls = self._access, self._urls
+        login = {} if access.login else {"user.name": user}
+        arguments = access.active_first(urls), login, send, partial(access.remember_active, urls)
+        return _WithOneToken(self._server, *arguments) if access.login and not is_gateway else WebHdfs(*arguments)
+
+    def send(self, method: str, url: str, content: Content | None) -> Reply:
+        session = self.for_url(url)
+        headers = {"Content-Type": "application/octet-stream"} if content else {}
+        body = content and (_SizedBody(content) if content.size else content.chunks())
+        try:
+            response = session.request(method, url, data=body, headers=headers, stream=True)
+        except SourceFailed as failed:
+            if (error := failed.args[0]).filename:
+                raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+            raise
+
+        def chunks() -> Iterator[bytes]:
+            with response:
+                try:
+                    yield from response.iter_content(CHUNK_BYTES)
+                except requests.RequestException as error:
+                    raise session.explain(error, url) from None
+
+        answered = response.headers
+        return Reply(response.status_code, answered.get("Location"), chunks(), answered.get("Content-Type", ""))
 
 
 class _WithOneToken(WebHdfs):
-    """The NameNode would otherwise make a token for each file that a Kerberos login opens, and keep it a day."""
+    """Opens all files with one delegation token. The NameNode would otherwise make one for each, and keep it a day."""
 
     def __init__(self, name_node: Session, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -101,45 +140,16 @@ class _WithOneToken(WebHdfs):
 
 
 def _cancel(name_node: Session, url: str, token: str, owner_pid: int) -> None:
-    """One short try, since the token also ends by itself."""
+    """Cancels the token. One short try is enough, since it also expires by itself."""
     if os.getpid() == owner_pid:
         with contextlib.suppress(SubmarineError, OSError):
             query = {"op": "CANCELDELEGATIONTOKEN", "token": token}
             name_node.request("PUT", f"{url}{WebHdfs.api}/", params=query, timeout=_CANCEL_SECONDS)
 
 
-def _transport(server: Session, access: Access, urls: list[str]) -> Transport:
-    hint = f"Without access to the DataNodes' web ports, set {settings.HTTPFS.name}."
-    # Its URLs carry a token from the NameNode.
-    data_node = Session("DataNode", hint, access, logs_in=False)
-
-    def send(method: str, url: str, content: Content | None) -> Reply:
-        session = server if url.startswith(tuple(f"{base}/" for base in urls)) else data_node
-        headers = {"Content-Type": "application/octet-stream"} if content else {}
-        body = content and (_SizedBody(content) if content.size else content.chunks())
-        try:
-            response = session.request(method, url, data=body, headers=headers, stream=True)
-        except SourceFailed as failed:
-            if (error := failed.args[0]).filename:
-                raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from None
-            raise
-
-        def chunks() -> Iterator[bytes]:
-            with response:
-                try:
-                    yield from response.iter_content(CHUNK_BYTES)
-                except requests.RequestException as error:
-                    raise session.explain(error, url) from None
-
-        answered = response.headers
-        return Reply(response.status_code, answered.get("Location"), chunks(), answered.get("Content-Type", ""))
-
-    return send
-
-
 @dataclass
 class _SizedBody:
-    """With a length, requests sends no chunked encoding, which costs three times the processor time."""
+    """A body with a length. Without one, requests uses chunked encoding, at three times the processor time."""
 
     content: Content
 

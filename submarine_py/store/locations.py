@@ -159,18 +159,21 @@ class Locations:
     def home(self) -> str:
         return f"{self.site.home_prefix}/{self.user}"
 
-    def _default_urls(self) -> list[str]:
+    def route_to(self, urls: list[str]) -> list[str]:
+        """Returns the URLs at which the client reaches these NameNodes: the HttpFS gateway's, if they have one."""
+        if not (gateway := self._settings.get(settings.HTTPFS)):
+            return urls
         scheme, authority = self.site.default_fs
-        return self.site.name_nodes.urls(authority) if scheme == "hdfs" else []
+        return [gateway] if scheme == "hdfs" and urls == self.site.name_nodes.urls(authority) else urls
 
     def _hdfs(self, urls: list[str], may_use_gateway: bool = True) -> WebHdfs:
-        """One connection for each HDFS, so that it keeps its login and knows its active NameNode."""
+        """Returns the one connection to this HDFS, which keeps its login and knows its active NameNode."""
         from .hdfs import connect
 
-        gateway = self._settings.get(settings.HTTPFS)
-        route = [gateway] if gateway and may_use_gateway and urls == self._default_urls() else urls
+        route = self.route_to(urls) if may_use_gateway else urls
         if tuple(route) not in self._connections:
-            user = None if self.access.login else self.user
+            # Under Kerberos no name is sent, and finding it may need this very connection.
+            user = "" if self.access.login else self.user
             self._connections[tuple(route)] = connect(self.site, self.access, route, user, is_gateway=route != urls)
         return self._connections[tuple(route)]
 
