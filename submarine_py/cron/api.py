@@ -1,16 +1,16 @@
-"""The public way in to schedules, which is `Client.cron`."""
+"""`Client.cron`, the public API for schedules."""
 
 import builtins
 import dataclasses
 import logging
 import time
-from collections.abc import Callable
 from typing import Any
 
 from ..common.files import FormatError
 from ..job import Schedule, ScheduleStatus
 from ..operations.error_translation import public_api
 from ..runtimes import Runtime
+from ..staging.cache import Progress
 from . import create, removal, status
 from .hosting import scheduler
 from .stored import Definitions, Ledger, Snapshot, generations
@@ -30,25 +30,23 @@ class Cron:
         self._definitions = Definitions(runtime.store)
 
     def dry_run(self, schedule: Schedule) -> dict[str, Any]:
-        """What its first run would send, and its `next_runs`. Changes nothing."""
+        """Returns what its first run would send, and its `next_runs`. Changes nothing."""
         definition, preview = create.dry_run(self._runtime, schedule)
         return preview | {"next_runs": list(status.summarize(definition, Snapshot(), None).next_runs)}
 
-    def create(
-        self, schedule: Schedule, *, on_progress: Callable[[str, int, int | None], None] | None = None
-    ) -> ScheduleStatus:
-        """Store it, and start the user's scheduler if none runs. If none can, it stays stored, with a warning."""
+    def create(self, schedule: Schedule, *, on_progress: Progress | None = None) -> ScheduleStatus:
+        """Stores it, and starts the user's scheduler if none runs. If none can, it stays stored, with a warning."""
         definition = create.create(self._runtime, schedule, on_progress)
-        # Before any tick, so that it names the very first runs.
-        created = status.summarize(definition, Snapshot(frozenset([SUSPENDED] * schedule.suspended)), None)
+        # The status is made before any tick, so that it names the very first runs.
+        created = status.summarize(definition, Snapshot(frozenset([SUSPENDED] if schedule.suspended else [])), None)
         if created.next_runs:
             scheduler.ensure(self._runtime, created.queue)
         return created
 
     def list(self) -> builtins.list[ScheduleStatus]:
-        """By name, and without their histories. Warns if nothing has ticked lately."""
+        """Returns the schedules, sorted by name and without their histories. Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
-        last, statuses = generations.read(self._store), []
+        last, statuses = generations.read_heartbeat(self._store), []
         for name in self._definitions.entries():
             try:
                 if definition := self._definitions.read(name):
@@ -59,9 +57,9 @@ class Cron:
         return statuses
 
     def status(self, name: str) -> ScheduleStatus:
-        """Warns if nothing has ticked lately."""
+        """Returns the schedule with its history. Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
-        definition, last = self._definitions.find(name), generations.read(self._store)
+        definition, last = self._definitions.find(name), generations.read_heartbeat(self._store)
         ledger = Ledger(self._store, definition)
         snapshot = ledger.read()
         summary = status.summarize(definition, snapshot, last)
@@ -69,12 +67,12 @@ class Cron:
         return dataclasses.replace(summary, history=status.history(self._runtime, definition, ledger, snapshot))
 
     def suspend(self, name: str) -> None:
-        """Start no more runs. Those that have started go on. Safe to repeat."""
+        """Starts no more runs. Those that have started go on. Safe to repeat."""
         Ledger(self._store, self._definitions.find(name)).set(SUSPENDED)
         scheduler.restart_after_upgrade(self._runtime)
 
     def resume(self, name: str) -> None:
-        """One run makes up for all that were missed. Starts the scheduler if none runs. Safe to repeat."""
+        """Starts runs again, and a scheduler if none runs. One run makes up for all missed ones. Safe to repeat."""
         definition = self._definitions.find(name)
         Ledger(self._store, definition).remove(SUSPENDED)
         if definition.is_over(time.time()):
@@ -83,16 +81,16 @@ class Cron:
             scheduler.ensure(self._runtime, definition.job.get("queue"))
 
     def delete(self, name: str) -> None:
-        """Remove the schedule, stop its runs, and remove their records. Outputs stay."""
+        """Removes the schedule, stops its runs, and removes their records. Outputs stay."""
         removal.delete(self._runtime, name)
         scheduler.restart_after_upgrade(self._runtime)
 
     def tick(self) -> builtins.list[str]:
-        """Start what is due, and return the names of those runs. Safe beside any other tick."""
+        """Starts what is due, and returns the names of those runs. Safe beside any other tick."""
         return loop.TickLoop(self._runtime).once()
 
     def serve(self) -> None:
-        """Tick until interrupted."""
+        """Ticks until interrupted."""
         loop.serve(self._runtime)
 
     def _warn(self, statuses: builtins.list[ScheduleStatus], last: generations.Heartbeat | None) -> None:

@@ -1,4 +1,4 @@
-"""Making a schedule: check it as a submit would, copy what only this machine has, and store it."""
+"""Creates a schedule: checks it as a submit would, copies what only this machine has, and stores it."""
 
 import contextlib
 import logging
@@ -104,7 +104,7 @@ def _first_job(definition: Definition) -> Job:
 
 
 def _self_contained(runtime: Runtime, job: Job) -> Job:
-    """The same job in any working directory, and with any environment."""
+    """Returns the job in a form that means the same in any working directory and with any environment."""
 
     def env(role: Role) -> dict[str, str]:
         # A local task inherits its PATH, and the scheduler's may be that of another virtual environment.
@@ -122,12 +122,13 @@ def _self_contained_code(sync: CodeSync) -> CodeSync:
         return replace(sync, ref=commit_of(sync.source))
     if code.is_on_disk(sync) and not sync.source.startswith("file:"):
         # To rsync, a last slash means the folder's content.
-        return replace(sync, source=os.path.abspath(os.path.expanduser(sync.source)) + "/" * sync.source.endswith("/"))
+        source = os.path.abspath(os.path.expanduser(sync.source))
+        return replace(sync, source=f"{source}/" if sync.source.endswith("/") else source)
     return replace(sync, password=sync.password or os.environ.get("RSYNC_PASSWORD")) if sync.mode == "rsync" else sync
 
 
 def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
-    """All that a scheduler could not fetch: it has neither this machine's disk nor its cloud logins."""
+    """Returns all that a scheduler could not fetch, since it has neither this machine's disk nor its cloud logins."""
 
     def is_copied(source: str | None) -> bool:
         return bool(source) and split_url(str(source))[0] not in (*HADOOP_SCHEMES, "http", "https")

@@ -1,4 +1,4 @@
-"""Deleting a schedule, and what interrupted creations and deletions have left."""
+"""Deletes a schedule, and what interrupted creations and deletions have left."""
 
 import logging
 import posixpath

@@ -1,9 +1,9 @@
-"""The public way in to files, which is `Client.data`."""
+"""`Client.data`, the public API for files."""
 
 import os
 import posixpath
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from ..common.files import Entry, transfer
@@ -12,9 +12,10 @@ from ..errors import InvalidInput, SubmarineError
 from ..job import Copied, DiskUse, FileInfo, Removed, values
 from ..operations.error_translation import public_api, translate_errors
 from ..runtimes import Runtime
+from ..staging.cache import Progress
 from ..store import listing
 from ..store.locations import on_local_disk
-from . import paths
+from . import copying, paths, removal
 from .paths import Match
 
 
@@ -27,19 +28,20 @@ def _one_or_more(value: Any, name: str) -> list[str]:
 
 Paths = Annotated[Any, _one_or_more]
 """A path or a glob, or a list of them."""
+_Path = str | os.PathLike[str]
 
 
 @public_api
 class DataFiles:
-    """A path with no scheme is on HDFS, relative to the user's home; on the local runtime, it is on this machine."""
+    """The user's files. A path with no scheme is in the HDFS home or, on the local runtime, on this machine."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
     def ls(self, path: Paths = ".", *, recursive: bool = False) -> list[FileInfo]:
-        """What a folder holds; a file itself; or a glob's matches."""
+        """Lists what a folder holds, a file itself, or a glob's matches."""
         found = []
-        for text in self._texts(path):
+        for text in _as_list(path):
             location, prefix = paths.locate(self._runtime, text)
             matches = paths.matches_at(location, prefix)
             is_plain_folder = matches[0].path == location.path and matches[0].entry.is_folder
@@ -50,11 +52,11 @@ class DataFiles:
         return found
 
     def du(self, path: Paths = ".") -> list[DiskUse]:
-        """One total for each path, or for each of a glob's matches."""
-        return list(map(_use, self._find(path)))
+        """Returns one total for each path, or for each of a glob's matches."""
+        return list(map(_disk_use, self._find(path)))
 
     def cat(self, path: Paths) -> Iterator[bytes]:
-        """The content of the files, in turn."""
+        """Returns the content of the files, one after another."""
         matches = self._find(path)
         if folder := next((m for m in matches if m.entry.is_folder or listing.is_special(m.entry)), None):
             raise InvalidInput(f"{folder.path} is not a file. Name one, or use a glob such as '{folder.path}/*'.")
@@ -66,39 +68,21 @@ class DataFiles:
 
         return chunks()
 
-    def put(
-        self,
-        source: Paths,
-        target: str | os.PathLike[str] = ".",
-        *,
-        on_progress: Callable[[str, int, int | None], None] | None = None,
-    ) -> Copied:
-        """Copy from this machine. `target` is the copy's path; if it ends in / or is `.`, the folder to put it in."""
-        from .copying import copy
-
+    def put(self, source: Paths, target: _Path = ".", *, on_progress: Progress | None = None) -> Copied:
+        """Copies from this machine. `target` is the copy's path or, if it ends in / or is `.`, its folder."""
         sources = [match for text in source for match in paths.matches_at(on_local_disk(text), "")]
-        return copy(sources, *paths.locate(self._runtime, str(target)), _names_a_folder(target), on_progress)
+        return copying.copy(sources, *paths.locate(self._runtime, str(target)), _names_a_folder(target), on_progress)
 
-    def get(
-        self,
-        source: Paths,
-        target: str | os.PathLike[str] = ".",
-        *,
-        on_progress: Callable[[str, int, int | None], None] | None = None,
-    ) -> Copied:
-        """Copy to this machine. `target` is as in `put`."""
-        from .copying import copy
-
-        return copy(self._find(source), on_local_disk(str(target)), "", _names_a_folder(target), on_progress)
+    def get(self, source: Paths, target: _Path = ".", *, on_progress: Progress | None = None) -> Copied:
+        """Copies to this machine. `target` is as in `put`."""
+        return copying.copy(self._find(source), on_local_disk(str(target)), "", _names_a_folder(target), on_progress)
 
     def rm(self, path: Paths, *, recursive: bool = False, skip_trash: bool = False) -> list[Removed]:
-        """Into the trash, where the site has one. A folder needs `recursive`."""
-        from .removal import remove
+        """Moves to the trash where the site has one, and else deletes. A folder needs `recursive`."""
+        return removal.remove(self._runtime, self._find(path), recursive, skip_trash)
 
-        return remove(self._runtime, self._find(path), recursive, skip_trash)
-
-    def head(self, path: str | os.PathLike[str], rows: int = 10) -> Any:
-        """The first rows as a `pyarrow.Table`. Of a folder or a glob, those of its first file."""
+    def head(self, path: _Path, rows: int = 10) -> Any:
+        """Returns the first rows as a `pyarrow.Table`. For a folder or a glob, it reads the first file."""
         from .tables import head
 
         if rows < 0:
@@ -106,7 +90,7 @@ class DataFiles:
         return head(paths.find(self._runtime, str(path)), rows)
 
     def file_system(self) -> Any:
-        """The fsspec file system that tasks have for `hdfs://`, with this client's login."""
+        """Returns the fsspec file system that tasks have for `hdfs://`, with this client's login."""
         try:
             from ..common.files.fsspec_hdfs import HdfsFileSystem
         except ImportError:
@@ -132,11 +116,12 @@ class DataFiles:
 
         return make_client(self._runtime.locations, url)
 
-    def _texts(self, path: Any) -> list[str]:
-        return [path] if isinstance(path, str) else list(path)
-
     def _find(self, path: Any) -> list[Match]:
-        return [match for text in self._texts(path) for match in paths.find(self._runtime, text)]
+        return [match for text in _as_list(path) for match in paths.find(self._runtime, text)]
+
+
+def _as_list(path: Any) -> list[str]:
+    return [path] if isinstance(path, str) else list(path)
 
 
 def _names_a_folder(target: object) -> bool:
@@ -149,13 +134,11 @@ def _info(path: str, entry: Entry) -> FileInfo:
     return FileInfo(path=path, size=size, permissions=stat.filemode(entry.mode), **details)
 
 
-def _use(match: Match) -> DiskUse:
+def _disk_use(match: Match) -> DiskUse:
     path = match.prefix + match.path
     if isinstance(match.files, WebHdfs):
         total = match.files.ask("GET", match.path, "GETCONTENTSUMMARY")["ContentSummary"]
         return DiskUse(path=path, size=total["length"], stored_size=total["spaceConsumed"], files=total["fileCount"])
-    entries = (
-        [entry for _, entry in listing.below(match.files, [match.path])] if match.entry.is_folder else [match.entry]
-    )
-    sizes = [entry.size for entry in entries if not entry.is_folder]
+    found = listing.below(match.files, [match.path]) if match.entry.is_folder else [(match.path, match.entry)]
+    sizes = [entry.size for _, entry in found if not entry.is_folder]
     return DiskUse(path=path, size=sum(sizes), stored_size=sum(sizes), files=len(sizes))

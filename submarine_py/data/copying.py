@@ -1,4 +1,4 @@
-"""`put` and `get`. A file is the same as another if it has its size and time, so copies keep their source's time."""
+"""Copies for `put` and `get`. A file with the same size and time is skipped, so a copy keeps its source's time."""
 
 import contextlib
 import errno
@@ -32,22 +32,18 @@ class _Copy(NamedTuple):
     entry: Entry
 
 
-class _Work(NamedTuple):
+class _Plan(NamedTuple):
     targets: list[str]
     copies: list[_Copy]
     folders: list[str]
-    """Those that no copy would make."""
+    """The empty folders, which no copy of a file would make."""
     skipped: int
-
-    @property
-    def size(self) -> int:
-        return sum(copy.entry.size for copy in self.copies)
 
 
 def copy(sources: Sequence[Match], target: Location, prefix: str, is_folder: bool, progress: Progress | None) -> Copied:
-    """If `is_folder`, the sources go into the target under their own names."""
-    work, lock, done = _plan(sources, target, is_folder), threading.Lock(), 0
-    total = work.size
+    """Copies the sources. If `is_folder`, they go into the target under their own names."""
+    plan, lock, done = _plan(sources, target, is_folder), threading.Lock(), 0
+    total = sum(each.entry.size for each in plan.copies)
 
     def count(size: int) -> None:
         nonlocal done
@@ -58,21 +54,21 @@ def copy(sources: Sequence[Match], target: Location, prefix: str, is_folder: boo
 
     if isinstance(target.files, LocalFileSystem):
         _check_room(target.path, total)
-    for folder in work.folders:
+    for folder in plan.folders:
         target.files.make_folder(folder, _FOLDER_MODE)
     cancelled = threading.Event()
     if isinstance(target.files, WebHdfs):
-        transfer.in_parallel(partial(_upload, target.files, count, cancelled), work.copies, cancelled)
+        transfer.in_parallel(partial(_upload, target.files, count, cancelled), plan.copies, cancelled)
     else:
-        for files in {each.files for each in work.copies}:
-            downloads = [_as_download(each) for each in work.copies if each.files is files]
+        for files in {each.files for each in plan.copies}:
+            downloads = [_as_download(each) for each in plan.copies if each.files is files]
             transfer.download_all(files, downloads, count, cancelled)
-    targets = tuple(prefix + path for path in work.targets)
-    return Copied(targets=targets, files=len(work.copies), size=total, skipped=work.skipped)
+    targets = tuple(prefix + path for path in plan.targets)
+    return Copied(targets=targets, files=len(plan.copies), size=total, skipped=plan.skipped)
 
 
-def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Work:
-    """Refuses whatever would clash, before anything is copied."""
+def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Plan:
+    """Decides what to copy, and refuses any clash of names before anything is copied."""
     there = target.files.stat(target.path)
     is_folder = is_folder or len(sources) > 1 or bool(there and there.is_folder and not sources[0].entry.is_folder)
     if is_folder and there and not there.is_folder:
@@ -90,7 +86,7 @@ def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Work:
         wanted = {path: each for path, each in wanted.items() if not listing.is_special(each.entry)}
     if refused := [each.source for path, each in wanted.items() if not target.files.takes_name(path)]:
         raise InvalidInput(f"HDFS takes no name with a colon or with bytes that are not UTF-8: {name_list(refused)}.")
-    present = _present(target.files, wanted, [target.path, *tops.values()])
+    present = _present(target.files, wanted, list(tops.values()))
     for path in wanted.keys() & present.keys():
         if present[path].is_folder != wanted[path].entry.is_folder:
             kinds = ("a file", "a folder") if wanted[path].entry.is_folder else ("a folder", "a file")
@@ -99,16 +95,15 @@ def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Work:
     copies = [each for each in files if not _is_same(each.entry, present.get(each.target))]
     empty = wanted.keys() - present.keys() - set(map(posixpath.dirname, wanted))
     folders = sorted(path for path in empty if wanted[path].entry.is_folder)
-    return _Work(list(tops.values()), copies, folders, len(files) - len(copies))
+    return _Plan(list(tops.values()), copies, folders, len(files) - len(copies))
 
 
 def _present(files: FileSystem, wanted: dict[str, _Copy], tops: list[str]) -> dict[str, Entry]:
-    """It lists only the folders that are copied to, since the target may hold much else."""
-    if len(tops) > 2:
-        folders = sorted(set(map(posixpath.dirname, tops[1:])))
-        present = dict(listing.children(files, folders))
+    """Returns what the target has already. It lists only the folders that are copied to, since there may be many."""
+    if len(tops) > 1:
+        present = dict(listing.children(files, sorted(set(map(posixpath.dirname, tops)))))
     else:
-        present = {top: entry for top in tops[1:] if (entry := files.stat(top))}
+        present = {top: entry for top in tops if (entry := files.stat(top))}
     level = list(present)
     while level := [path for path in level if path in wanted and present[path].is_folder]:
         found = dict(listing.children(files, level))
@@ -117,7 +112,7 @@ def _present(files: FileSystem, wanted: dict[str, _Copy], tops: list[str]) -> di
 
 
 def _is_same(source: Entry, target: Entry | None) -> bool:
-    # HDFS keeps milliseconds.
+    # HDFS keeps times only to the millisecond.
     return bool(target and target.size == source.size and abs(target.modified - source.modified) < 0.001)
 
 
@@ -137,7 +132,7 @@ def _upload(files: WebHdfs, count: Callable[[int], None], cancelled: threading.E
 
     def chunks() -> Iterator[bytes]:
         nonlocal counted
-        count(-counted)  # After a failover, it starts again.
+        count(-counted)  # The upload starts again after a failover.
         counted = 0
         for chunk in transfer.read_exactly(copy.files, copy.source, 0, entry.size):
             if cancelled.is_set():
@@ -147,7 +142,7 @@ def _upload(files: WebHdfs, count: Callable[[int], None], cancelled: threading.E
             count(len(chunk))
 
     try:
-        # A file that is private here stays so there.
+        # A private file stays private on HDFS.
         files.write(temporary, Content(chunks, entry.size), entry.mode & 0o755 | 0o600)
         if not (now := copy.files.stat(copy.source)) or now.version != entry.version:
             raise OSError(errno.ESTALE, "It changed while it was copied. Copy it again", copy.source)

@@ -1,4 +1,4 @@
-"""What a path that the user gave names, and how paths are shown back."""
+"""Finds the files that a user's path or glob names, and the prefix with which they are shown."""
 
 from dataclasses import dataclass
 
@@ -18,19 +18,17 @@ class Match:
     prefix: str
     """What comes before a path when it is shown: nothing, unless the user named a file system."""
     name: str
-    """Its own, or for a glob's match its path from the last folder before the first wildcard."""
+    """Its base name or, for a glob's match, its path from the last folder before the first wildcard."""
 
 
 def locate(runtime: Runtime, text: str) -> tuple[Location, str]:
-    """Also returns the prefix."""
-    text = runtime.settings.data_path(text)
-    location = runtime.locations.for_client(text) if text else None
+    """Returns where the path is, and the prefix with which to show it."""
+    text, locations = runtime.settings.data_path(text), runtime.locations
+    location = locations.for_client(text) if text else None
     if not location:
         raise InvalidInput(f"{mask_text(text)!r} is not a path on HDFS. Write it like /data/x or hdfs://HOST:PORT/x.")
     # Under viewfs, the path on the HDFS is not the one that was typed.
-    is_named = is_url(text) or (
-        location.description and runtime.locations.site.mount_table(*runtime.locations.site.default_fs)
-    )
+    is_named = is_url(text) or (location.description and locations.site.mount_table(*locations.site.default_fs))
     return location, location.uri_prefix if is_named else ""
 
 

@@ -1,4 +1,4 @@
-"""`rm`, through the trash as Hadoop's own command does it."""
+"""Removes files for `rm`, through the trash as Hadoop's own command does."""
 
 import itertools
 import posixpath
@@ -13,31 +13,28 @@ from .paths import Match
 
 
 def remove(runtime: Runtime, matches: Sequence[Match], recursive: bool, skip_trash: bool) -> list[Removed]:
-    """Refuses all if it refuses any."""
+    """Removes the matches. If any of them is refused, none is removed."""
     for match in matches:
         if match.entry.is_folder and not recursive:
             raise InvalidInput(f"{match.path} is a folder. Add -r to remove it with all that it holds.")
-        is_stores = type(match.files) is type(runtime.store.files) and _holds(match.path, runtime.store.jobs)
-        if match.path == "/" or is_stores:
+        holds_jobs = type(match.files) is type(runtime.store.files) and _holds(match.path, runtime.store.jobs)
+        if match.path == "/" or holds_jobs:
             raise InvalidInput(f"{match.path} holds your jobs' records. Remove jobs with `submarine delete`.")
     has_trash = {files: not skip_trash and _has_trash(runtime, files) for files in {match.files for match in matches}}
     removed = []
     for match in {(match.prefix, match.path): match for match in matches}.values():
         if not match.files.stat(match.path):  # It was in a folder that has gone.
             continue
-        moved = (
-            _move_to_trash(match.files, match.path)
-            if isinstance(match.files, WebHdfs) and has_trash[match.files]
-            else None
-        )
+        files = match.files
+        moved = _move_to_trash(files, match.path) if isinstance(files, WebHdfs) and has_trash[files] else None
         if not moved:
-            match.files.delete(match.path)
+            files.delete(match.path)
         removed.append(Removed(path=match.prefix + match.path, trash_path=moved and match.prefix + moved))
     return removed
 
 
 def _has_trash(runtime: Runtime, files: object) -> bool:
-    """The NameNode's setting counts first, and then the client's."""
+    """Whether the trash is on, by the NameNode's setting or else by the client's."""
     if not isinstance(files, WebHdfs):
         return False
     if files.ask("GET", "/", "GETSERVERDEFAULTS")["FsServerDefaults"]["trashInterval"]:
@@ -46,7 +43,7 @@ def _has_trash(runtime: Runtime, files: object) -> bool:
 
 
 def _move_to_trash(files: WebHdfs, path: str) -> str | None:
-    """None if it is there already."""
+    """Returns its path in the trash, or None if it is in the trash already."""
     # Each encryption zone has a trash of its own.
     trash = str(files.ask("GET", path, "GETTRASHROOT")["Path"])
     if _holds(trash, path):
@@ -57,7 +54,7 @@ def _move_to_trash(files: WebHdfs, path: str) -> str | None:
     # A file that was removed earlier may have the name of one of its folders.
     for name in filter(None, posixpath.dirname(path).split("/")):
         earlier = files.stat(f"{folder}/{name}")
-        folder += f"/{name}" + stamp * bool(earlier and not earlier.is_folder)
+        folder += f"/{name}{stamp}" if earlier and not earlier.is_folder else f"/{name}"
     files.make_folder(folder, 0o700)
     suffixes = itertools.chain([""], map(str, itertools.count(int(stamp))))
     target = next(each for suffix in suffixes if not files.stat(each := f"{folder}/{posixpath.basename(path)}{suffix}"))

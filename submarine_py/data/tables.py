@@ -22,7 +22,9 @@ _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _KINDS = "Parquet, ORC, CSV or JSON lines"
 
 
-class _Ranges(io.RawIOBase):
+class _SeekableFile(io.RawIOBase):
+    """A file that fetches only the ranges that are read."""
+
     def __init__(self, match: Match, path: str, size: int) -> None:
         self._files, self._path, self._size, self._position = match.files, path, size, 0
 
@@ -46,7 +48,7 @@ class _Ranges(io.RawIOBase):
 
 def head(matches: list[Match], rows: int) -> Any:
     path, size = _first_file(matches)
-    file = _Ranges(matches[0], path, size)
+    file = _SeekableFile(matches[0], path, size)
     try:
         magic = file.read(4) or b""
         file.seek(0)
@@ -67,7 +69,7 @@ def head(matches: list[Match], rows: int) -> Any:
 
 
 def _first_file(matches: list[Match]) -> tuple[str, int]:
-    """Of a folder or a glob, the first by name that is no marker and not empty."""
+    """Returns the path and size to read. In a folder or a glob, that is the first file that is not hidden or empty."""
     files, pending = matches[0].files, [(match.path, match.entry) for match in reversed(matches)]
     if len(matches) == 1 and not matches[0].entry.is_folder and not listing.is_special(matches[0].entry):
         return matches[0].path, matches[0].entry.size
@@ -82,7 +84,7 @@ def _first_file(matches: list[Match]) -> tuple[str, int]:
     raise InvalidInput(f"{matches[0].path} holds no file with data.")
 
 
-def _parquet(file: _Ranges, rows: int) -> Any:
+def _parquet(file: _SeekableFile, rows: int) -> Any:
     from pyarrow import parquet
 
     opened, batches = parquet.ParquetFile(file, buffer_size=_READ_BYTES, pre_buffer=False), []
@@ -93,7 +95,7 @@ def _parquet(file: _Ranges, rows: int) -> Any:
     return pyarrow.Table.from_batches(batches, opened.schema_arrow).slice(0, rows)
 
 
-def _orc(file: _Ranges, rows: int) -> Any:
+def _orc(file: _SeekableFile, rows: int) -> Any:
     from pyarrow import orc
 
     opened, stripes = orc.ORCFile(file), list[Any]()

@@ -12,7 +12,7 @@ _NEVER_CHECKED = struct.pack("<IQ", 1, 0)
 
 
 def build() -> bytes:
-    """The launcher script comes before the archive."""
+    """Returns the launcher script, followed by an archive of the master and the agent."""
     sources = {"__main__.py": _MAIN.encode(), "submarine_agent/__init__.py": b""}
     for package in ("common", "agent", "master"):
         sources |= _sources_of(_SOURCE / package, f"submarine_agent/{package}")
@@ -20,7 +20,7 @@ def build() -> bytes:
 
 
 def build_runner() -> bytes:
-    """With this very cloudpickle, since its pickles name its own functions."""
+    """Returns the runner with the client's own cloudpickle, since its pickles name its functions."""
     import cloudpickle
 
     main = (_SOURCE / "common/runner.py").read_bytes()
@@ -38,18 +38,18 @@ def _sources_of(package: Path, name: str) -> dict[str, bytes]:
 
 
 def _bytecode_of(file: Path) -> bytes | None:
-    """Python caches nothing from an archive, so it would compile at each start. Another version passes this over."""
+    """Returns current bytecode, since Python caches none for an archive. Another version of Python ignores it."""
     try:
         cached, source = Path(importlib.util.cache_from_source(str(file))).read_bytes(), file.stat()
     except OSError:
         return None
-    # PEP 552 has the header: the version, the flags, and what the code was compiled from.
+    # PEP 552 describes the header: the version, the flags, and what the code was compiled from.
     is_current = cached[4:16] == struct.pack("<III", 0, int(source.st_mtime) & 0xFFFFFFFF, source.st_size)
     return cached[:4] + _NEVER_CHECKED + cached[16:] if is_current else None
 
 
 def _archive(head: bytes, sources: dict[str, bytes]) -> bytes:
-    """The same bytes every time, so that the cache holds one copy for each release."""
+    """Makes the same bytes from the same sources, so that the cache holds only one copy."""
     bundle = io.BytesIO()
     bundle.write(head)
     with zipfile.ZipFile(bundle, "a") as archive:

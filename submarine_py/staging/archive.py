@@ -1,4 +1,4 @@
-"""A folder as a tar stream of known length, whose bytes depend only on the content."""
+"""Packs a folder as a tar stream of known length, whose bytes depend only on the content."""
 
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from ..common.files import CHUNK_BYTES, Content
 
-# 2000-01-01. A real time would change the content's hash; an earlier one upsets zip, and so `pip install`.
+# This is 2000-01-01. A real time would change the content's hash, and one before 1980 breaks zip and `pip install`.
 _FIXED_TIME = 946684800
 _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
 @dataclass(frozen=True)
 class Member:
-    """A file if it has `read`, a symlink if it has `link`, and else a folder."""
+    """An entry of the archive: a file if it has `read`, a symlink if it has `link`, and else a folder."""
 
     path: str
     size: int = 0
@@ -46,7 +46,7 @@ def _header(member: Member) -> bytes:
 
 
 def _header_size(member: Member) -> int:
-    """Making a header is slow, and a folder that is in the cache already needs none."""
+    """Returns the size without making the header if it can. That is slow, and a cached folder needs no headers."""
     names = member.path + (member.link or "")
     is_plain = names.isascii() and len(names) < tarfile.LENGTH_NAME
     return tarfile.BLOCKSIZE if is_plain else len(_header(member))
@@ -57,7 +57,7 @@ def _padding(size: int) -> int:
 
 
 def _gathered(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Many small files would otherwise be as many small packets."""
+    """Joins small pieces, since many small files would otherwise be as many small packets."""
     buffer = bytearray()
     for piece in pieces:
         if len(piece) >= CHUNK_BYTES and not buffer:

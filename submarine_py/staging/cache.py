@@ -31,7 +31,7 @@ class Located:
 
 class Cache:
     def __init__(self, store: Store, home: Path, *, remember: bool) -> None:
-        """A folder in `home` maps fingerprints to hashes, so that unchanged content is not read again."""
+        """If `remember`, each fingerprint's hash is kept in `home`, so that unchanged content is not read again."""
         self._store = store
         self._hash_folder = home / "hashes"
         self._remember = remember
@@ -56,6 +56,7 @@ class Cache:
         return Located(item, self._put_and_hash(item, progress), present=True)
 
     def look_again(self, located: Located) -> Located:
+        """Finds out anew whether the item is in the store."""
         return Located(located.item, located.path, bool(located.item.in_place or self._store.files.stat(located.path)))
 
     def upload(self, wanted: Sequence[Located], progress: Progress | None) -> None:
@@ -130,7 +131,7 @@ def _reported(item: Item, progress: Progress | None) -> Iterator[bytes]:
 
 
 def _hashed(chunks: Iterable[bytes], on_end: Callable[[str], None]) -> Iterator[bytes]:
-    """Another thread hashes each chunk while the caller sends it."""
+    """Yields the chunks, and hashes each in another thread while the caller sends it."""
     digest = hashlib.sha256()
     with ThreadPoolExecutor(1) as hasher:
         for chunk in chunks:

@@ -15,22 +15,22 @@ _SETTLED_SECONDS = 2
 @dataclass(frozen=True, kw_only=True)
 class Item:
     source: str
-    """For messages, with secrets masked."""
+    """Its name in messages, with secrets masked."""
     size: int | None
-    """Of its data, if known."""
+    """The size of its data, if that is known."""
     content: Content
     archive_suffix: str = ""
-    """`.tar` or the like, if it is unpacked on the node. YARN goes by this."""
+    """`.tar` or the like, if it is an archive. YARN unpacks a file by its suffix."""
     executables: list[str] | None = None
-    """Those of its files that are executable; a lone file is named "". None if that is not known."""
+    """Its executable files, or None if they are not known. An item that is one file has the name ""."""
     fingerprint: str | None = None
-    """Cheap to find, and changes whenever the content may have. None if there is no such thing."""
+    """A value that is cheap to find and changes whenever the content may have, if there is one."""
     is_local: bool = True
-    """Cheap to read twice, so it is named for its content's hash. Others are named for their fingerprint."""
+    """Whether it is cheap to read twice. If so, it is named for its content's hash, and else for its fingerprint."""
     in_place: str | None = None
     """Its path on the store's own file system, if it can be used from there."""
     copy: int = 0
-    """Tells apart equal items of one job."""
+    """A number that tells equal items of one job apart."""
 
 
 def item_of(source: str, data: bytes) -> Item:

@@ -1,4 +1,4 @@
-"""Finding a default checkpoint path again, after a rerun has moved it aside."""
+"""Finds a default checkpoint path again, after a rerun has moved it aside."""
 
 import os
 import posixpath
@@ -15,7 +15,7 @@ def is_default(store: Store, name: str, place: StorePath | None) -> bool:
 
 
 def present_default_path(store: Store, record: Record) -> str:
-    """It is moved aside under the id of the last run that used it, which may be a later one that resumed."""
+    """Returns where the run's default path is now. It moves under the id of the last run that used or resumed it."""
     folder = store.default_checkpoint_path(record.name)
     if len(paths := possible_paths(store, store.location(folder).place)) == 1:
         return folder
@@ -24,7 +24,7 @@ def present_default_path(store: Store, record: Record) -> str:
 
 
 def possible_paths(store: Store, place: StorePath) -> list[str]:
-    """The path itself and, if it is in some job's default checkpoint path, each place that it was moved to."""
+    """Returns the path and, if it is in some job's default checkpoint path, each place that it was moved to."""
     jobs = real_path(store.location(store.jobs).place)
     inside = re.fullmatch(f"({re.escape(jobs)}/[^/]+/{DEFAULT_CHECKPOINT_PATH})(/.*|)", real_path(place))
     if not inside or place.store.get("urls") != store.description.get("urls"):

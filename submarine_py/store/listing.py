@@ -1,4 +1,4 @@
-"""Finding what a path or a glob names, and all that is below it."""
+"""Expands globs, and lists folders several at a time."""
 
 import fnmatch
 import posixpath
@@ -31,7 +31,7 @@ def matches(files: FileSystem, pattern: str) -> tuple[str, dict[str, Entry]]:
 
 
 def alternatives(pattern: str) -> list[str]:
-    """`{a,b}` written out."""
+    """Expands each `{a,b}` in the pattern."""
     done, pending = list[str](), [pattern]
     while pending:
         if len(done) + len(pending) > _MOST_ALTERNATIVES or len(pattern) > _MOST_GLOB_CHARACTERS:
@@ -46,10 +46,10 @@ def alternatives(pattern: str) -> list[str]:
 
 
 def matcher(pattern: str) -> Callable[[str], bool]:
-    """Whether a relative path is one of the glob's matches, or below one."""
+    """Returns a test of whether a relative path is one of the glob's matches, or below one."""
 
     def fits(names: list[str], parts: list[str]) -> bool:
-        # How many names the parts so far can stand for. Trying each way in turn would take exponential time.
+        # These are the numbers of names that the parts so far can match. Backtracking would take exponential time.
         counts = {0}
         for part in parts:
             if part == "**":
@@ -63,7 +63,7 @@ def matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def below(files: FileSystem, folders: list[str]) -> Iterator[tuple[str, Entry]]:
-    """Everything in the folders, at any depth, by absolute path. It lists several folders at once."""
+    """Yields everything in the folders, at any depth, with its absolute path."""
     while folders:
         level = list(children(files, folders))
         yield from level
@@ -71,12 +71,12 @@ def below(files: FileSystem, folders: list[str]) -> Iterator[tuple[str, Entry]]:
 
 
 def is_special(entry: Entry) -> bool:
-    """A pipe, a socket or a device, which a read could wait on for ever."""
+    """Whether it is a pipe, a socket or a device, on which a read could wait for ever."""
     return stat.S_IFMT(entry.mode) not in (0, stat.S_IFREG, stat.S_IFDIR)
 
 
 def is_hidden(path: str) -> bool:
-    """Hadoop's readers pass over these, such as _SUCCESS, _temporary and .crc files, but not over a partition _a=1."""
+    """Whether Hadoop's readers skip it, as they do _SUCCESS, _temporary and .crc files, but not a partition _a=1."""
     return any(
         name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith(("._COPYING_", "_$folder$"))
         for name in path.split("/")

@@ -1,4 +1,4 @@
-"""What a path or URL means: which file system, and where on it."""
+"""Resolves a path or a URL to a file system and a path on it."""
 
 import contextlib
 import getpass
@@ -44,7 +44,7 @@ class Location:
 
 
 def split_url(text: str) -> tuple[str, str, str]:
-    """The scheme, the authority and the path. A plain path has neither of the first two."""
+    """Returns the scheme, the authority and the path. A plain path has neither of the first two."""
     url = _URL.fullmatch(text)
     return (url[1].lower(), url[2] or "", url[3] or "/") if url else ("", "", text)
 
@@ -69,7 +69,7 @@ class Locations:
         return Site(self._settings.configuration, self._settings.hadoop_folder)
 
     def on_hadoop(self, text: str) -> Location:
-        """As in libhdfs, `hdfs://default` is the default file system: the local disk, if no site names one."""
+        """Resolves a Hadoop path. As in libhdfs, `hdfs://default` is the local disk if no site names a default."""
         scheme, authority, path = split_url(text)
         if "@" in authority:
             raise InvalidInput(
@@ -78,9 +78,8 @@ class Locations:
         is_web = scheme.endswith("webhdfs") and bool(authority)
         if scheme == "hdfs" and authority == "default" and not self._settings.configuration.get("fs.defaultFS"):
             return on_local_disk(path)
-        if (scheme != "viewfs" and authority in ("", "default")) or (
-            not authority and self.site.default_fs[0] == scheme
-        ):
+        names_default = scheme != "viewfs" and authority in ("", "default")
+        if names_default or (not authority and self.site.default_fs[0] == scheme):
             (scheme, authority), is_web = self.site.default_fs, False
         if not path.startswith("/"):
             path = f"{self.home}/{path}"
@@ -92,36 +91,38 @@ class Locations:
         return self._by_rpc_address(authority, path)
 
     def for_client(self, text: str) -> Location | None:
-        """A path with no scheme is on the runtime's default file system."""
+        """Resolves a path for the client. One with no scheme is on the runtime's default file system."""
         scheme, _, path = split_url(text)
         if self._tasks_are_local and scheme in ("", "file"):
             return on_local_disk(path)
         return self.on_hadoop(text) if scheme in ("", *HADOOP_SCHEMES) else None
 
     def for_agents(self, text: str) -> Location | None:
-        """Where a path of the job's is, if agents can read and write there."""
+        """Resolves a path of the job's, or returns None if agents cannot read and write there."""
         location = self.for_client(text)
         # Only YARN gives agents a token.
         return None if self._tasks_are_local and location and "token_service" in location.description else location
 
     def hdfs_for_tasks(self, paths: Iterable[str]) -> dict[str, StorePath] | None:
-        """By authority: the HDFS of the user's home, the site's others, and those of the paths."""
+        """Returns each HDFS that tasks know, by authority: the home's, the site's others, and those of the paths."""
         found: dict[str, StorePath] = {}
         names = self._settings.configuration.get_list("dfs.nameservices")
         for text in ["hdfs://default", *(f"hdfs://{name}/" for name in names), *paths]:
             scheme, authority, _ = split_url(text)
-            # What the client cannot make sense of, the job's own Hadoop may.
+            # The job's own Hadoop may understand a path that the client does not.
             with contextlib.suppress(InvalidInput):
                 if scheme in HADOOP_SCHEMES and self._settings.configuration.get("fs.defaultFS"):
-                    at = self.for_agents(text + self.home * (text == "hdfs://default"))
+                    at = self.for_agents(text + self.home if text == "hdfs://default" else text)
                     found = dict.fromkeys((authority, split_url(at.uri_prefix)[1]), at.place) | found if at else found
         return found if "default" in found else None
 
     def path_for_tasks(self, text: str) -> str:
-        """A local task runs in a folder of its own, and may have no libhdfs to tell it what `hdfs://default` is."""
+        """Makes a local path absolute, since a task runs in its own folder and may not know `hdfs://default`."""
         may_be_local = self._tasks_are_local and (not is_url(text) or text.startswith("hdfs://default/"))
         location = self.for_agents(text) if may_be_local else None
-        return text if not location or location.description else location.path + "/" * text.endswith("/")
+        if not location or location.description:
+            return text
+        return f"{location.path}/" if text.endswith("/") else location.path
 
     def reopen(self, place: StorePath) -> Location:
         if not place.store:
@@ -129,7 +130,7 @@ class Locations:
         return Location(self._hdfs(place.store["urls"]), place.path, "", place.store)
 
     def token_issuer(self, description: Json) -> WebService:
-        """Never the gateway, whose tokens only it takes."""
+        """Returns the KMS or NameNode to ask for a token. It is never the gateway, whose tokens work only there."""
         from .hdfs import connect_to_kms
 
         if is_kms(description):
@@ -144,7 +145,7 @@ class Locations:
 
     @cached_property
     def user(self) -> str:
-        """Who the user is on the cluster."""
+        """The user's name on the cluster."""
         if not self.access.login:
             return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
         if self.site.configuration.get("hadoop.security.auth_to_local", "DEFAULT") == "DEFAULT":

@@ -18,7 +18,7 @@ _CLOCK_SKEW_SECONDS = 900
 
 
 class ManifestFolder(NamedTuple):
-    """One run's manifests. Its name tells enough to pass over most runs unread."""
+    """The folder of one run's manifests. Its name says enough to skip most runs without reading them."""
 
     job: str
     run_id: str
@@ -26,7 +26,7 @@ class ManifestFolder(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.job}.{self.run_id}" + ".resumed" * self.resumed
+        return f"{self.job}.{self.run_id}.resumed" if self.resumed else f"{self.job}.{self.run_id}"
 
     @property
     def created(self) -> float:
@@ -44,12 +44,12 @@ class Manifests:
         return posixpath.join(self._root, folder.name)
 
     def folders(self) -> dict[ManifestFolder, float]:
-        """With the time of each one's last change."""
+        """Returns every run's folder, with the time of its last change."""
         names = ((entry.name.split("."), entry.modified) for entry in self._files.list(self._root) if entry.is_folder)
         return {ManifestFolder(parts[0], parts[1], len(parts) > 2): when for parts, when in names if len(parts) > 1}
 
     def read(self, folder: ManifestFolder, only: str = "") -> list[Manifest]:
-        """`only` is the output folder of one trial, which has a manifest of its own."""
+        """Returns the run's manifests or, if `only` names a trial's output folder, that trial's."""
         manifests = []
         for name in [f"{only}.json"] if only else (name for name, _ in self._files.walk(self.path_of(folder))):
             try:
@@ -65,9 +65,9 @@ class Manifests:
         self._files.delete(self.path_of(folder))
 
     def owners(
-        self, entries: Collection[Entry], is_asked: Callable[[ManifestFolder], bool], resumers: bool = False
+        self, entries: Collection[Entry], is_wanted: Callable[[ManifestFolder], bool], resumers: bool = False
     ) -> dict[Entry, ManifestFolder]:
-        """The run that wrote each of the files or, with `resumers`, resumed from it.
+        """Returns the run that wrote each of the files or, with `resumers`, resumed from it.
 
         A file is known by its name, size and time, since its folder may have been moved or have several names.
         """
@@ -76,7 +76,7 @@ class Manifests:
         for folder, changed in self.folders().items() if entries else ():
             since = 0 if resumers and folder.resumed else folder.created - _CLOCK_SKEW_SECONDS
             could_list = bisect.bisect_left(times, since) < bisect.bisect_right(times, changed + _CLOCK_SKEW_SECONDS)
-            for manifest in self.read(folder) if could_list and is_asked(folder) else ():
+            for manifest in self.read(folder) if could_list and is_wanted(folder) else ():
                 for path, versions in [*manifest.written.items(), *(manifest.fetched.items() if resumers else ())]:
                     listed = {(posixpath.basename(path), version) for version in versions}
                     found |= dict.fromkeys(listed & wanted, folder)

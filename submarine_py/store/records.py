@@ -1,4 +1,4 @@
-"""Job records. Each run of a name has the next number, and taking that number is the claim on the name."""
+"""Job records. Each run of a name has the next number, and claims the name by taking that number."""
 
 import contextlib
 import os
@@ -43,7 +43,7 @@ class Label(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Written before the launch, and again once the application's id is known. It holds no secret."""
+    """One run, with no secrets. It is written before the launch, and again once the application's id is known."""
 
     name: str
     number: int
@@ -73,19 +73,19 @@ class Record(NamedTuple):
     route: str | None = None
     min_workers: int | None = None
     most_workers: int | None = None
-    """The fewest files that any of its sharded data has."""
+    """The most workers that its sharded data allows, which is the fewest files of any source."""
     trials: int | None = None
-    """How many, if it is a sweep."""
+    """The number of trials, if it is a sweep."""
     has_result: bool = False
-    """It runs one function, whose value is among its outputs."""
+    """Whether it runs one function, whose value is among its outputs."""
     has_keytab: bool = False
     resumed: bool = False
     lists_outputs: bool = False
-    """Its manifests name all that it wrote: it is not given the checkpoint path to write to by itself."""
+    """Whether its manifests name all that it wrote. They do if the program is not given the checkpoint path."""
 
     @property
     def is_foreign(self) -> bool:
-        """Made up for a job of the Java client or of another user, of which only YARN knows anything."""
+        """Whether this stands in for a job of the Java client or of another user, which only YARN knows."""
         return not self.run_id
 
     @property
@@ -94,7 +94,7 @@ class Record(NamedTuple):
 
     @property
     def workers(self) -> int:
-        """All its tasks but the sidecars, as submitted."""
+        """The number of tasks that it was submitted with, without the sidecars."""
         return sum(role.replicas for role in self.roles if role.end_rule != EndRule.SIDECAR)
 
     def role(self, name: str) -> RoleRecord | None:
@@ -112,22 +112,22 @@ class Records:
         return record_numbers(entry.name for entry in self._store.files.list(self._store.job_folder(name)))
 
     def run_ids(self, name: str) -> list[str]:
-        """Of the runs that have a folder, whether or not they have a record."""
+        """Returns the ids of the runs that have a folder, whether or not they have a record."""
         return [entry.name for entry in self._store.files.list(self._store.run_folder(name, "").rstrip("/"))]
 
     def read(self, name: str, number: int) -> Record | None:
-        record = self._store.files.load(self._path(name, number), Record)
+        record = self._store.files.load(self.path_of(name, number), Record)
         with contextlib.suppress(InvalidInput):
             if not record or ((record.name, record.number) == (name, number) and _is_usable(record)):
                 return record
-        raise FormatError(f"Cannot read {self._path(name, number)}: it is damaged.")
+        raise FormatError(f"Cannot read {self.path_of(name, number)}: it is damaged.")
 
     def readable(self, name: str) -> list[Record]:
-        """The latest run first, without those that are damaged or from a newer release."""
+        """Returns the records, latest first, without those that are damaged or from a newer release."""
         return list(filter(None, (self._read_if_able(name, number) for number in reversed(self.numbers(name)))))
 
     def history(self, name: str) -> Iterator[Record]:
-        """The latest run first."""
+        """Returns the records, latest first."""
         # A refused submit takes its record back, perhaps between our listing and our reading.
         return filter(None, (self.read(name, number) for number in reversed(self.numbers(name))))
 
@@ -135,10 +135,10 @@ class Records:
         return next(self.history(name), None)
 
     def claim(self, record: Record, previous: Record | None) -> None:
-        """`previous` is the run that the caller found to be the latest, and over."""
+        """Takes the name by storing the record. `previous` is the latest run, which the caller found to be over."""
         clash = NameInUse(f"Another submit took the name {record.name} just now. Choose another name.")
         try:
-            self._store.files.save(self._path(record.name, record.number), record, replace=False)
+            self._store.files.save(self.path_of(record.name, record.number), record, replace=False)
         except FileExistsError:
             raise clash from None
         # The name may have been deleted and used again since the caller looked.
@@ -149,16 +149,16 @@ class Records:
             raise clash
 
     def update(self, record: Record) -> None:
-        self._store.files.save(self._path(record.name, record.number), record, replace=True)
+        self._store.files.save(self.path_of(record.name, record.number), record, replace=True)
 
     def remove(self, record: Record) -> None:
-        """The record goes first, so that a reader who misses the run's files also misses its record."""
+        """Deletes the record and then the run's files, so that a reader who misses the files also misses the record."""
         if self.is_stored(record):
-            self._store.files.delete(self._path(record.name, record.number))
+            self._store.files.delete(self.path_of(record.name, record.number))
         self._store.files.delete(self._store.run_folder(record.name, record.run_id))
 
     def is_stored(self, record: Record) -> bool:
-        """False once the job was deleted, even if a new run of the name has the same number."""
+        """Whether this very run is still stored. A new run of a deleted job's name may have the same number."""
         with contextlib.suppress(FormatError):
             stored = self.read(record.name, record.number)
             return bool(stored and stored.run_id == record.run_id)
@@ -169,12 +169,12 @@ class Records:
             return self.read(name, number)
         return None
 
-    def _path(self, name: str, number: int) -> str:
+    def path_of(self, name: str, number: int) -> str:
         return posixpath.join(self._store.job_folder(name), record_file(number))
 
 
 def _is_usable(record: Record) -> bool:
-    """The run's id names a folder that `delete` removes. Making the resources checks them."""
+    """Checks the roles' resources, and the run's id, which names a folder that `delete` removes."""
     is_folder_name = record.run_id not in ("", ".", "..") and "/" not in record.run_id
     return is_folder_name and bool(record.roles) and all(role.resources for role in record.roles)
 

@@ -1,4 +1,4 @@
-"""Tells a submit that was killed, or gave up, from one that is slow, to other clients on the same machine."""
+"""A lock by which other clients on this machine tell a slow submit from one that was killed or gave up."""
 
 import contextlib
 import fcntl
@@ -12,7 +12,7 @@ def held(home: Path, run_id: str) -> Iterator[Callable[[], object]]:
     """Holds a lock on a file. A killed process leaves it behind, and so does one that calls the yielded function."""
     path = _path(home, run_id)
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as removal:
-        # Without it the claim still lapses in time, so a read-only home must not stop a submit.
+        # Without the lock the claim still lapses in time, so a read-only home must not stop a submit.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context(open(path, "wb"))

@@ -1,4 +1,4 @@
-"""What keeps a scheduler's process running."""
+"""The interface of a host, which keeps a scheduler's process running, and the host for this machine."""
 
 import os
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ SCHEDULER_JOB = Job(name="submarine-scheduler", roles=[_ROLE])
 
 class HostState(Enum):
     UNSEEN = auto()
-    """Not started yet, or long forgotten."""
+    """It has not started yet, or was forgotten long ago."""
     LIVE = auto()
     ENDED = auto()
 
@@ -32,7 +32,7 @@ class Host(ABC):
         self.generations = Generations(runtime.store)
 
     def why_cannot_start(self) -> str | None:
-        """Why this client cannot start a scheduler, or None if it can."""
+        """Returns why this client cannot start a scheduler, or None if it can."""
         return None
 
     @abstractmethod
@@ -43,13 +43,13 @@ class Host(ABC):
 
     @abstractmethod
     def where_to_look(self, generation: Generation) -> str:
-        """A sentence on how to read its log."""
+        """Returns a sentence on how to read its log."""
 
     def stderr_tail(self, generation: Generation) -> str:
         return ""
 
     def clear(self, generation: Generation) -> None:
-        """Remove what it needed to start."""
+        """Removes the files that the scheduler needed to start."""
         self.runtime.store.files.delete(self.generations.folder_of(generation.number))
 
 

@@ -67,13 +67,13 @@ class _Scheduler:
     def _is_superseded(self) -> bool:
         latest = self._generations.latest()
         if latest and latest.number > self._number and self._host.state(latest) == HostState.LIVE:
-            last = generations.read(self._host.runtime.store)
+            last = generations.read_heartbeat(self._host.runtime.store)
             return bool(last and last.generation == latest.number)
         self._renew_if_due(latest)
         return False
 
     def _renew_if_due(self, latest: Generation | None) -> None:
-        """Start a successor in good time, since YARN can restart this one only while its HDFS token lasts."""
+        """Starts a successor in good time, since YARN can restart this one only while its HDFS token lasts."""
         host = self._host
         own, lifetime = self._generations.read(self._number), host.runtime.cluster.login_lifetime()
         if own and lifetime and time.time() > max(own.created + lifetime / 2, self._next_successor):

@@ -1,4 +1,4 @@
-"""This very client as one archive for a node: its interpreter, its libraries and its code.
+"""Packs this client as one archive for a node: its interpreter, its libraries and its code.
 
 Few nodes have a Python as new as the client's, and compiled libraries fit one version only.
 """
@@ -18,7 +18,7 @@ from ...errors import SubmarineError
 from ...staging import archive
 
 _LIBRARIES = ("cloudpickle", "cronsim", "cryptography", "javaobj-py3", "lxml", "requests", "tzdata")
-_NEEDLESS = re.compile(r"__pycache__|(site|dist)-packages|config-.*|test|idlelib|tkinter|turtledemo|ensurepip|lib2to3")
+_UNUSED = re.compile(r"__pycache__|(site|dist)-packages|config-.*|test|idlelib|tkinter|turtledemo|ensurepip|lib2to3")
 _LAUNCHER = """\
 here=$(dirname "$0")
 with_libraries() {{ LD_LIBRARY_PATH=$here/python/lib exec "$@"; }}
@@ -33,18 +33,18 @@ exit 1
 
 
 def pack(with_kerberos: bool) -> Content:
-    """A tar archive. Once it is unpacked, `sh FOLDER/run CODE` runs Python code that can import this package."""
+    """Returns a tar archive. Once it is unpacked, `sh FOLDER/run CODE` runs Python with this package on its path."""
     interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     standard_library = Path(sysconfig.get_path("stdlib"))
     home = f"python/{standard_library.relative_to(sys.base_prefix)}"
     files = {"python/bin/python3": interpreter, **_tree(standard_library, home)}
-    # Where conda's compiled libraries expect to be.
+    # Conda's compiled libraries expect to be in this folder.
     packages = f"{home}/site-packages"
     files |= _tree(Path(__file__).parents[2], f"{packages}/{__name__.partition('.')[0]}")
-    for distribution in _with_requirements([*_LIBRARIES, *["requests-gssapi"] * with_kerberos]):
+    for distribution in _with_requirements([*_LIBRARIES, "requests-gssapi"] if with_kerberos else [*_LIBRARIES]):
         files |= {f"{packages}/{name}": path for name, path in _files_of(distribution)}
     files |= {f"python/lib/{name}": path for name, path in _own_shared_libraries(interpreter, list(files.values()))}
-    modules = "lxml.etree, cryptography.x509" + ", gssapi" * with_kerberos
+    modules = "lxml.etree, cryptography.x509" + (", gssapi" if with_kerberos else "")
     launcher = _LAUNCHER.format(version=sysconfig.get_python_version(), modules=modules).encode()
     members = [archive.Member("run", len(launcher), read=lambda: [launcher]), archive.Member("packages", link=packages)]
     for name, path in sorted(files.items()):
@@ -55,7 +55,7 @@ def pack(with_kerberos: bool) -> Content:
 def _tree(folder: Path, target: str) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _NEEDLESS.fullmatch(name)]
+        folders[:] = [name for name in folders if not _UNUSED.fullmatch(name)]
         paths = [Path(parent, name) for name in names]
         files |= {f"{target}/{path.relative_to(folder)}": path for path in paths if path.is_file()}
     return files
@@ -85,7 +85,7 @@ def _files_of(distribution: importlib.metadata.Distribution) -> Iterator[tuple[s
 
 
 def _own_shared_libraries(interpreter: Path, files: list[Path]) -> Iterator[tuple[str, Path]]:
-    """Those that came with this Python, such as conda's OpenSSL. The system's are left to the node."""
+    """Yields the libraries that came with this Python, such as conda's OpenSSL. The system's are left to the node."""
     own = tuple(os.path.realpath(prefix) + "/" for prefix in {sys.prefix, sys.base_prefix} - {"/usr", "/"})
     compiled = [interpreter, *(path for path in files if path.suffix == ".so")]
     found = subprocess.run(["ldd", *compiled], capture_output=True, text=True, timeout=120)

@@ -30,10 +30,10 @@ def will_run_elsewhere(runtime: Runtime) -> bool:
 
 
 def ensure(runtime: Runtime, queue: str | None) -> None:
-    """Call it after the schedule is stored. Returns once a scheduler ticks, or has said why none does."""
+    """Starts a scheduler if none runs, and waits for its tick or warns. Call it after the schedule is stored."""
     host = host_of(runtime)
     if not host or not _is_wanted(runtime):
-        if not _ticked_lately(generations.read(runtime.store)):
+        if not _ticked_lately(generations.read_heartbeat(runtime.store)):
             log.warning("No scheduler was started, so %s.", _BY_HAND)
         return
     try:
@@ -44,18 +44,17 @@ def ensure(runtime: Runtime, queue: str | None) -> None:
 
 
 def restart_after_upgrade(runtime: Runtime) -> None:
-    """A scheduler on this machine ends when an upgrade replaces its files, and nothing else would start it again."""
+    """Starts the local scheduler again if it ended because an upgrade replaced its files."""
     if runtime.scheduler_host == SchedulerHost.PROCESS and _is_wanted(runtime):
         host = LocalHost(runtime)
         latest = host.generations.latest()
-        if latest and _is_older(latest) and host.state(latest) == HostState.ENDED:
-            had_work_left = not host.generations.is_leaving(latest.number)
-            if had_work_left:
-                ensure(runtime, latest.queue)
+        has_ended = latest and _is_older(latest) and host.state(latest) == HostState.ENDED
+        if latest and has_ended and not host.generations.is_leaving(latest.number):
+            ensure(runtime, latest.queue)
 
 
 def start_next(host: Host, latest: Generation | None, queue: str | None) -> Generation | None:
-    """None if another client was first."""
+    """Starts the next scheduler, or returns None if another client was first."""
     application_id = str(host.runtime.reserve(SCHEDULER_JOB, new_run_id(), True, None))
     generation = Generation(host.generations.number_after(latest), time.time(), application_id, __version__, queue)
     if not host.generations.claim(generation):
@@ -70,7 +69,7 @@ def start_next(host: Host, latest: Generation | None, queue: str | None) -> Gene
 
 
 def clear_ended(host: Host) -> None:
-    """A scheduler that was killed leaves its keytab in the store."""
+    """Removes the files of schedulers that have ended, since one that was killed leaves its keytab in the store."""
     numbers = host.generations.numbers()
     for generation in filter(None, map(host.generations.read, numbers)):
         if host.state(generation) != HostState.LIVE and not _is_starting(host, generation):
@@ -119,7 +118,7 @@ def _is_starting(host: Host, generation: Generation) -> bool:
 
 def _await_first_tick(host: Host, generation: Generation) -> None:
     pause = 0.1
-    while not (last := generations.read(host.runtime.store)) or (
+    while not (last := generations.read_heartbeat(host.runtime.store)) or (
         last.generation != generation.number and last.time < generation.created
     ):
         if host.state(generation) != HostState.LIVE:

@@ -1,4 +1,4 @@
-"""The scheduler as the master of a YARN application that has no other container. YARN restarts it."""
+"""Runs the scheduler as the master of a YARN application that has no other container. YARN restarts it."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ from .host import SCHEDULER_JOB, Host, HostState
 
 _MEMORY_MB = SCHEDULER_JOB.roles[0].resources.memory_mb
 _RESTARTS = masters.restart_options(20)
-# In the container. They are unpacked by the script: a node without Hadoop's native library forks for each file.
+# The script unpacks these two archives, since a node without Hadoop's native library forks for each file.
 _PROGRAM = "__submarine_program"
 _SITE = "__submarine_site"
 _SCRIPT = f"""set -e
@@ -106,7 +106,7 @@ class YarnHost(Host):
         return report.diagnostics.partition("\n")[0] if report else ""
 
     def _check_room_for_a_run(self, queue: str) -> None:
-        """Jobs end and make room, but schedulers stay. Where they fill a queue's share for masters, nothing starts."""
+        """Refuses if schedulers would fill the queue's share for masters. They stay, so no job could ever start."""
         live = self._resource_manager.applications(applicationTypes=APPLICATION_TYPE, states="RUNNING")
         schedulers = [each for each in live if each["name"].startswith(f"{SCHEDULER_JOB.name}-")]
         in_queue = [each for each in schedulers if each["queue"].removeprefix("root.") == queue.removeprefix("root.")]
@@ -114,12 +114,12 @@ class YarnHost(Host):
         queues.check_room_for_masters(self._resource_manager, queue, [_MEMORY_MB, masters.memory_for(1)], others)
 
     def _program(self) -> Content:
-        if os.path.exists(_PROGRAM):  # A scheduler that starts its successor.
+        if os.path.exists(_PROGRAM):  # This is a scheduler that starts its successor.
             return Content(partial(LocalFileSystem().read, _PROGRAM), os.path.getsize(_PROGRAM))
         return program.pack(with_kerberos=bool(self.runtime.locations.access.login))
 
     def _site_files(self) -> dict[str, bytes]:
-        """The client's own view of the cluster, which is known to work, and its login."""
+        """Returns the client's own configuration, which is known to work, and its login."""
         site_settings, access = self.runtime.settings, self.runtime.locations.access
         configuration = site_settings.configuration
         values = {key: configuration.get(key) for key in configuration} | site_settings.own_texts(settings.KEYS)

@@ -15,7 +15,7 @@ from .timetable import Timetable
 class Definition(NamedTuple):
     name: str
     id: str
-    """Tells it from an earlier schedule of the same name."""
+    """A random id, which tells it from an earlier schedule of the same name."""
     created: float
     expression: str
     timezone: str
@@ -54,7 +54,7 @@ class Definitions:
         self._folder = posixpath.join(store.cron, "schedules")
 
     def entries(self) -> dict[str, Entry]:
-        """By name. An entry changes when the schedule is made anew."""
+        """Returns each schedule's file, by name. The entry changes when the schedule is created again."""
         entries = sorted(entry for entry in self._files.list(self._folder) if entry.name.endswith(".json"))
         return {entry.name.removesuffix(".json"): entry for entry in entries}
 

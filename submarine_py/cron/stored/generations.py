@@ -1,4 +1,4 @@
-"""Which scheduler is the user's, and its sign of life. Each has the next number, and claims it by a new file."""
+"""The user's schedulers, and the last heartbeat. Each scheduler claims the next number by creating a file."""
 
 import contextlib
 import posixpath
@@ -8,26 +8,26 @@ from typing import NamedTuple
 from ...common.files import FormatError, content_of
 from ...store import Store
 
-SECONDS_BETWEEN = 60
-_FILE = "pulse.json"
+HEARTBEAT_SECONDS = 60
+_HEARTBEAT_FILE = "pulse.json"
 
 
 class Heartbeat(NamedTuple):
     time: float
     generation: int | None
-    """The scheduler's, or None for `cron tick` and `cron serve`."""
+    """The scheduler's number, or None for `cron tick` and `cron serve`."""
     faults: dict[str, str]
     """Why the last tick of a schedule did not get through, by its name."""
 
 
-def read(store: Store) -> Heartbeat | None:
+def read_heartbeat(store: Store) -> Heartbeat | None:
     with contextlib.suppress(FormatError):  # The next tick replaces it.
-        return store.files.load(f"{store.cron}/{_FILE}", Heartbeat)
+        return store.files.load(f"{store.cron}/{_HEARTBEAT_FILE}", Heartbeat)
     return None
 
 
-def write(store: Store, heartbeat: Heartbeat) -> None:
-    store.files.save(f"{store.cron}/{_FILE}", heartbeat, replace=True)
+def write_heartbeat(store: Store, heartbeat: Heartbeat) -> None:
+    store.files.save(f"{store.cron}/{_HEARTBEAT_FILE}", heartbeat, replace=True)
 
 
 class Generation(NamedTuple):
@@ -48,7 +48,7 @@ class Generations:
         return sorted(int(name[1]) for name in names if name)
 
     def read(self, number: int) -> Generation | None:
-        """None for an unreadable one too. If that runs, a second scheduler beside it does no harm."""
+        """Returns None if it is missing or unreadable. If it runs all the same, a second scheduler does no harm."""
         with contextlib.suppress(FormatError):
             return self._files.load(f"{self.folder_of(number)}.json", Generation)
         return None
@@ -70,7 +70,7 @@ class Generations:
         return False
 
     def folder_of(self, number: int) -> str:
-        """Holds what the scheduler needs to start, a keytab included."""
+        """Returns the folder with what the scheduler needs to start, a keytab included."""
         return posixpath.join(self._folder, str(number))
 
     def is_leaving(self, number: int) -> bool:

@@ -15,10 +15,10 @@ from ...common.files import Entry, FormatError, content_of
 from ...store import Store
 from .definitions import Definition
 
-# A schedule's flags.
+# These are a schedule's flags.
 SUSPENDED = "suspended"
 DELETED = "deleted"
-# A claim's marks. The first is a folder, which becomes the run's.
+# These are a claim's marks. The first is a folder, which becomes the run's folder.
 DRAFT = "draft"
 LAUNCHED = "launched"
 ENDED = "ended"
@@ -50,9 +50,9 @@ class Snapshot:
 
     names: frozenset[str] = frozenset()
     claims: Sequence[Claim] = ()
-    """Oldest first."""
+    """The claims, oldest first."""
     leftovers: Sequence[str] = ()
-    """What ticks that were killed, or overtaken, left behind."""
+    """The files that were left by ticks that were killed, or that another tick overtook."""
 
     @property
     def last(self) -> Claim | None:
@@ -92,9 +92,9 @@ class Ledger:
         if len(self._claims) < len(found):  # Another tick has moved on since the listing.
             return self.read()
         names, every = frozenset(entry.name for entry in entries), sorted(self._claims.values())
-        unsifted = Snapshot(names, every)
+        unfiltered = Snapshot(names, every)
         # A claim is launched before the next is made. One that is not was made late, under a number long gone.
-        claims = [claim for claim in every if claim is every[-1] or unsifted.has(claim, LAUNCHED)]
+        claims = [claim for claim in every if claim is every[-1] or unfiltered.has(claim, LAUNCHED)]
         owners = {(claim.number, claim.run_id) for claim in claims}
         marks = filter(None, map(_MARK.fullmatch, names)) if claims else ()
         leftovers = [m[0] for m in marks if int(m[1]) <= claims[-1].number and (int(m[1]), m[2]) not in owners]
@@ -115,7 +115,7 @@ class Ledger:
         return False
 
     def forget(self, claim: Claim) -> None:
-        """Its marks become leftovers."""
+        """Deletes the claim. Its marks become leftovers."""
         self._files.delete(self._path(_claim_name(claim)))
 
     def path_of(self, claim: Claim, mark: str) -> str:

@@ -1,6 +1,7 @@
 """When a schedule is due: the grammar of its expression, and its slots in Unix seconds."""
 
 import bisect
+import contextlib
 import re
 import zoneinfo
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ class Timetable:
             raise InvalidInput(f"The schedule names the time zone {fields[0]}, and --timezone another. Keep one.")
         self.zone = zones.pop() if zones else zoneinfo.ZoneInfo("UTC")
         self._interval = 0
-        text = " ".join(fields[bool(prefix) :]).lower()
+        text = " ".join(fields[1:] if prefix else fields).lower()
         if text.startswith("@every"):
             self._interval = _interval(text.removeprefix("@every").replace(" ", ""))
             return
@@ -66,7 +67,7 @@ class Timetable:
         return next(self.slots_after(moment), None)
 
     def latest_slot(self, after: float, until: float) -> int | None:
-        """The one slot that stands for all that were missed in between."""
+        """Returns the last slot between the two times. It stands for all that were missed."""
         first = self.next_slot(after)
         if not first or first > until:
             return None
@@ -76,10 +77,10 @@ class Timetable:
 
 
 def _split(text: str) -> tuple[list[int], str]:
-    """The seconds, and the other five fields as cronsim must be given them."""
+    """Returns the seconds, and the other five fields in the form that cronsim needs."""
     fields = text.replace("?", "*").split()
     if len(fields) not in (5, 6):
-        raise CronSimError(f"it has {len(fields)} field{'s' * (len(fields) != 1)}")
+        raise CronSimError("it has 1 field" if len(fields) == 1 else f"it has {len(fields)} fields")
     second, minute, hour, day, month, weekday = ["0", *fields][-6:]
     # Under Arena, a day field with a step is a restriction, and then either day field may match.
     day, weekday = (re.sub(r"^\*/(?!1$)", f"{span}/", field) for field, span in ((day, "1-31"), (weekday, "0-6")))
@@ -99,10 +100,8 @@ def _find_zone(name: str) -> zoneinfo.ZoneInfo:
     wanted = name.strip().replace(" ", "_")
     # `localtime` is a file too, but means another zone on the scheduler's node.
     if re.fullmatch(r"[A-Z][\w+-]*(/[\w+-]+)*", wanted, re.ASCII):
-        try:
+        with contextlib.suppress(zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
             return zoneinfo.ZoneInfo(wanted)
-        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-            pass
     known = {key.lower(): key for key in zoneinfo.available_timezones() - {"localtime"}}
     if wanted.lower() in known:
         return zoneinfo.ZoneInfo(known[wanted.lower()])

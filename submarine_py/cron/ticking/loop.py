@@ -1,4 +1,4 @@
-"""Ticking all of a user's schedules, once or for good. Each has a thread, so that a slow one delays no other."""
+"""Ticks all of a user's schedules, once or for ever. Each has a thread, so that a slow one delays no other."""
 
 import logging
 import threading
@@ -15,7 +15,7 @@ from ..stored import Definitions, generations
 from .tick import Ticker
 
 log = logging.getLogger(__name__)
-# How soon a new schedule, a resume or a run's end is noticed. A known slot is met at its very second.
+# A new schedule, a resume or a run's end is noticed this soon. A slot that is known starts on time.
 POLL_SECONDS = 5
 
 
@@ -39,18 +39,18 @@ class TickLoop:
         self._woken = threading.Event()
 
     def once(self) -> list[str]:
-        """Returns the runs that it started. A schedule's fault is raised once all the others have had their tick."""
+        """Ticks each schedule, and returns the runs that it started. A fault is raised only after all the ticks."""
         self.refresh()
         self._tick_due()
         self.finish()
         self.write_heartbeat()
         if faults := {name: each.fault for name, each in self._followed.items() if each.fault}:
-            away = all(isinstance(fault, ClusterUnavailable) for fault in faults.values())
-            raise (ClusterUnavailable if away else SubmarineError)(f"Could not tick {', '.join(faults)}.")
+            is_outage = all(isinstance(fault, ClusterUnavailable) for fault in faults.values())
+            raise (ClusterUnavailable if is_outage else SubmarineError)(f"Could not tick {', '.join(faults)}.")
         return [name for followed in self._followed.values() for name in followed.started]
 
     def run_for(self, seconds: float) -> None:
-        """Tick the schedules that are known, each whenever it is due."""
+        """Ticks the schedules that are known, each whenever it is due."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             self._woken.clear()
@@ -74,17 +74,17 @@ class TickLoop:
 
     def write_heartbeat(self) -> None:
         faults = {name: str(each.fault) for name, each in self._followed.items() if each.fault}
-        is_due = time.time() - self._heartbeat.time >= generations.SECONDS_BETWEEN
+        is_due = time.time() - self._heartbeat.time >= generations.HEARTBEAT_SECONDS
         if self._followed and (is_due or faults != self._heartbeat.faults):
             latest = self._heartbeat._replace(time=time.time(), faults=faults)
-            generations.write(self._runtime.store, latest)
+            generations.write_heartbeat(self._runtime.store, latest)
             self._heartbeat = latest
 
     def _tick_due(self) -> None:
         for name, followed in self._followed.items():
             if followed.next_tick <= time.time():
                 followed.next_tick = float("inf")
-                # A daemon, since a tick may be cut off anywhere, and Ctrl-C need not wait for a fetch.
+                # It is a daemon, since a tick may be cut off anywhere, and Ctrl-C need not wait for a fetch.
                 followed.thread = threading.Thread(target=self._tick, args=(name, followed), daemon=True)
                 followed.thread.start()
 
@@ -112,7 +112,7 @@ class TickLoop:
 
 
 def serve(runtime: Runtime) -> None:
-    """Until interrupted."""
+    """Ticks until interrupted."""
     loop = TickLoop(runtime)
     loop.refresh()
     while True:
@@ -124,7 +124,7 @@ def serve(runtime: Runtime) -> None:
 
 @contextmanager
 def log_errors() -> Iterator[None]:
-    """Log an error as a warning and go on, for a loop that must outlast an outage."""
+    """Logs an error as a warning and goes on, for a loop that must outlast an outage."""
     try:
         with translate_errors():
             yield

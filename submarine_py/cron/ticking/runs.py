@@ -24,7 +24,7 @@ from ..stored import Claim, Definition, Ledger
 from ..stored.ledger import DRAFT
 
 log = logging.getLogger(__name__)
-# In the run's folder. The first two become the job's record, before and after its start.
+# These are in the run's folder. The first two become the job's record, before and after its start.
 _RECORD = "record-to-claim.json"
 _LAUNCHED_RECORD = "record-once-launched.json"
 _ORDER = "order.json"
@@ -42,6 +42,7 @@ class Runs:
     def __init__(self, runtime: Runtime, definition: Definition, ledger: Ledger) -> None:
         self._runtime = runtime.with_settings(definition.settings)
         self._store = runtime.store
+        self._records = Records(runtime.store)
         self._definition = definition
         self._ledger = ledger
 
@@ -56,16 +57,16 @@ class Runs:
             return Claim(number, slot, now, new_run_id(), f"The submit failed: {error}")
 
     def publish_draft(self, claim: Claim) -> Run | None:
-        """Make the draft a job. None if it has been one and is gone, or another job took its name."""
+        """Makes the draft a job. Returns None if that job is gone already, or another job took its name."""
         name, folder = self._name(claim), self._folder(claim)
         if self._store.files.stat(draft := self._ledger.path_of(claim, DRAFT)):
             self._store.files.make_folder(posixpath.dirname(folder))
             self._move(draft, folder, replace=False)
-        self._move(f"{folder}/{_RECORD}", self._record_path(name), replace=False)
+        self._move(f"{folder}/{_RECORD}", self._records.path_of(name, 1), replace=False)
         return self.find(claim)
 
     def start(self, claim: Claim, run: Run) -> bool:
-        """False if the run was refused, or is gone."""
+        """Starts the run. Returns False if it was refused, or is gone."""
         job = self._definition.job_of(claim.slot)
         try:
             order = self._store.files.load(run.path(_ORDER), _LaunchRequest)
@@ -76,9 +77,8 @@ class Runs:
             return False
         if not order:
             return False
-        launch = Launch(
-            job, claim.run_id, self._folder(claim), {}, order.outputs, order.application_id, True, order.data
-        )
+        folder = self._folder(claim)
+        launch = Launch(job, claim.run_id, folder, {}, order.outputs, order.application_id, True, order.data)
         try:
             with translate_errors():
                 record = sequence.start(run, launch, Request(run.record.route, order.request, order.yarn))
@@ -89,13 +89,13 @@ class Runs:
         except SubmarineError as error:
             self.give_up(run, Reason.LAUNCH_FAILED, f"The submit failed: {error}")
             return False
-        is_first = self._move(run.path(_LAUNCHED_RECORD), self._record_path(job.name), replace=True)
+        is_first = self._move(run.path(_LAUNCHED_RECORD), self._records.path_of(job.name, 1), replace=True)
         if is_first and record.queue != job.queue:
-            Records(self._store).update(record)
+            self._records.update(record)
         return True
 
     def give_up(self, run: Run, reason: Reason, message: str) -> None:
-        """Unless another tick has started it."""
+        """Ends the run as failed, unless another tick has started it."""
         if not run.report():
             log.warning("%s: %s", run.record.name, message)
             run.forbid_start()
@@ -103,14 +103,14 @@ class Runs:
 
     def find(self, claim: Claim) -> Run | None:
         try:
-            record = None if claim.error else Records(self._store).read(self._name(claim), 1)
+            record = None if claim.error else self._records.read(self._name(claim), 1)
         except FormatError:
-            is_its = self._store.files.stat(self._folder(claim))
-            return Run.without_record(self._runtime, self._name(claim), claim.run_id, 1) if is_its else None
+            has_folder = self._store.files.stat(self._folder(claim))
+            return Run.without_record(self._runtime, self._name(claim), claim.run_id, 1) if has_folder else None
         return Run(self._runtime, record) if record and record.run_id == claim.run_id else None
 
     def remove(self, claim: Claim) -> None:
-        """Stops the run, if it is going. Its outputs stay."""
+        """Stops the run and removes its record. Its outputs stay."""
         if run := self.find(claim):
             cleanup.delete_run(run)
         elif not claim.error:
@@ -118,25 +118,24 @@ class Runs:
 
     def _draft(self, number: int, slot: int, now: float) -> Claim:
         runtime, job = self._runtime, self._definition.job_of(slot)
-        if Records(self._store).numbers(job.name):
+        if self._records.numbers(job.name):
             raise NameInUse(f"Another job is named {job.name}.")
         draft = Draft(runtime, job, self._definition.copied_items(self._store))
         staged, launch, request = sequence.prepare(draft, is_scheduled=True)
         application_id = str(launch.application_id)
         claim, record = Claim(number, slot, now, draft.run_id), draft.record(1, staged, request)
+        order = _LaunchRequest(application_id, request.body, launch.outputs, request.yarn, launch.data)
         own_files = {
             _RECORD: documents.encode(record),
             _LAUNCHED_RECORD: documents.encode(record._replace(application_id=application_id)),
-            _ORDER: documents.encode(
-                _LaunchRequest(application_id, request.body, launch.outputs, request.yarn, launch.data)
-            ),
+            _ORDER: documents.encode(order),
         }
         files = draft.private_files(staged, request) | own_files
         sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), files)
         return claim
 
     def _move(self, source: str, target: str, replace: bool) -> bool:
-        """False if another tick was first."""
+        """Renames, or returns False if another tick was first."""
         try:
             self._store.files.rename(source, target, replace)
         except OSError as error:
@@ -150,6 +149,3 @@ class Runs:
 
     def _folder(self, claim: Claim) -> str:
         return self._store.run_folder(self._name(claim), claim.run_id)
-
-    def _record_path(self, name: str) -> str:
-        return posixpath.join(self._store.job_folder(name), formats.record_file(1))

@@ -41,7 +41,7 @@ class Ticker:
     def _tick(self, now: float) -> list[str]:
         snapshot, started = self.ledger.read(), []
         if DELETED in snapshot.names:
-            if now - (self.ledger.time_of(DELETED) or now) > _DELETION_SECONDS:  # It was interrupted.
+            if now - (self.ledger.time_of(DELETED) or now) > _DELETION_SECONDS:  # The delete was cut off.
                 self.delete()
             return []
         if snapshot.unlaunched:
@@ -105,9 +105,10 @@ class Ticker:
         if self._is_deleted(self.ledger.read()):
             self._runs.remove(claim)
             return []
-        if is_started:
-            log.info("Submitted %s", name)
-        return [name] * is_started
+        if not is_started:
+            return []
+        log.info("Submitted %s", name)
+        return [name]
 
     def _is_deleted(self, snapshot: Snapshot) -> bool:
         if self._definitions.is_current(self.definition):
@@ -116,7 +117,7 @@ class Ticker:
         return True
 
     def _note_endings(self, snapshot: Snapshot, now: float) -> bool:
-        """Nobody waits for a scheduled run, so this also ends one that would hang on to its containers."""
+        """Marks the runs that have ended. Nobody waits for them, so this also frees containers that they still hold."""
         watches, noted = {}, False
         for claim in snapshot.active:
             if claim == snapshot.unlaunched:
@@ -152,7 +153,7 @@ class Ticker:
 
 
 def _ending(run: Run, watch: Watch, now: float) -> Ending | None:
-    """None while it runs. If its files are unreadable, the runtime still knows that much."""
+    """Returns how the run ended, or None while it runs. If its files are unreadable, it asks only the runtime."""
     why = "Its record is damaged, or from a newer release."
     try:
         if run.record.roles:

@@ -1,71 +1,24 @@
 """Opens a source by its scheme, and holds it to the size limit."""
 
-import contextlib
 import dataclasses
 import posixpath
 import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-import requests
-import urllib3
-
 from ... import settings
-from ...common.files import CHUNK_BYTES, Content, Entry
-from ...errors import InvalidInput, SubmarineError
-from ...hadoop.http import root_cause
+from ...common.files import Content, Entry
+from ...errors import InvalidInput
 from ...job import is_url, mask_text
 from ...store import HADOOP_SCHEMES, Locations, Store, split_url
 from ...store.cloud import CLOUD_SCHEMES, Bucket
-from ..item import Item, changed_meanwhile, exactly, fingerprint_of
+from ..item import Item
 from .local import open_local
-from .remote_tree import tree_item
+from .remote import open_web, tree_item
 
 _MIB = 1024 * 1024
 # YARN pastes a file's path into bash, so one with any other character goes through the cache.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_/.,=+@-]+")
-
-
-def open_web(url: str, source: str, timeout: float) -> Item:
-    # Not HEAD, which a signed URL refuses. The body is left unread.
-    with _get(url, source, timeout) as response:
-        version = _version(response)
-    length, tag, modified = version
-    size = int(length) if length.isdecimal() else None
-
-    def chunks() -> Iterator[bytes]:
-        with _get(url, source, timeout) as download:
-            if _version(download)[:2] != (length, tag):
-                raise changed_meanwhile(source)
-            # As it is sent: some servers call a .gz file's own compression an encoding.
-            body = download.raw.stream(CHUNK_BYTES, decode_content=False)
-            yield from body if size is None else exactly(size, body, source)
-
-    return Item(
-        source=source,
-        size=size,
-        content=Content(chunks, size),
-        fingerprint=fingerprint_of([url, version]) if tag or modified else None,
-        is_local=False,
-    )
-
-
-def _version(response: requests.Response) -> tuple[str, str, str]:
-    headers = response.headers
-    length, tag, modified = (headers.get(name, "") for name in ("Content-Length", "ETag", "Last-Modified"))
-    # A server that makes the page on request gives the present moment, which says nothing.
-    return length, tag, "" if modified == headers.get("Date") else modified
-
-
-@contextlib.contextmanager
-def _get(url: str, source: str, timeout: float) -> Iterator[requests.Response]:
-    try:
-        with requests.get(url, stream=True, timeout=timeout, headers={"Accept-Encoding": "identity"}) as response:
-            if not response.ok:
-                raise InvalidInput(f"Cannot localize {source}: HTTP {response.status_code} {response.reason}.")
-            yield response
-    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise SubmarineError(f"Cannot download {source}: {root_cause(error)}.") from None
 
 
 class Sources:

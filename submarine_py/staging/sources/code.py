@@ -30,7 +30,7 @@ _CREDENTIAL_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$SYNC_USER
 
 
 def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) -> str | None:
-    """Returns the commit, if the source has such a thing."""
+    """Fetches the code, and returns its commit if it comes from git."""
     if sync.mode == "git":
         return _git(sync, folder, {})
     if sync.mode == "rsync":
@@ -38,7 +38,7 @@ def fetch(sync: CodeSync, folder: Path, locations: Locations, sources: Sources) 
         _run(sync, ["rsync", "--archive", "--timeout=300", "--", sync.source, f"{folder}/"], env)
         return None
     location = locations.on_hadoop(sync.source)
-    # Refuses a source that is missing or too large.
+    # This refuses a source that is missing or too large.
     item = sources.open(f"{location.uri_prefix}{location.path}")
     target = str(folder / posixpath.basename(location.path))
     if item.archive_suffix:
@@ -85,7 +85,7 @@ def _git(sync: CodeSync, folder: Path, own_env: dict[str, str]) -> str:
     env = {"GIT_TERMINAL_PROMPT": "0", "SYNC_USERNAME": username or "", "SYNC_PASSWORD": password or ""}
     options = ["-C", str(clone)]
     if (username or password) and (server := re.match(r"https?://[^/]+", url)):
-        # For this server alone: a submodule may be on another.
+        # The login is for this server alone, since a submodule may be on another.
         options += ["-c", "credential.helper=", "-c", f"credential.{server[0]}.helper={_CREDENTIAL_HELPER}"]
 
     def git(*words: str) -> str:
@@ -107,19 +107,16 @@ def _git(sync: CodeSync, folder: Path, own_env: dict[str, str]) -> str:
             "on this machine and run `git lfs install`, or set GIT_LFS_SKIP_SMUDGE=1 to do without those files."
         )
     commit = git("rev-parse", "HEAD").strip()
-    # It can hold logins, and differs from fetch to fetch, which would defeat the cache.
+    # A .git folder can hold logins, and differs from fetch to fetch, which would defeat the cache.
     for history in list(clone.rglob(".git")):
         LocalFileSystem().delete(str(history))
     return commit
 
 
 def _lfs_pointers(clone: Path) -> list[str]:
-    uses_lfs = (
-        file.parent for file in clone.rglob(".gitattributes") if _is_plain(file) and b"filter=lfs" in file.read_bytes()
-    )
-    small = {
-        file for folder in uses_lfs for file in folder.rglob("*") if _is_plain(file) and file.stat().st_size < 1024
-    }
+    attributes = filter(_is_plain, clone.rglob(".gitattributes"))
+    folders = [file.parent for file in attributes if b"filter=lfs" in file.read_bytes()]
+    small = {file for folder in folders for file in folder.rglob("*") if _is_plain(file) and file.stat().st_size < 1024}
     return [str(file.relative_to(clone)) for file in small if file.read_bytes().startswith(_LFS_POINTER)]
 
 

@@ -1,4 +1,4 @@
-"""Files and folders on the client's disk."""
+"""Opens files and folders on the client's disk."""
 
 import logging
 import os
@@ -14,8 +14,6 @@ from .. import archive
 from ..item import Item, changed_meanwhile, fingerprint_of
 
 log = logging.getLogger(__name__)
-
-
 Found = list[tuple[str, os.stat_result]]
 
 
@@ -39,7 +37,7 @@ def item_from(source: str, found: Found) -> Item:
 
 
 def scan(source: str, is_left_out: Callable[[str], bool] = lambda path: False) -> Found:
-    """All that is in a folder, with relative paths, parents first. A lone file has the path ""."""
+    """Returns all that is in a folder, with relative paths, parents first. A single file has the path ""."""
     root = os.path.abspath(os.path.expanduser(source))
     try:
         info = os.stat(root)
@@ -60,7 +58,7 @@ def scan(source: str, is_left_out: Callable[[str], bool] = lambda path: False) -
 def members_of(
     root: str, found: Found, is_expected_outside: Callable[[str], object] = lambda path: False
 ) -> list[archive.Member]:
-    """A link that leads out is never followed, since a repository could aim one at the user's keys."""
+    """Returns the archive's members. No link is followed, since a repository could aim one at the user's keys."""
     members = [_member(root, path, details) for path, details in found]
     links = (member for member in members if member.link and not is_expected_outside(member.path))
     if outside := [f"{each.path} -> {each.link}" for each in links if _leads_out(each.path, str(each.link))]:
@@ -96,7 +94,7 @@ def _member(root: str, path: str, info: os.stat_result) -> archive.Member:
 
 
 def _link_in_archive(root: str, path: str) -> str:
-    """One that comes back into the folder, by an absolute path or by the folder's own name, is made relative."""
+    """Returns the link's target. One that leaves the folder and comes back into it is made relative."""
     link, folder = os.readlink(os.path.join(root, path)), os.path.realpath(os.path.join(root, os.path.dirname(path)))
     parent, name = os.path.split(os.path.normpath(os.path.join(folder, link)))
     target = Path(os.path.realpath(parent), name)
@@ -109,7 +107,7 @@ def _leads_out(path: str, link: str) -> bool:
 
 
 def _read(path: str, seen: os.stat_result) -> Iterator[bytes]:
-    """Never gives other bytes than those that were measured, and that the cache entry is named for."""
+    """Reads the file, and fails if it has changed since it was measured and its cache entry was named."""
     try:
         with open(path, "rb") as file:
             for offset in range(0, seen.st_size, CHUNK_BYTES):

@@ -1,4 +1,4 @@
-"""A project's folder as one archive: what its `.gitignore` files leave in, without its history and environments."""
+"""Packs a project's folder as one archive, without its history, its environments and what `.gitignore` names."""
 
 import dataclasses
 import logging
@@ -29,12 +29,12 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _MOST_FILES = 50_000
 _KEPT_IN_MEMORY_BYTES = 24 * 2**20
 _GIT_SECONDS = 60
-# Each with the path, from the project's folder or down to it, that its patterns are relative to.
+# Each ignore file's patterns follow two paths: from its folder down to the project's, and from the project's to its.
 _Rules = list[tuple[str, str, GitIgnoreSpec]]
 
 
 def open_project(source: str, taken: Collection[str], site_settings: settings.Settings) -> Item:
-    """`taken` are the paths at which the job puts something else."""
+    """Opens the folder. It leaves out `taken`, the paths at which the job puts something else."""
     root = Path(os.path.realpath(os.path.expanduser(source)))
     if not root.is_dir():
         raise InvalidInput(f"The code {source} is not a folder on this machine. For one file, use --localization.")
@@ -66,7 +66,7 @@ def open_project(source: str, taken: Collection[str], site_settings: settings.Se
 
 
 def commit_of(source: str) -> str | None:
-    """It ends in -dirty if the folder differs from it. None outside a repository, or with no git."""
+    """Returns the folder's commit, with -dirty if the folder differs. Without a repository or git, returns None."""
     words = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--", "."]
     try:
         folder, env = os.path.expanduser(source), without_hook_variables()
@@ -76,7 +76,8 @@ def commit_of(source: str) -> str | None:
     except (OSError, subprocess.SubprocessError):
         return None
     commit = lines[0].removeprefix(b"# branch.oid ").decode()
-    return commit + "-dirty" * any(not line.startswith(b"#") for line in lines) if commit.isalnum() else None
+    suffix = "" if all(line.startswith(b"#") for line in lines) else "-dirty"
+    return commit + suffix if commit.isalnum() else None
 
 
 class _Filter:
@@ -85,7 +86,7 @@ class _Filter:
         self._taken = taken
         self._is_home = is_home
         self._seen: Counter[str] = Counter()
-        # By folder, with the rules that count most first.
+        # These are each folder's rules, with the strongest first.
         self._rules: dict[str, _Rules] = {"": self._rules_in("") + self._rules_above()}
 
     def is_left_out(self, path: str) -> bool:
@@ -93,15 +94,16 @@ class _Filter:
         if name in _NEVER_SENT or path in self._taken or top.startswith(RESERVED_PREFIX):
             return True
         is_folder = stat.S_ISDIR(os.lstat(full).st_mode)
-        if self._is_ignored(path + "/" * is_folder, self._rules[folder]):
+        if self._is_ignored(f"{path}/" if is_folder else path, self._rules[folder]):
             return True
         if is_folder:
             is_environment = any(os.path.exists(f"{full}/{mark}") for mark in _ENVIRONMENT_MARKS)
             if is_environment or (self._is_home and not os.access(full, os.R_OK | os.X_OK)):
                 return True
             self._rules[path] = self._rules_in(path) + self._rules[folder]
+        else:
+            self._seen[top] += 1
         # That many are refused anyway, and counting them all could take very long.
-        self._seen[top] += not is_folder
         return self._seen[top] > _MOST_FILES + 1
 
     def _is_ignored(self, path: str, rules: _Rules) -> bool:
@@ -113,12 +115,12 @@ class _Filter:
         return [("", folder and f"{folder}/", spec) for spec in specs if spec]
 
     def _rules_above(self) -> _Rules:
-        """Those of the repository that the folder is a part of."""
+        """Returns the rules of the repository that the folder is a part of."""
         rules: _Rules = []
         for folder in (self._root, *self._root.parents):
             above = "".join(f"{part}/" for part in self._root.relative_to(folder).parts)
-            files = [folder / ".gitignore"] * bool(above) + [folder / ".git/info/exclude"]
-            rules += [(above, "", spec) for spec in map(_read, files) if spec]
+            names = [".gitignore", ".git/info/exclude"] if above else [".git/info/exclude"]
+            rules += [(above, "", spec) for name in names if (spec := _read(folder / name))]
             if (folder / ".git").exists():
                 # A folder that the repository ignores as a whole is a project of its own.
                 return [] if self._is_ignored("", [rule for rule in rules if rule[0]]) else rules
@@ -136,7 +138,7 @@ def _read(path: Path) -> GitIgnoreSpec | None:
 
 
 def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"
+    return "1 file" if count == 1 else f"{count:,} files"
 
 
 def _largest_parts(files: Found) -> str:
@@ -147,5 +149,6 @@ def _largest_parts(files: Found) -> str:
         counts[top + slash] += 1
     # Very many small files are a large part too.
     largest = sorted(sizes, key=lambda top: -(sizes[top] + 4096 * counts[top]))[:5]
-    parts = (f"{top} ({size_text(sizes[top])}{f' in {_files(counts[top])}' * top.endswith('/')})" for top in largest)
+    in_files = {top: f" in {_files(counts[top])}" for top in largest if top.endswith("/")}
+    parts = (f"{top} ({size_text(sizes[top])}{in_files.get(top, '')})" for top in largest)
     return f"Its largest parts are {', '.join(parts)}." if largest else "It is empty."

@@ -1,4 +1,4 @@
-"""Python environments for tasks: a conda or virtual environment, or an archive of one."""
+"""Opens a Python environment for tasks: a conda or virtual environment, or an archive of one."""
 
 import dataclasses
 import fnmatch
@@ -24,7 +24,7 @@ _ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 # A conda installation's base environment holds all the others, and the cache of their packages.
 _NOT_ITS_OWN = ("envs", "pkgs", "conda-bld")
 _BASE_PYTHON = re.compile(r"bin/(python|pypy)[^/]*")
-# Part of each cache entry's name. Entries that were packed in another way must not be taken for these.
+# This goes into each cache entry's name, so that entries that were packed in another way are not used.
 _PACKING = 2
 
 
@@ -48,14 +48,14 @@ def open_environment(text: str, sources: Sources) -> Item:
 
 
 def folder_item(prefix: Path, exclude: Sequence[str] = ()) -> Item:
-    """Its files as they are, whatever installed or changed them. The agent mends the paths that are compiled in."""
+    """Packs the environment's files as they are. The agent corrects the paths that are compiled in."""
     is_conda = (prefix / "conda-meta").is_dir()
     if not is_conda and not (prefix / "pyvenv.cfg").is_file():
         raise InvalidInput(
             f"{prefix} is not a Python environment: it has neither conda-meta nor pyvenv.cfg. "
             "Give the folder that `python -c 'import sys; print(sys.prefix)'` prints inside the environment."
         )
-    patterns = [*exclude, *_NOT_ITS_OWN * is_conda]
+    patterns = [*exclude, *_NOT_ITS_OWN] if is_conda else exclude
     found = local.scan(str(prefix), lambda path: any(fnmatch.fnmatch(path, each) for each in patterns))
     members = local.members_of(str(prefix), found, is_expected_outside=_BASE_PYTHON.fullmatch)
     # Python takes compiled files only while their sources have the same time.
@@ -69,15 +69,15 @@ def folder_item(prefix: Path, exclude: Sequence[str] = ()) -> Item:
         source=str(prefix),
         size=sum(member.size for member in members),
         # Only an upload needs the scripts read.
-        content=Content(lambda: archive.tar([_mended(member, prefix) for member in members]).chunks()),
+        content=Content(lambda: archive.tar([_relocated(member, prefix) for member in members]).chunks()),
         archive_suffix=".tar",
         fingerprint=fingerprint_of([_PACKING, str(prefix), versions]),
         is_local=False,
     )
 
 
-def _mended(member: archive.Member, prefix: Path) -> archive.Member:
-    """Here, since a container may get the environment read-only."""
+def _relocated(member: archive.Member, prefix: Path) -> archive.Member:
+    """Takes the prefix out of a script or a .pth file. The client does it, since a container may not write there."""
     is_script, is_path_file = member.path.startswith("bin/"), member.path.endswith(".pth")
     if not member.read or member.size > MAX_SCRIPT_BYTES or not (is_script or is_path_file):
         return member
