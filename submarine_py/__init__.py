@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         TrialCounts,
     )
     from .job.sweep import Sweep, Trial
+    from .job.values import parse_duration
 else:
 
     def __getattr__(name: str) -> object:
@@ -107,4 +108,5 @@ __all__ = [
     "TrialCounts",
     "TrialState",
     "WaitTimeout",
+    "parse_duration",
 ]

@@ -8,42 +8,42 @@ from typing import Any
 import click
 
 from .. import SubmarineError, __version__
-from .output import say, streams
-from .shared import help_text, options
+from .output import printing, say
+from .shared import options
 
 _COMMANDS = {
-    "run": "run",
+    "run": "run:run",
     "submit": "submit",
-    "sweep": "sweep",
+    "sweep": "run:sweep",
     "notebook": "notebook",
-    "rerun": "rerun",
-    "list": "list_jobs",
-    "get": "get",
-    "trials": "trials",
-    "logs": "logs",
-    "attach": "attach",
-    "port-forward": "port_forward",
-    "wait": "wait",
-    "stop": "stop:stop",
-    "scale": "scale",
-    "renew": "renew",
-    "delete": "stop:delete",
-    "prune": "prune",
+    "rerun": "control:rerun",
+    "list": "status:list_jobs",
+    "get": "status:get",
+    "trials": "results:trials",
+    "logs": "results:logs",
+    "attach": "connect:attach",
+    "port-forward": "connect:port_forward",
+    "wait": "control:wait",
+    "stop": "control:stop",
+    "scale": "control:scale",
+    "renew": "control:renew",
+    "delete": "control:delete",
+    "prune": "control:prune",
     "cron": "cron",
     "data": "data",
-    "download": "download",
-    "tensorboard": "tensorboard",
-    "check": "check",
-    "install-python": "install_python",
-    "completion": "completion",
+    "download": "results:download",
+    "tensorboard": "connect:tensorboard",
+    "check": "setup:check",
+    "install-python": "setup:install_python",
+    "completion": "setup:completion",
 }
 _JOB_COMMANDS = {
-    "run": "job_run",
-    "show": "job_show",
-    "list": "list_jobs",
-    "logs": "logs:java_command",
-    "stop": "stop:java_stop",
-    "delete": "stop:java_delete",
+    "run": "job:run",
+    "show": "job:show",
+    "list": "status:list_jobs",
+    "logs": "results:java_logs",
+    "stop": "control:java_stop",
+    "delete": "control:java_delete",
 }
 
 
@@ -77,14 +77,14 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             # The program that reads stdout has closed it, as `head` does.
-            streams.discard(1)
+            printing.discard(1)
             return 128 + signal.SIGPIPE
 
 
 @click.group(
     cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
 )
-@help_text.example(
+@options.example(
     "submarine check", "submarine run --framework pytorch --workers 2 -- python train.py", "submarine list"
 )
 @click.version_option(__version__, message="submarine-py %(version)s")
@@ -94,13 +94,13 @@ def submarine() -> None:
 
 
 @submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
-@help_text.example("submarine job show --name mnist")
+@options.example("submarine job show --name mnist")
 def job() -> None:
     """Hadoop Submarine's commands, with its flags."""
 
 
 @submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
-@help_text.example("submarine top node")
+@options.example("submarine top node")
 def top() -> None:
     """Show the use of GPUs, vcores and memory."""
 
@@ -112,7 +112,7 @@ class _Notices(logging.Handler):
 
 def run() -> int | None:
     """Returns the exit code, or None if the command was interrupted."""
-    streams.set_up()
+    printing.set_up_streams()
     logger = logging.getLogger("submarine_py")
     logger.addHandler(_Notices())
     logger.setLevel(logging.INFO)

@@ -31,3 +31,4 @@ from .status import (
     TrialCounts,
 )
 from .sweep import Sweep, Trial
+from .values import parse_duration

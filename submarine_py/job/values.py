@@ -1,6 +1,6 @@
 """Single values as Python users pass them, turned into the plain types that are stored.
 
-No message here repeats a value, since any of them may be a secret.
+No message about a field or an argument repeats its value, which may be a secret.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from ..errors import InvalidInput
 # The surrogates left out are how Python holds bytes that are not UTF-8.
 _NEVER_IN_TEXT = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _URL_AS_PATH = re.compile(r"(?:hdfs|viewfs|s?webhdfs|https?|s3[an]?|gs|abfss?|wasbs?|ssh|git|rsync):/")
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class UnusableValue(InvalidInput, TypeError):
@@ -81,6 +82,14 @@ def seconds(value: object, name: str) -> float:
     if math.isnan(number):
         raise refusal(value, name, "a number of seconds, or a timedelta")
     return value if type(value) is int else number
+
+
+def parse_duration(duration: str) -> float:
+    """The seconds in a duration such as `30s`, `2h22m` or `1.5d`. Only `0` needs no unit."""
+    plain = text(duration, "A duration").strip().lower()
+    if plain != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", plain):
+        raise InvalidInput(f"{duration!r} is not a duration. Write it with units, such as 30s, 2h22m or 7d.")
+    return sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in re.findall(r"([0-9.]+)([smhd])", plain))
 
 
 def switch(value: object, name: str) -> bool:

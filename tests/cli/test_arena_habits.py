@@ -17,12 +17,12 @@ from tests.support.user import until
         ("'echo' 'two  spaces'", "two  spaces"),
     ],
 )
-def test_a_command_wholly_in_quotes_runs_and_so_does_a_quoted_path(local, command, printed):
+def test_a_command_wholly_in_quotes_runs_and_so_does_a_quoted_path(in_process, command, printed):
     for name, word in (("my script.sh", "spaced"), ("my", "plain"), ("sub dir/run.sh", "nested")):
-        local.write(name, f'#!/bin/sh\necho {word} "$@"\n', 0o755)
+        in_process.write(name, f'#!/bin/sh\necho {word} "$@"\n', 0o755)
     files = [f"--localization={name}" for name in ("my script.sh", "my", "sub dir")]
-    local.run("submit", "tf", "--name", "j", "--memory", "256Mi", "--wait", *files, command).ok()
-    assert local.run("logs", "j").ok().out == f"{printed}\n"
+    in_process.run("submit", "tf", "--name", "j", "--memory", "256Mi", "--wait", *files, command).ok()
+    assert in_process.run("logs", "j").ok().out == f"{printed}\n"
 
 
 def test_a_schedule_has_arenas_fields(local):

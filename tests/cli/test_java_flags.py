@@ -39,12 +39,12 @@ def test_flags_override_the_job_file_and_roles_have_their_own_parts(local):
     assert local.evidence("ps-0") == "all.txt replaced.txt"
 
 
-def test_flags_with_no_effect_say_so_and_settings_can_be_given(local):
+def test_flags_with_no_effect_say_so_and_settings_can_be_given(in_process):
     flags = ["--insecure", "--conf", "tony.containers.resources=x", "--conf", "submarine.tensorflow.chief-name=master"]
-    result = local.job("j", by_role(master="echo $TF_CONFIG > $SPOT/config"), *flags, workers=2).ok()
+    result = in_process.job("j", by_role(master="echo $TF_CONFIG > $SPOT/config"), *flags, workers=2).ok()
     assert "--insecure has no effect" in result.err
     assert "--conf tony.containers.resources has no effect" in result.err
-    assert json.loads(local.evidence("config"))["task"]["type"] == "master"
+    assert json.loads(in_process.evidence("config"))["task"]["type"] == "master"
 
 
 @pytest.mark.parametrize(
@@ -66,9 +66,9 @@ def test_flags_with_no_effect_say_so_and_settings_can_be_given(local):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_input_is_refused(local, flags, words):
-    local.job("j", "true", *flags).refused(2, words)
-    assert not (local.home / "jobs").exists()
+def test_bad_input_is_refused(in_process, flags, words):
+    in_process.job("j", "true", *flags).refused(2, words)
+    assert not (in_process.home / "jobs").exists()
 
 
 def test_quicklinks_lead_to_the_running_task(local):

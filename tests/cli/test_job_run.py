@@ -17,7 +17,7 @@ from tests.support.user import until
 GOOD = ["--name", "j", "--worker_resources", "memory=1G", "--worker_launch_cmd", "true"]
 
 
-def test_flags_take_one_dash_or_two_with_or_without_equals(local):
+def test_flags_take_one_dash_or_two_with_or_without_equals(in_process):
     words = [
         "-name=j",
         "-num_workers",
@@ -38,17 +38,17 @@ def test_flags_take_one_dash_or_two_with_or_without_equals(local):
         "true",
         "-dry-run",
     ]
-    plan = local.run("job", "run", *words).json()
+    plan = in_process.run("job", "run", *words).json()
     assert (plan["runtime"], plan["service"], plan["files"]) == ("local", None, [])
     assert [(role["name"], role["replicas"]) for role in plan["roles"]] == [("master", 1), ("worker", 1)]
-    assert plan["roles"][1]["command"] == f'echo "{local.folder}/-odd"'
+    assert plan["roles"][1]["command"] == f'echo "{in_process.folder}/-odd"'
     assert plan["roles"][1]["env"].items() >= {"P": "a:b", "BARE": ""}.items()
-    assert not local.home.exists()
+    assert not in_process.home.exists()
 
 
-def test_help_among_other_flags_submits_nothing(local):
-    assert "Usage:" in local.run("job", "run", *GOOD, "-h").ok().out
-    assert not local.home.exists()
+def test_help_among_other_flags_submits_nothing(in_process):
+    assert "Usage:" in in_process.run("job", "run", *GOOD, "-h").ok().out
+    assert not in_process.home.exists()
 
 
 @pytest.mark.parametrize(
@@ -75,18 +75,18 @@ def test_help_among_other_flags_submits_nothing(local):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_input_is_refused_and_leaves_nothing(local, words, message):
-    local.run("job", "run", *words).refused(2, message)
-    assert not local.home.exists()
+def test_bad_input_is_refused_and_leaves_nothing(in_process, words, message):
+    in_process.run("job", "run", *words).refused(2, message)
+    assert not in_process.home.exists()
 
 
-def test_a_broken_configuration_is_never_a_reason_to_run_locally(local):
+def test_a_broken_configuration_is_never_a_reason_to_run_locally(in_process):
     def submit(folder):
-        return local.run("job", "run", *GOOD, env={"HADOOP_CONF_DIR": str(folder), "SUBMARINE_RUNTIME_CLASS": ""})
+        return in_process.run("job", "run", *GOOD, env={"HADOOP_CONF_DIR": str(folder), "SUBMARINE_RUNTIME_CLASS": ""})
 
-    conf = local.folder / "conf"
+    conf = in_process.folder / "conf"
     submit(conf).refused(2, "HADOOP_CONF_DIR", "not a folder")
-    local.write("conf/core-site.xml", "<configuration>")
+    in_process.write("conf/core-site.xml", "<configuration>")
     submit(conf).refused(2, "core-site.xml is not well-formed")
     write_xml(conf / "core-site.xml", {})
     submit(conf).refused(2, "has no yarn-site.xml")
@@ -95,7 +95,7 @@ def test_a_broken_configuration_is_never_a_reason_to_run_locally(local):
     submit(conf).refused(2, "fs.defaultFS")
     write_xml(conf / "core-site.xml", {"fs.defaultFS": f"hdfs://{address}", "dfs.namenode.http-address": address})
     submit(conf).refused(3, f"Cannot reach the ResourceManager at {address}: Connection refused")
-    assert not local.home.exists()
+    assert not in_process.home.exists()
 
 
 def test_show_has_javas_block_and_parameters_that_paste(local):
@@ -132,19 +132,19 @@ def test_secrets_are_stored_only_in_private_files_and_never_printed(local):
     assert {stat.S_IMODE(path.stat().st_mode) for path in [*holders, *local.home.rglob("key.pem")]} == {0o600}
 
 
-def test_an_unknown_job_exits_4(local):
-    local.job("mnist", "true").ok()
-    local.run("job", "show", "--name", "minst").refused(4, "Did you mean mnist?")
-    local.run("job", "show", "--name", "../jobs/mnist").refused(4)
+def test_an_unknown_job_exits_4(in_process):
+    in_process.job("mnist", "true").ok()
+    in_process.run("job", "show", "--name", "minst").refused(4, "Did you mean mnist?")
+    in_process.run("job", "show", "--name", "../jobs/mnist").refused(4)
 
 
 @pytest.mark.parametrize(
     ("flags", "env"),
     [(["--tf_chief_name", "master"], {}), ([], {"SUBMARINE_TENSORFLOW_CHIEF_NAME": "master"})],
 )
-def test_javas_master_can_be_had(local, flags, env):
-    local.job("j", by_role(master="echo $TF_CONFIG > $SPOT/config"), *flags, workers=2, env=env).ok()
-    config = json.loads(local.evidence("config"))
+def test_javas_master_can_be_had(in_process, flags, env):
+    in_process.job("j", by_role(master="echo $TF_CONFIG > $SPOT/config"), *flags, workers=2, env=env).ok()
+    config = json.loads(in_process.evidence("config"))
     assert (list(config["cluster"]), config["task"]["type"]) == (["master", "worker"], "master")
 
 
@@ -190,23 +190,23 @@ def test_a_rerun_moves_the_old_checkpoints_aside(local):
     assert [model.read_text() for model in models] == ["second\n", "first\n"]
 
 
-def test_a_claim_that_never_launched_expires(local):
-    local.job("j", "true").ok()
-    record = json.loads((local.home / "jobs/j/record-1.json").read_text())
+def test_a_claim_that_never_launched_expires(in_process):
+    in_process.job("j", "true").ok()
+    record = json.loads((in_process.home / "jobs/j/record-1.json").read_text())
     claim = record | {"number": 2, "run_id": "interrupted", "application_id": None}
-    local.write("submarine-home/jobs/j/record-2.json", json.dumps(claim))
-    local.job("j", "true").refused(2, "held by a job")
-    local.write("submarine-home/jobs/j/record-2.json", json.dumps(claim | {"created": claim["created"] - 3600}))
-    assert local.ending("j")[:2] == ("FAILED", "never_launched")
-    local.job("j", "true").ok()
+    in_process.write("submarine-home/jobs/j/record-2.json", json.dumps(claim))
+    in_process.job("j", "true").refused(2, "held by a job")
+    in_process.write("submarine-home/jobs/j/record-2.json", json.dumps(claim | {"created": claim["created"] - 3600}))
+    assert in_process.ending("j")[:2] == ("FAILED", "never_launched")
+    in_process.job("j", "true").ok()
 
 
 @pytest.mark.parametrize(
     ("text", "words"), [("{", "damaged"), ('{"version": 1}', "damaged"), ('{"version": 99}', "upgrade")]
 )
-def test_an_unreadable_record_is_named(local, text, words):
-    local.write("submarine-home/jobs/j/record-1.json", text)
-    local.run("job", "show", "--name", "j").refused(1, "record-1.json", words)
+def test_an_unreadable_record_is_named(in_process, text, words):
+    in_process.write("submarine-home/jobs/j/record-1.json", text)
+    in_process.run("job", "show", "--name", "j").refused(1, "record-1.json", words)
 
 
 @pytest.mark.slow

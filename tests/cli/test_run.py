@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from submarine_py.cli.commands import job_run
+from submarine_py.cli.commands import job
 from submarine_py.cli.java import job_file
 from tests.support import schedules
 from tests.support.parts import on_yarn_only_with_all
@@ -58,7 +58,7 @@ def test_ctrl_c_stops_the_job_and_detach_leaves_it(local):
     waited = local.run("wait", "my-project-2", "other")
     assert waited.code == 1 and "other FAILED" in waited.out and "--python-env" in waited.err
     local.run("wait", "other", "nobody").refused(4, "nobody")
-    assert [job["name"] for job in local.run("list", "-l", "team=b", "-o", "json").json()] == ["other"]
+    assert [each["name"] for each in local.run("list", "-l", "team=b", "-o", "json").json()] == ["other"]
 
 
 @pytest.mark.slow
@@ -85,13 +85,18 @@ def test_a_schedule_keeps_the_folder_as_it_was(local):
     local.run("cron", "delete", "s").ok()
 
 
-def test_a_project_has_defaults_and_a_flag_overrides_them(local):
-    local.write("pyproject.toml", PROJECT)
-    roles = local.run("run", "--dry-run", "true").json()["roles"]
+def test_a_project_has_defaults_and_a_flag_overrides_them(in_process):
+    in_process.write("pyproject.toml", PROJECT)
+    roles = in_process.run("run", "--dry-run", "true").json()["roles"]
     assert [role["name"] for role in roles] == ["master", "worker", "tensorboard"]
-    (role,) = local.run("run", "--workers", 1, "--tensorboard=false", "-e", "A=3", "--dry-run", "true").json()["roles"]
+    (role,) = in_process.run("run", "--workers", 1, "--tensorboard=false", "-e", "A=3", "--dry-run", "true").json()[
+        "roles"
+    ]
     assert role["env"].items() >= {("A", "3"), ("B", "two words")}
-    assert local.run("sweep", "--name", "j", "--dry-run", "true").json()["trials"] == [{"lr": "0.1"}, {"lr": "a,b"}]
+    assert in_process.run("sweep", "--name", "j", "--dry-run", "true").json()["trials"] == [
+        {"lr": "0.1"},
+        {"lr": "a,b"},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -104,9 +109,9 @@ def test_a_project_has_defaults_and_a_flag_overrides_them(local):
         ("gpus = ", "Cannot read pyproject.toml"),
     ],
 )
-def test_a_bad_default_is_named(local, line, message):
-    local.write("pyproject.toml", f"[tool.submarine]\n{line}\n")
-    local.run("run", "true").refused(2, message)
+def test_a_bad_default_is_named(in_process, line, message):
+    in_process.write("pyproject.toml", f"[tool.submarine]\n{line}\n")
+    in_process.run("run", "true").refused(2, message)
 
 
 def test_a_job_file_has_a_key_for_each_flag():
@@ -114,7 +119,7 @@ def test_a_job_file_has_a_key_for_each_flag():
         for entry in layout.values():
             yield from fields(entry) if isinstance(entry, dict) else [entry[0]]
 
-    flags = {option.name for option in job_run.command.params if not option.hidden}
+    flags = {option.name for option in job.run.params if not option.hidden}
     said_otherwise = {"env", "conf", "tensorboard"}
     of_the_command = {"job_file", "dry_run", "insecure", "verbose", "loglevel"}
     assert flags - set(fields(job_file._LAYOUT)) == said_otherwise | of_the_command

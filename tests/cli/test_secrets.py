@@ -39,11 +39,11 @@ def public_files(user):
     ],
     ids=lambda words: " ".join(words[6:]),
 )
-def test_no_spelling_is_shown_by_a_dry_run_or_kept_in_the_record(local, words):
-    shown = said(local.run(*words[:2], "--dry-run" if words[0] == "submit" else "--dry_run", *words[2:]).ok())
-    shown += said(local.run(*words).ok()) + said(local.run("wait", "j"))
-    assert "***" in public_files(local)
-    assert SECRET not in shown + public_files(local)
+def test_no_spelling_is_shown_by_a_dry_run_or_kept_in_the_record(in_process, words):
+    shown = said(in_process.run(*words[:2], "--dry-run" if words[0] == "submit" else "--dry_run", *words[2:]).ok())
+    shown += said(in_process.run(*words).ok()) + said(in_process.run("wait", "j"))
+    assert "***" in public_files(in_process)
+    assert SECRET not in shown + public_files(in_process)
 
 
 def test_a_secret_that_the_program_repeats_is_blanked(local):
@@ -66,11 +66,11 @@ def test_a_secret_in_a_list_of_words_is_blanked(local, monkeypatch):
     assert SECRET not in public_files(local)
 
 
-def test_a_schedule_shows_no_secret(local):
+def test_a_schedule_shows_no_secret(in_process):
     create = ["cron", "pytorchjob", "--name", "j", "--schedule", "@daily", "--conf", "submarine.cron.scheduler=none"]
     command = ["--memory", "256Mi", "--", "true", "--api-key", SECRET]
-    shown = said(local.run(*create, "--dry-run", *command).ok()) + said(local.run(*create, *command).ok())
-    shown += said(local.run("cron", "get", "j", "-o", "json").ok())
+    shown = said(in_process.run(*create, "--dry-run", *command).ok()) + said(in_process.run(*create, *command).ok())
+    shown += said(in_process.run("cron", "get", "j", "-o", "json").ok())
     assert "--api-key ***" in shown
     assert SECRET not in shown
 
@@ -99,15 +99,17 @@ def unserved():
 
 
 @pytest.fixture
-def through_gateway(local, unserved):
+def through_gateway(in_process, unserved):
     def site_file(name, values):
         properties = "".join(f"<property><name>{k}</name><value>{v}</value></property>" for k, v in values.items())
-        return local.write(f"conf/{name}-site.xml", f"<configuration>{properties}</configuration>")
+        return in_process.write(f"conf/{name}-site.xml", f"<configuration>{properties}</configuration>")
 
     site_file("core", {"fs.defaultFS": f"hdfs://{unserved}", "dfs.namenode.http-address": unserved})
     folder = site_file("yarn", {"yarn.resourcemanager.webapp.address": unserved}).parent
     env = {"HADOOP_CONF_DIR": str(folder), "SUBMARINE_RUNTIME_CLASS": "yarn"}
-    return lambda address: said(local.run("check", "--verbose", env=env | {"SUBMARINE_HDFS_HTTPFS_ADDRESS": address}))
+    return lambda address: said(
+        in_process.run("check", "--verbose", env=env | {"SUBMARINE_HDFS_HTTPFS_ADDRESS": address})
+    )
 
 
 def test_a_gateway_that_is_down_is_named_without_its_login(through_gateway, unserved):

@@ -41,7 +41,7 @@ def test_a_full_or_closed_stdout_is_one_line(local):
 
 
 @pytest.mark.parametrize("start", STARTS)
-@pytest.mark.parametrize("module", ["click", "submarine_py.client", "submarine_py.cli.commands.list_jobs"])
+@pytest.mark.parametrize("module", ["click", "submarine_py.client", "submarine_py.cli.commands.status"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_imports_is_one_line(local, start, module, number):
     local.program = [sys.executable, "-c", SIGNAL_AT_IMPORT.format(module=module, number=int(number)) + start]

@@ -24,8 +24,8 @@ OUT = "$SUBMARINE_OUTPUT_DIR"
         (["jax", "--workers", "2"], {"worker": 2}),
     ],
 )
-def test_roles(local, words, roles):
-    plan = local.run("submit", *words, "--name=j", "python", "train.py", "--dry-run").json()
+def test_roles(in_process, words, roles):
+    plan = in_process.run("submit", *words, "--name=j", "python", "train.py", "--dry-run").json()
     assert {role["name"]: role["replicas"] for role in plan["roles"]} == roles
     assert plan["roles"][0]["command"] == "python train.py"
 
@@ -82,9 +82,9 @@ def test_quantities_round_up_and_the_site_sets_the_defaults(local):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_cannot_be_honoured_is_refused(local, words, message):
-    local.run("submit", *words, "--name", "j", "true").refused(2, message)
-    assert not local.home.exists()
+def test_what_cannot_be_honoured_is_refused(in_process, words, message):
+    in_process.run("submit", *words, "--name", "j", "true").refused(2, message)
+    assert not in_process.home.exists()
 
 
 def test_an_evaluator_is_sent_the_checkpoints_and_is_stopped(local):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from submarine_py import InvalidInput
-from submarine_py.cli.commands.sweep import command
+from submarine_py.cli.commands.run import sweep
 from tests.support.mutation import mutations
 
 TABLE = "[tool.submarine]\n"
@@ -22,7 +22,7 @@ def words(tmp_path_factory):
     def words(content):
         (folder / "pyproject.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
         with contextlib.chdir(folder):
-            return command.default_words(click.Context(command), set())
+            return sweep.default_words(click.Context(sweep), set())
 
     return words
 
@@ -34,7 +34,7 @@ def test_a_damaged_file_is_named_or_gives_flags(words, content):
     except InvalidInput as refusal:
         assert "pyproject.toml" in str(refusal)
     else:
-        assert command.make_parser(click.Context(command)).parse_args(found)[1] == []
+        assert sweep.make_parser(click.Context(sweep)).parse_args(found)[1] == []
 
 
 def test_a_number_keeps_its_spelling(words):

@@ -54,11 +54,17 @@ def test_no_other_file_names_a_framework_or_tests_for_a_runtimes_name():
 
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
-def test_the_api_builds_the_roles_that_submit_does(local, name):
+def test_the_api_builds_the_roles_that_submit_does(in_process, name):
     worker = Role(name="worker", replicas=3, command="train", resources=Resources(memory_mb=4096))
-    printed = local.run("submit", name, "--name", "j", "--workers", 3, "--dry-run", "train").json()["roles"]
+    printed = in_process.run("submit", name, "--name", "j", "--workers", 3, "--dry-run", "train").json()["roles"]
     built = [(role.name, role.replicas, role.command) for role in FRAMEWORKS[name].roles(worker)]
     assert built == [(role["name"], role["replicas"], role["command"]) for role in printed]
+
+
+def test_an_evaluator_follows_the_outputs_unless_it_is_told_to_save():
+    required = {"command": "evaluate", "resources": "memory=1G"}
+    assert Role(name="evaluator", outputs="save", **required).outputs == "save"
+    assert Role(name="evaluator", **required).outputs == "follow"
 
 
 def test_parameter_servers_decide_the_end_rules():

@@ -151,10 +151,10 @@ def test_a_site_files_limits(tmp_path, make, limit, words):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_command_refuses_what_is_far_over(local, words, message):
-    local.write("merges.yaml", "- &0 {a: b}\n" + "".join(f"- &{n + 1} {{<<: [*{n}, *{n}]}}\n" for n in range(99)))
-    local.write("deep.yaml", "- " * 100_000)
-    local.run(*words).refused(2, message)
+def test_the_command_refuses_what_is_far_over(in_process, words, message):
+    in_process.write("merges.yaml", "- &0 {a: b}\n" + "".join(f"- &{n + 1} {{<<: [*{n}, *{n}]}}\n" for n in range(99)))
+    in_process.write("deep.yaml", "- " * 100_000)
+    in_process.run(*words).refused(2, message)
 
 
 def multiplying_entities(path):
@@ -179,6 +179,6 @@ def multiplying_includes(path):
         (lambda path: path.write_text("<configuration>" * 100_000), "nested over 256 deep"),
     ],
 )
-def test_the_command_refuses_a_site_file_without_end(local, make, words):
-    make(local.folder / "core-site.xml")
-    local.run("list", env={"HADOOP_CONF_DIR": str(local.folder)}).refused(2, "core-site.xml", words)
+def test_the_command_refuses_a_site_file_without_end(in_process, make, words):
+    make(in_process.folder / "core-site.xml")
+    in_process.run("list", env={"HADOOP_CONF_DIR": str(in_process.folder)}).refused(2, "core-site.xml", words)

@@ -1,1 +1,1 @@
-"""One file for each command. It declares flags, calls the public API and prints."""
+"""The commands. Each declares its flags, calls the public API and prints."""

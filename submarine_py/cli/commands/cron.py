@@ -1,17 +1,130 @@
-"""`submarine cron`, and its commands for schedules that exist"""
+"""`submarine cron`, with the commands that make schedules and those that manage them."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
 
 import click
 
-from ... import FRAMEWORKS, JobNotFound
-from ..arena.syntax import ArenaGroup
+from ... import (
+    FRAMEWORKS,
+    Client,
+    ConcurrencyPolicy,
+    Framework,
+    Job,
+    JobNotFound,
+    Schedule,
+    ScheduleStatus,
+    SubmarineError,
+)
+from ..arena.flags import client_and_job, job_flags
+from ..arena.syntax import ArenaCommand, ArenaGroup
+from ..flags import sweep
 from ..output import cron_view as view
-from ..output import print_document, say
-from ..shared import help_text, options, reporting
-from .cron_create import command_for, sweep_command
+from ..output import print_document, progress_bars, say
+from ..shared import options, reporting
+
+_FIRST_RUN_MARGIN_SECONDS = 1800
 
 
-@click.group("cron", cls=ArenaGroup, commands=[*map(command_for, FRAMEWORKS.values()), sweep_command()])
-@help_text.example(
+def _deadline(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        moment = datetime.min
+    if not 1970 < moment.year < 9999:
+        raise ValueError(f"{text!r} is not a time. Write it like 2027-06-30T18:00:00Z, or with +02:00 for the Z.")
+    return moment
+
+
+_SCHEDULE_FLAGS = [
+    click.option("--schedule", required=True, metavar="CRON", help='Such as "0 22 * * *", "0 0 22 * * ?" or @daily.'),
+    click.option("--timezone", metavar="ZONE", help="The schedule's, such as Europe/Berlin. Default: UTC."),
+    click.option(
+        "--concurrency-policy",
+        type=click.Choice([policy.value for policy in ConcurrencyPolicy], case_sensitive=False),
+        default="Allow",
+        metavar="Allow|Forbid|Replace",
+        help="If the last run is still going: run beside it (the default), wait for its end, or stop it.",
+    ),
+    click.option("--deadline", type=_deadline, metavar="TIME", help="Start no run after it: 2027-06-30T18:00:00Z."),
+    click.option("--history-limit", type=int, default=10, metavar="N", help="Finished runs to keep. Default: 10."),
+    click.option("--suspend", is_flag=True, help="Start no run until `cron resume`."),
+]
+
+
+def _framework_command(framework: Framework) -> click.Command:
+    kind = framework.aliases[0]
+    summary, flags = f"Run {framework.title} job on a schedule.", job_flags(framework)
+    return _create_command(
+        f"{kind}job", summary, framework.example, flags, lambda ctx, given: client_and_job(ctx, kind, given)
+    )
+
+
+def _sweep_command() -> click.Command:
+    summary = "Run a sweep on a schedule. A file of trials is read now, once."
+    return sweep.with_sweeps_help(
+        _create_command("sweep", summary, sweep.EXAMPLE, sweep.sweep_flags, sweep.client_and_sweep)
+    )
+
+
+def _create_command(
+    name: str,
+    summary: str,
+    example: str,
+    own_flags: options.Decorator,
+    to_job: Callable[[click.Context, dict[str, Any]], tuple[Client, Job]],
+) -> click.Command:
+    usage = f'submarine cron {name} --name nightly --schedule "0 22 * * *" {example}'
+
+    @click.command(name, cls=ArenaCommand, help=options.with_example(summary, usage))
+    @options.stack(*_SCHEDULE_FLAGS, own_flags)
+    @click.pass_context
+    def create(ctx: click.Context, /, **flags: Any) -> int:
+        if flags["wait"] and flags["suspend"]:
+            ctx.fail("--wait waits for the first run, which --suspend holds back. Keep one.")
+        client, job = to_job(ctx, flags)
+        schedule = Schedule(
+            job=job,
+            expression=flags["schedule"],
+            timezone=flags["timezone"],
+            concurrency_policy=ConcurrencyPolicy(flags["concurrency_policy"]),
+            deadline=flags["deadline"],
+            history_limit=flags["history_limit"],
+            suspended=flags["suspend"],
+        )
+        if flags["dry_run"]:
+            print_document(client.cron.dry_run(schedule), "json")
+            return 0
+        advice = f"Interrupted. To see whether the schedule was stored: submarine cron get {job.name}"
+        with reporting.if_interrupted(advice), progress_bars() as on_progress:
+            created = client.cron.create(schedule, on_progress=on_progress)
+        click.echo(f"Scheduled {job.name} on {client.location}" + ", suspended" * created.suspended)
+        if created.next_runs:
+            click.echo(f"Next runs ({created.timezone}):")
+            click.echo("\n".join(f"  {view.in_zone(created, slot)}" for slot in created.next_runs))
+        return reporting.wait_and_report(client, _first_run(client, created)) if flags["wait"] else 0
+
+    return create
+
+
+def _first_run(client: Client, schedule: ScheduleStatus) -> str:
+    due = schedule.next_runs[0] if schedule.next_runs else 0
+    time.sleep(max(0, due - time.time()))
+    while time.time() < due + _FIRST_RUN_MARGIN_SECONDS:
+        for run in client.cron.status(schedule.name).history[:1]:
+            with contextlib.suppress(LookupError):
+                return client.status(run.name).name
+            if run.state.ended:
+                raise SubmarineError(f"{run.name}: {run.message}")
+        time.sleep(2)
+    raise SubmarineError(f"No run of {schedule.name} has started. See `submarine cron get {schedule.name}`.")
+
+
+@click.group("cron", cls=ArenaGroup, commands=[*map(_framework_command, FRAMEWORKS.values()), _sweep_command()])
+@options.example(
     'submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"'
 )
 def command() -> None:
@@ -19,7 +132,7 @@ def command() -> None:
 
 
 @command.command("list")
-@help_text.example("submarine cron list -o json")
+@options.example("submarine cron list -o json")
 @options.stack(options.output, options.all_queues, options.namespace, options.common)
 def list_schedules(output: str, all_queues: bool) -> None:
     """List your schedules, with their next runs."""
@@ -31,7 +144,7 @@ def list_schedules(output: str, all_queues: bool) -> None:
 
 
 @command.command()
-@help_text.example("submarine cron get nightly")
+@options.example("submarine cron get nightly")
 @options.stack(click.argument("name"), options.output, options.namespace, options.common)
 def get(name: str, output: str) -> None:
     """Show a schedule, its next run and its history."""
@@ -43,7 +156,7 @@ def get(name: str, output: str) -> None:
 
 
 @command.command()
-@help_text.example("submarine cron suspend nightly")
+@options.example("submarine cron suspend nightly")
 @options.stack(click.argument("name"), options.namespace, options.common)
 def suspend(name: str) -> None:
     """Start no more runs. Those that have started go on."""
@@ -52,7 +165,7 @@ def suspend(name: str) -> None:
 
 
 @command.command()
-@help_text.example("submarine cron resume nightly")
+@options.example("submarine cron resume nightly")
 @options.stack(click.argument("name"), options.namespace, options.common)
 def resume(name: str) -> None:
     """Start runs again, with one for all that were missed. Also starts your scheduler, if none runs."""
@@ -61,7 +174,7 @@ def resume(name: str) -> None:
 
 
 @command.command()
-@help_text.example("submarine cron delete nightly")
+@options.example("submarine cron delete nightly")
 @options.stack(click.argument("names", metavar="NAME...", nargs=-1, required=True), options.namespace, options.common)
 def delete(names: tuple[str, ...]) -> int:
     """Remove schedules, stop their runs, and remove those runs' records. Outputs stay."""
@@ -74,7 +187,7 @@ def delete(names: tuple[str, ...]) -> int:
 
 
 @command.command()
-@help_text.example("submarine cron tick --loglevel warn")
+@options.example("submarine cron tick --loglevel warn")
 @options.common
 def tick() -> None:
     """Start the runs that are due, and print their names. For a crontab, where no scheduler can be hosted."""
@@ -83,7 +196,7 @@ def tick() -> None:
 
 
 @command.command()
-@help_text.example("submarine cron serve")
+@options.example("submarine cron serve")
 @options.common
 def serve() -> None:
     """Start runs as they fall due, in the foreground, until interrupted."""

@@ -1,14 +1,15 @@
 """`submarine data`"""
 
+import math
+from dataclasses import asdict
 from typing import Any
 
 import click
 
 from ... import Copied, DiskUse, FileInfo
-from ..output import Columns, counted, moment, plain, print_document, progress_bars, say, table, table_of
-from ..output.streams import open_stdout
+from ..output import Columns, counted, moment, open_stdout, plain, print_document, progress_bars, say, table, table_of
 from ..output.tables import size
-from ..shared import help_text, options, reporting
+from ..shared import options, reporting
 
 _LONGEST_CELL = 40
 _INTERRUPTED = "Interrupted. No file is half copied; the same command goes on with the rest."
@@ -18,13 +19,13 @@ _sources_and_target = click.argument("paths", metavar="SOURCE... [TARGET]", narg
 
 
 @click.group("data")
-@help_text.example("submarine data put ./digits datasets/digits", "submarine data head datasets/digits")
+@options.example("submarine data put ./digits datasets/digits", "submarine data head datasets/digits")
 def command() -> None:
     """Work with files on HDFS. Paths are relative to your home there, and may be globs in quotes."""
 
 
 @command.command()
-@help_text.example("submarine data ls 'datasets/*/year=2026'")
+@options.example("submarine data ls 'datasets/*/year=2026'")
 @click.option("-R", "--recursive", is_flag=True, help="Also what the folders hold, at any depth.")
 @options.stack(_paths_or_home, options.output, options.common)
 def ls(paths: tuple[str, ...], recursive: bool, output: str) -> None:
@@ -45,7 +46,7 @@ def ls(paths: tuple[str, ...], recursive: bool, output: str) -> None:
 
 
 @command.command()
-@help_text.example("submarine data du 'datasets/*'")
+@options.example("submarine data du 'datasets/*'")
 @options.stack(_paths_or_home, options.output, options.common)
 def du(paths: tuple[str, ...], output: str) -> None:
     """Show how much each path holds."""
@@ -63,7 +64,7 @@ def du(paths: tuple[str, ...], output: str) -> None:
 
 
 @command.command()
-@help_text.example("submarine data cat results/summary.txt")
+@options.example("submarine data cat results/summary.txt")
 @options.stack(_paths, options.common)
 def cat(paths: tuple[str, ...]) -> None:
     """Print files as they are."""
@@ -73,7 +74,7 @@ def cat(paths: tuple[str, ...]) -> None:
 
 
 @command.command()
-@help_text.example("submarine data put ./digits datasets/digits", "submarine data put a.csv b.csv datasets/")
+@options.example("submarine data put ./digits datasets/digits", "submarine data put a.csv b.csv datasets/")
 @options.stack(_sources_and_target, options.common)
 def put(paths: tuple[str, ...]) -> None:
     """Copy files and folders to HDFS, but not those that are there already.
@@ -86,7 +87,7 @@ def put(paths: tuple[str, ...]) -> None:
 
 
 @command.command()
-@help_text.example("submarine data get datasets/digits ./digits")
+@options.example("submarine data get datasets/digits ./digits")
 @options.stack(_sources_and_target, options.common)
 def get(paths: tuple[str, ...]) -> None:
     """Copy files and folders from HDFS, but not those that are here already.
@@ -99,7 +100,7 @@ def get(paths: tuple[str, ...]) -> None:
 
 
 @command.command()
-@help_text.example("submarine data rm -r datasets/digits")
+@options.example("submarine data rm -r datasets/digits")
 @click.option("-r", "-R", "--recursive", is_flag=True, help="Remove folders, with all that they hold.")
 @click.option("--skip-trash", "-skipTrash", "skip_trash", is_flag=True, help="Remove for good, at once.")
 @options.stack(_paths, options.common)
@@ -110,14 +111,14 @@ def rm(paths: tuple[str, ...], recursive: bool, skip_trash: bool) -> None:
 
 
 @command.command()
-@help_text.example("submarine data head datasets/digits -n 5")
+@options.example("submarine data head datasets/digits -n 5")
 @click.option("-n", "--rows", type=click.IntRange(min=0), default=10, metavar="N", help="Default: 10.")
 @options.stack(click.argument("path"), options.output, options.common)
 def head(path: str, rows: int, output: str) -> None:
     """Show the schema and first rows of Parquet, ORC, CSV or JSON lines. Of a folder, those of its first file."""
     found = options.client().data.head(path, rows)
     schema = [[field.name, str(field.type)] for field in found.schema]
-    cells = [list(map(_as_json, row)) for row in zip(*(column.to_pylist() for column in found.columns), strict=True)]
+    cells = [list(map(_plain_cell, row)) for row in zip(*(column.to_pylist() for column in found.columns), strict=True)]
     if output != "wide":
         print_document({"columns": [{"name": name, "type": kind} for name, kind in schema], "rows": cells}, output)
         return
@@ -137,16 +138,16 @@ def _report(copied: Copied) -> None:
 
 def _document(item: FileInfo | DiskUse) -> dict[str, Any]:
     names = {"is_folder": "isFolder", "stored_size": "storedSize", "modified": "modifiedTimestamp"}
-    return {names.get(name, name): value for name, value in vars(item).items()}
+    return {names.get(name, name): value for name, value in asdict(item).items()}
 
 
-def _as_json(value: Any) -> Any:
+def _plain_cell(value: Any) -> Any:
+    """A table's cell with text in place of what JSON lacks, such as a date, NaN or infinity."""
     if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items()}
+        return {str(key): _plain_cell(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_as_json, value))
-    # JSON has no NaN or infinity.
-    is_plain = value is None or isinstance(value, str | int) or (isinstance(value, float) and value - value == 0)
+        return list(map(_plain_cell, value))
+    is_plain = value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     return value if is_plain else str(value)
 
 

@@ -13,8 +13,7 @@ from ... import PLAIN_FRAMEWORK, Client, JobNotFound, JobStatus, Localization, S
 from ..arena.flags import client_and_job, with_common_flags
 from ..arena.syntax import ArenaCommand
 from ..output import say
-from ..shared import help_text, launching, options, waiting
-from ..shared.waiting import stopping_if_interrupted
+from ..shared import launching, options, reporting
 
 _LABEL = "submarine/notebook"
 _SERVER, _TOKEN_FILE = ".notebook-server.py", '"$WORK_DIR/__submarine_notebook"'
@@ -25,7 +24,7 @@ _READ_TOKEN = (
 
 
 @click.command("notebook", cls=ArenaCommand)
-@help_text.example("submarine notebook --gpus 1 --python-env ~/envs/torch")
+@options.example("submarine notebook --gpus 1 --python-env ~/envs/torch")
 @with_common_flags(
     click.option(
         "--name", default="notebook", metavar="NAME", help="Each name has its own notebooks. Default: notebook."
@@ -54,7 +53,7 @@ def command(ctx: click.Context, /, **flags: Any) -> int:
     else:
         launching.announce(client, status := launching.submit(client, job), on_stderr=True)
         if not flags["detach"]:
-            with stopping_if_interrupted(client, status):
+            with reporting.stopping_if_interrupted(client, status):
                 return _serve(client, status, flags["port"])
     try:
         return _serve(client, status, flags["port"])
@@ -71,7 +70,7 @@ def _live_notebook(client: Client, name: str) -> JobStatus | None:
 
 
 def _serve(client: Client, status: JobStatus, port: int | None) -> int:
-    tell = waiting.progress_teller()
+    tell = reporting.progress_teller()
     status = client.wait(status, on_change=tell, until=lambda now: bool(now.started))
     if token := _token(client, status):
 
@@ -81,8 +80,8 @@ def _serve(client: Client, status: JobStatus, port: int | None) -> int:
         client.port_forward(status, "main", on_start=announce, local_port=port or 0)
     status = client.wait(status, timeout=_START_SECONDS, on_change=tell)
     say(status.stderr_tail or f"The notebooks are in {status.checkpoint_path}, and come back next time.")
-    waiting.advise_on_environment(status)
-    say(f"{status.name} {status.state}: {status.message}")
+    reporting.advise_on_environment(status)
+    say(reporting.state_line(status))
     return int(status.state != "SUCCEEDED")
 
 

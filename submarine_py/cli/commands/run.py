@@ -1,4 +1,4 @@
-"""`submarine run`"""
+"""The commands that take their defaults from the project's pyproject.toml: `run` and `sweep`."""
 
 import logging
 import sys
@@ -10,20 +10,20 @@ import click
 from ... import Client, JobNotFound, JobStatus, LogChunk, State, SubmarineError
 from ..flags.project import ProjectCommand
 from ..flags.run import client_and_run, run_flags
-from ..output import say
+from ..flags.sweep import EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
+from ..output import open_stdout, say
 from ..output.log_lines import prefixed
-from ..output.streams import open_stdout
-from ..shared import help_text, launching, waiting
-from ..shared.waiting import stopping_if_interrupted
+from ..shared import launching, options, reporting
+from ..shared.launching import launch
 
 log = logging.getLogger(__name__)
 
 
 @click.command("run", cls=ProjectCommand)
-@help_text.example("submarine run --framework pytorch --workers 2 --gpus 1 -- python train.py --lr 0.1")
+@options.example("submarine run --framework pytorch --workers 2 --gpus 1 -- python train.py --lr 0.1")
 @run_flags
 @click.pass_context
-def command(ctx: click.Context, /, **flags: Any) -> int:
+def run(ctx: click.Context, /, **flags: Any) -> int:
     """Run a command as a job, as if here: send this folder, show the output, and exit with the command's code.
 
     Ctrl-C stops the job. [tool.submarine] in pyproject.toml may hold any of these flags.
@@ -32,16 +32,16 @@ def command(ctx: click.Context, /, **flags: Any) -> int:
     if flags["dry_run"] or flags["detach"]:
         return launching.launch(client, job, dry_run=flags["dry_run"], wait=False)
     open_stdout()
-    status, tell = launching.submit(client, job), waiting.progress_teller()
-    with stopping_if_interrupted(client, status):
+    status, tell = launching.submit(client, job), reporting.progress_teller()
+    with reporting.stopping_if_interrupted(client, status):
         launching.announce(client, status, on_stderr=True)
         status = client.wait(status, on_change=tell, until=lambda now: bool(now.started))
         was_shown = bool(status.started) and _show_output(client, status)
         status = client.wait(status, on_change=tell)
     if not was_shown and status.stderr_tail:
         say(status.stderr_tail)
-    waiting.advise_on_environment(status)
-    say(f"{status.name} {status.state}: {status.message}")
+    reporting.advise_on_environment(status)
+    say(reporting.state_line(status))
     return 0 if status.state == State.SUCCEEDED else status.exit_code or 1
 
 
@@ -66,3 +66,13 @@ def _show_output(client: Client, status: JobStatus) -> bool:
 
 def _apart(chunks: Iterator[LogChunk]) -> Iterator[tuple[bool, bytes]]:
     return ((chunk.file.startswith("stderr"), chunk.data) for chunk in chunks)
+
+
+@with_sweeps_help
+@click.command("sweep", cls=ProjectCommand)
+@options.example(f"submarine sweep --name tune {EXAMPLE}")
+@sweep_flags
+@click.pass_context
+def sweep(ctx: click.Context, /, **flags: Any) -> int:
+    """Run a command once for each combination of parameters, in containers that go from one trial to the next."""
+    return launch(*client_and_sweep(ctx, flags), dry_run=flags["dry_run"], wait=flags["wait"])

@@ -7,7 +7,7 @@ import click
 from ... import FRAMEWORKS, Framework
 from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand, ArenaGroup
-from ..shared import help_text
+from ..shared import options
 from ..shared.launching import launch
 
 
@@ -15,7 +15,7 @@ def _command_for(framework: Framework) -> click.Command:
     kind = framework.aliases[0]
     usage = f"submarine submit {kind} --name demo {framework.example}"
 
-    @click.command(kind, cls=ArenaCommand, help=help_text.with_example(f"Submit {framework.title} job.", usage))
+    @click.command(kind, cls=ArenaCommand, help=options.with_example(f"Submit {framework.title} job.", usage))
     @job_flags(framework)
     @click.pass_context
     def submit(ctx: click.Context, /, **flags: Any) -> int:
@@ -25,6 +25,6 @@ def _command_for(framework: Framework) -> click.Command:
 
 
 @click.group("submit", cls=ArenaGroup, commands=[_command_for(each) for each in FRAMEWORKS.values()])
-@help_text.example('submarine submit pytorch --name ddp --workers 2 --localization train.py "python3 train.py"')
+@options.example('submarine submit pytorch --name ddp --workers 2 --localization train.py "python3 train.py"')
 def command() -> None:
     """Submit a training job, with Arena's flags. Its names tfjob, pytorchjob, mpijob and horovod work too."""

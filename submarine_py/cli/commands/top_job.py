@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import click
 
 from ... import Client, InvalidInput, JobStatus, State, TaskStatus, TaskUsage
-from ..output import as_text, live, memory, table, table_of
+from ..output import as_text, memory, show_frames, table, table_of
 from ..output import job_view as view
-from ..shared import help_text, options
+from ..shared import options
 
 _BARS = "▁▂▃▄▅▆▇█"
 _HISTORY = 10
@@ -18,7 +18,7 @@ _USAGE_TITLES = ("CPU(Used/Request)", "MEMORY(Used/Request)")
 
 
 @click.command("job")
-@help_text.example("submarine top job mnist -r")
+@options.example("submarine top job mnist -r")
 @options.job_argument(required=False)
 @click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
@@ -27,11 +27,11 @@ def command(job: str | None, instance: str | None, refresh: bool, output: str, a
     """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use."""
     client = options.client()
     if job:
-        live.show(_one_job(client, options.selected(client, job), instance, output, refresh), refresh)
+        show_frames(_one_job(client, options.selected(client, job), instance, output, refresh), refresh)
     elif instance:
         raise InvalidInput("-i needs a job: submarine top job JOB -i INSTANCE")
     else:
-        live.show(_all_jobs(client, all_queues, output), refresh)
+        show_frames(_all_jobs(client, all_queues, output), refresh)
 
 
 def _all_jobs(client: Client, all_queues: bool, output: str) -> Iterator[str]:

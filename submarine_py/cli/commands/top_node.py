@@ -6,22 +6,22 @@ from typing import Any
 import click
 
 from ... import Client, InvalidInput, Node, NodeJob, Resources
-from ..output import Columns, as_text, block, live, memory, table_of
-from ..shared import help_text, options
+from ..output import Columns, as_text, block, memory, show_frames, table_of
+from ..shared import options
 
 _STATUS = {"RUNNING": "Ready", "DECOMMISSIONING": "Ready,SchedulingDisabled"}
 _TITLES = {Resources.GPU: "GPUs", "vcores": "Vcores", "memory-mb": "Memory"}
 
 
 @click.command("node")
-@help_text.example("submarine top node -d")
+@options.example("submarine top node -d")
 @click.argument("names", metavar="[NODE...]", nargs=-1)
 @click.option("-d", "--details", is_flag=True, help="Show the jobs on each node.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C.")
 @options.stack(options.output, options.common)
 def command(names: tuple[str, ...], details: bool, refresh: bool, output: str) -> None:
     """Show each node's GPUs, vcores and memory: allocated and total."""
-    live.show(_frames(options.client(), names, details, output), refresh)
+    show_frames(_frames(options.client(), names, details, output), refresh)
 
 
 def _frames(client: Client, names: Sequence[str], details: bool, output: str) -> Iterator[str]:

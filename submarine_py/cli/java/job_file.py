@@ -1,12 +1,12 @@
 """The Java client's YAML job file (`job run -f`), read into the fields that `job.to_job` takes."""
 
+import contextlib
 import logging
 import re
 from datetime import timedelta
 from typing import Any
 
-from ... import InvalidInput
-from ..shared.options import seconds_of
+from ... import InvalidInput, parse_duration
 from . import yaml_text
 
 log = logging.getLogger(__name__)
@@ -120,13 +120,15 @@ def _convert(value: Any, kind: type, where: str) -> object:
     if kind is dict and isinstance(value, dict) and all(isinstance(x, str) for pair in value.items() for x in pair):
         return value
     if isinstance(value, str):
-        has_flag_in_seconds = not where.endswith("running_timeout") and value.strip()[-1:].isdigit()
         if kind is str:
             return value
         if kind is int and re.fullmatch(r"[0-9]{1,9}", value.strip()):
             return int(value)
-        if kind is timedelta and (seconds := seconds_of(value + "s" * has_flag_in_seconds)) is not None:
-            return seconds
+        if kind is timedelta:
+            # The flags for all but running_timeout take bare seconds, so their keys do too.
+            is_bare = not where.endswith("running_timeout") and value.strip()[-1:].isdigit()
+            with contextlib.suppress(InvalidInput):
+                return parse_duration(f"{value}s" if is_bare else value)
         if kind is bool and value.strip().lower() in _TRUTH:
             return _TRUTH[value.strip().lower()]
     expected = {

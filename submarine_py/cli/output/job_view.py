@@ -142,7 +142,7 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "attempts": list(map(_attempt, job.attempts)),
         "workers": job.workers,
         "minWorkers": job.min_workers,
-        "trials": job.trials and vars(job.trials),
+        "trials": job.trials,
         "tokensEndTimestamp": job.tokens_end and int(job.tokens_end),
         "links": job.links,
         "labels": job.labels,

@@ -11,7 +11,6 @@ from ... import Client, InvalidInput, Job, JobStatus, WaitTimeout
 from ..output import counted, print_document, progress_bars, say
 from ..output import job_view as view
 from . import options, reporting
-from .waiting import wait_and_report
 
 log = logging.getLogger(__name__)
 _TENSORBOARD_SECONDS = 90
@@ -34,7 +33,7 @@ def submit(client: Client, job: Job) -> JobStatus:
 def after_submit(client: Client, status: JobStatus, wait: bool) -> int:
     announce(client, status)
     if wait:
-        return wait_and_report(client, status)
+        return reporting.wait_and_report(client, status)
     if any(task.is_tensorboard for task in status.tasks):
         _announce_tensorboard(client, status)
     say(f"To see how it is doing: submarine {'trials' if status.trials else 'get'} {status.name}")

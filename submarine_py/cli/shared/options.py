@@ -1,14 +1,23 @@
-"""Flags that several commands share."""
+"""The flags, arguments and help that several commands share, and the client that those flags choose."""
 
+import inspect
 import logging
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
-from ... import FRAMEWORKS, PLAIN_FRAMEWORK, Client, InvalidInput, JobNotFound, JobStatus, SubmarineError
+from ... import (
+    FRAMEWORKS,
+    PLAIN_FRAMEWORK,
+    Client,
+    InvalidInput,
+    JobNotFound,
+    JobStatus,
+    SubmarineError,
+    parse_duration,
+)
 
 T = TypeVar("T")
 # What Arena calls a pod's main container. A task has only that one.
@@ -17,7 +26,21 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COMMAND_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 FRAMEWORK_OF_TYPE = {alias: name for name, framework in FRAMEWORKS.items() for alias in framework.aliases}
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def with_example(summary: str, *lines: str, title: str = "Example") -> str:
+    # The \b tells click not to wrap the paragraph that follows it.
+    return "\n  ".join([f"{summary}\n\n\b\n{title}:", *lines])
+
+
+def example(*lines: str, title: str = "Example") -> Decorator:
+    """Adds these lines to a command's docstring, which click shows as its help."""
+
+    def add(function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__doc__ = with_example(inspect.cleandoc(function.__doc__ or ""), *lines, title=title)
+        return function
+
+    return add
 
 
 def each(parse: Callable[[str], T], texts: Sequence[str], flag: str) -> list[T]:
@@ -57,16 +80,10 @@ class Duration(click.types.StringParamType):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if (seconds := seconds_of(str(value))) is None:
-            self.fail(f"{value!r} is not a duration. Write it with units, such as 30s, 2h22m or 7d.", param, ctx)
-        return seconds
-
-
-def seconds_of(duration: str) -> float | None:
-    text = duration.strip().lower()
-    if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", text):
-        return None
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(r"([0-9.]+)([smhd])", text))
+        try:
+            return parse_duration(str(value))
+        except InvalidInput as error:
+            self.fail(str(error), param, ctx)
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:

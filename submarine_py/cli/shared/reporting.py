@@ -1,18 +1,26 @@
-"""What a command says when Ctrl-C or one job's fault keeps it from doing all its work."""
+"""What a command says while it waits for a job, when the job ends, and after Ctrl-C or an error."""
 
+import contextlib
+import math
+import re
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import TypeVar
 
 import click
 
-from ... import SubmarineError
+from ... import Client, JobStatus, State, SubmarineError
 from ..output import plain, say
 
 T = TypeVar("T")
+_REPEAT_SECONDS = 15
 
 
-@contextmanager
+def state_line(status: JobStatus) -> str:
+    return f"{status.name} {status.state}: {status.message}"
+
+
+@contextlib.contextmanager
 def if_interrupted(message: str) -> Iterator[None]:
     try:
         yield
@@ -31,3 +39,84 @@ def for_each(names: Sequence[T], act: Callable[[T], str]) -> int:
             say(f"Error: {error}")
             exit_code = error.exit_code
     return exit_code
+
+
+@contextlib.contextmanager
+def stopping_if_interrupted(client: Client, status: JobStatus) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, BrokenPipeError) as interruption:
+        # After a hang-up, any message can fail.
+        with contextlib.suppress(OSError):
+            say(f"Stopping {status.name}, which saves its outputs.")
+        stopped = client.stop(status)
+        with contextlib.suppress(OSError):
+            tell_of_outputs(stopped)
+            say(state_line(stopped))
+        if isinstance(interruption, BrokenPipeError):
+            raise
+        if stopped.has_unsaved_outputs:
+            raise SubmarineError(f"Not all outputs of {stopped.name} were saved.") from None
+        raise click.Abort from None
+    except SubmarineError:
+        say(f"{status.name} may still be running. To end it: submarine stop {status.name}")
+        raise
+
+
+def progress_teller() -> Callable[[JobStatus], None]:
+    """For a wait's `on_change`."""
+    said: set[str] = set()
+    last_said: dict[str, float] = {}
+
+    def show(status: JobStatus) -> None:
+        # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
+        gist = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b", "", status.message)
+        is_news = time.monotonic() - last_said.get(gist, -math.inf) > _REPEAT_SECONDS
+        lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
+        last_said.update({gist: time.monotonic()} if is_news else {})
+        if len(status.tasks) <= 20:
+            done = (task for task in status.tasks if task.state == "Completed" and task.exit_code == 0)
+            lines += [f"{task.name} exited with code 0" for task in done]
+        lines += [f"{label}: {url}" for label, url in status.links.items()]
+        # The failure itself is told at the end.
+        warnings = (
+            event for event in status.events if (event.warning or event.kind) and event.message not in status.message
+        )
+        lines += [f"{event.source}: {event.message}" for event in warnings]
+        for line in lines:
+            if line not in said:
+                said.add(line)
+                say(f"{time.strftime('%H:%M:%S')} {line}")
+
+    return show
+
+
+def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
+    """Returns the exit code: 0 only for success."""
+    name = job if isinstance(job, str) else job.name
+    with if_interrupted(f"Stopped waiting. The job keeps running; see it with: submarine get {name}"):
+        status = client.wait(job, timeout=timeout, on_change=progress_teller())
+    if status.state != State.SUCCEEDED:
+        say(status.message)
+        if status.stderr_tail:
+            say(f"The end of {status.failed_task}'s stderr:")
+            say("\n".join(f"  {line}" for line in status.stderr_tail.splitlines()))
+        advise_on_environment(status)
+    click.echo(plain(state_line(status)))
+    return 0 if status.state == State.SUCCEEDED else 1
+
+
+def tell_of_outputs(status: JobStatus) -> None:
+    """Says what was set aside or lost, where no wait has shown the job's events."""
+    for event in status.events:
+        if event.kind and event.message != status.message:
+            say(f"{event.source}: {event.message}")
+
+
+def advise_on_environment(status: JobStatus) -> None:
+    last_lines = "\n".join(status.stderr_tail.splitlines()[-3:])
+    if status.exit_code == 127 or "No module named" in last_lines:
+        say(
+            "Something that the command needs is not installed in the task. Ship a conda or virtual environment "
+            "that has it with --python-env PATH, or use an --image."
+        )

@@ -1,4 +1,4 @@
-"""`submarine job run`"""
+"""The Java client's commands: `job run` and `job show`."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -9,7 +9,8 @@ import click
 from ... import DEFAULT_FRAMEWORK, FRAMEWORKS, Data, InvalidInput, Localization
 from ..java.job import to_job
 from ..java.syntax import JavaCommand
-from ..shared import help_text, job_options, options
+from ..output import plain, print_document
+from ..shared import job_options, options
 from ..shared.launching import client_for, launch
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 
 
 @click.command("run", cls=JavaCommand)
-@help_text.example(
+@options.example(
     "submarine job run --name mnist --num_workers 2 --worker_resources memory=4G,vcores=2 \\",
     '    --localization train.py:. --worker_launch_cmd "python3 train.py" --wait_job_finish',
 )
@@ -56,7 +57,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @options.stack(*(click.option(f"--{flag}", hidden=True) for flag in _MXNET_FLAGS))
 @options.common
 @click.pass_context
-def command(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequence[str], **flags: Any) -> int:
+def run(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequence[str], **flags: Any) -> int:
     """Submit a training job. Flags take one dash or two, with or without `=`."""
     given = {name: value for name, value in flags.items() if value is not None and value is not False and value != ()}
     given |= dict.fromkeys(ctx.meta.get("switched off", set()) & flags.keys(), False)
@@ -92,3 +93,34 @@ def _over_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:
         replaced = {identity(text) for text in added}
         flags[name] = [*(text for text in fields.get(name, ()) if identity(text) not in replaced), *added]
     return fields | flags
+
+
+@click.command("show", cls=JavaCommand)
+@options.example("submarine job show --name mnist")
+@click.option("--name", required=True, metavar="NAME", help="The job's name.")
+@options.stack(options.output, options.common)
+def show(name: str, output: str) -> None:
+    """Show how a job was submitted, its state, and why it ended."""
+    status = options.client().status(name)
+    # Each field's key in JSON, its label and its value: Java's fields in Java's order, then ours.
+    fields = [
+        ("applicationId", "Application Id", status.application_id),
+        ("inputPath", "Input Path", status.input_path),
+        ("savedModelPath", "Saved Model Path", status.saved_model_path),
+        ("checkpointPath", "Checkpoint Path", status.checkpoint_path),
+        ("runParameters", "Run Parameters", status.run_parameters),
+        ("state", "State", status.state),
+        ("reason", "Reason", status.reason),
+        ("message", "Message", status.message),
+    ]
+    if output != "wide":
+        document = {"name": status.name} | {key: value for key, _, value in fields}
+        more = {"failedTask": status.failed_task, "exitCode": status.exit_code, "links": status.links}
+        print_document(document | more, output)
+        return
+    click.echo("Job Meta Info:")
+    for _, label, value in fields:
+        if value:
+            click.echo(f"\t{label}: {plain(str(value))}")
+    for label, url in status.links.items():
+        click.echo(f"\t{label}: {url}")

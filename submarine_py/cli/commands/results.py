@@ -1,18 +1,20 @@
-"""`submarine logs` and `submarine job logs`"""
+"""The commands that give what a job has produced: `logs`, `trials` and `download`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ... import InvalidInput
-from ..java.forms import java_form
+from ..java.syntax import java_form
+from ..output import counted, open_stdout, plain, print_document, say
+from ..output import trial_view as view
 from ..output.log_lines import prefixed
-from ..output.streams import open_stdout
-from ..shared import help_text, options
+from ..shared import options, reporting
 
 
 @click.command("logs")
-@help_text.example("submarine logs mnist -i worker-0 -f")
+@options.example("submarine logs mnist -i worker-0 -f")
 @options.job_argument()
 @options.instance
 @click.option("--all", "everyone", is_flag=True, help="Every instance, with its name before each line.")
@@ -26,7 +28,7 @@ from ..shared import help_text, options
 @click.option("--since", "--since-time", "since", hidden=True)
 @click.option("--timestamps", is_flag=True, hidden=True)
 @options.stack(options.filters, options.common)
-def command(
+def logs(
     job: str,
     instance: str | None,
     container: str | None,
@@ -54,4 +56,44 @@ def command(
         output.flush()
 
 
-java_command = java_form(command, "Print a task's output")
+java_logs = java_form(logs, "Print a task's output")
+
+
+@click.command("trials")
+@options.example("submarine trials tune --sort loss", "submarine trials tune --sort -accuracy -o csv")
+@options.job_argument()
+@click.option("--sort", metavar="[-]KEY", help="By a metric, a parameter or time: lowest first or, with -, highest.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["wide", "json", "yaml", "csv"], case_sensitive=False),
+    default="wide",
+    help="The output's format.",
+)
+@options.stack(options.filters, options.common)
+def trials(job: str, sort: str | None, output: str) -> None:
+    """Show a sweep's trials, with their parameters and the numbers that each wrote to its metrics.json."""
+    client = options.client()
+    found = client.trials(options.selected(client, job))
+    if sort:
+        found = view.sort(found, sort)
+    if output == "wide":
+        click.echo(view.as_table(found))
+    elif output == "csv":
+        click.echo(view.as_csv(found), nl=False)
+    else:
+        print_document(list(map(view.document, found)), output)
+
+
+@click.command("download")
+@options.example("submarine download mnist results")
+@options.job_argument()
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@click.option("--trial", type=int, metavar="N", help="Only those of that trial of a sweep.")
+@options.common
+def download(job: str, folder: Path | None, trial: int | None) -> None:
+    """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty."""
+    with reporting.if_interrupted("Interrupted, so nothing was downloaded."):
+        files = options.client().download(job, folder or job, trial=trial)
+    say(f"Downloaded {counted(len(files), 'file')}.")
+    click.echo(plain(str(folder or job)))
