@@ -16,12 +16,11 @@ if TYPE_CHECKING:
         SubmarineError,
         WaitTimeout,
     )
-    from .job.code_sync import CodeSync
     from .job.data import Data
     from .job.docker import Mount
     from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
     from .job.frameworks.base import Framework
-    from .job.localization import Localization
+    from .job.localization import CodeSync, Localization
     from .job.model import Job
     from .job.resources import Resources
     from .job.role import Quicklink, Role

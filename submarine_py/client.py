@@ -1,4 +1,4 @@
-"""The one way in to jobs, for programs and for the commands alike."""
+"""`Client`, through which both programs and the commands work with jobs."""
 
 import builtins
 import logging
@@ -32,7 +32,7 @@ class Client:
     a `JobStatus`, which mean that very run. Notices go to the logger `submarine_py`.
     """
 
-    # Each method imports its own work, since importing costs more than most requests do.
+    # Each method imports what it needs, since the imports take longer than most requests do.
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Client:
         hadoop_conf_dir: str | os.PathLike[str] | None = None,
         settings: Mapping[str, SettingValue] | None = None,
     ) -> None:
-        """`runtime` is `yarn`, `local` or `MODULE:CLASS`; by default, `yarn` where Hadoop is configured.
+        """Choose the runtime: `yarn`, `local` or `MODULE:CLASS`. The default is `yarn` where Hadoop is configured.
 
         `settings` override the `submarine.*` keys of the XML files, except those that the site made final.
         """
@@ -54,7 +54,7 @@ class Client:
 
     @property
     def default_resources(self) -> Resources:
-        """What the site suggests for a task whose user names none."""
+        """The site's default resources, for a task whose user names none."""
         return self._runtime.settings.get(DEFAULT_RESOURCES)
 
     @property
@@ -72,7 +72,7 @@ class Client:
         return DataFiles(self._runtime)
 
     def dry_run(self, job: Job) -> dict[str, Any]:
-        """What `submit` would send, with secrets masked. Changes nothing."""
+        """Return what `submit` would send, with secrets masked. Changes nothing."""
         from .operations.submitting.sequence import dry_run
 
         return dry_run(self._runtime, job)
@@ -91,12 +91,12 @@ class Client:
         return rerun(find_ours(self._runtime, job), resume)
 
     def status(self, job: str | JobStatus) -> JobStatus:
-        """Also knows the jobs that the Java client submitted."""
+        """The job's status now. This works for jobs that the Java client submitted, too."""
         run = find(self._runtime, job)
         return detailed_status(run, is_latest=job == run.record.name)
 
     def list(self, *, all_users: bool = False) -> builtins.list[JobStatus]:
-        """The latest run of each name. Of other users' jobs there is only what YARN tells everyone."""
+        """The status of each job's latest run. Other users' jobs show only what YARN tells everyone."""
         from .operations.listing import list_jobs
 
         return list_jobs(self._runtime, all_users)
@@ -115,7 +115,7 @@ class Client:
         """
         from .operations.wait import wait
 
-        # A name fails at once in an outage, since the cluster's address may be wrong.
+        # Looking up a name does not wait out an outage, since the cluster's address may simply be wrong.
         awaited = job if isinstance(job, JobStatus) else find_ours(self._runtime, job)
         return wait(self._runtime, awaited, timeout, on_change, until)
 
@@ -229,7 +229,7 @@ class Client:
         return self._runtime.cluster.nodes(with_jobs, self.list)
 
     def stop(self, job: str | JobStatus, *, grace: float | None = None) -> JobStatus:
-        """SIGTERM, `grace` seconds to save, then a kill. Returns once nothing is held. Safe to repeat."""
+        """Send SIGTERM, allow `grace` seconds to save, then kill. Returns once all is freed. Safe to repeat."""
         from .operations.stop import stop
 
         if not math.isfinite(grace or 0):
@@ -243,7 +243,7 @@ class Client:
         return scale(find_ours(self._runtime, job), workers)
 
     def renew(self, job: str | JobStatus) -> JobStatus:
-        """Give a running job fresh HDFS tokens from the user's Kerberos login. `tokens_end` then says how long for."""
+        """Give a running job fresh HDFS tokens from the user's Kerberos login. `tokens_end` says when they end."""
         from .operations.renew import renew
 
         return renew(find_ours(self._runtime, job))

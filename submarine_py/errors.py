@@ -1,4 +1,4 @@
-"""The one family of errors. Each message names the cause and, where there is one, the fix."""
+"""The errors that this package raises. Each message names the cause and, where there is one, the fix."""
 
 
 class SubmarineError(Exception):

@@ -96,7 +96,7 @@ CRON_SCHEDULER = _choice("submarine.cron.scheduler", "auto", "none")
 KEYS: list[Key[Any]] = [value for value in list(globals().values()) if isinstance(value, Key)]
 
 
-def _as_in_a_file(value: object, name: str) -> str:
+def _as_setting_text(value: object, name: str) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, timedelta):
@@ -104,16 +104,16 @@ def _as_in_a_file(value: object, name: str) -> str:
     return str(value) if isinstance(value, Resources) else values.word(value, name)
 
 
-SettingValue = Annotated[str, _as_in_a_file]
+SettingValue = Annotated[str, _as_setting_text]
 
 
 def is_about_connecting(key: Key[Any]) -> bool:
-    """Such a key is for whoever runs the client, and no part of a job."""
+    """Whether the key sets up the client itself. Such a key is not stored with a job."""
     return key.name.split(".")[1] in ("runtime", "kerberos", "http", "hdfs", "wait", "cron", "executor")
 
 
 def data_key(source: str) -> Key[str]:
-    """The one that would define the first name in the path."""
+    """The `submarine.data.NAME` key that would define the first part of this path."""
     return Key(_DATA_PREFIX + source.partition("/")[0], "", str)
 
 
@@ -126,11 +126,11 @@ class Settings:
         for path in [*site_files, self.home / "submarine.xml"]:
             if os.path.lexists(path):
                 self.configuration.load(path)
-        self._point_out_typos()
+        self._warn_of_typos()
 
     @cached_property
     def home(self) -> Path:
-        """The user's own settings and caches, and everything of the local runtime."""
+        """The folder for the user's own settings and caches, and for all files of the local runtime."""
         return Path(os.environ.get("SUBMARINE_HOME") or "~/.submarine").expanduser().absolute()
 
     def get(self, key: Key[T], chosen: T | None = None) -> T:
@@ -154,17 +154,18 @@ class Settings:
         return chosen
 
     def data_path(self, source: str) -> str:
-        """With a first name that `submarine.data.NAME` defines replaced by what it stands for."""
+        """The path, with its first part replaced by the value of `submarine.data.NAME` if that is set."""
         name, slash, rest = source.partition("/")
         path = self.get(data_key(source)) if re.fullmatch(r"\w[\w.-]*", name) else ""
         return (path.rstrip("/") + slash + rest if slash else path) if path else source
 
     def own_texts(self, keys: Iterable[Key[Any]]) -> dict[str, str]:
-        """Those of the keys that the user set, in any way, and not the site."""
+        """The values that the user, and not the site, gave to any of these keys, by key name."""
         texts = {}
         for key in keys:
             in_own_file = self.configuration.source(key.name) == self.home / "submarine.xml"
-            text = os.environ.get(_variable_of(key), "").strip() or in_own_file * self.configuration.get(key.name)
+            from_file = self.configuration.get(key.name) if in_own_file else ""
+            text = os.environ.get(_variable_of(key), "").strip() or from_file
             if (text or key.name in self._overrides) and not self.configuration.is_final(key.name):
                 texts[key.name] = self._overrides.get(key.name, text)
         return texts
@@ -174,7 +175,7 @@ class Settings:
         other._overrides = {**self._overrides, **overrides}
         return other
 
-    def _point_out_typos(self) -> None:
+    def _warn_of_typos(self) -> None:
         known = [key.name for key in KEYS]
         for name in [*self.configuration, *self._overrides]:
             if name.lower().startswith("submarine") and name not in known and not name.startswith(_DATA_PREFIX):
@@ -192,7 +193,7 @@ def _variable_of(key: Key[Any]) -> str:
 
 
 def _shown(value: object) -> str:
-    """Whatever comes before an @ may be a login, even in an address that is not well formed."""
+    """The value with any login masked. All before an @ may be one, even in a malformed address."""
     return mask_text(re.sub(r"^(\w+://)?+[^:]*+:.*@", rf"\1{MASK}@", str(value), flags=re.DOTALL))
 
 

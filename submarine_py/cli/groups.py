@@ -65,7 +65,7 @@ class LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """With whole first sentences, which click would cut off."""
+        """Lists the commands with their whole first sentences, which click would cut off."""
         commands = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
         with formatter.section("Commands"):
             formatter.write_dl(
@@ -99,7 +99,7 @@ def job() -> None:
     """Hadoop Submarine's commands, with its flags."""
 
 
-@submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
+@submarine.group(cls=LazyGroup, modules={"node": "top:top_node", "job": "top:top_job"})
 @options.example("submarine top node")
 def top() -> None:
     """Show the use of GPUs, vcores and memory."""
@@ -111,16 +111,16 @@ class _Notices(logging.Handler):
 
 
 def run() -> int | None:
-    """Returns the exit code, or None if the command was interrupted."""
+    """Runs the command. Returns the exit code, or None if it was interrupted."""
     printing.set_up_streams()
     logger = logging.getLogger("submarine_py")
     logger.addHandler(_Notices())
     logger.setLevel(logging.INFO)
     try:
         return submarine.main(prog_name="submarine", standalone_mode=False) or 0
-    except click.exceptions.NoArgsIsHelpError as nothing_asked:
-        click.echo(nothing_asked.format_message(), err=True)
-        return nothing_asked.exit_code
+    except click.exceptions.NoArgsIsHelpError as no_arguments:
+        click.echo(no_arguments.format_message(), err=True)
+        return no_arguments.exit_code
     except click.UsageError as error:
         say(f"Error: {error.format_message()}")
         say(f"See `{error.ctx.command_path if error.ctx else 'submarine'} --help`.")

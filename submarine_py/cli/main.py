@@ -8,7 +8,7 @@ import sys
 
 
 def main() -> None:
-    # Imports make many objects and no garbage, and looking through them takes a fifth of a short command's time.
+    # Imports make many objects and no garbage. Collecting as usual would take a fifth of a short command's time.
     gc.set_threshold(20_000)
     received = _interrupt_at(signal.SIGTERM, signal.SIGHUP)
     try:

@@ -1,11 +1,10 @@
 """The job model, its grammars, and what callers learn about jobs. No network."""
 
-from .code_sync import CodeSync
 from .data import Data
 from .docker import Mount
 from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
 from .frameworks.base import Framework
-from .localization import Localization, is_url
+from .localization import CodeSync, Localization, is_url
 from .model import Job
 from .names import is_name
 from .resources import GPU, Resources

@@ -1,4 +1,4 @@
-"""What a job must satisfy, whichever cluster it goes to. Every check takes time in step with the job's size."""
+"""The checks that a job must pass on any cluster. Each takes time in proportion to the job's size."""
 
 import math
 import posixpath
@@ -19,7 +19,7 @@ from .role import Role
 
 MAX_ROLES = 100
 MAX_TASKS = 10_000
-# Linux passes no longer NAME=VALUE string to a program (MAX_ARG_STRLEN), and 2 MiB in all by default.
+# Linux limits one NAME=VALUE string to this size (MAX_ARG_STRLEN), and by default all of them to 2 MiB.
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_VARIABLES = 10_000
@@ -40,7 +40,7 @@ def check_job(job: JobDescription) -> None:
         targets = job.targets_of(role)
         _check_targets(targets)
         _check_docker(job, role, targets)
-        _check_own_folders(job, role, targets)
+        _check_overwrites(job, role, targets)
     if not any(map(job.image_of, job.roles)) and (job.docker_network or job.docker_client_config):
         raise InvalidInput("A Docker network or login needs an image. Add --docker_image, or leave it out.")
     if job.data and not any(map(job.data_of, job.roles)):
@@ -128,15 +128,15 @@ def _check_docker(job: JobDescription, role: Role, targets: Sequence[str]) -> No
         )
 
 
-def _check_own_folders(job: JobDescription, role: Role, targets: Sequence[str]) -> None:
-    """The code folder is unpacked, and saved folders are restored, only where no file is the user's."""
+def _check_overwrites(job: JobDescription, role: Role, targets: Sequence[str]) -> None:
+    """Refuses a job whose code folder or --save paths would overwrite the user's files or the job's inputs."""
     if len(job.save) > MAX_SAVED_PATHS:
         raise InvalidInput(f"A job may have {MAX_SAVED_PATHS} --save paths. Name a folder that holds the others.")
     working = posixpath.normpath(job.working_dir or ".")
     mounts = [mount.target.rstrip("/") for mount in job.mounts_of(role)]
     is_outside = working.split("/")[0] == ".." or (working.startswith("/") and not job.image_of(role))
-    is_users = role.gets_code and (is_outside or any(_is_in(working, mount) for mount in mounts))
-    if is_users and (job.save or (job.code and job.code.is_folder)):
+    is_users_folder = role.gets_code and (is_outside or any(_is_in(working, mount) for mount in mounts))
+    if is_users_folder and (job.save or (job.code and job.code.is_folder)):
         what, fix = ("--save", "it") if job.save else ("The code folder", 'the code, with --code ""')
         raise InvalidInput(
             f"{what} would replace files in {working}, which is outside the task's own folder. "

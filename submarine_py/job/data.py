@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 from ..errors import InvalidInput
@@ -36,10 +37,10 @@ class Data:
 
     @property
     def path(self) -> str:
-        """Where it lands. A glob's own name is that of the last folder before its first wildcard."""
+        """Where the data lands. A glob is named after the last folder before its first wildcard."""
         parts = self.source.removeprefix(JOB_PREFIX).partition("://")
         names = GLOB.sub("\0", parts[2].partition("/")[2] if parts[1] else parts[0]).split("/")
-        plain = [name for name in names[: next((n for n, x in enumerate(names) if "\0" in x), None)] if name.strip(".")]
+        plain = [name for name in takewhile(lambda name: "\0" not in name, names) if name.strip(".")]
         return Localization(f"/{plain[-1] if plain else 'data'}", self.target).path
 
     @classmethod

@@ -8,11 +8,10 @@ from typing import Annotated
 from ..common.checkpoints.scan import parents
 from ..common.protocol import EndRule, OutputMode
 from . import docker, values
-from .code_sync import CodeSync
 from .data import Data
 from .docker import Mount
 from .fields import Word
-from .localization import Localization
+from .localization import CodeSync, Localization
 from .role import Quicklink, Role
 from .sweep import Sweep
 
@@ -52,13 +51,13 @@ class JobDescription:
     sweep: Sweep | None = None
     """Makes the first role a pool of workers for its trials. `retries` is then for each trial."""
     pickled_call: str | None = field(default=None, repr=False)
-    """In base64. `Job.from_function` sets it."""
+    """The function to call and its arguments, pickled and in base64. `Job.from_function` sets it."""
     executor_idle_timeout: float | None = None
-    """`Client.executor` sets it, which makes the first role a pool of workers for that executor's calls."""
+    """Makes the first role a pool of workers for an executor's calls. `Client.executor` sets it."""
     distribute_keytab: bool = False
     """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
     prefers_services_api: bool = False
-    """Has the job go through the YARN Services API where it can, as `job run` does."""
+    """Submit through the YARN Services API where that is possible, as `job run` does."""
     priority: int | None = None
     node_label: str | None = None
     labels: Mapping[str, Word] = field(default_factory=dict)
@@ -71,14 +70,14 @@ class JobDescription:
 
     @property
     def paths(self) -> list[str]:
-        """Those that its tasks read or write, on any file system."""
+        """The paths that the job's tasks read or write, on any file system."""
         logdir = self.logdir if "://" in (self.logdir or "") else None
         data = [each.source for each in self.data]
         return list(filter(None, (self.input_path, self.checkpoint_path, self.saved_model_path, logdir, *data)))
 
     @property
     def saved_paths(self) -> list[str]:
-        """Those of `save` in their plain form, without any that lies in another."""
+        """The paths in `save`, normalized, and without any that lies inside another."""
         paths = set(map(posixpath.normpath, self.save))
         return sorted(path for path in paths if paths.isdisjoint(parents(path.lstrip("/"))))
 
@@ -88,7 +87,7 @@ class JobDescription:
 
     @property
     def workers(self) -> int:
-        """All its tasks but the sidecars."""
+        """The number of tasks that are not sidecars."""
         return sum(role.replicas for role in self.roles if role.end_rule != EndRule.SIDECAR)
 
     @property
@@ -96,8 +95,12 @@ class JobDescription:
         return bool(self.sweep or self.executor_idle_timeout)
 
     @property
+    def is_distributed(self) -> bool:
+        return self.workers > 1 and not self.is_pool
+
+    @property
     def least_workers(self) -> int | None:
-        """None if its size is fixed."""
+        """The fewest workers that the job can run with, or None if its size is fixed."""
         return 1 if self.is_pool else self.min_workers
 
     @property
@@ -106,7 +109,7 @@ class JobDescription:
 
     @property
     def saves_outputs(self) -> bool:
-        """False for a job that only shows other jobs' events."""
+        """Whether the job has outputs. A job that only shows other jobs' events has none."""
         return any(role.outputs != OutputMode.EVENTS for role in self.roles)
 
     # Scripts for YARN often give the image, the mounts and the network as YARN's own variables.
@@ -128,20 +131,21 @@ class JobDescription:
 
     def targets_of(self, role: Role) -> list[str]:
         """Where the role's files, the job's code and its data land."""
-        is_synced = self.code and not self.code.is_folder and role.gets_code
-        code = [Localization("code", self.code.target)] if self.code and is_synced else []
-        return [item.path for item in (*self.files_of(role), *code)] + [each.path for each in self.data_of(role)]
+        files = self.files_of(role)
+        if self.code and not self.code.is_folder and role.gets_code:
+            files.append(Localization("code", self.code.target))
+        return [item.path for item in files] + [each.path for each in self.data_of(role)]
 
     def data_of(self, role: Role) -> Sequence[Data]:
         return () if role.end_rule == EndRule.SIDECAR else self.data
 
     def memory_folders_of(self, role: Role) -> list[str]:
-        """Where Docker must mount an empty folder that any user may write to."""
+        """The paths at which Docker must mount an empty folder that any user may write to."""
         paths = [self.scratch_of(role), *(each.path for each in self.data_of(role))]
         return [path for path in paths if path and path.startswith("/")]
 
     def scratch_of(self, role: Role) -> str | None:
-        """An absolute log folder, which Docker must make writable for a task that is not root."""
+        """The log folder, if it is absolute and in no mount. Docker must then make it writable for any user."""
         if not self.logdir or not self.logdir.startswith("/") or not role.gets_code:
             return None
         mounted = [*self.targets_of(role), *(mount.target for mount in self.mounts_of(role))]

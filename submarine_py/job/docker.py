@@ -56,7 +56,7 @@ def check_mount_path(path: str) -> None:
 
 def check_image(image: str) -> None:
     if not _IMAGE.fullmatch(image):
-        # A registry's login has no scheme before it to know it by.
+        # mask_text finds a login only after a scheme, which an image's name lacks.
         shown = mask_text(f"://{image}").removeprefix("://")
         raise InvalidInput(f"{shown!r} is not an image name. Write [HOST[:PORT]/]PATH[:TAG], the path in lower case.")
 

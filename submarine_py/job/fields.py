@@ -34,7 +34,7 @@ _PLAIN: dict[Any, Converter] = {
 
 
 def convert_fields(owner: Any, instance: object) -> None:
-    """For `__post_init__`. Lists and mappings are copied, so what the caller does to its own has no effect."""
+    """Converts a dataclass's fields in `__post_init__`. It copies lists and mappings, as the caller may change them."""
     for field in dataclasses.fields(owner):
         kind: Any = field.type
         value = _converter(kind)(getattr(instance, field.name), f"{owner.__name__}.{field.name}")
@@ -42,7 +42,7 @@ def convert_fields(owner: Any, instance: object) -> None:
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Converts the arguments of a method."""
+    """Makes a function convert its arguments to what their annotations say."""
 
     @functools.wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
@@ -64,7 +64,7 @@ def _converter(kind: Any) -> Converter:
         own: Converter = parts[1]
         return own
     if origin in (Union, UnionType):
-        return functools.partial(_either, parts)
+        return functools.partial(_union, parts)
     if origin is Sequence:
         return functools.partial(_list, _converter(parts[0]))
     if origin is Mapping:
@@ -78,8 +78,8 @@ def _converter(kind: Any) -> Converter:
     return _PLAIN.get(kind) or functools.partial(_instance, kind)
 
 
-def _either(kinds: tuple[Any, ...], value: object, name: str) -> Any:
-    """The first kind converts. The others are None, a path, or classes that are taken as they are."""
+def _union(kinds: tuple[Any, ...], value: object, name: str) -> Any:
+    """Converts a value to a union's first type, unless it already has one of the other types."""
     classes = tuple(kind for kind in kinds[1:] if isinstance(kind, type))
     if isinstance(value, classes):
         return value
@@ -128,7 +128,7 @@ def _stream(value: object, name: str) -> object:
 
 
 def _instance(kind: Any, value: object, name: str) -> object:
-    """A class with `parse` may be given as its text, and one with `_of_path` as a path."""
+    """Converts a value to a class: from text if the class has `parse`, and from a path if it has `_of_path`."""
     if isinstance(value, kind):
         return value
     build = getattr(kind, "_of_path" if isinstance(value, os.PathLike) else "parse", None)

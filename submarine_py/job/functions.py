@@ -19,7 +19,7 @@ _PICKLING = threading.RLock()
 
 
 def runner_command(is_executor: bool) -> str:
-    """A pickled function is bytecode, which only this minor version of Python can run."""
+    """The command that runs a pickled function. It names this version of Python, which alone can run the bytecode."""
     mode = "serve" if is_executor else f'call "$WORK_DIR/{formats.CALL_LINK}"'
     runner = f'"$WORK_DIR/{formats.RUNNER_LINK}" {sysconfig.get_python_version()}'
     return f'exec "${{{PYTHON_VARIABLE}:-python3}}" {runner} {mode}'
@@ -46,7 +46,7 @@ def pickle_call(function: Callable[..., Any], arguments: Sequence[Any], options:
 
 @contextlib.contextmanager
 def _own_module_by_value(function: object) -> Iterator[None]:
-    """A module that is not installed here will not be on the nodes, so the function takes along what it uses of it."""
+    """Pickles the function's module by value if it is not installed here, since the nodes will not have it either."""
     import cloudpickle
 
     while isinstance(function, functools.partial):

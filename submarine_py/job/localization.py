@@ -1,14 +1,15 @@
-"""A file or folder that tasks find on their own disk, and the `SOURCE:TARGET[:ro|rw]` grammar."""
+"""The files and code that the client fetches at submit, and that tasks then find on their own disks."""
 
 import os
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from ..errors import InvalidInput
 from .fields import checked, convert_fields
+from .secrets import mask_text
 
 RESERVED_PREFIX = "__submarine"
 # YARN puts these in every container's working directory.
@@ -17,6 +18,7 @@ TAKEN_BY_YARN = {*YARNS_FILES, "tmp", "sysfs"}
 _MODES = {"rw": True, "wr": True, "ro": False}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]*://|file:/")
 _MAX_NAME_BYTES = 255
+_SYNC_MODES = ("git", "rsync", "hdfs", "folder")
 
 
 def is_url(location: str) -> bool:
@@ -97,3 +99,30 @@ def is_part_of_url(before: str, after: str) -> bool:
     if ":" not in before:
         return is_url(f"{before}:{after}")
     return is_url(before) and not before.startswith("file:") and "/" not in before.partition("://")[2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeSync:
+    """A git repository lands in `target/REPOSITORY`, and what rsync or HDFS gives in `target`.
+
+    A `folder` of this machine lands in the working directory itself, without what its `.gitignore` files leave out.
+    `ref` is a branch, a tag or a full commit id. The login is used for the fetch alone, and never stored.
+    """
+
+    mode: str
+    source: str = field(repr=False)
+    target: str = "code"
+    ref: str | None = None
+    username: str | None = field(default=None, repr=False)
+    password: str | None = field(default=None, repr=False)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.mode == "folder"
+
+    def __post_init__(self) -> None:
+        convert_fields(CodeSync, self)
+        if self.mode not in _SYNC_MODES:
+            raise InvalidInput(f"Unknown sync mode {mask_text(self.mode)!r}. Use one of: {', '.join(_SYNC_MODES)}.")
+        if not self.source:
+            raise InvalidInput("Code sync needs a source. Add --sync-source URL.")

@@ -1,4 +1,4 @@
-"""The one job model. Every command dialect translates into it."""
+"""`Job`, the checked description of a job. Every command translates its flags into one."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence

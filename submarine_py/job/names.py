@@ -14,7 +14,7 @@ def is_name(name: str) -> bool:
 
 
 def name_like(text: str) -> str:
-    """Empty if nothing of the text can be used."""
+    """A valid name that is made from the text, or an empty one if nothing of the text can be used."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).lstrip("-0123456789")[:63].rstrip("-")
 
 
@@ -27,7 +27,7 @@ def check_name(name: str, kind: str) -> None:
 
 
 def match_task(job: str, tasks: Sequence[str], instance: str, containers: Mapping[str, str | None]) -> str | None:
-    """`instance` is `JOB-ROLE-INDEX`, `ROLE-INDEX`, a role that has one task, or a container's id."""
+    """The task that `instance` names, as `JOB-ROLE-INDEX`, `ROLE-INDEX`, a role of one task, or a container's id."""
     wanted = instance.strip().lower()
     for name in (wanted, wanted.removeprefix(f"{job}-")):
         of_role = [task for task in tasks if role_of(task) == name]

@@ -1,4 +1,4 @@
-"""`%input_path%`, its siblings and a sweep's parameters in commands. Whatever they hold, the shell takes it as text."""
+"""Placeholders in commands, for paths and a sweep's parameters. The shell takes their values only as text."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from ..errors import InvalidInput
 
 PATHS = ("input_path", "checkpoint_path", "saved_model_path")
 PARAMETER_NAME = r"[^\W\d][\w.-]*"
-# As in `date +%Y-%m-%dT%H` and `printf %s%%`.
+# Formats such as those in `date +%Y-%m-%dT%H` and `printf %s%%` are not placeholders.
 _FORMAT = re.compile(r"%[A-Za-z][T_.-]*%[A-Za-z%]")
 
 
@@ -18,15 +18,15 @@ def variable_of(placeholder: str) -> str:
         return f"SUBMARINE_{placeholder.upper()}"
     # A shell's variables have only ASCII letters.
     letters = (each for each in unicodedata.normalize("NFKD", placeholder.upper()) if not unicodedata.combining(each))
-    return "SUBMARINE_PARAM_" + "".join(c if c.isascii() and c.isalnum() else _spelt(c) for c in letters)
+    return "SUBMARINE_PARAM_" + "".join(c if c.isascii() and c.isalnum() else _in_ascii(c) for c in letters)
 
 
-def _spelt(character: str) -> str:
+def _in_ascii(character: str) -> str:
     return "_" if character.isascii() else f"U{ord(character):X}"
 
 
 def fill(command: str, paths: Mapping[str, str | None], parameters: Collection[str] = ()) -> str:
-    """Put in each plain path as it is, and any other and each parameter as a quoted reference to its variable."""
+    """Replaces a plain path with itself, and any other placeholder with a quoted reference to its variable."""
     quote = ""
 
     def replace(token: re.Match[str]) -> str:
@@ -41,11 +41,11 @@ def fill(command: str, paths: Mapping[str, str | None], parameters: Collection[s
             quote = "" if quote else mark
         return token[0]
 
-    return re.sub(rf"""{_any_of(parameters)}|\\["'\\]|["']""", replace, command)
+    return re.sub(rf"""{_pattern(parameters)}|\\["'\\]|["']""", replace, command)
 
 
 def check_parameters(command: str, parameters: Collection[str]) -> None:
-    rest = re.sub(_any_of(parameters), " ", command)
+    rest = re.sub(_pattern(parameters), " ", command)
     for found in re.finditer(f"%(?=({PARAMETER_NAME})%)", rest):
         if not _FORMAT.match(rest, found.start()):
             raise InvalidInput(
@@ -54,8 +54,8 @@ def check_parameters(command: str, parameters: Collection[str]) -> None:
             )
 
 
-def _any_of(parameters: Collection[str]) -> str:
-    """A parameter's letter case does not count, since it may come from a spreadsheet's header."""
+def _pattern(parameters: Collection[str]) -> str:
+    """A pattern for any placeholder. It ignores a parameter's case, which may come from a spreadsheet's header."""
     return f"%({'|'.join([*PATHS, *(f'(?i:{re.escape(name)})' for name in parameters)])})%"
 
 

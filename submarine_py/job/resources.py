@@ -51,7 +51,7 @@ class Resources:
 
     @property
     def amounts(self) -> dict[str, int]:
-        """By YARN's names for the resource types."""
+        """All the amounts, by YARN's names for the resource types."""
         return {"memory-mb": self.memory_mb, "vcores": self.vcores, **self.other}
 
     @classmethod

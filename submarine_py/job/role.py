@@ -1,4 +1,4 @@
-"""A job's tasks that are alike, and how they count towards its end."""
+"""A role, which is a group of a job's tasks that are alike, and a link to a web page that a task serves."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,10 @@ from .names import check_name
 from .resources import Resources
 from .secrets import mask_text
 
-_GRAMMAR = re.compile(r"([\w][\w .-]*)=(https?)://([a-z][a-z0-9-]*-\d+):(\d{1,5})/?")
+_QUICKLINK = re.compile(r"([\w][\w .-]*)=(https?)://([a-z][a-z0-9-]*-\d+):(\d{1,5})/?")
 TENSORBOARD_LINK = "TensorBoard"
 _UNSET: Any = object()
-_ORDINARY = {"outputs": OutputMode.SAVE, "gets_code": True, "link": None, "port": 0}
+_DEFAULTS = {"outputs": OutputMode.SAVE, "gets_code": True, "link": None, "port": 0}
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Quicklink:
     def __post_init__(self) -> None:
         convert_fields(Quicklink, self)
         text = f"{self.label}={self.scheme}://{self.task}:{self.port}"
-        if not _GRAMMAR.fullmatch(text) or not 0 < self.port < 65536:
+        if not _QUICKLINK.fullmatch(text) or not 0 < self.port < 65536:
             raise _not_a_link(text)
 
     @classmethod
     @checked
     def parse(cls, text: str) -> Self:
-        if not (match := _GRAMMAR.fullmatch(text.strip())):
+        if not (match := _QUICKLINK.fullmatch(text.strip())):
             raise _not_a_link(text)
         return cls(match[1], match[3], int(match[4]), match[2])
 
@@ -47,11 +47,11 @@ def _not_a_link(text: str) -> InvalidInput:
 
 
 def defaults_for(name: str, end_rule: str) -> dict[str, Any]:
-    """Returns the values of these four fields for a role that sets none of them."""
+    """The `outputs`, `gets_code`, `link` and `port` of a role that sets none of the four."""
     if name == "tensorboard":
         sidecar = {"outputs": OutputMode.EVENTS, "gets_code": False} if end_rule == EndRule.SIDECAR else {}
-        return _ORDINARY | sidecar | {"link": TENSORBOARD_LINK, "port": 6006}
-    return _ORDINARY | ({"outputs": OutputMode.FOLLOW} if name == "evaluator" else {})
+        return _DEFAULTS | sidecar | {"link": TENSORBOARD_LINK, "port": 6006}
+    return _DEFAULTS | ({"outputs": OutputMode.FOLLOW} if name == "evaluator" else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +91,11 @@ class Role:
         return self.outputs == OutputMode.EVENTS
 
     def __post_init__(self) -> None:
-        unset = [name for name in _ORDINARY if getattr(self, name) is _UNSET]
-        vars(self).update((name, _ORDINARY[name]) for name in unset)
+        unset = [name for name in _DEFAULTS if getattr(self, name) is _UNSET]
+        vars(self).update((name, _DEFAULTS[name]) for name in unset)
         convert_fields(Role, self)
         check_name(self.name, "role")
-        if len(unset) == len(_ORDINARY):
+        if len(unset) == len(_DEFAULTS):
             vars(self).update(defaults_for(self.name, self.end_rule))
         if not 0 <= self.port < 65536:
             raise InvalidInput(f"The port of the role {self.name} must be between 0 and 65535, not {self.port}.")

@@ -13,7 +13,7 @@ from .model import Job
 
 # YARN's 63 characters, less a dash and ten digits.
 _LONGEST_NAME = 52
-# Beyond these, a time cannot be shown in every time zone.
+# A time outside this range cannot be shown in every time zone.
 _EARLIEST, _LATEST = datetime(1, 1, 3), datetime(9999, 12, 29)
 
 
@@ -29,13 +29,13 @@ class ConcurrencyPolicy(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """It has its job's name. Each run is that job, named NAME-UNIXSECONDS for the time at which it was due."""
+    """A job to run on a schedule. Each run is named NAME-UNIXSECONDS, after the job and the time it was due."""
 
     job: Job
     expression: str
-    """5 fields, 6 with seconds first, or an @ name."""
+    """A cron expression: 5 fields, 6 with seconds first, or a name such as @daily."""
     timezone: Annotated[str, values.zone_name] | None = None
-    """Such as Europe/Berlin. UTC by default."""
+    """A time zone such as Europe/Berlin. The default is UTC."""
     concurrency_policy: ConcurrencyPolicy = ConcurrencyPolicy.ALLOW
     deadline: datetime | None = None
     """No run starts after it. With no offset, it is in the schedule's time zone."""
@@ -58,7 +58,7 @@ class Schedule:
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduledRun:
-    """`name` is a job's, unless the submit itself failed."""
+    """One run of a schedule. There is a job of this `name`, unless the submit itself failed."""
 
     name: str
     state: State
@@ -85,9 +85,9 @@ class ScheduleStatus:
     last_due: float | None
     """When the latest run was due."""
     next_runs: tuple[float, ...]
-    """Up to three, also while suspended. The first is in the past if that run is overdue."""
+    """When up to three next runs are due, even while suspended. The first is in the past if it is overdue."""
     last_tick: float | None
     history: tuple[ScheduledRun, ...] = ()
-    """Oldest first. A list of schedules leaves it out."""
+    """Its runs, oldest first. This is empty in a list of schedules."""
     id: str = ""
-    """Tells it from an earlier schedule of the same name."""
+    """An id that tells it from an earlier schedule of the same name."""

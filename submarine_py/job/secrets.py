@@ -21,7 +21,7 @@ _NAME_BEFORE_VALUE = re.compile(r"(?<![\w.-])([\w.-]++)(?:=|: ++)(?=.)", re.DOTA
 _ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation|param)|-[ela])"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _DEEPEST_QUOTING = 6
-# Shorter values would blank too much: of a task's output, and of text that has no name before the value.
+# Masking shorter values would hide too much of a task's output, or of text where no name precedes the value.
 _SHORTEST_IN_OUTPUT, _SHORTEST_IN_TEXT = 4, 8
 
 
@@ -41,12 +41,12 @@ def _as_bytes(character: str) -> str:
 
 
 def words_of(line: str) -> Iterator[re.Match[str]]:
-    """Each word as it is written. Any text will do: a quote that is never closed is an ordinary character."""
+    """Splits a shell line into words as they are written. A quote that is never closed is an ordinary character."""
     return _WORD.finditer(line)
 
 
 def unquoted(word: str) -> tuple[str, Sequence[int]]:
-    """What a shell makes of the word, before any expansion, and where in the word each of those characters is."""
+    """The word as a shell reads it before any expansion, and the index in `word` of each character of that."""
     if not re.search(r"""['"\\]""", word):
         return word, range(len(word))
     kept: list[int] = []
@@ -61,15 +61,15 @@ def unquoted(word: str) -> tuple[str, Sequence[int]]:
     return "".join(word[index] for index in kept), kept
 
 
-class _Found(NamedTuple):
+class _Secret(NamedTuple):
     start: int
     end: int
     value: str
-    """As the program gets it."""
+    """The secret as the program gets it, with no quotes."""
 
 
 def is_secret(name: str) -> bool:
-    if name == "GIT_SYNC_USERNAME":  # Often a token.
+    if name == "GIT_SYNC_USERNAME":  # It is often a token.
         return True
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
     return any(word.lower() in _SECRET_WORDS or word.lower().endswith(_SECRET_ENDINGS) for word in words)
@@ -90,7 +90,7 @@ def mask_arguments(words: Sequence[str], known: Collection[str] = ()) -> list[st
 
 
 def secret_values(env: Mapping[str, str], texts: Iterable[str] = (), words: Sequence[str] = ()) -> set[str]:
-    """What to blank out of a task's output before it is stored. `texts` are commands and URLs."""
+    """The secrets to mask in a task's output before it is stored. `texts` are commands and URLs."""
     found = [each for text in (*texts, *env.values()) for each in _in_text(text)]
     found += [each for before, word in zip(["", *words], words, strict=False) for each in _in_argument(before, word)]
     # A switch such as --use-auth may be given a value that is no secret.
@@ -100,7 +100,7 @@ def secret_values(env: Mapping[str, str], texts: Iterable[str] = (), words: Sequ
     return {value for value in values if len(value) >= _SHORTEST_IN_OUTPUT}
 
 
-def _masked(text: str, found: Iterable[_Found], known: Collection[str]) -> str:
+def _masked(text: str, found: Iterable[_Secret], known: Collection[str]) -> str:
     spans = [(each.start, each.end) for each in found]
     for value in known:
         if len(value) >= _SHORTEST_IN_TEXT and value in text:
@@ -113,8 +113,8 @@ def _masked(text: str, found: Iterable[_Found], known: Collection[str]) -> str:
     return "".join(pieces) + text[copied:]
 
 
-def _in_argument(before: str, word: str) -> Iterator[_Found]:
-    """In a word of the command line, unlike in a command, a flag's secret runs to the end of the word."""
+def _in_argument(before: str, word: str) -> Iterator[_Secret]:
+    """Finds secrets in one argument. Unlike in a shell command, a flag's secret runs to the end of the word."""
     flag = "" if re.fullmatch(_ASSIGNING_FLAG, before) else f"(?:{_ASSIGNING_FLAG}=?|(?=-))"
     assignment = re.match(rf"{flag}([\w.-]+)=(?=.)", word, re.DOTALL)
     start = assignment.end() if assignment and is_secret(assignment[1]) else len(word)
@@ -122,15 +122,15 @@ def _in_argument(before: str, word: str) -> Iterator[_Found]:
         start = 0
     if value := word[start:]:
         # A command's words are joined for the shell, which may split the value and complain about a part.
-        yield from (_Found(start, len(word), part) for part in {value, *(each[0] for each in words_of(value))})
+        yield from (_Secret(start, len(word), part) for part in {value, *(each[0] for each in words_of(value))})
     yield from _in_text(word)
 
 
-def _in_text(text: str, depth: int = 0) -> Iterator[_Found]:
+def _in_text(text: str, depth: int = 0) -> Iterator[_Secret]:
     for login in _URL_LOGIN.finditer(text):
         password = login[0].partition(":")[2] or login[0]
-        yield from (_Found(*login.span(), value) for value in {password, unquote(password)})
-    yield from (_Found(*member.span(2), member[2]) for member in _JSON_MEMBER.finditer(text) if is_secret(member[1]))
+        yield from (_Secret(*login.span(), value) for value in {password, unquote(password)})
+    yield from (_Secret(*member.span(2), member[2]) for member in _JSON_MEMBER.finditer(text) if is_secret(member[1]))
     before, before_end = "", 0
     for word in words_of(text):
         start, end = word.span()
@@ -146,18 +146,18 @@ def _in_text(text: str, depth: int = 0) -> Iterator[_Found]:
             yield from _with_variants(start + places[value - 1] + 1, last, plain[value:])
         if plain != word[0] and depth < _DEEPEST_QUOTING:
             for inner in _in_text(plain, depth + 1):
-                yield _Found(start + places[inner.start], start + places[inner.end - 1] + 1, inner.value)
+                yield _Secret(start + places[inner.start], start + places[inner.end - 1] + 1, inner.value)
         before, before_end = plain, end
 
 
-def _with_variants(start: int, end: int, value: str) -> Iterator[_Found]:
-    """The value may have taken in a subshell's end, a redirection, the next item of a list or a `Bearer`."""
+def _with_variants(start: int, end: int, value: str) -> Iterator[_Secret]:
+    """The secret, and the same without a `Bearer` before it or a bracket, redirection or list item after it."""
     for variant in {value, re.split(r"[)`<>,]", value, maxsplit=1)[0], re.sub(r"^(?:Bearer|Basic|token) ", "", value)}:
-        yield _Found(start, end, variant)
+        yield _Secret(start, end, variant)
 
 
 def _value_start(word: str) -> int | None:
-    """After the first secret name, unless that comes after a space, as in a quoted command."""
+    """Where the value of the word's first secret name starts. Names after a space are in a quoted command."""
     first_space = len(re.split(r"\s", word, maxsplit=1)[0])
     names = _NAME_BEFORE_VALUE.finditer(word)
     return next((name.end() for name in names if name.start() < first_space and is_secret(name[1])), None)

@@ -12,7 +12,7 @@ from .role import TENSORBOARD_LINK
 
 @dataclass(frozen=True, kw_only=True)
 class FileInfo:
-    """`path` can be given to any method of `client.data`. `modified` is in Unix seconds."""
+    """A file or folder. `path` can be given to any method of `client.data`. `modified` is in Unix seconds."""
 
     path: str
     is_folder: bool
@@ -21,12 +21,12 @@ class FileInfo:
     owner: str
     group: str
     permissions: str
-    """As `ls` shows them, such as drwxr-xr-x."""
+    """The permissions as `ls` shows them, such as drwxr-xr-x."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiskUse:
-    """`stored_size` counts every replica."""
+    """How much a path holds. `stored_size` counts every replica."""
 
     path: str
     size: int
@@ -48,7 +48,7 @@ class Copied:
 class Removed:
     path: str
     trash_path: str | None
-    """Where it is now. None if it is gone for good."""
+    """Where it is in the trash, or None if it is gone for good."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class LogChunk:
 
 @dataclass(frozen=True, kw_only=True)
 class GpuUsage:
-    """Values that the driver does not give are None."""
+    """The use of one GPU. Values that the driver does not give are None."""
 
     index: str
     percent: float | None
@@ -93,7 +93,7 @@ class Node:
     name: str
     ip: str | None
     state: str
-    """As YARN has it: RUNNING, UNHEALTHY, DECOMMISSIONING, LOST and so on."""
+    """YARN's state: RUNNING, UNHEALTHY, DECOMMISSIONING, LOST and so on."""
     labels: tuple[str, ...] = ()
     health_report: str = ""
     used: Mapping[str, int]
@@ -118,7 +118,7 @@ class TaskStatus:
     link: str | None = None
     """The label under which `JobStatus.links` has its address, if its role has one."""
     ports: dict[str, int] = field(default_factory=dict, hash=False)
-    """By name, while it runs. Its $SUBMARINE_PORT is `main`, unless its framework or its link names that."""
+    """Its ports by name, while it runs. $SUBMARINE_PORT is `main`, unless its framework or link names it."""
 
     @property
     def name(self) -> str:
@@ -174,7 +174,7 @@ class JobStatus:
     run_id: str = ""
     runtime: str
     route: str | None = None
-    """`services`, `direct` or `local`. None for a job of release 0.1, or of another client or user."""
+    """How it was submitted: `services`, `direct` or `local`. None if no record of ours says."""
     application_id: str | None = None
     user: str
     queue: str | None = None
@@ -189,20 +189,20 @@ class JobStatus:
     saved_model_path: str | None = None
     run_parameters: str = ""
     commit: str | None = None
-    """Of the code that was fetched from git."""
+    """The commit of the code that was fetched from git."""
     attempt: int = 1
     attempts: tuple[Attempt, ...] = ()
     workers: int | None = None
     """The size that an elastic job, a sweep or an executor aims for."""
     min_workers: int | None = None
     trials: TrialCounts | None = None
-    """Only a sweep has these."""
+    """A sweep's counts of trials. Other jobs have None."""
     snapshot_time: float | None = None
     """When its outputs were last stored."""
     tokens_end: float | None = None
     """When the tokens of a live job under Kerberos end. Unless it is given fresh ones, it stops shortly before."""
     renews_tokens: bool = False
-    """Whether it gets them by itself, with its keytab."""
+    """Whether the job renews its tokens by itself, with its keytab."""
     tasks: tuple[TaskStatus, ...] = ()
     events: tuple[Event, ...] = ()
     links: dict[str, str] = field(default_factory=dict)

@@ -16,28 +16,28 @@ from .trials_file import MAX_TRIALS, check_name_sizes, check_parameter_count, ch
 
 
 def _value(value: object, name: str) -> str:
-    """A grid often has a switch in it. Python's spelling is the one that the user wrote."""
+    """A parameter's value as text. True, False and None keep Python's spelling, since the user wrote them so."""
     return str(value) if value is None or isinstance(value, bool) else values.word(value, name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    """With it, each of a job's workers takes the next trial. `%NAME%` in the command stands for a parameter."""
+    """A job's trials, which its workers take in turn. `%NAME%` in the command stands for a parameter."""
 
     trials: Sequence[Mapping[str, Annotated[str, _value]]] = field(repr=False)
-    """The parameters of each. All have the same names."""
+    """Each trial's parameters. All trials have the same names."""
     fail_fast: bool = False
     trial_timeout: float | None = None
 
     @classmethod
     def grid(cls, parameters: Mapping[str, Iterable[object]], **options: Any) -> Self:
-        """Every combination. The last parameter changes fastest."""
+        """A trial for every combination of values. The last parameter changes fastest."""
         if not isinstance(parameters, Mapping) or not all(map(values.is_list, parameters.values())):
             raise values.UnusableValue("A grid must be a dict with a list of values for each parameter.")
         check_parameter_count(len(parameters))
         lists, count = dict[str, list[Any]](), 1
         for name, each in parameters.items():
-            # A range or a generator may have no end in sight.
+            # A range or a generator may be endless.
             lists[name] = list(itertools.islice(each, MAX_TRIALS + 1))
             if not lists[name]:
                 raise InvalidInput(f"The parameter {name} has no values. Give it one or more.")
@@ -59,7 +59,7 @@ class Sweep:
 
     def __post_init__(self) -> None:
         if values.is_list(self.trials):
-            # Before they are copied. Numbers have no length until then, so the limits are checked again below.
+            # Check the limits before the trials are copied, and again below, once numbers have become text.
             kind = tuple if isinstance(self.trials, tuple) else list
             object.__setattr__(self, "trials", kind(within_limits(self.trials)))
         convert_fields(Sweep, self)
@@ -67,9 +67,9 @@ class Sweep:
             raise InvalidInput("A sweep needs at least one trial, and at least one parameter.")
         _check_names(self.names)
         for number, trial in enumerate(within_limits(self.trials), 1):
-            if odd := trial.keys() ^ self.trials[0].keys():
+            if unshared := trial.keys() ^ self.trials[0].keys():
                 raise InvalidInput(
-                    f"Trials 1 and {number} differ in whether they have {min(odd)[:50]}. Give it to all."
+                    f"Trials 1 and {number} differ in whether they have {min(unshared)[:50]}. Give it to all."
                 )
         if not (self.trial_timeout is None or 0 < self.trial_timeout < math.inf):
             raise InvalidInput("The time limit of a trial must be above 0, and finite.")

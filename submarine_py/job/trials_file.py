@@ -1,4 +1,4 @@
-"""A sweep's trials from a CSV or JSON-lines file. Each value keeps the spelling that it has there."""
+"""The limits on a sweep's size, and its trials from a CSV or JSON-lines file, with values spelt as they are there."""
 
 import csv
 import itertools
@@ -17,7 +17,7 @@ T = TypeVar("T")
 MAX_TRIALS = 20_000
 MAX_PARAMETERS = 1_000
 MAX_NAME_CHARACTERS = 200
-# Trials times parameters.
+# This limits the trials times the parameters.
 MAX_VALUES = 1_000_000
 MAX_CHARACTERS = 16 * 2**20
 MAX_TRIAL_CHARACTERS = 30_000
@@ -41,7 +41,7 @@ def csv_header(first_line: str, rest: Iterator[str]) -> tuple[str, str]:
 
 
 def within_limits(trials: Iterable[T]) -> Iterator[T]:
-    """Refuses at the first trial that is too much, so the rest are never built."""
+    """Yields the trials, and raises at the first that passes a limit, so that the rest are never built."""
     values = characters = 0
     for count, trial in enumerate(trials, 1):
         row = trial.values() if isinstance(trial, Mapping) else ()
@@ -98,7 +98,7 @@ def read_trials(path: str) -> list[dict[str, str]]:
 def _lines(file: TextIO) -> Iterator[str]:
     characters = 0
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
-        # Such as UTF-16 with no mark at its start.
+        # A NUL means another encoding, such as UTF-16 with no byte order mark.
         if "\0" in line:
             raise UnicodeError
         _check_row(len(line), number)
@@ -128,7 +128,8 @@ def _rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
 
 def _csv_rows(first: str, rest: Iterator[str], skipped: int) -> Iterator[dict[str, str]]:
     delimiter, header = csv_header(first, rest)
-    skipped += header is not first
+    if header is not first:
+        skipped += 1
     row_characters = 0
 
     def lines() -> Iterator[str]:
@@ -196,7 +197,7 @@ def _as_written(members: str) -> Iterator[str]:
 
 def _names(titles: Iterable[str]) -> list[str]:
     names = [title.strip() for title in titles]
-    # First, since normalizing a very long name takes minutes.
+    # This comes first, since normalizing a very long name takes minutes.
     check_name_sizes(names)
     names = [unicodedata.normalize("NFC", name) for name in names]
     if len(set(names)) < len(names):

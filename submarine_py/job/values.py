@@ -44,7 +44,7 @@ def text(value: object, name: str, expected: str = "text") -> str:
 
 
 def word(value: object, name: str) -> str:
-    """Not True or False, since programs disagree on how those are spelt."""
+    """Text, a path or a number as text. True and False are refused, since programs spell them differently."""
     if isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
         with contextlib.suppress(ValueError, TypeError):
             return str(int(value) if isinstance(value, numbers.Integral) else value)
@@ -101,7 +101,7 @@ def switch(value: object, name: str) -> bool:
 
 
 def moment(value: object, name: str) -> datetime:
-    """A date alone means the start of that day."""
+    """A datetime, a date or ISO text as a datetime. A date alone means the start of that day."""
     if isinstance(value, datetime):
         return value
     if isinstance(value, date):
@@ -113,12 +113,12 @@ def moment(value: object, name: str) -> datetime:
 
 
 def zone_name(value: object, name: str) -> str:
-    """A `ZoneInfo` has its name as `key`."""
+    """The name of a time zone that is given as text or as a `ZoneInfo`."""
     return text(getattr(value, "key", value), name, "a ZoneInfo, or a name such as Europe/Berlin")
 
 
 def _number(value: Any) -> float:
-    """NaN for whatever is not a number."""
+    """The value as a float, or NaN if it is not a number."""
     if isinstance(value, numbers.Number | str) and not isinstance(value, bool | complex):
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             return float(value)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from submarine_py import InvalidInput, Sweep, TrialState
-from submarine_py.cli.flags.sweep import _grid
+from submarine_py.cli.flags.run import _grid
 from submarine_py.common.files import FormatError, LocalFileSystem, documents
 from submarine_py.common.protocol import Reason
 from submarine_py.common.protocol.calls import CallFiles

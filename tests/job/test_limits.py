@@ -8,7 +8,7 @@ import pytest
 from submarine_py import InvalidInput, Job, Localization, Mount, Quicklink, Resources, Role
 from submarine_py.agent import frameworks
 from submarine_py.agent.frameworks.base import Peers
-from submarine_py.cli.java import job_file, yaml_text
+from submarine_py.cli.java import job_file
 from submarine_py.hadoop.configuration import Configuration
 from submarine_py.job.frameworks import tensorflow
 
@@ -93,7 +93,7 @@ def aliases_of(size):
 )
 @pytest.mark.slow
 def test_a_job_files_limits(tmp_path, make, limit, words):
-    assert isinstance(yaml_text.load(str(written(tmp_path / "job.yaml", make(limit)))), list)
+    assert isinstance(job_file.load_yaml(str(written(tmp_path / "job.yaml", make(limit)))), list)
     with pytest.raises(InvalidInput, match=words):
         job_file.read(str(written(tmp_path / "job.yaml", make(limit + 1))))
 

@@ -1,4 +1,4 @@
-"""Arena's flags for each type of job, which `submit` and `cron` share."""
+"""Arena's flags for each type of job. Every command that submits a job, except `job run`, builds on them."""
 
 import math
 import re
@@ -9,7 +9,6 @@ import click
 
 from ... import Client, Framework, Job, Sweep
 from ..shared import job_options, options
-from ..shared.launching import client_for
 from .job import to_job
 
 _QUANTITY = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}) ?([A-Za-z]*)")
@@ -106,5 +105,5 @@ def client_and_job(
     if len({flags["queue"], ctx.meta.get("namespace")} - {None}) > 1:
         ctx.fail("--queue and -n both name the YARN queue. Keep one.")
     flags = flags | {"queue": flags["queue"] or ctx.meta.get("namespace")}
-    client = client_for(flags["conf"])
+    client = options.client(flags["conf"])
     return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"], sweep)

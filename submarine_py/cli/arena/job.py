@@ -1,4 +1,4 @@
-"""Translates the flags of `submit` into the job model."""
+"""Translates Arena's flags into a `Job`."""
 
 import logging
 import os
@@ -12,11 +12,11 @@ from typing import Any
 
 from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role, Sweep
 from ..shared.job_options import data_of, folder_of
-from ..shared.options import each
+from ..shared.options import parse_each
 
 log = logging.getLogger(__name__)
 Flags = Mapping[str, Any]
-# Arena's working directory, which its users' commands name.
+# This is Arena's working directory, and its users' commands often name it.
 _ARENA_HOME = "/root"
 # `Job` takes these flags as they are, under the same names.
 _SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace")
@@ -38,10 +38,10 @@ def to_job(
         flags, env, working_dir or (_ARENA_HOME if in_docker and "/root/code" in roles[0].command else "")
     )
     files = [
-        *each(_config_file, flags["config_file"], "--config-file"),
-        *each(Localization.parse, flags["localization"], "--localization"),
+        *parse_each(_config_file, flags["config_file"], "--config-file"),
+        *parse_each(Localization.parse, flags["localization"], "--localization"),
     ]
-    mounts = each(Mount.parse, flags["data_dir"], "--data-dir")
+    mounts = parse_each(Mount.parse, flags["data_dir"], "--data-dir")
     # With no container, a node's folder is already where it is.
     mounts = [mount for mount in mounts if in_docker or mount.source != mount.target or not mount.writable]
     roles = [replace(role, files=files, mounts=mounts) for role in roles]
@@ -75,7 +75,7 @@ def to_job(
 
 
 def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
-    command = _unwrapped(" ".join(flags["command"]))
+    command = _without_outer_quotes(" ".join(flags["command"]))
     if not command.strip():
         raise InvalidInput('The job needs a command. Put it last, in quotes: "python train.py".')
     devices = _pairs(flags["device"], "--device")
@@ -109,8 +109,8 @@ def _roles(framework: str, flags: Flags, defaults: Resources) -> list[Role]:
     )
 
 
-def _unwrapped(command: str) -> str:
-    """Arena's guides put a second pair of quotes around the command, which would make it one word."""
+def _without_outer_quotes(command: str) -> str:
+    """Removes the second pair of quotes that Arena's guides put around a command, which makes it one word."""
     text = command.strip()
     try:
         (word,) = shlex.split(text)

@@ -12,7 +12,7 @@ from ..shared.options import COMMAND_ALIASES, FRAMEWORK_OF_TYPE
 log = logging.getLogger(__name__)
 _KUBERNETES = "it belongs to Kubernetes"
 _ROLES = "(?:worker|ps|chief|evaluator)"
-# A pattern, the values that ask only for what happens anyway, and why any other is refused.
+# Each row has a flag's pattern, the values that ask for what happens anyway, and why any other is refused.
 _REFUSED = [
     (r"image-pull-secret", (), "give the registry's login with --docker-client-config"),
     (r"image-pull-policy", ("IfNotPresent",), "the site decides when nodes pull"),
@@ -42,7 +42,7 @@ class ArenaGroup(click.Group):
 
 
 class ArenaCommand(click.Command):
-    """Keeps the words as typed in `ctx.meta["words"]`."""
+    """Rewrites Arena's syntax into click's own, and keeps the words as typed in `ctx.meta["words"]`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["words"] = list(args)
@@ -60,7 +60,7 @@ class ArenaCommand(click.Command):
             if not option and flag.startswith("--") and (option := options.get(_dashed(flag))):
                 log.warning("%s is an old spelling of %s.", flag, _dashed(flag))
             if not option:
-                _pass_or_refuse(ctx, flag, value if equals else words.pop(0) if words else "")
+                _ignore_or_refuse(ctx, flag, value if equals else words.pop(0) if words else "")
                 continue
             if option in seen and not option.multiple:
                 ctx.fail(f"{flag} is given twice. Keep the one that you mean.")
@@ -76,7 +76,7 @@ class ArenaCommand(click.Command):
         return super().parse_args(ctx, defaults + rewritten + words)
 
     def default_words(self, ctx: click.Context, given: set[str]) -> list[str]:
-        """Flags to put before the typed ones, whose names are `given`."""
+        """The flags to put before the typed ones. `given` holds the names of those that were typed."""
         return []
 
 
@@ -84,7 +84,7 @@ def _dashed(flag: str) -> str:
     return re.sub(r"(?<=[a-z])[A-Z]", r"-\g<0>", flag).lower()
 
 
-def _pass_or_refuse(ctx: click.Context, flag: str, value: str) -> None:
+def _ignore_or_refuse(ctx: click.Context, flag: str, value: str) -> None:
     for pattern, harmless, why in _REFUSED:
         if re.fullmatch(pattern, _dashed(flag).lstrip("-")):
             if value not in harmless:

@@ -20,7 +20,7 @@ def wait(jobs: tuple[str, ...], timeout: float | None) -> int:
     """Wait for the end of each job. Exits 0 only if all succeeded."""
     client, began = options.client(), time.monotonic()
     names = [options.selected(client, job) for job in dict.fromkeys(jobs)]
-    # A name that is wrong is said at once, and one that is submitted again meanwhile still means this run.
+    # Look the later jobs up now, so that a wrong name fails at once and a resubmitted name still means this run.
     runs: list[str | JobStatus] = [names[0], *map(client.status, names[1:])]
     codes = [reporting.wait_and_report(client, runs[0], timeout)]
     for run in runs[1:]:
@@ -88,7 +88,7 @@ def stop(jobs: tuple[str, ...], grace: float | None) -> int:
 
     def act(job: str) -> str:
         status = client.stop(options.selected(client, job), grace=grace)
-        reporting.tell_of_outputs(status)
+        reporting.report_outputs(status)
         if status.has_unsaved_outputs:
             raise SubmarineError(f"{status.name} is {status.state}, but not all of its outputs were saved.")
         return reporting.state_line(status)

@@ -21,7 +21,7 @@ from ... import (
 )
 from ..arena.flags import client_and_job, job_flags
 from ..arena.syntax import ArenaCommand, ArenaGroup
-from ..flags import sweep
+from ..flags.run import SWEEP_EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
 from ..output import cron_view as view
 from ..output import print_document, progress_bars, say
 from ..shared import options, reporting
@@ -65,9 +65,7 @@ def _framework_command(framework: Framework) -> click.Command:
 
 def _sweep_command() -> click.Command:
     summary = "Run a sweep on a schedule. A file of trials is read now, once."
-    return sweep.with_sweeps_help(
-        _create_command("sweep", summary, sweep.EXAMPLE, sweep.sweep_flags, sweep.client_and_sweep)
-    )
+    return with_sweeps_help(_create_command("sweep", summary, SWEEP_EXAMPLE, sweep_flags, client_and_sweep))
 
 
 def _create_command(
@@ -101,7 +99,7 @@ def _create_command(
         advice = f"Interrupted. To see whether the schedule was stored: submarine cron get {job.name}"
         with reporting.if_interrupted(advice), progress_bars() as on_progress:
             created = client.cron.create(schedule, on_progress=on_progress)
-        click.echo(f"Scheduled {job.name} on {client.location}" + ", suspended" * created.suspended)
+        click.echo(f"Scheduled {job.name} on {client.location}{', suspended' if created.suspended else ''}")
         if created.next_runs:
             click.echo(f"Next runs ({created.timezone}):")
             click.echo("\n".join(f"  {view.in_zone(created, slot)}" for slot in created.next_runs))
@@ -206,7 +204,7 @@ def serve() -> None:
 
 
 def _selected(name: str) -> str:
-    """The name, if the schedule is in the queue that -n names."""
+    """Returns the name, and raises if the schedule is not in the queue that -n names."""
     if "namespace" in click.get_current_context().meta:
         queue = options.client().cron.status(name).queue
         if not options.is_chosen_queue(queue):

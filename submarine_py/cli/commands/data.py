@@ -1,6 +1,7 @@
-"""`submarine data`"""
+"""`submarine data`, with the commands for files on HDFS."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -81,9 +82,7 @@ def put(paths: tuple[str, ...]) -> None:
 
     TARGET is the copy's path. If it ends in /, it is the folder to put the copy in, by default your home.
     """
-    with reporting.if_interrupted(_INTERRUPTED), progress_bars() as on_progress:
-        copied = options.client().data.put(*_split(paths), on_progress=on_progress)
-    _report(copied)
+    _copy(options.client().data.put, paths)
 
 
 @command.command()
@@ -94,9 +93,7 @@ def get(paths: tuple[str, ...]) -> None:
 
     TARGET is the copy's path. If it ends in /, it is the folder to put the copy in, by default the current one.
     """
-    with reporting.if_interrupted(_INTERRUPTED), progress_bars() as on_progress:
-        copied = options.client().data.get(*_split(paths), on_progress=on_progress)
-    _report(copied)
+    _copy(options.client().data.get, paths)
 
 
 @command.command()
@@ -126,12 +123,11 @@ def head(path: str, rows: int, output: str) -> None:
     click.echo(table(["COLUMN", "TYPE"], schema) + "\n\n" + table([plain(name) for name, _ in schema], shown))
 
 
-def _split(paths: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
-    return (paths[:-1], paths[-1]) if len(paths) > 1 else (paths, ".")
-
-
-def _report(copied: Copied) -> None:
-    skipped = f" Skipped {copied.skipped}, as already there." * bool(copied.skipped)
+def _copy(copy: Callable[..., Copied], paths: tuple[str, ...]) -> None:
+    sources, target = (paths[:-1], paths[-1]) if len(paths) > 1 else (paths, ".")
+    with reporting.if_interrupted(_INTERRUPTED), progress_bars() as on_progress:
+        copied = copy(sources, target, on_progress=on_progress)
+    skipped = f" Skipped {copied.skipped}, as already there." if copied.skipped else ""
     say(f"Copied {counted(copied.files, 'file')}, {size(copied.size)}.{skipped}")
     click.echo("\n".join(map(plain, copied.targets)))
 

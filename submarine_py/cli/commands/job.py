@@ -11,11 +11,11 @@ from ..java.job import to_job
 from ..java.syntax import JavaCommand
 from ..output import plain, print_document
 from ..shared import job_options, options
-from ..shared.launching import client_for, launch
+from ..shared.launching import launch
 
 log = logging.getLogger(__name__)
 _COUNT = click.IntRange(min=0)
-_FRAMEWORKS = [name + " (the default)" * (name == DEFAULT_FRAMEWORK) for name in FRAMEWORKS]
+_FRAMEWORKS = [f"{name} (the default)" if name == DEFAULT_FRAMEWORK else name for name in FRAMEWORKS]
 _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd", "scheduler_docker_image")
 
 
@@ -61,7 +61,7 @@ def run(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequen
     """Submit a training job. Flags take one dash or two, with or without `=`."""
     given = {name: value for name, value in flags.items() if value is not None and value is not False and value != ()}
     given |= dict.fromkeys(ctx.meta.get("switched off", set()) & flags.keys(), False)
-    fields = _over_job_file(job_file, given) if job_file is not None else given
+    fields = _merged_with_job_file(job_file, given) if job_file is not None else given
     if fields.get("insecure"):
         log.warning("--insecure has no effect: the tasks' channel always uses TLS.")
     if any(fields.get(flag, "0") != "0" for flag in _MXNET_FLAGS):
@@ -72,11 +72,11 @@ def run(ctx: click.Context, /, job_file: str | None, dry_run: bool, conf: Sequen
         fields.setdefault("queue", ctx.meta["namespace"])
     job = to_job(fields, ctx.meta["words"])
     conf = [*map("=".join, fields.get("settings", {}).items()), *conf]
-    return launch(client_for(conf), job, dry_run=dry_run, wait=fields.get("wait_job_finish", False))
+    return launch(options.client(conf), job, dry_run=dry_run, wait=fields.get("wait_job_finish", False))
 
 
-def _over_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:
-    """Repeatable flags add to the file's lists, and replace only the items that they clash with."""
+def _merged_with_job_file(path: str, flags: dict[str, Any]) -> dict[str, Any]:
+    """The file's fields under the flags. A repeatable flag adds to a list, and replaces only items that clash."""
     from ..java import job_file
 
     fields = job_file.read(path)

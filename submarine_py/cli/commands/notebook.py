@@ -1,4 +1,4 @@
-"""`submarine notebook`"""
+"""`submarine notebook`, which runs JupyterLab as a job and forwards its port."""
 
 import contextlib
 import io
@@ -70,15 +70,15 @@ def _live_notebook(client: Client, name: str) -> JobStatus | None:
 
 
 def _serve(client: Client, status: JobStatus, port: int | None) -> int:
-    tell = reporting.progress_teller()
-    status = client.wait(status, on_change=tell, until=lambda now: bool(now.started))
+    show_progress = reporting.progress_printer()
+    status = client.wait(status, on_change=show_progress, until=lambda now: bool(now.started))
     if token := _token(client, status):
 
         def announce(number: int) -> None:
             click.echo(f"http://127.0.0.1:{number}/lab?token={token}")
 
         client.port_forward(status, "main", on_start=announce, local_port=port or 0)
-    status = client.wait(status, timeout=_START_SECONDS, on_change=tell)
+    status = client.wait(status, timeout=_START_SECONDS, on_change=show_progress)
     say(status.stderr_tail or f"The notebooks are in {status.checkpoint_path}, and come back next time.")
     reporting.advise_on_environment(status)
     say(reporting.state_line(status))
@@ -86,7 +86,7 @@ def _serve(client: Client, status: JobStatus, port: int | None) -> int:
 
 
 def _token(client: Client, status: JobStatus) -> str:
-    """It exists only in the container, and comes over the run's channel. Empty if the server has ended."""
+    """Reads Jupyter's token, which exists only in the container. Returns an empty one if the server has ended."""
     for tries_left in reversed(range(20)):
         try:
             client.exec(status, ["sh", "-c", _READ_TOKEN], stdout=(token := io.BytesIO()), stderr=io.BytesIO())

@@ -1,4 +1,4 @@
-"""Runs in the task's own Python: JupyterLab on loopback, until it has been idle. Arguments: TOKEN_FILE IDLE_SECONDS"""
+"""Runs JupyterLab on loopback, in the task's own Python, until it is idle. Arguments: TOKEN_FILE IDLE_SECONDS"""
 
 import os
 import secrets
@@ -31,7 +31,7 @@ def main(token_file: str, idle_seconds: float) -> None:
         last_use = time.time()
 
     def stop_if_idle() -> None:
-        """Jupyter's own limit counts the requests of a forgotten tab as use."""
+        """Stops an idle server. Jupyter's own limit would count a forgotten tab's requests as use."""
         nonlocal last_use
         kernels = [server.kernel_manager.get_kernel(name) for name in server.kernel_manager.list_kernel_ids()]
         terminals = getattr(server.web_app.settings.get("terminal_manager"), "terminals", {}).values()

@@ -17,7 +17,7 @@ from ..shared import options, reporting
 @options.example("submarine logs mnist -i worker-0 -f")
 @options.job_argument()
 @options.instance
-@click.option("--all", "everyone", is_flag=True, help="Every instance, with its name before each line.")
+@click.option("--all", "all_instances", is_flag=True, help="Every instance, with its name before each line.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
 @click.option("-t", "--tail", type=int, default=-1, metavar="N", help="Only the last N lines of each stream.")
 @click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this one. Default: both, in turn.")
@@ -32,7 +32,7 @@ def logs(
     job: str,
     instance: str | None,
     container: str | None,
-    everyone: bool,
+    all_instances: bool,
     tail: int,
     since: str | None,
     timestamps: bool,
@@ -41,17 +41,18 @@ def logs(
     """Print a task's output, the chief's by default. JOB may be an application's id."""
     if since or timestamps:
         raise InvalidInput("YARN keeps no time for a log's lines, so --since and --timestamps cannot work. Use --tail.")
-    if everyone and instance:
+    if all_instances and instance:
         raise InvalidInput("--all and -i contradict each other. Keep one.")
     output, client = open_stdout().buffer, options.client()
     chunks = client.logs(
         options.selected(client, job),
         instance=options.choose_instance(instance, container),
-        all_instances=everyone,
+        all_instances=all_instances,
         tail=tail if tail > 0 else None,
         **how,
     )
-    for data in prefixed(chunks, how["diagnose"]) if everyone or how["diagnose"] else (chunk.data for chunk in chunks):
+    with_names = all_instances or how["diagnose"]
+    for data in prefixed(chunks, how["diagnose"]) if with_names else (chunk.data for chunk in chunks):
         output.write(data)
         output.flush()
 
@@ -63,13 +64,7 @@ java_logs = java_form(logs, "Print a task's output")
 @options.example("submarine trials tune --sort loss", "submarine trials tune --sort -accuracy -o csv")
 @options.job_argument()
 @click.option("--sort", metavar="[-]KEY", help="By a metric, a parameter or time: lowest first or, with -, highest.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["wide", "json", "yaml", "csv"], case_sensitive=False),
-    default="wide",
-    help="The output's format.",
-)
+@options.output_in("json", "yaml", "csv")
 @options.stack(options.filters, options.common)
 def trials(job: str, sort: str | None, output: str) -> None:
     """Show a sweep's trials, with their parameters and the numbers that each wrote to its metrics.json."""

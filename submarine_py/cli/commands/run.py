@@ -2,15 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from ... import Client, JobNotFound, JobStatus, LogChunk, State, SubmarineError
+from ... import Client, JobNotFound, JobStatus, State, SubmarineError
 from ..flags.project import ProjectCommand
-from ..flags.run import client_and_run, run_flags
-from ..flags.sweep import EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
+from ..flags.run import SWEEP_EXAMPLE, client_and_run, client_and_sweep, run_flags, sweep_flags, with_sweeps_help
 from ..output import open_stdout, say
 from ..output.log_lines import prefixed
 from ..shared import launching, options, reporting
@@ -32,12 +30,12 @@ def run(ctx: click.Context, /, **flags: Any) -> int:
     if flags["dry_run"] or flags["detach"]:
         return launching.launch(client, job, dry_run=flags["dry_run"], wait=False)
     open_stdout()
-    status, tell = launching.submit(client, job), reporting.progress_teller()
+    status, show_progress = launching.submit(client, job), reporting.progress_printer()
     with reporting.stopping_if_interrupted(client, status):
         launching.announce(client, status, on_stderr=True)
-        status = client.wait(status, on_change=tell, until=lambda now: bool(now.started))
+        status = client.wait(status, on_change=show_progress, until=lambda now: bool(now.started))
         was_shown = bool(status.started) and _show_output(client, status)
-        status = client.wait(status, on_change=tell)
+        status = client.wait(status, on_change=show_progress)
     if not was_shown and status.stderr_tail:
         say(status.stderr_tail)
     reporting.advise_on_environment(status)
@@ -46,13 +44,15 @@ def run(ctx: click.Context, /, **flags: Any) -> int:
 
 
 def _show_output(client: Client, status: JobStatus) -> bool:
-    """A lone task's two streams stay apart. Those of several tasks go to stdout, with a name before each line."""
+    """Shows the output, and returns whether it could. Several tasks share stdout, with a name before each line."""
     shown = {task.name for task in status.tasks if not task.is_tensorboard}
     chunks = (chunk for chunk in client.logs(status, all_instances=True, follow=True) if chunk.task in shown)
+    if len(shown) == 1:
+        pieces = ((chunk.file.startswith("stderr"), chunk.data) for chunk in chunks)
+    else:
+        pieces = ((False, data) for data in prefixed(chunks, False))
     try:
-        for is_error, data in (
-            _apart(chunks) if len(shown) == 1 else ((False, data) for data in prefixed(chunks, False))
-        ):
+        for is_error, data in pieces:
             stream = (sys.stderr if is_error else sys.stdout).buffer
             stream.write(data)
             stream.flush()
@@ -64,13 +64,9 @@ def _show_output(client: Client, status: JobStatus) -> bool:
     return True
 
 
-def _apart(chunks: Iterator[LogChunk]) -> Iterator[tuple[bool, bytes]]:
-    return ((chunk.file.startswith("stderr"), chunk.data) for chunk in chunks)
-
-
 @with_sweeps_help
 @click.command("sweep", cls=ProjectCommand)
-@options.example(f"submarine sweep --name tune {EXAMPLE}")
+@options.example(f"submarine sweep --name tune {SWEEP_EXAMPLE}")
 @sweep_flags
 @click.pass_context
 def sweep(ctx: click.Context, /, **flags: Any) -> int:

@@ -72,9 +72,11 @@ def get(job: str, output: str, events: bool, gpus: bool) -> None:
     if status.stderr_tail:
         lines = (f"  {plain(line.expandtabs())}" for line in status.stderr_tail.splitlines())
         blocks.append("\n".join([f"The end of {status.failed_task}'s stderr:", *lines]))
-    blocks += [_gpus(status, usage)] * gpus
+    if gpus:
+        blocks.append(_gpus(status, usage))
     blocks += [*_links(status), *_ports(status)]
-    blocks += [_events(status)] * events
+    if events:
+        blocks.append(_events(status))
     click.echo("\n\n".join(blocks))
 
 
@@ -91,7 +93,9 @@ def _attempts(job: JobStatus) -> str:
         "STARTED": lambda attempt: moment(attempt.started),
         "DURATION": lambda attempt: duration(view.elapsed(attempt, attempt.started)),
         "WORKERS": lambda attempt: attempt.workers,
-        "NODES": lambda attempt: ",".join(attempt.nodes[:_MOST_NODES]) + ",..." * (len(attempt.nodes) > _MOST_NODES),
+        "NODES": lambda attempt: (
+            ",".join(attempt.nodes[:_MOST_NODES]) + (",..." if attempt.nodes[_MOST_NODES:] else "")
+        ),
         "REASON": lambda attempt: attempt.reason,
         "MESSAGE": lambda attempt: attempt.message,
     }

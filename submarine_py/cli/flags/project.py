@@ -1,4 +1,4 @@
-"""`[tool.submarine]` in the current folder's `pyproject.toml`: the flags that `run` and `sweep` would repeat."""
+"""Reads default flags for `run` and `sweep` from `[tool.submarine]` in the current folder's `pyproject.toml`."""
 
 import difflib
 import re
@@ -11,8 +11,7 @@ import click
 
 from ... import InvalidInput
 from ..arena.syntax import ArenaCommand
-from .run import run_flags
-from .sweep import sweep_flags
+from .run import run_flags, sweep_flags
 
 _FILE = Path("pyproject.toml")
 MAX_FILE_CHARACTERS = 2**20
@@ -28,7 +27,7 @@ _PASTED = {
     "\u201c": "Replace its curly quotes with straight ones",
     "```": "Remove its code fences",
 }
-# A flag adds to these, and overrides only the name that it has.
+# A typed flag adds to these keys, and overrides only the entry of the same name.
 _MERGED = ("env", "label", "annotation", "conf", "device")
 _OVERRIDDEN_BY = {"param": "trials", "trials": "param", "queue": "namespace", "namespace": "queue"}
 
@@ -36,7 +35,7 @@ _OVERRIDDEN_BY = {"param": "trials", "trials": "param", "queue": "namespace", "n
 class ProjectCommand(ArenaCommand):
     def default_words(self, ctx: click.Context, given: set[str]) -> list[str]:
         table, own, words = _read_table(), _by_key(self), list[str]()
-        # Flags before the command's name are in there.
+        # ctx.meta holds the flags that stood before the command's name.
         given = given | ctx.meta.keys()
         if "help" in given:
             return []
@@ -107,7 +106,7 @@ def _by_key(command: click.Command) -> dict[str, click.Option]:
 
 
 def _refuse_if_unknown(typed: str) -> None:
-    """A key that only another command has is passed over."""
+    """Raises for a key that neither `run` nor `sweep` has. One that only the other command has is ignored."""
     valid = sorted({key for flags in (run_flags, sweep_flags) for key in _by_key(click.command()(flags(lambda: None)))})
     if _key(typed) not in valid:
         near = "".join(f" Did you mean {key}?" for key in difflib.get_close_matches(_key(typed), valid, n=1))
@@ -119,11 +118,10 @@ def _words_for(ctx: click.Context, option: click.Option, typed: str, value: Any)
     if option.is_flag:
         if not isinstance(value, bool):
             raise InvalidInput(f"{where} must be true or false, with no quotes.")
-        return [option.opts[0]] * value
+        return [option.opts[0]] if value else []
     items = list(_assignments(value, "")) if isinstance(value, dict) else value if isinstance(value, list) else [value]
-    if (isinstance(value, dict | list) and not option.multiple) or any(
-        isinstance(x, dict | list | bool) for x in items
-    ):
+    has_bad_item = any(isinstance(item, dict | list | bool) for item in items)
+    if has_bad_item or (isinstance(value, dict | list) and not option.multiple):
         raise InvalidInput(f"{where} must be {'a list of texts' if option.multiple else 'one text or number'}.")
     try:
         for item in items:
@@ -134,7 +132,7 @@ def _words_for(ctx: click.Context, option: click.Option, typed: str, value: Any)
 
 
 def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:
-    """TOML reads a key with dots in it as tables within tables."""
+    """Flattens a table into NAME=VALUE texts. TOML reads a key with dots as tables within tables."""
     for name, value in table.items():
         if isinstance(value, dict):
             yield from _assignments(value, f"{prefix}{name}.")

@@ -18,38 +18,30 @@ from ... import (
     Role,
 )
 from ..shared.job_options import data_of, folder_of
-from ..shared.options import each, naming_flag
+from ..shared.options import parse_each
 
 # The keys are named as `job run`'s flags are, and some come only from the job file. What was not given is absent.
 Fields = Mapping[str, Any]
 # `Job` has these under the same names. An empty text counts as not given.
 _PATHS = ("input_path", "checkpoint_path", "saved_model_path", "python_env", "docker_client_config")
-_NAMES = (
-    "queue",
-    "docker_network",
-    "tf_chief_name",
-    "node_label",
-    "working_dir",
-    "shell",
-    "logdir",
-    "processes_per_task",
-)
+_PLACEMENT = ("queue", "node_label", "docker_network")
+_LAUNCH = ("working_dir", "shell", "logdir", "tf_chief_name", "processes_per_task")
 
 
 def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
     if not fields.get("name"):
         raise InvalidInput("The job needs a name. Add --name NAME.")
     framework = fields.get("framework", DEFAULT_FRAMEWORK).strip().lower()
-    texts: Fields = {name: fields[name] for name in (*_PATHS, *_NAMES) if fields.get(name)}
+    texts: Fields = {name: fields[name] for name in (*_PATHS, *_PLACEMENT, *_LAUNCH) if fields.get(name)}
     return Job(
         name=fields["name"],
         framework=framework,
         roles=_roles(framework, fields),
         env={**fields.get("envs", {}), **_environment(fields.get("env", ()))},
-        files=each(Localization.parse, fields.get("localization", ()), "--localization"),
+        files=parse_each(Localization.parse, fields.get("localization", ()), "--localization"),
         data=data_of(fields),
-        mounts=each(Mount.parse, fields.get("mount", ()), "--mount"),
-        quicklinks=each(Quicklink.parse, fields.get("quicklink", ()), "--quicklink"),
+        mounts=parse_each(Mount.parse, fields.get("mount", ()), "--mount"),
+        quicklinks=parse_each(Quicklink.parse, fields.get("quicklink", ()), "--quicklink"),
         image=fields.get("docker_image") or None,
         save=fields.get("save", ()),
         resume=fields.get("resume", False),
@@ -99,8 +91,8 @@ def _roles(framework_name: str, fields: Fields) -> list[Role]:
     if count := fields.get("num_evaluators"):
         roles.append(replace(_role("evaluator", fields), replicas=count, end_rule=EndRule.TRAILING))
     if fields.get("tensorboard"):
-        with naming_flag("--tensorboard_resources"):
-            resources = Resources.parse(text) if (text := fields.get("tensorboard_resources")) else None
+        text = fields.get("tensorboard_resources")
+        resources = parse_each(Resources.parse, [text], "--tensorboard_resources")[0] if text else None
         roles.append(Role.tensorboard(resources=resources, image=fields.get("tensorboard_docker_image") or None))
     return roles
 
@@ -113,8 +105,7 @@ def _role(name: str, fields: Fields) -> Role:
         raise InvalidInput(f"The {name} role needs resources. Add --{name}_resources memory=4G,vcores=2.")
     if not command or command.isspace():
         raise InvalidInput(f"The {name} role needs a command. Add --{name}_launch_cmd 'python train.py'.")
-    with naming_flag(f"--{name}_resources"):
-        parsed = Resources.parse(resources)
+    (parsed,) = parse_each(Resources.parse, [resources], f"--{name}_resources")
     # A flag overrides the file, a role's own variables included.
     overridden = _environment(fields.get("env", ()))
     return Role(
@@ -123,13 +114,13 @@ def _role(name: str, fields: Fields) -> Role:
         resources=parsed,
         image=fields.get(f"{name}_docker_image") or None,
         env={key: value for key, value in fields.get(f"{name}_envs", {}).items() if key not in overridden},
-        files=each(Localization.parse, fields.get(f"{name}_localizations", ()), f"roles.{name}.localizations"),
-        mounts=each(Mount.parse, fields.get(f"{name}_mounts", ()), f"roles.{name}.mounts"),
+        files=parse_each(Localization.parse, fields.get(f"{name}_localizations", ()), f"roles.{name}.localizations"),
+        mounts=parse_each(Mount.parse, fields.get(f"{name}_mounts", ()), f"roles.{name}.mounts"),
     )
 
 
 def _environment(assignments: Sequence[str]) -> dict[str, str]:
-    """As in Java, a repeated name is joined with a colon, which scripts use to build up a PYTHONPATH."""
+    """Parses NAME=VALUE texts. As in Java, a repeated name's values are joined, so scripts can build a PYTHONPATH."""
     env: dict[str, str] = {}
     for assignment in assignments:
         name, _, value = assignment.partition("=")

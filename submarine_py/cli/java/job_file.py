@@ -1,17 +1,26 @@
-"""The Java client's YAML job file (`job run -f`), read into the fields that `job.to_job` takes."""
+"""Reads the Java client's YAML job file (`job run -f`) into the fields that `job.to_job` takes.
+
+Values stay text as they were typed, and the size limits count what aliases expand to.
+"""
 
 import contextlib
 import logging
+import os
 import re
 from datetime import timedelta
-from typing import Any
+from typing import Any, ClassVar
+
+import yaml
 
 from ... import InvalidInput, parse_duration
-from . import yaml_text
 
 log = logging.getLogger(__name__)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+MAX_BYTES = 4 * 1024 * 1024
+MAX_VALUES = 30_000
+MAX_DEPTH = 20
+_TAG = "tag:yaml.org,2002:"
 
 
 def _role_keys(role: str, count: str) -> dict[str, tuple[str, type]]:
@@ -76,7 +85,7 @@ _LAYOUT: dict[str, Any] = {
 
 
 def read(path: str) -> dict[str, Any]:
-    document = yaml_text.load(path)
+    document = load_yaml(path)
     if not document:
         raise InvalidInput(f"The job file {path} is empty.")
     fields: dict[str, Any] = {}
@@ -140,3 +149,97 @@ def _convert(value: Any, kind: type, where: str) -> object:
         bool: "true or false",
     }
     raise InvalidInput(f"{where} must be {expected[kind]}.")
+
+
+class _Refused(yaml.MarkedYAMLError):
+    """The text is valid YAML, but cannot be a job file."""
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps `010`, `1.10` and `yes` as typed. `<<` still merges."""
+
+    yaml_implicit_resolvers: ClassVar = {"<": [(_TAG + "merge", re.compile("^<<$"))]}  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
+        **{_TAG + kind: yaml.SafeLoader.construct_yaml_str for kind in ("str", "int", "float", "bool", "null")},
+        _TAG + "seq": yaml.SafeLoader.construct_yaml_seq,
+        _TAG + "map": yaml.SafeLoader.construct_yaml_map,
+        None: yaml.SafeLoader.construct_undefined,
+    }
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._depth = self._values = self._characters = 0
+        self._sizes: dict[yaml.Node, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        """Counts each alias as all that it stands for."""
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        values, characters = self._values, self._characters
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise _refusal(event, f"it is nested over {MAX_DEPTH} deep. Check its brackets and indentation")
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if isinstance(event, yaml.AliasEvent):
+            if node not in self._sizes:
+                raise _refusal(event, "this alias is inside its own anchor. Write the value out")
+            self._count(event, *self._sizes[node])
+            return node
+        if isinstance(node, yaml.ScalarNode):
+            node.value = _whole_characters(node.value, event)
+        self._count(event, 1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
+        self._sizes[node] = self._values - values, self._characters - characters
+        return node
+
+    def _count(self, event: yaml.Event, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_VALUES or self._characters > MAX_BYTES:
+            raise _refusal(
+                event,
+                f"with its aliases written out, it is over {MAX_VALUES:,} keys and values or {MAX_BYTES >> 20} MiB. "
+                "Put data in a file of its own, and localize that",
+            )
+
+
+def _whole_characters(text: str, event: yaml.Event) -> str:
+    """Joins surrogate pairs. JSON, which is YAML too, escapes some characters so, and PyYAML leaves them apart."""
+    try:
+        if "\0" not in text:
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        pass
+    raise _refusal(event, "an escape gives NUL or half a character. To keep a backslash, use single quotes")
+
+
+def _refusal(event: Any, problem: str) -> _Refused:
+    return _Refused(problem=problem, problem_mark=event.start_mark)
+
+
+def load_yaml(path: str) -> object:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the job file {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise InvalidInput(f"The job file {path} is over {MAX_BYTES >> 20} MiB. Is it the right file?")
+    try:
+        return yaml.load(data, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        if isinstance(error, _Refused):
+            raise InvalidInput(f"{path}{line}: {error.problem}.") from None
+        raise InvalidInput(f"{path}{line}: not valid YAML: {error.problem}.{_hints(error, data)}") from None
+    except yaml.YAMLError:
+        raise InvalidInput(f"{path} is not YAML text. Save it as UTF-8, with no control characters.") from None
+    except (ValueError, OverflowError):
+        raise InvalidInput(f"{path}: a number in a \\U escape or a %YAML line is too large. Remove it.") from None
+
+
+def _hints(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    hints = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+    if "\N{NO-BREAK SPACE}".encode() in data:
+        hints += " The file has non-breaking spaces, as text from a web page often does: replace them with plain ones."
+    return hints

@@ -66,7 +66,7 @@ def _option_named(word: str, options: _Options) -> click.Option | None:
 
 
 def _is_on(ctx: click.Context, flag: str, value: str | None, words: list[str]) -> bool:
-    """If the switch has no `=`, this takes a following true or false out of `words`."""
+    """Whether the switch is on. If it has no `=`, this takes a following true or false out of `words`."""
     if value is None:
         value = words.pop(0) if words and words[0].lower() in _BOOLEANS else "true"
     if value.lower() not in _BOOLEANS:
@@ -79,7 +79,7 @@ def _spelling(option: click.Option) -> str:
 
 
 def java_form(command: click.Command, summary: str, without: Collection[str] = ()) -> click.Command:
-    """The command in Java's syntax, with --name in place of its argument. `without` names flags to leave out."""
+    """Derives `job stop --name JOB` from `stop JOB`, and likewise for others. `without` names flags to leave out."""
     argument, *flags = command.params
     name = click.Option(
         ["--name", str(argument.name)],

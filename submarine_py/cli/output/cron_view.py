@@ -1,4 +1,4 @@
-"""A schedule in Arena's terms, with its next run besides."""
+"""Shows a schedule with Arena's fields, and with its next run."""
 
 from datetime import datetime
 from typing import Any
@@ -13,7 +13,7 @@ def _kind(schedule: ScheduleStatus) -> str:
 
 
 def in_zone(schedule: ScheduleStatus, moment: float | None) -> str:
-    """RFC 3339, in the schedule's own time zone."""
+    """The time in RFC 3339 form, in the schedule's own time zone."""
     if moment is None:
         return ""
     return datetime.fromtimestamp(int(moment), ZoneInfo(schedule.timezone)).isoformat().replace("+00:00", "Z")

@@ -1,4 +1,4 @@
-"""A job in Arena's terms, with what YARN users need besides."""
+"""Shows a job with Arena's fields, and with those that YARN users need too."""
 
 import time
 from collections.abc import Mapping
@@ -88,7 +88,8 @@ def heading(job: JobStatus) -> str:
         optional["Trials"] = (
             f"{trials.total}: {trials.succeeded} succeeded, {trials.failed} failed, {trials.running} running"
         )
-    optional["TokensEnd"] = job.tokens_end and moment(job.tokens_end) + " (renewed by its keytab)" * job.renews_tokens
+    if job.tokens_end:
+        optional["TokensEnd"] = moment(job.tokens_end) + (" (renewed by its keytab)" if job.renews_tokens else "")
     optional["Labels"] = ",".join(f"{name}={value}" for name, value in job.labels.items())
     return block(fields | {key: value for key, value in optional.items() if value})
 

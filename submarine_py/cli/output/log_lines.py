@@ -9,7 +9,7 @@ _LONGEST_HELD_LINE = 1024 * 1024
 
 
 def prefixed(chunks: Iterable[LogChunk], name_files: bool) -> Iterator[bytes]:
-    """Tasks' lines never mix. An unfinished line is held back, unless a carriage return shows it to be a bar."""
+    """Names each line's task. An unfinished line waits for its end, unless a carriage return marks a progress bar."""
     unfinished: dict[tuple[bytes, str], bytes] = {}
     owner_of_open_line = None
     for chunk in chunks:
@@ -30,7 +30,7 @@ def prefixed(chunks: Iterable[LogChunk], name_files: bool) -> Iterator[bytes]:
         if text:
             owner_of_open_line = source if is_bar else None
         if rest:
-            # Of a bar, only the latest state is needed.
+            # Only the latest state of a progress bar is kept.
             unfinished[source] = rest[max(0, rest.rstrip(b"\r").rfind(b"\r")) :]
         yield text
     held = [prefix + rest + b"\n" for (prefix, _), rest in unfinished.items() if b"\r" not in rest]
@@ -38,5 +38,5 @@ def prefixed(chunks: Iterable[LogChunk], name_files: bool) -> Iterator[bytes]:
 
 
 def _named(prefix: bytes, line: bytes) -> bytes:
-    """What follows a carriage return would overwrite the name, so it gets the name again."""
+    """Puts the prefix before the line, and again after each carriage return, since that would overwrite it."""
     return prefix + re.sub(rb"\r(?=[^\r])", lambda _: b"\r" + prefix, line)

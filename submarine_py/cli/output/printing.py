@@ -22,7 +22,7 @@ _REFRESH_SECONDS = 2
 
 
 class _Stdout(io.FileIO):
-    """Only here is it certain that an `OSError` is about stdout."""
+    """Stdout's file. It reports its own errors, since a caller cannot tell which file an `OSError` is about."""
 
     def write(self, data: Any, /) -> int:
         try:
@@ -45,7 +45,7 @@ def set_up_streams() -> None:
 
 
 def open_stdout() -> TextIO:
-    """Returns stdout, or fails if it is closed. For commands that are of no use without it."""
+    """Returns stdout, or raises if it is closed. Commands that are useless without it call this first."""
     if not sys.stdout:
         raise SubmarineError("Cannot write to stdout: it is closed. Send it to a file, or to /dev/null.")
     return sys.stdout
@@ -57,7 +57,7 @@ def discard(descriptor: int) -> None:
 
 
 def plain(text: str, keep: str = "") -> str:
-    """Control characters, which could garble a terminal, shown as escapes."""
+    """The text with control characters as escapes, since they could garble a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)

@@ -15,7 +15,7 @@ _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], *, nested: bool = False) -> str:
-    """A nested table is indented, and has dashes under its header."""
+    """Lays rows out in columns. A nested table is indented, and has dashes under its header."""
     cells = [list(map(plain, header)), *([["-" * len(title) for title in header]] if nested else [])]
     cells += [[UNKNOWN if value is None else plain(str(value)) for value in row] for row in rows]
     widths = [max(_width(row[column]) for row in cells) for column in range(len(header))]
@@ -36,7 +36,7 @@ def block(fields: Mapping[str, object]) -> str:
 
 
 def counted(count: int | None, noun: str) -> str:
-    return f"{count or 0:,} {noun}{'s' * (count != 1)}"
+    return f"{count or 0:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

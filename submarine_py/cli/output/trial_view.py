@@ -19,7 +19,7 @@ def seconds(trial: Trial) -> float | None:
 
 
 def sort(trials: Sequence[Trial], key: str) -> list[Trial]:
-    """A - before the key puts the highest first. Either way, those that did not succeed or have no value come last."""
+    """Sorts by a column, highest first if the key starts with -. Failed trials and missing values come last."""
     name, columns = key.removeprefix("-"), _columns(trials)
     column = next((values for title, values in columns if title == name), None)
     column = column or next((values for title, values in columns if title.lower() == name.lower()), None)
@@ -40,13 +40,13 @@ def _comparable(value: object) -> tuple[float, str] | None:
 
 
 def _columns(trials: Sequence[Trial]) -> list[tuple[str, list[Any]]]:
-    """A title that is taken already says what it is."""
+    """Each column's title and cells. A parameter or metric whose name is taken gets its kind as a prefix."""
     columns: dict[str, list[Any]] = {
         "trial": [t.number for t in trials],
         "state": [t.state for t in trials],
         "time": list(map(seconds, trials)),
+        "attempts": [t.attempts for t in trials],
     }
-    columns["attempts"] = [trial.attempts for trial in trials]
     for kind in ("parameters", "metrics"):
         for name in dict.fromkeys(name for trial in trials for name in getattr(trial, kind)):
             title = f"{kind}.{name}" if name in columns or name == "message" else name
@@ -61,8 +61,8 @@ def _remark(trial: Trial) -> str:
 def as_table(trials: Sequence[Trial]) -> str:
     columns = dict(_columns(trials))
     columns["time"] = [None if value is None else duration(value) for value in columns["time"]]
-    for title, is_dull in (("attempts", max(columns["attempts"]) <= 1), ("message", not any(columns["message"]))):
-        if is_dull:
+    for title, says_nothing in (("attempts", max(columns["attempts"]) <= 1), ("message", not any(columns["message"]))):
+        if says_nothing:
             del columns[title]
     header = [
         title.upper() if title in ("trial", "state", "time", "attempts", "message") else title for title in columns
@@ -74,12 +74,12 @@ def as_table(trials: Sequence[Trial]) -> str:
 def as_csv(trials: Sequence[Trial]) -> str:
     columns, text = dict(_columns(trials)), io.StringIO()
     columns["time"] = [None if value is None else round(value, 3) for value in columns["time"]]
-    csv.writer(text).writerows(map(_as_text, row) for row in (columns, *zip(*columns.values(), strict=True)))
+    csv.writer(text).writerows(map(_without_formula, row) for row in (columns, *zip(*columns.values(), strict=True)))
     return text.getvalue()
 
 
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
+def _without_formula(cell: object) -> object:
+    """Puts a quote before a cell that starts like a formula, which a spreadsheet would run."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell
 

@@ -7,17 +7,17 @@ from typing import Any
 import click
 
 from ... import CodeSync, Data, InvalidInput
-from .options import Decorator, Duration, each, stack
+from .options import Decorator, Duration, parse_each, stack
 
 
 def _option(name: str, **details: Any) -> Decorator:
-    """Java's flags have underscores and Arena's have dashes, so ours take both."""
+    """A flag that takes both underscores, as Java's do, and dashes, as Arena's do."""
     return click.option(*dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"]), name, **details)
 
 
 def data_of(flags: Mapping[str, Any]) -> list[Data]:
-    whole = each(Data.parse, flags.get("data", ()), "--data")
-    return whole + each(partial(Data.parse, sharded=True), flags.get("data_shard", ()), "--data-shard")
+    whole = parse_each(Data.parse, flags.get("data", ()), "--data")
+    return whole + parse_each(partial(Data.parse, sharded=True), flags.get("data_shard", ()), "--data-shard")
 
 
 def folder_of(flags: Mapping[str, Any]) -> CodeSync | None:

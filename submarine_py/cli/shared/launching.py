@@ -1,18 +1,15 @@
 """What happens once a command has its `Job`: the dry run, or the submit and the wait."""
 
 import contextlib
-import logging
 from collections import Counter
-from collections.abc import Sequence
 
 import click
 
-from ... import Client, InvalidInput, Job, JobStatus, WaitTimeout
+from ... import Client, Job, JobStatus, WaitTimeout
 from ..output import counted, print_document, progress_bars, say
 from ..output import job_view as view
-from . import options, reporting
+from . import reporting
 
-log = logging.getLogger(__name__)
 _TENSORBOARD_SECONDS = 90
 _ROUTES = {"direct": "direct", "services": "services, through the YARN Services API"}
 
@@ -55,20 +52,8 @@ def announce(client: Client, status: JobStatus, on_stderr: bool = False) -> None
         say(f"  Code: commit {status.commit}")
 
 
-def client_for(conf: Sequence[str]) -> Client:
-    settings = {}
-    for key, equals, value in (assignment.partition("=") for assignment in conf):
-        if not key.startswith("submarine."):
-            log.warning("--conf %s has no effect: only submarine.* settings do.", key)
-        elif not equals:
-            raise InvalidInput(f"--conf {key} needs a value. Write --conf {key}=VALUE.")
-        else:
-            settings[key] = value
-    return options.client(settings)
-
-
 def _announce_tensorboard(client: Client, status: JobStatus) -> None:
-    """Its address is known only once it has a container."""
+    """Waits for TensorBoard's address, which is known only once it has a container, and prints it."""
     say("Waiting for TensorBoard's address. Ctrl-C leaves the job running.")
     with contextlib.suppress(WaitTimeout, KeyboardInterrupt):
         status = client.wait(status, timeout=_TENSORBOARD_SECONDS, until=_tensorboard_has_started)

@@ -2,8 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -19,8 +18,9 @@ from ... import (
     parse_duration,
 )
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
-# What Arena calls a pod's main container. A task has only that one.
+# Arena gives these names to a pod's main container. A task has no other container.
 _MAIN_CONTAINERS = (*FRAMEWORKS, "tensorboard")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COMMAND_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
@@ -43,15 +43,10 @@ def example(*lines: str, title: str = "Example") -> Decorator:
     return add
 
 
-def each(parse: Callable[[str], T], texts: Sequence[str], flag: str) -> list[T]:
-    with naming_flag(flag):
-        return [parse(text) for text in texts]
-
-
-@contextmanager
-def naming_flag(flag: str) -> Iterator[None]:
+def parse_each(parse: Callable[[str], T], texts: Sequence[str], flag: str) -> list[T]:
+    """Parses each of a flag's values, and names the flag in a refusal."""
     try:
-        yield
+        return [parse(text) for text in texts]
     except InvalidInput as error:
         raise InvalidInput(f"{flag}: {error}") from None
 
@@ -87,7 +82,7 @@ class Duration(click.types.StringParamType):
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
-    """In `ctx.meta`, so that the flag may stand before the command's name or after it."""
+    """Keeps a flag's value in `ctx.meta`, so that the flag may stand before the command's name or after it."""
     if value:
         ctx.meta[str(parameter.name)] = value
 
@@ -99,6 +94,11 @@ def _set_level(_ctx: click.Context, _parameter: click.Parameter, level: str | bo
 
 def _remembered(*names: str, **details: Any) -> Decorator:
     return click.option(*names, expose_value=False, callback=_remember, **details)
+
+
+def output_in(*formats: str) -> Decorator:
+    choice = click.Choice(["wide", *formats], case_sensitive=False)
+    return click.option("-o", "--output", type=choice, default="wide", help="The output's format.")
 
 
 def one_of(words: list[str]) -> str:
@@ -122,13 +122,7 @@ namespace = _remembered("-n", "--namespace", metavar="QUEUE", help="The YARN que
 _TYPES = click.Choice(list(FRAMEWORK_OF_TYPE), case_sensitive=False)
 _TYPES_HELP = one_of([framework.aliases[0] for framework in FRAMEWORKS.values()])
 filters = stack(namespace, _remembered("-T", "--type", type=_TYPES, metavar="TYPE", help=_TYPES_HELP))
-output = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["wide", "json", "yaml"], case_sensitive=False),
-    default="wide",
-    help="The output's format.",
-)
+output = output_in("json", "yaml")
 all_queues = click.option("-A", "--all-namespaces", "all_queues", is_flag=True, help="Put the queue first; ignore -n.")
 
 
@@ -152,10 +146,18 @@ def job_argument(required: bool = True) -> Decorator:
 jobs_argument = click.argument("jobs", metavar="JOB...", nargs=-1, required=True, shell_complete=_job_names)
 
 
-def client(settings: dict[str, str] | None = None) -> Client:
-    meta = click.get_current_context().meta
+def client(conf: Sequence[str] = ()) -> Client:
+    """The client that the common flags choose. `conf` holds the values of --conf."""
+    settings, meta = {}, click.get_current_context().meta
+    for key, equals, value in (assignment.partition("=") for assignment in conf):
+        if not key.startswith("submarine."):
+            log.warning("--conf %s has no effect: only submarine.* settings do.", key)
+        elif not equals:
+            raise InvalidInput(f"--conf {key} needs a value. Write --conf {key}=VALUE.")
+        else:
+            settings[key] = value
     login = {f"submarine.kerberos.{name}": meta[name] for name in ("keytab", "principal") if name in meta}
-    return Client(meta.get("runtime"), settings=(settings or {}) | login)
+    return Client(meta.get("runtime"), settings=settings | login)
 
 
 def is_chosen_queue(queue: str | None) -> bool:
@@ -170,7 +172,7 @@ def passes_filters(status: JobStatus, any_queue: bool = False) -> bool:
 
 
 def selected(chosen: Client, job: str) -> str:
-    """The job's name, if it passes -n and -T."""
+    """Returns the job's name, and raises if the job does not match -n and -T."""
     if {"namespace", "type"} & click.get_current_context().meta.keys():
         status = chosen.status(job)
         if not passes_filters(status):

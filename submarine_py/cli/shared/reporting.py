@@ -51,7 +51,7 @@ def stopping_if_interrupted(client: Client, status: JobStatus) -> Iterator[None]
             say(f"Stopping {status.name}, which saves its outputs.")
         stopped = client.stop(status)
         with contextlib.suppress(OSError):
-            tell_of_outputs(stopped)
+            report_outputs(stopped)
             say(state_line(stopped))
         if isinstance(interruption, BrokenPipeError):
             raise
@@ -63,17 +63,18 @@ def stopping_if_interrupted(client: Client, status: JobStatus) -> Iterator[None]
         raise
 
 
-def progress_teller() -> Callable[[JobStatus], None]:
-    """For a wait's `on_change`."""
+def progress_printer() -> Callable[[JobStatus], None]:
+    """Makes an `on_change` for a wait, which prints each piece of news once."""
     said: set[str] = set()
     last_said: dict[str, float] = {}
 
     def show(status: JobStatus) -> None:
         # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
-        gist = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b", "", status.message)
-        is_news = time.monotonic() - last_said.get(gist, -math.inf) > _REPEAT_SECONDS
+        wording = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b", "", status.message)
+        is_news = time.monotonic() - last_said.get(wording, -math.inf) > _REPEAT_SECONDS
         lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
-        last_said.update({gist: time.monotonic()} if is_news else {})
+        if is_news:
+            last_said[wording] = time.monotonic()
         if len(status.tasks) <= 20:
             done = (task for task in status.tasks if task.state == "Completed" and task.exit_code == 0)
             lines += [f"{task.name} exited with code 0" for task in done]
@@ -92,10 +93,10 @@ def progress_teller() -> Callable[[JobStatus], None]:
 
 
 def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None = None) -> int:
-    """Returns the exit code: 0 only for success."""
+    """Waits for the job, and says how it ended. Returns the exit code, which is 0 only for success."""
     name = job if isinstance(job, str) else job.name
     with if_interrupted(f"Stopped waiting. The job keeps running; see it with: submarine get {name}"):
-        status = client.wait(job, timeout=timeout, on_change=progress_teller())
+        status = client.wait(job, timeout=timeout, on_change=progress_printer())
     if status.state != State.SUCCEEDED:
         say(status.message)
         if status.stderr_tail:
@@ -106,7 +107,7 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
     return 0 if status.state == State.SUCCEEDED else 1
 
 
-def tell_of_outputs(status: JobStatus) -> None:
+def report_outputs(status: JobStatus) -> None:
     """Says what was set aside or lost, where no wait has shown the job's events."""
     for event in status.events:
         if event.kind and event.message != status.message:

@@ -10,17 +10,17 @@ from ..description import JobDescription
 from ..resources import Resources
 from ..role import Role
 
-# Where a command starts, or follows another.
+# This matches where a command starts in a shell line.
 COMMAND_START = r"(?:^|[;&|(\n]|\bexec )\s*(?:\w+=\S*\s+)*"
 _TORCH_LAUNCHER = re.compile(rf"{COMMAND_START}(?:\S*/)?(torchrun|deepspeed|accelerate launch)\s")
-# With one of these, the command tells its launcher of the other tasks by itself.
-OWN_PLACE = re.compile(r"\s(--(node.rank|machine.rank|rdzv.endpoint|hostfile|hosts)\b|-H\s)")
+# With one of these flags, the command itself tells its launcher about the other tasks.
+CLUSTER_FLAG = re.compile(r"\s(--(node.rank|machine.rank|rdzv.endpoint|hostfile|hosts)\b|-H\s)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Framework:
     title: str
-    """As in "Submit a PyTorch job", with its article."""
+    """Its name with an article, as in "Submit a PyTorch job"."""
     kind: str
     """Arena's type of job, such as PyTorchJob."""
     aliases: tuple[str, ...]
@@ -29,7 +29,7 @@ class Framework:
     has_parameter_servers: bool = False
     can_change_size: bool = True
     processes_help: str = ""
-    """For --nproc-per-node, if it has that flag."""
+    """The help for --nproc-per-node. It is empty if the framework lacks that flag."""
     process_words: tuple[str, ...] = ()
     """What `Job.processes_per_task` may be, besides a number."""
 
@@ -40,33 +40,33 @@ class Framework:
         return [*self._workers(worker), *others]
 
     def java_roles(self, worker: Role) -> list[Role]:
-        """Those that `job run` makes: the first worker is called the master."""
+        """The roles that `job run` makes. The first worker is called the master."""
         rest = [replace(worker, replicas=worker.replicas - 1)] if worker.replicas > 1 else []
         return [replace(worker, name="master", replicas=1), *rest]
 
     def in_every_rank(self, command: str) -> str:
-        """The job's command that runs this one in each of its ranks, with $SUBMARINE_RANK."""
+        """Wraps a command so that it runs in each of the job's ranks, with $SUBMARINE_RANK set."""
         return command
 
     def default_processes(self, resources: Resources) -> int:
         return resources.gpus or 1
 
     def threads(self, role: Role, slots: int) -> int:
-        """For each of a task's processes. Only a framework with a launcher starts `slots` of those."""
+        """The threads for each of a task's processes. A framework with a launcher starts `slots` processes."""
         return max(role.resources.vcores // (slots if self.processes_help else 1), 1)
 
     def takes_shard(self, role: Role) -> bool:
-        """Whether its tasks train, and so each get a share of sharded data."""
+        """Whether the role's tasks train, and so each get a share of sharded data."""
         return role.end_rule in (EndRule.AWAITED, EndRule.TRAILING) and role.outputs == OutputMode.SAVE
 
     def check(self, job: JobDescription) -> None:
         """Raises `InvalidInput` for a job that the framework cannot run."""
 
     def warnings(self, job: JobDescription) -> Iterator[str]:
-        """Of a job that can run, but perhaps not as its user thinks."""
-        for role in job.roles[:1] if job.workers > 1 and not job.is_pool else ():
-            if (launcher := _TORCH_LAUNCHER.search(role.command)) and not OWN_PLACE.search(role.command):
-                yield f"Under {launcher[1]}, each task of {self.title} job trains alone. Use --framework pytorch."
+        """Warnings about a job that can run, but perhaps not as its user expects."""
+        command = job.roles[0].command if job.is_distributed else ""
+        if (launcher := _TORCH_LAUNCHER.search(command)) and not CLUSTER_FLAG.search(command):
+            yield f"Under {launcher[1]}, each task of {self.title} job trains alone. Use --framework pytorch."
 
     def _workers(self, worker: Role) -> list[Role]:
         return [worker]
@@ -74,10 +74,16 @@ class Framework:
 
 @dataclass(frozen=True, kw_only=True)
 class ServedWorkers(Framework):
-    """One small task runs the command, and the workers serve it until it ends."""
+    """A framework in which one small task runs the command, and the workers serve it until it ends."""
 
     chief: str
     can_change_size: bool = False
+    worker_threads: int | None = None
+
+    def threads(self, role: Role, slots: int) -> int:
+        if role.end_rule == EndRule.SERVED and self.worker_threads is not None:
+            return self.worker_threads
+        return super().threads(role, slots)
 
     def java_roles(self, worker: Role) -> list[Role]:
         return self._workers(worker)
@@ -94,7 +100,7 @@ class ServedWorkers(Framework):
         return Resources(memory_mb=workers.memory_mb)
 
     def _workers(self, worker: Role) -> list[Role]:
-        """What a worker does is its framework's to start, so its command only holds the container."""
+        """The chief and its workers. The framework starts a worker's process, so its command only waits."""
         return [
             replace(worker, name=self.chief, replicas=1, resources=self._chiefs_resources(worker.resources)),
             replace(worker, command="while sleep 86400; do :; done", end_rule=EndRule.SERVED),

@@ -1,18 +1,10 @@
-from ...common.protocol import EndRule
-from ..role import Role
 from .base import ServedWorkers
 
-
-class Dask(ServedWorkers):
-    def threads(self, role: Role, slots: int) -> int:
-        """A worker runs a task on each of its cores."""
-        return 1 if role.end_rule == EndRule.SERVED else role.resources.vcores
-
-
-FRAMEWORK = Dask(
+FRAMEWORK = ServedWorkers(
     title="a Dask",
     kind="DaskJob",
     aliases=("dask", "daskjob"),
     chief="driver",
+    worker_threads=1,  # A worker runs a task on each of its cores.
     example='--workers 4 --cpu 4 --localization driver.py "python3 driver.py"',
 )

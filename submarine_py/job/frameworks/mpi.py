@@ -4,7 +4,7 @@ import shlex
 from ...errors import InvalidInput
 from ..description import JobDescription
 from ..resources import Resources
-from .base import COMMAND_START, OWN_PLACE, ServedWorkers
+from .base import CLUSTER_FLAG, COMMAND_START, ServedWorkers
 
 _LAUNCHER_MEMORY_MB = 2048
 
@@ -22,7 +22,7 @@ class Mpi(ServedWorkers):
     def check(self, job: JobDescription) -> None:
         super().check(job)
         command = job.roles[0].command if job.saves_outputs else ""
-        if re.search(rf"{COMMAND_START}(\S*/)?horovodrun\s", command) and not OWN_PLACE.search(command):
+        if re.search(rf"{COMMAND_START}(\S*/)?horovodrun\s", command) and not CLUSTER_FLAG.search(command):
             raise InvalidInput(
                 "horovodrun would start every rank in the launcher, and none in the workers. Use mpirun."
             )

@@ -5,7 +5,7 @@ from .base import Framework
 
 class Plain(Framework):
     def check(self, job: JobDescription) -> None:
-        """It is the default of `run`, so its user may only have forgotten to name another."""
+        """Refuses what others only warn of. This is the default of `run`, so the user may have forgotten to choose."""
         for warning in self.warnings(job):
             raise InvalidInput(warning)
 

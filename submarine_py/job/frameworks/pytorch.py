@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from ...errors import InvalidInput
 from ..description import JobDescription
 from ..role import Role
-from .base import COMMAND_START, OWN_PLACE, Framework
+from .base import CLUSTER_FLAG, COMMAND_START, Framework
 
-_ALONE = re.compile(r"(torchrun|torch\.distributed\.(run|launch))(\s+-\S+(\s+\w+)?)*?\s+(--standalone|--nnodes[= ]1)\s")
-# Only a call by name reaches the wrapper that tells these of the other tasks.
+_ONE_NODE = re.compile(
+    r"(torchrun|torch\.distributed\.(run|launch))(\s+-\S+(\s+\w+)?)*?\s+(--standalone|--nnodes[= ]1)\s"
+)
+# Our wrapper tells these launchers about the other tasks, and only a call by name reaches it.
 _NOT_BY_NAME = re.compile(
     rf"{COMMAND_START}\S*/(deepspeed|accelerate launch|accelerate-launch)\s|{COMMAND_START}accelerate-launch\s"
     r"|\s-m\s*(accelerate\.commands|deepspeed\.launcher)"
@@ -17,12 +19,12 @@ _LAUNCHER = re.compile(r"torchrun|torch\.distributed\.|accelerate|deepspeed")
 
 class PyTorch(Framework):
     def check(self, job: JobDescription) -> None:
-        for role in job.roles if job.workers > 1 and not job.is_pool else ():
-            if alone := _ALONE.search(role.command):
+        for role in job.roles if job.is_distributed else ():
+            if alone := _ONE_NODE.search(role.command):
                 raise InvalidInput(
                     f"With {alone[5]}, each task would train alone. Leave it out: the job has the tasks."
                 )
-            if _NOT_BY_NAME.search(role.command) and not OWN_PLACE.search(role.command):
+            if _NOT_BY_NAME.search(role.command) and not CLUSTER_FLAG.search(role.command):
                 raise InvalidInput(
                     "That launcher would leave each task training alone. Call it as `accelerate launch` or "
                     "`deepspeed`, with no path, or use torchrun."
@@ -30,7 +32,7 @@ class PyTorch(Framework):
 
     def warnings(self, job: JobDescription) -> Iterator[str]:
         role = job.roles[0]
-        if job.workers > 1 and not job.is_pool and role.resources.gpus > 1 and not _LAUNCHER.search(role.command):
+        if job.is_distributed and role.resources.gpus > 1 and not _LAUNCHER.search(role.command):
             yield (
                 f"Each task has {role.resources.gpus} GPUs, and a script that is run by python uses only one. "
                 "Start it with torchrun, unless it starts its own processes."

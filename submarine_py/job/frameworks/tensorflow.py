@@ -13,7 +13,7 @@ _END_RULES = {"ps": EndRule.SERVED, "evaluator": EndRule.TRAILING}
 
 class TensorFlow(Framework):
     def roles(self, worker: Role | None, *others: Role, wait_all_workers: bool | None = None) -> list[Role]:
-        """`others` may be named chief, ps and evaluator."""
+        """The roles that `submit` makes. `others` may be named chief, ps and evaluator."""
         if worker and worker.replicas == 1 and not others:
             return [replace(worker, name="chief")]
         if wait_all_workers is None:
