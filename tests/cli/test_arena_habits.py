@@ -25,20 +25,20 @@ def test_a_command_wholly_in_quotes_runs_and_so_does_a_quoted_path(in_process, c
     assert in_process.run("logs", "j").ok().out == f"{printed}\n"
 
 
-def test_a_schedule_has_arenas_fields(local):
-    create(local, "s", "@every 1s", "'echo steps 5 > $SPOT/said'", *BY_HAND).ok()
-    new = local.run("cron", "get", "s", "-o", "json").json()
+def test_a_schedule_has_arenas_fields(in_process):
+    create(in_process, "s", "@every 1s", "'echo steps 5 > $SPOT/said'", *BY_HAND).ok()
+    new = in_process.run("cron", "get", "s", "-o", "json").json()
     assert (new["cronHistory"], new["history"]) == (None, [])
-    name = until(lambda: local.run("cron", "tick").ok().out.strip(), "a run")
-    assert local.evidence("said") == "steps 5"
-    until(lambda: history(local, "s")[0]["status"] == "Succeeded", "the run's end")
-    (run,) = local.run("cron", "get", "s", "-o", "json").json()["cronHistory"]
-    assert run == history(local, "s")[0] | {"name": name, "namespace": "default", "group": "", "kind": "TFJob"}
-    (listed,) = local.run("cron", "list", "-o", "json").json()
+    name = until(lambda: in_process.run("cron", "tick").ok().out.strip(), "a run")
+    assert in_process.evidence("said") == "steps 5"
+    until(lambda: history(in_process, "s")[0]["status"] == "Succeeded", "the run's end")
+    (run,) = in_process.run("cron", "get", "s", "-o", "json").json()["cronHistory"]
+    assert run == history(in_process, "s")[0] | {"name": name, "namespace": "default", "group": "", "kind": "TFJob"}
+    (listed,) = in_process.run("cron", "list", "-o", "json").json()
     assert listed["uuid"] == new["uuid"] and not {"history", "cronHistory"} & listed.keys()
-    wide = local.run("cron", "get", "s").ok().out
+    wide = in_process.run("cron", "get", "s").ok().out
     assert "Uuid" not in wide and "CronHistory" not in wide
 
-    local.run("cron", "delete", "s").ok()
-    create(local, "s", "@daily", "true", *BY_HAND).ok()
-    assert local.run("cron", "get", "s", "-o", "json").json()["uuid"] != new["uuid"]
+    in_process.run("cron", "delete", "s").ok()
+    create(in_process, "s", "@daily", "true", *BY_HAND).ok()
+    assert in_process.run("cron", "get", "s", "-o", "json").json()["uuid"] != new["uuid"]

@@ -28,15 +28,15 @@ tensorBoard: {}
 """
 
 
-def test_flags_override_the_job_file_and_roles_have_their_own_parts(local):
-    local.write("job.yaml", JOB_FILE)
+def test_flags_override_the_job_file_and_roles_have_their_own_parts(in_process):
+    in_process.write("job.yaml", JOB_FILE)
     for name in "abc":
-        local.write(f"{name}.txt", name)
+        in_process.write(f"{name}.txt", name)
     flags = ["--name", "j", "--env", "SHARED=flag", "--localization", "c.txt:./replaced.txt", "--tensorboard", "false"]
-    result = local.run("job", "run", "-fjob.yaml", *flags, "--env", f"SPOT={local.folder}").ok()
+    result = in_process.run("job", "run", "-fjob.yaml", *flags, "--env", f"SPOT={in_process.folder}").ok()
     assert "tensorboard" not in result.err
-    assert local.evidence("worker-0") == "/data flag file worker abc"
-    assert local.evidence("ps-0") == "all.txt replaced.txt"
+    assert in_process.evidence("worker-0") == "/data flag file worker abc"
+    assert in_process.evidence("ps-0") == "all.txt replaced.txt"
 
 
 def test_flags_with_no_effect_say_so_and_settings_can_be_given(in_process):
@@ -79,10 +79,12 @@ def test_quicklinks_lead_to_the_running_task(local):
     waiting.result().ok()
 
 
-def test_each_local_task_gets_gpus_of_its_own(local):
+def test_each_local_task_gets_gpus_of_its_own(in_process):
     three = {"CUDA_VISIBLE_DEVICES": "4,5,6"}
-    local.job("j", f"echo $CUDA_VISIBLE_DEVICES > $SPOT/{ME}", workers=2, resources="memory=1G,gpu=1", env=three).ok()
-    assert (local.evidence("master-0"), local.evidence("worker-0")) == ("4", "5")
-    local.job("j", FOREVER, workers=2, resources="memory=1G,gpu=2", env=three).refused(
+    in_process.job(
+        "j", f"echo $CUDA_VISIBLE_DEVICES > $SPOT/{ME}", workers=2, resources="memory=1G,gpu=1", env=three
+    ).ok()
+    assert (in_process.evidence("master-0"), in_process.evidence("worker-0")) == ("4", "5")
+    in_process.job("j", FOREVER, workers=2, resources="memory=1G,gpu=2", env=three).refused(
         2, "asks for 4 GPU(s)", "finds 3"
     )

@@ -148,20 +148,20 @@ def test_javas_master_can_be_had(in_process, flags, env):
     assert (list(config["cluster"]), config["task"]["type"]) == (["master", "worker"], "master")
 
 
-def test_a_lone_worker_has_no_tf_config(local):
-    local.job("j", 'test -z "${TF_CONFIG+set}"').ok()
+def test_a_lone_worker_has_no_tf_config(in_process):
+    in_process.job("j", 'test -z "${TF_CONFIG+set}"').ok()
 
 
-def test_a_crashing_ps_fails_the_job(local):
-    assert local.job("j", FOREVER, workers=2, ps="kill -SEGV $$").code == 1
-    assert local.ending("j") == ("FAILED", "task_failed", "ps-0", 139)
+def test_a_crashing_ps_fails_the_job(in_process):
+    assert in_process.job("j", FOREVER, workers=2, ps="kill -SEGV $$").code == 1
+    assert in_process.ending("j") == ("FAILED", "task_failed", "ps-0", 139)
 
 
 @pytest.mark.parametrize("flags", [[], ["--wait_all_workers", "--finish_grace", "0"]])
-def test_a_worker_that_fails_after_the_chief_succeeded_fails_the_job(local, flags):
+def test_a_worker_that_fails_after_the_chief_succeeded_fails_the_job(in_process, flags):
     command = by_role(master="touch $SPOT/done", worker=f"{after('done')}; sleep 0.5; exit 5")
-    assert local.job("j", command, *flags, workers=2, ps=FOREVER).code == 1
-    assert local.ending("j") == ("FAILED", "task_failed", "worker-0", 5)
+    assert in_process.job("j", command, *flags, workers=2, ps=FOREVER).code == 1
+    assert in_process.ending("j") == ("FAILED", "task_failed", "worker-0", 5)
 
 
 def test_ctrl_c_leaves_the_job_running(local):
@@ -183,10 +183,10 @@ def test_a_job_does_not_outlive_its_supervisor(local, number, state):
     assert local.show("j")["state"] == state
 
 
-def test_a_rerun_moves_the_old_checkpoints_aside(local):
+def test_a_rerun_moves_the_old_checkpoints_aside(in_process):
     for text in ("first", "second"):
-        local.job("j", f'test -z "$(ls %checkpoint_path%)" && echo {text} > %checkpoint_path%/model').ok()
-    models = sorted((local.home / "jobs/j/staging").glob("checkpoint_path*/model"))
+        in_process.job("j", f'test -z "$(ls %checkpoint_path%)" && echo {text} > %checkpoint_path%/model').ok()
+    models = sorted((in_process.home / "jobs/j/staging").glob("checkpoint_path*/model"))
     assert [model.read_text() for model in models] == ["second\n", "first\n"]
 
 

@@ -125,9 +125,9 @@ def test_a_job_file_has_a_key_for_each_flag():
     assert flags - set(fields(job_file._LAYOUT)) == said_otherwise | of_the_command
 
 
-def test_a_job_file_says_what_only_submit_has_flags_for(local):
-    local.write("project/a")
-    local.write(
+def test_a_job_file_says_what_only_submit_has_flags_for(in_process):
+    in_process.write("project/a")
+    in_process.write(
         "job.yaml",
         """
         spec: {name: j}
@@ -138,8 +138,8 @@ def test_a_job_file_says_what_only_submit_has_flags_for(local):
           evaluator: {replicas: 1, resources: memory=1G, launch_cmd: 'true'}
         """,
     )
-    local.run("job", "run", "-f", "job.yaml", "--wait_job_finish").ok()
-    assert local.run("logs", "j").out.endswith("/sub\na\n") and local.get("j")["labels"] == {"a": "b"}
+    in_process.run("job", "run", "-f", "job.yaml", "--wait_job_finish").ok()
+    assert in_process.run("logs", "j").out.endswith("/sub\na\n") and in_process.get("j")["labels"] == {"a": "b"}
 
 
 @pytest.mark.slow

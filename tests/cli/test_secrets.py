@@ -46,14 +46,16 @@ def test_no_spelling_is_shown_by_a_dry_run_or_kept_in_the_record(in_process, wor
     assert SECRET not in shown + public_files(in_process)
 
 
-def test_a_secret_that_the_program_repeats_is_blanked(local):
-    program = local.write("complain", COMPLAIN, 0o755)
-    local.run(*SUBMIT, "--", program, "--api-key", SECRET).ok()
-    waited = local.run("wait", "j")
+def test_a_secret_that_the_program_repeats_is_blanked(in_process):
+    program = in_process.write("complain", COMPLAIN, 0o755)
+    in_process.run(*SUBMIT, "--", program, "--api-key", SECRET).ok()
+    waited = in_process.run("wait", "j")
     assert "refused --api-key ***" in waited.err
     views = [("job", "show", "--name", "j"), ("get", "j"), ("get", "j", "-o", "json")]
-    assert SECRET not in said(waited) + "".join(said(local.run(*view).ok()) for view in views) + public_files(local)
-    assert SECRET in local.run("logs", "j").out
+    assert SECRET not in said(waited) + "".join(said(in_process.run(*view).ok()) for view in views) + public_files(
+        in_process
+    )
+    assert SECRET in in_process.run("logs", "j").out
 
 
 def test_a_secret_in_a_list_of_words_is_blanked(local, monkeypatch):
