@@ -16,12 +16,11 @@ if TYPE_CHECKING:
         SubmarineError,
         WaitTimeout,
     )
-    from .job.code_sync import CodeSync
     from .job.data import Data
     from .job.docker import Mount
     from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
     from .job.frameworks.base import Framework
-    from .job.localization import Localization
+    from .job.localization import CodeSync, Localization
     from .job.model import Job
     from .job.resources import Resources
     from .job.role import Quicklink, Role
@@ -45,6 +44,7 @@ if TYPE_CHECKING:
         TrialCounts,
     )
     from .job.sweep import Sweep, Trial
+    from .job.values import parse_duration
 else:
 
     def __getattr__(name: str) -> object:
@@ -107,4 +107,5 @@ __all__ = [
     "TrialCounts",
     "TrialState",
     "WaitTimeout",
+    "parse_duration",
 ]

@@ -8,42 +8,42 @@ from typing import Any
 import click
 
 from .. import SubmarineError, __version__
-from .output import say, streams
-from .shared import help_text, options
+from .output import printing, say
+from .shared import options
 
 _COMMANDS = {
-    "run": "run",
+    "run": "run:run",
     "submit": "submit",
-    "sweep": "sweep",
+    "sweep": "run:sweep",
     "notebook": "notebook",
-    "rerun": "rerun",
-    "list": "list_jobs",
-    "get": "get",
-    "trials": "trials",
-    "logs": "logs",
-    "attach": "attach",
-    "port-forward": "port_forward",
-    "wait": "wait",
-    "stop": "stop:stop",
-    "scale": "scale",
-    "renew": "renew",
-    "delete": "stop:delete",
-    "prune": "prune",
+    "rerun": "control:rerun",
+    "list": "status:list_jobs",
+    "get": "status:get",
+    "trials": "results:trials",
+    "logs": "results:logs",
+    "attach": "connect:attach",
+    "port-forward": "connect:port_forward",
+    "wait": "control:wait",
+    "stop": "control:stop",
+    "scale": "control:scale",
+    "renew": "control:renew",
+    "delete": "control:delete",
+    "prune": "control:prune",
     "cron": "cron",
     "data": "data",
-    "download": "download",
-    "tensorboard": "tensorboard",
-    "check": "check",
-    "install-python": "install_python",
-    "completion": "completion",
+    "download": "results:download",
+    "tensorboard": "connect:tensorboard",
+    "check": "setup:check",
+    "install-python": "setup:install_python",
+    "completion": "setup:completion",
 }
 _JOB_COMMANDS = {
-    "run": "job_run",
-    "show": "job_show",
-    "list": "list_jobs",
-    "logs": "logs:java_command",
-    "stop": "stop:java_stop",
-    "delete": "stop:java_delete",
+    "run": "job:run",
+    "show": "job:show",
+    "list": "status:list_jobs",
+    "logs": "results:java_logs",
+    "stop": "control:java_stop",
+    "delete": "control:java_delete",
 }
 
 
@@ -65,7 +65,7 @@ class LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """With whole first sentences, which click would cut off."""
+        """Lists the commands with their whole first sentences, which click would cut off."""
         commands = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
         with formatter.section("Commands"):
             formatter.write_dl(
@@ -77,14 +77,14 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             # The program that reads stdout has closed it, as `head` does.
-            streams.discard(1)
+            printing.discard(1)
             return 128 + signal.SIGPIPE
 
 
 @click.group(
     cls=LazyGroup, modules=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
 )
-@help_text.example(
+@options.example(
     "submarine check", "submarine run --framework pytorch --workers 2 -- python train.py", "submarine list"
 )
 @click.version_option(__version__, message="submarine-py %(version)s")
@@ -94,13 +94,13 @@ def submarine() -> None:
 
 
 @submarine.group(cls=LazyGroup, modules=_JOB_COMMANDS)
-@help_text.example("submarine job show --name mnist")
+@options.example("submarine job show --name mnist")
 def job() -> None:
     """Hadoop Submarine's commands, with its flags."""
 
 
-@submarine.group(cls=LazyGroup, modules={"node": "top_node", "job": "top_job"})
-@help_text.example("submarine top node")
+@submarine.group(cls=LazyGroup, modules={"node": "top:top_node", "job": "top:top_job"})
+@options.example("submarine top node")
 def top() -> None:
     """Show the use of GPUs, vcores and memory."""
 
@@ -111,16 +111,16 @@ class _Notices(logging.Handler):
 
 
 def run() -> int | None:
-    """Returns the exit code, or None if the command was interrupted."""
-    streams.set_up()
+    """Runs the command. Returns the exit code, or None if it was interrupted."""
+    printing.set_up_streams()
     logger = logging.getLogger("submarine_py")
     logger.addHandler(_Notices())
     logger.setLevel(logging.INFO)
     try:
         return submarine.main(prog_name="submarine", standalone_mode=False) or 0
-    except click.exceptions.NoArgsIsHelpError as nothing_asked:
-        click.echo(nothing_asked.format_message(), err=True)
-        return nothing_asked.exit_code
+    except click.exceptions.NoArgsIsHelpError as no_arguments:
+        click.echo(no_arguments.format_message(), err=True)
+        return no_arguments.exit_code
     except click.UsageError as error:
         say(f"Error: {error.format_message()}")
         say(f"See `{error.ctx.command_path if error.ctx else 'submarine'} --help`.")

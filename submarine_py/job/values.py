@@ -1,6 +1,6 @@
 """Single values as Python users pass them, turned into the plain types that are stored.
 
-No message here repeats a value, since any of them may be a secret.
+No message about a field or an argument repeats its value, which may be a secret.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from ..errors import InvalidInput
 # The surrogates left out are how Python holds bytes that are not UTF-8.
 _NEVER_IN_TEXT = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _URL_AS_PATH = re.compile(r"(?:hdfs|viewfs|s?webhdfs|https?|s3[an]?|gs|abfss?|wasbs?|ssh|git|rsync):/")
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class UnusableValue(InvalidInput, TypeError):
@@ -43,7 +44,7 @@ def text(value: object, name: str, expected: str = "text") -> str:
 
 
 def word(value: object, name: str) -> str:
-    """Not True or False, since programs disagree on how those are spelt."""
+    """Text, a path or a number as text. True and False are refused, since programs spell them differently."""
     if isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
         with contextlib.suppress(ValueError, TypeError):
             return str(int(value) if isinstance(value, numbers.Integral) else value)
@@ -83,6 +84,14 @@ def seconds(value: object, name: str) -> float:
     return value if type(value) is int else number
 
 
+def parse_duration(duration: str) -> float:
+    """The seconds in a duration such as `30s`, `2h22m` or `1.5d`. Only `0` needs no unit."""
+    plain = text(duration, "A duration").strip().lower()
+    if plain != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", plain):
+        raise InvalidInput(f"{duration!r} is not a duration. Write it with units, such as 30s, 2h22m or 7d.")
+    return sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in re.findall(r"([0-9.]+)([smhd])", plain))
+
+
 def switch(value: object, name: str) -> bool:
     # NumPy's booleans are no kind of number.
     is_numpy = getattr(value, "dtype", None) == "bool" and getattr(value, "ndim", None) == 0
@@ -92,7 +101,7 @@ def switch(value: object, name: str) -> bool:
 
 
 def moment(value: object, name: str) -> datetime:
-    """A date alone means the start of that day."""
+    """A datetime, a date or ISO text as a datetime. A date alone means the start of that day."""
     if isinstance(value, datetime):
         return value
     if isinstance(value, date):
@@ -104,12 +113,12 @@ def moment(value: object, name: str) -> datetime:
 
 
 def zone_name(value: object, name: str) -> str:
-    """A `ZoneInfo` has its name as `key`."""
+    """The name of a time zone that is given as text or as a `ZoneInfo`."""
     return text(getattr(value, "key", value), name, "a ZoneInfo, or a name such as Europe/Berlin")
 
 
 def _number(value: Any) -> float:
-    """NaN for whatever is not a number."""
+    """The value as a float, or NaN if it is not a number."""
     if isinstance(value, numbers.Number | str) and not isinstance(value, bool | complex):
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             return float(value)  # type: ignore[arg-type]

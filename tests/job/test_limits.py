@@ -8,7 +8,7 @@ import pytest
 from submarine_py import InvalidInput, Job, Localization, Mount, Quicklink, Resources, Role
 from submarine_py.agent import frameworks
 from submarine_py.agent.frameworks.base import Peers
-from submarine_py.cli.java import job_file, yaml_text
+from submarine_py.cli.java import job_file
 from submarine_py.hadoop.configuration import Configuration
 from submarine_py.job.frameworks import tensorflow
 
@@ -93,7 +93,7 @@ def aliases_of(size):
 )
 @pytest.mark.slow
 def test_a_job_files_limits(tmp_path, make, limit, words):
-    assert isinstance(yaml_text.load(str(written(tmp_path / "job.yaml", make(limit)))), list)
+    assert isinstance(job_file.load_yaml(str(written(tmp_path / "job.yaml", make(limit)))), list)
     with pytest.raises(InvalidInput, match=words):
         job_file.read(str(written(tmp_path / "job.yaml", make(limit + 1))))
 
@@ -151,10 +151,10 @@ def test_a_site_files_limits(tmp_path, make, limit, words):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_command_refuses_what_is_far_over(local, words, message):
-    local.write("merges.yaml", "- &0 {a: b}\n" + "".join(f"- &{n + 1} {{<<: [*{n}, *{n}]}}\n" for n in range(99)))
-    local.write("deep.yaml", "- " * 100_000)
-    local.run(*words).refused(2, message)
+def test_the_command_refuses_what_is_far_over(in_process, words, message):
+    in_process.write("merges.yaml", "- &0 {a: b}\n" + "".join(f"- &{n + 1} {{<<: [*{n}, *{n}]}}\n" for n in range(99)))
+    in_process.write("deep.yaml", "- " * 100_000)
+    in_process.run(*words).refused(2, message)
 
 
 def multiplying_entities(path):
@@ -179,6 +179,6 @@ def multiplying_includes(path):
         (lambda path: path.write_text("<configuration>" * 100_000), "nested over 256 deep"),
     ],
 )
-def test_the_command_refuses_a_site_file_without_end(local, make, words):
-    make(local.folder / "core-site.xml")
-    local.run("list", env={"HADOOP_CONF_DIR": str(local.folder)}).refused(2, "core-site.xml", words)
+def test_the_command_refuses_a_site_file_without_end(in_process, make, words):
+    make(in_process.folder / "core-site.xml")
+    in_process.run("list", env={"HADOOP_CONF_DIR": str(in_process.folder)}).refused(2, "core-site.xml", words)

@@ -2,8 +2,11 @@
 
 import difflib
 import re
+from collections.abc import Collection
 
 import click
+
+from ..shared.options import with_example
 
 _Options = dict[str, click.Option]
 _BOOLEANS = {"true": True, "false": False}
@@ -63,7 +66,7 @@ def _option_named(word: str, options: _Options) -> click.Option | None:
 
 
 def _is_on(ctx: click.Context, flag: str, value: str | None, words: list[str]) -> bool:
-    """If the switch has no `=`, this takes a following true or false out of `words`."""
+    """Whether the switch is on. If it has no `=`, this takes a following true or false out of `words`."""
     if value is None:
         value = words.pop(0) if words and words[0].lower() in _BOOLEANS else "true"
     if value.lower() not in _BOOLEANS:
@@ -73,3 +76,18 @@ def _is_on(ctx: click.Context, flag: str, value: str | None, words: list[str]) -
 
 def _spelling(option: click.Option) -> str:
     return max(option.opts, key=len)
+
+
+def java_form(command: click.Command, summary: str, without: Collection[str] = ()) -> click.Command:
+    """Derives `job stop --name JOB` from `stop JOB`, and likewise for others. `without` names flags to leave out."""
+    argument, *flags = command.params
+    name = click.Option(
+        ["--name", str(argument.name)],
+        required=True,
+        metavar="NAME",
+        help="The job's name.",
+        callback=lambda _ctx, _option, job: job if argument.nargs == 1 else (job,),
+    )
+    params = [name, *(flag for flag in flags if flag.name not in without)]
+    text = with_example(f"{summary}, as `submarine {command.name}` does.", f"submarine job {command.name} --name mnist")
+    return JavaCommand(command.name, callback=command.callback, params=params, help=text)
