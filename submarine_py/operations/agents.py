@@ -1,4 +1,4 @@
-"""Talking to a run's agents over their channel: commands, measurements and requests to the coordinator."""
+"""Talks to a run's agents over their channel, to run commands, measure usage and send the coordinator requests."""
 
 import asyncio
 import contextlib
@@ -32,7 +32,7 @@ _COORDINATOR = "the job's coordinator"
 
 
 def observe_task(run: Run, choose: Callable[[JobStatus], str]) -> tuple[Observation, str]:
-    """The stored state lags, so a task whose output the user has already seen may not be running in it yet."""
+    """Observes the run, and gives the chosen task a few seconds to start, since the stored state lags behind it."""
     deadline = time.monotonic() + _STATE_LAG_SECONDS
     while True:
         seen = observe(run)
@@ -69,7 +69,7 @@ class Agents:
             link = await self.connect(name, task)
             link.expect_heartbeats(self._run.record.heartbeat_timeout)
             try:
-                with _raw(keyboard):
+                with _raw_mode(keyboard):
                     return await remote.run(link, list(words), *streams, terminal=keyboard)
             except channel.LinkLost as loss:
                 message = f"The session in {job}-{name} ended early: {loss}. The task may have ended."
@@ -77,7 +77,7 @@ class Agents:
             except remote.Refused as refusal:
                 raise SubmarineError(str(refusal)) from None
 
-        return run_apart(session)
+        return run_in_own_thread(session)
 
     def usage(self) -> dict[str, TaskUsage]:
         seen = observe(self._run)
@@ -92,22 +92,22 @@ class Agents:
         async def ask_all() -> list[Json | BaseException]:
             return await asyncio.gather(*map(ask, running), return_exceptions=True)
 
-        answers = dict(zip(running, run_apart(ask_all), strict=True))
-        faults = [answer for answer in answers.values() if isinstance(answer, BaseException)]
-        if faults and len(faults) == len(answers):
-            raise faults[0]
-        if faults:
-            log.warning("%s", faults[0])
+        answers = dict(zip(running, run_in_own_thread(ask_all), strict=True))
+        errors = [answer for answer in answers.values() if isinstance(answer, BaseException)]
+        if errors and len(errors) == len(answers):
+            raise errors[0]
+        if errors:
+            log.warning("%s", errors[0])
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
     def tell_coordinator(self, kind: str, **fields: Any) -> None:
-        address = self._coordinators_address()
-        run_apart(lambda: self._ask(_COORDINATOR, address, kind, **fields))
+        address = self._coordinator_address()
+        run_in_own_thread(lambda: self._ask(_COORDINATOR, address, kind, **fields))
 
     async def connect_to_coordinator(self) -> channel.Link:
-        return await self.connect(_COORDINATOR, self._coordinators_address())
+        return await self.connect(_COORDINATOR, self._coordinator_address())
 
-    def _coordinators_address(self) -> TaskState:
+    def _coordinator_address(self) -> TaskState:
         state = self._run.state()
         found = (state.master if state else None) or self._run.load(formats.COORDINATOR_FILE, CoordinatorAddress)
         found = found or CoordinatorAddress()
@@ -125,7 +125,7 @@ class Agents:
             link.close()
 
     async def connect(self, name: str, task: TaskState) -> channel.Link:
-        context = self._context
+        context = self._tls_context  # A failure to read the key must not pass for an unreachable node.
         try:
             return await channel.connect(str(task.ip), task.agent_port or 0, context)
         except OSError as error:
@@ -137,8 +137,8 @@ class Agents:
             ) from None
 
     @cached_property
-    def _context(self) -> ssl.SSLContext:
-        # The ssl module reads keys only from files. This one is private, and gone at once.
+    def _tls_context(self) -> ssl.SSLContext:
+        # The ssl module reads keys only from files. This file is private, and is deleted at once.
         with tempfile.NamedTemporaryFile() as key:
             key.writelines(self._run.runtime.store.files.read(self._run.path(formats.KEY_FILE)))
             key.flush()
@@ -152,8 +152,8 @@ def _usage(answer: Json) -> TaskUsage:
 
 
 @contextlib.contextmanager
-def _raw(terminal: int | None) -> Iterator[None]:
-    """Every key, Ctrl-C too, then goes to the remote terminal."""
+def _raw_mode(terminal: int | None) -> Iterator[None]:
+    """Puts the terminal in raw mode, so that every key, even Ctrl-C, goes to the remote terminal."""
     if terminal is None:
         yield
         return
@@ -165,8 +165,8 @@ def _raw(terminal: int | None) -> Iterator[None]:
         termios.tcsetattr(terminal, termios.TCSADRAIN, before)
 
 
-def run_apart(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """In a thread of its own, since the caller's may already run an event loop, as a notebook's does."""
+def run_in_own_thread(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Runs a coroutine in a new thread, since the caller's thread may already run an event loop, as in a notebook."""
     result: Future[T] = Future()
     cancel: Future[Callable[[], object]] = Future()
 
@@ -186,7 +186,7 @@ def run_apart(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
     try:
         return result.result()
     finally:
-        if not result.done():  # Interrupted.
+        if not result.done():  # The caller was interrupted.
             with contextlib.suppress(RuntimeError):
                 cancel.result()()
             thread.join(2)

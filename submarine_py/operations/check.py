@@ -40,8 +40,8 @@ def _finding(name: str, step: Callable[[], str]) -> Finding:
     try:
         with translate_errors():
             return Finding(name=name, level="ok", message=step())
-    except SubmarineError as fault:
-        return Finding(name=name, level="warn" if isinstance(fault, Caveat) else "fail", message=str(fault))
+    except SubmarineError as error:
+        return Finding(name=name, level="warn" if isinstance(error, Caveat) else "fail", message=str(error))
 
 
 def _try_store(runtime: Runtime) -> str:

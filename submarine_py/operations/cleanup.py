@@ -1,4 +1,4 @@
-"""Deleting jobs, and pruning old jobs and cache entries. Outputs go only with `purge`."""
+"""Deletes jobs, and prunes old runs and cache entries. Outputs are deleted only by a purge."""
 
 import contextlib
 import logging
@@ -24,10 +24,9 @@ _LONGEST_UPLOAD_SECONDS = 24 * 3600
 def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
     store, records = runtime.store, Records(runtime.store)
     folder = store.job_folder(name)
-    # In this order, since a submit that comes meanwhile writes its record before its folder.
-    run_ids = records.run_ids(name) if is_name(name) else []
-    numbers = records.numbers(name) if is_name(name) else []
-    if not numbers and not (is_name(name) and (run_ids or (with_outputs and store.files.stat(folder)))):
+    # The folders are listed first, since a concurrent submit writes its record before its folder.
+    run_ids, numbers = (records.run_ids(name), records.numbers(name)) if is_name(name) else ([], [])
+    if not (numbers or run_ids or (with_outputs and is_name(name) and store.files.stat(folder))):
         raise lookup.not_found(runtime, name)
     runs = [Run(runtime, record) for record in records.readable(name)]
     unrecorded = sorted(set(run_ids) - {run.record.run_id for run in runs})
@@ -38,39 +37,39 @@ def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
         stop_even_if_unreadable(run)
     if with_outputs:
         purge.purge(runtime, name, runs, {*run_ids, *(run.record.run_id for run in runs)})
-    _release(runtime, name)
+    _release_name(runtime, name)
     for run in reversed(runs):
         _remove(run, keeps_outputs=not with_outputs)
     for path in [*map(record_file, unreadable), *(f"runs/{run_id}" for run_id in unrecorded)]:
         store.files.delete(posixpath.join(folder, path))
-    if not _tidy(runtime, name) and not with_outputs:
+    if not _remove_empty_folders(runtime, name) and not with_outputs:
         log.info("Its outputs stay in %s; --purge deletes them.", store.uri(posixpath.join(folder, "staging")))
 
 
 def delete_run(run: Run) -> None:
-    """One run alone, with no word about its outputs, which stay."""
+    """Deletes one run, and silently keeps its outputs."""
     stop_even_if_unreadable(run)
-    _release(run.runtime, run.record.name)
+    _release_name(run.runtime, run.record.name)
     _remove(run)
-    _tidy(run.runtime, run.record.name)
+    _remove_empty_folders(run.runtime, run.record.name)
 
 
 def _remove(run: Run, keeps_outputs: bool = True) -> None:
     if keeps_outputs:
-        purge.before_removing(run)
+        purge.prepare_manifests_for_removal(run)
     Records(run.runtime.store).remove(run.record)
 
 
 def delete_remains(runtime: Runtime, name: str, run_id: str) -> None:
-    """Of a run that has no record."""
+    """Deletes the folder of a run that has no record."""
     runtime.store.files.delete(runtime.store.run_folder(name, run_id))
-    _tidy(runtime, name)
+    _remove_empty_folders(runtime, name)
 
 
 def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
     if not seconds >= 0:
         raise InvalidInput(f"The age to prune at must be 0 or more, not {seconds}.")
-    now, records, pruned, gone = time.time(), Records(runtime.store), [], set()
+    now, records, pruned, removed = time.time(), Records(runtime.store), [], set()
     for name in records.names():
         try:
             old = _old_runs(runtime, list(records.history(name)), now - seconds)
@@ -80,18 +79,18 @@ def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
         for record, ended, is_latest in old:
             kind, label = ("job", name) if is_latest else ("run", f"{name}/{record.run_id}")
             pruned.append(Pruned(kind=kind, name=label, age=now - ended))
-            gone.add(record.run_id)
+            removed.add(record.run_id)
             if not dry_run:
                 if is_latest:
-                    _release(runtime, name)
+                    _release_name(runtime, name)
                 _remove(Run(runtime, record))
         if old and not dry_run:
-            _tidy(runtime, name)
-    return pruned + _prune_cache(runtime, gone, seconds, dry_run)
+            _remove_empty_folders(runtime, name)
+    return pruned + _prune_cache(runtime, removed, seconds, dry_run)
 
 
 def _old_runs(runtime: Runtime, history: list[Record], cutoff: float) -> list[tuple[Record, float, bool]]:
-    """Oldest first, so that an interrupted prune never makes an earlier run the latest."""
+    """The runs that ended before `cutoff`, oldest first, so that an interrupted prune never changes the latest."""
     old = []
     for record in reversed(history):
         run = Run(runtime, record)
@@ -105,12 +104,12 @@ def _old_runs(runtime: Runtime, history: list[Record], cutoff: float) -> list[tu
     return old
 
 
-def _prune_cache(runtime: Runtime, gone: set[str], seconds: float, dry_run: bool) -> list[Pruned]:
+def _prune_cache(runtime: Runtime, removed: set[str], seconds: float, dry_run: bool) -> list[Pruned]:
     store, records = runtime.store, Records(runtime.store)
     entries = store.files.list(store.cache)
     try:
-        # After the listing, and afresh, so that a job submitted meanwhile keeps its files.
-        kept = [record for name in records.names() for record in records.history(name) if record.run_id not in gone]
+        # The records are read again after the listing, so that a job submitted meanwhile keeps its files.
+        kept = [record for name in records.names() for record in records.history(name) if record.run_id not in removed]
     except FormatError:
         log.warning("Leaving the cache alone, since an unreadable record may need a part of it.")
         return []
@@ -126,13 +125,13 @@ def _prune_cache(runtime: Runtime, gone: set[str], seconds: float, dry_run: bool
     return pruned
 
 
-def _release(runtime: Runtime, name: str) -> None:
-    with contextlib.suppress(NameInUse):  # Something else has the name by now.
+def _release_name(runtime: Runtime, name: str) -> None:
+    with contextlib.suppress(NameInUse):  # Another application has taken the name.
         runtime.release_name(name)
 
 
-def _tidy(runtime: Runtime, name: str) -> bool:
-    """Remove the job's folders where they are empty. Returns whether all were."""
+def _remove_empty_folders(runtime: Runtime, name: str) -> bool:
+    """Removes those of the job's folders that are empty. Returns whether all were."""
     store = runtime.store
     folder = store.job_folder(name)
     if Records(store).numbers(name):

@@ -1,4 +1,4 @@
-"""Copying a run's outputs to this machine: all of them, or none."""
+"""Copies a run's outputs to this machine, either all of them or none."""
 
 import contextlib
 import fcntl
@@ -22,20 +22,21 @@ _UNFINISHED = ".submarine-download"
 
 
 def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
-    whose, starts = run.record.name, RunTrials(run).find(trial, run.state()).starts if trial is not None else None
-    if starts is not None:
-        whose = f"Trial {trial} of {whose}"
-        if not starts:
-            raise SubmarineError(f"{whose} has not started, so it has no outputs.")
-    outputs = RunOutputs(run, trial_folder=starts[-1].folder if starts else "")
+    subject, trial_folder = run.record.name, ""
+    if trial is not None:
+        subject = f"Trial {trial} of {subject}"
+        if not (starts := RunTrials(run).find(trial, run.state()).starts):
+            raise SubmarineError(f"{subject} has not started, so it has no outputs.")
+        trial_folder = starts[-1].folder
+    outputs = RunOutputs(run, trial_folder=trial_folder)
     try:
-        with _filling(folder) as unfinished:
+        with _filled_atomically(folder) as unfinished:
             mirror = Mirror(outputs.files, outputs.list, str(unfinished))
-            _fetch_one_snapshot(mirror, is_live=not run.has_outcome())
+            _copy_one_snapshot(mirror, is_live=not run.has_outcome())
             if not any(unfinished.iterdir()):
                 where = detailed_status(run, is_latest=False).checkpoint_path
                 why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
-                raise SubmarineError(f"{whose} has no outputs in {where}. {why}")
+                raise SubmarineError(f"{subject} has no outputs in {where}. {why}")
     except OSError as error:
         if _UNFINISHED not in str(error.filename) and not folder.is_relative_to(str(error.filename)):
             raise
@@ -46,8 +47,8 @@ def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
     return [folder / local_name(path) for path in sorted(mirror.copied)]
 
 
-def _fetch_one_snapshot(mirror: Mirror, is_live: bool) -> None:
-    """A live job may commit its next snapshot meanwhile, so the copy counts once a further listing shows no change."""
+def _copy_one_snapshot(mirror: Mirror, is_live: bool) -> None:
+    """Copies until a further listing shows no change, since a live job may commit its next snapshot meanwhile."""
     for _ in range(_MOST_PASSES):
         if not mirror.update() or not is_live:
             return
@@ -55,8 +56,8 @@ def _fetch_one_snapshot(mirror: Mirror, is_live: bool) -> None:
 
 
 @contextlib.contextmanager
-def _filling(folder: Path) -> Iterator[Path]:
-    """Yields a hidden folder, whose content becomes that of `folder` if the block ends well."""
+def _filled_atomically(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder, whose content moves to `folder` if the block raises nothing."""
     exists = os.path.lexists(folder)
     # An existing folder may be a mount point or someone's working directory, so it is filled and not replaced.
     unfinished = folder / _UNFINISHED if exists else folder.with_name(f".{folder.name[:100]}{_UNFINISHED}")
@@ -73,7 +74,7 @@ def _filling(folder: Path) -> Iterator[Path]:
             log.debug("This file system cannot lock a folder: %s", error)
         stack.callback(shutil.rmtree, unfinished, ignore_errors=True)
         content = unfinished / "content"
-        shutil.rmtree(content, ignore_errors=True)  # A download that was killed left it.
+        shutil.rmtree(content, ignore_errors=True)  # A killed download may have left it behind.
         content.mkdir()
         yield content
         if not exists:

@@ -1,4 +1,4 @@
-"""Turns faults into the public errors, and tells an outage from a lasting fault."""
+"""Turns low-level errors into the public ones, and tells an outage from a lasting error."""
 
 import errno
 import inspect
@@ -28,40 +28,40 @@ _FIXES = {
 _ABOVE_THE_HOME = re.compile(r'access=WRITE, inode="/(user)?"')
 
 
-def is_outage(fault: SubmarineError) -> bool:
-    """Whether it may pass by itself, so that a wait should go on."""
-    if isinstance(fault, ClusterUnavailable):
+def is_outage(error: SubmarineError) -> bool:
+    """Whether the error may go away by itself, so that a wait should go on."""
+    if isinstance(error, ClusterUnavailable):
         return True
-    if isinstance(cause := fault.__cause__, OSError):
+    if isinstance(cause := error.__cause__, OSError):
         return cause.errno not in _LASTING_ERRORS
     # A ResourceManager that is starting or stopping answers with a server error.
-    return getattr(fault, "status", 0) >= 500
+    return getattr(error, "status", 0) >= 500
 
 
 @dataclass
 class Outage:
-    """For a loop that polls. It sets `began` to None after each success."""
+    """Measures how long a polling loop has been failing. The loop sets `began` to None after each success."""
 
     limit_seconds: float
-    log_level: int
+    log_level: int = logging.WARNING
     began: float | None = None
 
-    def is_too_long(self, fault: Exception) -> bool:
-        """Call it at each fault. Only the first of an outage is logged."""
+    def is_too_long(self, error: Exception) -> bool:
+        """Notes a failed poll, and returns whether the outage is over its limit. Only its first error is logged."""
         if self.began is None:
             self.began = time.monotonic()
-            log.log(self.log_level, "%s Still waiting.", fault)
+            log.log(self.log_level, "%s Still waiting.", error)
         return time.monotonic() - self.began >= self.limit_seconds
 
     @contextmanager
     def tolerated(self) -> Iterator[None]:
-        """For one poll. Passes over the fault of an outage, until that has lasted too long."""
+        """Wraps one poll, and suppresses an outage's errors until the outage has lasted too long."""
         try:
             with translate_errors():
                 yield
             self.began = None
-        except SubmarineError as fault:
-            if not is_outage(fault) or self.is_too_long(fault):
+        except SubmarineError as error:
+            if not is_outage(error) or self.is_too_long(error):
                 raise
 
 
@@ -93,7 +93,7 @@ def translate_errors() -> Iterator[None]:
             raise ClusterUnavailable(f"HDFS is not available: {cause}. Try again later.") from error
         where = f" ({error.filename})" if error.filename else ""
         fix = _FIXES.get(error.errno or 0, "")
-        if advice_on(cause):  # The cause has it already.
+        if advice_on(cause):  # The cause already includes the advice.
             fix = ""
         if _ABOVE_THE_HOME.search(cause):
             fix = "Check that your home folder exists and is yours; an admin can make it."

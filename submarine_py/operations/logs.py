@@ -1,4 +1,4 @@
-"""Reading and following a run's logs. Each file has an offset, so no byte is repeated or dropped."""
+"""Reads and follows a run's logs. Each file has an offset, so no byte is repeated or dropped."""
 
 import logging
 import re
@@ -19,8 +19,8 @@ from .status.reading import observe
 
 log = logging.getLogger(__name__)
 _STREAM_FILES = {"stdout": formats.STDOUT_LOG, "stderr": formats.STDERR_LOG}
-# Between a job's end and the logs' arrival on HDFS, a node may refuse them.
-_MOVING_SECONDS = 60
+# Between a job's end and the aggregation of its logs on HDFS, a node may refuse to serve them.
+_AGGREGATION_SECONDS = 60
 _DIAGNOSIS = (formats.AGENT_LOG, formats.ENGINE_LOG, "prelaunch.err")
 _FIRST_TAIL_BYTES = 64 * 1024
 
@@ -30,7 +30,7 @@ class Logs:
         self,
         run: Run,
         instance: str | None,
-        everyone: bool,
+        all_tasks: bool,
         streams: Sequence[str],
         diagnose: bool,
         attempt: int | None = None,
@@ -41,12 +41,12 @@ class Logs:
         self._renewer = Renewer(run)
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
-        if not everyone and (tasks or instance or not diagnose):
+        if not all_tasks and (tasks or instance or not diagnose):
             tasks = [find_task(seen.status, instance, tasks)]
-        self._is_pinned = previous or attempt is not None
-        # Which of each task's containers is being read, counting from 1.
+        self._reads_earlier_attempt = previous or attempt is not None
+        # This says which of each task's containers is being read, counting from 1.
         self._containers = {task: len(self._state_of(task).containers) for task in tasks}
-        if self._is_pinned:
+        if self._reads_earlier_attempt:
             self._containers = self._earlier_containers(attempt)
             tasks = list(self._containers)
         names = _DIAGNOSIS if diagnose else [_STREAM_FILES[stream] for stream in streams]
@@ -56,37 +56,37 @@ class Logs:
             self._offsets |= {(APPLICATION_MASTER, name): None for name in self._files.master_files}
 
     def read(self, follow: bool, tail: int | None) -> Iterator[LogChunk]:
-        outage_limit = self._run.runtime.settings.get(settings.OUTAGE_LIMIT) if follow else _MOVING_SECONDS
+        outage_limit = self._run.runtime.settings.get(settings.OUTAGE_LIMIT) if follow else _AGGREGATION_SECONDS
         outage = Outage(outage_limit, logging.DEBUG)
         began, ended_at, pause, announced = time.monotonic(), None, 0.1, False
         while True:
             try:
                 with translate_errors():
-                    # Before the reading, so that the last pass sees all that the tasks wrote.
+                    # This is checked before reading, so that the last pass sees all that the tasks wrote.
                     ended = self._has_ended()
-                    missing = yield from self._pass(tail, everything=follow)
-                    if follow and not self._is_pinned and self._move_to_next_containers():
+                    missing = yield from self._read_files(tail, again=follow)
+                    if follow and not self._reads_earlier_attempt and self._move_to_next_containers():
                         continue
                     ended_at = ended_at or (time.monotonic() if ended else None)
                     if (ended or not follow) and not self._is_worth_waiting(missing, ended_at):
-                        return self._name_missing(missing)
+                        return self._report_missing(missing)
                     if missing and not announced and not ended:
                         announced = True
                         log.info("Waiting for %s to start.", name_list({task for task, _ in missing}))
                     time.sleep(pause)
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
-                    self._look_again()
+                    self._refresh()
                     outage.began = None
-            except SubmarineError as fault:
-                may_pass = is_outage(fault) if follow else isinstance(fault, ClusterUnavailable)
-                if not may_pass or outage.is_too_long(fault):
+            except SubmarineError as error:
+                is_temporary = is_outage(error) if follow else isinstance(error, ClusterUnavailable)
+                if not is_temporary or outage.is_too_long(error):
                     raise
                 time.sleep(1)
 
     def _has_ended(self) -> bool:
         return self._seen.status.state.ended
 
-    def _look_again(self) -> None:
+    def _refresh(self) -> None:
         self._seen = observe(self._run)
         self._renewer.renew_if_due(self._seen.status)
         if not self._files and self._run.record.application_id:
@@ -96,14 +96,14 @@ class Logs:
         return (self._seen.state.tasks.get(task) if self._seen.state else None) or TaskState()
 
     def _earlier_containers(self, attempt: int | None) -> dict[str, int]:
-        """Those that the tasks had in that attempt or, with none, the last that each has lost."""
+        """The number of each task's container in that attempt or, with no attempt, of the last one that it lost."""
         status = self._seen.status
         if attempt is not None and not 1 <= attempt <= status.attempt:
             raise InvalidInput(f"{status.name} has no attempt {attempt}. Its latest is attempt {status.attempt}.")
 
         def number(task: TaskState) -> int:
             if attempt is None:
-                return len(task.containers) - bool(task.node)
+                return _lost_containers(task)
             return sum(container.attempt <= attempt for container in task.containers)
 
         found = {task: count for task in self._containers if (count := number(self._state_of(task))) > 0}
@@ -115,17 +115,17 @@ class Logs:
         return found
 
     def _move_to_next_containers(self) -> bool:
-        """Call it after a pass that began when the old ones had ended, so that all of their logs were read."""
+        """Moves on to replacement containers. Call it only after a pass that began once the old ones had ended."""
         behind = [task for task, number in self._containers.items() if number < len(self._state_of(task).containers)]
         for task in behind:
             self._containers[task] += 1
         self._offsets |= {key: 0 for key, offset in self._offsets.items() if key[0] in behind and offset is not None}
         return bool(behind)
 
-    def _pass(self, tail: int | None, everything: bool) -> Generator[LogChunk, None, list[tuple[str, str]]]:
+    def _read_files(self, tail: int | None, again: bool) -> Generator[LogChunk, None, list[tuple[str, str]]]:
         missing = []
         for key, offset in self._offsets.items():
-            if key in self._complete and not everything:
+            if key in self._complete and not again:
                 continue
             file = self._find(*key)
             if not file:
@@ -137,7 +137,7 @@ class Logs:
                 self._offsets[key] = position = position + len(data)
                 yield LogChunk(task=key[0], file=key[1], data=data)
             self._complete.add(key)
-        # Only some of a master's files, and of YARN's own, are expected to be there.
+        # The master's files and YARN's own are optional, so they never count as missing.
         expected = [key for key in missing if key[1] in (*_STREAM_FILES.values(), formats.AGENT_LOG)]
         return [key for key in expected if key[0] != APPLICATION_MASTER]
 
@@ -146,26 +146,26 @@ class Logs:
         known, number = self._state_of(task), self._containers.get(task, 0)
         if known.containers and not number:
             return None  # Its first container has only just come, and is read from the next pass on.
-        is_gone = 0 < number < len(known.containers) + (not known.node)
+        is_gone = 0 < number <= _lost_containers(known)
         if is_gone:
             container = known.containers[number - 1]
             known = TaskState(node=container.node, node_http_port=container.node_http_port, container=container.id)
             known = known._replace(containers=self._state_of(task).containers[:number])
-        # Finding a task that has no agent yet takes the master's log, which is too much for every poll.
+        # Finding a task that has no agent yet means reading the master's log, which costs too much for every poll.
         awaited = self._run.record.roles and not seen.status.state.ended and not known.ip and not is_gone
         if not self._files or (awaited and task != APPLICATION_MASTER):
             return None
         return self._files.find(task, known, name)
 
-    def _those_that_ran(self) -> set[str]:
+    def _started_tasks(self) -> set[str]:
         return {name for name, task in self._seen.state.tasks.items() if task.ip} if self._seen.state else set()
 
     def _is_worth_waiting(self, missing: list[tuple[str, str]], ended_at: float | None) -> bool:
-        ran = self._those_that_ran()
-        in_time = ended_at is not None and time.monotonic() - ended_at < _MOVING_SECONDS
+        ran = self._started_tasks()
+        in_time = ended_at is not None and time.monotonic() - ended_at < _AGGREGATION_SECONDS
         return bool(in_time and self._files and ran & {task for task, _ in missing} and self._files.may_still_come())
 
-    def _name_missing(self, missing: list[tuple[str, str]]) -> None:
+    def _report_missing(self, missing: list[tuple[str, str]]) -> None:
         if not missing:
             return
         status = self._seen.status
@@ -175,6 +175,10 @@ class Logs:
         if all(offset is None for offset in self._offsets.values()):
             raise SubmarineError(message)
         log.warning("%s", message)
+
+
+def _lost_containers(task: TaskState) -> int:
+    return len(task.containers) - 1 if task.node else len(task.containers)
 
 
 def _start_of_last_lines(file: LogFile, lines: int) -> int:

@@ -1,19 +1,29 @@
-"""The one way from what a caller names to a run, and to one of its tasks."""
+"""Finds the run, or the task, that a caller names.
 
+A run is foreign if it has no record of ours: the Java client or another user submitted it, and only YARN knows it.
+"""
+
+import dataclasses
 import difflib
+import re
+import time
 
+from ..common.files import FormatError
 from ..common.protocol import name_list
 from ..errors import InvalidInput, JobNotFound, SubmarineError
-from ..job import JobStatus, is_name
+from ..job import JobStatus, is_name, mask_text
 from ..job.names import match_task
-from ..runtimes import Runtime
-from ..store import Record, Records
+from ..runtimes import Report, Runtime
+from ..store import Record, Records, java_record
 from .run import Run
-from .status import foreign
+from .status import rules
+from .status.summary import summarize
+
+_APPLICATION_ID = re.compile(r"application_\d+_\d+")
 
 
 def find(runtime: Runtime, job: str | JobStatus) -> Run:
-    """A name means its latest run; a status or an application's id, that very run. It may be a foreign one."""
+    """Finds a run, which may be foreign. A name means its latest run, and a status or an application id that run."""
     records = Records(runtime.store)
     if isinstance(job, JobStatus) and job.run_id:
         record = next((record for record in records.readable(job.name) if record.run_id == job.run_id), None)
@@ -21,13 +31,14 @@ def find(runtime: Runtime, job: str | JobStatus) -> Run:
             list(records.history(job.name))  # Raises if the run's record may be there, but unreadable.
         return _run_of(runtime, record, job.name)
     name = job if isinstance(job, str) else job.application_id or job.name
-    if foreign.APPLICATION_ID.fullmatch(name) or name.startswith("local_"):
-        reported = foreign.by_application_id(runtime, name)
-        forgotten = reported.record.name == name
-        record = _by_application_id(runtime, name, records.names() if forgotten else [reported.record.name])
-        return _run_of(runtime, record, name) if record or forgotten else reported
+    if _APPLICATION_ID.fullmatch(name) or name.startswith("local_"):
+        report = runtime.report(_foreign_record(name, runtime.user, name))
+        if not report or report.name == name:  # The runtime cannot say which job it belongs to.
+            return _run_of(runtime, _record_of_application(runtime, name, records.names()), name)
+        record = _record_of_application(runtime, name, [report.name])
+        return Run(runtime, record or _foreign_record(report.name, report.user, name))
     record = records.latest(name) if is_name(name) else None
-    return (None if record else foreign.by_java_name(runtime, name)) or _run_of(runtime, record, name)
+    return (None if record else _java_clients_run(runtime, name)) or _run_of(runtime, record, name)
 
 
 def find_ours(runtime: Runtime, job: str | JobStatus) -> Run:
@@ -41,7 +52,7 @@ def find_ours(runtime: Runtime, job: str | JobStatus) -> Run:
 
 
 def find_task(job: JobStatus, instance: str | None, tasks: list[str]) -> str:
-    """With no `instance`, the chief."""
+    """The name of the task that `instance` stands for. The default is the chief."""
     if instance is None and tasks:
         return tasks[0]
     if task := match_task(job.name, tasks, instance or "", {task.name: task.container_id for task in job.tasks}):
@@ -64,6 +75,42 @@ def _run_of(runtime: Runtime, record: Record | None, name: str) -> Run:
     return Run(runtime, record)
 
 
-def _by_application_id(runtime: Runtime, application_id: str, names: list[str]) -> Record | None:
+def _record_of_application(runtime: Runtime, application_id: str, names: list[str]) -> Record | None:
     every = (record for name in filter(is_name, names) for record in Records(runtime.store).readable(name))
     return next((record for record in every if record.application_id == application_id), None)
+
+
+def foreign_status(runtime: Runtime, report: Report) -> JobStatus:
+    record = _foreign_record(report.name, report.user, report.application_id)._replace(created=report.started or 0)
+    outcome = rules.decide(rules.Evidence(record=record, now=time.time(), report=report))
+    return dataclasses.replace(summarize(runtime, record, None, report, outcome), started=report.started)
+
+
+def _java_clients_run(runtime: Runtime, name: str) -> Run | None:
+    fields = _java_fields(runtime, name) if is_name(name) else None
+    if not fields:
+        return None
+    application_id = fields.get("APPLICATION_ID", "")
+    record = _foreign_record(name, runtime.user, application_id if _APPLICATION_ID.fullmatch(application_id) else None)
+    record = record._replace(input_path=fields.get("INPUT_PATH"), checkpoint_path=fields.get("CHECKPOINT_PATH"))
+    parameters = mask_text(fields.get("JOB_RUN_ARGS", ""))
+    return Run(runtime, record._replace(saved_model_path=fields.get("SAVED_MODEL_PATH"), run_parameters=parameters))
+
+
+def _foreign_record(name: str, user: str, application_id: str | None) -> Record:
+    return Record(name=name, number=0, run_id="", user=user, framework="", roles=[], application_id=application_id)
+
+
+def _java_fields(runtime: Runtime, name: str) -> dict[str, str] | None:
+    # Hadoop 3.2's client left the name out, so all of a user's jobs shared one record.
+    for folder in (runtime.store.job_folder(name), runtime.store.jobs):
+        path = f"{folder}/staging/job.info"
+        try:
+            fields = java_record.parse(b"".join(runtime.store.files.read(path)))
+        except FileNotFoundError:
+            continue
+        except FormatError as error:
+            raise FormatError(f"Cannot read {path}: {error}.") from None
+        if fields.get("JOB_NAME") == name:
+            return fields
+    return None

@@ -1,4 +1,4 @@
-"""Carrying connections from this machine's loopback to a port of a task, over the run's channel."""
+"""Forwards connections from this machine's loopback to a port of a task, over the run's channel."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from .. import settings
 from ..common.protocol import TaskPhase, TaskState, channel, remote
 from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus
-from .agents import Agents, observe_task, run_apart
+from .agents import Agents, observe_task, run_in_own_thread
 from .error_translation import Outage
 from .lookup import find_task
 from .renew import Renewer
@@ -29,7 +29,7 @@ def port_forward(
     if (isinstance(port, int) and not 0 < port < 65536) or not 0 <= (local_port or 0) < 65536:
         raise InvalidInput("A port must be a number from 1 to 65535, or a name that `submarine get` shows.")
     forward = _Forward(run, port, instance)
-    return run_apart(lambda: forward.serve(local_port, on_start))
+    return run_in_own_thread(lambda: forward.serve(local_port, on_start))
 
 
 class _Forward:
@@ -43,13 +43,13 @@ class _Forward:
 
     async def serve(self, local_port: int | None, on_start: Callable[[int], None]) -> JobStatus:
         name, task, number = self._target()
-        # Say now if a firewall is in the way.
+        # Connect once now, so that a firewall is reported at the start.
         (await self._agents.connect(name, task)).close()
-        # A task on this machine may not have bound its port yet.
-        listener = _listen(local_port, 0 if _is_own(str(task.ip)) else number)
-        with contextlib.closing(await asyncio.start_server(self._carry, sock=listener)):
+        # A task on this machine may not have bound its port yet, so that number must stay free.
+        listener = _listen(local_port, 0 if _is_local_address(str(task.ip)) else number)
+        with contextlib.closing(await asyncio.start_server(self._forward_connection, sock=listener)):
             on_start(listener.getsockname()[1])
-            outage = Outage(self._run.runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
+            outage = Outage(self._run.runtime.settings.get(settings.OUTAGE_LIMIT))
             renewer = Renewer(self._run)
             while not self._seen.status.state.ended:
                 await asyncio.sleep(_STATUS_SECONDS)
@@ -64,7 +64,7 @@ class _Forward:
         return named[0] if named and not self._instance else find_task(status, self._instance, names)
 
     def _target(self) -> tuple[str, TaskState, int]:
-        """Worked out for each connection, since a task that is replaced has other ports."""
+        """The task's name, its state and the port. Each connection asks again, since a replaced task has new ports."""
         status, port = self._seen.status, self._port
         tasks, name = {task.name: task for task in status.tasks}, self._task_name(status)
         if status.state.ended or tasks[name].state != TaskPhase.RUNNING or not self._seen.state:
@@ -74,8 +74,8 @@ class _Forward:
             raise InvalidInput(f"{status.name}-{name} has no port named {port}. The job has: {', '.join(known)}.")
         return name, self._seen.state.tasks[name], tasks[name].ports[port.lower()] if isinstance(port, str) else port
 
-    async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # The loop cancels this at the end, which its server would report as a fault.
+    async def _forward_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # The loop cancels this coroutine at the end, and the server would report that as an error.
         with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
             try:
                 name, task, number = self._target()
@@ -85,11 +85,11 @@ class _Forward:
                         raise SubmarineError(f"Nothing listens on port {number} in {name}.")
                     self._last_warning = ""
                     await remote.carry(link, reader, writer)
-            except (SubmarineError, channel.LinkLost) as fault:
-                # A browser tries again and again.
-                if str(fault) != self._last_warning:
-                    self._last_warning = str(fault)
-                    log.warning("A connection was dropped: %s", fault)
+            except (SubmarineError, channel.LinkLost) as error:
+                # A browser retries many times, so the same warning is given only once.
+                if str(error) != self._last_warning:
+                    self._last_warning = str(error)
+                    log.warning("A connection was dropped: %s", error)
 
 
 def _listen(chosen: int | None, preferred: int) -> socket.socket:
@@ -102,7 +102,7 @@ def _listen(chosen: int | None, preferred: int) -> socket.socket:
         raise InvalidInput(f"Cannot listen on {_LOOPBACK}:{chosen}: {why}. Choose another local port.") from None
 
 
-def _is_own(ip: str) -> bool:
+def _is_local_address(ip: str) -> bool:
     with contextlib.suppress(OSError), socket.socket() as probe:
         probe.bind((ip, 0))
         return True

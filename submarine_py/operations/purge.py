@@ -1,4 +1,4 @@
-"""Deleting a job's outputs: only the files that it wrote, and that nobody has changed since."""
+"""Deletes a job's outputs, but only the files that it wrote and that nobody has changed since."""
 
 import contextlib
 import logging
@@ -20,12 +20,12 @@ from .run import Run
 from .run_outputs import period_of
 
 log = logging.getLogger(__name__)
-# Where a later run has moved a file that was in its way.
+# A later run moves a file into such a folder if it needs the file's path.
 _DISPLACED = re.compile(rf"{CONFLICTS}/\d{{8}}-\d{{6}}-\w+/")
 
 
 def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[str]) -> None:
-    """`run_ids` also has the runs whose records are unreadable. Runs deleted before keep the paths that they chose."""
+    """Deletes the outputs of `run_ids`, with or without records, and of deleted runs in the default checkpoint path."""
     store, manifests = runtime.store, Manifests(runtime.store)
     staging = store.location(posixpath.dirname(store.default_checkpoint_path(name))).place
     stored = {folder: manifests.read(folder) for folder in manifests.folders() if folder.job == name}
@@ -36,7 +36,7 @@ def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[
     }
     evidence = [*(each for listed in own.values() for each in listed), *filter(None, map(_unlisted_outputs, runs))]
     if not runs and not own:
-        # A job of the Java client, or one that release 0.1 deleted. Nothing lists what it wrote.
+        # The Java client submitted this job, or release 0.1 deleted it. No manifest lists what it wrote.
         evidence = [Manifest(staging, {}, {}, [], [0, sys.float_info.max])]
     by_place = defaultdict[str, list[Manifest]](list)
     for manifest in evidence:
@@ -45,18 +45,18 @@ def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[
     for listed in by_place.values():
         for path in checkpoint_paths.possible_paths(store, listed[0].outputs):
             deletion.clear(listed[0].outputs._replace(path=path), listed)
-    deletion.say_what_is_left()
+    deletion.warn_of_kept_files()
     for folder in own:
         manifests.remove(folder)
     if not store.files.delete_if_empty(staging.path) and store.files.stat(staging.path):
-        # So that another purge does not take what is left for the files of a job that lists none.
+        # An empty manifest keeps a later purge from taking the remaining files for those of a job with no manifest.
         default = store.location(store.default_checkpoint_path(name)).place
         with contextlib.suppress(OSError):
             manifests.add(ManifestFolder(name, new_run_id()), Manifest(default, {}, {}, []))
 
 
-def before_removing(run: Run) -> None:
-    """Leave what a later purge or download needs to know of the run, and no more."""
+def prepare_manifests_for_removal(run: Run) -> None:
+    """Leaves only the manifests that a later purge or download needs, before the run's record is removed."""
     store, record, manifests = run.runtime.store, run.record, Manifests(run.runtime.store)
     # A full disk, or a checkpoint path that is out of reach, must not keep a job from being deleted.
     with contextlib.suppress(OSError):
@@ -82,7 +82,7 @@ def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:
 
 
 def _unlisted_outputs(run: Run) -> Manifest | None:
-    """In a folder that is the job's alone, what appeared during a run that does not list its files is its own."""
+    """A manifest of the run's period. If only this job uses the folder, files of that period are the run's."""
     record = run.record
     if not record.outputs:
         return None
@@ -96,7 +96,7 @@ class _Deletion:
         self._runtime = runtime
         self._name = name
         self._temporaries = tuple(TEMPORARY_PREFIX + run_id for run_id in run_ids)
-        # By the file's real path, since one job's checkpoint paths can hold each other: the folder, and why.
+        # Each kept file's checkpoint path, path and reason. The key is the real path, since checkpoint paths can nest.
         self._left: dict[str, tuple[StorePath, str, str]] = {}
 
     def clear(self, place: StorePath, manifests: list[Manifest]) -> None:
@@ -127,7 +127,7 @@ class _Deletion:
             files.delete_if_empty(posixpath.join(place.path, folder))
         files.delete_if_empty(place.path)
 
-    def say_what_is_left(self) -> None:
+    def warn_of_kept_files(self) -> None:
         groups = defaultdict[tuple[str, str], list[str]](list)
         for place, path, why in self._left.values():
             groups[place.path, why].append(path)
@@ -150,7 +150,7 @@ class _Deletion:
         return reasons
 
     def _other_runs(self, place: StorePath) -> Iterator[Run]:
-        """Those whose checkpoint path is inside this one, or holds it."""
+        """Other jobs' runs whose checkpoint path is inside this one, or contains it."""
         store, ours = self._runtime.store, checkpoint_paths.real_path(place)
         records = Records(store)
         for record in (each for name in records.names() if name != self._name for each in records.readable(name)):
@@ -162,7 +162,7 @@ class _Deletion:
 
 
 def _walk(files: FileSystem, folder: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
-    """Unlike `FileSystem.walk`, it shows temporary files, and never follows a link out of the folder."""
+    """Walks a folder. Unlike `FileSystem.walk`, it includes temporary files and never follows a link."""
     with contextlib.suppress(NotADirectoryError):
         for entry in files.list(folder):
             yield prefix + entry.name, entry._replace(is_folder=entry.is_folder and not entry.is_link)

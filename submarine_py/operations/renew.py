@@ -1,4 +1,4 @@
-"""Giving a running job fresh HDFS tokens."""
+"""Gives a running job fresh HDFS tokens."""
 
 import logging
 import posixpath
@@ -37,8 +37,8 @@ class Renewer:
             try:
                 with translate_errors():
                     renew(self._run)
-            except SubmarineError as fault:
-                log.warning("Cannot renew the tokens of %s. %s", status.name, fault)
+            except SubmarineError as error:
+                log.warning("Cannot renew the tokens of %s. %s", status.name, error)
 
 
 def renew(run: Run) -> JobStatus:
@@ -56,11 +56,11 @@ def renew(run: Run) -> JobStatus:
     run.save(formats.TOKENS_FILE, fresh)
     try:
         Agents(run).tell_coordinator("renew", **documents.to_json(fresh))
-    except ClusterUnavailable as fault:
-        # Otherwise the master finds them in the store.
+    except ClusterUnavailable as error:
+        # While the old tokens are valid, the coordinator finds the new ones in the store.
         if seen.state.tokens_end < time.time():
-            raise ClusterUnavailable(f"The job's tokens have ended, so it cannot read new ones. {fault}") from None
-    if run.has_outcome():  # Its master has already cleared the logins.
+            raise ClusterUnavailable(f"The job's tokens have ended, so it cannot read new ones. {error}") from None
+    if run.has_outcome():  # The coordinator has already deleted the logins, so these would stay for good.
         store.files.delete(run.path(formats.LOGINS_FOLDER))
     return replace(seen.status, tokens_end=max(seen.state.tokens_end, min(token.end for token in fresh.tokens)))
 
@@ -70,7 +70,7 @@ def _fresh_tokens(run: Run) -> Iterator[formats.FreshToken]:
     for service, issuer in plan.token_issuers.items() if plan else [("", own)]:
         try:
             yield fetch_fresh_token(run.runtime.locations.token_issuer(issuer), issuer)
-        except (SubmarineError, OSError) as fault:
+        except (SubmarineError, OSError) as error:
             if issuer == own or (run.record.outputs and issuer == run.record.outputs.store):
                 raise
-            log.warning("The job gets no fresh token for %s. %s", service, fault)
+            log.warning("The job gets no fresh token for %s. %s", service, error)

@@ -1,4 +1,4 @@
-"""Submitting a run's job again, with the very files that it had."""
+"""Submits a run's job again, with the same files that it had."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""What the chief of a job that ran a function returned."""
+"""Fetches the value that a job's function returned in its chief."""
 
 import pickle
 from typing import Any

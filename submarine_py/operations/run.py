@@ -25,7 +25,7 @@ class Run:
 
     @classmethod
     def without_record(cls, runtime: Runtime, name: str, run_id: str, number: int = 0) -> Self:
-        """Enough to tell whether a run whose record is unreadable is live, and to end it."""
+        """A run whose record is unreadable. It can only be asked whether it is live, and be ended."""
         return cls(runtime, Record(name, number, run_id, runtime.user, "", []))
 
     def path(self, name: str) -> str:
@@ -35,11 +35,11 @@ class Run:
         return self._files.load(self.path(name), kind)
 
     def save(self, name: str, document: object) -> None:
-        """Fails if the job has just been deleted, and does not make its folder again."""
+        """Stores a file in the run's folder. If the job has just been deleted, it fails and makes no new folder."""
         self._files.save(self.path(name), document, replace=True, via=self.runtime.store.root)
 
     def state(self) -> RunState | None:
-        """Opening a file on HDFS costs the NameNode and a DataNode far more than a look at its status does."""
+        """The stored state. On HDFS it is read only if it has changed, since a stat costs far less than an open."""
         if not self.runtime.store.description or not self._last_state:
             self._last_state = None, self.load(formats.STATE_FILE, RunState)
         elif not (entry := self._files.stat(self.path(formats.STATE_FILE))):
@@ -49,19 +49,19 @@ class Run:
         return self._last_state[1]
 
     def report(self) -> Report | None:
-        """Also learns the application's id, if the submit did not live to record it."""
+        """The runtime's report. It also supplies the application's id if the submit died before recording that."""
         report = self.runtime.report(self.record)
         if report and not self.record.application_id:
             self.record = self.record._replace(application_id=report.application_id)
         return report
 
     def is_live(self) -> bool:
-        """Whether the runtime still holds anything for it, which can outlast the job's outcome."""
+        """Whether the runtime still holds resources for the run, which it may do after the run has an outcome."""
         report = self.report()
         return bool(report and report.live)
 
     def end(self, outcome: Outcome | None = None) -> None:
-        """Kill what is left, for a reason that is already stored or is given here."""
+        """Kills the application. `outcome` says why, unless the reason is already stored."""
         if outcome:
             # Freeing the containers matters more than saying why.
             with contextlib.suppress(OSError):
@@ -70,7 +70,7 @@ class Run:
             self.runtime.kill(self.record, ENDED_BY_CLIENT)
 
     def forbid_start(self) -> None:
-        """A submit that is still on its way then launches agents that run nothing."""
+        """Makes the agents run nothing, in case a submit that is still under way launches them."""
         with contextlib.suppress(FileExistsError):
             self._files.save(self.path(formats.COORDINATOR_FILE), CoordinatorAddress(), replace=False)
 
@@ -79,12 +79,12 @@ class Run:
         return address == CoordinatorAddress() or not Records(self.runtime.store).is_stored(self.record)
 
     def refuse_if_deleted(self) -> None:
-        """Call it after reading the run's files, whose absence would otherwise pass for a failure."""
+        """Raises if the job was deleted. Call it after reading the run's files, so their absence is no failure."""
         if self.record.number and not Records(self.runtime.store).is_stored(self.record):
             raise JobNotFound(f"{self.record.name} was deleted.")
 
     def wait_then_kill(self, seconds: float) -> None:
-        """Give a finished run's application time to end by itself, and then end it."""
+        """Gives an ended run's application time to exit by itself, and then kills it."""
         if not self.await_end(seconds):
             self.end()
             self.await_end(seconds)

@@ -1,4 +1,4 @@
-"""Which stored files are one run's outputs. Its checkpoint path may have been shared, reused or moved aside."""
+"""Works out which stored files are a run's outputs, since its checkpoint path may be shared, reused or moved."""
 
 import math
 import posixpath
@@ -18,7 +18,7 @@ from .status.reading import read
 
 
 def period_of(run: Run) -> tuple[float, float] | None:
-    """When it began and ended, by the store's clock where that is known. None if it never began."""
+    """When the run began and ended, by the store's clock where that is known. Returns None if it never began."""
     try:
         seen = read(run)
     except (FormatError, JobNotFound):
@@ -51,7 +51,7 @@ def not_resumed(runtime: Runtime, name: str, place: StorePath) -> list[str]:
 
 class RunOutputs:
     def __init__(self, run: Run, wanted: Callable[[str], bool] = lambda path: True, trial_folder: str = "") -> None:
-        """With `trial_folder`, only what is in that, and with paths relative to it."""
+        """`trial_folder` limits the outputs to that folder, and makes their paths relative to it."""
         record = run.record
         if not record.outputs:
             path = record.checkpoint_path
@@ -63,10 +63,10 @@ class RunOutputs:
         self._manifests = Manifests(run.runtime.store)
         self.files = run.runtime.locations.reopen(record.outputs).files
         self.notices: list[str] = []
-        """What the latest listing left out, or has doubts about."""
+        """Warnings about files that the latest listing left out or is unsure of."""
 
     def list(self) -> Listing:
-        """What its tasks listed, and the files beside those that are not known to be another run's."""
+        """The files in the run's manifests, and those beside them that are not known to be another run's."""
         record, period = self._run.record, period_of(self._run) or (math.inf, math.inf)
         listed, empty_folders = defaultdict[str, set[str]](set), set[str]()
         for manifest in self._manifests.read(record.manifest_folder, self._below.rstrip("/")):
@@ -75,20 +75,21 @@ class RunOutputs:
                 if self._wanted(path):
                     listed[path].update(versions)
         found: Listing = {}
-        home: Listing = {}
+        own_folder: Listing = {}
         for stored in self._candidate_folders():
             files = {path: item for path, item in stored.items() if not item[1].is_folder}
             found = {path: item for path, item in files.items() if item[1].version in listed.get(path, ())} | found
-            if not home and (found or any(period[0] <= entry.modified <= period[1] for _, entry in files.values())):
-                home = stored
-            if home and listed.keys() <= found.keys():
+            has_file_of_period = any(period[0] <= entry.modified <= period[1] for _, entry in files.values())
+            if not own_folder and (found or has_file_of_period):
+                own_folder = stored
+            if own_folder and listed.keys() <= found.keys():
                 break
-        home = home or (next(self._candidate_folders()) if not listed else {})
-        unlisted = {path: entry for path, (_, entry) in home.items() if not entry.is_folder and path not in found}
-        left_out = self._of_other_runs(unlisted, period)
-        found |= {path: home[path] for path in unlisted.keys() - left_out}
-        folders = {path for path, (_, entry) in home.items() if entry.is_folder}
-        found |= {path: home[path] for path in (folders & empty_folders if left_out else folders)}
+        own_folder = own_folder or (next(self._candidate_folders()) if not listed else {})
+        unlisted = {path: entry for path, (_, entry) in own_folder.items() if not entry.is_folder and path not in found}
+        left_out = self._written_by_other_runs(unlisted, period)
+        found |= {path: own_folder[path] for path in unlisted.keys() - left_out}
+        folders = {path for path, (_, entry) in own_folder.items() if entry.is_folder}
+        found |= {path: own_folder[path] for path in (folders & empty_folders if left_out else folders)}
         if changed := [path for path in unlisted.keys() - left_out if unlisted[path].modified > period[1]]:
             self.notices.append(f"Added or changed after the run ended: {name_list(changed)}.")
         if period[1] < math.inf and (missing := listed.keys() - found.keys()):
@@ -106,18 +107,18 @@ class RunOutputs:
             walked = self.files.walk(posixpath.join(folder, self._below).rstrip("/"), self._below)
             yield {path: (posixpath.join(folder, path), entry) for path, entry in walked if self._wanted(path)}
 
-    def _of_other_runs(self, unlisted: dict[str, Entry], period: tuple[float, float]) -> set[str]:
+    def _written_by_other_runs(self, unlisted: dict[str, Entry], period: tuple[float, float]) -> set[str]:
         record = self._run.record
-        doubtful = {
+        uncertain = {
             path: entry for path, entry in unlisted.items() if entry.modified >= period[0] or not record.resumed
         }
-        owners = self._manifests.owners(list(doubtful.values()), lambda folder: folder.run_id != record.run_id)
+        owners = self._manifests.owners(list(uncertain.values()), lambda folder: folder.run_id != record.run_id)
         by_owner = defaultdict[str, list[str]](list)
-        for path, entry in doubtful.items():
+        for path, entry in uncertain.items():
             if owner := owners.get(entry):
                 by_owner[f"the run {owner.run_id} of {owner.job}"].append(path)
         # A task that writes to the checkpoint path by itself lists nothing.
-        later = [path for path, entry in doubtful.items() if entry not in owners and entry.modified > period[1]]
+        later = [path for path, entry in uncertain.items() if entry not in owners and entry.modified > period[1]]
         runs = Records(self._run.runtime.store).readable(record.name) if later else []
         if any(other.number > record.number and other.outputs == self._place for other in runs):
             by_owner[f"a later run of {record.name}"] = later

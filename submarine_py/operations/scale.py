@@ -1,4 +1,4 @@
-"""Changing the size that an elastic job or a pool aims for."""
+"""Changes the number of workers that an elastic job or a pool aims for."""
 
 import contextlib
 from dataclasses import replace
@@ -38,7 +38,7 @@ def scale(run: Run, workers: int) -> JobStatus:
     if workers > most:
         raise InvalidInput(f"The master of {record.name} has room for {most} workers. Submit a larger job for more.")
     run.save(formats.SCALE_FILE, formats.ScaleRequest(workers))
-    # The master also looks at the store, within seconds.
+    # If the master is out of reach, it finds the request in the store within seconds.
     with contextlib.suppress(ClusterUnavailable):
         if status.attempts or status.started:
             Agents(run).tell_coordinator("scale", workers=workers)

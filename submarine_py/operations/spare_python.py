@@ -40,7 +40,7 @@ def install(runtime: Runtime, prefix: Path | None) -> str:
 
 
 def _create(prefix: Path) -> Path:
-    """conda-forge's build, since it runs on a glibc as old as CentOS 7's."""
+    """Creates an environment with conda-forge's Python, which runs on a glibc as old as CentOS 7's."""
     conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if not conda:
         raise SubmarineError(

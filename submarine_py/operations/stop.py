@@ -1,4 +1,4 @@
-"""Stopping a job: gently, through the channel or the store, and then by the runtime's kill."""
+"""Stops a job: first by a request through the channel or the store, and then by killing its application."""
 
 import contextlib
 import logging
@@ -20,7 +20,7 @@ _ANSWER_SECONDS = 10
 
 
 def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
-    """Returns once the runtime holds nothing more for the job."""
+    """Stops the run, and returns once the runtime holds no resources for it."""
     record = run.record
     try:
         seen = observe(run)
@@ -52,14 +52,14 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
 
 
 def _ask_to_stop(run: Run, message: str, grace: float | None) -> bool:
-    """Through the channel or, if the nodes are out of reach, through the store. Returns whether the job has heard."""
+    """Asks through the channel, or else through the store. Returns whether the job got the request."""
     try:
         Agents(run).tell_coordinator("stop", message=message, grace=grace)
         return True
-    except ClusterUnavailable as fault:
+    except ClusterUnavailable as error:
         if run.has_outcome():
             return False
-        log.info("%s Asking through the store instead, which takes up to %d s.", fault, formats.STOP_POLL_SECONDS)
+        log.info("%s Asking through the store instead, which takes up to %d s.", error, formats.STOP_POLL_SECONDS)
     with contextlib.suppress(OSError):
         run.save(formats.STOP_FILE, formats.StopRequest(message, grace))
         deadline = time.monotonic() + formats.STOP_POLL_SECONDS + _ANSWER_SECONDS
@@ -72,7 +72,7 @@ def _ask_to_stop(run: Run, message: str, grace: float | None) -> bool:
 
 
 def stop_even_if_unreadable(run: Run, message: str = "") -> None:
-    """A damaged file must not keep a job running."""
+    """Stops the run, or kills it if its files are damaged, since those must not keep a job running."""
     try:
         if run.record.roles:
             stop(run, None, message)

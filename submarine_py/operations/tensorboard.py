@@ -1,4 +1,4 @@
-"""Serving the event files of jobs with a TensorBoard on this machine."""
+"""Serves the event files of jobs with a TensorBoard on this machine."""
 
 import contextlib
 import logging
@@ -49,7 +49,7 @@ def serve_tensorboard(runs: Sequence[Run], host: str, port: int, on_start: Calla
 
 
 def _update(mirrors: dict[Run, Mirror]) -> None:
-    """A job that has ended is fetched once more, and then left alone."""
+    """Fetches each job's new events. A job that has ended is fetched once more, and then dropped from `mirrors`."""
     for run, mirror in list(mirrors.items()):
         try:
             ended = observe(run).status.state.ended

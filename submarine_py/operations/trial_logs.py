@@ -1,4 +1,4 @@
-"""One trial's logs, which are files of its own among those of the container that ran it."""
+"""Reads one trial's logs, which are separate files in the log folder of the container that ran it."""
 
 from collections.abc import Sequence
 
@@ -19,10 +19,10 @@ class TrialLogs(Logs):
         super().__init__(run, None, False, streams, False)
         self._trial, self._label = self._trials.find(number, self._seen.state), f"trial-{number}"
         self._offsets = {(self._label, name): None for _, name in self._offsets}
-        self._is_pinned, starts = previous or attempt is not None, len(self._trial.starts)
-        # Which of its starts is being read, counting from 1.
+        self._reads_earlier_attempt, starts = previous or attempt is not None, len(self._trial.starts)
+        # This says which of the trial's starts is being read, counting from 1.
         self._start = starts - 1 if previous else max(starts, 1) if attempt is None else attempt
-        if self._is_pinned and not 1 <= self._start <= starts:
+        if self._reads_earlier_attempt and not 1 <= self._start <= starts:
             raise InvalidInput(f"Trial {number} has had {starts} attempt(s), so there is no such one.")
         if self._trial.run_id:
             runs = Records(run.runtime.store).readable(run.record.name)
@@ -31,11 +31,11 @@ class TrialLogs(Logs):
             self._files = run.runtime.log_files(earlier[0])
 
     def _has_ended(self) -> bool:
-        is_over = self._trial.reason or (self._is_pinned and self._start < len(self._trial.starts))
-        return bool(is_over) or super()._has_ended()
+        has_ended = self._trial.reason or (self._reads_earlier_attempt and self._start < len(self._trial.starts))
+        return bool(has_ended) or super()._has_ended()
 
-    def _look_again(self) -> None:
-        super()._look_again()
+    def _refresh(self) -> None:
+        super()._refresh()
         self._trial = self._trials.find(self._trial.number, self._seen.state)
 
     def _move_to_next_containers(self) -> bool:
@@ -53,5 +53,5 @@ class TrialLogs(Logs):
         known = TaskState(node=start.node, node_http_port=start.node_http_port, container=start.container)
         return self._files.find(start.task, known._replace(containers=containers), log_file(start.folder, name))
 
-    def _those_that_ran(self) -> set[str]:
+    def _started_tasks(self) -> set[str]:
         return {self._label} if self._trial.starts else set()

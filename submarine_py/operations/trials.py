@@ -1,13 +1,20 @@
-"""Reading a sweep's trials: their parameters from the list, the running ones from the state, the rest from batches."""
+"""A sweep's trials: the list that a submit stores, and each trial's progress from the state and stored results."""
 
+import logging
+from collections import defaultdict, deque
 from functools import cached_property
 
-from ..common.protocol import Reason, RunState, State, TrialState
-from ..common.protocol.trials import TRIALS_FILE, TrialList, TrialRecord, read_batches
+from ..common.files import documents
+from ..common.protocol import Reason, RunState, State, StorePath, TrialState
+from ..common.protocol.trials import TRIALS_FILE, TrialBatch, TrialList, TrialRecord, batch_file, read_batches
 from ..errors import InvalidInput, SubmarineError
-from ..job import JobStatus, Trial
+from ..job import Job, JobStatus, Sweep, Trial, placeholders, secrets
+from ..runtimes import Runtime
+from ..store import Records
 from .run import Run
 from .status.reading import observe
+
+log = logging.getLogger(__name__)
 
 
 class RunTrials:
@@ -28,7 +35,7 @@ class RunTrials:
         return listed
 
     def records(self, state: RunState | None) -> dict[int, TrialRecord]:
-        """Read the state first: a result is stored before the state that no longer has its trial."""
+        """The started trials, by number. Read `state` first, since a result is stored before its trial leaves that."""
         for number, results in read_batches(self._run.runtime.store.files, self._run.path(""), self._last_batch):
             self._last_batch = number
             self._results |= {result.number: result for result in results}
@@ -73,3 +80,58 @@ def _trial(record: TrialRecord, parameters: dict[str, str], job: JobStatus) -> T
         node=last.node,
         folder=last.folder,
     )
+
+
+def trial_list_of(sweep: Sweep) -> TrialList:
+    names = sweep.names
+    values = [[trial[name] for name in names] for trial in sweep.trials]
+    hidden = list(map(secrets.is_secret, names))
+    shown = {value: secrets.mask_text(value) for value in {value for row in values for value in row}}
+    masked = [
+        [secrets.MASK if hide else shown[value] for hide, value in zip(hidden, row, strict=True)] for row in values
+    ]
+    return TrialList(names, list(map(placeholders.variable_of, names)), values, None if masked == values else masked)
+
+
+def trial_files(runtime: Runtime, job: Job, sweep: Sweep, run_id: str, outputs: StorePath | None) -> dict[str, bytes]:
+    """The sweep's files for the run's folder, by name. Call it while the run holds the job's name."""
+    listed = trial_list_of(sweep)
+    before = _resumed_run(runtime, job.name, run_id) if job.resume else None
+    if job.resume:
+        listed = listed._replace(suffix=f".r{run_id[-6:]}")
+    if not before:
+        return {TRIALS_FILE: documents.encode(listed)}
+    if before.record.outputs != outputs:
+        raise InvalidInput(
+            f"The last run of {job.name} has its outputs in {before.record.checkpoint_path}. To resume it, give the "
+            "same --checkpoint-path as then."
+        )
+    trials, results, earlier = RunTrials(before), [], {}
+    records, old = trials.records(before.state()), trials.listed
+    # Trials are matched by their parameters, so the grid may have grown since.
+    numbers = defaultdict[frozenset[tuple[str, str]], deque[int]](deque)
+    for number, row in enumerate(old.values, 1):
+        numbers[frozenset(zip(old.variables, row, strict=True))].append(number)
+    for number, row in enumerate(listed.values, 1):
+        if not (alike := numbers[frozenset(zip(listed.variables, row, strict=True))]):
+            continue
+        record = records.get(old_number := alike.popleft())
+        if record and record.reason == Reason.COMPLETED:
+            results.append(record._replace(number=number, run_id=record.run_id or before.record.run_id))
+        else:
+            folders = [start.folder for start in record.starts] if record else []
+            earlier[str(number)] = (old.earlier or {}).get(str(old_number), []) + folders
+    log.info("Resuming: %d of the %d trials have succeeded before.", len(results), len(listed.values))
+    listed = listed._replace(earlier={number: folders for number, folders in earlier.items() if folders})
+    return {batch_file(0): documents.encode(TrialBatch(results)), TRIALS_FILE: documents.encode(listed)}
+
+
+def _resumed_run(runtime: Runtime, name: str, run_id: str) -> Run | None:
+    """The latest earlier run that stored its trials. A killed submit may have left only a record."""
+    runs = (Run(runtime, record) for record in Records(runtime.store).history(name) if record.run_id != run_id)
+    for run in runs:
+        if not run.record.trials:
+            return None
+        if runtime.store.files.stat(run.path(TRIALS_FILE)):
+            return run
+    return None

@@ -1,7 +1,6 @@
-"""Waiting for a run's end, and ending an application that nothing else would."""
+"""Waits for a run's end, and kills an application that is stuck and would never end by itself."""
 
 import contextlib
-import logging
 import time
 from collections.abc import Callable
 
@@ -20,9 +19,9 @@ from .status.reading import Observation, observe
 
 # Hadoop's service master needs about 6 s to end an application whose coordinator has left.
 _LINGER_SECONDS = 30
-# The coordinator keeps the start deadline from the first container on. This is for when there never was one.
+# The coordinator enforces the start deadline once there is a container. This margin applies if none ever comes.
 _DEADLINE_MARGIN_SECONDS = 15
-_LOOK_FOR_FAULTS_SECONDS = 30
+_LAUNCH_CHECK_SECONDS = 30
 _STAT_SECONDS = 1
 
 
@@ -33,34 +32,34 @@ def wait(
     on_change: Callable[[JobStatus], None] | None,
     until: Callable[[JobStatus], bool] | None = None,
 ) -> JobStatus:
-    """The run of a status is looked up like a poll, since an outage may begin straight after the submit."""
+    """Polls until the run ends. A status is looked up inside the loop, since an outage may follow the submit."""
     began, name = time.monotonic(), job.record.name if isinstance(job, Run) else job.name
-    outage = Outage(runtime.settings.get(settings.OUTAGE_LIMIT), logging.WARNING)
+    outage = Outage(runtime.settings.get(settings.OUTAGE_LIMIT))
     watch: Watch | None = None
     shown = None
     while True:
         try:
             with translate_errors():
                 watch = watch or Watch(job if isinstance(job, Run) else find_ours(runtime, job))
-                status, over = watch.poll()
-        except SubmarineError as fault:
-            if not is_outage(fault):
+                status, has_ended = watch.poll()
+        except SubmarineError as error:
+            if not is_outage(error):
                 raise
-            if outage.is_too_long(fault):
-                raise ClusterUnavailable(f"{fault} Gave up waiting; the job may still be running.") from fault
+            if outage.is_too_long(error):
+                raise ClusterUnavailable(f"{error} Gave up waiting; the job may still be running.") from error
         else:
             outage.began = None
             if on_change and status != shown:
                 on_change(shown := status)
-            if over or (until and until(status)):
+            if has_ended or (until and until(status)):
                 return status
         waited = time.monotonic() - began
         if timeout is not None and waited >= timeout:
             raise WaitTimeout(f"{name} has not ended after {timeout:g} s. It keeps running.")
-        # Quick for short jobs, and gentle on a shared cluster for long ones.
+        # Polls are frequent for short jobs, and rare for long ones, to spare a shared cluster.
         pause = min(max(waited / 60, 0.2), 5)
-        rest = watch.rest if watch else time.sleep
-        rest(pause if timeout is None else min(pause, timeout - waited))
+        sleep = watch.sleep if watch else time.sleep
+        sleep(pause if timeout is None else min(pause, timeout - waited))
 
 
 class Watch:
@@ -71,8 +70,8 @@ class Watch:
         self._state_path = run.path(STATE_FILE)
         self._state_file: Entry | None = None
 
-    def rest(self, seconds: float) -> None:
-        """Ends early when the state file changes, which one cheap request tells, so that a job's end is seen soon."""
+    def sleep(self, seconds: float) -> None:
+        """Sleeps, but wakes when the state file changes. That costs one cheap request, and shows a job's end soon."""
         deadline = time.monotonic() + seconds
         while deadline - time.monotonic() > _STAT_SECONDS:
             time.sleep(_STAT_SECONDS)
@@ -100,12 +99,13 @@ class Watch:
             # YARN would leave the application running for good.
             message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
             run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
-        is_unwatched = seen.status.state == State.PENDING and not (seen.state and seen.state.master)
-        if seen.report and self._has_lasted("pending", is_unwatched, _LOOK_FOR_FAULTS_SECONDS):
+        has_our_master = seen.state and seen.state.master
+        is_pending = seen.status.state == State.PENDING and not has_our_master
+        if seen.report and self._has_lasted("pending", is_pending, _LAUNCH_CHECK_SECONDS):
             # Hadoop's master does not always end a job whose container failed before its agent ran.
             del self._first_seen["pending"]
-            if fault := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):
-                run.end(Outcome(fault.reason, fault.message, time.time(), fault.task))
+            if cause := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):
+                run.end(Outcome(cause.reason, cause.message, time.time(), cause.task))
         has_container = seen.state and any(task.node for task in seen.state.tasks.values())
         holds_nothing = bool(not has_container and seen.report and seen.report.phase == Phase.RUNNING)
         if self._has_lasted("no container", holds_nothing, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):

@@ -1,4 +1,4 @@
-"""Which evidence is believed, once the application is over."""
+"""Which evidence decides a run's outcome, once its application has ended."""
 
 import copy
 
@@ -17,7 +17,7 @@ RECORD = Record("j", 1, "run", "alice", "tensorflow", [], application_id="id")
 
 
 def decide(state, report, note=None):
-    return rules.decide(rules.Evidence(record=RECORD, now=1000, state=state, report=report, note=note))
+    return rules.decide(rules.Evidence(record=RECORD, now=1000, state=state, report=report, noted=note))
 
 
 def state(reason=None, ended=None):
@@ -41,7 +41,7 @@ def state(reason=None, ended=None):
         (None, "start_deadline", Phase.KILLED, "start_deadline"),
     ],
 )
-def test_verdict(seen, note, phase, reason):
+def test_outcome(seen, note, phase, reason):
     report = Report(phase=phase) if phase else None
     outcome = decide(seen, report, note and Outcome(note, "", 0))
     assert outcome.reason == reason

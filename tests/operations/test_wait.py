@@ -1,4 +1,4 @@
-"""A long wait polls seldom, but wakes when the leader writes."""
+"""A long wait polls seldom, but wakes when the coordinator writes."""
 
 from types import SimpleNamespace
 
@@ -8,10 +8,10 @@ from submarine_py.operations import wait
 
 
 @pytest.mark.parametrize(
-    ("answers", "rested"),
+    ("answers", "seconds"),
     [(["old"] * 4, 5), (["old", "new"], 2), ([ConnectionError(), "old", "new"], 3), ([ConnectionError()] * 4, 5)],
 )
-def test_a_rest_ends_when_the_state_file_changes(monkeypatch, answers, rested):
+def test_a_sleep_ends_when_the_state_file_changes(monkeypatch, answers, seconds):
     slept, pending = [], ["old", *answers]
 
     def stat(_path):
@@ -22,7 +22,7 @@ def test_a_rest_ends_when_the_state_file_changes(monkeypatch, answers, rested):
     monkeypatch.setattr(wait, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
     runtime = SimpleNamespace(store=SimpleNamespace(files=SimpleNamespace(stat=stat)))
     watch = wait.Watch(SimpleNamespace(runtime=runtime, path=str))
-    watch.rest(5)  # Its first glance finds a file that it has not seen.
+    watch.sleep(5)  # Its first check finds a file that it has not seen.
     slept.clear()
-    watch.rest(5)
-    assert sum(slept) == rested
+    watch.sleep(5)
+    assert sum(slept) == seconds

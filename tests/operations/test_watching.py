@@ -9,7 +9,7 @@ from tests.support.scenarios import FOREVER, ME, after, by_role
 from tests.support.terminal import Terminal, assert_attach_is_a_real_terminal
 from tests.support.user import User
 
-# So that one worker starts the module's jobs, and not each.
+# One pytest worker runs this module, so that its jobs start only once.
 pytestmark = pytest.mark.xdist_group("watching")
 # There is no GPU here. These lines are in the format that nvidia-smi's manual gives.
 NVIDIA_SMI = (

@@ -1,1 +1,1 @@
-"""From what is stored, and what the runtime reports, to a `JobStatus`."""
+"""Builds a `JobStatus` from a run's stored files and the runtime's report."""

@@ -1,36 +1,25 @@
-"""The one way to a run's status: `read` gathers the evidence and changes nothing, and `settle` does the writes."""
+"""Gets a run's status. `read` gathers the evidence and changes nothing, and `settle` does the writes."""
 
 import contextlib
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from ...common.files import FormatError
-from ...common.protocol import Outcome, Reason, RunState, State, TaskPhase, formats
+from ...common.protocol import Outcome, Reason, State, TaskPhase, formats
 from ...errors import SubmarineError
 from ...job import JobStatus
-from ...runtimes import Report
 from ...store import checkpoint_paths, submit_lock
 from ..run import Run
 from . import rules
 from .rules import Application, Evidence
 from .summary import summarize
 
-_VERDICT_FILE = "verdict.json"
+_CONCLUDED_FILE = "verdict.json"
 
 
-@dataclass(frozen=True)
-class Observation:
+@dataclass(frozen=True, kw_only=True)
+class Observation(Evidence):
     status: JobStatus
-    evidence: Evidence
-
-    @property
-    def state(self) -> RunState | None:
-        return self.evidence.state
-
-    @property
-    def report(self) -> Report | None:
-        """None where the status needed none."""
-        return self.evidence.report
 
 
 def observe(run: Run) -> Observation:
@@ -38,50 +27,50 @@ def observe(run: Run) -> Observation:
 
 
 def read(run: Run) -> Observation:
-    """Asks for no more than the rules need, since most runs are decided by their state alone."""
+    """Gathers only the evidence that the rules need. The stored state alone decides most runs."""
     seen = Evidence(record=run.record, now=time.time())
     if run.record.is_foreign:
-        return _conclude(run, replace(seen, report=run.report() if run.record.application_id else None))
+        return _with_status(run, replace(seen, report=run.report() if run.record.application_id else None))
     seen = replace(seen, state=run.state())
     if not rules.final_outcome(seen):
-        seen = replace(seen, verdict=run.load(_VERDICT_FILE, Outcome))
+        seen = replace(seen, concluded=run.load(_CONCLUDED_FILE, Outcome))
     if not run.record.application_id:
-        # Before the report, since the submit may have launched the job just before it was killed.
+        # This is checked before the report, since the submit may have launched the job just before it was killed.
         seen = replace(
             seen, submit_was_abandoned=submit_lock.was_abandoned(run.runtime.settings.home, run.record.run_id)
         )
     if not (run.record.application_id and rules.final_outcome(seen)):
         seen = replace(seen, report=run.report(), record=run.record)
     if rules.final_outcome(seen) or seen.application == Application.LIVE:
-        return _conclude(run, seen)
-    # The coordinator may have finished since the first look.
-    seen = replace(seen, state=run.state(), note=run.load(formats.NOTE_FILE, Outcome))
+        return _with_status(run, seen)
+    # The coordinator may have ended the run since the state was first read.
+    seen = replace(seen, state=run.state(), noted=run.load(formats.NOTE_FILE, Outcome))
     outcome = None if rules.final_outcome(seen) else rules.decide(seen)
     if seen.report and outcome and outcome.reason in (*rules.UNEXPLAINED, Reason.OVER_MEMORY):
-        seen = replace(seen, fault=run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report))
+        seen = replace(seen, cause=run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report))
     run.refuse_if_deleted()
-    return _conclude(run, seen)
+    return _with_status(run, seen)
 
 
-def settle(run: Run, observation: Observation) -> Observation:
-    """Store what the runtime will forget, and remove the logins and uploads that a killed job left."""
-    seen, outcome = observation.evidence, rules.decide(observation.evidence)
+def settle(run: Run, seen: Observation) -> Observation:
+    """Stores an outcome that the runtime will forget, and removes the logins and uploads that a killed job left."""
+    outcome = rules.decide(seen)
     if not outcome or rules.final_outcome(seen) or run.record.is_foreign:
-        return observation
+        return seen
     # A status must still be readable where nothing can be written, as in safe mode.
     with contextlib.suppress(OSError):
         if seen.application == Application.ENDED:
             run.runtime.store.files.delete(run.path(formats.LOGINS_FOLDER))
-            run.save(_VERDICT_FILE, outcome)
+            run.save(_CONCLUDED_FILE, outcome)
             _clear_checkpoint_path(run)
-        elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.note:
+        elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.noted:
             # Its request may still arrive, so the run has ended only if no agent can start it any more.
-            observation = _conclude(run, replace(seen, submit_was_abandoned=False))
+            abandoned, seen = seen, _with_status(run, replace(seen, submit_was_abandoned=False))
             run.forbid_start()
             if run.is_start_forbidden():
                 run.save(formats.NOTE_FILE, outcome)
-                return _conclude(run, seen)
-    return observation
+                return abandoned
+    return seen
 
 
 def _clear_checkpoint_path(run: Run) -> None:
@@ -94,7 +83,7 @@ def _clear_checkpoint_path(run: Run) -> None:
 
 
 def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
-    """With why its tasks wait and where its outputs are now, which costs more requests than a poll should."""
+    """The status, with why tasks wait and where outputs are now. It costs more requests than a poll should."""
     status, record, store = observe(run).status, run.record, run.runtime.store
     waiting = (record.role(task.role) for task in status.tasks if task.state == TaskPhase.PENDING)
     if status.state == State.PENDING and (role := next(waiting, None)):
@@ -107,5 +96,6 @@ def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
     return replace(status, checkpoint_path=moved, saved_model_path=saved_model_path)
 
 
-def _conclude(run: Run, seen: Evidence) -> Observation:
-    return Observation(summarize(run.runtime, run.record, seen.state, seen.report, rules.decide(seen)), seen)
+def _with_status(run: Run, seen: Evidence) -> Observation:
+    status = summarize(run.runtime, run.record, seen.state, seen.report, rules.decide(seen))
+    return Observation(status=status, **{field.name: getattr(seen, field.name) for field in fields(Evidence)})

@@ -1,4 +1,4 @@
-"""Which evidence of a run's end is believed, as one ordered table. No input or output."""
+"""Decides a run's outcome from the evidence, by one ordered table of rules. It does no input or output."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ...runtimes import Phase, Report
 from ...store import Record
 from ..run import ENDED_BY_CLIENT
 
-# The master's log may say more about these, and can take a while to come within reach.
+# The master's log may explain these reasons, but it can take a while to become readable.
 UNEXPLAINED = (*SEEN_FROM_INSIDE, Reason.APPLICATION_FAILED)
 _LOG_AGGREGATION_SECONDS = 300
 _CLAIM_EXPIRES_SECONDS = 600
@@ -24,8 +24,8 @@ class Application(Flag):
     LIVE = auto()
     ENDED = auto()
     FORGOTTEN = auto()
-    OVER = ENDED | FORGOTTEN
-    ANY = UNLAUNCHED | LIVE | OVER
+    PAST = ENDED | FORGOTTEN
+    ANY = UNLAUNCHED | LIVE | PAST
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +33,13 @@ class Evidence:
     record: Record
     now: float
     state: RunState | None = None
-    verdict: Outcome | None = None
-    """What an earlier reader concluded from a report."""
-    note: Outcome | None = None
-    """Left by an agent or a client that had no coordinator to tell."""
+    concluded: Outcome | None = None
+    """The outcome that an earlier client concluded from the runtime's report, and stored."""
+    noted: Outcome | None = None
+    """The outcome that an agent or a client stored because it had no coordinator to tell."""
     report: Report | None = None
-    fault: Fault | None = None
-    """The cause in the runtime's diagnostics or logs."""
+    cause: Fault | None = None
+    """The cause of a failure, as found in the runtime's diagnostics or logs."""
     submit_was_abandoned: bool = False
 
     @property
@@ -50,11 +50,11 @@ class Evidence:
 
     @property
     def failures(self) -> list[Outcome]:
-        """A stored success is left out: it counts only after every task has reported."""
+        """The stored outcomes that are failures. A stored success counts only after every task has reported."""
         # An agent that lost an earlier master, or was cut off, says nothing about the attempts that came after.
         starts = [attempt.started for attempt in self.state.attempts] if self.state else []
-        is_stale = self.note and self.note.reason in SEEN_FROM_INSIDE and self.note.time < max(starts, default=0)
-        stored = (self.state and self.state.outcome, None if is_stale else self.note)
+        is_stale = self.noted and self.noted.reason in SEEN_FROM_INSIDE and self.noted.time < max(starts, default=0)
+        stored = (self.state and self.state.outcome, None if is_stale else self.noted)
         return [outcome for outcome in stored if outcome and outcome.reason != Reason.COMPLETED]
 
     def outcome(self, reason: Reason, message: str, task: str | None = None, exit_code: int | None = None) -> Outcome:
@@ -62,12 +62,13 @@ class Evidence:
 
 
 def final_outcome(seen: Evidence) -> Outcome | None:
-    """One that nothing which the runtime says could change."""
-    state, verdict = seen.state, seen.verdict
+    """The outcome, if no report from the runtime could change it any more."""
+    state, concluded = seen.state, seen.concluded
     if state and state.ended and state.outcome and state.outcome.reason not in SEEN_FROM_INSIDE:
         return state.outcome
-    is_provisional = verdict and verdict.reason in UNEXPLAINED and seen.now - verdict.time < _LOG_AGGREGATION_SECONDS
-    return None if is_provisional else verdict
+    if concluded and concluded.reason in UNEXPLAINED and seen.now - concluded.time < _LOG_AGGREGATION_SECONDS:
+        return None
+    return concluded
 
 
 def _expired_claim(seen: Evidence) -> Outcome | None:
@@ -87,9 +88,9 @@ def _killed_from_outside(seen: Evidence) -> Outcome | None:
     return None
 
 
-def _runtimes_cause(seen: Evidence) -> Outcome | None:
-    fault = seen.fault
-    return seen.outcome(fault.reason, fault.message, fault.task, fault.exit_code) if fault else None
+def _cause_from_runtime(seen: Evidence) -> Outcome | None:
+    cause = seen.cause
+    return seen.outcome(cause.reason, cause.message, cause.task, cause.exit_code) if cause else None
 
 
 def _first_failure(seen: Evidence) -> Outcome | None:
@@ -102,14 +103,14 @@ def _forgotten(seen: Evidence) -> Outcome:
     return seen.outcome(Reason.FORGOTTEN, message)
 
 
-def _final_status(seen: Evidence) -> Outcome:
+def _yarn_final_status(seen: Evidence) -> Outcome:
     if seen.report and seen.report.phase != Phase.SUCCEEDED:
         detail = f"{_diagnostics(seen)} See `submarine logs --diagnose`.".strip()
         return seen.outcome(Reason.APPLICATION_FAILED, f"The application failed before the job ended. {detail}")
     if seen.record.is_foreign:
         return seen.outcome(Reason.COMPLETED, "YARN says that the application succeeded.")
     if seen.state:
-        # The coordinator tells YARN of a success only if it was one, also when it can no longer write to the store.
+        # The coordinator reports success to YARN only for a real one, even if it could not store the outcome.
         return seen.outcome(Reason.COMPLETED, "Every awaited task exited with code 0.")
     return seen.outcome(Reason.LAUNCH_FAILED, f"The containers {NEVER_RAN}")
 
@@ -117,16 +118,16 @@ def _final_status(seen: Evidence) -> Outcome:
 # The first rule that applies, and gives an outcome, decides. If none does, the run has not ended.
 _RULES: list[tuple[Application, Callable[[Evidence], Outcome | None]]] = [
     (Application.ANY, final_outcome),
-    (~Application.ENDED, lambda seen: seen.verdict),
-    (Application.UNLAUNCHED, lambda seen: seen.note),
+    (~Application.ENDED, lambda seen: seen.concluded),
+    (Application.UNLAUNCHED, lambda seen: seen.noted),
     (Application.UNLAUNCHED, _expired_claim),
     (Application.UNLAUNCHED, _abandoned_submit),
-    (Application.OVER, lambda seen: next((f for f in seen.failures if f.reason not in SEEN_FROM_INSIDE), None)),
+    (Application.PAST, lambda seen: next((f for f in seen.failures if f.reason not in SEEN_FROM_INSIDE), None)),
     (Application.ENDED, _killed_from_outside),
-    (Application.ENDED, _runtimes_cause),
-    (Application.OVER, _first_failure),
+    (Application.ENDED, _cause_from_runtime),
+    (Application.PAST, _first_failure),
     (Application.FORGOTTEN, _forgotten),
-    (Application.ENDED, _final_status),
+    (Application.ENDED, _yarn_final_status),
 ]
 
 

@@ -13,7 +13,7 @@ from ...store import Record, RoleRecord
 
 _AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
 _AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route", "min_workers"]
-_MASTERS_SHARE = "The admin decides that in maximum-am-resource-percent."
+_AM_LIMIT_ADVICE = "The admin decides that in maximum-am-resource-percent."
 
 
 def summarize(
@@ -22,12 +22,12 @@ def summarize(
     reason = Reason.of(outcome.reason) if outcome else None
     ended = outcome and ((state and state.ended) or outcome.time)
     tasks = tuple(_tasks(record, state.tasks if state else {}, ended or None))
-    job_state, message = (reason.state, outcome.message) if outcome and reason else _live(record, state, report)
+    job_state, message = (reason.state, outcome.message) if outcome and reason else _live_state(record, state, report)
     events = [RunEvent(record.created, "job", "Submitted", False)] if record.roles else []
     events += state.events if state else []
     if outcome and all(event.message != outcome.message for event in events):
         events.append(RunEvent(outcome.time, outcome.task or "job", outcome.message, job_state == State.FAILED))
-    if outcome and state and record.outputs and (loss := _loss_at_end(record, state, outcome)):
+    if outcome and state and record.outputs and (loss := _unsaved_outputs_warning(record, state, outcome)):
         events.append(RunEvent(outcome.time, "job", loss, True, EventKind.UNSAVED))
     return JobStatus(
         **{name: getattr(record, name) for name in _AS_RECORDED},
@@ -56,7 +56,7 @@ def summarize(
     )
 
 
-def _loss_at_end(record: Record, state: RunState, outcome: Outcome) -> str:
+def _unsaved_outputs_warning(record: Record, state: RunState, outcome: Outcome) -> str:
     """Names the tasks that a stop or a kill ended before they could store their last outputs."""
     sidecars = {role.name for role in record.roles[1:] if role.end_rule == EndRule.SIDECAR}
     ran = {name: task for name, task in state.tasks.items() if task.started and role_of(name) not in sidecars}
@@ -74,20 +74,18 @@ def _loss_at_end(record: Record, state: RunState, outcome: Outcome) -> str:
     )
 
 
-def _live(record: Record, state: RunState | None, report: Report | None) -> tuple[State, str]:
+def _live_state(record: Record, state: RunState | None, report: Report | None) -> tuple[State, str]:
     if state:
         return describe_progress(state, {role.name: role.end_rule for role in record.roles})
     if not report:
         return State.QUEUING, "Being submitted."
     if report.phase == Phase.QUEUED:
+        queue_is_full = f"The queue {report.queue} is full: it runs as many jobs as"
         if limit := re.search(r"(Queue|User)'s AM resource limit exceeded", report.diagnostics):
             whose = "its" if limit[1] == "Queue" else "your"
-            return (
-                State.QUEUING,
-                f"The queue {report.queue} is full: it runs as many jobs as {whose} limit allows. {_MASTERS_SHARE}",
-            )
+            return State.QUEUING, f"{queue_is_full} {whose} limit allows. {_AM_LIMIT_ADVICE}"
         if "exceeds maximum AM resource allowed" in report.diagnostics:
-            return State.QUEUING, f"The queue {report.queue} is full: it runs as many jobs as its maxAMShare allows."
+            return State.QUEUING, f"{queue_is_full} its maxAMShare allows."
         return State.QUEUING, "Waiting for YARN to start the job's master."
     if not record.roles:
         return State.RUNNING, "YARN says that the application is running."
@@ -129,36 +127,32 @@ def _links(record: Record, state: RunState) -> dict[str, str]:
 
 
 def _tasks(record: Record, known: dict[str, TaskState], job_ended: float | None) -> Iterator[TaskStatus]:
-    """Those that the state has, and those of the record that it does not have yet."""
+    """Each task's status, including tasks that the record has and the state does not have yet."""
     counts = Counter(map(role_of, known))
     for role in record.roles:
         for index in range(max(role.replicas, counts[role.name])):
             name = task_name(role.name, index)
             task = known.get(name, TaskState())
+            if job_ended and task.ended is None:  # A coordinator that was killed leaves its tasks as they last were.
+                task = task._replace(phase=TaskPhase.STOPPED, ended=job_ended)
             is_running = task.phase == TaskPhase.RUNNING and not job_ended
-            yield _task(role, index, task, job_ended, _ports(record, role, name, task) if is_running else {})
+            yield TaskStatus(
+                role=role.name,
+                index=index,
+                state=str(task.phase),
+                resources=role.resources,
+                exit_code=task.exit_code,
+                node=task.node,
+                ip=task.ip,
+                container_id=task.container,
+                started=task.started,
+                ended=task.ended,
+                link=role.link_label,
+                ports=_ports(record, role, name, task) if is_running else {},
+            )
 
 
 def _ports(record: Record, role: RoleRecord, name: str, task: TaskState) -> dict[str, int]:
     own = task.ports or {role.link_label or "main": task.port or 0}
     ports = own | {link.label: link.port for link in record.links if link.task == name}
     return {"-".join(label.lower().split()): port for label, port in ports.items()}
-
-
-def _task(role: RoleRecord, index: int, task: TaskState, job_ended: float | None, ports: dict[str, int]) -> TaskStatus:
-    # A coordinator that was killed leaves its tasks as they last were.
-    overtaken = job_ended and task.ended is None
-    return TaskStatus(
-        role=role.name,
-        index=index,
-        state=str(TaskPhase.STOPPED if overtaken else task.phase),
-        resources=role.resources,
-        exit_code=task.exit_code,
-        node=task.node,
-        ip=task.ip,
-        container_id=task.container,
-        started=task.started,
-        ended=job_ended if overtaken else task.ended,
-        link=role.link_label,
-        ports=ports,
-    )

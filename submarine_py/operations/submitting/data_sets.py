@@ -1,13 +1,12 @@
-"""Fixes the list of a job's data, and refuses what its tasks could not fetch."""
+"""Lists a job's data at the submit, and refuses data that its tasks could not fetch."""
 
 import logging
 import os
 import posixpath
 import re
 from dataclasses import replace
-from typing import NamedTuple
 
-from ...common.checkpoints.scan import LINK_SUFFIX, local_name
+from ...common.checkpoints.scan import LINK_SUFFIX, cause_of, local_name
 from ...common.files import Entry
 from ...common.protocol import State, name_list
 from ...common.protocol.data import DataFile, DataSet
@@ -24,17 +23,12 @@ from ..status.reading import observe
 log = logging.getLogger(__name__)
 _MOST_FILES = 1_000_000
 _MARKERS = re.compile(r"(^|/)(_SUCCESS|_temporary|_(common_)?metadata|_(started|committed)_\w+|\..*\.crc)(/|$)")
-# By the path below the target: where each file or folder is stored.
+# This maps a path below the target to the stored path and entry of that file or folder.
 _Found = dict[str, tuple[str, Entry]]
 
 
-class Resolved(NamedTuple):
-    data: Data
-    """With a source that names its file system."""
-    listed: DataSet
-
-
-def resolve(runtime: Runtime, job: Job, data: Data) -> Resolved:
+def resolve(runtime: Runtime, job: Job, data: Data) -> tuple[Data, DataSet]:
+    """Returns `data` with a source that names its file system, and the list of its files."""
     source = runtime.settings.data_path(data.source)
     try:
         if source.startswith(JOB_PREFIX):
@@ -46,22 +40,17 @@ def resolve(runtime: Runtime, job: Job, data: Data) -> Resolved:
         _check_count(job, data, len(files))
         _check_readable(location, files)
     except (PermissionError, NotADirectoryError) as error:
-        cause = str(error.strerror).splitlines()[0].rstrip(".") + f" ({error.filename})" * bool(error.filename)
-        raise InvalidInput(
-            f"Cannot read the data {mask_text(data.source)}: {cause}. Ask its owner for access."
-        ) from None
+        where = f" ({error.filename})" if error.filename else ""
+        message = f"Cannot read the data {mask_text(data.source)}: {cause_of(error)}{where}. Ask its owner for access."
+        raise InvalidInput(message) from None
     root = location.path.rstrip("/")
-    listed = [
-        DataFile(path, entry.size, entry.modified, entry.executable, _if_other(stored[len(root) + 1 :], path))
-        for path, (stored, entry) in sorted(files.items())
-    ]
+    listed = []
+    for path, (stored, entry) in sorted(files.items()):
+        below = stored[len(root) + 1 :]
+        listed.append(DataFile(path, entry.size, entry.modified, entry.executable, None if below == path else below))
     empty = found.keys() - files.keys() - set(map(posixpath.dirname, found)) - {""}
     data_set = DataSet(*location.place, data.path, data.sharded, listed, [] if data.sharded else sorted(empty))
-    return Resolved(replace(data, source=source, target=data.path), data_set)
-
-
-def _if_other(stored: str, path: str) -> str | None:
-    return None if stored == path else stored
+    return replace(data, source=source, target=data.path), data_set
 
 
 def _at_path(runtime: Runtime, source: str) -> tuple[Location, _Found]:
@@ -104,14 +93,15 @@ def _outputs_of(runtime: Runtime, job: Job, text: str) -> tuple[Location, _Found
     if state != State.SUCCEEDED:
         log.warning("%s is %s, so its outputs may be incomplete.", name, state)
     outputs = RunOutputs(run)
-    # What was set aside is taken only if it is asked for by name.
+    # The folders of unfinished and conflicting files are included only if the source names them.
     aside = {UNFINISHED, CONFLICTS}.difference(wanted.split("/"))
     listed = {path: item for path, item in outputs.list().items() if aside.isdisjoint(path.split("/")[:2])}
     found = _with_links_followed(outputs, listed)
     for notice in outputs.notices:
         log.warning("%s: %s", name, notice)
     if not (found := _part_of(found, posixpath.normpath(f"/{wanted}").lstrip("/"))):
-        raise InvalidInput(f"{name} has no outputs{f' at {wanted}' * bool(wanted)}. See `submarine download {name}`.")
+        where = f" at {wanted}" if wanted else ""
+        raise InvalidInput(f"{name} has no outputs{where}. See `submarine download {name}`.")
     assert run.record.outputs
     location = runtime.locations.reopen(run.record.outputs)
     root = posixpath.commonpath([stored for stored, _ in found.values()])
@@ -121,7 +111,7 @@ def _outputs_of(runtime: Runtime, job: Job, text: str) -> tuple[Location, _Found
 
 
 def _with_links_followed(outputs: RunOutputs, found: _Found) -> _Found:
-    """A link such as `latest` is stored as a small file. It becomes a copy of the folder that it leads to."""
+    """Replaces each link, such as `latest`, with the files that it leads to. A link is stored as a small file."""
     followed = {path: item for path, item in found.items() if not path.endswith(LINK_SUFFIX)}
     for path in sorted(found.keys() - followed.keys()):
         link = os.fsdecode(b"".join(outputs.files.read(found[path][0], 0, 4096)))
@@ -158,7 +148,7 @@ def _check_count(job: Job, data: Data, count: int) -> None:
         raise InvalidInput(f"The data {source} has no files. See `submarine data ls`.")
     if data.sharded and count < workers:
         raise InvalidInput(
-            f"{source} has {count} file{'s' * (count > 1)}, too few for {workers} workers to get one each. "
+            f"{source} has {count} {'file' if count == 1 else 'files'}, too few for {workers} workers to get one each. "
             "Use fewer workers, split the files, or use --data."
         )
     if count > _MOST_FILES:
@@ -166,6 +156,6 @@ def _check_count(job: Job, data: Data, count: int) -> None:
 
 
 def _check_readable(location: Location, files: _Found) -> None:
-    """One file stands for all that have its owner, group and mode. None of its bytes is read."""
+    """Opens one file for each combination of owner, group and mode. It reads none of the bytes."""
     for stored in {(entry.owner, entry.group, entry.mode): stored for stored, entry in files.values()}.values():
         b"".join(location.files.read(stored, 0, 0))

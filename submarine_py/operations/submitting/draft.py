@@ -22,10 +22,11 @@ from ...job.secrets import pasteable
 from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
 from ...staging.item import Item
-from ...store import Location, ManifestFolder, Manifests, Record, RoleRecord, new_run_id
+from ...store import ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.records import Label
 from ..run_outputs import not_resumed
-from . import data_sets, stored_job, trial_list
+from ..trials import trial_files, trial_list_of
+from . import data_sets, stored_job
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
@@ -33,50 +34,42 @@ _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(
 
 class Draft:
     def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item] | None = None) -> None:
-        """`copied` stands in for the sources of those names."""
+        """`copied` has the items that are already in the store, by source. They are used in place of those sources."""
         self.as_submitted = job
-        """What a rerun starts from."""
+        """The job before defaults and data were resolved, which a rerun starts from."""
         resolved = [data_sets.resolve(runtime, job, each) for each in job.data]
-        self._data = [each.listed for each in resolved]
-        self.job = job = replace(_with_site_defaults(runtime, job), data=[each.data for each in resolved])
+        self._data = [data_set for _, data_set in resolved]
+        self.job = job = replace(_with_site_defaults(runtime, job), data=[data for data, _ in resolved])
         self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
         self.has_default_checkpoint_path = job.saves_outputs and not job.checkpoint_path
-        self.outputs = self._checkpoint_location()
-        """None where there is no checkpoint path that agents could use."""
+        self.outputs = runtime.locations.for_agents(job.checkpoint_path) if job.checkpoint_path else None
+        """The checkpoint path, or None if there is none that agents could use."""
+        if self.has_default_checkpoint_path:
+            self.outputs = runtime.store.location(runtime.store.default_checkpoint_path(job.name))
+        self._outputs_place = self.outputs.place if self.outputs else None
+        self.names_checkpoint_path = any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles)
+        """Whether a command is given the checkpoint path, and so may write there by itself."""
+        # A sweep would need a manifest for each trial. In the default path, the run's period identifies its files.
+        self._has_manifests = not (job.sweep and self.has_default_checkpoint_path)
         self._fixed_folder = self._fixed_folder_path()
         self._may_mount = runtime.settings.get(settings.FIXED_PATH) == "mount"
-        self.files = JobFiles(runtime, job, copied or {}, self.folder, self._fixed_folder if self._may_mount else None)
+        self._mounted_folder = self._fixed_folder if self._may_mount else None
+        self.files = JobFiles(runtime, job, copied or {}, self.folder, self._mounted_folder)
         self._paths = self._path_texts()
         self._secrets = self._secret_values()
         self._roles = [self._role_plan(role) for role in job.roles]
         self._keytab = self._read_keytab()
         self._plan = self._plan_before_staging()
 
-    @property
-    def _outputs_place(self) -> StorePath | None:
-        return self.outputs.place if self.outputs else None
-
-    @property
-    def _has_manifests(self) -> bool:
-        """A sweep would have one for each trial. In a folder that is the job's alone, the run's period will do."""
-        return not (self.job.sweep and self.has_default_checkpoint_path)
-
-    @property
-    def names_checkpoint_path(self) -> bool:
-        """Whether a command is given the checkpoint path, and so may write there by itself."""
-        return any(_USES_CHECKPOINT_PATH.search(role.command) for role in self.job.roles)
-
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
         outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
-        fixed = self._fixed_folder if self._may_mount else None
-        return Launch(
-            self.job, self.run_id, self.folder, staged.files, outputs, application_id, is_scheduled, data, fixed
-        )
+        files, mounted = staged.files, self._mounted_folder
+        return Launch(self.job, self.run_id, self.folder, files, outputs, application_id, is_scheduled, data, mounted)
 
     def private_files(self, staged: Staged, request: Request) -> dict[str, bytes]:
-        """What the run's folder must hold, by name."""
+        """The files that the run's folder must hold, by name."""
         facts = self.runtime.cluster.agent_facts(self.job)
         hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
@@ -84,15 +77,15 @@ class Draft:
             plan = plan._replace(not_resumed=not_resumed(self.runtime, self.job.name, self.outputs.place))
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         stored = stored_job.for_rerun(self.runtime, self.as_submitted, staged, self.files.commit)
-        files |= {stored_job.JOB_FILE: documents.encode(stored)}
+        files[stored_job.JOB_FILE] = documents.encode(stored)
         files |= {DATA_FILE: documents.encode(DataList(self._data))} if self._data else {}
         files |= {CALL_FILE: base64.b64decode(self.job.pickled_call)} if self.job.pickled_call else {}
         if self.job.sweep:
-            files |= trial_list.files_of(self.runtime, self.job, self.job.sweep, self.run_id, self._outputs_place)
+            files |= trial_files(self.runtime, self.job, self.job.sweep, self.run_id, self._outputs_place)
         return files | ({KEYTAB_FILE: self._keytab} if self._keytab else {})
 
     def _plan_before_staging(self) -> Plan:
-        """`private_files` adds what only the cluster can tell."""
+        """The plan, without the facts about the cluster that `private_files` adds."""
         job, get, store = self.job, self.runtime.settings.get, self.runtime.store
         logdir = None if is_url(job.logdir or "") else job.logdir
         manifests = Manifests(store).path_of(ManifestFolder(job.name, self.run_id, job.resume))
@@ -177,7 +170,7 @@ class Draft:
             if p.source is not None
         ]
         service = request.body if self.runtime.requests_are_service_specs else None
-        listed = trial_list.list_of(self.job.sweep) if self.job.sweep else None
+        listed = trial_list_of(self.job.sweep) if self.job.sweep else None
         trials = {"trials": [listed.shown(number + 1) for number in range(len(listed.values))]} if listed else {}
         return {
             "runtime": self.runtime.name,
@@ -192,14 +185,8 @@ class Draft:
             ],
         } | trials
 
-    def _checkpoint_location(self) -> Location | None:
-        store = self.runtime.store
-        if self.has_default_checkpoint_path:
-            return store.location(store.default_checkpoint_path(self.job.name))
-        return self.runtime.locations.for_agents(self.job.checkpoint_path) if self.job.checkpoint_path else None
-
     def _fixed_folder_path(self) -> str | None:
-        """It is the same for all of a user's runs that share a checkpoint path."""
+        """The path at which tasks see their folder. It is the same for a user's runs that share a checkpoint path."""
         if not self.outputs or not self.job.saves_outputs:
             return None
         owner_and_path = os.fsencode(f"{self.runtime.user} {self.outputs.path}")
@@ -232,14 +219,14 @@ class Draft:
         }
 
     def _site_files(self) -> dict[str, str]:
-        """For a Hadoop client that is not the node's own."""
-        job, site_settings = self.job, self.runtime.settings
+        """The site's configuration files, if a task has a Hadoop client other than the node's own."""
+        job = self.job
         if not any(job.image_of(role) or "DOCKER_HADOOP_HDFS_HOME" in job.env_of(role) for role in job.roles):
             return {}
-        return site_settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
+        return self.runtime.settings.configuration.as_files(("core-site.xml", "hdfs-site.xml"))
 
     def _secret_values(self) -> list[str]:
-        """Only those that reach a task. The plan must not keep a login that the client alone uses."""
+        """The secrets that reach a task. The plan must not keep a login that only the client uses."""
         job, paths = self.job, [path for path in self._paths.values() if path]
         typed = secrets.secret_values({}, words=job.run_parameters)
         values = {value for value in typed if any(value in role.command for role in job.roles)}
@@ -247,12 +234,12 @@ class Draft:
         return sorted(values.union(*(secrets.secret_values(job.env_of(role), [role.command]) for role in job.roles)))
 
     def _role_plan(self, role: Role) -> RolePlan:
-        path_variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
+        variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
         if self.files.commit:
-            path_variables["SUBMARINE_COMMIT"] = self.files.commit
+            variables["SUBMARINE_COMMIT"] = self.files.commit
         is_on_this_python = self.runtime.shares_this_machine and not (self.job.python_env or self.job.image_of(role))
         if self.job.runs_functions and is_on_this_python:
-            path_variables[PYTHON_VARIABLE] = sys.executable
+            variables[PYTHON_VARIABLE] = sys.executable
         wanted = role.resources
         parameters = self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else ()
         framework = FRAMEWORKS[self.job.framework]
@@ -262,7 +249,7 @@ class Draft:
             replicas=role.replicas,
             end_rule=role.end_rule,
             command=placeholders.fill(role.command, self._paths, parameters),
-            env={**path_variables, **self.job.env_of(role)},
+            env={**variables, **self.job.env_of(role)},
             files=self.files.links(role),
             image=self.job.image_of(role),
             python_env=bool(self.job.python_env),

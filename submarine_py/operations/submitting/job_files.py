@@ -27,7 +27,7 @@ from ...staging.sources.python_env import open_environment
 
 KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
 CALL_FILE = "call.pickle"
-# Stands for the job's code among the sources that were copied.
+# This key stands for the job's code among the copied sources.
 CODE = ""
 _PASSWD = b"root:x:0:0:root:/root:/bin/bash\n"
 _ANOTHER_HOST = re.compile(r"\s*(?!127\.)\d+(\.\d+){3}\s")
@@ -40,9 +40,9 @@ class JobFile:
     item: Item
     writable: bool = False
     target: str | None = None
-    """Where tasks see it, unless that is only as `link`."""
+    """The path at which tasks see the file, or None if they use only `link`."""
     source: str | None = None
-    """As the job names it, if it is the user's."""
+    """The source as the job names it, or None for a file of ours."""
 
 
 class JobFiles:
@@ -57,27 +57,28 @@ class JobFiles:
         self._fixed_folder = fixed_folder
         self._sources = Sources(runtime.settings, runtime.locations, runtime.store)
         wanted = dict.fromkeys(item for role in job.roles for item in job.files_of(role))
-        self._users = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
-        self._for_all = [JobFile(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
+        self._user_files = {item: self._open(item, f"{RESERVED_PREFIX}_{n}") for n, item in enumerate(wanted)}
+        self._common = [JobFile(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
         if job.runs_functions:
-            self._for_all.append(JobFile(formats.RUNNER_LINK, item_of("the runner", agent_bundle.build_runner())))
+            self._common.append(JobFile(formats.RUNNER_LINK, item_of("the runner", agent_bundle.build_runner())))
         self.commit: str | None = None
-        self._code = [self._open_code(job.code)] if job.code else []
+        self._code = self._open_code(job.code) if job.code else None
         if job.python_env:
-            self._for_all.append(JobFile(formats.ENV_LINK, self._environment(job.python_env), source=job.python_env))
+            self._common.append(JobFile(formats.ENV_LINK, self._environment(job.python_env), source=job.python_env))
 
     def add_spare_python(self) -> None:
-        """Needs the store, unlike the rest."""
+        """Adds the Python for containers that have none. Unlike the constructor, this reads the store."""
         chosen = self._runtime.settings.get(settings.AGENT_PYTHON)
         default = self._runtime.store.spare_python
         if chosen:
-            self._for_all.append(JobFile(formats.PYTHON_LINK, self._environment(chosen)))
+            self._common.append(JobFile(formats.PYTHON_LINK, self._environment(chosen)))
         elif self._runtime.store.files.stat(default):
             item = dataclasses.replace(item_of("the spare Python", b""), archive_suffix=".tar.gz", in_place=default)
-            self._for_all.append(JobFile(formats.PYTHON_LINK, item))
+            self._common.append(JobFile(formats.PYTHON_LINK, item))
 
     def links(self, role: Role) -> list[FileLink]:
-        return [FileLink(p.link, str(p.target), p.writable, p.item.executables) for p in self._placed(role) if p.target]
+        files = self._user_files_of(role)
+        return [FileLink(file.link, file.target, file.writable, file.item.executables) for file in files if file.target]
 
     def locate(self, find: Callable[[Item], Located]) -> "Staged":
         by_role = {role.name: self._files_of(role) for role in self._job.roles}
@@ -90,16 +91,14 @@ class JobFiles:
             seen[located[link].path] += 1
             if copy:
                 located[link] = find(dataclasses.replace(file.item, copy=copy, in_place=None))
-        private = [
-            StoredFile(formats.PLAN_LINK, posixpath.join(self._run_folder, formats.PLAN_FILE)),
-            StoredFile(formats.KEY_LINK, posixpath.join(self._run_folder, formats.KEY_FILE)),
-        ]
+        names = {formats.PLAN_LINK: formats.PLAN_FILE, formats.KEY_LINK: formats.KEY_FILE}
         if self._job.data:
-            private.append(StoredFile(DATA_LINK, posixpath.join(self._run_folder, DATA_FILE)))
+            names[DATA_LINK] = DATA_FILE
         if self._job.pickled_call:
-            private.append(StoredFile(formats.CALL_LINK, posixpath.join(self._run_folder, CALL_FILE)))
+            names[formats.CALL_LINK] = CALL_FILE
         if self._job.distribute_keytab:
-            private.append(StoredFile(formats.KEYTAB_LINK, posixpath.join(self._run_folder, KEYTAB_FILE)))
+            names[formats.KEYTAB_LINK] = KEYTAB_FILE
+        private = [StoredFile(link, posixpath.join(self._run_folder, name)) for link, name in names.items()]
         files = {role: private + [_stored(p, located[p.link]) for p in each] for role, each in by_role.items()}
         return Staged(files, [(file, located[link]) for link, file in job_files.items()])
 
@@ -114,43 +113,41 @@ class JobFiles:
 
             item, self.commit = open_folder(self._runtime, self._job, sync), commit_of(sync.source)
         elif not item:
-            # Removed with this object, since the upload reads from it.
+            # The folder lives as long as this object, since the upload reads from it.
             self._fetched = tempfile.TemporaryDirectory(prefix="submarine-code-")
             self.commit = code.fetch(sync, Path(self._fetched.name), self._runtime.locations, self._sources)
             item = dataclasses.replace(open_local(self._fetched.name), source=mask_text(sync.source))
         if sync.is_folder:
             return JobFile(formats.PROJECT_LINK, item, source=CODE)
-        return JobFile(
-            f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, posixpath.normpath(sync.target), CODE
-        )
+        target = posixpath.normpath(sync.target)
+        return JobFile(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, CODE)
 
     def _environment(self, source: str) -> Item:
         return self._copied.get(source) or open_environment(source, self._sources)
 
-    def _placed(self, role: Role) -> list[JobFile]:
-        return [self._users[wanted] for wanted in self._job.files_of(role)] + self._code * role.gets_code
+    def _user_files_of(self, role: Role) -> list[JobFile]:
+        files = [self._user_files[wanted] for wanted in self._job.files_of(role)]
+        return [*files, self._code] if self._code and role.gets_code else files
 
     def _files_of(self, role: Role) -> list[JobFile]:
-        users = self._placed(role)
+        user_files = self._user_files_of(role)
         if not self._job.image_of(role):
-            return self._for_all + users
-        taken = {file.target for file in users} | {mount.target for mount in self._job.mounts_of(role)}
+            return self._common + user_files
+        taken = {file.target for file in user_files} | {mount.target for mount in self._job.mounts_of(role)}
         provided = set(self._runtime.cluster.system_files(self._job, role)) - taken
         system = []
         if "/etc/passwd" in provided:
             system.append(JobFile(formats.PASSWD_LINK, item_of("a passwd file", _PASSWD), True, "/etc/passwd"))
         if "/etc/hosts" in provided:
             system.append(JobFile(formats.HOSTS_LINK, item_of("a hosts file", _hosts_file()), True, "/etc/hosts"))
-        # Arena's jobs work in /root, which images close to a task that is not root. An empty folder takes its place.
+        # Arena's jobs work in /root, which only root may write to in most images. An empty folder is mounted there.
         if "/root" not in taken and any(f"{path}/".startswith("/root/") for path in (*taken, self._job.working_dir)):
-            system.append(JobFile(f"{RESERVED_PREFIX}_root", _empty_folder("an empty /root"), True, "/root"))
+            system.append(_empty_folder("root", "an empty /root", "/root"))
         # YARN mounts only what it has localized. A site that takes none of our system files would refuse this too.
         is_allowed = not self._runtime.shares_this_machine and any(self._runtime.settings.get(settings.PROVIDED_FILES))
         if self._fixed_folder and is_allowed and role.outputs != OutputMode.EVENTS:
-            system.append(
-                JobFile(f"{RESERVED_PREFIX}_fixed", _empty_folder("an empty folder"), True, self._fixed_folder)
-            )
-        return self._for_all + system + users
+            system.append(_empty_folder("fixed", "an empty folder", self._fixed_folder))
+        return self._common + system + user_files
 
 
 @dataclass(frozen=True)
@@ -158,7 +155,7 @@ class Staged:
     """A job's files, each with its path in the store."""
 
     files: dict[str, list[StoredFile]]
-    """By role."""
+    """The files that each role's containers localize, by role."""
     located: Sequence[tuple[JobFile, Located]]
 
 
@@ -184,13 +181,14 @@ def _stored(file: JobFile, located: Located) -> StoredFile:
     return StoredFile(file.link, located.path, bool(file.item.archive_suffix), not file.writable, mount_at)
 
 
-def _empty_folder(description: str) -> Item:
+def _empty_folder(link_name: str, description: str, target: str) -> JobFile:
     content = archive.tar([archive.Member("code")])
-    return dataclasses.replace(item_of(description, b""), content=content, archive_suffix=".tar")
+    item = dataclasses.replace(item_of(description, b""), content=content, archive_suffix=".tar")
+    return JobFile(f"{RESERVED_PREFIX}_{link_name}", item, True, target)
 
 
 def _hosts_file() -> bytes:
-    """It hides the node's own. A cluster with no DNS has its names in this machine's file as well."""
+    """A container's /etc/hosts. It has this machine's entries for other hosts, which a cluster with no DNS needs."""
     own = Path("/etc/hosts")
     lines = own.read_text(errors="replace").splitlines() if own.is_file() else []
     return (_HOSTS + "".join(f"{line}\n" for line in lines if _ANOTHER_HOST.match(line))).encode()

@@ -1,10 +1,9 @@
-"""Prepare, claim, launch. A dry run stops after the first step, and cron makes a claim of its own."""
+"""The steps of a submit: prepare, claim the name, launch. A dry run only prepares, and cron makes its own claim."""
 
 import contextlib
 import logging
 import posixpath
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from ...common.checkpoints.scan import cause_of
 from ...common.files import FormatError, Json, content_of, temporary_beside
@@ -25,8 +24,8 @@ log = logging.getLogger(__name__)
 _OLD_APPLICATION_SECONDS = 30
 
 
-def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
-    """Refuses one that cannot be written, unless it is on a file system that only the job's own code can use."""
+def _check_checkpoint_path(draft: Draft, *, dry_run: bool) -> None:
+    """Refuses a chosen checkpoint path that cannot be written, unless only the job's own code can use its scheme."""
     job, outputs = draft.job, draft.outputs
     if not job.checkpoint_path:
         return
@@ -48,8 +47,8 @@ def check_chosen_path(draft: Draft, *, dry_run: bool) -> None:
             raise InvalidInput(f"{cannot}: {cause_of(error)}. Choose a folder that you may write to.") from None
 
 
-def move_default_path_aside(store: Store, draft: Draft, previous: Record | None, undo: contextlib.ExitStack) -> None:
-    """A run that does not resume must not take an earlier run's checkpoints for its own, nor write over them."""
+def _move_default_path_aside(store: Store, draft: Draft, previous: Record | None, undo: contextlib.ExitStack) -> None:
+    """Renames the default checkpoint path, so that a fresh run neither reads nor overwrites earlier checkpoints."""
     files, folder = store.files, store.default_checkpoint_path(draft.job.name)
     if files.list(folder):
         aside = f"{folder}-{previous.run_id if previous else f'before-{draft.run_id}'}"
@@ -72,12 +71,6 @@ class StartForbidden(SubmarineError):
         )
 
 
-class Prepared(NamedTuple):
-    staged: Staged
-    launch: Launch
-    request: Request
-
-
 def prepare(
     draft: Draft,
     progress: Progress | None = None,
@@ -86,10 +79,10 @@ def prepare(
     is_scheduled: bool = False,
     tries_checkpoint_path: bool = False,
     check_name: Callable[[], object] = lambda: None,
-) -> Prepared:
-    """The slow part, which needs no claim on the name. A dry run uploads nothing.
+) -> tuple[Staged, Launch, Request]:
+    """Checks the job and uploads its files, which needs no claim on the name. A dry run uploads nothing.
 
-    It writes to the checkpoint path only with `tries_checkpoint_path`.
+    A dry run writes to the checkpoint path only with `tries_checkpoint_path`.
     """
     runtime, cache = draft.runtime, Cache(draft.runtime.store, draft.runtime.settings.home, remember=not dry_run)
     runtime.check(draft.job)
@@ -98,7 +91,7 @@ def prepare(
     check_name()
     if not dry_run:
         runtime.store.files.make_folder(runtime.store.root)
-    check_chosen_path(draft, dry_run=dry_run and not tries_checkpoint_path)
+    _check_checkpoint_path(draft, dry_run=dry_run and not tries_checkpoint_path)
     application_id = None if dry_run else runtime.reserve(draft.job, draft.run_id, is_scheduled, progress)
     draft.files.add_spare_python()
     staged = draft.files.locate(cache.locate if dry_run else lambda item: cache.locate_or_send(item, progress))
@@ -106,11 +99,11 @@ def prepare(
     request = runtime.request(launch)
     if not dry_run:
         cache.upload([located for _, located in staged.located], progress)
-    return Prepared(staged, launch, request)
+    return staged, launch, request
 
 
 def start(run: Run, launch: Launch, request: Request) -> Record:
-    """Launch a run that holds its name. Returns its record with the application's id and queue, yet to be stored."""
+    """Launches a run that holds its name. Returns its record, not yet stored, with the application's id and queue."""
     store = run.runtime.store
     if launch.job.saves_outputs and not launch.job.checkpoint_path:
         store.files.make_folder(store.default_checkpoint_path(launch.job.name), 0o755)
@@ -121,7 +114,7 @@ def start(run: Run, launch: Launch, request: Request) -> Record:
         run.record = run.record._replace(queue=(report and report.queue) or run.record.queue)
     with contextlib.suppress(OSError):
         if run.is_start_forbidden():
-            _quietly(run.end)  # Its agents run nothing, so it also ends by itself.
+            _ignoring_errors(run.end)  # Its agents run nothing, so it also ends by itself.
             raise StartForbidden(launch.job.name)
     return run.record
 
@@ -130,9 +123,9 @@ def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
     draft = Draft(runtime, job)
     try:
         staged, _, request = prepare(draft, dry_run=True, is_scheduled=is_scheduled)
-    except ClusterUnavailable as fault:
-        check_chosen_path(draft, dry_run=True)
-        log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", fault)
+    except ClusterUnavailable as error:
+        _check_checkpoint_path(draft, dry_run=True)
+        log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", error)
         cache = Cache(runtime.store, runtime.settings.home, remember=False)
         staged = draft.files.locate(lambda item: Located(item, cache.path_of(item), present=False))
         request = runtime.request(draft.launch(staged), is_offline=True)
@@ -140,9 +133,9 @@ def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
 
 
 def submit(draft: Draft, progress: Progress | None) -> JobStatus:
-    """A refusal at any step leaves no run behind."""
+    """Submits the job. A refusal at any step leaves no run behind."""
     runtime, job = draft.runtime, draft.job
-    store, records, name = runtime.store, Records(runtime.store), _Name(runtime, job.name)
+    store, records, name = runtime.store, Records(runtime.store), _NameCheck(runtime, job.name)
     staged, launch, request = prepare(draft, progress, check_name=name.refuse_if_held)
     run = Run(runtime, draft.record(name.next_number, staged, request))
     previous = name.previous.record if name.previous else None
@@ -152,38 +145,38 @@ def submit(draft: Draft, progress: Progress | None) -> JobStatus:
         except (OSError, ClusterUnavailable):
             abandon()  # The record may have been stored, and only the reply lost.
             raise
-        undo.callback(_quietly, lambda: records.remove(run.record), if_failed=abandon)
+        undo.callback(_ignoring_errors, lambda: records.remove(run.record), if_failed=abandon)
         if name.previous:
             name.previous.wait_then_kill(_OLD_APPLICATION_SECONDS)
         runtime.release_name(job.name)
-        # The record keeps prune away from these from now on, but one may have run meanwhile.
+        # From now on the record protects these files from a prune, but one may have deleted them since the upload.
         cache = Cache(store, runtime.settings.home, remember=True)
         cache.upload([cache.look_again(located) for _, located in staged.located], progress)
         write_private_files(store, draft.folder, draft.private_files(staged, request))
         if run.is_start_forbidden():
             raise StartForbidden(job.name)
         if draft.has_default_checkpoint_path and not job.resume:
-            move_default_path_aside(store, draft, previous, undo)
-        undo.callback(_quietly, lambda: runtime.release_name(job.name))
+            _move_default_path_aside(store, draft, previous, undo)
+        undo.callback(_ignoring_errors, lambda: runtime.release_name(job.name))
         try:
             record = start(run, launch, request)
         except (StartUncertain, StartForbidden, KeyboardInterrupt):
             undo.pop_all()
             raise
         undo.pop_all()
-    # Without this, its application is still found through the runtime.
-    _quietly(lambda: records.update(record))
+    # If this update fails, the application is still found through the runtime.
+    _ignoring_errors(lambda: records.update(record))
     return summarize(runtime, record, None, None, None)
 
 
 def write_private_files(store: Store, folder: str, files: Mapping[str, bytes]) -> None:
-    # Private even where something else made the folders above it. The local runtime's logs go there.
+    # This folder is private even if something else made those above it. The local runtime's logs go there.
     store.files.make_folder(folder)
     for name, data in files.items():
         store.files.write(posixpath.join(folder, name), content_of(data))
 
 
-class _Name:
+class _NameCheck:
     def __init__(self, runtime: Runtime, name: str) -> None:
         self._runtime = runtime
         self._name = name
@@ -214,8 +207,8 @@ class _Name:
             )
 
 
-def _quietly(step: Callable[[], None], if_failed: Callable[[], object] = lambda: None) -> None:
-    """For steps whose failure must not hide what has already happened."""
+def _ignoring_errors(step: Callable[[], None], if_failed: Callable[[], object] = lambda: None) -> None:
+    """Runs a step whose failure must not hide what has already happened."""
     try:
         step()
     except (OSError, SubmarineError):

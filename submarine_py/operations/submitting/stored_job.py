@@ -9,27 +9,14 @@ from typing import Any, NamedTuple
 
 from ... import settings
 from ...common.files import Content, Json
-from ...job import (
-    CodeSync,
-    Data,
-    Job,
-    Localization,
-    Mount,
-    Quicklink,
-    Resources,
-    Role,
-    Sweep,
-    is_url,
-    mask_text,
-    secrets,
-)
+from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, Sweep, is_url, secrets
 from ...job.data import JOB_PREFIX
 from ...runtimes import Runtime
 from ...staging.item import Item
 from ...store import Store
 from .job_files import Staged
 
-# In a run's folder.
+# This file is in a run's folder.
 JOB_FILE = "job.json"
 
 
@@ -52,25 +39,30 @@ class CopiedFile(NamedTuple):
 class StoredJob(NamedTuple):
     job: Json
     kept: dict[str, CopiedFile]
-    """By their source."""
+    """The run's files in the store, by their source."""
     settings: dict[str, str]
 
 
 def for_rerun(runtime: Runtime, job: Job, staged: Staged, commit: str | None) -> StoredJob:
-    """Its files are the very ones that this run was given, so it needs none of the logins that fetched them."""
+    """The job as `rerun` needs it. It uses this run's stored files, so it keeps no login that fetched them."""
     kept = {
-        mask_text(file.source): CopiedFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
+        secrets.mask_text(file.source): CopiedFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
         for file, at in staged.located
         if file.source is not None and at.path.startswith(f"{runtime.store.root}/")
     }
     stored = dataclasses.asdict(self_contained(runtime, job))
     for item in (item for owner in (stored, *stored["roles"]) for item in owner["files"]):
-        item["source"] = mask_text(item["source"])
+        item["source"] = secrets.mask_text(item["source"])
     if job.code:
-        stored["code"] |= {"source": mask_text(job.code.source), "ref": commit, "username": None, "password": None}
+        stored["code"] |= {
+            "source": secrets.mask_text(job.code.source),
+            "ref": commit,
+            "username": None,
+            "password": None,
+        }
     if (logins := job.docker_client_config) and not is_url(logins):
         stored["docker_client_config"] = os.path.abspath(os.path.expanduser(logins))
-    stored["python_env"] = job.python_env and mask_text(job.python_env)
+    stored["python_env"] = job.python_env and secrets.mask_text(job.python_env)
     stored["run_parameters"] = secrets.mask_arguments(job.run_parameters)
     return StoredJob(stored, kept, own_settings(runtime, job))
 
@@ -81,7 +73,7 @@ def own_settings(runtime: Runtime, job: Job) -> dict[str, str]:
 
 
 def self_contained(runtime: Runtime, job: Job) -> Job:
-    """The same job in any working directory."""
+    """The job with its paths resolved, so that it means the same in any working directory."""
 
     def named(files: Sequence[Localization]) -> list[Localization]:
         return [replace(item, target=item.path) for item in files]

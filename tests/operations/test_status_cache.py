@@ -1,9 +1,9 @@
-"""The memory of finished jobs gives back what it was given, or nothing."""
+"""The cache of ended jobs gives back what it was given, or nothing."""
 
 import pytest
 
 from submarine_py import Client, Event, JobStatus, Reason, Resources, State, TaskStatus
-from submarine_py.operations.status.finished import Finished, recall, remember
+from submarine_py.operations.listing import CachedStatus, read_cache, write_cache
 
 TASK = TaskStatus(role="worker", index=1, state="Error", resources=Resources.parse("memory=1G,gpu=2"), exit_code=3)
 STATUS = JobStatus(
@@ -24,13 +24,13 @@ STATUS = JobStatus(
 def runtime(tmp_path, monkeypatch):
     monkeypatch.setenv("SUBMARINE_HOME", str(tmp_path))
     runtime = Client("local")._runtime
-    remember(runtime, {"j": Finished(1.25, STATUS)})
+    write_cache(runtime, {"j": CachedStatus(1.25, STATUS)})
     return runtime
 
 
 def test_a_status_comes_back_whole(runtime):
-    assert recall(runtime) == {"j": Finished(1.25, STATUS)}
-    assert recall(runtime)["j"].status.state.ended
+    assert read_cache(runtime) == {"j": CachedStatus(1.25, STATUS)}
+    assert read_cache(runtime)["j"].status.state.ended
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,4 @@ def test_a_status_comes_back_whole(runtime):
 def test_a_damaged_file_or_one_of_another_release_is_passed_over(runtime, tmp_path, old, new):
     [path] = tmp_path.glob("finished/*")
     path.write_text(path.read_text().replace(old, new))
-    assert recall(runtime) == {}
+    assert read_cache(runtime) == {}
