@@ -1,4 +1,4 @@
-"""Making a Docker container, and the Hadoop client in it, fit for a training job."""
+"""Prepares a Docker container, and a task's Hadoop client, for a training job."""
 
 import glob
 import os
@@ -10,15 +10,15 @@ from ..common.system import process_tree
 from ..common.system.text import from_native, to_native
 
 _CONF_FOLDER = "__submarine_conf"
-# Linux starts no program with a longer one.
+# Linux refuses to start a program that has a longer variable.
 _LONGEST_VARIABLE = 120_000
 
 
 def image_was_ignored() -> bool:
-    """YARN's default executor takes a Docker artifact, and runs the command on the node all the same."""
+    """Whether the task runs outside Docker. YARN's default executor accepts an image, and then ignores it."""
     if not os.path.exists("/.dockerenv") and not os.path.exists("/run/.containerenv"):
         return True
-    # The node may be a container itself. From a container of our own, its NodeManager would be out of sight.
+    # The node may itself be a container. A task in a container of its own would have no NodeManager as an ancestor.
     process = process_tree.look_up(os.getppid())
     while process:
         with open(f"/proc/{process.pid}/cmdline", "rb") as file:
@@ -28,8 +28,8 @@ def image_was_ignored() -> bool:
     return False
 
 
-def introduce_self(ip: str) -> None:
-    """Add this container's user and host name to the files that are mounted for the purpose."""
+def add_user_and_host(ip: str) -> None:
+    """Adds this container's user and host name to the passwd and hosts files that were mounted for that."""
     user = os.environ.get("USER", "submarine")
     _add_line(formats.PASSWD_LINK, f"{user}:x:{os.getuid()}:{os.getgid()}:{user}:/tmp:/bin/bash\n")
     _add_line(formats.HOSTS_LINK, f"{ip} {socket.gethostname()}\n")
@@ -56,7 +56,7 @@ def write_site_files(site_files: Dict[str, str]) -> Dict[str, str]:
 
 
 def libhdfs_variables(env: Dict[str, str]) -> Dict[str, str]:
-    """All but the class path, which Hadoop's own script has to work out."""
+    """The variables that libhdfs needs in an image, except the class path, which Hadoop's script works out."""
     java, hadoop = env.get("DOCKER_JAVA_HOME") or env.get("JAVA_HOME"), env.get("DOCKER_HADOOP_HDFS_HOME")
     variables = {"JAVA_HOME": java} if java else {}
     libraries = [env.get("LD_LIBRARY_PATH"), java and _jvm_folder(java)]
@@ -67,11 +67,11 @@ def libhdfs_variables(env: Dict[str, str]) -> Dict[str, str]:
 
 
 def node_libhdfs_variables(env: Dict[str, str]) -> Dict[str, str]:
-    """For the node's own Hadoop, if it has one. Its script would take a JVM's start to name the jars."""
+    """The variables for the node's own libhdfs, if any. It lists the jars, since Hadoop's script starts a JVM."""
     jars: List[str] = []
     for part in ("common", "hdfs"):
         home = glob.escape(to_native(env.get(f"HADOOP_{part.upper()}_HOME") or env.get("HADOOP_HOME", "")))
-        # Apache's layout, and that of distributions.
+        # The first folder is Apache's layout, and the second that of distributions.
         for folder in (f"{home}/share/hadoop/{part}", home) if home else ():
             jars += sorted(glob.glob(f"{folder}/*.jar")) + sorted(glob.glob(f"{folder}/lib/*.jar"))
     if not jars:
@@ -83,7 +83,7 @@ def node_libhdfs_variables(env: Dict[str, str]) -> Dict[str, str]:
 
 
 def _jvm_folder(java_home: str) -> Optional[str]:
-    # Java 9 and later; Java 8's runtime; Java 8's development kit.
+    # These are the layouts of Java 9 and later, of Java 8's runtime, and of Java 8's development kit.
     for pattern in ("lib/server", "lib/*/server", "jre/lib/*/server"):
         for library in glob.glob(f"{glob.escape(to_native(java_home))}/{pattern}/libjvm.so"):
             return from_native(os.path.dirname(library))

@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from typing import Awaitable, List, Optional, Tuple
+from typing import Awaitable, List, Optional
 
 from ..common.files import documents, tokens
 from ..common.protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..common.protocol.channel import Link
 from ..common.protocol.formats import AttemptStart
 from . import stderr_tail, usage
-from .pool_workers import PoolWorker
+from .pool_workers import CallWorker, PoolWorker, TrialWorker
 from .task import Task
 
 log = logging.getLogger(__name__)
@@ -23,12 +23,14 @@ class CoordinatorClient:
         self._work: Optional[Awaitable[None]] = None
         self._terminated = False
         self.told_to_stop = False
-        self._worker = _pool_worker(task, link)
+        self._worker: Optional[PoolWorker] = None
+        if task.plan.pool and task.role.name == task.plan.roles[0].name:
+            self._worker = TrialWorker(task, link) if task.plan.is_sweep else CallWorker(task, link)
         task.outputs.send = link.send_message
-        task.data.report = self._report_fetch
+        task.data.send = link.send
 
     async def run(self, seconds_to_start: float, problem: Optional[Problem]) -> None:
-        """Returns once the coordinator has let this task go. Raises `LinkLost` if the coordinator goes first."""
+        """Serves the coordinator until it releases this task. Raises `LinkLost` if the coordinator is lost."""
         link, task = self._link, self._task
         address = documents.to_json(task.address)
         fetches = task.role.gets_data and not problem
@@ -36,7 +38,7 @@ class CoordinatorClient:
             "join", task=task.name, place=address, seconds_to_start=seconds_to_start, problem=problem, fetches=fetches
         )
         link.keep_alive(task.plan.heartbeat_timeout)
-        # After the join, so that heartbeats tell a long fetch from a lost task.
+        # The fetch starts after the join, so that heartbeats tell a long fetch from a lost task.
         fetching = asyncio.ensure_future(self._fetch_data()) if fetches else None
         try:
             while True:
@@ -67,7 +69,7 @@ class CoordinatorClient:
                 fetching.cancel()
 
     def terminate(self, problem: Optional[Problem] = None) -> None:
-        """The container is being ended from outside. Whatever the command then returns is no success."""
+        """Stops the task because its container is being ended from outside. The task then counts as failed."""
         task = self._task
         if not self._terminated:
             self._terminated = True
@@ -76,8 +78,8 @@ class CoordinatorClient:
             self._link.send("problem", problem=problem, over_memory=self._over_memory())
             task.stop(task.plan.stop_grace)
 
-    async def stop_alone(self) -> None:
-        """With no coordinator, the task's last files go beside the snapshot, where they replace nothing."""
+    async def stop_without_coordinator(self) -> None:
+        """Stops the task. Its last files are stored beside the snapshot, where they replace nothing."""
         self._task.outputs.lose_coordinator()
         self._task.stop(self._task.plan.stop_grace)
         if self._work:
@@ -87,12 +89,6 @@ class CoordinatorClient:
         problem = await self._task.data.fetch(self._task.index, None, self._task.stopping)
         if problem:
             self._link.send("problem", problem=problem)
-
-    def _report_fetch(self, progress: Optional[Tuple[int, int]]) -> None:
-        if progress:
-            self._link.send("fetching", fetched=progress[0], total=progress[1])
-        else:
-            self._link.send("fetched")
 
     def _use_tokens(self, url_forms: List[str]) -> None:
         try:
@@ -104,14 +100,14 @@ class CoordinatorClient:
         self._link.send("usage", **await self._task.measure_usage())
 
     def _over_memory(self) -> Optional[str]:
-        """YARN's monitor kills with a plain SIGTERM, and says why only in a log that may be out of reach."""
+        """A message if the task is over its memory. YARN then sends a plain SIGTERM, and says why only in a log."""
         task = self._task
         if task.address.container and usage.container_memory() > task.role.memory_mb << 20:
             return over_memory_message(task.name, task.role.memory_mb)
         return None
 
     async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
-        """If `cluster` is None, skip the command and send `done`."""
+        """Runs the command and reports its end. If `cluster` is None, it only sends `done`."""
         task, problem = self._task, None
         try:
             if cluster is not None and self._worker:
@@ -129,16 +125,3 @@ class CoordinatorClient:
             log.exception("the task could not be run")
             problem = Reason.LAUNCH_FAILED, f"{task.name} could not run its command: {error}."
         self._link.send("done", problem=problem)
-
-
-def _pool_worker(task: Task, link: Link) -> Optional[PoolWorker]:
-    """A gang's agent imports neither, since that takes time."""
-    if not task.plan.pool or task.role.name != task.plan.roles[0].name:
-        return None
-    if task.plan.is_sweep:
-        from .pool_workers import TrialWorker
-
-        return TrialWorker(task, link)
-    from .pool_workers import CallWorker
-
-    return CallWorker(task, link)

@@ -1,10 +1,11 @@
-"""The environment of a task's command: the container's, mended, then ours, then the user's."""
+"""Builds the environment of a task's command: the container's variables, then ours, then the user's."""
 
 import contextlib
 import glob
 import json
 import locale
 import os
+import shutil
 from typing import Dict
 
 from ..common import parent_job, relocation
@@ -18,55 +19,56 @@ from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
 from .inputs import hdfs_plugin
 
-_AUTHORITIES = "__submarine_authorities.pem"
+_CA_BUNDLE = "__submarine_authorities.pem"
 _ACTIVATION_SECONDS = 120
 _ACTIVATE = 'for script; do . "$script" >&2; done; exec env -0'
 # The shell that runs the scripts sets these for itself.
-_OF_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
+_SHELL_VARIABLES = ("_", "PWD", "OLDPWD", "SHLVL")
 _JAVA_TASK_TYPES = {"master": "PRIMARY_WORKER", "chief": "PRIMARY_WORKER"}
 # Left unset, each library starts a thread for every core of the node.
 _THREAD_COUNTS = [f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA", "RAYON")]
 _THREAD_COUNTS += ["TF_NUM_INTRAOP_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT"]
 
 
-def activated(env: Dict[str, str], link: str) -> Dict[str, str]:
-    """Those to add. They also stand in for the compiled-in paths, where the environment is mounted read-only."""
+def _activation_variables(env: Dict[str, str], link: str) -> Dict[str, str]:
+    """The variables that activate a Python environment. Some replace compiled-in paths, if it is read-only."""
     prefix, is_conda = from_native(os.path.abspath(link)), os.path.isdir(f"{link}/conda-meta")
     defaults = {"PYTHONNOUSERSITE": "1"}
     if is_conda:
         if os.path.isdir(f"{link}/share/zoneinfo"):
             defaults["PYTHONTZPATH"] = f"{prefix}/share/zoneinfo:/usr/share/zoneinfo"
-        if "SSL_CERT_FILE" not in env and _gather_authorities(link):
-            defaults["SSL_CERT_FILE"] = from_native(os.path.abspath(_AUTHORITIES))
-        defaults.update(_set_through_conda(link))
+        if "SSL_CERT_FILE" not in env and _write_ca_bundle(link):
+            defaults["SSL_CERT_FILE"] = from_native(os.path.abspath(_CA_BUNDLE))
+        defaults.update(_conda_config_variables(link))
     added = {name: value for name, value in defaults.items() if name not in env}
     added["PATH"] = f"{prefix}/bin:{env.get('PATH', os.defpath)}"
     added["CONDA_PREFIX" if is_conda else "VIRTUAL_ENV"] = prefix
     return added
 
 
-async def run_activation_scripts(processes: Processes, shell: str, env: Dict[str, str]) -> Dict[str, str]:
+async def run_activation_scripts(processes: Processes, env: Dict[str, str]) -> Dict[str, str]:
     """The variables that packages such as GDAL and the compilers set in a conda environment."""
     scripts = sorted(glob.glob(f"{glob.escape(to_native(env['CONDA_PREFIX']))}/etc/conda/activate.d/*.sh"))
     if not scripts:
         return {}
+    shell = shutil.which("bash") or "/bin/sh"
     words = [shell, "-c", _ACTIVATE, shell, *map(from_native, scripts)]
     pairs = (line.partition("=") for line in (await processes.capture(words, env, _ACTIVATION_SECONDS)).split("\0"))
-    return {name: value for name, equals, value in pairs if equals and name not in _OF_THE_SHELL}
+    return {name: value for name, equals, value in pairs if equals and name not in _SHELL_VARIABLES}
 
 
-def _gather_authorities(link: str) -> bool:
-    """The node's, which may have the site's own, and the environment's, which may have the user's."""
+def _write_ca_bundle(link: str) -> bool:
+    """Joins the node's and the environment's CA certificates, since either may have private ones."""
     bundles = [path for path in (network.system_bundle(), f"{link}/ssl/cacert.pem") if path and os.path.isfile(path)]
-    with open(_AUTHORITIES, "wb") as gathered:
+    with open(_CA_BUNDLE, "wb") as gathered:
         for path in bundles:
             with open(path, "rb") as bundle:
                 gathered.write(bundle.read() + b"\n")
     return bool(bundles)
 
 
-def _set_through_conda(link: str) -> Dict[str, str]:
-    """By `conda env config vars set`."""
+def _conda_config_variables(link: str) -> Dict[str, str]:
+    """The variables that were set with `conda env config vars set`."""
     try:
         with open(f"{link}/conda-meta/state", encoding="utf-8") as state:
             variables = json.load(state).get("env_vars", {})
@@ -76,7 +78,7 @@ def _set_through_conda(link: str) -> Dict[str, str]:
 
 
 def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -> Dict[str, str]:
-    plan, role, env = peers.plan, peers.role, _mended_container_environment()
+    plan, role, env = peers.plan, peers.role, _container_environment()
     ours = dict(
         SUBMARINE_JOB=plan.job,
         SUBMARINE_ROLE=role.name,
@@ -92,7 +94,7 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         ours.update(SUBMARINE_RANK=str(peers.rank), SUBMARINE_SIZE=str(len(peers.addresses)))
         variables = FRAMEWORKS[plan.framework].variables(peers)
         ours.update((name, value) for name, value in variables.items() if value)
-    # Each of the others would override it.
+    # A user's OMP_NUM_THREADS must count, and each of the other variables would override it.
     if role.threads and "OMP_NUM_THREADS" not in env and "OMP_NUM_THREADS" not in role.env:
         ours.update((name, str(role.threads)) for name in _THREAD_COUNTS if name not in env)
     env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))
@@ -106,19 +108,19 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         env.update(container.node_libhdfs_variables(env))
     prefix = relocation.find_prefix() if role.python_env else None
     if prefix:
-        env.update(activated(env, prefix))
+        env.update(_activation_variables(env, prefix))
         env.pop("PYTHONHOME", None)
     env.update(hdfs_plugin.install(plan, role, env))
     return env
 
 
-def _mended_container_environment() -> Dict[str, str]:
+def _container_environment() -> Dict[str, str]:
     env = {from_native(name): from_native(value) for name, value in os.environ.items()}
-    # Hadoop's scripts cap it for their JVMs, which slows training that uses many threads.
+    # Hadoop's scripts set this limit for their JVMs, but it slows training that uses many threads.
     env.pop("MALLOC_ARENA_MAX", None)
     for name in (name for framework in FRAMEWORKS.values() for name in framework.never_inherited):
         env.pop(name, None)
-    # Output goes to a file, where Python would hold it back.
+    # Output goes to a file, so Python would buffer it.
     env.setdefault("PYTHONUNBUFFERED", "1")
     # YARN sets /home/, which only root can write to.
     home = os.environ.get("HOME", "")

@@ -16,7 +16,7 @@ from ..common.system import process_tree
 from . import watchdog
 
 _MARK = "SUBMARINE_GUARD"
-# Several passes, since a process may start another just before it is killed.
+# It makes several passes, since a process may start another just before it is killed.
 _SWEEP = """exec >/dev/null 2>&1; read -r _
 for _ in 1 2 3 4 5; do
     for file in $(grep -lzxF "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -9 "${file%/*}"; done
@@ -24,22 +24,22 @@ done"""
 
 
 def main(coordinate: object) -> int:
-    """`coordinate` is passed on to the agent."""
+    """Forks the agent, which is given `coordinate`, and guards it. Returns the agent's exit code."""
     process_tree.adopt_orphans()
     _start_sweeper()
-    guard_is_gone, guard_is_here = os.pipe()
+    guard_pipe, write_end = os.pipe()
     agent = os.fork()
     if agent == 0:
-        os.close(guard_is_here)
-        os._exit(_run_agent(guard_is_gone, coordinate))
+        os.close(write_end)
+        os._exit(_run_agent(guard_pipe, coordinate))
 
-    def pass_on(_number: int, _frame: object) -> None:
+    def forward_signal(_number: int, _frame: object) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(agent, signal.SIGTERM)
             os.kill(agent, signal.SIGCONT)
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, pass_on)
+        signal.signal(number, forward_signal)
     watchdog.watch(agent)
     while True:
         pid, status = os.wait()
@@ -50,30 +50,30 @@ def main(coordinate: object) -> int:
 
 
 def _start_sweeper() -> None:
-    """A shell that waits for both the guard and the agent to be gone, and then kills whatever has their mark."""
-    mark, (both_are_gone, _held_open) = os.urandom(16).hex(), os.pipe()
+    """Starts a shell that waits until the guard and the agent are gone, and then kills all that has their mark."""
+    mark, (read_end, _held_open) = os.urandom(16).hex(), os.pipe()
     if os.fork() == 0:
         try:
             os.setsid()
-            os.dup2(both_are_gone, 0)
+            os.dup2(read_end, 0)
             os.execv("/bin/sh", ["sh", "-c", _SWEEP, "submarine-sweeper", f"{_MARK}={mark}"])
         finally:
             os._exit(1)
-    os.close(both_are_gone)
+    os.close(read_end)
     os.environ[_MARK] = mark
 
 
-def _run_agent(guard_is_gone: int, coordinate: object) -> int:
+def _run_agent(guard_pipe: int, coordinate: object) -> int:
     try:
         os.setsid()
         process_tree.adopt_orphans()
         # YARN starts containers as background jobs, which ignore these, and every command would inherit that.
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
-        # Imported after the fork, to keep the guard small.
+        # This is imported after the fork, to keep the guard small.
         from .main import run
 
-        return run(guard_is_gone, coordinate, *sys.argv[1:])  # type: ignore[arg-type]
+        return run(guard_pipe, coordinate, *sys.argv[1:])  # type: ignore[arg-type]
     except BaseException:
         traceback.print_exc()
         return 1

@@ -1,4 +1,4 @@
-"""One agent's life. Under Hadoop's service master, the chief's exit code becomes the application's final status."""
+"""The agent's process. Under Hadoop's service master, the chief's exit code is the application's final status."""
 
 import asyncio
 import contextlib
@@ -10,22 +10,12 @@ import time
 from typing import Awaitable, Callable, Optional
 
 from ..common.files import Json
-from ..common.protocol import (
-    EndRule,
-    Outcome,
-    Problem,
-    Reason,
-    TaskState,
-    channel,
-    formats,
-    remote,
-    start_deadline_message,
-    task_name,
-)
+from ..common.protocol import EndRule, Outcome, Problem, Reason, TaskState, channel, formats, remote
 from ..common.protocol.channel import Link, LinkLost
 from ..common.protocol.formats import CoordinatorAddress
 from ..common.protocol.rendezvous import Rendezvous
 from ..common.protocol.stores import open_store
+from ..common.protocol.wording import start_deadline_message, task_name
 from ..common.system import network, node_watch, process_tree, startup
 from ..common.system.fixed_folder import TOUCH_SECONDS, FixedFolder
 from ..common.system.waiting import in_thread
@@ -40,34 +30,32 @@ _ORPHAN_SECONDS = 4
 _PORTS_ADVICE = "Tasks need to reach each other's ephemeral ports."
 
 
-def run(guard_is_gone: int, coordinate: "Coordinate", role: str, index: str, master: str = "") -> int:
-    """`master` is IP:PORT if our master started this agent. If Hadoop's did, the chief's agent coordinates."""
+def run(guard_pipe: int, coordinate: "Coordinate", role: str, index: str, master: str = "") -> int:
+    """Runs the agent. `master` is the IP:PORT of our master. Without one, the chief's agent coordinates."""
     # The command has stdout and stderr to itself.
     log_file = logging.FileHandler(os.path.join(os.environ["LOG_DIR"], formats.AGENT_LOG), encoding="utf-8")
     loop, plan = startup.new_event_loop(log_file), formats.read_plan(formats.PLAN_LINK)
-    container_dir, fixed = os.getcwd(), FixedFolder(plan.fixed_folder or "", task_name(role, int(index)))
+    name, role_plan = task_name(role, int(index)), plan.role(role)
+    container_dir, fixed = os.getcwd(), FixedFolder(plan.fixed_folder or "", name)
     if plan.fixed_folder:
-        fixed.enter(bool(plan.role(role).image), plan.may_mount)
+        fixed.enter(bool(role_plan.image), plan.may_mount)
         os.environ["PWD"] = os.getcwd()
-    names = FRAMEWORKS[plan.framework].chiefs_ports if task_name(role, int(index)) == plan.chief else ()
-    ports = [network.HeldPort(plan.role(role).port), *(network.HeldPort() for _ in names[1:])]
+    port_names = FRAMEWORKS[plan.framework].chiefs_ports if name == plan.chief else ()
+    ports = [network.HeldPort(role_plan.port), *(network.HeldPort() for _ in port_names[1:])]
     address = TaskState(
         ip=network.own_address(plan.store.get("urls", [])),
         port=ports[0].number,
-        ports={name: port.number for name, port in zip(names, ports)} or None,
+        ports={label: port.number for label, port in zip(port_names, ports)} or None,
         node=os.environ.get("NM_HOST") or socket.gethostname(),
         node_http_port=os.environ.get("NM_HTTP_PORT"),
         container=os.environ.get("CONTAINER_ID"),
     )
     master_ip, _, master_port = master.rpartition(":")
     master_address = CoordinatorAddress(master_ip, int(master_port)) if master else None
-    agent = Agent(
-        Task(plan, plan.role(role), int(index), address, ports, fixed.path_of(folders.FOLDER)),
-        master_address,
-        container_dir,
-    )
+    task = Task(plan, role_plan, int(index), address, ports, fixed.path_of(folders.FOLDER))
+    agent = Agent(task, master_address, container_dir)
     loop.add_signal_handler(signal.SIGTERM, agent.terminate)
-    loop.add_reader(guard_is_gone, agent.lose_guard, guard_is_gone)
+    loop.add_reader(guard_pipe, agent.lose_guard, guard_pipe)
     _repeat(fixed.touch, TOUCH_SECONDS)
     try:
         return 0 if loop.run_until_complete(agent.run(coordinate)) else 1
@@ -86,6 +74,7 @@ class Agent:
         self._task = task
         self.plan = task.plan
         self._master = master
+        self._is_chief = task.name == task.plan.chief
         self._coordinator_name = "The job's master" if master else task.plan.chief
         self.store = open_store(self.plan, self.plan.store)
         self.rendezvous = Rendezvous(self.plan, self.store)
@@ -99,9 +88,8 @@ class Agent:
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.address = self._task.address._replace(agent_port=port)
         log.info("%s of %s listens on %s:%d", self._task.name, self.plan.job, ip, port)
-        self._watch = asyncio.ensure_future(
-            node_watch.watch(self.plan.node_expiry, self._container_dir, self._lose_node)
-        )
+        watching = node_watch.watch(self.plan.node_expiry, self._container_dir, self._lose_node)
+        self._node_watch = asyncio.ensure_future(watching)
         if self._is_chief and not self._master:
             outcome = await coordinate(self, CoordinatorAddress(ip, port))
             return bool(outcome and outcome.reason == Reason.COMPLETED)
@@ -115,7 +103,7 @@ class Agent:
             os._exit(128 + signal.SIGTERM)
 
     def lose_guard(self, pipe: int) -> None:
-        """The container is gone. Free what it held at once, and stay only long enough to say so."""
+        """Handles the guard's death, which means the container is gone: kills the task, reports that, and exits."""
         loop = asyncio.get_event_loop()
         loop.remove_reader(pipe)
         self.terminate()
@@ -132,12 +120,12 @@ class Agent:
         self._client.terminate((Reason.NODE_LOST, message))
 
     async def run_task(self, coordinator: Optional[CoordinatorAddress]) -> bool:
-        """Returns whether the coordinator has this task's result, or has no use for it."""
+        """Joins the coordinator and runs the task. Returns whether the coordinator has its report, or needs none."""
         problem = await self._task.prepare()
         coordinator = coordinator or await self.rendezvous.find_coordinator()
         if not coordinator:
             message = start_deadline_message(self.plan.start_timeout, [self.plan.chief])
-            await self._give_up(Reason.START_DEADLINE, message)
+            await self._store_failure(Reason.START_DEADLINE, message)
             return False
         problem = problem or await self._try_to_reach_chief()
         link = await self._connect(coordinator)
@@ -147,16 +135,18 @@ class Agent:
         try:
             await self._client.run(self.rendezvous.seconds_to_start, problem)
         except LinkLost as loss:
-            stopping = asyncio.ensure_future(self._client.stop_alone())
+            stopping = asyncio.ensure_future(self._client.stop_without_coordinator())
             if not self._client.told_to_stop:
-                await self._give_up(Reason.TASK_LOST, f"{self._coordinator_name} at {coordinator.ip} was lost: {loss}.")
+                await self._store_failure(
+                    Reason.TASK_LOST, f"{self._coordinator_name} at {coordinator.ip} was lost: {loss}."
+                )
             await stopping
             return False
         await in_thread(self._task.outputs.discard_if_saved)
         return True
 
     async def _try_to_reach_chief(self) -> Optional[Problem]:
-        """On Docker's own networks, tasks may reach the master but not each other. The framework would then hang."""
+        """Checks that the chief is reachable. On Docker's networks it may not be, and the framework would hang."""
         task, plan = self._task, self.plan
         is_peer = not self._is_chief and not plan.pool and task.role.end_rule != EndRule.SIDECAR
         if not (self._master and is_peer and (task.role.image or plan.roles[0].image)):
@@ -191,18 +181,14 @@ class Agent:
                 if time.monotonic() > deadline:
                     where = f"{self._coordinator_name.lower()} at {coordinator.ip}:{coordinator.port}"
                     message = f"{self._task.name} cannot reach {where}: {error}. {_PORTS_ADVICE}"
-                    await self._give_up(Reason.TASK_LOST, message)
+                    await self._store_failure(Reason.TASK_LOST, message)
                     return None
             await asyncio.sleep(2)
 
-    async def _give_up(self, reason: str, message: str) -> None:
-        # A sidecar's own troubles fail no job, but the start deadline is every agent's to keep.
+    async def _store_failure(self, reason: str, message: str) -> None:
+        # A sidecar's own failure does not fail the job, but every agent enforces the start deadline.
         if self._task.role.end_rule != EndRule.SIDECAR or reason == Reason.START_DEADLINE or self._is_chief:
             await self.rendezvous.leave_note(reason, message, None if self._master else self.plan.chief)
-
-    @property
-    def _is_chief(self) -> bool:
-        return self._task.name == self.plan.chief
 
     async def _serve(self, link: Link, request: Json) -> None:
         task, kind = self._task, request["type"]

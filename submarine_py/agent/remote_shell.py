@@ -15,7 +15,7 @@ _WORKER_SECONDS = 120
 
 
 def main(work_folder: str, agents_file: str, words: List[str]) -> int:
-    while words and words[0].startswith("-"):  # Options that were meant for ssh.
+    while words and words[0].startswith("-"):  # These options were meant for ssh.
         words = words[2:] if words[0] in ("-o", "-p", "-l", "-i") else words[1:]
     with open(os.path.join(work_folder, agents_file)) as file:
         agents = json.load(file)

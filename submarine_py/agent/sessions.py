@@ -17,7 +17,7 @@ from .task import Task
 
 _CHUNK_BYTES = 256 * 1024
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
-# What a pipe can hold. After the command's end, any more comes from something that it left running.
+# A pipe holds at most this much. Any more output after the command's end comes from a process that it left running.
 _LEFT_IN_PIPE_BYTES = 1024 * 1024
 
 
@@ -27,16 +27,16 @@ async def serve(task: Task, link: Link, request: Json) -> None:
         await link.drain()
         return
     link.send_heartbeats(task.plan.heartbeat_timeout)
-    ours: List[int] = []
+    to_close: List[int] = []
     try:
-        link.send("exit", code=await _run(task, link, request, ours))
+        link.send("exit", code=await _run(task, link, request, to_close))
         await link.drain()
     finally:
-        for descriptor in ours:
+        for descriptor in to_close:
             os.close(descriptor)
 
 
-async def _run(task: Task, link: Link, request: Json, ours: List[int]) -> int:
+async def _run(task: Task, link: Link, request: Json, to_close: List[int]) -> int:
     words = request["words"] or [shutil.which("bash") or "/bin/sh"]
     terminal, env = request.get("terminal"), dict(task.env)
     options: Dict[str, Any] = {"cwd": task.working_dir}
@@ -49,8 +49,8 @@ async def _run(task: Task, link: Link, request: Json, ours: List[int]) -> int:
     else:
         (their_in, stdin), (stdout, their_out), (stderr, their_err) = os.pipe(), os.pipe(), os.pipe()
         outputs, theirs = {DATA: stdout, ERROR_DATA: stderr}, [their_in, their_out, their_err]
-    ours += [stdin, *outputs.values()]
-    for descriptor in ours:
+    to_close += [stdin, *outputs.values()]
+    for descriptor in to_close:
         os.set_blocking(descriptor, False)
     try:
         pid, exit_code = task.processes.start(
@@ -65,12 +65,12 @@ async def _run(task: Task, link: Link, request: Json, ours: List[int]) -> int:
             os.close(descriptor)
 
     def close_stdin() -> None:
-        if not terminal and stdin in ours:
-            ours.remove(stdin)
+        if not terminal and stdin in to_close:
+            to_close.remove(stdin)
             os.close(stdin)
 
-    feeding = asyncio.ensure_future(_feed(link, stdin, close_stdin))
-    sending = asyncio.gather(*(_send(link, kind, source, exit_code) for kind, source in outputs.items()))
+    feeding = asyncio.ensure_future(_write_stdin(link, stdin, close_stdin))
+    sending = asyncio.gather(*(_send_output(link, kind, source, exit_code) for kind, source in outputs.items()))
     try:
         await first_of(feeding, sending)
         if not feeding.done():
@@ -88,8 +88,8 @@ async def _run(task: Task, link: Link, request: Json, ours: List[int]) -> int:
         await asyncio.gather(feeding, sending, return_exceptions=True)
 
 
-async def _feed(link: Link, stdin: int, close_stdin: Callable[[], None]) -> None:
-    """Ends only by `LinkLost`."""
+async def _write_stdin(link: Link, stdin: int, close_stdin: Callable[[], None]) -> None:
+    """Passes the caller's input and terminal size on to the command. It ends only by raising `LinkLost`."""
     is_open = True
     while True:
         kind, payload = await link.receive_frame()
@@ -109,7 +109,7 @@ async def _feed(link: Link, stdin: int, close_stdin: Callable[[], None]) -> None
                 break
 
 
-async def _send(link: Link, kind: int, source: int, exit_code: "asyncio.Future[int]") -> None:
+async def _send_output(link: Link, kind: int, source: int, exit_code: "asyncio.Future[int]") -> None:
     left = _LEFT_IN_PIPE_BYTES
     while left > 0:
         try:
@@ -119,7 +119,7 @@ async def _send(link: Link, kind: int, source: int, exit_code: "asyncio.Future[i
                 return
             await first_of(_ready(source, to_write=False), exit_code)
             continue
-        except OSError:  # How a terminal says that it has closed.
+        except OSError:  # A terminal raises this once it has closed.
             return
         if not chunk:
             return

@@ -1,4 +1,4 @@
-"""The end of a failed command's stderr, fit to be stored."""
+"""Reads the end of a failed command's stderr, with secrets masked so that it can be stored."""
 
 import itertools
 import os
@@ -14,7 +14,7 @@ _LINES = 20
 
 def read(secrets: List[str], name: str = formats.STDERR_LOG) -> str:
     values = sorted(map(to_bytes, secrets), key=len, reverse=True)
-    # Far enough back that a secret on the edge of the tail is still found whole.
+    # The read starts far enough back to find a whole secret that lies across the start of the tail.
     length = _BYTES + (len(values[0]) if values else 0)
     try:
         with open(os.path.join(os.environ["LOG_DIR"], name), "rb") as file:

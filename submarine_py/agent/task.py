@@ -17,11 +17,11 @@ from ..common.system.processes import Processes
 from ..common.system.text import from_native, to_bytes, to_native
 from ..common.system.waiting import in_thread
 from . import container, environment, usage
-from .command import SCRIPT_START, Command, Exit
+from .command import NOT_STARTED, SCRIPT_START, Command, Exit
 from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
 from .inputs import workspace
-from .inputs.data import Fetcher
+from .inputs.data import TaskData
 from .outputs.folders import Outputs
 
 log = logging.getLogger(__name__)
@@ -42,13 +42,13 @@ class Task:
         self._ports = ports
         self.name = task_name(role.name, index)
         self.processes = Processes()
-        self._own_grace = FRAMEWORKS[plan.framework].own_grace
+        self._framework = FRAMEWORKS[plan.framework]
         self.env: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
         self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
         self.output_dir = output_dir
         self.outputs = Outputs(plan, role, index, self.working_dir)
-        self.data = Fetcher(plan, role, self.name)
+        self.data = TaskData(plan, role, self.name)
         self.begin_attempt(AttemptStart(1, 1, []))
 
     def begin_attempt(self, attempt: AttemptStart) -> None:
@@ -58,8 +58,8 @@ class Task:
         self.begin_command()
 
     def begin_command(self) -> None:
-        """A pool's task runs many in its one attempt."""
-        self.command = Command(self.processes, self.outputs, min(self.plan.stop_grace, self._own_grace))
+        """Makes a fresh `Command`. A pool's task runs many commands in its one attempt."""
+        self.command = Command(self.processes, self.outputs, min(self.plan.stop_grace, self._framework.own_grace))
 
     async def prepare(self) -> Optional[Problem]:
         if self.role.image and container.image_was_ignored():
@@ -79,7 +79,7 @@ class Task:
         return None
 
     def _set_up(self) -> None:
-        container.introduce_self(str(self.address.ip))
+        container.add_user_and_host(str(self.address.ip))
         workspace.place_all(self.role.files)
         workspace.unpack_project(self.working_dir)
         if self.role.python_env:
@@ -93,8 +93,8 @@ class Task:
     def stop(self, grace: float, job_succeeded: bool = False) -> None:
         self.stopping.set()
         self.outputs.cancel_restore()
-        is_engines = job_succeeded and self.role.end_rule == EndRule.SERVED
-        self.command.stop(min(grace, self._own_grace) if is_engines else grace, job_succeeded)
+        is_done_serving = job_succeeded and self.role.end_rule == EndRule.SERVED
+        self.command.stop(min(grace, self._framework.own_grace) if is_done_serving else grace, job_succeeded)
 
     async def measure_usage(self) -> Json:
         return await usage.measure(self.processes, self.env, self.role.gpus > 0)
@@ -109,11 +109,9 @@ class Task:
         if self.role.python_env and os.path.isdir(f"{relocation.find_prefix()}/conda-meta"):
             await self._run_activation_scripts()
         self.env["SUBMARINE_ATTEMPT"] = str(attempt.number)
-        set_up_chief = FRAMEWORKS[self.plan.framework].set_up_chief
-        if set_up_chief and self.name == self.plan.chief:
-            added = set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath))
-            self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
-        before = FRAMEWORKS[self.plan.framework].before_command(peers) if self.role.name in cluster else ""
+        if self._framework.set_up_chief and self.name == self.plan.chief:
+            self._add_defaults(self._framework.set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath)))
+        before = self._framework.before_command(peers) if self.role.name in cluster else ""
         with open(_SCRIPT, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as script:
             script.write(SCRIPT_START + to_bytes((before and f"{before}; ") + self.role.command.lstrip()) + b"\n")
         return peers
@@ -123,15 +121,13 @@ class Task:
         attempt, peers = self.attempt, await self.set_environment(cluster)
         if attempt.number > 1:
             print(f"submarine: attempt {attempt.number} of {attempt.last}", file=sys.stderr, flush=True)
-        # An elastic job may have another size than that for which the shards were dealt.
+        # An elastic job's size may have changed since the shards were dealt.
         problem = await self.data.fetch(peers.task_index, cluster, self.stopping) if self.role.gets_data else None
-        problem = problem or (await self._find_engine() if self.role.name in cluster else None)
-        # Containers on Docker's own network have addresses of their own, even on one node.
-        is_node_shared = (
-            sum(bool(self.role.image) or each.startswith(f"{self.address.ip}:") for each in peers.addresses) > 1
-        )
-        await self.outputs.begin_attempt(attempt.number > 1, is_node_shared)
-        code, stopped, is_over_memory = self.command.skip() if problem else await self.run_command()
+        problem = problem or (await self._check_framework_is_installed() if self.role.name in cluster else None)
+        # A container's address may be Docker's own, so any two tasks with images may share a node.
+        on_node = [each for each in peers.addresses if self.role.image or each.startswith(f"{self.address.ip}:")]
+        await self.outputs.begin_attempt(attempt.number > 1, len(on_node) > 1)
+        code, stopped, is_over_memory = NOT_STARTED if problem else await self.run_command()
         if is_over_memory:
             problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb)
         return code, stopped, problem
@@ -143,11 +139,11 @@ class Task:
         return await self.command.run(words, self.env, cwd=self.working_dir, **options)
 
     async def finish(self) -> Optional[Problem]:
-        fault = await self.command.finish()
-        return (Reason.OUTPUTS_NOT_SAVED, f"{self.name} {fault}") if fault else None
+        error = await self.command.finish()
+        return (Reason.OUTPUTS_NOT_SAVED, f"{self.name} {error}") if error else None
 
-    async def _find_engine(self) -> Optional[Problem]:
-        needs, python = FRAMEWORKS[self.plan.framework].needs, self.env.get("SUBMARINE_PYTHON", "python3")
+    async def _check_framework_is_installed(self) -> Optional[Problem]:
+        needs, python = self._framework.needs, self.env.get("SUBMARINE_PYTHON", "python3")
         if not needs:
             return None
         try:
@@ -159,18 +155,18 @@ class Task:
             )
         return None
 
+    def _add_defaults(self, variables: Dict[str, str]) -> None:
+        """Adds the variables that the user has not set. A new PATH always counts, since it extends the user's."""
+        self.env.update(item for item in variables.items() if item[0] == "PATH" or item[0] not in self.role.env)
+
     async def _run_activation_scripts(self) -> None:
         try:
-            added = await environment.run_activation_scripts(
-                self.processes, shutil.which("bash") or "/bin/sh", self.env
-            )
+            self._add_defaults(await environment.run_activation_scripts(self.processes, self.env))
         except OSError as error:
             self.outputs.warn(f"The environment's scripts in etc/conda/activate.d failed, and so set nothing: {error}")
-            return
-        self.env.update(item for item in added.items() if item[0] == "PATH" or item[0] not in self.role.env)
 
     async def _add_hadoop_class_path(self) -> None:
-        """libhdfs needs every jar named. Without Hadoop in the image the job runs all the same, as in Java."""
+        """Lists Hadoop's jars for libhdfs. If the image has no Hadoop the job still runs, as with the Java client."""
         hadoop = f"{self.env['DOCKER_HADOOP_HDFS_HOME']}/bin/hadoop"
         try:
             jars = await self.processes.capture([hadoop, "classpath", "--glob"], self.env, _HELPER_SECONDS)

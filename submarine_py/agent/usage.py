@@ -1,4 +1,4 @@
-"""What a task uses: processor, memory and GPUs."""
+"""Measures what a task uses: processor, memory, GPUs and disk."""
 
 import asyncio
 import contextlib
@@ -26,12 +26,13 @@ async def measure(processes: Processes, env: Dict[str, str], has_gpus: bool) -> 
     if has_gpus:
         with contextlib.suppress(OSError):
             words = ["nvidia-smi", _GPU_QUERY, "--format=csv,noheader,nounits"]
-            gpus = parse_gpus(await processes.capture(words, env, _NVIDIA_SMI_SECONDS), env.get("CUDA_VISIBLE_DEVICES"))
+            table = await processes.capture(words, env, _NVIDIA_SMI_SECONDS)
+            gpus = _parse_gpus(table, env.get("CUDA_VISIBLE_DEVICES"))
     return {"cores": max(cores, 0), "memory": memory, "gpus": gpus}
 
 
-def parse_gpus(table: str, visible: Optional[str]) -> List[Json]:
-    """nvidia-smi heeds Docker and cgroups, but not CUDA_VISIBLE_DEVICES."""
+def _parse_gpus(table: str, visible: Optional[str]) -> List[Json]:
+    """The GPUs in nvidia-smi's table that the task may use. That tool ignores CUDA_VISIBLE_DEVICES."""
     rows = [[field.strip() for field in line.split(",")] for line in table.splitlines()]
     return [
         {"index": row[0], "percent": _number(row[2], 1), "used": _number(row[3], _MIB), "total": _number(row[4], _MIB)}
@@ -46,7 +47,7 @@ def out_of_memory_kills() -> int:
     with contextlib.suppress(OSError), open("/proc/self/cgroup") as file:
         groups = dict(line.strip().split(":", 2)[1:] for line in file)
         own = groups.get("memory") or groups.get("", "")
-    # Versions 2 and 1; then version 1 as a container sees it.
+    # These are the files of cgroups version 2, of version 1, and of version 1 as a container sees it.
     for path in (f"{own}/memory.events", f"/memory{own}/memory.oom_control", "/memory/memory.oom_control"):
         with contextlib.suppress(OSError), open(f"/sys/fs/cgroup{path}") as file:
             return next((int(line.split()[1]) for line in file if line.startswith("oom_kill ")), 0)
@@ -54,13 +55,13 @@ def out_of_memory_kills() -> int:
 
 
 def container_memory() -> int:
-    """In bytes, as YARN's monitor counts it: with the agent and its guard."""
+    """The container's memory in bytes. Like YARN's monitor, it counts the agent and its guard too."""
     processes = [*process_tree.descendants(), *map(process_tree.look_up, (os.getpid(), os.getppid()))]
     return sum(process.resident_pages for process in processes if process) * os.sysconf("SC_PAGE_SIZE")
 
 
 def full_disk_remark() -> str:
-    """A command that fails for want of space often cannot say so, since its stderr is on that disk."""
+    """A sentence that names a full disk, if any. A command often cannot say so, since its stderr is on that disk."""
     for folder in (os.environ["LOG_DIR"], "."):
         with contextlib.suppress(OSError):
             disk = os.statvfs(folder)
@@ -76,5 +77,5 @@ def _cpu_ticks() -> float:
 
 
 def _number(text: str, unit: int) -> Optional[float]:
-    """None for text such as [N/A]."""
+    """The number times `unit`, or None for text such as [N/A]."""
     return float(text) * unit if text.replace(".", "", 1).isdecimal() else None

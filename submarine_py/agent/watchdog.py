@@ -1,10 +1,10 @@
-"""The guard kills an agent that has frozen. A task that is alone in its job has no peer to miss its heartbeats."""
+"""Lets the guard kill a frozen agent, since a task that is alone in its job has no peer to miss its heartbeats."""
 
 import contextlib
 import os
 import signal
 
-# Ignored by default, so it harms no process that has taken over the guard's id.
+# This signal is ignored by default, so it harms no process that has taken over the guard's id.
 _BEAT = signal.SIGURG
 _BEAT_SECONDS = 2
 _SUSPICIOUS_SECONDS = 5
@@ -12,7 +12,7 @@ _DEFAULT_PATIENCE_SECONDS = 60
 
 
 def watch(agent: int) -> None:
-    """In two steps, so that an agent which was paused together with its guard has time to beat again."""
+    """Kills the agent if its heartbeats stop. It takes two alarms, so one paused along with its guard can recover."""
 
     def expect_beat(*_: object) -> None:
         signal.signal(signal.SIGALRM, suspect)
@@ -32,7 +32,7 @@ def watch(agent: int) -> None:
 
 
 def disarm() -> None:
-    """Python drops its handlers as it exits, and an alarm then would turn the task's success into a failure."""
+    """Stops the alarms. Python drops its handlers as it exits, and an alarm then would fail a successful task."""
     signal.signal(_BEAT, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     signal.setitimer(signal.ITIMER_REAL, 0)
@@ -47,12 +47,12 @@ async def send_heartbeats(guard: int) -> None:
 
 
 def _heartbeat_timeout() -> float:
-    # Imported only now, to keep the guard small.
+    # These are imported only now, to keep the guard small.
     try:
         from ..common.files import documents
         from ..common.protocol import formats
 
         with open(formats.PLAN_LINK, "rb") as file:
             return float(documents.decode(file.read())["heartbeat_timeout"])
-    except (OSError, ImportError):  # The working directory is the command's too.
+    except (OSError, ImportError):  # The command may have deleted our files from the working directory.
         return _DEFAULT_PATIENCE_SECONDS

@@ -1,4 +1,4 @@
-"""What a framework gives the agent."""
+"""What the agent needs to know of a framework, and helpers for writing that down."""
 
 import math
 import os
@@ -15,10 +15,10 @@ class Peers(NamedTuple):
 
     plan: Plan
     role: RolePlan
-    # Its place in the cluster map. That is below its own index if an elastic job runs without earlier tasks.
+    # The task's place in the cluster map. It is below its index if an elastic job runs without earlier tasks.
     task_index: int
     cluster: ClusterMap
-    # Its own, by name, if it is the chief.
+    # The task's named ports. Only the chief has any.
     ports: Mapping[str, int] = {}
 
     @property
@@ -36,7 +36,7 @@ class Peers(NamedTuple):
 
     @property
     def addresses(self) -> List[str]:
-        """In the order of the ranks, so the chief's comes first."""
+        """Every task's address, in the order of the ranks, so the chief's comes first."""
         return [address for role in self.plan.roles for address in self.cluster.get(role.name, [])]
 
     @property
@@ -45,7 +45,7 @@ class Peers(NamedTuple):
 
 
 class Framework(NamedTuple):
-    # A variable whose value is empty is left unset.
+    # This gives the task's variables. One whose value is empty is left unset.
     variables: Callable[[Peers], Dict[str, str]]
     # Given every agent's address and the PATH, this writes files for the chief and returns more variables.
     set_up_chief: Optional[Callable[[Plan, Dict[str, Tuple[str, int]], str], Dict[str, str]]] = None
@@ -57,17 +57,17 @@ class Framework(NamedTuple):
     needs: Optional[Tuple[str, str]] = None
     # Lines that the command's shell runs first. What they leave running ends with the command.
     before_command: Callable[[Peers], str] = lambda peers: ""
-    # The most time that those processes get to stop, if they would use all of the job's grace and save nothing.
+    # This limits the time that those processes get to stop, since they may use all of the job's grace and save nothing.
     own_grace: float = math.inf
 
 
 def python(*words: object) -> str:
-    """A shell's line that runs the task's own Python."""
+    """A shell command that runs the task's own Python."""
     return " ".join(['"${SUBMARINE_PYTHON:-python3}"', *(shlex.quote(str(word)) for word in words)])
 
 
 def in_background(line: str) -> str:
-    """In a subshell, so that a `wait` in the user's command does not wait for it."""
+    """Runs the line in the background of a subshell, so that a `wait` in the user's command does not wait for it."""
     return f'({line} >>"$LOG_DIR/{formats.ENGINE_LOG}" 2>&1 &)'
 
 
@@ -78,12 +78,9 @@ def or_fail(line: str, what: str) -> str:
 
 
 def nccl_interface(peers: Peers) -> Dict[str, str]:
-    """With no InfiniBand, NCCL takes nearly any interface, such as a bridge that leads nowhere."""
+    """Names NCCL's interface. With no InfiniBand it takes nearly any, such as a bridge that leads nowhere."""
     name = network.interface_of(peers.address)
-    if (
-        not name
-        or "NCCL_SOCKET_IFNAME" in os.environ
-        or any(each.startswith("ib") for _, each in socket.if_nameindex())
-    ):
+    if not name or "NCCL_SOCKET_IFNAME" in os.environ:
         return {}
-    return {"NCCL_SOCKET_IFNAME": f"={name}"}
+    has_infiniband = any(each.startswith("ib") for _, each in socket.if_nameindex())
+    return {} if has_infiniband else {"NCCL_SOCKET_IFNAME": f"={name}"}

@@ -9,7 +9,7 @@ from .base import Framework, Peers, in_background, or_fail, python
 
 _AWAIT_WORKERS = """import sys; from distributed import Client
 with Client(timeout=120) as client: client.wait_for_workers(int(sys.argv[1]), timeout=float(sys.argv[2]))"""
-# What is left of a container's memory beside the agent and Dask's nanny.
+# A worker gets this share of its container's memory. The rest is for the agent and Dask's nanny.
 _WORKERS_SHARE = 0.85
 
 
@@ -33,7 +33,8 @@ def before_command(peers: Peers) -> str:
     if role.end_rule != EndRule.SERVED:
         return ""
     size = ["--nthreads", role.vcores, "--memory-limit", int(role.memory_mb * _WORKERS_SHARE) << 20]
-    size += ["--resources", f"GPU={role.gpus}"] * bool(role.gpus)
+    if role.gpus:
+        size += ["--resources", f"GPU={role.gpus}"]
     own = "--host", ip, "--protocol", "tls", "--name", f"{role.name}-{peers.task_index}"
     pages = "--no-dashboard", "--dashboard-address=127.0.0.1:0"
     # A worker whose connection breaks exits with 0, and the driver would wait for it.

@@ -15,7 +15,7 @@ def variables(peers: Peers) -> Dict[str, str]:
         "OMPI_COMM_WORLD_SIZE": size,
         "OMPI_COMM_WORLD_RANK": rank,
         "OMPI_COMM_WORLD_LOCAL_RANK": "0",
-        # Under Open MPI it would take only one GPU.
+        # Under Open MPI, JAX would use only one GPU.
         "JAX_LOCAL_DEVICE_IDS": ",".join(map(str, range(peers.role.gpus))),
         **nccl_interface(peers),
     }

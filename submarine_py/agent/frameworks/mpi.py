@@ -31,7 +31,7 @@ exec "$name" "$@"
 
 
 def variables(peers: Peers) -> Dict[str, str]:
-    """Ranks inherit these from their worker's agent."""
+    """The variables of a task, which ranks inherit from their worker's agent."""
     plan, role, interface = peers.plan, peers.role, network.interface_of(peers.address)
     env = {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",

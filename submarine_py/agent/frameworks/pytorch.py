@@ -8,7 +8,7 @@ from .base import Framework, Peers, nccl_interface
 
 _FOLDER = "__submarine_launchers"
 _LAUNCHER = r"torchrun|torch\.distributed\.|accelerate|deepspeed"
-# Puts our flags before the user's, unless those place the task themselves.
+# This script puts our flags before the user's, unless those already name the hosts or the rank.
 _WRAPPER = """#!/bin/sh
 PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${{0%/*}}" | tr '\\n' :)
 PATH=${{PATH%:}}
@@ -28,7 +28,7 @@ def variables(peers: Peers) -> Dict[str, str]:
         "RANK": rank,
         "WORLD_SIZE": size,
         "NODE_RANK": rank,
-        # Lightning and Trainer take it to mean that something else has started a process for each GPU.
+        # If LOCAL_RANK is set, Lightning and Trainer assume that a launcher has started a process for each GPU.
         "LOCAL_RANK": "" if size == "1" and peers.role.gpus > 1 else "0",
         "PET_MASTER_ADDR": ip,
         "PET_MASTER_PORT": port,
@@ -38,12 +38,12 @@ def variables(peers: Peers) -> Dict[str, str]:
         # Gloo would go by the host name, which may not resolve, or resolve to loopback.
         "GLOO_SOCKET_IFNAME": network.interface_of(peers.address),
         **nccl_interface(peers),
-        **_for_libraries(peers),
+        **_library_defaults(peers),
     }
 
 
-def _for_libraries(peers: Peers) -> Dict[str, str]:
-    """Defaults without which each task would train alone."""
+def _library_defaults(peers: Peers) -> Dict[str, str]:
+    """The variables without which Lightning and Accelerate would train alone in each task."""
     role, tasks = peers.role, len(peers.addresses)
     has_many = role.slots.isdigit() and int(role.slots) > 1
     has_launcher = bool(re.search(_LAUNCHER, role.command))
@@ -58,7 +58,7 @@ def _for_libraries(peers: Peers) -> Dict[str, str]:
 
 
 def before_command(peers: Peers) -> str:
-    """`accelerate launch` and `deepspeed` read no variables, so a wrapper tells each of the other tasks."""
+    """Wraps `accelerate launch` and `deepspeed`, which read no variables, to give them the peers as flags."""
     role, tasks, (ip, _, port) = peers.role, len(peers.addresses), peers.addresses[0].rpartition(":")
     if tasks == 1:
         return ""

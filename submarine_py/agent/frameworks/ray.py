@@ -31,7 +31,7 @@ def variables(peers: Peers) -> Dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": from_native(os.path.abspath(f"{_FOLDER}/token")),
         "RAY_USAGE_STATS_ENABLED": "0",
-        # It would go by the whole node's memory, and kill our workers for what other jobs use.
+        # Ray's monitor measures the whole node's memory, and would kill our workers for what other jobs use.
         "RAY_memory_monitor_refresh_ms": "0",
         "AUTOSCALER_METRIC_PORT": str(peers.ports.get("autoscaler-metrics", "")),
         "DASHBOARD_METRIC_PORT": str(peers.ports.get("dashboard-metrics", "")),

@@ -1,1 +1,1 @@
-"""Putting a task's files where its command expects them."""
+"""Puts a task's files and data where its command expects them."""

@@ -10,6 +10,7 @@ import shutil
 import threading
 from typing import Callable, Dict, List, Optional, Tuple
 
+from ...common.checkpoints.scan import cause_of
 from ...common.files import Entry, FileSystem, LocalFileSystem, transfer
 from ...common.files.transfer import Download, locked, node_folder
 from ...common.protocol import ClusterMap, Plan, Problem, Reason, RolePlan
@@ -26,32 +27,36 @@ _REPORT_SECONDS = 1
 _WORTH_A_LISTING = 8
 
 
-class Fetcher:
+class TaskData:
     def __init__(self, plan: Plan, role: RolePlan, task: str) -> None:
         self._plan = plan
         self._role = role
         self._task = task
-        self._data = TaskData(plan, task)
-        # Is given the bytes that are here and the total, and at last None.
-        self.report: Callable[[Optional[Tuple[int, int]]], None] = lambda progress: None
+        # An outage is given up on early enough to name the file before the start deadline ends the job.
+        self._patience = min(transfer.OUTAGE_SECONDS, plan.start_timeout / 2)
+        self._has_unsharded = False
+        self._linked_shares: List[Optional[Share]] = []
+        self._fetched = self._total = 0
+        # Progress goes to the coordinator through this, once there is a link.
+        self.send: Callable[..., None] = lambda kind, **fields: None
 
     async def fetch(self, index: int, cluster: Optional[ClusterMap], stopping: asyncio.Event) -> Optional[Problem]:
-        """With no `cluster` yet, the job is taken to have the size that it was submitted with."""
-        data, cancelled, reported = self._data, threading.Event(), 0
-        work = asyncio.ensure_future(in_thread(data.fetch, self._share(index, cluster), cancelled))
+        """Fetches the task's data, and reports progress. With no `cluster`, it assumes the job's submitted size."""
+        cancelled, reported = threading.Event(), 0
+        work = asyncio.ensure_future(in_thread(self._fetch_share, self._share(index, cluster), cancelled))
         try:
             while not work.done():
                 await asyncio.wait([work], timeout=min(_REPORT_SECONDS, self._plan.start_timeout / 4))
                 if stopping.is_set():
                     return None
-                if data.fetched != reported:
-                    reported = data.fetched
-                    self.report((reported, data.total))
+                if self._fetched != reported:
+                    reported = self._fetched
+                    self.send("fetching", fetched=reported, total=self._total)
             work.result()
-            self.report(None)
+            self.send("fetched")
         except (OSError, ValueError) as error:
             log.warning("cannot fetch the data: %r", error)
-            return Reason.LAUNCH_FAILED, f"{self._task} could not fetch its data: {explain(error)}."
+            return Reason.LAUNCH_FAILED, f"{self._task} could not fetch its data: {_explain(error)}."
         finally:
             cancelled.set()
         return None
@@ -63,22 +68,11 @@ class Fetcher:
             return None
         return Share(sum(counts[: takers.index(self._role)]) + index, sum(counts))
 
-
-class TaskData:
-    def __init__(self, plan: Plan, task: str) -> None:
-        self._plan = plan
-        self._task = task
-        # So that the file is named before the start deadline ends the job.
-        self._patience = min(transfer.OUTAGE_SECONDS, plan.start_timeout / 2)
-        self._has_unsharded = False
-        self._placed: List[Optional[Share]] = []
-        self.fetched = self.total = 0
-
-    def fetch(self, share: Optional[Share], cancelled: threading.Event) -> None:
-        """Safe to repeat, also with another share. With none, the shards' folders are empty."""
-        if self._placed == [share]:
+    def _fetch_share(self, share: Optional[Share], cancelled: threading.Event) -> None:
+        """Downloads and links the data. It may be repeated with another share. With none, shards are left empty."""
+        if self._linked_shares == [share]:
             return
-        self._placed, listed = [], LocalFileSystem().load(DATA_LINK, DataList)
+        self._linked_shares, listed = [], LocalFileSystem().load(DATA_LINK, DataList)
         assert listed
         wanted = {
             number: (data, (deal(data.files, share) if share else []) if data.sharded else data.files)
@@ -86,30 +80,28 @@ class TaskData:
             if data.sharded or not self._has_unsharded
         }
         node = node_folder()
-        self.fetched, self.total = 0, sum(file.size for _, files in wanted.values() for file in files)
+        self._fetched, self._total = 0, sum(file.size for _, files in wanted.values() for file in files)
         for number, (data, files) in wanted.items():
             # Shards do not overlap, so their tasks need not take turns.
             with contextlib.ExitStack() if data.sharded else locked(f"{node}/{number}.lock", cancelled):
                 self._download(data, files, f"{node}/{number}", cancelled)
-            _show(data, files, f"{node}/{number}", f"{node}/{self._task}.{number}")
-        self._placed, self._has_unsharded = [share], True
+            _link_into_task(data, files, f"{node}/{number}", f"{node}/{self._task}.{number}")
+        self._linked_shares, self._has_unsharded = [share], True
 
     def _download(self, data: DataSet, files: List[DataFile], folder: str, cancelled: threading.Event) -> None:
         def count(size: int) -> None:
-            self.fetched += size
+            self._fetched += size
 
         store = open_store(self._plan, data.store)
-        every = [
-            Download(
-                data.source_of(file), _copy_of(data, file, folder), *file[1:3], 0o555 if file.executable else 0o444
-            )
-            for file in files
-        ]
+        every = []
+        for file in files:
+            target, mode = f"{folder}/{_name_of(data, file)}", 0o555 if file.executable else 0o444
+            every.append(Download(data.source_of(file), target, file.size, file.modified, mode))
         missing = [each for each in every if not os.path.exists(to_native(each.target))]
-        self.fetched += sum(file.size for file in files) - sum(each.size for each in missing)
+        self._fetched += sum(file.size for file in files) - sum(each.size for each in missing)
         _check_room(os.path.dirname(folder), sum(each.size for each in missing), data.root)
         transfer.download_all(store, missing, count, cancelled, self._patience)
-        # All of them, since whoever fetched the others may not have lived to check.
+        # Every file is checked, since the task that fetched the others may have died before it checked them.
         by_folder: Dict[str, List[Download]] = {}
         for each in every:
             by_folder.setdefault(posixpath.dirname(each.source), []).append(each)
@@ -124,11 +116,10 @@ class TaskData:
                 raise transfer.changed(each.source)
 
 
-def explain(error: Exception) -> str:
+def _explain(error: Exception) -> str:
     if not isinstance(error, OSError):
         return str(error).rstrip(".")
-    cause = (error.strerror or str(error)).splitlines()[0].rstrip(".")
-    cause = "it was deleted or moved after the submit" if isinstance(error, FileNotFoundError) else cause
+    cause = "it was deleted or moved after the submit" if isinstance(error, FileNotFoundError) else cause_of(error)
     return f"{error.filename}: {cause}" if error.filename else cause
 
 
@@ -147,12 +138,12 @@ def _check_room(folder: str, needed: int, source: str) -> None:
         raise OSError(errno.ENOSPC, message, source)
 
 
-def _copy_of(data: DataSet, file: DataFile, folder: str) -> str:
-    return f"{folder}/{file.path or posixpath.basename(data.root)}"
+def _name_of(data: DataSet, file: DataFile) -> str:
+    return file.path or posixpath.basename(data.root)
 
 
-def _show(data: DataSet, files: List[DataFile], copies: str, own: str) -> None:
-    """A folder of the task's own, so that what it adds there or deletes is no other task's concern."""
+def _link_into_task(data: DataSet, files: List[DataFile], copies: str, own: str) -> None:
+    """Links the node's copies into a folder of the task's own, so that its changes there affect no other task."""
     target, is_mounted = to_native(data.target), os.path.isabs(data.target)
     is_one_file = any(not file.path for file in data.files) and not is_mounted
     # Docker has mounted an empty folder in memory there, which only symbolic links can lead out of.
@@ -160,7 +151,7 @@ def _show(data: DataSet, files: List[DataFile], copies: str, own: str) -> None:
     os.makedirs(view, exist_ok=True)
     for name in os.listdir(view):
         LocalFileSystem().delete(from_native(os.path.join(view, name)))
-    names = [to_native(file.path or posixpath.basename(data.root)) for file in files]
+    names = [to_native(_name_of(data, file)) for file in files]
     for folder in {*map(os.path.dirname, names), *map(to_native, data.folders)}:
         os.makedirs(os.path.join(view, folder), exist_ok=True)
     for name in names:

@@ -26,7 +26,7 @@ HdfsFileSystem = choose_class(home, {class_path!a})
 
 
 def install(plan: Plan, role: RolePlan, env: Dict[str, str]) -> Dict[str, str]:
-    """Returns the variables to add. A job that is set up for libhdfs keeps that."""
+    """Writes the plugin, and returns the variables to add. A job that is set up for libhdfs gets no plugin."""
     class_paths = role.env.get("CLASSPATH", ""), "" if plan.store else os.environ.get("CLASSPATH", "")
     if not plan.hdfs or "DOCKER_HADOOP_HDFS_HOME" in env or any("hadoop" in each for each in class_paths):
         return {}
@@ -34,13 +34,12 @@ def install(plan: Plan, role: RolePlan, env: Dict[str, str]) -> Dict[str, str]:
     for name, text in _FILES.items():
         with open(os.path.join(formats.SITE_FOLDER, name), "w", encoding="ascii") as file:
             file.write(text.format(bundle=formats.AGENT_LINK, module=__name__, class_path=env.get("CLASSPATH", "")))
-    return {
-        "PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), from_native(os.path.abspath(formats.SITE_FOLDER))]))
-    }
+    folder = from_native(os.path.abspath(formats.SITE_FOLDER))
+    return {"PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), folder]))}
 
 
 def choose_class(home: str, given_class_path: str) -> Any:
-    """Runs in the user's program. fsspec takes the first entry point of a name, and ours comes before theirs."""
+    """Chooses the `hdfs://` class in the user's program. It prefers the user's own, which our entry point hides."""
     for entry_point in _entry_points():
         if entry_point.name == "hdfs" and _MODULE not in entry_point.value:
             module, _, name = entry_point.value.replace(":", ".").rpartition(".")

@@ -35,7 +35,7 @@ def make_own_folder(folder: str) -> None:
 
 
 def unpack_project(folder: str, only: Sequence[str] = ()) -> None:
-    """With `only`, it puts back what is missing at or below those paths.
+    """Unpacks the job's code folder. With `only`, it puts back just what is missing at or below those paths.
 
     Our own client made the archive, parents first. `extractall` takes twice as long, and every `run` waits.
     """
@@ -103,7 +103,7 @@ def _place(item: FileLink) -> None:
 
 
 def _restore_modes(folder: str, item: FileLink) -> None:
-    """YARN leaves every file read-only and executable."""
+    """Restores the files' modes, since YARN leaves every file read-only and executable."""
     executables = set(item.executables or [])
     for path in [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]:
         relative = from_native(os.path.relpath(path, folder))
