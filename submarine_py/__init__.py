@@ -16,35 +16,7 @@ if TYPE_CHECKING:
         SubmarineError,
         WaitTimeout,
     )
-    from .job.data import Data
-    from .job.docker import Mount
-    from .job.frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
-    from .job.frameworks.base import Framework
-    from .job.localization import CodeSync, Localization
-    from .job.model import Job
-    from .job.resources import Resources
-    from .job.role import Quicklink, Role
-    from .job.schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
-    from .job.status import (
-        Attempt,
-        Copied,
-        DiskUse,
-        Event,
-        FileInfo,
-        Finding,
-        GpuUsage,
-        JobStatus,
-        LogChunk,
-        Node,
-        NodeJob,
-        Pruned,
-        Removed,
-        TaskStatus,
-        TaskUsage,
-        TrialCounts,
-    )
-    from .job.sweep import Sweep, Trial
-    from .job.values import parse_duration
+    from .job import *
 else:
 
     def __getattr__(name: str) -> object:

@@ -21,7 +21,7 @@ from .settings import DEFAULT_RESOURCES, Settings, SettingValue
 if TYPE_CHECKING:
     from .cron.api import Cron
     from .data.api import DataFiles
-    from .operations.executor.pool_executor import PoolExecutor
+    from .operations.executor import PoolExecutor
 
 
 @public_api
@@ -86,7 +86,7 @@ class Client:
 
     def rerun(self, job: str | JobStatus, *, resume: bool = False) -> JobStatus:
         """Submit that run's job again under its name, with the very files that it had. Its data is listed anew."""
-        from .operations.rerun import rerun
+        from .operations.submitting.sequence import rerun
 
         return rerun(find_ours(self._runtime, job), resume)
 
@@ -139,7 +139,7 @@ class Client:
         `attempt` gives the container that a task had then, and `previous` the last one that it lost.
         With `trial`, they choose among that trial's starts.
         """
-        from .operations.logs import Logs
+        from .operations.logs import Logs, TrialLogs
 
         if (tail or 0) < 0:
             raise InvalidInput("tail must be 0 or more.")
@@ -147,8 +147,6 @@ class Client:
             raise InvalidInput("previous and attempt contradict each other. Keep one.")
         streams = [stream] if stream else ["stdout", "stderr"]
         if trial is not None:
-            from .operations.trial_logs import TrialLogs
-
             if instance or all_instances or diagnose:
                 raise InvalidInput("A trial's log is its own, so it goes with no instance and no diagnosis. Keep one.")
             return TrialLogs(find_ours(self._runtime, job), trial, streams, attempt, previous).read(follow, tail)
@@ -176,7 +174,7 @@ class Client:
 
         If this process goes away, the pool ends `idle_timeout` seconds later.
         """
-        from .operations.executor.pool_executor import start
+        from .operations.executor import start
 
         return start(self._runtime, workers, resources or self.default_resources, idle_timeout, fields)
 

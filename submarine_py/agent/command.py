@@ -2,21 +2,26 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import os
+import re
 import signal
 import subprocess
 import time
 from typing import Any, Dict, Iterable, List, NamedTuple, Optional
 
+from ..common.protocol import formats
 from ..common.system import process_tree
-from ..common.system.processes import Processes
-from ..common.system.programs import Programs, catches, is_alive
+from ..common.system.processes import Processes, Programs, catches, is_alive
+from ..common.system.text import to_bytes
 from ..common.system.waiting import first_of, wait_for_event, wait_until
 from . import usage
 from .outputs.folders import Outputs
-from .outputs.last_look import Ending
+from .outputs.saving import Ending
 
+_BYTES = 4096
+_LINES = 20
 log = logging.getLogger(__name__)
 _KILLED = 137
 _TERMINATED = 143
@@ -25,6 +30,26 @@ _SIGNAL_CODES = range(129, 129 + 64)
 SCRIPT_START = b"trap exit USR1; "
 # Once the programs have ended, their helper processes get this long to end by themselves.
 _HELPER_SECONDS = 1
+
+
+def read(secrets: List[str], name: str = formats.STDERR_LOG) -> str:
+    values = sorted(map(to_bytes, secrets), key=len, reverse=True)
+    # The read starts far enough back to find a whole secret that lies across the start of the tail.
+    length = _BYTES + (len(values[0]) if values else 0)
+    try:
+        with open(os.path.join(os.environ["LOG_DIR"], name), "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - length))
+            tail = file.read(length)
+    except OSError:
+        return ""
+    hidden = bytearray(len(tail))
+    for value in values:
+        # Looking ahead finds occurrences that overlap, too.
+        for match in re.finditer(b"(?=" + re.escape(value) + b")", tail):
+            hidden[match.start() : match.start() + len(value)] = b"\1" * len(value)
+    runs = itertools.groupby(zip(hidden[-_BYTES:], tail[-_BYTES:]), key=lambda pair: pair[0])
+    tail = b"".join(b"***" if is_hidden else bytes(byte for _, byte in run) for is_hidden, run in runs)
+    return "\n".join(tail.decode("utf-8", "replace").replace("\0", "\\x00").splitlines()[-_LINES:])
 
 
 class Exit(NamedTuple):

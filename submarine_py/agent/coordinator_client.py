@@ -8,7 +8,7 @@ from ..common.files import documents, tokens
 from ..common.protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..common.protocol.channel import Link
 from ..common.protocol.formats import AttemptStart
-from . import stderr_tail, usage
+from . import command, usage
 from .pool_workers import CallWorker, PoolWorker, TrialWorker
 from .task import Task
 
@@ -116,7 +116,7 @@ class CoordinatorClient:
                 code, stopped, cause = await task.run(cluster)
                 if cause:
                     self._link.send("problem", problem=cause)
-                stderr = stderr_tail.read(task.plan.secrets) if code and not stopped else ""
+                stderr = command.read(task.plan.secrets) if code and not stopped else ""
                 remark = usage.full_disk_remark() if code and not stopped else ""
                 self._link.send("exited", code=code, stopped=stopped, stderr=stderr, remark=remark)
                 problem = await task.finish()

@@ -18,7 +18,7 @@ from ..common.protocol.stores import open_store
 from ..common.protocol.trials import METRICS_FILE, log_file
 from ..common.protocol.wording import exit_code_text
 from ..common.system.waiting import first_of, in_thread
-from . import stderr_tail, usage
+from . import command, usage
 from .command import Exit
 from .task import Task
 
@@ -118,7 +118,7 @@ class CallWorker(PoolWorker):
         if has_died_in_a_call:
             self._link.send("trial ended", code=ended.code, stopped=ended.stopped, problem=self._explain(ended))
         if not was_ready and not ended.stopped:
-            last_line = stderr_tail.read(task.plan.secrets).strip().rpartition("\n")[2]
+            last_line = command.read(task.plan.secrets).strip().rpartition("\n")[2]
             why = last_line or f"it exited with code {exit_code_text(ended.code)}."
             return Reason.LAUNCH_FAILED, f"{task.name} could not start its Python: {why}"
         return problem
@@ -211,7 +211,7 @@ class TrialWorker(PoolWorker):
             task.outputs.warn(f"Trial {assignment['number']} {save_error}", EventKind.UNSAVED)
         secrets = task.plan.secrets + [value for value in assignment["secrets"] if len(value) >= _SHORTEST_SECRET]
         numbers, metrics_error = _read_metrics(task.outputs.path)
-        tail = stderr_tail.read(secrets, err) if code else ""
+        tail = command.read(secrets, err) if code else ""
         return dict(
             code=code, stopped=stopped, problem=problem, stderr=tail, metrics=numbers, metrics_fault=metrics_error
         )

@@ -1,17 +1,21 @@
 """Hadoop's XML configuration files, read as `org.apache.hadoop.conf.Configuration` reads them."""
 
+import contextlib
 import getpass
 import os
 import re
+import socket
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lxml import etree
 
 from ..errors import InvalidInput
 
+_HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
+_WILDCARD = re.compile(r"0\.0\.0\.0|\[[0:]+\]")
 MAX_BYTES = 4 * 1024 * 1024
 MAX_INCLUDES = 100
 _XINCLUDE = "{http://www.w3.org/2001/XInclude}"
@@ -47,6 +51,36 @@ _FOLDER_VARIABLES = {
     "HADOOP_HOME": "etc/hadoop",
     "HADOOP_PREFIX": "etc/hadoop",
 }
+
+
+class Address(NamedTuple):
+    host: str
+    """This is empty for a wildcard, which says where a daemon listens but not where it is."""
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def url(self, secure: bool) -> str:
+        return f"{'https' if secure else 'http'}://{self}"
+
+
+def parse(text: str, key: str, default_port: int) -> Address:
+    match = _HOST_AND_PORT.fullmatch(text or "0.0.0.0")
+    if not match or int(match[2] or 0) > 65535:
+        raise InvalidInput(f"{key} is {text!r} in the Hadoop configuration. It must be HOST:PORT.")
+    return Address("" if _WILDCARD.fullmatch(match[1]) else match[1], int(match[2] or default_port))
+
+
+def ip_of(host: str) -> str:
+    """Returns the host's IP address, or the name itself if it does not resolve."""
+    with contextlib.suppress(OSError, UnicodeError):
+        return socket.gethostbyname(host)
+    return host
+
+
+def is_same_host(one: str, other: str) -> bool:
+    return one.lower() == other.lower() or bool(one and other and ip_of(one) == ip_of(other))
 
 
 def find_folder() -> Path | None:

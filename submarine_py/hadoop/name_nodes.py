@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InvalidInput
-from . import addresses
-from .addresses import Address
-from .configuration import Configuration
+from . import configuration
+from .configuration import Address, Configuration
 
 _RPC_KEY, _RPC_PORT = "dfs.namenode.rpc-address", 8020
 _ROUTER = "dfs.federation.router"
@@ -56,11 +55,11 @@ class NameNodes:
         if self._configuration.get_list(f"dfs.ha.namenodes.{authority}"):
             return f"ha-hdfs:{authority}"
         key = f"{_RPC_KEY}.{authority}"
-        return self.service_at(addresses.parse(self._configuration.get(key, authority), key, _RPC_PORT))
+        return self.service_at(configuration.parse(self._configuration.get(key, authority), key, _RPC_PORT))
 
     def service_at(self, address: Address) -> str:
         by_ip = self._configuration.get("hadoop.security.token.service.use_ip", "true").lower() == "true"
-        return f"{addresses.ip_of(address.host) if by_ip else address.host.lower()}:{address.port}"
+        return f"{configuration.ip_of(address.host) if by_ip else address.host.lower()}:{address.port}"
 
     def _members(self, nameservice: str) -> list[_NameNode]:
         ids, shared = self._configuration.get_list(f"dfs.ha.namenodes.{nameservice}"), f".{nameservice}"
@@ -72,10 +71,12 @@ class NameNodes:
         return nodes
 
     def _at(self, authority: str) -> _NameNode:
-        rpc = addresses.parse(authority, "fs.defaultFS" if authority == self._default else "The URL's host", _RPC_PORT)
+        rpc = configuration.parse(
+            authority, "fs.defaultFS" if authority == self._default else "The URL's host", _RPC_PORT
+        )
 
         def is_at(address: Address | None) -> bool:
-            return bool(address and address.port == rpc.port and addresses.is_same_host(address.host, rpc.host))
+            return bool(address and address.port == rpc.port and configuration.is_same_host(address.host, rpc.host))
 
         members = [node for nameservice in self.nameservices for node in self._members(nameservice)]
         if member := next((node for node in members if is_at(node.rpc)), None):
@@ -87,7 +88,7 @@ class NameNodes:
         if default := self._default_rpc_address():
             members.append(_NameNode((), default, is_default=True))
         for node in members:
-            if addresses.is_same_host(node.rpc.host, rpc.host) and self._web_address(node).port == guess.port:
+            if configuration.is_same_host(node.rpc.host, rpc.host) and self._web_address(node).port == guess.port:
                 raise InvalidInput(
                     f"{self._folder} knows a NameNode at {node.rpc}, but none at {rpc}. Mend the port, write "
                     f"webhdfs://HOST:PORT for another HDFS, or add it to dfs.nameservices with its {self._web_key}."
@@ -104,7 +105,7 @@ class NameNodes:
             return Address(node.rpc.host, self._address(key, port).port)
         web = self._address(key, port)
         if web.host and not is_its_own:
-            is_on_its_host = addresses.is_same_host(web.host, node.rpc.host)
+            is_on_its_host = configuration.is_same_host(web.host, node.rpc.host)
             if node.is_default or key != self._web_key:
                 is_its_own = is_on_its_host or not node.has_peers
             else:
@@ -127,15 +128,17 @@ class NameNodes:
     def _has_default_on(self, host: str) -> bool:
         nameservice, alone = self.canonical(self._default), self._default_rpc_address()
         members = self._members(nameservice) if nameservice in self.nameservices else []
-        return any(rpc and addresses.is_same_host(rpc.host, host) for rpc in [alone, *(node.rpc for node in members)])
+        return any(
+            rpc and configuration.is_same_host(rpc.host, host) for rpc in [alone, *(node.rpc for node in members)]
+        )
 
     def _default_rpc_address(self) -> Address | None:
         if not self._default or self.canonical(self._default) in self.nameservices:
             return None
-        return addresses.parse(self._default, "fs.defaultFS", _RPC_PORT)
+        return configuration.parse(self._default, "fs.defaultFS", _RPC_PORT)
 
     def _address(self, key: str, default_port: int) -> Address:
-        return addresses.parse(self._configuration.get(key), key, default_port)
+        return configuration.parse(self._configuration.get(key), key, default_port)
 
     @property
     def _web_key(self) -> str:

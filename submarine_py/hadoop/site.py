@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import InvalidInput
-from . import addresses
-from .addresses import Address
-from .configuration import Configuration
+from . import configuration
+from .configuration import Address, Configuration
 from .mount_table import MountTable
 from .name_nodes import NameNodes
 
@@ -78,7 +77,7 @@ class Site:
         """Returns an RPC service's HOST:PORT on each ResourceManager. `setting` knows keys that these files lack."""
         found = []
         for suffix in self._resource_manager_suffixes():
-            host, port = addresses.parse(setting(key + suffix), key + suffix, default_port)
+            host, port = configuration.parse(setting(key + suffix), key + suffix, default_port)
             host = host or _host_in(f"{_RM}.hostname{suffix}", setting) or self._web_address(suffix).host
             found.append(f"{host}:{port}")
         return found
@@ -89,10 +88,10 @@ class Site:
     def _web_address(self, suffix: str) -> Address:
         get, name = self.configuration.get, "webapp.https.address" if self._is_https else "webapp.address"
         key, router_key = f"{_RM}.{name}{suffix}", f"yarn.router.{name}"
-        host, port = addresses.parse(get(key), key, 8090 if self._is_https else 8088)
+        host, port = configuration.parse(get(key), key, 8090 if self._is_https else 8088)
         host = host or _host_in(f"{_RM}.hostname{suffix}", get)
         if not host and not get(key) and (get(router_key) or self.configuration.is_true("yarn.federation.enabled")):
-            host, port = addresses.parse(get(router_key), router_key, 8091 if self._is_https else 8089)
+            host, port = configuration.parse(get(router_key), router_key, 8091 if self._is_https else 8089)
         # Hadoop's own clients need nothing but this key.
         host = host or _host_in(f"{_RM}.address{suffix}", get)
         if not host:
@@ -115,4 +114,4 @@ class Site:
 
 
 def _host_in(key: str, setting: Callable[[str], str]) -> str:
-    return addresses.parse(setting(key), key, 0).host
+    return configuration.parse(setting(key), key, 0).host

@@ -97,7 +97,7 @@ def _cache_path(runtime: Runtime) -> str:
 
 def _to_list(item: Any) -> object:
     if isinstance(item, Resources):
-        return json.dumps(vars(item))
+        return json.dumps(dataclasses.asdict(item))
     return [getattr(item, name) for name in _FIELDS[type(item)]]
 
 

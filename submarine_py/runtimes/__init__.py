@@ -4,9 +4,7 @@ from importlib import import_module
 
 from .. import settings
 from ..errors import InvalidInput
-from .base import Launch, Request, Runtime, SchedulerHost, StartUncertain
-from .cluster import Caveat
-from .report import Phase, Report
+from .base import Caveat, Launch, Phase, Report, Request, Runtime, SchedulerHost, StartUncertain
 
 _BUILT_IN = {"yarn": f"{__name__}.yarn.runtime:YarnRuntime", "local": f"{__name__}.local.runtime:LocalRuntime"}
 _JAVA_FACTORIES = ("YarnServiceRuntimeFactory", "YarnRuntimeFactory", "TonyRuntimeFactory")

@@ -1,25 +1,116 @@
-"""What a runtime does: start an agent for each task, report on them as a whole, and kill them."""
+"""The interface of a runtime: it starts, reports on and kills runs, and shows their logs and its machines."""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar, Self
 
 from ..common.files import Json
-from ..common.protocol import StorePath
+from ..common.protocol import StorePath, TaskState
 from ..common.protocol.formats import StoredFile, YarnPlan
-from ..errors import ClusterUnavailable
-from ..job import Job
+from ..common.protocol.launch_faults import Fault
+from ..errors import ClusterUnavailable, SubmarineError
+from ..job import Job, JobStatus, Node, Role
 from ..settings import Settings
 from ..staging.cache import Progress
-from ..store import Locations, Record, Store
-from .cluster import Cluster
-from .log_files import LogFiles
-from .report import Report
+from ..store import Locations, Record, RoleRecord, Store
 
+APPLICATION_MASTER = "application-master"
+"""The name that means the job's master, where a task's name is expected."""
 START_TRIES = 3
+
+
+class Phase(Enum):
+    QUEUED = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    KILLED = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """YARN's application report, or the local master's."""
+
+    phase: Phase
+    diagnostics: str = ""
+    queue: str | None = None
+    ended: float | None = None
+    application_id: str | None = None
+    name: str = ""
+    user: str = ""
+    started: float | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.phase in (Phase.QUEUED, Phase.RUNNING)
+
+
+class Caveat(SubmarineError):
+    """Raised by a check that passes, but with something that the user should know."""
+
+
+class Cluster:
+    """What can be asked of the machines that a runtime's jobs run on. Nothing here changes anything."""
+
+    def nodes(self, with_jobs: bool, own_jobs: Callable[[], list[JobStatus]]) -> list[Node]:
+        return []
+
+    def applications(self) -> list[Report]:
+        """The reports of all users' jobs, if the runtime knows of other users."""
+        return []
+
+    def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
+        """The checks of `submarine check`, by name. Each returns what it found, or raises."""
+        return {}
+
+    def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
+        """Why a task of the role has no container yet, if that can be told."""
+        return ""
+
+    def system_files(self, job: Job, role: Role) -> list[str]:
+        """Which of /etc/passwd and /etc/hosts a container needs from us, to know its user and host name."""
+        return []
+
+    def agent_facts(self, job: Job) -> Json:
+        """The plan's fields about the cluster."""
+        return {}
+
+    def login_lifetime(self) -> float | None:
+        """For how many seconds an application can use the store, where its login expires."""
+        return None
+
+
+@dataclass(frozen=True)
+class LogFile:
+    size: int
+    read: Callable[[int], Iterator[bytes]]
+    """Reads from an offset to the end, which may by then lie past `size`."""
+
+
+class LogFiles(ABC):
+    master_files: tuple[str, ...]
+
+    @abstractmethod
+    def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:
+        """Return a task's log file, if it exists yet. `known` is what the coordinator knew of the task."""
+
+    @abstractmethod
+    def find_failure_cause(self, record: Record, report: Report) -> Fault | None:
+        """What the report and the logs say of a failure that no agent could see."""
+
+    def tasks(self) -> list[str]:
+        """The names of the tasks, for an application that has no record."""
+        return []
+
+    def may_still_come(self) -> bool:
+        """Whether files of an ended run may be on their way from one place to another."""
+        return False
+
+    def why_missing(self) -> str:
+        return ""
 
 
 @dataclass(frozen=True)

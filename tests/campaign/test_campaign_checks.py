@@ -168,4 +168,4 @@ def test_the_histories_catch_a_broken_gang_and_a_broken_pool(monkeypatch, capsys
     monkeypatch.setattr(Trials, "_count", lambda *_: None)
     histories.run(60, 1, tally)
     said = capsys.readouterr().err
-    assert "VIOLATION in tests.agent.test_coordinator" in said and "VIOLATION in tests.pools.test_pool_rules" in said
+    assert "VIOLATION in tests.master.test_coordinator" in said and "VIOLATION in tests.master.test_pool_rules" in said

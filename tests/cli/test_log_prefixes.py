@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from submarine_py import LogChunk
-from submarine_py.cli.output.log_lines import prefixed
+from submarine_py.cli.output.printing import prefixed
 
 
 def shown(*pieces):

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from submarine_py import Client, Job, Role, State
-from submarine_py.agent import stderr_tail
+from submarine_py.agent import command
 
 SECRET = "hunter2hunter2"
 SUBMIT = ["submit", "pytorch", "--name", "j", "--memory", "256Mi"]
@@ -89,7 +89,7 @@ def test_a_schedule_shows_no_secret(in_process):
 def test_the_end_of_stderr(tmp_path, monkeypatch, written, secrets, stored):
     monkeypatch.setenv("LOG_DIR", str(tmp_path))
     (tmp_path / "stderr.txt").write_bytes(written)
-    assert stderr_tail.read(secrets) == stored
+    assert command.read(secrets) == stored
 
 
 @pytest.fixture

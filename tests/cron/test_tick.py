@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from submarine_py import ClusterUnavailable, InvalidInput, Job, Resources, Role, Schedule
-from submarine_py.cron import create, status
+from submarine_py.cron import api, create
 from submarine_py.cron.stored.definitions import Definitions
 from submarine_py.cron.stored.ledger import SUSPENDED
 from submarine_py.cron.ticking.tick import Ticker
@@ -54,7 +54,7 @@ class World:
 
     def history(self):
         ledger = self.ticker().ledger
-        return status.history(self.cluster, self.definition, ledger, ledger.read())
+        return api.history(self.cluster, self.definition, ledger, ledger.read())
 
 
 def busy_world(policy):

@@ -8,7 +8,7 @@ from submarine_py import Reason, State
 from submarine_py.common.protocol.formats import Outcome, RunState
 from submarine_py.operations.run import ENDED_BY_CLIENT, Run
 from submarine_py.operations.status import reading, rules
-from submarine_py.runtimes.report import Phase, Report
+from submarine_py.runtimes.base import Phase, Report
 from submarine_py.settings import Settings
 from submarine_py.store import Record, Records, RoleRecord
 from tests.support.simulation import MemoryCluster

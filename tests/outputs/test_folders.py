@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 from submarine_py.agent.outputs.committer import Committer
 from submarine_py.agent.outputs.disk import Changed, Disk, Root
-from submarine_py.agent.outputs.last_look import Ending, send_last_look
 from submarine_py.agent.outputs.restoring import Restorer
-from submarine_py.agent.outputs.sending import Sender
+from submarine_py.agent.outputs.saving import Ending, Sender, send_last_look
 from submarine_py.agent.outputs.watching import Watcher
 from submarine_py.common.checkpoints import commits
 from submarine_py.common.checkpoints.mirror import Mirror, event_mirror, list_outputs, list_snapshot

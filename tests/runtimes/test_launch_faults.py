@@ -9,7 +9,7 @@ from submarine_py import NameInUse, SubmarineError
 from submarine_py.common.protocol.launch_faults import explain
 from submarine_py.hadoop.errors import Refused
 from submarine_py.runtimes.local import engine
-from submarine_py.runtimes.yarn.refusals import explain_refusal
+from submarine_py.runtimes.yarn.routes import explain_refusal
 
 FIRST_PULL = "Shell error output: Unable to find image 'i:1' locally\n1: Pulling from i\n"
 DAEMON = "docker: Error response from daemon: "

@@ -8,7 +8,7 @@ import pytest
 
 from submarine_py.common.checkpoints import commits
 from submarine_py.common.files import LocalFileSystem
-from submarine_py.staging import run_key
+from submarine_py.staging import agent_bundle, run_key
 from tests.support import schedules
 from tests.support.parts import REPOSITORY
 from tests.support.user import DEADLINE
@@ -106,9 +106,11 @@ def test_the_schedules_of_release_0_2_open_whole_and_go_on(user_0_2, client_of):
     nightly = client.cron.status("nightly")
     assert (nightly.suspended, nightly.concurrency_policy, nightly.timezone) == (True, "Forbid", "Europe/Berlin")
 
-    # The samples have no key.
+    # The samples have no key and no bundle.
     (draft,) = user_0_2.home.glob("cron/ledgers/*/*.draft")
     user_0_2.write(draft / "key.pem", run_key.create("sample"))
+    bundle = "cache/5627c1c89d1fd35fba87b1e9ed478a2c54c0ea6754b51ebab93d9cd57fcc5a63"
+    user_0_2.write(user_0_2.home / bundle, agent_bundle.build())
     (name,) = user_0_2.run("cron", "tick").ok().out.split()
     assert client.wait(name, timeout=DEADLINE).state == "SUCCEEDED"
     assert b"".join(chunk.data for chunk in client.logs(name, trial=1)) == b"tried 4\n"

@@ -23,7 +23,7 @@ from submarine_py.common.protocol import formats
 from submarine_py.common.protocol.calls import CallFiles
 from submarine_py.runtimes.base import Launch
 from submarine_py.runtimes.yarn.containers import SiteFacts
-from submarine_py.runtimes.yarn.direct.masters import master_plan
+from submarine_py.runtimes.yarn.direct import master_plan
 from submarine_py.settings import Settings
 from submarine_py.store.locations import Locations
 from tests.support import schedules

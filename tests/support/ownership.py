@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from submarine_py import Job, JobStatus, Role, SubmarineError
 from submarine_py.agent.outputs.folders import Outputs
-from submarine_py.agent.outputs.last_look import Ending
+from submarine_py.agent.outputs.saving import Ending
 from submarine_py.agent.outputs.snapshot_host import host_for_gang
 from submarine_py.common.checkpoints.commits import clear_up
 from submarine_py.common.files.filesystem import content_of

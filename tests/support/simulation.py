@@ -11,8 +11,7 @@ from submarine_py.common.files import documents
 from submarine_py.common.files.filesystem import Entry, FileSystem
 from submarine_py.common.protocol import formats
 from submarine_py.common.protocol.formats import CoordinatorAddress
-from submarine_py.runtimes.base import Request, Runtime
-from submarine_py.runtimes.report import Phase, Report
+from submarine_py.runtimes.base import Phase, Report, Request, Runtime
 from submarine_py.store.locations import Location
 from submarine_py.store.store import Store
 

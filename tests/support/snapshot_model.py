@@ -13,9 +13,8 @@ from types import SimpleNamespace
 from submarine_py.agent.outputs import snapshots
 from submarine_py.agent.outputs.committer import Committer, ManifestFile
 from submarine_py.agent.outputs.disk import Changed, Restored
-from submarine_py.agent.outputs.last_look import Ending, send_last_look, set_aside
 from submarine_py.agent.outputs.restoring import of_run
-from submarine_py.agent.outputs.sending import Sender
+from submarine_py.agent.outputs.saving import Ending, Sender, send_last_look, set_aside
 from submarine_py.agent.outputs.watching import Watcher
 from submarine_py.common.checkpoints import commits
 from submarine_py.common.checkpoints.mirror import list_snapshot

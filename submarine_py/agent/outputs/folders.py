@@ -27,9 +27,7 @@ from . import restoring, working_dir
 from .all_jobs import AllJobs
 from .committer import Committer, ManifestFile, unfinished_folder
 from .disk import Disk, Restored, Root
-from .last_look import Ending
-from .saving import Saver
-from .sending import Sender
+from .saving import Ending, Saver, Sender
 from .snapshot_host import SnapshotHost
 from .watching import Held
 

@@ -1,22 +1,26 @@
 """A task's side of one attempt's snapshots: it answers looks, uploads its views, and reports its last look."""
 
 import asyncio
+import itertools
 import logging
+import math
+import os
+import posixpath
 import threading
 import time
+import zlib
 from functools import partial
-from typing import AbstractSet, Callable, Dict, List, Optional
+from typing import AbstractSet, Callable, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ...common.checkpoints.scan import cause_of
-from ...common.files import FileSystem, Json
+from ...common.checkpoints.scan import LocalFile, cause_of, parents
+from ...common.files import Content, FileSystem, Json, content_of
 from ...common.files.transfer import Cancelled, despite_outages
 from ...common.protocol import Plan, name_list, snapshots
-from ...common.protocol.snapshots import LastLook, Look, Looked, ViewId
+from ...common.protocol.snapshots import LastLook, Look, Looked, Part, SentFile, ViewId
+from ...common.system.text import to_bytes
 from ...common.system.waiting import in_thread
 from .committer import unfinished_folder
-from .disk import Changed, Disk, Restored
-from .last_look import Ending, send_last_look, set_aside
-from .sending import Sender
+from .disk import Changed, Disk, Restored, Unreadable
 from .watching import Held, View, Watcher
 
 log = logging.getLogger(__name__)
@@ -24,6 +28,155 @@ _SECONDS_FOR_A_FILE = 2e-5
 _PIECE_CHARACTERS = 1024 * 1024
 # An executor's worker goes on running while its last look is uploaded.
 _TRIES_AFTER_A_CHANGE = 3
+
+
+class Ending(NamedTuple):
+    """How a command ended. Times are by the wall clock."""
+
+    time: float
+    has_succeeded: bool
+    # When it was told to stop, if it was.
+    stopped_at: Optional[float] = None
+    # Whether its program was ended by force, and so could not finish a save.
+    was_killed: bool = False
+    # Whether a save was under way when a signal ended some of its programs, while others went on.
+    was_saving: bool = False
+    # An executor's Python stays between its calls.
+    is_still_running: bool = False
+    exit_code: Optional[int] = None
+
+
+class Sender:
+    """Uploads the views of one attempt, and each version of a file only once."""
+
+    def __init__(self, disk: Disk, files: FileSystem, uploads: str, has_peers: bool) -> None:
+        """`uploads` is the folder for them. With `has_peers`, a checksum tells whether two tasks wrote the same."""
+        self._disk = disk
+        self._files = files
+        self._uploads = uploads
+        self._has_peers = has_peers
+        self._names = map((os.urandom(6).hex() + "-{}").format, itertools.count())
+        self.sent: Dict[Tuple[str, LocalFile], SentFile] = {}
+        self._logs: Dict[str, SentFile] = {}
+        # The uploads that are in no part, so that the coordinator knows nothing of them.
+        self._unreported: Set[str] = set()
+
+    def send(self, view: View, on_sent: Callable[[str], None] = lambda source: None) -> Part:
+        """Uploads a view, oldest file first, so that times keep their order. Raises `Changed` or `OSError`."""
+        files, unreadable = {}, dict(view.unreadable)
+        for path, held in sorted(view.files.items(), key=lambda item: (item[1].file.modified, item[0])):
+            try:
+                if (path, held.file) not in self.sent:
+                    self.sent[path, held.file] = self.upload(held)
+                    on_sent(held.source)
+                files[path] = self.sent[path, held.file]._replace(stands_alone=held.is_log)
+            except Unreadable as error:
+                unreadable[path] = cause_of(error.args[0])
+            except Changed:
+                if not held.is_log:
+                    raise
+                files.update({path: self._logs[path]} if path in self._logs else {})
+        self._logs = {path: file for path, file in files.items() if file.stands_alone}
+        self._unreported.difference_update(file.upload for file in files.values())
+        superseded = {path: version for path, version in view.superseded.items() if version}
+        return Part(view.id, files, superseded, view.removed_folders, unreadable)
+
+    def has_sent(self, view: View) -> bool:
+        return all(held.is_log or (path, held.file) in self.sent for path, held in view.files.items())
+
+    def forget_all_but(self, view: View) -> None:
+        """Drops the uploads of spoilt views, which would pile up. Call it before a later view is sent."""
+        self.sent = {key: file for key, file in self.sent.items() if _is_in(view, *key)}
+        for name in self._unreported - {file.upload for file in self.sent.values()}:
+            self._files.delete(posixpath.join(self._uploads, name))
+            self._unreported.discard(name)
+
+    def upload(self, held: Held) -> SentFile:
+        name = next(self._names)
+        path, checksums = posixpath.join(self._uploads, name), [0]
+        self._unreported.add(name)
+        self._files.write(path, self.content(held, checksums), mode_of(held.file))
+        entry = self._files.stat(path)
+        if not entry:
+            raise FileNotFoundError(f"{path} was removed")
+        checksum = f"{entry.size}:{checksums[0]:x}" if self._has_peers else ""
+        return SentFile(name, entry.version, held.file.modified, checksum, held.since, held.is_log)
+
+    def content(self, held: Held, checksums: List[int]) -> Content:
+        """Yields the file's bytes, and then adds their checksum to the list."""
+        link = held.file.link and content_of(to_bytes(held.file.link))
+
+        def chunks() -> Iterator[bytes]:
+            checksums[0] = 0
+            for chunk in link.chunks() if link else self._disk.chunks(held.source, held.file, held.is_log):
+                if self._has_peers:
+                    checksums[0] = zlib.crc32(chunk, checksums[0])
+                yield chunk
+
+        return Content(chunks, link.size if link else held.file.size)
+
+
+def mode_of(file: LocalFile) -> int:
+    return 0o755 if file.executable else 0o644
+
+
+def _is_in(view: View, path: str, file: LocalFile) -> bool:
+    return path in view.files and view.files[path].file == file
+
+
+def send_last_look(
+    watcher: Watcher, sender: Sender, view: View, ending: Ending, restored_folders: AbstractSet[str] = frozenset()
+) -> LastLook:
+    """Uploads the watcher's last `view`, and says whether a save was cut off."""
+    part = sender.send(view)
+    if ending.has_succeeded:
+        folders, filled = watcher.scan.folders, {above for path in watcher.scan.files for above in parents(path)}
+        part = part._replace(
+            empty_folders=sorted(folders - filled - restored_folders),
+            removed_empty_folders=sorted(restored_folders - folders),
+        )
+    earlier = []
+    for other in {each.id: each for each in watcher.views.values() if each.id != view.id}.values():
+        # After a success, an earlier view is of use only if another task fails, so it is not worth an upload.
+        if not ending.has_succeeded or sender.has_sent(other):
+            try:
+                earlier.append(sender.send(other))
+            except Changed:
+                continue
+    is_recent = watcher.still_seconds(ending.time) < watcher.quiet
+    # A program that fails in a save closes its files, and leaves less than it had.
+    is_broken_off = not ending.has_succeeded and (
+        ending.was_killed or watcher.has_shrunk() or watcher.has_deleted_all()
+    )
+    return LastLook(
+        part,
+        earlier,
+        has_succeeded=ending.has_succeeded,
+        has_failed=not ending.has_succeeded and ending.stopped_at is None,
+        was_cut_off=ending.was_saving or (is_broken_off and is_recent),
+        still_seconds=watcher.still_seconds(min(ending.time, ending.stopped_at or ending.time)),
+        has_saved_at_stop=ending.exit_code == 0
+        and (ending.stopped_at or math.inf) <= watcher.first_unconfirmed_change(),
+    )
+
+
+def set_aside(sender: Sender, view: View, files: FileSystem, root: str, task: str) -> Dict[str, List[str]]:
+    """With no coordinator left, stores every file that is in no snapshot beside it. Returns their stored versions."""
+    folder, versions = unfinished_folder(task), {}
+    for path, held in view.files.items():
+        sent = sender.sent.get((path, held.file))
+        there = sent and files.stat(posixpath.join(root, files.escape(path)))
+        if sent and there and there.version == sent.version:
+            continue
+        aside = files.escape(f"{folder}/{path}")
+        try:
+            files.publish(posixpath.join(root, aside), sender.content(held, [0]), True, mode_of(held.file))
+        except (Changed, Unreadable) as error:
+            log.warning("cannot set %s aside: %r", path, error)
+            continue
+        stored = files.stat(posixpath.join(root, aside))
+        versions[aside] = [stored.version] if stored else []
+    return versions
 
 
 class Saver:

@@ -9,7 +9,7 @@ from ... import InvalidInput
 from ..java.syntax import java_form
 from ..output import counted, open_stdout, plain, print_document, say
 from ..output import trial_view as view
-from ..output.log_lines import prefixed
+from ..output.printing import prefixed
 from ..shared import options, reporting
 
 

@@ -10,7 +10,7 @@ from ... import Client, JobNotFound, JobStatus, State, SubmarineError
 from ..flags.project import ProjectCommand
 from ..flags.run import SWEEP_EXAMPLE, client_and_run, client_and_sweep, run_flags, sweep_flags, with_sweeps_help
 from ..output import open_stdout, say
-from ..output.log_lines import prefixed
+from ..output.printing import prefixed
 from ..shared import launching, options, reporting
 from ..shared.launching import launch
 

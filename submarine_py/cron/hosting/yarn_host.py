@@ -17,11 +17,10 @@ from ...common.protocol import formats
 from ...errors import SubmarineError
 from ...hadoop.errors import Refused
 from ...runtimes import Runtime
-from ...runtimes.log_files import APPLICATION_MASTER
-from ...runtimes.yarn import queues
-from ...runtimes.yarn.direct import masters
-from ...runtimes.yarn.direct.application import APPLICATION_TYPE, Application
-from ...runtimes.yarn.refusals import explain_refusal
+from ...runtimes.base import APPLICATION_MASTER
+from ...runtimes.yarn import admission, direct
+from ...runtimes.yarn.direct import APPLICATION_TYPE, Application
+from ...runtimes.yarn.routes import explain_refusal
 from ...runtimes.yarn.runtime import YarnRuntime
 from ...staging import archive
 from ...store import Record
@@ -30,7 +29,7 @@ from . import program
 from .host import SCHEDULER_JOB, Host, HostState
 
 _MEMORY_MB = SCHEDULER_JOB.roles[0].resources.memory_mb
-_RESTARTS = masters.restart_options(20)
+_RESTARTS = direct.restart_options(20)
 # The script unpacks these two archives, since a node without Hadoop's native library forks for each file.
 _PROGRAM = "__submarine_program"
 _SITE = "__submarine_site"
@@ -111,7 +110,7 @@ class YarnHost(Host):
         schedulers = [each for each in live if each["name"].startswith(f"{SCHEDULER_JOB.name}-")]
         in_queue = [each for each in schedulers if each["queue"].removeprefix("root.") == queue.removeprefix("root.")]
         others = [_MEMORY_MB for each in in_queue if each["user"] != self.runtime.user]
-        queues.check_room_for_masters(self._resource_manager, queue, [_MEMORY_MB, masters.memory_for(1)], others)
+        admission.check_room_for_masters(self._resource_manager, queue, [_MEMORY_MB, direct.memory_for(1)], others)
 
     def _program(self) -> Content:
         if os.path.exists(_PROGRAM):  # This is a scheduler that starts its successor.

@@ -10,6 +10,7 @@ from datetime import datetime
 from cronsim import CronSim, CronSimError
 
 from ...errors import InvalidInput
+from ...job import parse_duration
 
 _NAMES = {
     "@yearly": "0 0 1 1 *",
@@ -20,7 +21,6 @@ _NAMES = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EXAMPLE = 'Write MINUTE HOUR DAY MONTH WEEKDAY, such as "0 22 * * MON-FRI"; a sixth field, first, is the second.'
 # Run names have ten digits for the time.
 _END_OF_TIME = 10**10
@@ -90,7 +90,7 @@ def _split(text: str) -> tuple[list[int], str]:
 
 def _interval(text: str) -> int:
     valid = re.fullmatch(r"([0-9]{1,6}[smhd])+", text)
-    seconds = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(\D)", text)) if valid else 0
+    seconds = int(parse_duration(text)) if valid else 0
     if not seconds:
         raise InvalidInput("@every needs a duration above 0 in whole units, such as @every 1h30m.")
     return seconds

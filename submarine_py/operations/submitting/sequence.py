@@ -4,6 +4,7 @@ import contextlib
 import logging
 import posixpath
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from ...common.checkpoints.scan import cause_of
 from ...common.files import FormatError, Json, content_of, temporary_beside
@@ -19,9 +20,31 @@ from ..status.reading import observe
 from ..status.summary import summarize
 from .draft import Draft
 from .job_files import Staged
+from .stored_job import JOB_FILE, StoredJob, job_from
 
 log = logging.getLogger(__name__)
 _OLD_APPLICATION_SECONDS = 30
+
+
+def rerun(run: Run, resume: bool) -> JobStatus:
+    record, store, stored = run.record, run.runtime.store, run.load(JOB_FILE, StoredJob)
+    if not stored:
+        run.refuse_if_deleted()
+        flags = f" Its flags were: {record.run_parameters}" if record.run_parameters else ""
+        raise SubmarineError(f"The submit of {record.name} did not keep its job, so submit it anew.{flags}")
+    try:
+        job = job_from(stored.job)
+    except (TypeError, KeyError, AttributeError) as error:
+        raise FormatError(f"Cannot read {run.path(JOB_FILE)}: it is damaged.") from error
+    if job.executor_idle_timeout:
+        raise InvalidInput(f"{record.name} was an executor, whose work came from its client. Run that program again.")
+    for source, file in stored.kept.items():
+        if not store.files.stat(file.path):
+            raise SubmarineError(f"The copy of {source or 'the code'} that {record.name} had is gone. Submit it anew.")
+    copied = {source: file.as_item(source, store) for source, file in stored.kept.items()}
+    draft = Draft(run.runtime.with_settings(stored.settings), replace(job, resume=resume or job.resume), copied)
+    draft.as_submitted = job
+    return submit(draft, None)
 
 
 def _check_checkpoint_path(draft: Draft, *, dry_run: bool) -> None:

@@ -14,9 +14,7 @@ from ...errors import InvalidInput, SubmarineError
 from ...job import GPU, Job, JobStatus, Node, NodeJob, Role
 from ...settings import PROVIDED_FILES, Settings
 from ...store import Record
-from ..cluster import Caveat, Cluster
-from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
-from ..report import Report
+from ..base import APPLICATION_MASTER, Caveat, Cluster, LogFile, LogFiles, Report
 
 
 def assign_gpus(job: Job) -> dict[str, list[list[str]]]:

@@ -21,8 +21,7 @@ from ...staging.cache import Progress
 from ...store import Record, Store
 from ...store.locations import on_local_disk
 from .. import docker_login
-from ..base import Launch, Request, Runtime, SchedulerHost
-from ..report import Phase, Report
+from ..base import Launch, Phase, Report, Request, Runtime, SchedulerHost
 from . import machine
 from .detaching import detach
 from .machine import LocalLogFiles, Machine

@@ -18,7 +18,7 @@ from ...hadoop.resource_manager import LIVE_STATES, ResourceManager
 from ...hadoop.tfile import AggregatedLogs, Damaged, Stream, Unsupported
 from ...store import HADOOP_SCHEMES, Locations, split_url
 from ...store.cloud import CLOUD_SCHEMES, Bucket, BucketUnreadable
-from ..log_files import LogFile
+from ..base import LogFile
 
 _YARN_LOGS_SECONDS = 3600
 _Reader = AggregatedLogs | ifile.IndexedLogs

@@ -8,13 +8,11 @@ from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
 from ...job import Job, Resources, Role
 from ...store.locations import Locations
-from ..cluster import Caveat
-from . import admission, queues
+from ..base import Caveat
+from . import admission, direct
 from .aggregated_logs import log_roots
 from .capacity import describe
-from .direct import masters
-from .refusals import ENCRYPTED_HOME_ADVICE
-from .routes import Route, Routes
+from .routes import ENCRYPTED_HOME_ADVICE, Route, Routes
 from .tokens import Tokens
 
 _PLAIN_JOB = Job(name="check", roles=[Role(name="worker", command="true", resources=Resources(memory_mb=256))])
@@ -66,12 +64,10 @@ class Checks:
         return "direct, and the Services API for `job run`" if by_job_run == Route.SERVICES else "direct"
 
     def _queue(self, name: str) -> str:
-        queues.check_queue(name, self._resource_manager)
+        admission.check_queue(name, self._resource_manager)
         is_direct = self._routes.choose(_PLAIN_JOB) == Route.DIRECT
-        master_mb = (
-            masters.memory_for(1) if is_direct else int(self._setting("yarn.service.am-resource.memory") or 1024)
-        )
-        if why := queues.why_no_master_could_start(self._resource_manager, name, master_mb):
+        master_mb = direct.memory_for(1) if is_direct else int(self._setting("yarn.service.am-resource.memory") or 1024)
+        if why := admission.why_no_master_could_start(self._resource_manager, name, master_mb):
             raise Caveat(why)
         return name
 

@@ -8,12 +8,10 @@ from ...common.files import Json
 from ...hadoop.resource_manager import ResourceManager
 from ...job import Job, JobStatus, Node, Role
 from ...store import RoleRecord
-from ..base import Runtime
-from ..cluster import Cluster
-from ..report import Phase, Report
+from ..base import Cluster, Phase, Report, Runtime
 from . import capacity
 from .checks import Checks
-from .direct.application import APPLICATION_TYPE
+from .direct import APPLICATION_TYPE
 from .routes import Routes
 from .tokens import Tokens
 

@@ -12,8 +12,7 @@ from ...errors import ClusterUnavailable, SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
 from ...store import Record
-from ..log_files import APPLICATION_MASTER, LogFile, LogFiles
-from ..report import Report
+from ..base import APPLICATION_MASTER, LogFile, LogFiles, Report
 from .aggregated_logs import Aggregated
 from .services import master_log
 

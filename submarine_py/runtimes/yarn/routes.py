@@ -1,6 +1,7 @@
 """Chooses the route by which a job reaches YARN: directly under our master, or through the Services API."""
 
 import logging
+import re
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cached_property
@@ -8,12 +9,36 @@ from typing import NamedTuple
 
 from ... import settings
 from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
+from ...hadoop.errors import Refused
 from ...hadoop.resource_manager import ResourceManager
 from ...job import Job
+from .services.stored_specs import name_taken
 from .tokens import Tokens
 
+ENCRYPTED_HOME_ADVICE = (
+    "In an encrypted home, the Services API needs the users of the ResourceManager and the DataNodes in "
+    f"hadoop.kms.proxyuser. Or do without it: --conf {settings.SUBMIT_ROUTE.name}=auto"
+)
 log = logging.getLogger(__name__)
 _USE_AUTO = f"Set {settings.SUBMIT_ROUTE.name} to auto."
+
+
+def explain_refusal(refusal: Refused, name: str) -> SubmarineError:
+    if re.search(r"\b[Ss]ervice .*already (?:taken|exists)", refusal.explanation):
+        return name_taken(name)
+    if "not allowed to impersonate" in refusal.explanation:
+        return ClusterUnavailable(
+            f"The ResourceManager refused: {refusal.explanation}. The Services API needs the admin to make the "
+            "ResourceManager's user a proxy user (hadoop.proxyuser.USER.hosts and .groups). Or do without it: "
+            f"--conf {settings.SUBMIT_ROUTE.name}=direct"
+        )
+    if re.search(r"authenticating with endpoint: \S+/v1/key.*doAs=", refusal.explanation):
+        return ClusterUnavailable(f"The KMS did not let the ResourceManager act for you. {ENCRYPTED_HOME_ADVICE}")
+    if refusal.status in (401, 403):
+        return ClusterUnavailable(str(refusal))
+    if refusal.status == 400 or re.search(r"queue|exceeds", refusal.explanation, re.IGNORECASE):
+        return InvalidInput(str(refusal))
+    return refusal
 
 
 class Route(StrEnum):
@@ -72,7 +97,7 @@ class Routes:
         if chosen != "auto":
             return Route(chosen)
         # A web port that refuses submits refuses those of services too, as a rule.
-        is_preferred = job.prefers_services_api and not self.lacks(job) and self._api_is_on
+        is_preferred = job.prefers_services_api and self._api_is_on and not self.lacks(job)
         if is_preferred and not self._resource_manager.why_no_rest_writes():
             return Route.SERVICES
         is_possible = self._direct_is_out_of_reach and not any(lack.is_vital for lack in self.lacks(job))

@@ -14,17 +14,14 @@ from ...job import Job
 from ...staging.cache import Progress
 from ...store import Record, Store
 from .. import docker_login
-from ..base import Launch, Request, Runtime, SchedulerHost
-from ..report import Report
-from . import admission
+from ..base import Launch, Report, Request, Runtime, SchedulerHost
+from . import admission, direct
 from .aggregated_logs import Aggregated
 from .cluster import YarnCluster, report_of
 from .containers import SiteFacts, check_host_names
-from .direct import masters
-from .direct.application import Applications
+from .direct import Applications
 from .logs import YarnLogFiles
-from .refusals import explain_refusal
-from .routes import Route, Routes
+from .routes import Route, Routes, explain_refusal
 from .services import stored_specs
 from .services.spec import SITE_OPTIONS_KEY, service_spec
 from .services.stored_specs import StoredSpecs
@@ -99,7 +96,7 @@ class YarnRuntime(Runtime):
         )
         check_host_names(launch.job, facts)
         plan = (
-            masters.master_plan(launch, facts, self._site, resource_manager, prefix) if route == Route.DIRECT else None
+            direct.master_plan(launch, facts, self._site, resource_manager, prefix) if route == Route.DIRECT else None
         )
         return Request(route, service_spec(launch, facts), plan)
 
@@ -110,7 +107,7 @@ class YarnRuntime(Runtime):
                 return stored_specs.start(self._specs, launch, request.body, docker_logins)
             if not request.yarn:
                 raise SubmarineError("Its stored draft has no plan for the job's master. The next run will have one.")
-            return masters.start(self.applications, launch, request.yarn, docker_logins)
+            return direct.start(self.applications, launch, request.yarn, docker_logins)
         except Refused as refusal:
             raise explain_refusal(refusal, launch.job.name) from None
 

@@ -1,4 +1,4 @@
-from submarine_py.common.rpc.demand import Demand
+from submarine_py.common.rpc.master_protocol import Demand
 from submarine_py.common.rpc.records import Allocation, Container, ContainerStatus, ResourceRequest
 
 

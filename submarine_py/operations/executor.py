@@ -16,25 +16,25 @@ from concurrent.futures import Executor, Future
 from types import TracebackType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from ... import settings
-from ...common import runner
-from ...common.files import FormatError, Json
-from ...common.protocol import Reason, channel
-from ...common.protocol.calls import CallFiles, Mailbox
-from ...common.system.waiting import first_of, wait_for_event
-from ...errors import ExecutorBroken, InvalidInput, SubmarineError
-from ...job import PLAIN_FRAMEWORK, Job, JobStatus, Resources, Role
-from ...job.functions import pickle_call, runner_command
-from ...runtimes import Runtime
-from ..agents import Agents
-from ..error_translation import Outage
-from ..lookup import find_ours
-from ..result import load
-from ..run import Run
-from ..stop import stop
-from ..submitting.draft import Draft
-from ..submitting.sequence import submit
-from ..wait import Watch
+from .. import settings
+from ..common import runner
+from ..common.files import FormatError, Json
+from ..common.protocol import Reason, channel
+from ..common.protocol.calls import CallFiles, Mailbox
+from ..common.system.waiting import first_of, wait_for_event
+from ..errors import ExecutorBroken, InvalidInput, SubmarineError
+from ..job import PLAIN_FRAMEWORK, Job, JobStatus, Resources, Role
+from ..job.functions import pickle_call, runner_command
+from ..runtimes import Runtime
+from .agents import Agents
+from .error_translation import Outage
+from .lookup import find_ours
+from .result import load
+from .run import Run
+from .stop import stop
+from .submitting.draft import Draft
+from .submitting.sequence import submit
+from .wait import Watch
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")

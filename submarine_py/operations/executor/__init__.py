@@ -1,1 +1,0 @@
-"""`concurrent.futures.Executor` on a pool of containers."""

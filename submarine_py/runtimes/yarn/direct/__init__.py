@@ -1,1 +1,0 @@
-"""The route through the plain application API, which needs no help from the admin."""
