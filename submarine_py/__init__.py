@@ -7,15 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .client import Client
     from .common.protocol import EndRule, OutputMode, Reason, State, TrialState
-    from .errors import (
-        ClusterUnavailable,
-        ExecutorBroken,
-        InvalidInput,
-        JobNotFound,
-        NameInUse,
-        SubmarineError,
-        WaitTimeout,
-    )
+    from .errors import *
     from .job import *
 else:
 

@@ -16,7 +16,7 @@ from ..common.system import network
 from ..common.system.processes import Processes
 from ..common.system.text import from_native, to_bytes, to_native
 from ..common.system.waiting import in_thread
-from . import container, environment, usage
+from . import environment, usage
 from .command import NOT_STARTED, SCRIPT_START, Command, Exit
 from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
@@ -62,7 +62,7 @@ class Task:
         self.command = Command(self.processes, self.outputs, min(self.plan.stop_grace, self._framework.own_grace))
 
     async def prepare(self) -> Optional[Problem]:
-        if self.role.image and container.image_was_ignored():
+        if self.role.image and environment.image_was_ignored():
             return Reason.IMAGE_REFUSED, (
                 f"The node ignored the image {self.role.image} and started {self.name} outside Docker. "
                 "Ask the admin for LinuxContainerExecutor with the docker runtime, or use --python_env instead."
@@ -79,7 +79,7 @@ class Task:
         return None
 
     def _set_up(self) -> None:
-        container.add_user_and_host(str(self.address.ip))
+        environment.add_user_and_host(str(self.address.ip))
         workspace.place_all(self.role.files)
         workspace.unpack_project(self.working_dir)
         if self.role.python_env:

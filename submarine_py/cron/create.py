@@ -15,8 +15,7 @@ from ..operations.submitting import job_files, sequence, stored_job
 from ..operations.submitting.draft import Draft
 from ..operations.submitting.stored_job import CopiedFile
 from ..runtimes import Runtime, docker_login
-from ..staging.cache import Cache, Located, Progress
-from ..staging.item import Item
+from ..staging.cache import Cache, Item, Located, Progress
 from ..staging.sources import code
 from ..staging.sources.by_scheme import Sources
 from ..staging.sources.python_env import open_environment

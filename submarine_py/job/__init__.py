@@ -6,7 +6,6 @@ from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
 from .frameworks.base import Framework
 from .localization import CodeSync, Localization, is_url
 from .model import Job
-from .names import is_name
 from .resources import GPU, Resources
 from .role import Quicklink, Role
 from .schedule import ConcurrencyPolicy, Schedule, ScheduledRun, ScheduleStatus
@@ -30,4 +29,4 @@ from .status import (
     TrialCounts,
 )
 from .sweep import Sweep, Trial
-from .values import parse_duration
+from .values import is_name, parse_duration

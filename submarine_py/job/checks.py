@@ -14,8 +14,8 @@ from . import docker, placeholders
 from .description import JobDescription
 from .frameworks import FRAMEWORKS
 from .localization import RESERVED_PREFIX, TAKEN_BY_YARN, is_url
-from .names import check_name
 from .role import Role
+from .values import check_name
 
 MAX_ROLES = 100
 MAX_TASKS = 10_000

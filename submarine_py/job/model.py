@@ -10,9 +10,9 @@ from .checks import check_framework, check_job
 from .description import JobDescription
 from .fields import convert_fields
 from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
-from .names import name_like
 from .resources import Resources
 from .role import Role
+from .values import name_like
 
 
 @dataclass(frozen=True, kw_only=True)

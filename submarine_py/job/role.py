@@ -11,9 +11,9 @@ from . import values
 from .docker import Mount
 from .fields import Word, checked, convert_fields
 from .localization import Localization
-from .names import check_name
 from .resources import Resources
 from .secrets import mask_text
+from .values import check_name
 
 _QUICKLINK = re.compile(r"([\w][\w .-]*)=(https?)://([a-z][a-z0-9-]*-\d+):(\d{1,5})/?")
 TENSORBOARD_LINK = "TensorBoard"

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from ..common.protocol import EventKind, Reason, State
 from ..errors import InvalidInput
-from .names import match_task
 from .resources import Resources
 from .role import TENSORBOARD_LINK
+from .values import match_task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Single values as Python users pass them, turned into the plain types that are stored.
+"""Single values and names as users pass them, checked and turned into the plain types that are stored.
 
 No message about a field or an argument repeats its value, which may be a secret.
 """
@@ -9,16 +9,45 @@ import numbers
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
+from ..common.protocol import role_of
 from ..errors import InvalidInput
 
+_NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")
 # The surrogates left out are how Python holds bytes that are not UTF-8.
 _NEVER_IN_TEXT = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _URL_AS_PATH = re.compile(r"(?:hdfs|viewfs|s?webhdfs|https?|s3[an]?|gs|abfss?|wasbs?|ssh|git|rsync):/")
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def name_like(text: str) -> str:
+    """A valid name that is made from the text, or an empty one if nothing of the text can be used."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).lstrip("-0123456789")[:63].rstrip("-")
+
+
+def check_name(name: str, kind: str) -> None:
+    if not is_name(name):
+        raise InvalidInput(
+            f"{name!r} is not a valid {kind} name. YARN allows up to 63 lower-case letters, digits and "
+            f"dashes, starting with a letter, such as {name_like(name) or 'my-' + kind}."
+        )
+
+
+def match_task(job: str, tasks: Sequence[str], instance: str, containers: Mapping[str, str | None]) -> str | None:
+    """The task that `instance` names, as `JOB-ROLE-INDEX`, `ROLE-INDEX`, a role of one task, or a container's id."""
+    wanted = instance.strip().lower()
+    for name in (wanted, wanted.removeprefix(f"{job}-")):
+        of_role = [task for task in tasks if role_of(task) == name]
+        if name in tasks or len(of_role) == 1:
+            return name if name in tasks else of_role[0]
+    return next((task for task, container in containers.items() if container == wanted), None)
 
 
 class UnusableValue(InvalidInput, TypeError):

@@ -117,12 +117,8 @@ class Master:
 
 def _server_for(plan: Plan, store: FileSystem, fence: str) -> CoordinatorServer:
     """The server for this kind of job. A master imports only what its job needs, to stay small."""
-    if plan.is_sweep:
-        from .sweep_server import SweepServer
+    if plan.is_sweep or plan.is_executor:
+        from .pool_servers import ExecutorServer, SweepServer
 
-        return SweepServer(plan, store, fence)
-    if plan.is_executor:
-        from .executor_server import ExecutorServer
-
-        return ExecutorServer(plan, store)
+        return SweepServer(plan, store, fence) if plan.is_sweep else ExecutorServer(plan, store)
     return CoordinatorServer(Gang(plan, task_names(plan), now()), store, fence)

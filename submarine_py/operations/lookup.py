@@ -12,7 +12,7 @@ from ..common.files import FormatError
 from ..common.protocol import name_list
 from ..errors import InvalidInput, JobNotFound, SubmarineError
 from ..job import JobStatus, is_name, mask_text
-from ..job.names import match_task
+from ..job.values import match_task
 from ..runtimes import Report, Runtime
 from ..store import Record, Records, java_record
 from .run import Run

@@ -17,7 +17,7 @@ from ..common.files.webhdfs import WebHdfs
 from ..common.protocol import StorePath
 from ..common.protocol.stores import is_kms
 from ..errors import InvalidInput
-from ..hadoop import addresses
+from ..hadoop import configuration
 from ..hadoop.site import Site
 from ..job import is_url, mask_text
 
@@ -189,7 +189,7 @@ class Locations:
         name_nodes, secure = self.site.name_nodes, scheme == "swebhdfs"
         if name_nodes.canonical(authority) in name_nodes.nameservices:
             return self._by_rpc_address(authority, path)
-        address = addresses.parse(authority, "The URL's host", 9871 if secure else 9870)
+        address = configuration.parse(authority, "The URL's host", 9871 if secure else 9870)
         url = address.url(secure)
         if known := name_nodes.authority_at(url):
             return self._by_rpc_address(known, path)

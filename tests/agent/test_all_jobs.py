@@ -1,4 +1,4 @@
-from submarine_py.agent.outputs.all_jobs import AllJobs
+from submarine_py.common.checkpoints.mirror import AllJobs
 from submarine_py.common.files.filesystem import LocalFileSystem
 from submarine_py.common.protocol.formats import RunState
 

@@ -8,7 +8,7 @@ import pytest
 
 from submarine_py import Job, Reason, Role, TrialState
 from submarine_py.master.coordination import containers
-from submarine_py.master.coordination.trials import Trials
+from submarine_py.master.coordination.pool import Trials
 from tests.campaign import checks, histories, job_faults, sweep_checks
 from tests.campaign.case import Case
 from tests.campaign.runner import Runner

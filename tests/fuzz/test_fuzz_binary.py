@@ -62,6 +62,10 @@ def writable_fields(*fields):
     return b"".join(writable_number(len(field)) + field for field in fields)
 
 
+def tokens_in(data):
+    return [token for _, token in tokens.parse_file(data)]
+
+
 def token_file(found):
     return b"HDTS\0" + writable_number(len(found)) + b"".join(writable_fields(b"alias", *token) for token in found)
 
@@ -77,7 +81,7 @@ FIELD = st.binary() | st.sampled_from([127, 128, 255, 256, 65536]).map(bytes)
 
 @given(st.lists(st.builds(tokens.Token, FIELD, FIELD, FIELD, FIELD), max_size=3), st.integers(0, 2**63 - 1))
 def test_tokens_are_read_back(found, milliseconds):
-    assert tokens.parse_file(token_file(found)) == found
+    assert tokens_in(token_file(found)) == found
     for token in found:
         assert base64.urlsafe_b64decode(token.url_form() + "==") == writable_fields(*token)
     assert token_until(milliseconds).last_moment() == milliseconds / 1000
@@ -86,15 +90,15 @@ def test_tokens_are_read_back(found, milliseconds):
 @given(mutations([TOKEN_FILE]) | st.binary().map(b"HDTS\0".__add__))
 def test_a_damaged_token_file_is_refused_or_gives_whole_tokens(data):
     with contextlib.suppress(FormatError):
-        found = tokens.parse_file(data)
-        assert tokens.parse_file(token_file(found)) == found
+        found = tokens_in(data)
+        assert tokens_in(token_file(found)) == found
         assert all(0 <= token.last_moment() <= 2**64 / 1000 for token in found)
 
 
 @pytest.mark.parametrize("count", [b"\xff", b"\x87" + bytes(9)])
 def test_a_negative_count_is_damage_and_not_an_empty_token_file(count):
     with pytest.raises(FormatError, match="damaged"):
-        tokens.parse_file(b"HDTS\0" + count)
+        tokens_in(b"HDTS\0" + count)
 
 
 def tfile_number(number):

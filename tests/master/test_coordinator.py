@@ -8,7 +8,7 @@ from submarine_py.common.protocol import Reason, TaskState
 from submarine_py.master.coordination import containers, messages
 from submarine_py.master.coordination.containers import Containers
 from submarine_py.master.coordination.gang import Gang
-from submarine_py.master.coordination.restarts import Restarts
+from submarine_py.master.coordination.history import Restarts
 from tests.support.gang_model import LEASE, World, plan_of
 
 # With the last seed, an elastic job loses a container during its last copy.

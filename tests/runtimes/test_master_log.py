@@ -2,7 +2,7 @@
 
 import pytest
 
-from submarine_py.runtimes.yarn.services import master_log
+from submarine_py.runtimes.yarn import logs
 from submarine_py.store.records import Record, RoleRecord
 
 ROLES = [RoleRecord(name, 2, rule, 512, 1, {}) for name, rule in (("worker", "awaited"), ("tensorboard", "sidecar"))]
@@ -26,17 +26,17 @@ def line(task, status, said=""):
 )
 def test_yarns_own_reason_is_found_among_other_ends(status, said, reason, words):
     text = line("tensorboard-0", -102) + line("worker-0", 1, "Exit code: 1") + line("worker-1", status, said)
-    fault = master_log.first_fault(RECORD, text)
+    fault = logs.first_fault(RECORD, text)
     assert (fault.task, fault.reason) == ("worker-1", reason)
     assert words in fault.message
 
 
 def test_a_memory_kill_counts_even_if_the_agent_left_with_code_0():
     text = line("worker-1", 0, "is running 9B beyond the 'PHYSICAL' memory limit.").replace("failed", "succeeded")
-    assert master_log.first_fault(RECORD, line("worker-0", 0).replace("failed", "succeeded") + text).task == "worker-1"
+    assert logs.first_fault(RECORD, line("worker-0", 0).replace("failed", "succeeded") + text).task == "worker-1"
 
 
 def test_a_master_that_mapped_too_much_is_told_from_a_task_that_did():
     said = "failed 1 times due to AM Container for appattempt_1_0003_000001 exited with  exitCode: -103\nFailing this"
-    fault = master_log.fault_in_diagnostics(RECORD, said)
+    fault = logs.fault_in_diagnostics(RECORD, said)
     assert (fault.task, fault.reason) == (None, "application_failed") and "submit=direct" in fault.message

@@ -10,14 +10,14 @@ import pytest
 
 from submarine_py.hadoop.http import Access
 from submarine_py.hadoop.resource_manager import ResourceManager
-from submarine_py.runtimes.yarn.services import spec
-from submarine_py.runtimes.yarn.services.spec import SITE_OPTIONS_KEY
+from submarine_py.runtimes.yarn import services
+from submarine_py.runtimes.yarn.services import SITE_OPTIONS_KEY
 
 STOCK = {"yarn.resourcemanager.hostname": "0.0.0.0"}
 
 
 def test_the_sites_options_come_last():
-    assert spec.options("-XX:+UseG1GC -Xmx2g").endswith(" -XX:+UseG1GC -Xmx2g")
+    assert services.options("-XX:+UseG1GC -Xmx2g").endswith(" -XX:+UseG1GC -Xmx2g")
 
 
 @pytest.mark.parametrize(

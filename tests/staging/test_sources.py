@@ -14,7 +14,7 @@ import pytest
 
 from submarine_py import SubmarineError
 from submarine_py.hadoop.configuration import Configuration
-from submarine_py.staging import item as item_module
+from submarine_py.staging import cache as item_module
 from submarine_py.staging.cache import Cache
 from submarine_py.staging.sources.local import open_local
 from submarine_py.store import cloud

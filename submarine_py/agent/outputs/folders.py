@@ -11,7 +11,7 @@ from functools import partial
 from typing import Callable, Dict, List, Optional, Set
 
 from ...common.checkpoints import commits
-from ...common.checkpoints.mirror import Listing, event_mirror, list_snapshot
+from ...common.checkpoints.mirror import AllJobs, Listing, event_mirror, list_snapshot
 from ...common.checkpoints.scan import cause_of
 from ...common.files import FormatError, Json
 from ...common.files.transfer import Cancelled
@@ -24,7 +24,6 @@ from ...common.system.text import from_native, to_native
 from ...common.system.waiting import first_of, in_thread
 from ..inputs import workspace
 from . import restoring, working_dir
-from .all_jobs import AllJobs
 from .committer import Committer, ManifestFile, unfinished_folder
 from .disk import Disk, Restored, Root
 from .saving import Ending, Saver, Sender

@@ -19,8 +19,7 @@ from ... import (
     ScheduleStatus,
     SubmarineError,
 )
-from ..arena.flags import client_and_job, job_flags
-from ..arena.syntax import ArenaCommand, ArenaGroup
+from ..arena.flags import ArenaCommand, ArenaGroup, client_and_job, job_flags
 from ..flags.run import SWEEP_EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
 from ..output import cron_view as view
 from ..output import print_document, progress_bars, say

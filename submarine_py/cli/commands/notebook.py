@@ -10,8 +10,7 @@ from typing import Any
 import click
 
 from ... import PLAIN_FRAMEWORK, Client, JobNotFound, JobStatus, Localization, SubmarineError
-from ..arena.flags import client_and_job, with_common_flags
-from ..arena.syntax import ArenaCommand
+from ..arena.flags import ArenaCommand, client_and_job, with_common_flags
 from ..output import say
 from ..shared import launching, options, reporting
 

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from ... import FRAMEWORKS, Framework
-from ..arena.flags import client_and_job, job_flags
-from ..arena.syntax import ArenaCommand, ArenaGroup
+from ..arena.flags import ArenaCommand, ArenaGroup, client_and_job, job_flags
 from ..shared import options
 from ..shared.launching import launch
 

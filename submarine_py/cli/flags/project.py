@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ... import InvalidInput
-from ..arena.syntax import ArenaCommand
+from ..arena.flags import ArenaCommand
 from .run import run_flags, sweep_flags
 
 _FILE = Path("pyproject.toml")

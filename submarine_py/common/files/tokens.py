@@ -46,7 +46,7 @@ def of_container() -> Dict[bytes, Token]:
     if not os.environ.get(_FILE_VARIABLE):
         return {}
     with open(os.environ[_FILE_VARIABLE], "rb") as file:
-        return dict(_parse_with_aliases(file.read()))
+        return dict(parse_file(file.read()))
 
 
 def give_to_container(url_forms: List[str]) -> None:
@@ -58,11 +58,8 @@ def give_to_container(url_forms: List[str]) -> None:
     LocalFileSystem().publish(from_native(os.environ[_FILE_VARIABLE]), content_of(encode_file(held)), replace=True)
 
 
-def parse_file(data: bytes) -> List[Token]:
-    return [token for _alias, token in _parse_with_aliases(data)]
-
-
-def _parse_with_aliases(data: bytes) -> List[Tuple[bytes, Token]]:
+def parse_file(data: bytes) -> List[Tuple[bytes, Token]]:
+    """Returns each token of a credentials file with its alias."""
     if not data.startswith(_HEADER):
         raise FormatError("the container's token file is in an unknown format")
     reader = _Reader(data[len(_HEADER) :])

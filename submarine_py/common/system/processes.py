@@ -1,4 +1,4 @@
-"""Starting and stopping a task's processes from the event loop."""
+"""Starts a task's processes, and stops them in order: its programs first, and then their helpers."""
 
 import asyncio
 import contextlib

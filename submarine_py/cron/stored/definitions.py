@@ -7,7 +7,7 @@ from ...common.files import Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
 from ...job import Job, is_name
 from ...operations.submitting.stored_job import CopiedFile, job_from
-from ...staging.item import Item
+from ...staging.cache import Item
 from ...store import Store
 from .timetable import Timetable
 

@@ -105,3 +105,10 @@ class ServedWorkers(Framework):
             replace(worker, name=self.chief, replicas=1, resources=self._chiefs_resources(worker.resources)),
             replace(worker, command="while sleep 86400; do :; done", end_rule=EndRule.SERVED),
         ]
+
+
+class Plain(Framework):
+    def check(self, job: JobDescription) -> None:
+        """Refuses what others only warn of. This is the default of `run`, so the user may have forgotten to choose."""
+        for warning in self.warnings(job):
+            raise InvalidInput(warning)

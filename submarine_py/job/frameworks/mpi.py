@@ -29,13 +29,3 @@ class Mpi(ServedWorkers):
 
     def _chiefs_resources(self, workers: Resources) -> Resources:
         return Resources(memory_mb=min(workers.memory_mb, _LAUNCHER_MEMORY_MB))
-
-
-FRAMEWORK = Mpi(
-    title="an MPI or Horovod",
-    chief="launcher",
-    kind="MPIJob",
-    aliases=("mpi", "mpijob", "mj", "horovod", "horovodjob", "hj"),
-    example='--workers 2 --gpus 2 --localization train.py "mpirun python3 train.py"',
-    processes_help="Each worker's slots. Default: its GPUs, or else its cores.",
-)

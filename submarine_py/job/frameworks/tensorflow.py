@@ -31,12 +31,3 @@ class TensorFlow(Framework):
                 f"The job has {job.task_count:,} tasks; the most for TensorFlow is {MAX_TASKS:,}, since TF_CONFIG "
                 "must list them all. Ask for fewer workers."
             )
-
-
-FRAMEWORK = TensorFlow(
-    title="a TensorFlow",
-    kind="TFJob",
-    aliases=("tf", "tfjob", "tensorflow"),
-    example='--chief --workers 2 --ps 1 --localization train.py "python3 train.py"',
-    has_parameter_servers=True,
-)

@@ -8,8 +8,8 @@ from ...common.protocol.wording import exit_code_text, name_list, role_of, start
 from . import messages
 from .containers import LOSSES, RESIZED
 from .coordinator import Coordinator, Step
+from .history import Restarts
 from .messages import Dismiss, Release, Start, Stop, StoreStart, Time
-from .restarts import Restarts
 
 _BEFORE_AN_ATTEMPT = (Step.GATHERING, Step.STARTING)
 _EXPLAIN_SECONDS = 5

@@ -21,7 +21,7 @@ from ...job.functions import PYTHON_VARIABLE
 from ...job.secrets import pasteable
 from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
-from ...staging.item import Item
+from ...staging.cache import Item
 from ...store import ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.records import Label
 from ..run_outputs import not_resumed

@@ -18,8 +18,7 @@ from ...job import CodeSync, Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX
 from ...runtimes import Runtime
 from ...staging import agent_bundle, archive
-from ...staging.cache import Located
-from ...staging.item import Item, item_of
+from ...staging.cache import Item, Located, item_of
 from ...staging.sources import code
 from ...staging.sources.by_scheme import Sources
 from ...staging.sources.local import open_local

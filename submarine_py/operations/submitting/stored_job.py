@@ -12,7 +12,7 @@ from ...common.files import Content, Json
 from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, Sweep, is_url, secrets
 from ...job.data import JOB_PREFIX
 from ...runtimes import Runtime
-from ...staging.item import Item
+from ...staging.cache import Item
 from ...store import Store
 from .job_files import Staged
 

@@ -1,4 +1,4 @@
-"""Refuses jobs that the cluster can never run. YARN itself would accept many, and then hang or crash."""
+"""Refuses jobs that the cluster or the queue can never run. YARN itself would accept many, and then hang or crash."""
 
 import difflib
 import math

@@ -1,20 +1,26 @@
-"""A YARN cluster's nodes, applications and settings."""
+"""What a client can ask of a YARN cluster: its nodes, applications and settings, and whether it is ready for jobs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from ... import settings
 from ...common.files import Json
+from ...errors import SubmarineError
+from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
-from ...job import Job, JobStatus, Node, Role
+from ...job import Job, JobStatus, Node, Resources, Role
 from ...store import RoleRecord
-from ..base import Cluster, Phase, Report, Runtime
-from . import capacity
-from .checks import Checks
+from ..base import Caveat, Cluster, Phase, Report, Runtime
+from . import admission, capacity, direct
+from .aggregated_logs import log_roots
+from .capacity import describe
 from .direct import APPLICATION_TYPE
-from .routes import Routes
+from .routes import ENCRYPTED_HOME_ADVICE, Route, Routes
 from .tokens import Tokens
 
+_PLAIN_JOB = Job(name="check", roles=[Role(name="worker", command="true", resources=Resources(memory_mb=256))])
+_ALLOWED_RUNTIMES = "yarn.nodemanager.runtime.linux.allowed-runtimes"
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"
 _PHASE_OF_FINAL_STATUS = {"SUCCEEDED": Phase.SUCCEEDED, "KILLED": Phase.KILLED, "ENDED": Phase.KILLED}
 
@@ -93,4 +99,94 @@ class YarnCluster(Cluster):
         return capacity.why_waiting(self._resource_manager, queue, role)
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
-        return Checks(self._locations, self._resource_manager, self._routes, self._tokens).by_name(queue)
+        return {
+            "login": self._login,
+            "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
+            "caller": self._caller,
+            "submit route": self._route,
+            **({"tokens": self._try_tokens} if self._tokens.are_needed else {}),
+            "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
+            "resource types": self._resources,
+            "virtual memory": self._virtual_memory,
+            "Docker": self._docker,
+            "log access": self._logs,
+        }
+
+    def _login(self) -> str:
+        if login := self._locations.access.login:
+            return f"{login.principal}, who is {self._locations.user} on the cluster"
+        raise Caveat(
+            f"{self._locations.user}, with no Kerberos. Anyone who reaches the cluster can claim to be you, read your "
+            "jobs' keys and variables, and attach to them."
+        )
+
+    def _route(self) -> str:
+        why_rpc = self._resource_manager.why_no_rest_writes()
+        if self._routes.choose(_PLAIN_JOB) == Route.SERVICES:
+            if why_rpc:
+                raise Caveat(f"the Services API, which may refuse you too. {why_rpc}")
+            if self._tokens.home_is_encrypted:
+                raise Caveat(f"the Services API, which may refuse you. {ENCRYPTED_HOME_ADVICE}")
+            return "the Services API"
+        self._resource_manager.largest_container()  # This tries the way that a submit would take.
+        if why_rpc:
+            return f"direct, over RPC. {why_rpc}"
+        by_job_run = self._routes.choose(replace(_PLAIN_JOB, prefers_services_api=True))
+        return "direct, and the Services API for `job run`" if by_job_run == Route.SERVICES else "direct"
+
+    def _queue(self, name: str) -> str:
+        admission.check_queue(name, self._resource_manager)
+        is_direct = self._routes.choose(_PLAIN_JOB) == Route.DIRECT
+        master_mb = direct.memory_for(1) if is_direct else int(self._setting("yarn.service.am-resource.memory") or 1024)
+        if why := admission.why_no_master_could_start(self._resource_manager, name, master_mb):
+            raise Caveat(why)
+        return name
+
+    def _caller(self) -> str:
+        if why := self._resource_manager.why_wrong_caller():
+            raise Caveat(f"{why} It may then hide your jobs and their logs from you.")
+        return f"YARN's web port knows you as {self._locations.user}"
+
+    def _try_tokens(self) -> str:
+        try:
+            services = self._tokens.try_out()
+        except (SubmarineError, OSError) as fault:
+            if self._routes.choose(_PLAIN_JOB) == Route.DIRECT:
+                raise
+            raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
+        return f"from {' and '.join(services)}"
+
+    def _virtual_memory(self) -> str:
+        if risk := admission.virtual_memory_risk(self._resource_manager):
+            raise Caveat(risk)
+        return "not limited"
+
+    def _resources(self) -> str:
+        largest = self._resource_manager.largest_container()
+        return "a task may have up to " + ", ".join(describe(amount, kind) for kind, amount in largest.items())
+
+    def _docker(self) -> str:
+        executor = self._setting("yarn.nodemanager.container-executor.class")
+        if "LinuxContainerExecutor" in executor and "docker" in self._setting(_ALLOWED_RUNTIMES):
+            return "on, by the site's configuration"
+        raise Caveat(
+            "off, by the site's configuration. Use --python_env, or ask the admin for LinuxContainerExecutor and "
+            f"docker in {_ALLOWED_RUNTIMES}."
+        )
+
+    def _logs(self) -> str:
+        nodes = [node for node in self._resource_manager.nodes() if node["state"] == "RUNNING"]
+        if not nodes:
+            raise SubmarineError("No NodeManager is running, so no job can start. Tell the admin.")
+        node_managers = NodeManagers(self._locations.site, self._locations.access, self._locations.user)
+        try:
+            node_managers.log_size(nodes[0]["nodeHTTPAddress"], "container_0_0000_01_000001", "none")
+        except LogGone:
+            pass
+        except SubmarineError as fault:
+            raise Caveat(f"{fault} Until then, logs show only after a job's end.") from None
+        if self._setting("yarn.log-aggregation-enable").lower() != "true":
+            raise Caveat(
+                "live only: nodes delete logs after a few hours. Ask the admin for yarn.log-aggregation-enable."
+            )
+        return f"from the nodes, and from {' or '.join(dict.fromkeys(log_roots(self._setting).values()))} afterwards"

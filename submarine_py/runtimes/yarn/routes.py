@@ -1,4 +1,4 @@
-"""Chooses the route by which a job reaches YARN: directly under our master, or through the Services API."""
+"""Chooses a job's route to YARN, directly or through the Services API, and explains a route's refusal."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ...hadoop.errors import Refused
 from ...hadoop.resource_manager import ResourceManager
 from ...job import Job
-from .services.stored_specs import name_taken
+from .services import name_taken
 from .tokens import Tokens
 
 ENCRYPTED_HOME_ADVICE = (

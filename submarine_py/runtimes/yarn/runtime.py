@@ -15,16 +15,14 @@ from ...staging.cache import Progress
 from ...store import Record, Store
 from .. import docker_login
 from ..base import Launch, Report, Request, Runtime, SchedulerHost
-from . import admission, direct
+from . import admission, direct, services
 from .aggregated_logs import Aggregated
 from .cluster import YarnCluster, report_of
 from .containers import SiteFacts, check_host_names
 from .direct import Applications
 from .logs import YarnLogFiles
 from .routes import Route, Routes, explain_refusal
-from .services import stored_specs
-from .services.spec import SITE_OPTIONS_KEY, service_spec
-from .services.stored_specs import StoredSpecs
+from .services import SITE_OPTIONS_KEY, StoredSpecs, service_spec
 from .tokens import Tokens
 
 log = logging.getLogger(__name__)
@@ -104,7 +102,7 @@ class YarnRuntime(Runtime):
         docker_logins = docker_login.read(self.locations, launch.job)
         try:
             if request.route == Route.SERVICES:
-                return stored_specs.start(self._specs, launch, request.body, docker_logins)
+                return services.start(self._specs, launch, request.body, docker_logins)
             if not request.yarn:
                 raise SubmarineError("Its stored draft has no plan for the job's master. The next run will have one.")
             return direct.start(self.applications, launch, request.yarn, docker_logins)

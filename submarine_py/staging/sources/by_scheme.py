@@ -12,7 +12,7 @@ from ...errors import InvalidInput
 from ...job import is_url, mask_text
 from ...store import HADOOP_SCHEMES, Locations, Store, split_url
 from ...store.cloud import CLOUD_SCHEMES, Bucket
-from ..item import Item
+from ..cache import Item
 from .local import open_local
 from .remote import open_web, tree_item
 

@@ -11,7 +11,7 @@ from ...common.files import CHUNK_BYTES, Content
 from ...common.protocol import name_list
 from ...errors import InvalidInput
 from .. import archive
-from ..item import Item, changed_meanwhile, fingerprint_of
+from ..cache import Item, changed_meanwhile, fingerprint_of
 
 log = logging.getLogger(__name__)
 Found = list[tuple[str, os.stat_result]]

@@ -18,7 +18,7 @@ from ...common.files import Content
 from ...common.protocol.wording import size_text
 from ...errors import InvalidInput
 from ...job.localization import RESERVED_PREFIX, YARNS_FILES
-from ..item import Item
+from ..cache import Item
 from .code import without_hook_variables
 from .local import Found, item_from, scan
 

@@ -16,7 +16,7 @@ from ...common.relocation import MAX_SCRIPT_BYTES, with_shipped_python
 from ...errors import InvalidInput
 from ...job import is_url
 from .. import archive
-from ..item import Item, fingerprint_of
+from ..cache import Item, fingerprint_of
 from . import local
 from .by_scheme import Sources
 

@@ -11,7 +11,7 @@ from ...common.files import CHUNK_BYTES, Content, Entry
 from ...errors import InvalidInput, SubmarineError
 from ...hadoop.http import root_cause
 from ..archive import Member, tar
-from ..item import Item, changed_meanwhile, exactly, fingerprint_of
+from ..cache import Item, changed_meanwhile, exactly, fingerprint_of
 
 
 def tree_item(

@@ -89,7 +89,7 @@ def test_each_token_is_renewed_and_goes_only_to_its_issuer(secure, second_secure
         alice, "tokens", f"cp $HADOOP_TOKEN_FILE_LOCATION $SPOT/held; echo > $SPOT/up; {after('go')}", *out, *keytab
     )
     alice.evidence("up")
-    held = {token.service.decode(): token for token in tokens.parse_file((tmp_path / "held").read_bytes())}
+    held = {token.service.decode(): token for _, token in tokens.parse_file((tmp_path / "held").read_bytes())}
     assert sorted(token.kind for token in held.values()) == [tokens.HDFS_KIND, tokens.HDFS_KIND, tokens.KMS_KIND]
     alice.await_state(job.name, "RUNNING")
     assert alice.run("renew", job.name).ok().err == ""

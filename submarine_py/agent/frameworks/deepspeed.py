@@ -1,3 +1,0 @@
-from . import pytorch
-
-FRAMEWORK = pytorch.FRAMEWORK._replace(needs=("deepspeed", "deepspeed"))

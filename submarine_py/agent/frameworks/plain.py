@@ -1,3 +1,0 @@
-from .base import Framework
-
-FRAMEWORK = Framework(lambda peers: {})
