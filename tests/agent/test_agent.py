@@ -19,6 +19,7 @@ from tests.support.parts import conda_env
 from tests.support.scenarios import FOREVER, ME, after, by_role
 from tests.support.user import until
 
+pytestmark = pytest.mark.slow
 TELL_AGENT = f"echo $PPID > $SPOT/{ME}"
 DETACH = "(env -i SUBMARINE_HOME=$SUBMARINE_HOME setsid sleep 600 &)"
 SAVED = "submarine-home/jobs/j/staging/checkpoint_path"
@@ -32,7 +33,7 @@ sleep 1.5; echo $$ > $SPOT/paused; exec sleep 600
 """
 
 
-@pytest.fixture(params=["3.6", pytest.param("current", marks=pytest.mark.slow)])
+@pytest.fixture(params=["3.6", "current"])
 def user(request, local):
     python = str(conda_env("python3.6") / "bin/python3") if request.param == "3.6" else sys.executable
     local.env["PATH"] = os.path.dirname(python) + os.pathsep + local.env["PATH"]

@@ -1,9 +1,13 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 import submarine_py
 from submarine_py.staging import agent_bundle
 from tests.support.parts import conda_env
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_module_of_the_bundle_imports_on_the_oldest_python_with_nothing_else(tmp_path):

@@ -62,11 +62,13 @@ def test_each_check_of_any_job_can_fail(local, site):
     assert complains(checks.nothing_ran_twice, case, "master-0 began attempt 1 2 times")
 
     entry = max((local.home / "cache").iterdir(), key=lambda path: path.stat().st_size)
+    whole = entry.read_bytes()
     for path in (entry, saved / "master-0.model"):
         path.write_bytes(path.read_bytes()[:-1])
     site.read_cache_entries.clear()
     assert complains(checks.nothing_torn, case, f"the cache entry {entry.name} is torn")
     assert complains(checks.nothing_torn, case, "the checkpoint master-0.model is torn")
+    entry.write_bytes(whole)
 
     site.patience_seconds = 0.3
     with subprocess.Popen(["sleep", "600"], env=local.env | {"LOG_DIR": f"{local.home}/jobs/j/runs"}) as stray:

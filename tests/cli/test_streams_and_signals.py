@@ -86,7 +86,12 @@ def test_a_bar_moves_while_its_job_runs(local):
 
 def test_each_public_name_is_the_one_that_type_checkers_see():
     nodes = ast.walk(ast.parse(Path(submarine_py.__file__).read_text()))
-    homes = {each.name: n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.level for each in n.names}
+    homes = {}
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom) and node.level):
+        names = [each.name for each in node.names]
+        if names == ["*"]:
+            names = set(vars(importlib.import_module(f"submarine_py.{node.module}"))) & set(submarine_py.__all__)
+        homes |= dict.fromkeys(names, node.module)
     assert homes.keys() == {*submarine_py.__all__, "__version__"} <= set(dir(submarine_py))
     for name, home in homes.items():
         assert getattr(submarine_py, name) is getattr(importlib.import_module(f"submarine_py.{home}"), name)

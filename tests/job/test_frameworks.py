@@ -1,4 +1,4 @@
-"""A framework is two files under one name, and a role is no more than its fields."""
+"""A framework is an entry and a file under one name, and a role is no more than its fields."""
 
 import ast
 import shutil
@@ -11,27 +11,21 @@ import submarine_py
 from submarine_py import FRAMEWORKS, Client, EndRule, Job, OutputMode, Resources, Role
 
 PACKAGE = Path(submarine_py.__file__).parent
-FILES = {
-    "job": """
-from .base import Framework
-
-FRAMEWORK = Framework(title="a Ring", kind="RingJob", aliases=("ring", "ringjob"), example="--workers 2 true")
-""",
-    "agent": """
+ENTRY = '"ring": Framework(title="a Ring", kind="RingJob", aliases=("ring", "ringjob"), example="--workers 2 true"),'
+FILE = """
 from .base import Framework
 
 FRAMEWORK = Framework(lambda peers: {"RING_PLACE": f"{peers.rank} of {len(peers.addresses)}"})
-""",
-}
+"""
 
 
 @pytest.mark.slow
-def test_a_new_framework_takes_two_files_and_a_line_in_each_registry(local):
+def test_a_new_framework_takes_an_entry_for_the_client_and_a_file_for_the_agent(local):
     package = shutil.copytree(PACKAGE, local.folder / "patched/submarine_py")
-    for side, text in FILES.items():
-        (package / side / "frameworks/ring.py").write_text(text)
+    (package / "agent/frameworks/ring.py").write_text(FILE)
+    for side, old, new in (("job", '"jax": ', f'{ENTRY} "jax": '), ("agent", '"jax"]', '"jax", "ring"]')):
         registry = package / side / "frameworks/__init__.py"
-        registry.write_text(registry.read_text().replace('"jax"]', '"jax", "ring"]'))
+        registry.write_text(registry.read_text().replace(old, new))
     local.run("submit", "ring", "--name", "j", "true").refused(2, "No such command")
     local.env["PYTHONPATH"] = str(package.parent)
     local.run("submit", "ring", "--name", "j", "--workers", 2, "--wait", "echo $RING_PLACE").ok()

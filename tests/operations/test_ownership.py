@@ -104,6 +104,10 @@ def test_a_file_that_a_later_run_replaced_is_named_and_never_passed_off(local):
     assert "Replaced or deleted since the run stored them: model" in local.run("download", first, "got").ok().err
     assert files_in(local.folder / "got") == {"log": "first"}
     assert "already had log" in local.job("b", f"echo b > {OUT}/log", "--checkpoint_path", DEFAULT).ok().err
+    local.run("download", first, "moved").ok()
+    ((path, content),) = files_in(local.folder / "moved").items()
+    assert (path.split("/")[::2], content) == (["_conflicts", "log"], "first")
+    (local.home / "jobs/j/staging/checkpoint_path" / path).unlink()
     local.run("download", first, "none").refused(1, "has no outputs", "log, model")
 
 

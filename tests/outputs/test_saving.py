@@ -206,7 +206,7 @@ def test_with_its_master_frozen_a_task_stores_its_files_beside_the_snapshot(loca
     quick = ("--conf", "submarine.agent.heartbeat-timeout-seconds=3")
     run(local, f"{after('go')}; echo late > {OUT}/model; echo $PPID > $SPOT/agent; sleep 600", "--detach", *quick).ok()
     local.await_state("j", "RUNNING")
-    (master,) = [each for each in local.processes() if "local.master" in " ".join(each.cmdline())]
+    (master,) = [each for each in local.processes() if "master.local_main" in " ".join(each.cmdline())]
     master.suspend()
     local.write("go")
     agent = psutil.Process(int(local.evidence("agent")))

@@ -58,7 +58,7 @@ main()
 """
 
 
-def test_todays_code_carries_on_a_schedule_and_a_run_that_the_old_one_drafted(users):
+def test_todays_code_carries_on_a_schedule_past_a_run_that_the_old_one_drafted(users):
     old, new = users
     old.write("data", "copied")
     schedules.create(
@@ -71,9 +71,8 @@ def test_todays_code_carries_on_a_schedule_and_a_run_that_the_old_one_drafted(us
     schedules.tick(new)
     names = sorted(run["name"] for run in schedules.history(new, "nightly"))
     assert len(names) == 3 and names[:1] == first
-    if "SUBMARINE_YARN_SUBMIT" in new.env:
-        # That run was drafted for Hadoop's master, which the direct route does not start.
-        assert "no plan for the job's master" in new.run("wait", names.pop(1)).err
+    # The drafted run has the old agents, which today's master does not run. It fails, and the schedule goes on.
+    assert "FAILED" in new.run("wait", names.pop(1)).out
     for name in names:
         new.run("wait", name).ok()
     assert sorted(schedules.runs(new)) == names

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -89,7 +89,7 @@ class Routes:
         """Return the job's route, or refuse a job that cannot run on the one that the settings demand."""
         chosen = self._settings.get(settings.SUBMIT_ROUTE)
         if chosen == Route.SERVICES:
-            if vital := next((lack for lack in self.lacks(job) if lack.is_vital), None):
+            if vital := self._vital_lack(job):
                 raise InvalidInput(f"The Services route {vital.text}. {_USE_AUTO}")
             if not self._api_is_on:
                 fix = "or ask the admin to turn on yarn.webapp.api-service.enable"
@@ -97,17 +97,20 @@ class Routes:
         if chosen != "auto":
             return Route(chosen)
         # A web port that refuses submits refuses those of services too, as a rule.
-        is_preferred = job.prefers_services_api and self._api_is_on and not self.lacks(job)
+        is_preferred = job.prefers_services_api and self._api_is_on and not any(self._lacks(job))
         if is_preferred and not self._resource_manager.why_no_rest_writes():
             return Route.SERVICES
-        is_possible = self._direct_is_out_of_reach and not any(lack.is_vital for lack in self.lacks(job))
+        is_possible = self._direct_is_out_of_reach and not self._vital_lack(job)
         return Route.SERVICES if is_possible and self._api_is_on else Route.DIRECT
 
-    def lacks(self, job: Job) -> list[Lack]:
-        return [lack for lack in SERVICES_LACKS if lack.is_needed(job, self._tokens, self._resource_manager)]
+    def _lacks(self, job: Job, among: Iterable[Lack] = SERVICES_LACKS) -> Iterator[Lack]:
+        return (lack for lack in among if lack.is_needed(job, self._tokens, self._resource_manager))
+
+    def _vital_lack(self, job: Job) -> Lack | None:
+        return next(self._lacks(job, [lack for lack in SERVICES_LACKS if lack.is_vital]), None)
 
     def warn_of_lacks(self, job: Job) -> None:
-        if texts := [lack.text for lack in self.lacks(job)]:
+        if texts := [lack.text for lack in self._lacks(job)]:
             log.warning("The Services route %s. %s", " and ".join(texts), _USE_AUTO)
 
     @cached_property
