@@ -13,6 +13,7 @@ from tests.support.frameworks import Submitted
 from tests.support.scenarios import FOREVER, ME, after
 from tests.support.user import processes_with, until
 
+pytestmark = pytest.mark.slow
 OUT = "$SUBMARINE_OUTPUT_DIR"
 OFTEN = ("--conf", "submarine.outputs.interval-seconds=0.2")
 AT_ONCE = ("--conf", "submarine.job.resize-interval-seconds=0")

@@ -11,6 +11,7 @@ import pytest
 from tests.support.parts import write_xml
 from tests.support.user import until
 
+pytestmark = pytest.mark.slow
 MIB = 2**20
 CONTENT = b"".join(bytes([number]) * MIB for number in range(12))
 

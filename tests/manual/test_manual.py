@@ -30,10 +30,10 @@ def scripts_to_run():
             if block.tags[1:2] == ["local"]:
                 scripts.setdefault("".join(block.tags[2:]), []).append(block.script)
         for framework, parts in scripts.items():
-            marks = [pytest.mark.slow] if framework else []
-            yield pytest.param("\n".join(parts), framework, marks=marks, id=f"{page.name} {framework}".strip())
+            yield pytest.param("\n".join(parts), framework, id=f"{page.name} {framework}".strip())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("script", "framework"), list(scripts_to_run()))
 def test_the_local_examples_run(local, script, framework):
     if framework in CONDA_ENVS:

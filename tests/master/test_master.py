@@ -9,6 +9,8 @@ import pytest
 from tests.support.scenarios import FOREVER, ME
 from tests.support.user import processes_with, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_without_their_master_all_tasks_stop_and_the_job_fails(local, number):

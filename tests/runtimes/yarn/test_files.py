@@ -111,9 +111,10 @@ def test_a_task_with_no_image_has_the_class_path_that_libhdfs_needs(jobs):
 def test_outputs_reach_hdfs_come_back_and_can_be_resumed(cluster, jobs, data):
     job = jobs["outputs"]
     job.result().ok()
-    assert hadoop.names_in(cluster, f"{data}/out") == ["12%3A30 caf\u00e9", "model"]
+    assert hadoop.names_in(cluster, f"{data}/out") == ["12%3A30 caf\u00e9", "_conflicts", "model"]
     job.user.run("download", job.name, "got").ok()
     assert job.user.evidence("got/model") == "master"
+    assert job.user.evidence("got/_conflicts/worker-0/model") == "worker"
     assert job.user.evidence("got/12:30 caf\u00e9/worker") == "worker"
     job.user.job(job.name, f"echo again >> {OUT}/model", "--checkpoint_path", f"{data}/out", "--resume").ok()
     assert hadoop.hdfs(cluster, f"{data}/out/model", "OPEN").text == "master\nagain\n"
