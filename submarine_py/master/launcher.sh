@@ -11,7 +11,10 @@ for python in ./__submarine_env/bin/python3 ./__submarine_env/*/bin/python3 pyth
 done
 # A master on a node with no Python fetches the job's own, with the node's Hadoop.
 if [ -n "$SUBMARINE_ENV_ARCHIVE" ] && mkdir __submarine_env 2>/dev/null; then
-    "${HADOOP_COMMON_HOME:-$HADOOP_HOME}/bin/hadoop" fs -get "$SUBMARINE_ENV_ARCHIVE" environment &&
+    # These keep the JVM within the container's physical and virtual memory.
+    small='-Xmx64m -XX:CompressedClassSpaceSize=32m -XX:ReservedCodeCacheSize=32m -XX:+NeverActAsServerClassMachine'
+    MALLOC_ARENA_MAX=1 JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS $small" \
+        "${HADOOP_COMMON_HOME:-$HADOOP_HOME}/bin/hadoop" fs -get "$SUBMARINE_ENV_ARCHIVE" environment &&
         tar -xf environment -C __submarine_env && exec /bin/sh "$0" "$@"
 fi
 echo "submarine: this container has no Python 3.6 or later with the ssl module, which its agent needs." >&2

@@ -164,7 +164,8 @@ def test_on_a_node_with_no_python_the_master_fetches_the_jobs_own(cluster, alice
     only_shipped = '    case "$1:$python" in --master:[!.]*) continue ;; esac\n'
     launcher.write_text(launcher.read_text().replace('    if "$python"', f'{only_shipped}    if "$python"'))
     alice.env["PYTHONPATH"] = str(package.parent)
-    alice.write("env/bin/python3", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
+    for name in ("python", "python3"):
+        alice.write(f"env/bin/{name}", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
     environment = shutil.make_archive(alice.folder / "env", "gztar", alice.folder / "env")
     job, bare = (
         Started(alice, "fallback", after("go"), "--python_env", environment, workers=2),

@@ -1,29 +1,32 @@
 """Outputs and records on real HDFS."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from submarine_py import Client
 from tests.support import hadoop, ownership, scenarios
-from tests.support.parts import write_xml
 from tests.support.scenarios import FOREVER
 from tests.support.user import Started, unique
 
 pytestmark = pytest.mark.cluster
 OUT = "$SUBMARINE_OUTPUT_DIR"
+# Hadoop's master then logs nothing, so YARN's reason for a kill is out of reach.
+WITH_A_SILENT_MASTER = """
+from submarine_py.cli.main import main
+from submarine_py.runtimes.yarn import services
+
+services._OURS += ("-Dlog4j.defaultInitOverride=true",)
+main()
+"""
 
 
 @pytest.fixture(scope="module")
 def jobs(new_user):
-    silent = new_user()
-    # Hadoop's master, logging nothing, so that YARN's reason for a kill is out of reach.
-    no_log = {
-        "hadoop.registry.dns.domain-name": "cluster.invalid",
-        "yarn.service.am.java.opts": "-Dlog4j.defaultInitOverride=true",
-    }
-    write_xml(silent.home / "submarine.xml", no_log)
+    silent = new_user(route="services")
+    silent.program = [sys.executable, "-c", WITH_A_SILENT_MASTER]
     hog = """python3 -c 'import time; held = b"x" * (900 << 20); time.sleep(600)'"""
     with ThreadPoolExecutor() as pool:
         yield {
