@@ -59,6 +59,8 @@ class FixedFolder:
 
     def leave(self) -> None:
         """Removes the folder, if this is the last task on the node that uses it."""
+        if self._lock < 0:
+            return
         with contextlib.suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if self._is_mounted:

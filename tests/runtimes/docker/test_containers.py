@@ -69,9 +69,11 @@ def jobs(cluster, new_user):
 
 
 @pytest.mark.parametrize("name", ["host", "bridge", "services", "local"])
-def test_a_container_has_a_user_a_host_name_shared_memory_and_its_files(jobs, name):
+def test_a_container_has_a_user_a_host_name_shared_memory_and_its_files(cluster, jobs, name):
     job = jobs[name]
     job.result().ok()
+    assert name == "local" or hadoop.final_status(cluster, job.name) == "SUCCEEDED"
+    assert "Traceback" not in job.user.run("logs", job.name, "--all").ok().out
     user, shared_memory_mb, files = job.user.evidence("report").split()
     assert (user, files) == ("root" if name == "local" else "alice", "rotwo")
     assert int(shared_memory_mb) >= 256
