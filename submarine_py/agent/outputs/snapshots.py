@@ -139,7 +139,7 @@ class Snapshots:
         assert self._committing
         moment, self._committing = self._committing, None
         if not fault:
-            self._stored = moment
+            self._stored = self._confirmed if moment == self._confirmed else moment
             for task, parts in self._parts.items():
                 self._parts[task] = {view: part for view, part in parts.items() if view >= moment[task]}
         if self._has_last_commit or fault:
@@ -164,7 +164,8 @@ class Snapshots:
 
     @property
     def _has_news(self) -> bool:
-        return self._confirmed != self._stored and not self._sending and not self._committing
+        # Equal moments are kept as one object, since comparing all tasks at each event would cost too much.
+        return self._confirmed is not self._stored and not self._sending and not self._committing
 
     def _ask(self, now: float) -> None:
         busy = now - self._confirmed_at
@@ -199,7 +200,8 @@ class Snapshots:
         if quiet is not None and rewritten < _REWRITE_SECONDS and self._looks_held_back < _MOST_LOOKS_HELD_BACK:
             self._looks_held_back += 1
             return
-        self._confirmed, self._confirmed_look, self._confirmed_at = views, self._look.number, now
+        self._confirmed = self._stored if views == self._stored else views
+        self._confirmed_look, self._confirmed_at = self._look.number, now
         self._looks_held_back, self._is_long_save = 0, False
         # A task that has finished keeps its container until its files are stored.
         if any(views[task] != self._stored[task] for task in self._unacknowledged):

@@ -83,7 +83,7 @@ def test_each_token_is_renewed_and_goes_only_to_its_issuer(secure, second_secure
     alice = User(tmp_path, secure.environment())
     out = ("--checkpoint_path", f"{describe(alice, second_secure)}/{unique('out')}")
     services = ("--conf", "submarine.yarn.submit=services")
-    alice.job("j", "true", *out, *services).refused(2, f"no token for hdfs://{second_secure.namenode_address}")
+    alice.job("j", "true", *out, *services).refused(2, "no token for a checkpoint path or data on a second HDFS")
     keytab = ("--keytab", secure.keytab("alice"), "--principal", secure.principal("alice"), "--distribute_keytab")
     job = Started(
         alice, "tokens", f"cp $HADOOP_TOKEN_FILE_LOCATION $SPOT/held; echo > $SPOT/up; {after('go')}", *out, *keytab
