@@ -1,5 +1,6 @@
 """Whole jobs on the local runtime: what is stored, what a restart finds, and what the user is told."""
 
+import json
 import os
 import re
 
@@ -206,11 +207,11 @@ def test_with_its_master_frozen_a_task_stores_its_files_beside_the_snapshot(loca
     quick = ("--conf", "submarine.agent.heartbeat-timeout-seconds=3")
     run(local, f"{after('go')}; echo late > {OUT}/model; echo $PPID > $SPOT/agent; sleep 600", "--detach", *quick).ok()
     local.await_state("j", "RUNNING")
-    (master,) = [each for each in local.processes() if "master.local_main" in " ".join(each.cmdline())]
-    master.suspend()
+    (identity,) = local.home.glob("jobs/j/runs/*/supervisor.json")
+    psutil.Process(json.loads(identity.read_text())["pid"]).suspend()
     local.write("go")
-    agent = psutil.Process(int(local.evidence("agent")))
-    until(lambda: not agent.is_running() or agent.status() == "zombie", "the task to give up")
+    agent = int(local.evidence("agent"))
+    until(lambda: agent not in [each.pid for each in local.processes()], "the task to give up")
     assert "Any that could still be stored are in _unfinished" in local.run("wait", "j").err
     assert downloaded(local) == {"_unfinished/worker-0/model": "late"}
     local.run("delete", "j", "--purge").ok()
