@@ -1,5 +1,6 @@
 import re
 import signal
+import time
 
 import pytest
 
@@ -55,6 +56,7 @@ def test_a_failed_submit_is_in_the_history_and_stops_no_other_schedule(local):
         (local.folder / folder).rename(local.folder / f"gone-{folder}")
     local.run("prune", "--since", "0s").ok()
     (local.home / "cron/schedules/damaged.json").write_text("{")
+    time.sleep(1)  # So that both schedules are due.
     ticked = local.run("cron", "tick")
     assert (ticked.code, "Could not tick damaged" in ticked.err) == (1, True)
     assert until(lambda: runs(local), "the other schedule's run")[0].startswith("b-")
