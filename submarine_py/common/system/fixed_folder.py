@@ -10,6 +10,9 @@ _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_BIND, _MS_REC, _MS_SLAVE, _MNT_DETACH = 0x1000, 0x4000, 0x80000, 2
 # Cleaners of /tmp skip what is locked, or was touched in the last few days.
 TOUCH_SECONDS = 3600
+# YARN's launch script lists five levels of a container's files, and fails at a loop of links or a file that vanishes.
+# A task's folder lies this deep in the shared mount, so that nothing in it can keep another task from starting.
+_BELOW_YARNS_LISTING = "job/node/tasks"
 
 
 class FixedFolder:
@@ -17,6 +20,7 @@ class FixedFolder:
 
     def __init__(self, path: str, task: str) -> None:
         self._path = path
+        self._task = task
         self._own = os.path.join(path, task)
         self._lock = -1
         self._is_mounted = False
@@ -88,12 +92,13 @@ class FixedFolder:
 
     def _move_into_mount(self) -> None:
         """Moves into a folder of this task's own, since YARN mounts one folder for all of a job's tasks on a node."""
+        own = os.path.join(self._path, _BELOW_YARNS_LISTING, self._task)
         with contextlib.suppress(FileNotFoundError):
-            os.rename(self._own, f"{self._own}.{os.urandom(4).hex()}")
-        os.mkdir(self._own, 0o700)
+            os.rename(own, f"{own}.{os.urandom(4).hex()}")
+        os.makedirs(own, 0o700)
         for name in os.listdir("."):
-            os.symlink(os.path.abspath(name), os.path.join(self._own, name))
-        os.chdir(self._own)
+            os.symlink(os.path.abspath(name), os.path.join(own, name))
+        os.chdir(own)
 
 
 def _is_mount_point(path: str) -> bool:

@@ -150,6 +150,8 @@ def test_attach_enters_the_container_and_busy_gpus_are_named(cluster, new_user):
 def test_a_killed_container_is_replaced_and_is_sent_the_outputs(cluster, new_user):
     model, often = "$SUBMARINE_OUTPUT_DIR/model", ("--conf", "submarine.outputs.interval-seconds=0.5")
     command = f"[ $SUBMARINE_ATTEMPT = 2 ] && exec grep saved {model}; echo saved > {model}; "
+    # YARN lists the next container's files before it starts that, and would fail at this link.
+    command += "ln -s . loop; "
     for user in (new_user(), new_user(**LOCAL)):
         job = Started(user, "replaced", command + FOREVER, *user.in_docker("python"), "--retry", 1, *often)
         until(lambda job=job: job.user.run("download", job.name, "got").code == 0, "the first copy")
