@@ -1,4 +1,4 @@
-"""The JSON files that the client and the agents share. docs/stored-formats.md describes them."""
+"""The JSON files that the client and the agents share. docs/contributing/stored-formats.md describes them."""
 
 import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple

@@ -20,7 +20,6 @@ class FixedFolder:
 
     def __init__(self, path: str, task: str) -> None:
         self._path = path
-        self._task = task
         self._own = os.path.join(path, task)
         self._lock = -1
         self._is_mounted = False
@@ -92,7 +91,7 @@ class FixedFolder:
 
     def _move_into_mount(self) -> None:
         """Moves into a folder of this task's own, since YARN mounts one folder for all of a job's tasks on a node."""
-        own = os.path.join(self._path, _BELOW_YARNS_LISTING, self._task)
+        own = os.path.join(self._path, _BELOW_YARNS_LISTING, os.path.basename(self._own))
         with contextlib.suppress(FileNotFoundError):
             os.rename(own, f"{own}.{os.urandom(4).hex()}")
         os.makedirs(own, 0o700)
