@@ -70,6 +70,42 @@
     </description>
   </property>
   <property>
+    <name>submarine.job.default-queue</name>
+    <value></value>
+    <description>
+      The queue of a job or a scheduler that names none.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.default-image</name>
+    <value></value>
+    <description>
+      The Docker image of a job on YARN that names neither an image nor a Python environment.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.default-python-env</name>
+    <value></value>
+    <description>
+      The Python environment of such a job: a folder on the client, or a .tar.gz at any URL.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.max-running-seconds</name>
+    <value>0</value>
+    <description>
+      The running timeout of a job on YARN that has none. A longer one is refused. 0 is no limit.
+      Make it final, so that a flag cannot lift it.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.max-idle-seconds</name>
+    <value>0</value>
+    <description>
+      The longest idle timeout of a notebook or an executor. 0 is no limit. Make it final too.
+    </description>
+  </property>
+  <property>
     <name>submarine.localization.max-allowed-file-size-mb</name>
     <value>2048</value>
     <description>

@@ -16,7 +16,7 @@ from .job.fields import Word
 from .operations.error_translation import public_api
 from .operations.lookup import find, find_ours
 from .operations.status.reading import detailed_status
-from .settings import DEFAULT_RESOURCES, Settings, SettingValue
+from .settings import DEFAULT_RESOURCES, MAX_IDLE, Settings, SettingValue
 
 if TYPE_CHECKING:
     from .cron.api import Cron
@@ -58,6 +58,11 @@ class Client:
         return self._runtime.settings.get(DEFAULT_RESOURCES)
 
     @property
+    def longest_idle_time(self) -> float:
+        """For how many seconds the site lets a notebook or an executor stay idle. It may be infinite."""
+        return self._runtime.settings.get(MAX_IDLE) or math.inf
+
+    @property
     def cron(self) -> "Cron":
         """The user's schedules."""
         from .cron.api import Cron
@@ -77,12 +82,21 @@ class Client:
 
         return dry_run(self._runtime, job)
 
-    def submit(self, job: Job, *, on_progress: Callable[[str, int, int | None], None] | None = None) -> JobStatus:
-        """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total."""
+    def submit(
+        self,
+        job: Job,
+        *,
+        on_progress: Callable[[str, int, int | None], None] | None = None,
+        on_claim: Callable[[JobStatus], object] | None = None,
+    ) -> JobStatus:
+        """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total.
+
+        `on_claim` gets the run before anything of it can start, so that an interrupted caller can `stop` it.
+        """
         from .operations.submitting.draft import Draft
         from .operations.submitting.sequence import submit
 
-        return submit(Draft(self._runtime, job), on_progress)
+        return submit(Draft(self._runtime, job), on_progress, on_claim)
 
     def rerun(self, job: str | JobStatus, *, resume: bool = False) -> JobStatus:
         """Submit that run's job again under its name, with the very files that it had. Its data is listed anew."""
@@ -273,13 +287,14 @@ class Client:
         on_start: Callable[[str], None],
         host: str = "127.0.0.1",
         port: int = 6006,
+        share: bool = False,
     ) -> None:
-        """Run TensorBoard on this machine until interrupted. `on_start` gets its URL."""
+        """Run TensorBoard on this machine until interrupted. `on_start` gets its URL, which is its login too."""
         from .operations.tensorboard import serve_tensorboard
 
         if not 0 <= port < 65536:
             raise InvalidInput(f"port must be between 0 and 65535, not {port}.")
-        serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, on_start)
+        serve_tensorboard([find_ours(self._runtime, job) for job in jobs], host, port, share, on_start)
 
     def check(self, *, queue: str | None = None, run_job: bool = False) -> Iterator[Finding]:
         """Try each thing that jobs need. With `run_job`, also run a tiny job and attach to it."""

@@ -1,5 +1,7 @@
 """The errors that this package raises. Each message names the cause and, where there is one, the fix."""
 
+from concurrent.futures import BrokenExecutor
+
 
 class SubmarineError(Exception):
     """A fault that is not a bug in this package. `exit_code` is what the command exits with."""
@@ -33,5 +35,5 @@ class WaitTimeout(SubmarineError, TimeoutError):
     """The job had not ended when the time to wait was up. It keeps running."""
 
 
-class ExecutorBroken(SubmarineError, RuntimeError):
+class ExecutorBroken(SubmarineError, BrokenExecutor):
     """An executor's job has ended, or cannot be reached, so its calls will get no results."""

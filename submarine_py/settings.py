@@ -78,6 +78,11 @@ PROVIDED_FILES = Key(
 DEFAULT_RESOURCES = Key(
     "submarine.job.default-resources", "memory=4G,vcores=1", Resources.parse, "like memory=4G,vcores=1"
 )
+DEFAULT_QUEUE = Key("submarine.job.default-queue", "", str)
+DEFAULT_IMAGE = Key("submarine.job.default-image", "", str)
+DEFAULT_PYTHON_ENV = Key("submarine.job.default-python-env", "", str)
+MAX_RUNNING = _amount("submarine.job.max-running-seconds", "0", may_be_zero=True)
+MAX_IDLE = _amount("submarine.job.max-idle-seconds", "0", may_be_zero=True)
 SUBMIT_ROUTE = _choice("submarine.yarn.submit", "auto", "services", "direct")
 KEYTAB = Key("submarine.kerberos.keytab", "", str)
 PRINCIPAL = Key("submarine.kerberos.principal", "", str)
@@ -181,11 +186,8 @@ class Settings:
             if name.lower().startswith("submarine") and name not in known and not name.startswith(_DATA_PREFIX):
                 meant = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.85)
                 hint = f" Did you mean {meant[0]}?" if meant else ""
-                # A site's file may well hold the keys of the Java client's server.
-                if name in self._overrides:
-                    log.warning("%s is not a setting, so it has no effect.%s", name, hint)
-                elif meant:
-                    log.warning("%s in %s is not a setting.%s", name, self.configuration.source(name), hint)
+                where = "" if name in self._overrides else f" in {self.configuration.source(name)}"
+                log.warning("%s%s is not a setting, so it has no effect.%s", name, where, hint)
 
 
 def _variable_of(key: Key[Any]) -> str:

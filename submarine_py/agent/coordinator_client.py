@@ -5,9 +5,11 @@ import logging
 from typing import Awaitable, List, Optional
 
 from ..common.files import documents, tokens
+from ..common.log_copies import LogCopies
 from ..common.protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..common.protocol.channel import Link
 from ..common.protocol.formats import AttemptStart
+from ..common.protocol.stores import open_store
 from . import command, usage
 from .pool_workers import CallWorker, PoolWorker, TrialWorker
 from .task import Task
@@ -22,6 +24,7 @@ class CoordinatorClient:
         self._link = link
         self._work: Optional[Awaitable[None]] = None
         self._terminated = False
+        self._log_copies = LogCopies(task.plan, open_store(task.plan, task.plan.store))
         self.told_to_stop = False
         self._worker: Optional[PoolWorker] = None
         if task.plan.pool and task.role.name == task.plan.roles[0].name:
@@ -93,6 +96,7 @@ class CoordinatorClient:
     def _use_tokens(self, url_forms: List[str]) -> None:
         try:
             tokens.give_to_container(url_forms)
+            self._log_copies.begin()
         except OSError as error:
             self._task.outputs.warn(f"Cannot use the job's fresh HDFS tokens: {error}")
 
@@ -124,4 +128,5 @@ class CoordinatorClient:
             # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.
             log.exception("the task could not be run")
             problem = Reason.LAUNCH_FAILED, f"{task.name} could not run its command: {error}."
+        await self._log_copies.update()
         self._link.send("done", problem=problem)

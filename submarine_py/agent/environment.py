@@ -15,6 +15,7 @@ from ..common.protocol.formats import KEYTAB_LINK
 from ..common.system import network, process_tree
 from ..common.system.processes import Processes
 from ..common.system.text import from_native, to_native
+from . import usage
 from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
 from .inputs import hdfs_plugin
@@ -175,7 +176,11 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         ours.update((name, value) for name, value in variables.items() if value)
     # A user's OMP_NUM_THREADS must count, and each of the other variables would override it.
     if role.threads and "OMP_NUM_THREADS" not in env and "OMP_NUM_THREADS" not in role.env:
-        ours.update((name, str(role.threads)) for name in _THREAD_COUNTS if name not in env)
+        # YARN may grant fewer vcores than were asked for. That matters only where it also enforces them.
+        cores = min(usage.most_cores() or role.vcores, role.vcores) if address.container else role.vcores
+        ours.update(
+            (name, str(max(role.threads * cores // role.vcores, 1))) for name in _THREAD_COUNTS if name not in env
+        )
     env.update(ours, **parent_job.name_lists(ours, {**env, **role.env}))
     env.update(write_site_files(plan.site_files))
     if os.path.exists(KEYTAB_LINK):

@@ -9,8 +9,9 @@ import socket
 import time
 from typing import Awaitable, Callable, Optional
 
+from ..common import web_login
 from ..common.files import Json
-from ..common.protocol import EndRule, Outcome, Problem, Reason, TaskState, channel, formats, remote
+from ..common.protocol import EndRule, Outcome, OutputMode, Problem, Reason, TaskState, channel, formats, remote
 from ..common.protocol.channel import Link, LinkLost
 from ..common.protocol.formats import CoordinatorAddress
 from ..common.protocol.rendezvous import Rendezvous
@@ -49,6 +50,7 @@ def run(guard_pipe: int, coordinate: "Coordinate", role: str, index: str, master
         node=os.environ.get("NM_HOST") or socket.gethostname(),
         node_http_port=os.environ.get("NM_HTTP_PORT"),
         container=os.environ.get("CONTAINER_ID"),
+        token=web_login.new_token() if role_plan.outputs == OutputMode.EVENTS and not plan.is_shared else None,
     )
     master_ip, _, master_port = master.rpartition(":")
     master_address = CoordinatorAddress(master_ip, int(master_port)) if master else None

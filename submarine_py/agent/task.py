@@ -7,7 +7,7 @@ import shutil
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-from ..common import relocation
+from ..common import relocation, web_login
 from ..common.files import Json
 from ..common.protocol import ClusterMap, EndRule, Plan, Problem, Reason, RolePlan, TaskState
 from ..common.protocol.formats import AttemptStart
@@ -16,7 +16,7 @@ from ..common.system import network
 from ..common.system.processes import Processes
 from ..common.system.text import from_native, to_bytes, to_native
 from ..common.system.waiting import in_thread
-from . import environment, usage
+from . import environment, gpus, monitors, usage
 from .command import NOT_STARTED, SCRIPT_START, Command, Exit
 from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
@@ -44,6 +44,7 @@ class Task:
         self.processes = Processes()
         self._framework = FRAMEWORKS[plan.framework]
         self.env: Dict[str, str] = {}
+        self._gpu_variables: Dict[str, str] = {}
         self.agents: Dict[str, Tuple[str, int]] = {}
         self.working_dir = to_native(plan.working_dir or ".") if role.gets_code else "."
         self.output_dir = output_dir
@@ -72,6 +73,10 @@ class Task:
                 f"The shipped environment has no bin/python that {self.name} can run. A virtual environment needs "
                 "its base Python at the same path on the node; a conda environment brings its own."
             )
+        try:
+            self._gpu_variables = await gpus.claim(self.plan, self.role, self.processes)
+        except OSError as error:
+            return Reason.NODE_LOST, f"{self.name} cannot run on {self.address.node}: {error}."
         try:
             await in_thread(self._set_up)
         except OSError as error:
@@ -104,10 +109,15 @@ class Task:
         place = 0 if self.plan.pool else self.index - len(earlier.intersection(attempt.absent))
         peers = Peers(self.plan, self.role, place, cluster, self.address.ports or {})
         self.env = environment.for_task(peers, self.index, self.address, self.output_dir)
+        self._add_defaults(self._gpu_variables)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
         if self.role.python_env and os.path.isdir(f"{relocation.find_prefix()}/conda-meta"):
             await self._run_activation_scripts()
+        if self.address.token:
+            web_login.install(web_login.FOLDER, self.address.token)
+            folders = from_native(os.path.abspath(web_login.FOLDER)), self.env.get("PYTHONPATH")
+            self.env["PYTHONPATH"] = ":".join(filter(None, folders))
         self.env["SUBMARINE_ATTEMPT"] = str(attempt.number)
         if self._framework.set_up_chief and self.name == self.plan.chief:
             self._add_defaults(self._framework.set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath)))
@@ -127,10 +137,27 @@ class Task:
         # A container's address may be Docker's own, so any two tasks with images may share a node.
         on_node = [each for each in peers.addresses if self.role.image or each.startswith(f"{self.address.ip}:")]
         await self.outputs.begin_attempt(attempt.number > 1, len(on_node) > 1)
-        code, stopped, is_over_memory = NOT_STARTED if problem else await self.run_command()
+        monitoring = asyncio.ensure_future(self._monitor(peers))
+        try:
+            code, stopped, is_over_memory = NOT_STARTED if problem else await self.run_command()
+            problem = problem or (monitoring.result() if monitoring.done() else None)
+        finally:
+            monitoring.cancel()
         if is_over_memory:
             problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb)
         return code, stopped, problem
+
+    async def _monitor(self, peers: Peers) -> Optional[Problem]:
+        """Stops the command if it does what it must not, and returns what that was."""
+        problem = None
+        if self.address.token:
+            problem = await monitors.find_open_server(self.name, str(self.address.ip), self.address.port or 0)
+        # The first task may well run something by itself, such as a last evaluation.
+        elif self.role.takes_shard and self.role.end_rule != EndRule.SERVED and peers.rank:
+            problem = await monitors.find_lone_world(self.name)
+        if problem:
+            self.command.stop(0)
+        return problem
 
     async def run_command(self, **options: Any) -> Exit:
         words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]

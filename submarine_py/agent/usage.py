@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import math
 import os
 import time
 from typing import Dict, List, Optional
@@ -15,6 +17,7 @@ _SAMPLE_SECONDS = 0.5
 _NVIDIA_SMI_SECONDS = 10
 _GPU_QUERY = "--query-gpu=index,uuid,utilization.gpu,memory.used,memory.total"
 _MIB = 1024 * 1024
+_QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
 
 
 async def measure(processes: Processes, env: Dict[str, str], has_gpus: bool) -> Json:
@@ -43,10 +46,7 @@ def _parse_gpus(table: str, visible: Optional[str]) -> List[Json]:
 
 def out_of_memory_kills() -> int:
     """How many processes the kernel has killed in this control group for want of memory."""
-    own = ""
-    with contextlib.suppress(OSError), open("/proc/self/cgroup") as file:
-        groups = dict(line.strip().split(":", 2)[1:] for line in file)
-        own = groups.get("memory") or groups.get("", "")
+    own = _control_group("memory")
     # These are the files of cgroups version 2, of version 1, and of version 1 as a container sees it.
     for path in (f"{own}/memory.events", f"/memory{own}/memory.oom_control", "/memory/memory.oom_control"):
         with contextlib.suppress(OSError), open(f"/sys/fs/cgroup{path}") as file:
@@ -79,3 +79,27 @@ def _cpu_ticks() -> float:
 def _number(text: str, unit: int) -> Optional[float]:
     """The number times `unit`, or None for text such as [N/A]."""
     return float(text) * unit if text.replace(".", "", 1).isdecimal() else None
+
+
+def most_cores() -> Optional[int]:
+    """The cores that the kernel lets this container use at a time, if it sets a limit."""
+    group = _control_group("cpu")
+    # These are the files of cgroups version 2 and of version 1, each also as a container sees it.
+    for folder, names in itertools.product((group, "", f"/cpu{group}", "/cpu"), _QUOTA_FILES):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(_read(f"/sys/fs/cgroup{folder}/{name}") for name in names).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
+
+
+def _control_group(controller: str) -> str:
+    with contextlib.suppress(OSError):
+        lines = (line.split(":", 2) for line in _read("/proc/self/cgroup").splitlines())
+        groups = {name: path for _, names, path in lines for name in names.split(",")}
+        return groups.get(controller) or groups.get("", "")
+    return ""
+
+
+def _read(path: str) -> str:
+    with open(path) as file:
+        return file.read()

@@ -13,6 +13,7 @@ from typing import Any, Tuple
 MOST_BYTES = 64 * 1024 * 1024
 RESULT_FILE = "result.pickle"
 SOCKET_VARIABLE = "SUBMARINE_CALLS_SOCKET"
+_CALL_VARIABLE = "SUBMARINE_CALL"
 # The length that comes before each call and each reply on the socket.
 LENGTH = struct.Struct("!I")
 # A reply is one of these, a text and a pickle. The text still tells what happened if the pickle cannot be loaded.
@@ -24,6 +25,12 @@ class Fault(Exception):
 
 
 def main(version: str, mode: str, call_file: str = "") -> None:
+    # Lightning starts further ranks by running this program again, with no arguments, and by its path only if the
+    # module has no spec. With no file either, multiprocessing's children do not try to import it.
+    if mode == "call":
+        os.environ[_CALL_VARIABLE] = f"{version} {call_file}"
+    globals().update(__spec__=None)
+    globals().pop("__file__", None)
     own = "{}.{}".format(*sys.version_info)
     if own != version:
         sys.exit(
@@ -43,7 +50,7 @@ def _run_once(call_file: str) -> None:
     with open(call_file, "rb") as file:
         function, arguments, options = _load(file.read())
     value = function(*arguments, **options)
-    if os.environ.get("SUBMARINE_RANK") == "0":
+    if os.environ.get("SUBMARINE_RANK") == "0" and os.environ.get("LOCAL_RANK", "0") == "0":
         data = _dump(value)
         with open(os.path.join(os.environ["SUBMARINE_OUTPUT_DIR"], RESULT_FILE), "wb") as result:
             result.write(data)
@@ -119,4 +126,10 @@ def _dump(value: object) -> bytes:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1:]:
+        main(*sys.argv[1:])
+    elif _CALL_VARIABLE in os.environ:
+        python_version, _, path = os.environ[_CALL_VARIABLE].partition(" ")
+        main(python_version, "call", path)
+    else:
+        sys.exit("A call of an executor cannot start itself again, as Lightning does. Use Job.from_function.")

@@ -64,7 +64,7 @@ class DataFiles:
         def chunks() -> Iterator[bytes]:
             with translate_errors():
                 for match in matches:
-                    yield from filter(None, transfer.read_exactly(match.files, match.path, 0, match.entry.size))
+                    yield from transfer.read_whole(match.files, match.path, match.entry)
 
         return chunks()
 

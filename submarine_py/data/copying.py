@@ -5,13 +5,15 @@ import errno
 import logging
 import posixpath
 import shutil
+import stat
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.files import Content, Entry, FileSystem, LocalFileSystem, temporary_beside, transfer
+from ..common.files import ORDINARY_FOLDER, Content, Entry, FileSystem, LocalFileSystem, temporary_beside, transfer
 from ..common.files.webhdfs import WebHdfs
 from ..common.protocol import name_list
 from ..common.protocol.wording import size_text
@@ -22,7 +24,6 @@ from ..store import Location, listing
 from .paths import Match
 
 log = logging.getLogger(__name__)
-_FOLDER_MODE = 0o755
 
 
 class _Copy(NamedTuple):
@@ -30,13 +31,19 @@ class _Copy(NamedTuple):
     source: str
     target: str
     entry: Entry
+    allowed: int
+    """The rights that the copy may have: none for a class of users who cannot read the source."""
+
+    @property
+    def mode(self) -> int:
+        return self.allowed & (0o777 if self.entry.is_folder or self.entry.executable else 0o666)
 
 
 class _Plan(NamedTuple):
     targets: list[str]
     copies: list[_Copy]
-    folders: list[str]
-    """The empty folders, which no copy of a file would make."""
+    folders: list[_Copy]
+    """The folders to make, parents first."""
     skipped: int
 
 
@@ -54,9 +61,12 @@ def copy(sources: Sequence[Match], target: Location, prefix: str, is_folder: boo
 
     if isinstance(target.files, LocalFileSystem):
         _check_room(target.path, total)
-    for folder in plan.folders:
-        target.files.make_folder(folder, _FOLDER_MODE)
     cancelled = threading.Event()
+    # A folder that HDFS makes for a file by itself takes its parent's mode, and not the umask's.
+    for parent in {posixpath.dirname(top) for top in plan.targets}:
+        target.files.make_folder(parent, ORDINARY_FOLDER)
+    for _, level in groupby(plan.folders, key=lambda folder: folder.target.count("/")):
+        transfer.in_parallel(lambda each: target.files.make_folder(each.target, each.mode), list(level), cancelled)
     if isinstance(target.files, WebHdfs):
         transfer.in_parallel(partial(_upload, target.files, count, cancelled), plan.copies, cancelled)
     else:
@@ -77,8 +87,11 @@ def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Plan:
     wanted: dict[str, _Copy] = {}
     for match, top in tops.items():
         inside = listing.below(match.files, [match.path]) if match.entry.is_folder else ()
-        for path, entry in [(match.path, match.entry), *inside]:
-            each = _Copy(match.files, path, (top + "/" + path[len(match.path) :].lstrip("/")).rstrip("/") or "/", entry)
+        allowed = {posixpath.dirname(match.path): _allowed_by_folder_of(match)}
+        for path, entry in [(match.path, match.entry), *sorted(inside)]:
+            allowed[path] = allowed[posixpath.dirname(path)] & _allowed_by(entry.mode)
+            copy_path = (top + "/" + path[len(match.path) :].lstrip("/")).rstrip("/") or "/"
+            each = _Copy(match.files, path, copy_path, entry, allowed[path])
             if wanted.setdefault(each.target, each).source != path and not entry.is_folder:
                 raise InvalidInput(f"Both {wanted[each.target].source} and {path} would become {each.target}.")
     if special := [each.source for each in wanted.values() if listing.is_special(each.entry)]:
@@ -93,9 +106,22 @@ def _plan(sources: Sequence[Match], target: Location, is_folder: bool) -> _Plan:
             raise InvalidInput(f"{path} is {kinds[0]}, and {wanted[path].source} is {kinds[1]}. Move one of them.")
     files = [each for each in wanted.values() if not each.entry.is_folder]
     copies = [each for each in files if not _is_same(each.entry, present.get(each.target))]
-    empty = wanted.keys() - present.keys() - set(map(posixpath.dirname, wanted))
-    folders = sorted(path for path in empty if wanted[path].entry.is_folder)
+    new = (each for path, each in wanted.items() if each.entry.is_folder and path not in present)
+    folders = sorted(new, key=lambda folder: folder.target.count("/"))
     return _Plan(list(tops.values()), copies, folders, len(files) - len(copies))
+
+
+def _allowed_by(mode: int) -> int:
+    # A folder's files can be read by whoever may enter it.
+    needed = 0o011 if stat.S_ISDIR(mode) else 0o044
+    return 0o700 | (0o070 if mode & needed & 0o070 else 0) | (0o007 if mode & needed & 0o007 else 0)
+
+
+def _allowed_by_folder_of(match: Match) -> int:
+    """What a local source's own folder allows. A home does not count, since it is private whatever it holds."""
+    folder = Path(match.path).parent
+    is_telling = isinstance(match.files, LocalFileSystem) and folder.resolve() != Path.home().resolve()
+    return _allowed_by(folder.stat().st_mode) if is_telling else 0o777
 
 
 def _present(files: FileSystem, wanted: dict[str, _Copy], tops: list[str]) -> dict[str, Entry]:
@@ -123,8 +149,8 @@ def _check_room(path: str, needed: int) -> None:
 
 
 def _as_download(copy: _Copy) -> transfer.Download:
-    mode = 0o777 if copy.entry.executable else 0o666
-    return transfer.Download(copy.source, copy.target, copy.entry.size, copy.entry.modified, mode)
+    entry = copy.entry
+    return transfer.Download(copy.source, copy.target, entry.size, entry.modified, copy.mode, entry.file_id)
 
 
 def _upload(files: WebHdfs, count: Callable[[int], None], cancelled: threading.Event, copy: _Copy) -> None:
@@ -142,8 +168,7 @@ def _upload(files: WebHdfs, count: Callable[[int], None], cancelled: threading.E
             count(len(chunk))
 
     try:
-        # A private file stays private on HDFS.
-        files.write(temporary, Content(chunks, entry.size), entry.mode & 0o755 | 0o600)
+        files.write(temporary, Content(chunks, entry.size), copy.mode)
         if not (now := copy.files.stat(copy.source)) or now.version != entry.version:
             raise OSError(errno.ESTALE, "It changed while it was copied. Copy it again", copy.source)
         files.set_modified(temporary, entry.modified)

@@ -16,6 +16,8 @@ _OVERLOADING_CLASSES = ("ViewFileSystemOverloadScheme", "ViewDistributedFileSyst
 # What comes between a key's kind of link and its mount point is that link's options.
 _UNFOLLOWED = re.compile(r"link(?:Merge|Nfly\.[^.]*)\.(?P<point>/.*)|linkRegex\.(?:.*#\.)?(?P<pattern>.*)")
 KEY_PROVIDER_KEY = "hadoop.security.key.provider.path"
+_UMASK_KEY = "fs.permissions.umask-mode"
+_CLASS_BITS, _RIGHT_BITS = {"u": 0o700, "g": 0o070, "o": 0o007}, {"r": 0o444, "w": 0o222, "x": 0o111}
 _RM = "yarn.resourcemanager"
 _DEFAULT_FS = re.compile(r"(?i:(hdfs)://([^/]+)|(viewfs):(?://([^/]*))?)(?:/.*)?")
 
@@ -109,6 +111,21 @@ class Site:
     @property
     def uses_kerberos(self) -> bool:
         return self.configuration.get("hadoop.security.authentication").lower() == "kerberos"
+
+    @property
+    def umask(self) -> int:
+        """The site's umask for HDFS. It is written in octal, or as the rights that it leaves, such as u=rwx,g=rx,o=."""
+        text = self.configuration.get(_UMASK_KEY, "022")
+        if re.fullmatch(r"\+?0?[0-7]{3}", text):
+            return int(text, 8)
+        allowed = 0
+        for clause in filter(None, re.split(r"[,\s]+", text)):
+            if not (parts := re.fullmatch(r"([ugoa]*)([+=-]+)([rwx]*)", clause)):
+                raise InvalidInput(f"{_UMASK_KEY} is {text!r} in {self.folder}. It must be like 027 or u=rwx,g=rx,o=.")
+            whose = sum({_CLASS_BITS[each] for each in parts[1].replace("a", "ugo") or "ugo"})
+            rights = whose & sum({_RIGHT_BITS[each] for each in parts[3]})
+            allowed = {"+": allowed | rights, "-": allowed & ~rights, "=": allowed & ~whose | rights}[parts[2][-1]]
+        return 0o777 & ~allowed
 
     @property
     def default_fs(self) -> tuple[str, str]:

@@ -10,6 +10,8 @@ from .fields import checked, convert_fields
 from .localization import Localization, is_part_of_url
 
 JOB_PREFIX = "job:"
+# After a job's name, this takes its outputs however it ended.
+ANY_END = "@ended"
 # The longest path that HDFS takes.
 MAX_PATH_CHARACTERS = 8_000
 GLOB = re.compile(r"[*?\[{]")
@@ -19,7 +21,7 @@ GLOB = re.compile(r"[*?\[{]")
 class Data:
     """Put `source` at `target` before the command starts.
 
-    The source is a file, a folder or a glob; `job:NAME[/PATH]`; or a name that a `submarine.data.NAME` setting
+    The source is a file, a folder or a glob; `job:NAME[@ended][/PATH]`; or a name that a `submarine.data.NAME` setting
     defines. The target is as in `Localization`. If it is `sharded`, each worker gets its own share of the files.
     """
 
@@ -38,7 +40,7 @@ class Data:
     @property
     def path(self) -> str:
         """Where the data lands. A glob is named after the last folder before its first wildcard."""
-        parts = self.source.removeprefix(JOB_PREFIX).partition("://")
+        parts = re.sub(rf"^{JOB_PREFIX}([^/]*?)({ANY_END})?(?=/|$)", r"\1", self.source).partition("://")
         names = GLOB.sub("\0", parts[2].partition("/")[2] if parts[1] else parts[0]).split("/")
         plain = [name for name in takewhile(lambda name: "\0" not in name, names) if name.strip(".")]
         return Localization(f"/{plain[-1] if plain else 'data'}", self.target).path

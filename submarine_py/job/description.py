@@ -56,6 +56,8 @@ class JobDescription:
     """Makes the first role a pool of workers for an executor's calls. `Client.executor` sets it."""
     distribute_keytab: bool = False
     """Give tasks the keytab that the client logs in with, as $KRB5_CLIENT_KTNAME, until the job ends."""
+    share: bool = False
+    """Let anyone see the job's page and its TensorBoard."""
     prefers_services_api: bool = False
     """Submit through the YARN Services API where that is possible, as `job run` does."""
     priority: int | None = None

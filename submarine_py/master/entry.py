@@ -9,6 +9,10 @@ def main() -> int:
         from ..agent import remote_shell
 
         os._exit(remote_shell.main(sys.argv[2], sys.argv[3], sys.argv[4:]))
+    if sys.argv[1] == "--launcher":
+        from ..agent.frameworks import launchers
+
+        return launchers.main(sys.argv[2], sys.argv[3:])
     if sys.argv[1] == "--master":
         from . import yarn_containers
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from typing import Awaitable, List, Optional
+from typing import Awaitable, Dict, List, Optional
 
 from ..common.files import FileSystem
 from ..common.protocol import Outcome, Plan, Problem, Reason, channel, launch_faults, role_of
-from ..common.protocol.formats import CoordinatorAddress
+from ..common.protocol.formats import RAN_NOTHING, CoordinatorAddress
 from ..common.protocol.rendezvous import Rendezvous
 from ..common.protocol.stores import open_store
 from ..common.protocol.wording import exit_code_text, public_message
@@ -41,6 +41,8 @@ class Master:
         self._rendezvous = Rendezvous(plan, self.store)
         self._tls = channel.tls_context(key_file, server=True)
         self._port = 0
+        # The node on which each task's last container could not be launched, the latest last.
+        self._failed_launches: Dict[str, str] = {}
 
     async def run(self, providing: Awaitable[None]) -> Outcome:
         """Claims the run and coordinates it, while `providing` gets the containers and reports on them."""
@@ -58,7 +60,22 @@ class Master:
         return [role, index, f"{self.ip}:{self._port}"]
 
     def fail_to_start(self, task: str, message: str, reason: Reason = Reason.LAUNCH_FAILED) -> None:
-        self.server.handle(messages.ContainerEnded(task, (reason, message), is_explained=True))
+        self.server.handle(messages.ContainerEnded(task, self._blame(task, (reason, message)), is_explained=True))
+
+    @property
+    def failed_nodes(self) -> List[str]:
+        """The nodes that could not launch a container, the latest first."""
+        return list(self._failed_launches.values())[::-1]
+
+    def _blame(self, task: str, problem: Problem) -> Problem:
+        """Takes a task's first failed launch on YARN for its node's fault. A second in a row is the job's."""
+        state = self.server.coordinator.task(task)
+        if state.ip:
+            self._failed_launches.pop(task, None)
+        elif self.plan.yarn and problem[0] == Reason.LAUNCH_FAILED and task not in self._failed_launches:
+            self._failed_launches[task] = str(state.node)
+            return Reason.NODE_LOST, f"{state.node} could not launch {task}, so it is tried once more. {problem[1]}"
+        return problem
 
     async def report_exit(self, task: str, status: int, diagnostics: str) -> None:
         """Tells the coordinator why a container ended. `status` is the agent's exit code, or YARN's negative one."""
@@ -66,6 +83,7 @@ class Master:
         role = self.plan.role(role_of(task))
         fault = launch_faults.explain_exit(task, role.image, role.memory_mb, status, diagnostics)
         problem = (fault.reason, fault.message) if fault else await self._describe_exit(task, status, diagnostics)
+        problem = self._blame(task, problem)
         self.server.handle(messages.ContainerEnded(task, problem, bool(fault), launch_faults.is_seen_by_node(status)))
 
     def diagnostics(self, outcome: Outcome) -> str:
@@ -80,9 +98,10 @@ class Master:
             if self._rendezvous.refusal:
                 self.server.outcome_is_unsaved = True
                 return self._rendezvous.refusal
-            # YARN starts a second master if it has preempted or lost the first.
-            message = "This master ran nothing: the run was given up, had a master before, or cannot reach its store."
-            log.warning("%s", message)
+            # YARN starts a second master if the first has failed.
+            log.warning("%s: the run was given up, had a master before, or cannot reach its store.", RAN_NOTHING)
+            message = "The job's master was lost, and the job has no retry. See `submarine logs --diagnose`."
+            message = message if self._number > 1 else "The run was given up, or its master cannot reach the store."
             return await self._rendezvous.outcome() or Outcome(Reason.APPLICATION_FAILED, message, 0)
         await self.server.load(self._number)
         self.has_claimed.set()
@@ -110,7 +129,7 @@ class Master:
         if note:
             return note.reason, note.message
         message = f"The container of {task} ended with status {exit_code_text(status)} before its agent joined"
-        said = " ".join(diagnostics.split())[-500:]
+        said = launch_faults.cause_in(diagnostics)
         reason = Reason.LAUNCH_FAILED if 0 <= status <= 128 else Reason.TASK_LOST
         return reason, f"{message}: {said}" if said and reason == Reason.LAUNCH_FAILED else f"{message}."
 

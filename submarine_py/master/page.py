@@ -1,12 +1,17 @@
-"""The job's page, which is served to YARN's web proxy and to nobody else."""
+"""The job's page. It is served only to YARN's web proxy, which says who is looking."""
 
 import asyncio
 import contextlib
+import grp
+import os
+import pwd
+import re
 import socket
 import time
 from html import escape
 from itertools import islice
 from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple, Union
+from urllib.parse import unquote_plus
 
 from ..common.files import Json
 from ..common.protocol import Plan, RunState, TaskPhase, TaskState, role_of
@@ -28,6 +33,10 @@ MOST_TASKS = 500
 _MOST_EVENTS = 100
 _MOST_METRICS = 12
 _MIB = 1024 * 1024
+_PRIVATE = (
+    "This job is private to {owner}, and YARN knows you as {viewer}. Log in to YARN's pages or, with no Kerberos, add "
+    "?user.name=YOUR_NAME to this address. A job that was submitted with --share is open to all."
+)
 _TEMPLATE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta http-equiv="refresh" content="5">
 <meta name="viewport" content="width=device-width"><title>{name}: {state}</title>
@@ -53,17 +62,26 @@ a {{ margin-right: 1em }}
 """
 
 
-async def listen(master: Master, plan: YarnPlan) -> int:
-    """Starts to serve the page, and returns its port."""
+async def listen(master: Master, plan: YarnPlan) -> Tuple[int, str]:
+    """Starts to serve the page. Returns its port, and a path that only YARN should be told.
+
+    Without that path, a user who can log in to the proxy's host could pass for the proxy, and so for anyone.
+    """
+    path = f"/{os.urandom(16).hex()}/"
 
     async def answer(request: bytes, peer: str) -> Tuple[str, str]:
-        if not await in_thread(_is_one_of, peer, plan.proxy_hosts):
+        has_path = request.partition(b" ")[2].startswith(path[:-1].encode())
+        if not has_path or not await in_thread(_is_one_of, peer, plan.proxy_hosts):
             return "403 Forbidden", "Open this page through the ResourceManager's ApplicationMaster link."
         if not request.startswith(b"GET "):
             return "405 Method Not Allowed", "This page is read-only."
+        cookie = re.search(r"\r\ncookie: *proxy-user=([^;\r]*)", request.decode("latin-1"), re.IGNORECASE)
+        viewer = unquote_plus(cookie.group(1)) if cookie else ""
+        if not (viewer == plan.user or master.plan.is_shared or await in_thread(is_admin, viewer, plan.admins)):
+            return "403 Forbidden", escape(_PRIVATE.format(owner=plan.user, viewer=viewer or "nobody"))
         usage = await master.server.measure_usage(MOST_TASKS)
         state, trials = master.server.coordinator.public_state(), master.server.trials_to_show()
-        return "200 OK", render(master.plan, plan, state, usage, trials)
+        return "200 OK", render(master.plan, plan, state, usage, trials, is_for_owner=viewer == plan.user)
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         faults = OSError, EOFError, asyncio.LimitOverrunError, asyncio.TimeoutError
@@ -76,7 +94,18 @@ async def listen(master: Master, plan: YarnPlan) -> int:
             await asyncio.wait_for(writer.drain(), _REQUEST_SECONDS)
 
     server: Any = await asyncio.start_server(serve, master.ip, 0)
-    return int(server.sockets[0].getsockname()[1])
+    return int(server.sockets[0].getsockname()[1]), path
+
+
+def is_admin(user: str, acl: str) -> bool:
+    """Whether the ACL names the user or a group of theirs. Its default, `*`, names nobody."""
+    users, _, groups = acl.partition(" ")
+    with contextlib.suppress(KeyError, ValueError):
+        if user and user not in users.split(","):
+            own = os.getgrouplist(user, pwd.getpwnam(user).pw_gid)
+            return any(grp.getgrgid(group).gr_name in re.split(r"[,\s]+", groups) for group in own)
+        return bool(user) and user != "*"
+    return False
 
 
 def _is_one_of(ip: str, hosts: List[str]) -> bool:
@@ -97,7 +126,14 @@ _Cell = Union[str, _Link]
 _Trials = Sequence[Tuple[TrialRecord, Dict[str, str]]]
 
 
-def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Json], trials: _Trials = ()) -> str:
+def render(
+    plan: Plan,
+    yarn_plan: YarnPlan,
+    state: RunState,
+    usage: Dict[str, Json],
+    trials: _Trials = (),
+    is_for_owner: bool = False,
+) -> str:
     """Returns the page as HTML. `usage` has the answers of those agents that gave one."""
     job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
     shown = islice(state.tasks.items(), MOST_TASKS)
@@ -115,7 +151,7 @@ def render(plan: Plan, yarn_plan: YarnPlan, state: RunState, usage: Dict[str, Js
         name=escape(plan.job),
         state=job_state.value,
         message=escape(message),
-        links=" ".join(map(_html, _links(yarn_plan, state))),
+        links=" ".join(map(_html, _links(yarn_plan, state, is_for_owner))),
         trials=_trials(trials, state.trials.total) if trials and state.trials else "",
         tasks=tasks,
         events=_table(["Time (UTC)", "Source", "Event"], events),
@@ -137,11 +173,11 @@ def _trials(trials: _Trials, total: int) -> str:
     return f"<h2>Trials</h2>\n{table}{more}"
 
 
-def _links(plan: YarnPlan, state: RunState) -> Iterable[_Link]:
+def _links(plan: YarnPlan, state: RunState, is_for_owner: bool) -> Iterable[_Link]:
     for link in plan.links:
         task = state.tasks.get(link.task)
-        if task and task.phase == TaskPhase.RUNNING:
-            yield _Link(link.label, f"{link.scheme}://{task.ip}:{link.port or task.port}/")
+        if task and task.phase == TaskPhase.RUNNING and (is_for_owner or not task.token):
+            yield _Link(link.label, task.url(link.scheme, link.port))
 
 
 def _task_row(plan: YarnPlan, name: str, task: TaskState, used: Optional[Json]) -> List[_Cell]:

@@ -16,6 +16,7 @@ from ..agent.outputs.snapshot_host import MESSAGE_TYPES, SnapshotHost, host_for_
 from ..common.checkpoints.commits import clear_up
 from ..common.files import FileSystem, FormatError, Json, documents
 from ..common.files.transfer import despite_outages
+from ..common.log_copies import LogCopies
 from ..common.protocol import EventKind, Outcome, OutputMode, Plan, RunState, TaskState, formats, role_of, task_name
 from ..common.protocol.calls import CALLS_FOLDER
 from ..common.protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
@@ -78,6 +79,7 @@ class CoordinatorServer:
         self._links: Dict[str, Link] = {}
         self._chief_has_joined = asyncio.Event()
         self._tokens_message = b""
+        self._log_copies = LogCopies(plan, store)
         self._usage: Dict[str, Json] = {}
         self._next_usage = 0.0
         self._timer: Optional[asyncio.Handle] = None
@@ -92,6 +94,7 @@ class CoordinatorServer:
             messages.Stop: lambda stop: self._tell_all(stop.tasks, "stop", grace=stop.grace, succeeded=stop.succeeded),
             messages.Release: lambda release: self._tell_all(release.tasks, "release"),
             messages.Dismiss: self._on_dismiss,
+            messages.HurrySnapshot: lambda _: self._snapshots.hurry() if self._snapshots else None,
         }
 
     async def load(self, master_number: int) -> None:
@@ -119,6 +122,8 @@ class CoordinatorServer:
         elif request["type"] == "stop":
             self.handle(messages.StopRequested(request["message"], request["grace"]))
             link.send("stopping")
+        elif request["type"] == "follow":
+            await self._send_states(link)
         elif request["type"] == "find chief":
             link.send_heartbeats(self._plan.heartbeat_timeout)
             # An elastic job may have to do without its chief.
@@ -137,6 +142,7 @@ class CoordinatorServer:
     def share_tokens(self, url_forms: List[str]) -> None:
         """Sends the tokens to every agent, including those that join later."""
         self._tokens_message = encode_message("tokens", tokens=url_forms)
+        self._log_copies.begin()
         for link in self._links.values():
             link.send_frame(MESSAGE, self._tokens_message)
 
@@ -173,6 +179,7 @@ class CoordinatorServer:
     async def _store_end(self) -> Outcome:
         await self._ended.wait()
         await self._clear_checkpoint_path()
+        await self._log_copies.update()
         names = [formats.LOGINS_FOLDER]
         if not self._plan.store:
             names.append(formats.RESERVE_FILE)
@@ -215,6 +222,21 @@ class CoordinatorServer:
                 if request:
                     self.handle(messages.StopRequested(*request))
                     return
+
+    async def _send_states(self, link: Link) -> None:
+        """Sends a client each state once it is stored, so that the client need not poll the store."""
+
+        async def send() -> None:
+            sent = None
+            with contextlib.suppress(LinkLost):
+                while True:
+                    sent = await self._writer.await_state_after(sent)
+                    link.send("state", state=documents.to_json(sent))
+                    await link.drain()
+
+        link.send_heartbeats(self._plan.heartbeat_timeout)
+        await first_of(send(), link.wait_for_peer_close())
+        link.close()
 
     async def _serve_task(self, link: Link, hello: Json) -> None:
         name, address = hello["task"], documents.from_json(TaskState, hello["place"])

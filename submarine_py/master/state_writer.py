@@ -53,6 +53,8 @@ class StateWriter:
         self._urgent = asyncio.Event()
         self._waiting: List[asyncio.Event] = []
         self._refused = False
+        self._stored: Optional[RunState] = None
+        self._next_store = asyncio.Event()
         # The documents that the state counts on, by path. They are written before it.
         self.unsaved: Dict[str, object] = {}
 
@@ -69,6 +71,12 @@ class StateWriter:
         self._changed.set()
         self._urgent.set()
         return await wait_for_event(written, limit_seconds) and not self._refused
+
+    async def await_state_after(self, known: Optional[RunState]) -> RunState:
+        """Returns the latest state that was stored, once that is another than `known`."""
+        while self._stored is None or self._stored is known:
+            await self._next_store.wait()
+        return self._stored
 
     async def _has_successor(self) -> bool:
         entry = await in_thread(self._store.stat, self._fence) if self._fence else None
@@ -92,6 +100,8 @@ class StateWriter:
                 # After a failover, a rename whose source is gone passes for one that was done.
                 if waiting and await self._has_successor():
                     return
+                self._next_store.set()
+                self._stored, self._next_store = state, asyncio.Event()
             except OSError as error:
                 log.warning("cannot write the job's state: %s", error)
                 with contextlib.suppress(OSError):

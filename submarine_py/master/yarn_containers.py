@@ -47,8 +47,8 @@ async def _run(plan: Plan, yarn_plan: YarnPlan) -> None:
     containers = YarnContainers(master, yarn_plan)
     # A NodeManager that restarts without recovery forgets its containers, but kills nothing.
     watching = asyncio.ensure_future(node_watch.watch(plan.node_expiry, os.getcwd(), lambda: os._exit(1)))
-    page_port = await page.listen(master, yarn_plan)
-    await containers.finish(await master.run(containers.provide(page_port)))
+    page_port, page_path = await page.listen(master, yarn_plan)
+    await containers.finish(await master.run(containers.provide(page_port, page_path)))
     watching.cancel()
 
 
@@ -84,11 +84,12 @@ class YarnContainers:
         self._background: Set[asyncio.Future[None]] = set()
         self._is_registered = False
 
-    async def provide(self, page_port: int) -> None:
+    async def provide(self, page_port: int, page_path: str) -> None:
         """Gets and starts the containers that the coordinator wants, until `AttemptEnded` or a cancellation."""
         for file in {file for role in self._plan.roles for file in role.files}:
             self._resources[file] = asyncio.ensure_future(self._describe(file))
-        await self._call(self._client.register, self._master.ip, page_port, f"http://{self._master.ip}:{page_port}/")
+        page_url = f"http://{self._master.ip}:{page_port}{page_path}"
+        await self._call(self._client.register, self._master.ip, page_port, page_url)
         self._is_registered = True
         # What to ask for may depend on an earlier master's state.
         await self._master.has_claimed.wait()
@@ -120,7 +121,8 @@ class YarnContainers:
             self._last_grant = time.monotonic()
         # A bad node may be the only one that fits, and is then better than none.
         may_avoid_nodes = time.monotonic() - self._last_grant < _AVOID_SECONDS
-        self._client.avoid(server.coordinator.avoided_nodes[: self._cluster_nodes // 2] if may_avoid_nodes else [])
+        avoided = list(dict.fromkeys([*self._master.failed_nodes, *server.coordinator.avoided_nodes]))
+        self._client.avoid(avoided[: self._cluster_nodes // 2] if may_avoid_nodes else [])
         releases, self._to_release = self._to_release, []
         try:
             allocation = await self._call(self._client.allocate, requests, releases)
@@ -166,7 +168,10 @@ class YarnContainers:
         # Readers of another user's logs have only this line to find a task's container by.
         log.info("Assigned %s to %s on %s", container.id, task, container.node)
         node, web_port = container.node.rpartition(":")[0], container.web_address.rpartition(":")[2]
-        self._master.server.handle(messages.Granted(task, node, container.id, web_port))
+        is_as_asked = container.vcores in (0, self._plan.role(role_of(task)).resources["vcores"])
+        self._master.server.handle(
+            messages.Granted(task, node, container.id, web_port, None if is_as_asked else container.vcores)
+        )
         self._spawn(self._start(task, container))
 
     def _forget(self, container_id: str) -> Optional[str]:

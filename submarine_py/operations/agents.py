@@ -3,20 +3,16 @@
 import asyncio
 import contextlib
 import logging
-import ssl
-import tempfile
 import termios
 import threading
 import time
 import tty
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
-from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
 
 from ..common.files import Json
-from ..common.protocol import State, TaskPhase, TaskState, channel, formats, remote
-from ..common.protocol.formats import CoordinatorAddress
+from ..common.protocol import State, TaskPhase, TaskState, channel, remote
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import GpuUsage, JobStatus, TaskUsage
 from .lookup import find_task
@@ -108,9 +104,7 @@ class Agents:
         return await self.connect(_COORDINATOR, self._coordinator_address())
 
     def _coordinator_address(self) -> TaskState:
-        state = self._run.state()
-        found = (state.master if state else None) or self._run.load(formats.COORDINATOR_FILE, CoordinatorAddress)
-        found = found or CoordinatorAddress()
+        found = self._run.coordinator_address(self._run.state())
         return TaskState(ip=found.ip, agent_port=found.port)
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:
@@ -125,7 +119,7 @@ class Agents:
             link.close()
 
     async def connect(self, name: str, task: TaskState) -> channel.Link:
-        context = self._tls_context  # A failure to read the key must not pass for an unreachable node.
+        context = self._run.tls_context  # A failure to read the key must not pass for an unreachable node.
         try:
             return await channel.connect(str(task.ip), task.agent_port or 0, context)
         except OSError as error:
@@ -135,14 +129,6 @@ class Agents:
                 f"Cannot reach {where} at {task.ip}:{task.agent_port}: {cause or repr(error)}. "
                 "This needs the nodes' ephemeral ports, so try from a machine inside the cluster's firewall."
             ) from None
-
-    @cached_property
-    def _tls_context(self) -> ssl.SSLContext:
-        # The ssl module reads keys only from files. This file is private, and is deleted at once.
-        with tempfile.NamedTemporaryFile() as key:
-            key.writelines(self._run.runtime.store.files.read(self._run.path(formats.KEY_FILE)))
-            key.flush()
-            return channel.tls_context(key.name, server=False)
 
 
 def _usage(answer: Json) -> TaskUsage:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 
 from ..common.files import content_of, temporary_beside
 from ..common.protocol import State
-from ..errors import SubmarineError
-from ..job import Finding, Job, Resources, Role
+from ..errors import SubmarineError, WaitTimeout
+from ..job import GPU, Finding, Job, Resources, Role
 from ..runtimes import Caveat, Runtime
+from ..settings import DEFAULT_QUEUE
 from . import cleanup, lookup
 from .agents import Agents
 from .error_translation import translate_errors
@@ -18,11 +19,12 @@ from .submitting.draft import Draft
 from .submitting.sequence import submit
 from .wait import wait
 
-_JOB_SECONDS = 600
+_JOB_SECONDS, _GPU_SECONDS = 600, 60
 
 
 def check(runtime: Runtime, queue: str | None, run_job: bool) -> Iterator[Finding]:
     folder = runtime.settings.hadoop_folder
+    queue = queue or runtime.settings.get(DEFAULT_QUEUE) or None
     steps: dict[str, Callable[[], str]] = {
         "configuration": lambda: f"{folder or 'no Hadoop configuration'}; jobs run on {runtime.location}",
         **runtime.cluster.checks(queue),
@@ -34,6 +36,8 @@ def check(runtime: Runtime, queue: str | None, run_job: bool) -> Iterator[Findin
         failed |= finding.level == "fail"
     if run_job and not failed:
         yield _finding("test job", lambda: _try_job(runtime, queue))
+        if not runtime.shares_this_machine and any(node.total.get(GPU) for node in runtime.cluster.nodes(False, list)):
+            yield _finding("GPU job", lambda: _try_gpu(runtime, queue))
 
 
 def _finding(name: str, step: Callable[[], str]) -> Finding:
@@ -74,3 +78,26 @@ def _try_job(runtime: Runtime, queue: str | None) -> str:
     finally:
         cleanup.delete(runtime, job.name, with_outputs=True)
     return "two tasks met and succeeded; attach and logs work"
+
+
+def _try_gpu(runtime: Runtime, queue: str | None) -> str:
+    command = 'echo "${SUBMARINE_GPUS_ON_NODE:-$(nvidia-smi --query-gpu=uuid --format=csv,noheader | wc -l)}"'
+    role = Role(name="worker", command=command, resources=Resources(memory_mb=256, other={GPU: 1}))
+    job = Job(name=f"check-{os.urandom(4).hex()}", roles=[role], queue=queue)
+    run = lookup.find(runtime, submit(Draft(runtime, job), None))
+    try:
+        if (status := wait(runtime, run, _GPU_SECONDS, None)).state != State.SUCCEEDED:
+            raise SubmarineError(f"{status.application_id} ended {status.state}: {status.message}")
+        seen = b"".join(chunk.data for chunk in Logs(run, None, False, ["stdout"], False).read(False, None)).decode()
+    except WaitTimeout:
+        raise Caveat(f"No GPU came free within {_GPU_SECONDS} s, so nothing was tried.") from None
+    finally:
+        cleanup.delete(runtime, job.name, with_outputs=True)
+    if seen.strip() == "0":
+        raise Caveat("nvidia-smi finds no GPU in a task that was given one. Show the admin.")
+    if seen.strip() != "1":
+        raise Caveat(
+            f"A task that was given 1 GPU sees {seen.strip()}. Jobs of submarine keep each other apart, but other "
+            "applications do not. Ask the admin for yarn.nodemanager.resource-plugins with LinuxContainerExecutor."
+        )
+    return "a task sees only the GPU that it was given"

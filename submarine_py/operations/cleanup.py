@@ -12,10 +12,11 @@ from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job import Pruned, is_name
 from ..runtimes import Runtime
 from ..store import Record, Records
-from . import lookup, purge
+from . import listing, lookup, purge
 from .run import Run
 from .status.reading import observe
 from .stop import stop_even_if_unreadable
+from .submitting.stored_job import JOB_FILE, StoredJob
 
 log = logging.getLogger(__name__)
 _LONGEST_UPLOAD_SECONDS = 24 * 3600
@@ -37,13 +38,25 @@ def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
         stop_even_if_unreadable(run)
     if with_outputs:
         purge.purge(runtime, name, runs, {*run_ids, *(run.record.run_id for run in runs)})
+    uploads = {path for run in runs for path in _uploads_of(run)} if with_outputs else set()
     _release_name(runtime, name)
     for run in reversed(runs):
         _remove(run, keeps_outputs=not with_outputs)
     for path in [*map(record_file, unreadable), *(f"runs/{run_id}" for run_id in unrecorded)]:
         store.files.delete(posixpath.join(folder, path))
+    if uploads and (needed := _needed_uploads(runtime, set())) is not None:
+        for upload in uploads - needed:
+            store.files.delete(posixpath.join(store.cache, upload))
     if not _remove_empty_folders(runtime, name) and not with_outputs:
         log.info("Its outputs stay in %s; --purge deletes them.", store.uri(posixpath.join(folder, "staging")))
+
+
+def _uploads_of(run: Run) -> set[str]:
+    """The cache entries with the user's own files. Ours stay, since every submit needs them."""
+    with contextlib.suppress(FormatError):
+        if stored := run.load(JOB_FILE, StoredJob):
+            return {posixpath.basename(file.path) for file in stored.kept.values()}.intersection(run.record.cached)
+    return set(run.record.cached)
 
 
 def delete_run(run: Run) -> None:
@@ -86,6 +99,9 @@ def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
                 _remove(Run(runtime, record))
         if old and not dry_run:
             _remove_empty_folders(runtime, name)
+    if not dry_run:
+        purge.put_away_manifests(runtime, now - seconds, removed)
+        listing.forget(runtime, removed)
     return pruned + _prune_cache(runtime, removed, seconds, dry_run)
 
 
@@ -104,16 +120,23 @@ def _old_runs(runtime: Runtime, history: list[Record], cutoff: float) -> list[tu
     return old
 
 
-def _prune_cache(runtime: Runtime, removed: set[str], seconds: float, dry_run: bool) -> list[Pruned]:
-    store, records = runtime.store, Records(runtime.store)
-    entries = store.files.list(store.cache)
+def _needed_uploads(runtime: Runtime, removed: set[str]) -> set[str] | None:
+    """The cache entries of all runs but the `removed`, or None if that cannot be told."""
+    records = Records(runtime.store)
     try:
-        # The records are read again after the listing, so that a job submitted meanwhile keeps its files.
         kept = [record for name in records.names() for record in records.history(name) if record.run_id not in removed]
     except FormatError:
         log.warning("Leaving the cache alone, since an unreadable record may need a part of it.")
+        return None
+    return {name for record in kept for name in record.cached}
+
+
+def _prune_cache(runtime: Runtime, removed: set[str], seconds: float, dry_run: bool) -> list[Pruned]:
+    store = runtime.store
+    entries = store.files.list(store.cache)
+    # The records are read again after the listing, so that a job submitted meanwhile keeps its files.
+    if (needed := _needed_uploads(runtime, removed)) is None:
         return []
-    needed = {name for record in kept for name in record.cached}
     pruned = []
     for entry in entries:
         age = time.time() - entry.modified

@@ -83,6 +83,12 @@ def read_cache(runtime: Runtime) -> dict[str, CachedStatus]:
     return {}
 
 
+def forget(runtime: Runtime, run_ids: set[str]) -> None:
+    cached = read_cache(runtime)
+    if (kept := {name: each for name, each in cached.items() if each.status.run_id not in run_ids}) != cached:
+        write_cache(runtime, kept)
+
+
 def write_cache(runtime: Runtime, jobs: dict[str, CachedStatus]) -> None:
     text = json.dumps([_LAYOUT, jobs], default=_to_list, separators=(",", ":"))
     # The cache only saves time, so a read-only home must not stop a listing.

@@ -15,6 +15,7 @@ from ..job import LogChunk
 from ..runtimes.base import APPLICATION_MASTER, LogFile
 from ..store import Records
 from .error_translation import Outage, is_outage, translate_errors
+from .following import Follower
 from .lookup import find_task
 from .renew import Renewer
 from .run import Run
@@ -42,7 +43,7 @@ class Logs:
     ) -> None:
         self._run = run
         self._seen = seen = observe(run)
-        self._renewer = Renewer(run)
+        self._renewer, self._follower = Renewer(run), Follower(run, seen)
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not all_tasks and (tasks or instance or not diagnose):
@@ -68,6 +69,8 @@ class Logs:
                 with translate_errors():
                     # This is checked before reading, so that the last pass sees all that the tasks wrote.
                     ended = self._has_ended()
+                    if self._files:
+                        self._files.job_is_live = follow and not ended
                     missing = yield from self._read_files(tail, again=follow)
                     if follow and not self._reads_earlier_attempt and self._move_to_next_containers():
                         continue
@@ -77,7 +80,7 @@ class Logs:
                     if missing and not announced and not ended:
                         announced = True
                         log.info("Waiting for %s to start.", name_list({task for task, _ in missing}))
-                    time.sleep(pause)
+                    self._follower.sleep(pause)
                     pause = min(0.2 + (time.monotonic() - began) / 30, 2)
                     self._refresh()
                     outage.began = None
@@ -91,7 +94,7 @@ class Logs:
         return self._seen.status.state.ended
 
     def _refresh(self) -> None:
-        self._seen = observe(self._run)
+        self._seen = self._follower.observe()
         self._renewer.renew_if_due(self._seen.status)
         if not self._files and self._run.record.application_id:
             self._files = self._run.runtime.log_files(self._run.record)
@@ -203,8 +206,13 @@ class TrialLogs(Logs):
         return bool(has_ended) or super()._has_ended()
 
     def _refresh(self) -> None:
+        before = self._seen.state
         super()._refresh()
-        self._trial = self._trials.find(self._trial.number, self._seen.state)
+        state, number = self._seen.state, self._trial.number
+        # A trial that has begun is in the state until it has a result, so the store is read only when it may have one.
+        begun = [each for each in (state.trials.begun if state and state.trials else ()) if each.number == number]
+        if begun or state != before:
+            self._trial = begun[0] if begun else self._trials.find(number, state)
 
     def _move_to_next_containers(self) -> bool:
         if self._start >= len(self._trial.starts):

@@ -3,8 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import os
 import socket
+import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from .. import settings
 from ..common.protocol import TaskPhase, TaskState, channel, remote
@@ -12,10 +15,10 @@ from ..errors import InvalidInput, SubmarineError
 from ..job import JobStatus
 from .agents import Agents, observe_task, run_in_own_thread
 from .error_translation import Outage
+from .following import Follower
 from .lookup import find_task
 from .renew import Renewer
 from .run import Run
-from .status.reading import observe
 
 log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
@@ -50,11 +53,11 @@ class _Forward:
         with contextlib.closing(await asyncio.start_server(self._forward_connection, sock=listener)):
             on_start(listener.getsockname()[1])
             outage = Outage(self._run.runtime.settings.get(settings.OUTAGE_LIMIT))
-            renewer = Renewer(self._run)
+            renewer, follower = Renewer(self._run), Follower(self._run)
             while not self._seen.status.state.ended:
                 await asyncio.sleep(_STATUS_SECONDS)
                 with outage.tolerated():
-                    self._seen = await asyncio.to_thread(observe, self._run)
+                    self._seen = await asyncio.to_thread(follower.observe)
                     await asyncio.to_thread(renewer.renew_if_due, self._seen.status)
         return self._seen.status
 
@@ -78,6 +81,8 @@ class _Forward:
         # The loop cancels this coroutine at the end, and the server would report that as an error.
         with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
             try:
+                if not _is_own_connection(writer.get_extra_info("peername"), writer.get_extra_info("sockname")):
+                    raise SubmarineError("It came from another user of this machine.")
                 name, task, number = self._target()
                 with contextlib.closing(await self._agents.connect(name, task)) as link:
                     link.send("forward", port=number)
@@ -100,6 +105,23 @@ def _listen(chosen: int | None, preferred: int) -> socket.socket:
             return _listen(0, 0)
         why = str(error.strerror).partition(" (")[0]
         raise InvalidInput(f"Cannot listen on {_LOOPBACK}:{chosen}: {why}. Choose another local port.") from None
+
+
+def _is_own_connection(caller: tuple[str, int] | None, own: tuple[str, int]) -> bool:
+    """Whether the calling socket is this user's or root's. A system other than Linux cannot tell, and allows it."""
+
+    def spelt(address: tuple[str, int]) -> str:
+        return f"{int.from_bytes(socket.inet_aton(address[0]), sys.byteorder):08X}:{address[1]:04X}"
+
+    if sys.platform != "linux":
+        return True
+    # A program may call an IPv4 address from an IPv6 socket, whose address then ends in the same way.
+    for table in filter(Path.exists, map(Path, ("/proc/thread-self/net/tcp", "/proc/thread-self/net/tcp6"))):
+        for _, local, remote_end, _, _, _, _, user, _, inode, *_ in map(str.split, table.read_text().splitlines()[1:]):
+            # A socket that its program has closed has no inode, and is listed as root's.
+            if caller and local.endswith(spelt(caller)) and remote_end.endswith(spelt(own)) and inode != "0":
+                return int(user) in (os.getuid(), 0)
+    return False
 
 
 def _is_local_address(ip: str) -> bool:

@@ -28,6 +28,7 @@ def purge(runtime: Runtime, name: str, runs: Sequence[Run], run_ids: Collection[
     """Deletes the outputs of `run_ids`, with or without records, and of deleted runs in the default checkpoint path."""
     store, manifests = runtime.store, Manifests(runtime.store)
     staging = store.location(posixpath.dirname(store.default_checkpoint_path(name))).place
+    manifests.take_back(name)
     stored = {folder: manifests.read(folder) for folder in manifests.folders() if folder.job == name}
     own = {
         folder: listed
@@ -69,6 +70,20 @@ def prepare_manifests_for_removal(run: Run) -> None:
             folders = checkpoint_paths.possible_paths(store, record.outputs)
             if any(map(store.files.list, folders)) and (manifest := _unlisted_outputs(run)):
                 manifests.add(record.manifest_folder, manifest)
+
+
+def put_away_manifests(runtime: Runtime, cutoff: float, removed: set[str]) -> None:
+    """Clears away the manifests of jobs that have no record, if they are of `removed` runs or older than `cutoff`.
+
+    One that lists files in the default checkpoint path moves beside those, since a later purge goes by it.
+    """
+    store, manifests, records = runtime.store, Manifests(runtime.store), Records(runtime.store)
+    for folder, changed in manifests.folders().items():
+        if (folder.run_id in removed or changed <= cutoff) and not records.numbers(folder.job):
+            listed = manifests.read(folder)
+            is_default = all(checkpoint_paths.is_default(store, folder.job, each.outputs) for each in listed)
+            if not (is_default and manifests.move_beside_outputs(folder)):
+                manifests.remove(folder)
 
 
 def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:

@@ -3,7 +3,8 @@
 import contextlib
 import posixpath
 import time
-from typing import Self, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..common.files import Entry
 from ..common.protocol import Outcome, RunState, formats
@@ -11,6 +12,9 @@ from ..common.protocol.formats import CoordinatorAddress
 from ..errors import JobNotFound
 from ..runtimes import Report, Runtime
 from ..store import Record, Records
+
+if TYPE_CHECKING:
+    import ssl
 
 T = TypeVar("T")
 ENDED_BY_CLIENT = "Ended by the submarine client, which has stored the reason."
@@ -47,6 +51,23 @@ class Run:
         elif entry != self._last_state[0]:
             self._last_state = entry, self.load(formats.STATE_FILE, RunState)
         return self._last_state[1]
+
+    def coordinator_address(self, state: RunState | None) -> CoordinatorAddress:
+        found = (state.master if state else None) or self.load(formats.COORDINATOR_FILE, CoordinatorAddress)
+        return found or CoordinatorAddress()
+
+    @cached_property
+    def tls_context(self) -> "ssl.SSLContext":
+        """The context for calls to the run's agents and coordinator."""
+        import tempfile
+
+        from ..common.protocol import channel
+
+        # The ssl module reads keys only from files. This file is private, and is deleted at once.
+        with tempfile.NamedTemporaryFile() as key:
+            key.writelines(self._files.read(self.path(formats.KEY_FILE)))
+            key.flush()
+            return channel.tls_context(key.name, server=False)
 
     def report(self) -> Report | None:
         """The runtime's report. It also supplies the application's id if the submit died before recording that."""

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 from .. import settings
+from ..common import web_login
 from ..common.checkpoints.mirror import Mirror
 from ..common.checkpoints.scan import is_event_file
 from ..errors import InvalidInput, SubmarineError
@@ -21,7 +22,9 @@ from .status.reading import observe
 log = logging.getLogger(__name__)
 
 
-def serve_tensorboard(runs: Sequence[Run], host: str, port: int, on_start: Callable[[str], None]) -> None:
+def serve_tensorboard(
+    runs: Sequence[Run], host: str, port: int, is_shared: bool, on_start: Callable[[str], None]
+) -> None:
     program = shutil.which("tensorboard", path=f"{os.path.dirname(sys.executable)}:{os.environ.get('PATH', '')}")
     if not program:
         raise SubmarineError("TensorBoard is not installed on this machine. Run: pip install tensorboard")
@@ -36,9 +39,14 @@ def serve_tensorboard(runs: Sequence[Run], host: str, port: int, on_start: Calla
         _update(mirrors)
         port = _free_port(host, port)
         words = [program, "--logdir", folder, "--host", host, "--port", str(port)]
-        with subprocess.Popen(words, stdin=subprocess.DEVNULL) as server:
+        url, env = f"http://{host}:{port}/", dict(os.environ)
+        if not is_shared:
+            web_login.install(login := os.path.join(folder, web_login.FOLDER), token := web_login.new_token())
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [login, env.get("PYTHONPATH")]))
+            url += f"{token}/"
+        with subprocess.Popen(words, stdin=subprocess.DEVNULL, env=env) as server:
             try:
-                on_start(f"http://{host}:{port}/")
+                on_start(url)
                 while server.poll() is None:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         server.wait(interval)

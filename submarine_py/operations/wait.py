@@ -1,28 +1,25 @@
 """Waits for a run's end, and kills an application that is stuck and would never end by itself."""
 
-import contextlib
 import time
 from collections.abc import Callable
 
 from .. import settings
-from ..common.files import Entry
 from ..common.protocol import Outcome, Reason, State, start_deadline_message, task_name
-from ..common.protocol.formats import STATE_FILE
 from ..errors import ClusterUnavailable, SubmarineError, WaitTimeout
 from ..job import JobStatus
 from ..runtimes import Phase, Runtime
 from .error_translation import Outage, is_outage, translate_errors
+from .following import Follower
 from .lookup import find_ours
 from .renew import Renewer
 from .run import Run
-from .status.reading import Observation, observe
+from .status.reading import Observation
 
 # Hadoop's service master needs about 6 s to end an application whose coordinator has left.
 _LINGER_SECONDS = 30
 # The coordinator enforces the start deadline once there is a container. This margin applies if none ever comes.
 _DEADLINE_MARGIN_SECONDS = 15
 _LAUNCH_CHECK_SECONDS = 30
-_STAT_SECONDS = 1
 
 
 def wait(
@@ -57,8 +54,8 @@ def wait(
         if timeout is not None and waited >= timeout:
             raise WaitTimeout(f"{name} has not ended after {timeout:g} s. It keeps running.")
         # Polls are frequent for short jobs, and rare for long ones, to spare a shared cluster.
-        pause = min(max(waited / 60, 0.2), 5)
-        sleep = watch.sleep if watch else time.sleep
+        pause = min(max(waited / 60, 0.2), 5 if runtime.store.description else 1)
+        sleep = watch.follower.sleep if watch else time.sleep
         sleep(pause if timeout is None else min(pause, timeout - waited))
 
 
@@ -67,23 +64,11 @@ class Watch:
         self._run = run
         self._renewer = Renewer(run)
         self._first_seen: dict[str, float] = {}
-        self._state_path = run.path(STATE_FILE)
-        self._state_file: Entry | None = None
-
-    def sleep(self, seconds: float) -> None:
-        """Sleeps, but wakes when the state file changes. That costs one cheap request, and shows a job's end soon."""
-        deadline = time.monotonic() + seconds
-        while deadline - time.monotonic() > _STAT_SECONDS:
-            time.sleep(_STAT_SECONDS)
-            with contextlib.suppress(OSError, SubmarineError):  # The next poll deals with an outage.
-                before, self._state_file = self._state_file, self._run.runtime.store.files.stat(self._state_path)
-                if self._state_file != before:
-                    return
-        time.sleep(max(0, deadline - time.monotonic()))
+        self.follower = Follower(run)
 
     def poll(self) -> tuple[JobStatus, bool]:
         run = self._run
-        seen = observe(run)
+        seen = self.follower.observe()
         only_master_is_left = seen.state and seen.state.all_left and not run.runtime.ends_promptly
         if seen.status.state.ended and (only_master_is_left or not run.is_live()):
             return seen.status, True

@@ -11,7 +11,8 @@ _JAVA_FACTORIES = ("YarnServiceRuntimeFactory", "YarnRuntimeFactory", "TonyRunti
 
 
 def load(site_settings: settings.Settings, chosen: str | None) -> Runtime:
-    name = site_settings.get(settings.RUNTIME, chosen) or ("yarn" if site_settings.hadoop_folder else "local")
+    site_settings = site_settings.overridden({settings.RUNTIME.name: chosen}) if chosen else site_settings
+    name = site_settings.get(settings.RUNTIME) or ("yarn" if site_settings.hadoop_folder else "local")
     if name.startswith("org.apache.") and name.endswith(_JAVA_FACTORIES):
         name = "yarn"
     module, _, class_name = _BUILT_IN.get(name.lower(), name).partition(":")

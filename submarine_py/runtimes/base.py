@@ -92,6 +92,8 @@ class LogFile:
 
 class LogFiles(ABC):
     master_files: tuple[str, ...]
+    job_is_live = False
+    """Whoever follows a job sets this, so that its files are sought only where a live job has them."""
 
     @abstractmethod
     def find(self, task: str, known: TaskState | None, name: str) -> LogFile | None:

@@ -21,26 +21,29 @@ class Member:
     link: str | None = None
     read: Callable[[], Iterable[bytes]] | None = None
     modified: int = _FIXED_TIME
+    is_private: bool = False
 
 
 def tar(members: Sequence[Member]) -> Content:
-    def pieces() -> Iterator[bytes]:
-        for member in members:
-            yield _header(member)
-            if member.read:
-                yield from member.read()
-                yield bytes(_padding(member.size))
-        yield _END
-
     size = sum(_header_size(member) + member.size + _padding(member.size) for member in members) + len(_END)
-    return Content(lambda: _gathered(pieces()), size)
+    return Content(lambda: _gathered(pieces_of(members)), size)
+
+
+def pieces_of(members: Iterable[Member]) -> Iterator[bytes]:
+    """Yields the archive's bytes. It takes each member only when its turn has come."""
+    for member in members:
+        yield _header(member)
+        if member.read:
+            yield from member.read()
+            yield bytes(_padding(member.size))
+    yield _END
 
 
 def _header(member: Member) -> bytes:
     info = tarfile.TarInfo(member.path)
     info.mtime, info.size, info.linkname = member.modified, member.size, member.link or ""
     info.type = tarfile.REGTYPE if member.read else tarfile.SYMTYPE if member.link else tarfile.DIRTYPE
-    info.mode = 0o644 if member.read and not member.executable else 0o755
+    info.mode = (0o644 if member.read and not member.executable else 0o755) & (0o700 if member.is_private else 0o777)
     # GNU's format keeps names as bytes; with PAX, the node's tar would convert them to its own locale.
     return info.tobuf(tarfile.GNU_FORMAT)
 

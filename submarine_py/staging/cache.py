@@ -122,8 +122,14 @@ class Cache:
         return posixpath.join(self._store.cache, name + (f"-{item.copy}" if item.copy else "") + item.archive_suffix)
 
     def _put(self, path: str, item: Item, progress: Progress | None, cancelled: threading.Event) -> None:
+        def check(content_hash: str) -> None:
+            # The name may come from a fingerprint, and the files may have changed since that was taken.
+            if content_hash != (self._known_hash(item) or content_hash):
+                raise changed_meanwhile(item.source)
+
         def chunks() -> Iterator[bytes]:
-            for chunk in _reported(item, progress):
+            read = _reported(item, progress)
+            for chunk in _hashed(read, check) if item.is_local and item.content.size is None else read:
                 if cancelled.is_set():
                     raise SubmarineError("The upload was cancelled.")
                 yield chunk

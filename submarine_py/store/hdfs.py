@@ -67,13 +67,14 @@ def connect_to_kms(access: Access, urls: list[str]) -> Kms:
 def hdfs_sessions(site: Site, access: Access, urls: list[str]) -> "Sessions":
     hint = f"Check that it is up, and its address in {site.folder / 'hdfs-site.xml'}."
     hint += " An HDFS that is not in there can be named as webhdfs://HOST:PORT."
-    return Sessions("NameNode", hint, access, urls)
+    return Sessions("NameNode", hint, access, urls, site.umask)
 
 
 class Sessions:
     """The HTTP sessions for one service. Only its own URLs get the login, since a DataNode's URL carries a token."""
 
-    def __init__(self, service: str, hint: str, access: Access, urls: list[str]) -> None:
+    def __init__(self, service: str, hint: str, access: Access, urls: list[str], umask: int = 0) -> None:
+        self._umask = umask
         self._access = access
         self._urls = urls
         self._server = Session(service, hint, access)
@@ -88,7 +89,9 @@ class Sessions:
         access, urls = self._access, self._urls
         login = {} if access.login else {"user.name": user}
         arguments = access.active_first(urls), login, send, partial(access.remember_active, urls)
-        return _WithOneToken(self._server, *arguments) if access.login and not is_gateway else WebHdfs(*arguments)
+        if access.login and not is_gateway:
+            return _WithOneToken(self._server, *arguments, umask=self._umask)
+        return WebHdfs(*arguments, umask=self._umask)
 
     def send(self, method: str, url: str, content: Content | None) -> Reply:
         session = self.for_url(url)
@@ -115,8 +118,8 @@ class Sessions:
 class _WithOneToken(WebHdfs):
     """Opens all files with one delegation token. The NameNode would otherwise make one for each, and keep it a day."""
 
-    def __init__(self, name_node: Session, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, name_node: Session, *arguments: Any, umask: int) -> None:
+        super().__init__(*arguments, umask=umask)
         self._name_node = name_node
         self._token: str | None = None
         self._lock = threading.Lock()

@@ -39,6 +39,7 @@ class Manifests:
     def __init__(self, store: Store) -> None:
         self._files = store.files
         self._root = store.manifests
+        self._store = store
 
     def path_of(self, folder: ManifestFolder) -> str:
         return posixpath.join(self._root, folder.name)
@@ -63,6 +64,26 @@ class Manifests:
 
     def remove(self, folder: ManifestFolder) -> None:
         self._files.delete(self.path_of(folder))
+
+    def move_beside_outputs(self, folder: ManifestFolder) -> bool:
+        """Moves the manifests next to the job's default checkpoint path. Returns whether any outputs are there."""
+        beside = self._beside_outputs(folder.job)
+        if not any(entry.name != posixpath.basename(beside) for entry in self._files.list(posixpath.dirname(beside))):
+            return False
+        self._files.make_folder(beside)
+        self._files.rename(self.path_of(folder), posixpath.join(beside, folder.name), replace=False)
+        return True
+
+    def take_back(self, job: str) -> None:
+        """Undoes `move_beside_outputs` for all of a job's runs."""
+        beside = self._beside_outputs(job)
+        for entry in self._files.list(beside):
+            self._files.make_folder(self._root)
+            self._files.rename(posixpath.join(beside, entry.name), posixpath.join(self._root, entry.name), False)
+        self._files.delete_if_empty(beside)
+
+    def _beside_outputs(self, job: str) -> str:
+        return posixpath.join(posixpath.dirname(self._store.default_checkpoint_path(job)), "_manifests")
 
     def owners(
         self, entries: Collection[Entry], is_wanted: Callable[[ManifestFolder], bool], resumers: bool = False

@@ -2,12 +2,18 @@
 
 import os
 import random
+import shutil
+import threading
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from submarine_py import Client, Data, InvalidInput, Job, Role
+from submarine_py.agent.inputs.disk_room import DiskRoom
+from submarine_py.common.files import LocalFileSystem
+from submarine_py.common.files.transfer import Download
 from submarine_py.common.protocol.data import DataFile, Share, deal
 from submarine_py.store import listing
 from tests.agent.test_recovery import AT_ONCE, TELL_AGENT, kill_container
@@ -84,13 +90,15 @@ def test_shares_are_disjoint_complete_balanced_and_the_same_in_any_order(sizes, 
 
 def test_what_is_refused_at_submit_leaves_nothing(local):
     for name in ("set/a", "set/b", "set/_SUCCESS"):
-        local.write(name)
+        local.write(name, "rows")
     (local.folder / "hollow").mkdir()
     local.job("j", "true", "--data", "gone").refused(2, "does not exist", "submarine.data.gone")
     local.job("j", "true", "--data", "set/*.csv").refused(2, "Nothing matches")
     local.job("j", "true", "--data", "hollow").refused(2, "has no files")
     local.job("j", "true", "--data", "s3a://bucket/x").refused(2, "--localization")
     local.job("j", "true", "--data_shard", "set", workers=3).refused(2, "2 files, too few for 3 workers")
+    local.write("parts/a", "rows"), local.write("parts/b")
+    local.job("j", "true", "--data_shard", "parts", workers=2).refused(2, "1 file and 1 empty, too few for 2 workers")
     assert not (local.home / "jobs").exists()
     (shown,) = local.job("j", "true", "--data_shard", "set", "--dry_run", workers=2, ps="true").json()["data"]
     assert (shown["target"], shown["files"], shown["sharded"]) == ("set", 2, True)
@@ -121,7 +129,7 @@ def test_only_those_that_train_take_shares(local):
 
 
 def test_a_replaced_worker_gets_its_share_again_and_a_resize_deals_again(local):
-    files = {f"f{n}": "x" * n for n in range(4)}
+    files = {f"f{n}": "x" * n for n in range(1, 5)}
     flags = ("--workers", 3, "--min-workers", 2, *AT_ONCE, "--data-shard", f"{data.store(local, files)}:in")
     job = Submitted(local, "jax", *flags, f"{SHOW} in; {TELL_AGENT}; {after('go')}")
 
@@ -190,3 +198,44 @@ def test_a_large_file_comes_in_parts_and_an_interrupted_copy_leaves_no_part(tmp_
     assert os.listdir(tmp_path / "out") == []
     assert files.get(tmp_path / "large", tmp_path / "out/copy").size == len(content)
     assert (tmp_path / "out/copy").read_bytes() == content
+
+
+def test_the_outputs_of_a_job_that_failed_are_taken_only_on_request(local):
+    assert local.job("first", "echo half > $SUBMARINE_OUTPUT_DIR/part; sleep 2.5; exit 1").code == 1
+    local.job("j", "true", "--data", "job:first").refused(2, "first is FAILED", "job:first@ended")
+    local.job("j", "cat first/part part", "--data", "job:first@ended", "--data", "job:first@ended/part").ok()
+    assert local.run("logs", "j").out == "half\nhalf\n"
+
+
+def test_only_the_last_start_of_each_trial_is_data(local):
+    command = "echo $SUBMARINE_ATTEMPT > $SUBMARINE_OUTPUT_DIR/start; [ %x%$SUBMARINE_ATTEMPT != b1 ]"
+    local.run("sweep", "--name", "s", "--param", "x=a,b", "--retry", 1, "--memory", "256Mi", "--wait", command).ok()
+    local.job("j", "cat s/*/start", "--data", "job:s").ok()
+    assert sorted(local.run("logs", "j").out.split()) == ["1", "2"]
+
+
+def test_downloads_count_with_yarns_limit_and_with_each_other(tmp_path, monkeypatch):
+    size, source, seen = 8 << 20, tmp_path / "source", []
+    source.write_bytes(bytes(size))
+
+    def used():
+        held = {os.stat(path).st_ino: os.stat(path).st_size for path in files_in_use()}
+        return sum(held.values())
+
+    def files_in_use():
+        opened = (f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd"))
+        return [path for path in opened if os.path.realpath(path).startswith(f"{tmp_path}/node")]
+
+    # The disk has 120 MiB, of which YARN leaves 12 for us.
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=120 << 20, free=(24 << 20) - used()))
+
+    def fetch(name, on_bytes):
+        download = Download(str(source), f"{tmp_path}/node/{name}", size, 0, 0o444)
+        DiskRoom(most_share=0.9).download(LocalFileSystem(), [download], on_bytes, threading.Event(), 1)
+
+    def try_a_second(_):
+        with pytest.raises(OSError, match=r"it needs 8.0 MiB, and the node's disk has .* YARN lets it be 90% full"):
+            fetch("second", seen.append)
+
+    fetch("first", try_a_second)
+    assert not seen and os.listdir(tmp_path / "node") == ["first"]

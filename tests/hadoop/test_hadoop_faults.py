@@ -50,7 +50,7 @@ def server(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.site = SimpleNamespace(
-            folder=tmp_path, configuration=Configuration(), resource_manager_urls=lambda: [server.url]
+            umask=0o022, folder=tmp_path, configuration=Configuration(), resource_manager_urls=lambda: [server.url]
         )
         server.access = Access(timeout=30, verify=True, login=None, memory=tmp_path)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

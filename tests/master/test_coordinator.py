@@ -99,13 +99,26 @@ def test_a_preemption_spends_no_retry_even_if_none_is_left_and_a_peer_crashes_fi
 
 
 def test_an_announced_preemption_shortens_the_grace_of_that_task_alone():
-    job = Script()
+    job = Script(retries=1)
     job.provide()
     job.send(messages.PreemptionAnnounced(["r0-1"]))
     stops = {(*action.tasks, action.grace) for action in job.actions if isinstance(action, messages.Stop)}
     assert stops == {("r0-1", 3), ("r0-0", 5)}
     job.stop("r0-0")
-    assert job.stop("r0-1").outcome.reason == "preempted" and not job.coordinator.wanted
+    assert job.stop("r0-1").attempts[-1].reason == "preempted"
+
+
+@pytest.mark.parametrize("is_spared", [True, False])
+def test_with_no_retry_a_job_takes_a_snapshot_and_runs_on_until_yarn_acts(is_spared):
+    job = Script()
+    job.provide()
+    state = job.send(*[messages.PreemptionAnnounced(["r0-1"])] * 2)
+    assert not state.outcome and any(isinstance(action, messages.HurrySnapshot) for action in job.actions)
+    assert sum("may preempt" in event.message for event in state.events) == 1
+    if is_spared:
+        assert job.send(messages.Exited("r0-0", 0), messages.Exited("r0-1", 0)).outcome.reason == "completed"
+    else:
+        assert job.lose("r0-1", Reason.PREEMPTED).outcome.reason == "preempted"
 
 
 @pytest.mark.parametrize(("reason", "containers"), [("node_lost", 4), ("image_refused", 1), ("launch_failed", 1)])

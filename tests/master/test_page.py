@@ -1,6 +1,10 @@
+import grp
+import os
+import pwd
+
 import lxml.html
 
-from submarine_py.common.protocol import TaskState
+from submarine_py.common.protocol import RunState, TaskState
 from submarine_py.common.protocol.formats import RoleContainers, TaskLink, YarnPlan
 from submarine_py.master import page
 from submarine_py.master.coordination import messages
@@ -42,3 +46,18 @@ def test_a_large_job_shows_its_first_tasks():
     document = render(tasks=2000)
     assert len(document.xpath("//table[1]//tr[td]")) == page.MOST_TASKS
     assert "of 2000 tasks" in document.text_content()
+
+
+def test_only_the_owner_is_shown_the_token_of_tensorboard():
+    plan, task = plan_of(["awaited"]), TaskState("Running", "10.0.0.1", port=6006, token="abc")
+    containers = [RoleContainers("r0", {"memory-mb": 256, "vcores": 1}, [], {})]
+    yarn_plan = YarnPlan(containers, [], None, "", "", [], "http", "", [TaskLink("TensorBoard", "http", "r0-0", 0)])
+    pages = [page.render(plan, yarn_plan, RunState({"r0-0": task}, []), {}, (), is_owner) for is_owner in (True, False)]
+    assert "http://10.0.0.1:6006/abc/" in pages[0] and "abc" not in pages[1]
+
+
+def test_an_admin_is_one_whom_the_acl_names():
+    user = pwd.getpwuid(os.getuid())
+    group = grp.getgrgid(user.pw_gid).gr_name
+    assert all(page.is_admin(user.pw_name, acl) for acl in (f"a,{user.pw_name}", f" b,{group}", f"a {group}"))
+    assert not any(page.is_admin(name, acl) for name in (user.pw_name, "", "*") for acl in ("", "*", "a b"))

@@ -46,7 +46,7 @@ class World:
                 self.is_storing = True
             elif isinstance(action, messages.Dismiss):
                 self.agents[action.task].is_dismissed = True
-            else:
+            elif not isinstance(action, messages.HurrySnapshot):
                 for agent in map(self.agents.get, action.tasks):
                     assert agent.state in ("joined", "working", "done"), "it has no link"
                     agent.state = "working" if isinstance(action, messages.Start) else agent.state

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from submarine_py.agent.inputs.disk_room import DiskRoom
 from submarine_py.agent.outputs.committer import Committer
 from submarine_py.agent.outputs.disk import Changed, Disk, Root
 from submarine_py.agent.outputs.restoring import Restorer
@@ -67,7 +68,7 @@ class Task:
 
     def restore(self, is_shared=False, patience=60):
         listing = partial(list_snapshot, self.files, str(self.remote))
-        Restorer(self.disk, self.files, patience, threading.Event()).restore(listing, self.held, is_shared)
+        Restorer(self.disk, self.files, patience, threading.Event(), DiskRoom()).restore(listing, self.held, is_shared)
         self.begin()
 
     def write(self, name, text="data", age=0):

@@ -6,7 +6,7 @@ import docker
 import pytest
 
 from submarine_py import NameInUse, SubmarineError
-from submarine_py.common.protocol.launch_faults import explain
+from submarine_py.common.protocol.launch_faults import explain, explain_exit
 from submarine_py.hadoop.errors import Refused
 from submarine_py.runtimes.local import engine
 from submarine_py.runtimes.yarn.routes import explain_refusal
@@ -95,3 +95,25 @@ def test_a_local_pull_gives_a_fix_only_for_a_known_cause(monkeypatch, said, fix)
 def test_only_a_service_that_exists_means_that_the_name_is_taken(said, is_taken):
     error = explain_refusal(Refused(500, said), "j")
     assert (isinstance(error, NameInUse), said in str(error)) == (is_taken, not is_taken)
+
+
+@pytest.mark.parametrize(
+    ("status", "diagnostics", "cause"),
+    [
+        (
+            -1000,
+            "[2026-01-01 10:00:00.000]Application application_1_0001 initialization failed (exitCode=255) with output: "
+            "main : command provided 0\nmain : run as user is bob\nUser bob not found\n",
+            "with output: User bob not found",
+        ),
+        (
+            -1,
+            "Exception from container-launch.\nContainer id: c\nExit code: -1\nException message: "
+            "ResourceHandlerChain.preStart() failed!\n\tat a.B.c(B.java:1)\nFailed to find enough GPUs",
+            "failed! Failed to find enough GPUs",
+        ),
+        (-109, "Container [pid=1] is logging beyond the container single log directory limit.", "log directory limit"),
+    ],
+)
+def test_the_cause_survives_the_lines_around_it(status, diagnostics, cause):
+    assert cause in explain_exit("worker-0", None, 256, status, diagnostics).message

@@ -72,7 +72,7 @@ class World:
                 self.storing, self.outcome_is_stored = type(action), False
             elif isinstance(action, messages.Dismiss):
                 self.dismiss(action.task, self.agents[action.task])
-            else:
+            elif not isinstance(action, messages.HurrySnapshot):
                 self.tell(action)
 
     def dismiss(self, task, agent):

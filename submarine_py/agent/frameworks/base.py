@@ -1,5 +1,6 @@
 """What the agent needs to know of a framework, and helpers for writing that down."""
 
+import contextlib
 import math
 import os
 import shlex
@@ -8,6 +9,7 @@ from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple
 
 from ...common.protocol import ClusterMap, EndRule, Plan, RolePlan, formats
 from ...common.system import network
+from ...common.system.text import to_native
 
 
 class Peers(NamedTuple):
@@ -80,7 +82,17 @@ def or_fail(line: str, what: str) -> str:
 def nccl_interface(peers: Peers) -> Dict[str, str]:
     """Names NCCL's interface. With no InfiniBand it takes nearly any, such as a bridge that leads nowhere."""
     name = network.interface_of(peers.address)
-    if not name or "NCCL_SOCKET_IFNAME" in os.environ:
+    if not name or is_set_for_nccl("NCCL_SOCKET_IFNAME", peers.role):
         return {}
     has_infiniband = any(each.startswith("ib") for _, each in socket.if_nameindex())
     return {} if has_infiniband else {"NCCL_SOCKET_IFNAME": f"={name}"}
+
+
+def is_set_for_nccl(name: str, role: RolePlan) -> bool:
+    """Whether the container or one of NCCL's own files sets the variable. Ours would override either."""
+    env = {**os.environ, **role.env}
+    for path in (env.get("NCCL_CONF_FILE") or f"{env.get('HOME')}/.nccl.conf", "/etc/nccl.conf"):
+        with contextlib.suppress(OSError), open(to_native(path), "rb") as file:
+            if any(line.startswith(f"{name}=".encode()) for line in file):
+                return True
+    return name in os.environ

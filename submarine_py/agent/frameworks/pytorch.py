@@ -1,20 +1,17 @@
 import os
 import re
 import shlex
-from typing import Dict, List
+import sys
+from typing import Dict
 
+from ...common.protocol import formats
 from ...common.system import network
+from . import launchers
 from .base import Framework, Peers, nccl_interface
 
 _FOLDER = "__submarine_launchers"
 _LAUNCHER = r"torchrun|torch\.distributed\.|accelerate|deepspeed"
-# This script puts our flags before the user's, unless those already name the hosts or the rank.
-_WRAPPER = """#!/bin/sh
-PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${{0%/*}}" | tr '\\n' :)
-PATH=${{PATH%:}}
-case " $* " in {own_flags}) exec {name} "$@" ;; esac
-{call}
-"""
+_WRAPPED = ("torchrun", "accelerate", "deepspeed")
 
 
 def variables(peers: Peers) -> Dict[str, str]:
@@ -50,38 +47,27 @@ def _library_defaults(peers: Peers) -> Dict[str, str]:
     env = {"PL_TRAINER_NUM_NODES": str(tasks), "LT_NUM_NODES": str(tasks)} if tasks > 1 else {}
     if has_many and has_launcher:
         env["PL_TRAINER_DEVICES"] = role.slots
-    elif has_many and tasks > 1 and "python" in role.command.lower():
-        env["PL_TRAINER_DEVICES"] = "1"
     if not role.gpus and (tasks > 1 or (has_many and has_launcher)):
         env["ACCELERATE_USE_CPU"] = "true"
     return env
 
 
 def before_command(peers: Peers) -> str:
-    """Wraps `accelerate launch` and `deepspeed`, which read no variables, to give them the peers as flags."""
-    role, tasks, (ip, _, port) = peers.role, len(peers.addresses), peers.addresses[0].rpartition(":")
-    if tasks == 1:
-        return ""
+    """Puts `launchers` in the place of each launcher, so that the ranks of all tasks make one world."""
+    role, (ip, _, port) = peers.role, peers.addresses[0].rpartition(":")
     slots = int(role.slots) if role.slots.isdigit() else role.gpus or 1
     os.makedirs(_FOLDER, exist_ok=True)
-    with open(f"{_FOLDER}/hosts", "w") as hosts:
-        hosts.writelines(f"task-{rank} slots={slots}\n" for rank in range(tasks))
-    place = f"--node_rank {peers.rank} --master_addr {ip} --master_port {port}"
-    _wrap("deepspeed", [" --hostfile", " -H "], f'exec deepspeed --no_ssh --hostfile "${{0%/*}}/hosts" {place} "$@"')
-    place = f"--num_machines {tasks} --machine_rank {peers.rank} --main_process_ip {ip} --main_process_port {port}"
-    how = f"--multi_gpu --num_processes {tasks * slots}" if role.gpus else f"--cpu --num_processes {tasks}"
-    launch = f'[ "$1" = launch ] || exec accelerate "$@"\nshift\nexec accelerate launch {place} {how} "$@"'
-    _wrap("accelerate", [" --machine_rank", " --machine-rank"], launch)
+    launchers.write_files(
+        _FOLDER, launchers.Place(peers.rank, len(peers.addresses), ip, int(port), slots, role.gpus > 0)
+    )
+    words = " ".join(map(shlex.quote, [sys.executable, "-I", "-S", os.path.abspath(formats.AGENT_LINK), "--launcher"]))
+    for name in _WRAPPED:
+        with open(f"{_FOLDER}/{name}", "wb", opener=lambda path, flags: os.open(path, flags, 0o700)) as file:
+            file.write(os.fsencode(f'#!/bin/sh\nexec {words} "$0" "$@"\n'))
     # The functions still count once the command has put another folder first on the PATH.
-    functions = [f'{name}() {{ "$WORK_DIR/{_FOLDER}/{name}" "$@"; }}' for name in ("deepspeed", "accelerate")]
-    export = '[ -z "$BASH_VERSION" ] || export -f deepspeed accelerate'
+    functions = [f'{name}() {{ "$WORK_DIR/{_FOLDER}/{name}" "$@"; }}' for name in _WRAPPED]
+    export = f'[ -z "$BASH_VERSION" ] || export -f {" ".join(_WRAPPED)}'
     return "; ".join([f'PATH="$WORK_DIR/{_FOLDER}:$PATH"', *functions, export])
-
-
-def _wrap(name: str, own_flags: List[str], call: str) -> None:
-    patterns = " | ".join(f"*{shlex.quote(flag)}*" for flag in own_flags)
-    with open(f"{_FOLDER}/{name}", "w", opener=lambda path, flags: os.open(path, flags, 0o700)) as file:
-        file.write(_WRAPPER.format(name=name, own_flags=patterns, call=call))
 
 
 FRAMEWORK = Framework(variables, chiefs_ports=("rendezvous",), before_command=before_command)

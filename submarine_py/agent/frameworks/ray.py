@@ -1,11 +1,13 @@
 """The driver runs Ray's head beside its command. Every port is a free one, so that clusters can share a node."""
 
+import contextlib
 import hashlib
 import os
 from typing import Dict, List
 
-from ...common.protocol import EndRule, formats
-from ...common.system.text import from_native
+from ...common.files.transfer import node_folder
+from ...common.protocol import EndRule, Plan, formats
+from ...common.system.text import from_native, to_native
 from .base import Framework, Peers, or_fail, python
 
 _FOLDER = "__submarine_ray"
@@ -17,6 +19,9 @@ ray.init(log_to_driver=False); deadline = time.monotonic() + float(sys.argv[2])
 while sum(node["Alive"] for node in ray.nodes()) <= int(sys.argv[1]):
     time.sleep(0.2); assert time.monotonic() < deadline, "some workers did not join"
 """
+_CHECK_VERSION = """import sys; from importlib.metadata import version
+if [int(part) for part in version("ray").split(".")[:2]] < [2, 52]:
+    sys.exit("Ray before 2.52 has no login, so anyone could run code as you. Install a later one.")"""
 _OBJECT_STORE_SHARE, _LEAST_OBJECT_STORE_MB = 0.3, 80
 
 
@@ -39,6 +44,11 @@ def variables(peers: Peers) -> Dict[str, str]:
 
 
 def before_command(peers: Peers) -> str:
+    start = _start_ray(peers)
+    return start and f"{python('-c', _CHECK_VERSION)} || exit 1; {start}"
+
+
+def _start_ray(peers: Peers) -> str:
     role, plan, ports = peers.role, peers.plan, peers.ports
     if ports:
         head = ["--head", "--port", ports["gcs"], "--ray-client-server-port", ports["client"]]
@@ -57,11 +67,22 @@ def before_command(peers: Peers) -> str:
 def _start(peers: Peers, flags: List[object]) -> str:
     store_mb = max(int(peers.role.memory_mb * _OBJECT_STORE_SHARE), _LEAST_OBJECT_STORE_MB)
     memory = "--object-store-memory", store_mb << 20, "--memory", max(peers.role.memory_mb - store_mb, 1) << 20
-    # A socket's path may have 107 bytes, and a container's own folder takes more.
-    folder = "--temp-dir", f"/proc/{os.getpid()}/cwd/{_FOLDER}"
+    folder = "--temp-dir", _temporary_folder(peers.plan)
     ports = "--dashboard-agent-listen-port", 0, "--min-worker-port", 0, "--max-worker-port", 0
     own = "--node-ip-address", peers.ip, "--disable-usage-stats"
     return python("-m", "ray.scripts.scripts", "start", *flags, *own, *memory, *folder, *ports)
+
+
+def _temporary_folder(plan: Plan) -> str:
+    """Makes a path that is the same on each node, as Ray wants, and leaves its sockets within 107 bytes."""
+    link, real = f"{plan.fixed_folder}/.ray{plan.run_id[-3:]}", to_native(f"{node_folder()}/ray")
+    for folder in (real, os.path.dirname(link)):
+        os.makedirs(folder, 0o700, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.symlink(real, link)
+    if os.stat(os.path.dirname(link)).st_uid != os.getuid() or not os.path.samefile(link, real):
+        raise OSError(f"Ray needs the path {link}, which is taken")
+    return link
 
 
 FRAMEWORK = Framework(

@@ -6,7 +6,6 @@ import errno
 import logging
 import os
 import posixpath
-import shutil
 import threading
 from typing import Callable, Dict, List, Optional, Tuple
 
@@ -16,9 +15,9 @@ from ...common.files.transfer import Download, locked, node_folder
 from ...common.protocol import ClusterMap, Plan, Problem, Reason, RolePlan
 from ...common.protocol.data import DATA_LINK, DataFile, DataList, DataSet, Share, deal
 from ...common.protocol.stores import open_store
-from ...common.protocol.wording import size_text
 from ...common.system.text import from_native, to_native
 from ...common.system.waiting import in_thread
+from .disk_room import DiskRoom
 from .workspace import make_own_folder
 
 log = logging.getLogger(__name__)
@@ -99,8 +98,14 @@ class TaskData:
             every.append(Download(data.source_of(file), target, file.size, file.modified, mode))
         missing = [each for each in every if not os.path.exists(to_native(each.target))]
         self._fetched += sum(file.size for file in files) - sum(each.size for each in missing)
-        _check_room(os.path.dirname(folder), sum(each.size for each in missing), data.root)
-        transfer.download_all(store, missing, count, cancelled, self._patience)
+        room = DiskRoom(self._plan.most_disk_share, self._plan.least_free_bytes)
+        try:
+            room.download(store, missing, count, cancelled, self._patience)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            fix = "Use --data-shard with more workers, or read it in place through hdfs://"
+            raise OSError(errno.ENOSPC, f"{error.strerror}. {fix}", data.root) from None
         # Every file is checked, since the task that fetched the others may have died before it checked them.
         by_folder: Dict[str, List[Download]] = {}
         for each in every:
@@ -128,14 +133,6 @@ def _entries(store: FileSystem, folder: str, downloads: List[Download]) -> Dict[
         return {entry.name: entry for entry in (store.stat(each.source) for each in downloads) if entry}
     names = {posixpath.basename(each.source) for each in downloads}
     return {entry.name: entry for entry in store.list_in_pages(folder) if entry.name in names}
-
-
-def _check_room(folder: str, needed: int, source: str) -> None:
-    free = shutil.disk_usage(to_native(folder)).free
-    if needed > free:
-        fix = "Use --data-shard with more workers, or read it in place through hdfs://"
-        message = f"it needs {size_text(needed)}, and the node's disk has {size_text(free)} free. {fix}"
-        raise OSError(errno.ENOSPC, message, source)
 
 
 def _name_of(data: DataSet, file: DataFile) -> str:

@@ -59,7 +59,8 @@ def choose_class(home: str, given_class_path: str) -> Any:
         names = names or [name for name in known if ":" in name and network.is_same_address(name, address)]
         if not names:
             raise OSError(f"This job does not know hdfs://{authority}. Name a path on it in --input-path.")
-        return open_store(plan, known[names[0]].store)
+        first = next(name for name in known if known[name].store == known[names[0]].store)
+        return open_store(plan, known[first].store) if first == authority else hdfs_at(first)
 
     class TaskFileSystem(HdfsFileSystem):
         __module__, __qualname__ = _MODULE, "HdfsFileSystem"

@@ -11,6 +11,8 @@ from ...common.system.text import from_native, to_native
 
 # Python looks for a script's modules beside its real path, so a link would cut it off from its neighbours.
 _COPY_UP_TO_BYTES = 16 * 1024 * 1024
+# YARN makes these in each container. They give way to a project's file or link of that name.
+_YARNS_FOLDERS = ("tmp", "sysfs")
 
 
 def place_all(items: List[FileLink]) -> None:
@@ -50,8 +52,10 @@ def unpack_project(folder: str, only: Sequence[str] = ()) -> None:
             is_asked = any(f"{member.name}/".startswith(f"{each}/") for each in only)
             if only and (not is_asked or os.path.lexists(path) or not _is_real_folder(os.path.dirname(path))):
                 continue
+            if member.name in _YARNS_FOLDERS and not member.isdir() and not only and os.path.isdir(path):
+                os.rename(path, f"{folder}/__submarine_{member.name}")
             if member.isdir():
-                os.makedirs(path, exist_ok=True)
+                os.makedirs(path, member.mode, exist_ok=True)
             elif member.issym() and _is_real_folder(path):
                 # A localized item has made this folder.
                 _link_entries(os.path.realpath(os.path.join(os.path.dirname(path), member.linkname)), path)

@@ -23,6 +23,7 @@ from ...common.protocol.wording import size_text
 from ...common.system.text import from_native, to_native
 from ...common.system.waiting import first_of, in_thread
 from ..inputs import workspace
+from ..inputs.disk_room import DiskRoom
 from . import restoring, working_dir
 from .committer import Committer, ManifestFile, unfinished_folder
 from .disk import Disk, Restored, Root
@@ -304,7 +305,8 @@ class Outputs:
 
     def _restore(self, listing: Callable[[], Listing], is_node_shared: bool) -> None:
         self._has_node_copy |= is_node_shared
-        restoring.Restorer(self._disk, self._files, self._patience, self._cancelled).restore(
+        room = DiskRoom(self._plan.most_disk_share, self._plan.least_free_bytes)
+        restoring.Restorer(self._disk, self._files, self._patience, self._cancelled, room).restore(
             listing, self._held, is_node_shared
         )
         if self._plan.saved_paths and self._role.gets_code:

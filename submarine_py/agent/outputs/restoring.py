@@ -15,6 +15,7 @@ from ...common.files import Entry, FileSystem, transfer
 from ...common.files.transfer import Download, locked, node_folder
 from ...common.protocol import Manifest, Plan
 from ...common.system.text import from_native, to_bytes, to_native
+from ..inputs.disk_room import DiskRoom
 from .disk import Disk, Restored
 from .watching import Watcher
 
@@ -36,7 +37,10 @@ def of_run(listing: Listing, plan: Plan, manifest: Optional[Manifest], escape: C
 
 
 class Restorer:
-    def __init__(self, disk: Disk, files: FileSystem, patience: float, cancelled: threading.Event) -> None:
+    def __init__(
+        self, disk: Disk, files: FileSystem, patience: float, cancelled: threading.Event, room: DiskRoom
+    ) -> None:
+        self._room = room
         self._disk = disk
         self._files = files
         self._patience = patience
@@ -113,8 +117,7 @@ class Restorer:
                 self._unrestorable.add(path)
 
     def _download(self, downloads: List[Download]) -> None:
-        if downloads:
-            transfer.download_all(self._files, downloads, lambda size: None, self._cancelled, self._patience)
+        self._room.download(self._files, downloads, lambda size: None, self._cancelled, self._patience)
 
     def _fetch_through_node(self, downloads: List[Download]) -> None:
         """Fetches files once for each node, and copies them, as hard links would share the tasks' writes."""
@@ -123,6 +126,7 @@ class Restorer:
         shared = [each._replace(target=f"{folder}/{name.hexdigest()}") for each, name in zip(downloads, names)]
         with locked(f"{folder}.lock", self._cancelled):
             self._download([each for each in shared if not os.path.exists(to_native(each.target))])
+            self._room.check(self._disk.roots[0].folder, sum(each.size for each in downloads))
             for copy, download in zip(shared, downloads):
                 os.makedirs(os.path.dirname(to_native(download.target)), exist_ok=True)
                 shutil.copy2(to_native(copy.target), to_native(download.target))

@@ -117,7 +117,7 @@ class Sender:
 
 
 def mode_of(file: LocalFile) -> int:
-    return 0o755 if file.executable else 0o644
+    return 0o777 if file.executable else 0o666
 
 
 def _is_in(view: View, path: str, file: LocalFile) -> bool:

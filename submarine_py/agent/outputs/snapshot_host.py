@@ -90,6 +90,11 @@ class SnapshotHost:
             self._rules.ended(task, None, time.monotonic())
             self._advance()
 
+    def hurry(self) -> None:
+        if self._rules:
+            self._rules.hurry(time.monotonic())
+            self._advance()
+
     async def end_attempt(self) -> None:
         """Waits until the attempt's last commit is over."""
         for task in () if self._is_over.is_set() else self._tasks:

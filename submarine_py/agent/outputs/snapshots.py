@@ -145,6 +145,10 @@ class Snapshots:
         if self._has_last_commit or fault:
             self._acknowledge_all(fault)
 
+    def hurry(self, now: float) -> None:
+        """Sends the latest confirmed look now, and the next ones as soon after as at a job's start."""
+        self._pause, self._next_send = min(_FIRST_PAUSE_SECONDS, self._interval), now
+
     def advance(self, now: float) -> List[Action]:
         if self._sending and not self._senders and self._running:
             moment, self._sending = self._sending, None

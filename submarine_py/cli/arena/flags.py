@@ -125,6 +125,12 @@ def mebibytes(text: str) -> int:
     return math.ceil(size / _MIB)
 
 
+def _priority(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,9}", text.strip()):
+        raise click.BadParameter(f"YARN has no priority classes such as {text!r}. Write a number from 0, the lowest.")
+    return int(text)
+
+
 def _resources(prefix: str, whose: str) -> list[Any]:
     return [
         _option(f"--{prefix}cpu", type=vcores, metavar="N", help=f"{whose} cores, such as 2 or 500m."),
@@ -151,7 +157,7 @@ _COMMON = [
     _option("--tensorboard-image", metavar="IMAGE", help="TensorBoard's own image."),
     _option("--logdir", metavar="PATH", help="Where the tasks write events. Default in Docker: /training_logs."),
     _option("--queue", metavar="NAME", help="The YARN queue; the same as -n."),
-    _option("-p", "--priority", type=_COUNT, metavar="N", help="The application's priority in its queue."),
+    _option("-p", "--priority", type=_priority, metavar="N", help="The application's priority in its queue."),
     _option("--selector", multiple=True, metavar="partition=LABEL", help="Run on the nodes with this YARN label."),
     _option("-l", "--label", multiple=True, metavar="NAME=VALUE", help="Kept with the job, and shown by get."),
     _option("-a", "--annotation", multiple=True, metavar="NAME=VALUE", help="The same as --label."),

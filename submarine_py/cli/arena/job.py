@@ -19,7 +19,7 @@ Flags = Mapping[str, Any]
 # This is Arena's working directory, and its users' commands often name it.
 _ARENA_HOME = "/root"
 # `Job` takes these flags as they are, under the same names.
-_SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace")
+_SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace", "share")
 _FILE_SETTINGS = ("input_path", "checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
 
 

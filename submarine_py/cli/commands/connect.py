@@ -64,9 +64,10 @@ def port_forward(job: str, ports: str, instance: str | None, container: str | No
 @options.example("submarine tensorboard mnist mnist-wide")
 @options.jobs_argument
 @click.option("--port", type=click.IntRange(0, 65535), default=6006, help="Default: 6006. If it is taken, a free one.")
-@click.option("--host", default="127.0.0.1", help="The address to listen on. TensorBoard has no login.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--share", is_flag=True, help="Ask for no login.")
 @options.common
-def tensorboard(jobs: tuple[str, ...], port: int, host: str) -> int:
+def tensorboard(jobs: tuple[str, ...], port: int, host: str, share: bool) -> int:
     """Serve the curves of live or finished jobs on this machine, until Ctrl-C."""
 
     def announce(url: str) -> None:
@@ -74,7 +75,7 @@ def tensorboard(jobs: tuple[str, ...], port: int, host: str) -> int:
         say("Press Ctrl-C to stop serving. The jobs are not affected.")
 
     try:
-        options.client().serve_tensorboard(jobs, host=host, port=port, on_start=announce)
+        options.client().serve_tensorboard(jobs, host=host, port=port, share=share, on_start=announce)
     except KeyboardInterrupt:
         # The exit code is that of Ctrl-C, even after SIGTERM or SIGHUP.
         return 128 + signal.SIGINT

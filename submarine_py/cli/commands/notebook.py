@@ -41,19 +41,22 @@ def command(ctx: click.Context, /, **flags: Any) -> int:
     """Start JupyterLab in a container, and print its address on this machine. Ctrl-C saves and stops it."""
     if flags["command"] or not flags["idle_timeout"]:
         ctx.fail("A notebook takes no command, and its --idle-timeout must be above 0.")
-    line = f'exec "${{SUBMARINE_PYTHON:-python3}}" "$WORK_DIR/{_SERVER}" {_TOKEN_FILE} {flags["idle_timeout"]}'
-    client, job = client_and_job(ctx, PLAIN_FRAMEWORK, flags | {"command": [line], "workers": 1, "resume": True})
+    client, job = client_and_job(ctx, PLAIN_FRAMEWORK, flags | {"command": ["true"], "workers": 1, "resume": True})
+    if (idle_seconds := min(flags["idle_timeout"], client.longest_idle_time)) < flags["idle_timeout"]:
+        say(f"On this site, a notebook ends after {idle_seconds:g} s with no use.")
+    line = f'exec "${{SUBMARINE_PYTHON:-python3}}" "$WORK_DIR/{_SERVER}" {_TOKEN_FILE} {idle_seconds}'
+    job = replace(job, roles=[replace(job.roles[0], command=line), *job.roles[1:]])
     server = Localization(str(Path(__file__).with_name("notebook_server.py")), _SERVER)
     job = replace(job, files=[server], labels={**job.labels, _LABEL: "true"})
     if flags["dry_run"]:
         return launching.launch(client, job, dry_run=True, wait=False)
     if status := _live_notebook(client, job.name):
         say(f"{job.name} is running already, with the flags that it was started with. Ctrl-C leaves it running.")
-    else:
+    elif flags["detach"]:
         launching.announce(client, status := launching.submit(client, job), on_stderr=True)
-        if not flags["detach"]:
-            with reporting.stopping_if_interrupted(client, status):
-                return _serve(client, status, flags["port"])
+    else:
+        with launching.running(client, job) as status:
+            return _serve(client, status, flags["port"])
     try:
         return _serve(client, status, flags["port"])
     except KeyboardInterrupt:

@@ -30,9 +30,8 @@ def run(ctx: click.Context, /, **flags: Any) -> int:
     if flags["dry_run"] or flags["detach"]:
         return launching.launch(client, job, dry_run=flags["dry_run"], wait=False)
     open_stdout()
-    status, show_progress = launching.submit(client, job), reporting.progress_printer()
-    with reporting.stopping_if_interrupted(client, status):
-        launching.announce(client, status, on_stderr=True)
+    show_progress = reporting.progress_printer()
+    with launching.running(client, job) as status:
         status = client.wait(status, on_change=show_progress, until=lambda now: bool(now.started))
         was_shown = bool(status.started) and _show_output(client, status)
         status = client.wait(status, on_change=show_progress)

@@ -46,6 +46,7 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         save=fields.get("save", ()),
         resume=fields.get("resume", False),
         distribute_keytab=fields.get("distribute_keytab", False),
+        share=fields.get("share", False),
         retries=fields.get("retry", 0),
         min_workers=fields.get("min_workers"),
         run_timeout=fields.get("running_timeout") or None,

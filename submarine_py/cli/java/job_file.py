@@ -53,6 +53,7 @@ _LAYOUT: dict[str, Any] = {
         "labels": ("labels", dict),
         "wait_job_finish": ("wait_job_finish", bool),
         "resume": ("resume", bool),
+        "share": ("share", bool),
         "envs": ("envs", dict),
         "localizations": ("localization", list),
         "save": ("save", list),

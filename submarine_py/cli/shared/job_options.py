@@ -76,6 +76,7 @@ shared = stack(
     ),
     _option("running_timeout", type=Duration(), help="Fail the job once it has run this long, such as 12h."),
     _option("distribute_keytab", is_flag=True, help="Give the job your --keytab, to renew its tokens and log in with."),
+    _option("share", is_flag=True, help="Let anyone see the job's page and its TensorBoard."),
     _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),
     _option("dry_run", is_flag=True, help="Print what would be sent, as JSON, and change nothing."),
 )

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Iterator
 
 import click
 
@@ -25,6 +26,17 @@ def submit(client: Client, job: Job) -> JobStatus:
     advice = f"Interrupted. To see whether the job was started: submarine get {job.name}"
     with reporting.if_interrupted(advice), progress_bars() as on_progress:
         return client.submit(job, on_progress=on_progress)
+
+
+@contextlib.contextmanager
+def running(client: Client, job: Job) -> Iterator[JobStatus]:
+    """Submits the job for the length of the block. An interruption at any moment stops it."""
+    with reporting.stopping_if_interrupted(client) as on_claim:
+        with progress_bars() as on_progress:
+            status = client.submit(job, on_progress=on_progress, on_claim=on_claim)
+        with reporting.warning_if_left_running(status):
+            announce(client, status, on_stderr=True)
+            yield status
 
 
 def after_submit(client: Client, status: JobStatus, wait: bool) -> int:

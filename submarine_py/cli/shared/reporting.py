@@ -3,17 +3,19 @@
 import contextlib
 import math
 import re
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import click
 
-from ... import Client, JobStatus, State, SubmarineError
+from ... import Client, JobNotFound, JobStatus, State, SubmarineError
 from ..output import plain, say
 
 T = TypeVar("T")
 _REPEAT_SECONDS = 15
+_STOP_REQUEST_SECONDS = 20
 
 
 def state_line(status: JobStatus) -> str:
@@ -42,24 +44,54 @@ def for_each(names: Sequence[T], act: Callable[[T], str]) -> int:
 
 
 @contextlib.contextmanager
-def stopping_if_interrupted(client: Client, status: JobStatus) -> Iterator[None]:
+def stopping_if_interrupted(client: Client) -> Iterator[Callable[[JobStatus], None]]:
+    """Yields an `on_claim` for a submit. From that call on, an interruption of the block stops the job."""
+    claimed: list[JobStatus] = []
     try:
-        yield
+        yield claimed.append
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
-        # After a hang-up, any message can fail.
+        _defer_interrupts()
+        stopped = _stop(client, claimed[0]) if claimed else None
+        if isinstance(interruption, BrokenPipeError):
+            raise
+        if stopped and stopped.has_unsaved_outputs:
+            raise SubmarineError(f"Not all outputs of {stopped.name} were saved.") from None
         with contextlib.suppress(OSError):
-            say(f"Stopping {status.name}, which saves its outputs.")
+            say(state_line(stopped) if stopped else "Interrupted. No job was started.")
+        raise click.Abort from None
+
+
+def _defer_interrupts() -> None:
+    """Ignores further signals for as long as a request to stop may take to reach the job."""
+    deadline = time.monotonic() + _STOP_REQUEST_SECONDS
+
+    def interrupt(*_: object) -> None:
+        if time.monotonic() > deadline:
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
+
+
+def _stop(client: Client, status: JobStatus) -> JobStatus | None:
+    # After a hang-up, any message can fail.
+    with contextlib.suppress(OSError):
+        say(f"Stopping {status.name}, which saves its outputs.")
+    with contextlib.suppress(JobNotFound), warning_if_left_running(status):
         stopped = client.stop(status)
         with contextlib.suppress(OSError):
             report_outputs(stopped)
-            say(state_line(stopped))
-        if isinstance(interruption, BrokenPipeError):
-            raise
-        if stopped.has_unsaved_outputs:
-            raise SubmarineError(f"Not all outputs of {stopped.name} were saved.") from None
-        raise click.Abort from None
-    except SubmarineError:
-        say(f"{status.name} may still be running. To end it: submarine stop {status.name}")
+        return stopped
+    return None
+
+
+@contextlib.contextmanager
+def warning_if_left_running(status: JobStatus) -> Iterator[None]:
+    try:
+        yield
+    except SubmarineError as error:
+        if not isinstance(error, JobNotFound):
+            say(f"{status.name} may still be running. To end it: submarine stop {status.name}")
         raise
 
 

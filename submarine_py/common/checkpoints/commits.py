@@ -10,7 +10,16 @@ import logging
 import posixpath
 from typing import Dict, Iterable, List, NamedTuple, Optional, Set
 
-from ..files import TEMPORARY_PREFIX, Entry, FileSystem, FormatError, content_of, documents
+from ..files import (
+    ORDINARY_FILE,
+    ORDINARY_FOLDER,
+    TEMPORARY_PREFIX,
+    Entry,
+    FileSystem,
+    FormatError,
+    content_of,
+    documents,
+)
 from ..files.transfer import is_outage
 from .scan import cause_of, parents
 
@@ -68,7 +77,7 @@ def record_path(root: str, run_id: str, name: str) -> str:
 
 def store_record(files: FileSystem, path: str, record: CommitRecord, via: str) -> None:
     """Stores a commit's record, so that whoever may read the outputs may read it too."""
-    files.publish(path, content_of(documents.encode(record)), True, 0o644, via)
+    files.publish(path, content_of(documents.encode(record)), True, ORDINARY_FILE, via)
 
 
 def pending_records(files: FileSystem, root: str, run_id: str = "") -> List[str]:
@@ -115,7 +124,7 @@ def apply(files: FileSystem, root: str, record: CommitRecord) -> Applied:
         commit.delete((each for each in record.deletions if not each.is_first), record.old_folders)
     for folder in record.new_folders:
         with contextlib.suppress(FileExistsError, NotADirectoryError):
-            files.make_folder(posixpath.join(root, folder), 0o755)
+            files.make_folder(posixpath.join(root, folder), ORDINARY_FOLDER)
     return commit.done
 
 
@@ -175,7 +184,7 @@ class _Commit:
     def _rename(self, source: str, target: str, replace: bool) -> None:
         folder = posixpath.dirname(target)
         if folder and folder not in self._folders:
-            self._files.make_folder(self._full(folder), 0o755)
+            self._files.make_folder(self._full(folder), ORDINARY_FOLDER)
             self._folders.add(folder)
         self._files.rename(self._full(source), self._full(target), replace)
 

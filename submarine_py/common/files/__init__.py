@@ -3,6 +3,8 @@
 from .documents import FormatError, Json, NewerFormat
 from .filesystem import (
     CHUNK_BYTES,
+    ORDINARY_FILE,
+    ORDINARY_FOLDER,
     TEMPORARY_PREFIX,
     Content,
     Entry,

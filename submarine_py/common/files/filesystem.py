@@ -15,6 +15,8 @@ from . import documents
 T = TypeVar("T")
 CHUNK_BYTES = 1024 * 1024
 PRIVATE = 0o600
+# Others get as much of these modes as the umask allows: the site's on HDFS, and the process's on the local disk.
+ORDINARY_FILE, ORDINARY_FOLDER = 0o666, 0o777
 TEMPORARY_PREFIX = "._submarine-"
 
 

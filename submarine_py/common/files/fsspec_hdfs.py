@@ -3,20 +3,22 @@
 import contextlib
 import datetime
 import errno
+import logging
 import os
 import posixpath
 import re
+import sys
 import tempfile
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from . import transfer
-from .filesystem import CHUNK_BYTES, TEMPORARY_PREFIX, Content, Entry, temporary_beside
+from .filesystem import CHUNK_BYTES, ORDINARY_FILE, ORDINARY_FOLDER, TEMPORARY_PREFIX, Content, Entry, temporary_beside
 from .webhdfs import WebHdfs
 
 _URL = re.compile(r"hdfs://([^/]*)(.*)", re.DOTALL)
-_FILE_MODE, _FOLDER_MODE = 0o644, 0o755
+log = logging.getLogger(__name__)
 
 
 class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -32,6 +34,8 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         super().__init__(**options)
         self._authority = f"{host}:{port}" if port else host or "default"
         self.locate("/")
+        # fsspec strips a URL before most calls. With these, a URL of another HDFS stays one.
+        self.__dict__.update(_strip_protocol=self._without_own_host, _parent=self._parent_on_its_host)
 
     def connect(self, authority: str, path: str) -> Tuple[WebHdfs, str]:
         """Returns the HDFS that has the path, and its absolute path there."""
@@ -39,7 +43,21 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def locate(self, path: Any) -> Tuple[WebHdfs, str]:
         named = self._get_kwargs_from_urls(str(path)).get("host")
-        return self.connect(named or self._authority, self._strip_protocol(path))
+        return self.connect(named or self._authority, type(self)._strip_protocol(path))
+
+    def _other_host(self, path: Any) -> str:
+        """Returns `hdfs://HOST` if the path is a URL of another HDFS than this object's, and else nothing."""
+        named, bare = self._get_kwargs_from_urls(str(path)).get("host"), type(self)._strip_protocol(path)
+        is_other = named and self.connect(named, bare) != self.connect(self._authority, bare)
+        return f"hdfs://{named}" if is_other else ""
+
+    def _without_own_host(self, path: Any) -> Any:
+        if isinstance(path, list):
+            return [self._without_own_host(each) for each in path]
+        return self._other_host(path) + type(self)._strip_protocol(path)
+
+    def _parent_on_its_host(self, path: str) -> str:
+        return self._other_host(path) + str(type(self)._parent(path))
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -100,9 +118,11 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if not exist_ok and self.exists(path):
             raise FileExistsError(errno.EEXIST, "It exists", path)
         files, folder = self.locate(path)
-        files.make_folder(folder, _FOLDER_MODE)
+        files.make_folder(folder, ORDINARY_FOLDER)
 
     def rmdir(self, path: str) -> None:
+        if not self._existing(path).is_folder:
+            raise NotADirectoryError(errno.ENOTDIR, "It is not a folder", path)
         self.rm_file(path)
 
     def rm_file(self, path: str) -> None:
@@ -126,18 +146,21 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if source != target and (path2.endswith("/") or self.isdir(path2)):
             target = posixpath.join(target, posixpath.basename(source))
         if source != target:
-            files.make_folder(posixpath.dirname(target), _FOLDER_MODE)
+            files.make_folder(posixpath.dirname(target), ORDINARY_FOLDER)
             files.rename(source, target, replace=True)
 
     def cp_file(self, path1: str, path2: str, **_: Any) -> None:
         entry, (source_files, source), (files, target) = self._existing(path1), self.locate(path1), self.locate(path2)
         if entry.is_folder:
-            files.make_folder(target, _FOLDER_MODE)
+            files.make_folder(target, ORDINARY_FOLDER)
         else:
-            content = Content(lambda: transfer.read_exactly(source_files, source, 0, entry.size), entry.size)
-            files.publish(target, content, replace=True, mode=_FILE_MODE)
+            content = Content(lambda: transfer.read_whole(source_files, source, entry), entry.size)
+            files.publish(target, content, replace=True, mode=ORDINARY_FILE)
 
     def _open(self, path: str, mode: str = "rb", block_size: Any = None, **options: Any) -> "HdfsFile":
+        there = self._entry(path) if mode != "rb" else None
+        if there and (there.is_folder or mode == "xb"):
+            raise OSError(errno.EISDIR if there.is_folder else errno.EEXIST, "It exists", path)
         known = {name: options[name] for name in ("autocommit", "cache_type", "cache_options") if name in options}
         return HdfsFile(self, path, mode, block_size or "default", **known)
 
@@ -153,11 +176,14 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
 
 class HdfsFile(AbstractBufferedFile):  # type: ignore[misc]
+    mode: str
+
     def __init__(self, fs: HdfsFileSystem, path: str, mode: str, *arguments: Any, **options: Any) -> None:
         self._files, self._path = fs.locate(path)
         self._spool: Any = None
         self._temporary: Optional[str] = None
         self._is_discarded = False
+        self._error_at_open = sys.exc_info()[1]
         super().__init__(fs, path, mode, *arguments, **options)
         if mode == "rb" and self.details["type"] != "file":
             raise IsADirectoryError(errno.EISDIR, "It is a folder", path)
@@ -192,9 +218,15 @@ class HdfsFile(AbstractBufferedFile):  # type: ignore[misc]
         if self.mode == "ab" and self._files.stat(self._path):
             self._files.append(self._path, content)
             return
+        error = sys.exc_info()[1]
+        # Wrappers, such as fsspec.open's and that for text, close a file in the same way when an error ends its block.
+        if error and error is not self._error_at_open:
+            folder, name = posixpath.split(self._path)
+            self._path, self.mode = posixpath.join(folder, f"_unfinished.{name}"), "wb"
+            log.warning("%s was closed during %r, so it is stored as %s.", name, error, self._path)
         self._temporary = temporary_beside(self._path)
         try:
-            self._files.write(self._temporary, content, _FILE_MODE)
+            self._files.write(self._temporary, content, ORDINARY_FILE)
             if self.autocommit:
                 self.commit()
         except BaseException:

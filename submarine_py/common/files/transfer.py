@@ -13,7 +13,7 @@ from typing import Callable, Generator, Iterable, Iterator, NamedTuple, Optional
 
 from ..system.retry import Backoff
 from ..system.text import from_native, to_native
-from .filesystem import FileSystem, temporary_beside
+from .filesystem import Entry, FileSystem, LocalFileSystem, temporary_beside
 
 _FOLDER = "__submarine_fetched"
 _LOCK_POLL_SECONDS = 0.1
@@ -60,6 +60,7 @@ class Download(NamedTuple):
     size: int
     modified: float
     mode: int
+    file_id: int = 0
 
 
 def changed(path: str) -> OSError:
@@ -90,16 +91,20 @@ def despite_outages(
 
 
 def read_exactly(
-    files: FileSystem, path: str, start: int, end: int, patience: float = OUTAGE_SECONDS
+    files: FileSystem, path: str, start: int, end: int, patience: float = OUTAGE_SECONDS, file_id: int = 0
 ) -> Generator[bytes, None, None]:
-    """Reads a range, and resumes after an outage until nothing has come for `patience` seconds. Pauses yield b""."""
-    backoff = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
+    """Reads a range, and resumes after an outage until nothing has come for `patience` seconds. Pauses yield b"".
+
+    Give the `file_id` to read up to the file's listed end. It then fails if a longer file has taken the path.
+    """
+    backoff, is_in_doubt = Backoff(patience, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS), False
     while start < end:
         try:
-            for chunk in files.read(path, start, end - start):
+            # One more byte shows a longer file, with no further request.
+            for chunk in files.read(path, start, end - start + (1 if file_id else 0)):
+                is_in_doubt |= len(chunk) > end - start
+                chunk = chunk[: end - start]
                 start += len(chunk)
-                if start > end:
-                    break
                 yield chunk
                 backoff.reset()
             if start != end:
@@ -111,7 +116,18 @@ def read_exactly(
                 raise OSError(error.errno or errno.EHOSTDOWN, error.strerror or str(error), path) from error
             log.info("cannot read %s, and will try again: %s", path, error)
             yield b""
+            is_in_doubt = True
             time.sleep(backoff.next_pause())
+    if is_in_doubt and file_id:
+        # On HDFS, a file that keeps its id can only have been appended to. On a disk, it may have been rewritten.
+        now = files.stat(path)
+        if isinstance(files, LocalFileSystem) or not now or now.file_id != file_id:
+            raise changed(path)
+
+
+def read_whole(files: FileSystem, path: str, entry: Entry) -> Iterator[bytes]:
+    """Reads a file as it was listed, and fails if it has been replaced."""
+    return filter(None, read_exactly(files, path, 0, entry.size, file_id=entry.file_id))
 
 
 def in_parallel(work: Callable[[T], None], items: Iterable[T], cancelled: threading.Event) -> None:
@@ -165,7 +181,8 @@ def download_all(
 
     def fetch(part: Tuple[Download, str, int]) -> None:
         download, temporary, start = part
-        chunks = read_exactly(files, download.source, start, min(start + _PART_BYTES, download.size), patience)
+        end, file_id = min(start + _PART_BYTES, download.size), download.file_id if download.size <= _PART_BYTES else 0
+        chunks = read_exactly(files, download.source, start, end, patience, file_id)
         with _errors_naming(download.target, temporary), contextlib.closing(chunks):
             os.makedirs(os.path.dirname(to_native(temporary)), exist_ok=True)
             with open(os.open(to_native(temporary), os.O_WRONLY | os.O_CREAT, download.mode | 0o200), "wb") as file:

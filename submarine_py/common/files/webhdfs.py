@@ -5,13 +5,14 @@ import errno
 import posixpath
 import re
 import stat
-from typing import Iterator, List, Match, Optional
+from typing import Any, Dict, Iterator, List, Match, Optional
 
 from .documents import Json
-from .filesystem import PRIVATE, Content, Entry, FileSystem
-from .web_service import WebService
+from .filesystem import ORDINARY_FILE, ORDINARY_FOLDER, PRIVATE, Content, Entry, FileSystem
+from .web_service import Reply, WebService
 
 _ESCAPE_CODE = "(?:3A|x[89A-F][0-9A-F])"
+_DEFAULT_MODES = {"CREATE": ORDINARY_FILE, "MKDIRS": ORDINARY_FOLDER}
 
 
 class SourceFailed(Exception):
@@ -19,6 +20,17 @@ class SourceFailed(Exception):
 
 
 class WebHdfs(WebService, FileSystem):
+    def __init__(self, *arguments: Any, umask: int = 0o022) -> None:
+        super().__init__(*arguments)
+        self._umask = umask
+
+    def _request(self, method: str, path: str, query: Dict[str, Any], content: Optional[Content] = None) -> Reply:
+        if query["op"] in _DEFAULT_MODES:
+            # HDFS leaves the umask to its clients. Below a default ACL, it takes the unmasked mode instead.
+            mode = int(str(query["permission"]), 8) if "permission" in query else _DEFAULT_MODES[query["op"]]
+            query = dict(query, permission=f"{mode & ~self._umask:o}", unmaskedpermission=f"{mode:o}")
+        return super()._request(method, path, query, content)
+
     def stat(self, path: str) -> Optional[Entry]:
         try:
             return _entry(self.ask("GET", path, "GETFILESTATUS")["FileStatus"], posixpath.basename(path))

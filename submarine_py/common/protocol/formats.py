@@ -38,6 +38,8 @@ TOKENS_FILE = f"{LOGINS_FOLDER}/tokens.json"
 SCALE_FILE = "scale.json"
 STOP_FILE = "stop.json"
 STOP_POLL_SECONDS = 15
+# Copies of the containers' logs, for a job that outlives the tokens with which YARN would aggregate them.
+LOGS_FOLDER = "logs"
 # Each master writes through a folder of its own in here. Its successor puts a file in that folder's place.
 MASTERS_FOLDER = "masters"
 COORDINATOR_FILE = "leader.json"
@@ -53,6 +55,8 @@ AGENT_LOG = "agent.log"
 ENGINE_LOG = "engine.log"
 # This is in the master's log folder.
 MASTER_LOG = "master.log"
+# This is in the log of a master that found the run taken.
+RAN_NOTHING = "This master ran nothing"
 # This starts the log line that holds an outcome which the coordinator could not store.
 OUTCOME_MARK = "submarine outcome: "
 
@@ -119,6 +123,8 @@ class YarnPlan(NamedTuple):
     node_scheme: str
     user: str
     links: List[TaskLink]
+    # YARN's admins, as `USER,USER GROUP,GROUP`, if the site has ACLs.
+    admins: str = ""
 
     def role(self, name: str) -> RoleContainers:
         return next(role for role in self.roles if role.name == name)
@@ -213,6 +219,14 @@ class Plan(NamedTuple):
     # The path at which every task should see its own folder, and whether the agent may mount it there.
     fixed_folder: Optional[str] = None
     may_mount: bool = True
+    umask: int = 0o022
+    # YARN gives up a node's disk once more than this share of it is used, or fewer bytes than these are free.
+    most_disk_share: float = 1
+    least_free_bytes: int = 0
+    # Whether YARN gives out the nodes' GPUs.
+    schedules_gpus: bool = False
+    # Whether others may see the job's page and its TensorBoard.
+    is_shared: bool = False
 
     @property
     def run_id(self) -> str:
@@ -372,6 +386,14 @@ class TaskState(NamedTuple):
     to_fetch: Optional[int] = None
     # The ports that its framework names. The first is `port`.
     ports: Optional[Dict[str, int]] = None
+    # The token that its web server wants first in each path. Only the job's owner may see it.
+    token: Optional[str] = None
+    # The vcores that YARN granted, if they are not those that were asked for.
+    vcores: Optional[int] = None
+
+    def url(self, scheme: str = "http", port: int = 0) -> str:
+        """The address of a server in the task. The default is that on its $SUBMARINE_PORT."""
+        return f"{scheme}://{self.ip}:{port or self.port}/" + (f"{self.token}/" if self.token and not port else "")
 
 
 class RunEvent(NamedTuple):

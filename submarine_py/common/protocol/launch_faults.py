@@ -16,7 +16,15 @@ NEVER_RAN = (
 )
 # These are from Hadoop's ContainerExitStatus.
 _ABORTED, _DISKS_FAILED, _PREEMPTED, _OVER_VIRTUAL_MEMORY, _OVER_MEMORY = -100, -101, -102, -103, -104
-_NEVER_STARTED = -1000
+_TOO_MANY_LOGS, _NEVER_STARTED = -109, -1000
+# The NodeManager gives this when it cannot set up a container's cgroups or GPUs.
+_NOT_SET_UP = -1
+# These lines of diagnostics name no cause: the native executor's greeting, Java's frames, and YARN's own headings.
+_NOISE = re.compile(
+    r"\[\d{4}-[^]]*\]|main : .*|^\s+(at |\.\.\. ).*|Container id: .*|Exit code: .*|Exception from container-launch\."
+    r"|Container exited with a non-zero exit code.*|Last \d+ bytes of .*|.*warning: setlocale.*",
+    re.MULTILINE,
+)
 
 
 class Fault(NamedTuple):
@@ -137,8 +145,14 @@ def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, d
         message = f"The node of {task} was lost or became unhealthy{RESUME_ADVICE}"
         return Fault(task, Reason.NODE_LOST, message)
     if status == _NEVER_STARTED:
-        first_line = diagnostics.rpartition("Diagnostics: ")[2].strip().partition("\n")[0][:500]
-        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {first_line}")
+        return Fault(
+            task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {cause_in(diagnostics)}"
+        )
+    if status == _TOO_MANY_LOGS:
+        message = f"{task} wrote more logs than its node allows. Have it print less: {cause_in(diagnostics)}"
+        return Fault(task, Reason.LAUNCH_FAILED, message)
+    if status == _NOT_SET_UP and not explain(task, image, diagnostics) and cause_in(diagnostics):
+        return Fault(task, Reason.LAUNCH_FAILED, f"The node could not set up {task}: {cause_in(diagnostics)}")
     return _no_python(task) if status == NO_PYTHON else explain(task, image, diagnostics)
 
 
@@ -149,6 +163,13 @@ def explain(task: str, image: Optional[str], diagnostics: str) -> Optional[Fault
     if fault:
         return fault
     return _no_python(task) if re.search(rf"[Ee]xit code:? {NO_PYTHON}\b", diagnostics) else None
+
+
+def cause_in(diagnostics: str) -> str:
+    """Returns the lines of YARN's diagnostics that may name a cause, each once, as one line."""
+    lines = (" ".join(line.split()) for line in _NOISE.sub("", diagnostics.rpartition("Diagnostics: ")[2]).splitlines())
+    text = " ".join(dict.fromkeys(filter(None, lines)))
+    return text if len(text) <= 700 else f"{text[:400]} ... {text[-300:]}"
 
 
 def is_seen_by_node(status: int) -> bool:

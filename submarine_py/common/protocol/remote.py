@@ -5,9 +5,11 @@ import contextlib
 import io
 import os
 import select
+import socket
 import threading
 from typing import BinaryIO, Iterator, List, Optional
 
+from .. import web_login
 from .channel import DATA, MESSAGE, Link, LinkLost, decode_message
 
 _CHUNK_BYTES = 256 * 1024
@@ -45,14 +47,21 @@ async def carry(link: Link, reader: asyncio.StreamReader, writer: asyncio.Stream
 
 async def serve(link: Link, ip: str, port: int) -> None:
     """Connects the link to a server in this task, which may listen on the task's address or only on loopback."""
-    for host in dict.fromkeys((ip, "127.0.0.1")):
-        try:
-            reader, writer = await asyncio.open_connection(host, port)
-        except OSError:
-            continue
-        link.send("connected")
-        await carry(link, reader, writer)
-        return
+    for host in dict.fromkeys((ip, "127.0.0.1", "::1")):
+        with contextlib.ExitStack() as stack:
+            try:
+                own = stack.enter_context(socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET))
+                own.bind((host, 0))
+                own.setblocking(False)
+                stack.enter_context(web_login.vouching_for(own.getsockname()))
+                await asyncio.get_event_loop().sock_connect(own, (host, port))
+                # The stream gets a copy, so that the address stays ours for as long as it is vouched for.
+                reader, writer = await asyncio.open_connection(sock=own.dup())
+            except OSError:
+                continue
+            link.send("connected")
+            await carry(link, reader, writer)
+            return
     link.send("refused")
 
 

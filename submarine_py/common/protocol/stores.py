@@ -25,7 +25,8 @@ def open_store(plan: Plan, description: Json) -> FileSystem:
             raise OSError(errno.EACCES, f"the job has no token for the HDFS at {description['urls'][0]}")
         return {"delegation": token.url_form()}
 
-    return WebHdfs(description["urls"], login, partial(standard_library_transport, tls_for(plan, description)))
+    transport = partial(standard_library_transport, tls_for(plan, description))
+    return WebHdfs(description["urls"], login, transport, umask=plan.umask)
 
 
 def tls_for(plan: Plan, description: Json) -> Optional[ssl.SSLContext]:

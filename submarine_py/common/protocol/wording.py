@@ -45,7 +45,7 @@ def without_advice(message: str) -> str:
 
 def public_message(reason: str, message: str) -> str:
     """Returns the message for where other users can read it, without a quoted error that may name the user's files."""
-    quotes_error = reason in (Reason.LAUNCH_FAILED, Reason.OUTPUTS_NOT_SAVED) and ": " in message
+    quotes_error = reason in (Reason.LAUNCH_FAILED, Reason.NODE_LOST, Reason.OUTPUTS_NOT_SAVED) and ": " in message
     return message.partition(": ")[0] + ". `submarine get` says more." if quotes_error else message
 
 

@@ -6,6 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 from ..files.tokens import Token, encode_file
 from .protobuf import DecodeError, Fields, Message, Schema
 
+_GUARANTEED = 1
 _TYPES = {"ARCHIVE": 1, "FILE": 2}
 _VISIBILITIES = {"PUBLIC": 1, "PRIVATE": 2, "APPLICATION": 3}
 _URL = re.compile(r"([^:/]+)://(?:([^/@]*)@)?([^/]*?)(?::([0-9]+))?(/.*)", re.DOTALL)
@@ -26,14 +27,17 @@ ResourceInformationProto = Schema(key=(1, str), value=(2, int))
 ResourceProto = Schema(
     memory=(1, int, -1), virtual_cores=(2, int, -1), resource_value_map=(3, [ResourceInformationProto])
 )
-ResourceRequestProto = Schema(priority=1, resource_name=2, capability=3, num_containers=4, node_label_expression=6)
+ExecutionTypeRequestProto = Schema(execution_type=1)
+ResourceRequestProto = Schema(
+    priority=1, resource_name=2, capability=3, num_containers=4, node_label_expression=6, execution_type_request=7
+)
 URLProto = Schema(scheme=1, host=2, port=3, file=4, userInfo=5)
 LocalResourceProto = Schema(resource=1, size=2, timestamp=3, type=4, visibility=5)
 StringLocalResourceMapProto = StringStringMapProto = Schema(key=1, value=2)
 ContainerLaunchContextProto = Schema(localResources=1, tokens=2, environment=4, command=5)
 ContainerProto = Schema(
     id=(1, ContainerIdProto), nodeId=(2, NodeIdProto), node_http_address=(3, str), priority=(5, PriorityProto),
-    container_token=(6, TokenProto),
+    resource=(4, ResourceProto), container_token=(6, TokenProto),
 )  # fmt: skip
 ContainerStatusProto = Schema(container_id=(1, ContainerIdProto), diagnostics=(3, str), exit_status=(4, int, -1000))
 PreemptionContainerProto = Schema(id=(1, ContainerIdProto))
@@ -51,6 +55,8 @@ class Container(NamedTuple):
     web_address: str
     priority: int
     token: Optional[Token] = None
+    # Hadoop's default resource calculator grants one, whatever was asked for.
+    vcores: int = 0
 
     def __repr__(self) -> str:
         return f"Container({self.id!r}, {self.node!r}, {self.web_address!r}, {self.priority})"
@@ -125,6 +131,8 @@ def request_fields(request: ResourceRequest) -> Fields:
         capability=resource_fields(request.resources),
         num_containers=request.containers,
         node_label_expression=request.node_label,
+        # Where opportunistic containers are on, the ResourceManager fails at a request with no type.
+        execution_type_request=ExecutionTypeRequestProto(execution_type=_GUARANTEED),
     )
 
 
@@ -187,7 +195,8 @@ def read_resource(resource: Message) -> Dict[str, int]:
 def read_container(container: Message) -> Container:
     container_id, node = read_container_id(container.id), read_node_id(container.nodeId)
     token = read_token(container.container_token) if "container_token" in container else None
-    return Container(container_id, node, container.node_http_address, container.priority.priority, token)
+    vcores = max(container.resource.virtual_cores, 0)
+    return Container(container_id, node, container.node_http_address, container.priority.priority, token, vcores)
 
 
 def read_preempting(message: Message) -> List[str]:

@@ -5,8 +5,9 @@ import hashlib
 import hmac
 import os
 import re
+import sys
 from abc import ABC, abstractmethod
-from typing import Callable, Dict, NamedTuple, Optional
+from typing import Any, Callable, Dict, NamedTuple, Optional
 
 from ..files.tokens import Token
 
@@ -126,7 +127,7 @@ class _Direction:
         return b"\0\1" + self._sequence.to_bytes(4, "big")
 
     def mac(self, trailer: bytes, message: bytes) -> bytes:
-        return hmac.new(self._signing_key, trailer[2:] + message, "md5").digest()[:_MAC_SIZE]
+        return hmac.new(self._signing_key, trailer[2:] + message, _new_md5).digest()[:_MAC_SIZE]
 
     def apply_cipher(self, data: bytes) -> bytes:
         return self._cipher.apply(data) if self._cipher else data
@@ -160,5 +161,10 @@ def _directives(data: bytes) -> Dict[str, str]:
     return {name: re.sub(r"\\(.)", r"\1", quoted) or plain for name, quoted, plain in found}
 
 
+def _new_md5(data: bytes = b"") -> Any:
+    # In FIPS mode, OpenSSL gives MD5 only with this flag. Hadoop's tokens allow no other hash.
+    return hashlib.md5(data, usedforsecurity=False) if sys.version_info >= (3, 9) else hashlib.md5(data)
+
+
 def _md5(data: bytes) -> bytes:
-    return hashlib.md5(data).digest()
+    return bytes(_new_md5(data).digest())

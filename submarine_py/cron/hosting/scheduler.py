@@ -38,7 +38,7 @@ def ensure(runtime: Runtime, queue: str | None) -> None:
         return
     try:
         with translate_errors():
-            _await_first_tick(host, _find_or_start(host, queue))
+            _await_first_tick(host, _find_or_start(host, queue or runtime.settings.get(settings.DEFAULT_QUEUE) or None))
     except SubmarineError as fault:
         log.warning("No scheduler runs for you. %s The schedule is stored: to have it fire, %s.", fault, _BY_HAND)
 

@@ -1,6 +1,6 @@
 """The frameworks, with their names, roles and checks. `agent/frameworks` has what their tasks are given."""
 
-from .base import Framework, Plain, ServedWorkers
+from .base import Framework, ServedWorkers
 from .mpi import Mpi
 from .pytorch import PyTorch
 from .tensorflow import TensorFlow
@@ -39,7 +39,7 @@ FRAMEWORKS: dict[str, Framework] = {
         example='--workers 2 --gpus 2 --localization train.py "mpirun python3 train.py"',
         processes_help="Each worker's slots. Default: its GPUs, or else its cores.",
     ),
-    "plain": Plain(
+    "plain": Framework(
         title="a plain",
         kind="PlainJob",
         aliases=("plain", "plainjob"),

@@ -61,12 +61,19 @@ class Framework:
 
     def check(self, job: JobDescription) -> None:
         """Raises `InvalidInput` for a job that the framework cannot run."""
+        command = job.roles[0].command if job.is_distributed else ""
+        if (launcher := _TORCH_LAUNCHER.search(command)) and not CLUSTER_FLAG.search(command):
+            raise InvalidInput(
+                f"Under {launcher[1]}, each task of {self.title} job trains alone. Use --framework pytorch."
+            )
 
     def warnings(self, job: JobDescription) -> Iterator[str]:
         """Warnings about a job that can run, but perhaps not as its user expects."""
-        command = job.roles[0].command if job.is_distributed else ""
-        if (launcher := _TORCH_LAUNCHER.search(command)) and not CLUSTER_FLAG.search(command):
-            yield f"Under {launcher[1]}, each task of {self.title} job trains alone. Use --framework pytorch."
+        return iter(())
+
+    def command_of(self, job: JobDescription, role: Role) -> str:
+        """The command that the role's tasks run."""
+        return role.command
 
     def _workers(self, worker: Role) -> list[Role]:
         return [worker]
@@ -105,10 +112,3 @@ class ServedWorkers(Framework):
             replace(worker, name=self.chief, replicas=1, resources=self._chiefs_resources(worker.resources)),
             replace(worker, command="while sleep 86400; do :; done", end_rule=EndRule.SERVED),
         ]
-
-
-class Plain(Framework):
-    def check(self, job: JobDescription) -> None:
-        """Refuses what others only warn of. This is the default of `run`, so the user may have forgotten to choose."""
-        for warning in self.warnings(job):
-            raise InvalidInput(warning)

@@ -26,6 +26,7 @@ class TensorFlow(Framework):
         return chief + (super().roles(worker, *rest) if worker or not chief else rest)
 
     def check(self, job: JobDescription) -> None:
+        super().check(job)
         if job.task_count > MAX_TASKS:
             raise InvalidInput(
                 f"The job has {job.task_count:,} tasks; the most for TensorFlow is {MAX_TASKS:,}, since TF_CONFIG "

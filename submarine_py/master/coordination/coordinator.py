@@ -14,7 +14,7 @@ from ...common.protocol.wording import preempted_message, role_of, run_deadline_
 from . import containers, messages
 from .containers import RESIZED, Containers
 from .history import History
-from .messages import Action, Dismiss, Event, Release, Start, StoreOutcome, Time
+from .messages import Action, Dismiss, Event, HurrySnapshot, Release, Start, StoreOutcome, Time
 
 # How long agents get to disconnect, and to stop beyond what their settings allow.
 _LEAVE_SECONDS = 60
@@ -63,6 +63,7 @@ class Coordinator(ABC):
         self._idle: Dict[str, None] = {}
         # The tasks that were told to start, and have not yet said that they are done.
         self._working: Set[str] = set()
+        self._told_of_preemption: Set[str] = set()
         # The times are by the wall clock, and the deadlines by the monotonic one.
         self._started: Optional[float] = None
         self._ended: Optional[float] = None
@@ -155,6 +156,10 @@ class Coordinator(ABC):
         """Handles a working task whose processes are gone and whose last copy is over."""
 
     @abstractmethod
+    def _would_lose_work(self, name: str) -> bool:
+        """Whether the task runs something that could not be started again."""
+
+    @abstractmethod
     def _preempt(self, cause: Outcome) -> None:
         """Gives up a container that YARN will soon kill, so that its command has the time that is left."""
 
@@ -186,7 +191,10 @@ class Coordinator(ABC):
 
     def _on_granted(self, event: messages.Granted) -> None:
         address = TaskState(node=event.node, node_http_port=event.node_http_port, container=event.container)
-        self._add_container(event.task, address)
+        self._add_container(event.task, address._replace(vcores=event.vcores))
+        if event.vcores and event.task == self.plan.chief:
+            asked = self.plan.role(role_of(event.task)).vcores
+            self._history.add(event.task, f"YARN granted {event.vcores} of the {asked} vcores that it asked for")
         self._containers.placed.add(event.task)
 
     def _add_container(self, name: str, address: TaskState) -> None:
@@ -203,7 +211,10 @@ class Coordinator(ABC):
             return
         if not self._has_master:
             self._add_container(name, address)
-        self._tasks[name] = address._replace(phase=TaskPhase.WAITING, containers=self._tasks[name].containers)
+        granted = self._tasks[name]
+        self._tasks[name] = address._replace(
+            phase=TaskPhase.WAITING, containers=granted.containers, vcores=granted.vcores
+        )
         self._containers.connected.add(name)
         if event.is_fetching and not event.problem:
             self._containers.update(name, fetched=0)
@@ -225,8 +236,16 @@ class Coordinator(ABC):
 
     def _on_preemption_announced(self, event: messages.PreemptionAnnounced) -> None:
         for name in event.tasks:
-            if name in self._containers.placed and name not in self._containers.given_up:
+            if name not in self._containers.placed or name in self._containers.given_up:
+                continue
+            if not self._would_lose_work(name):
                 self._preempt(self._cause(name, Reason.PREEMPTED, preempted_message(name)))
+                continue
+            # YARN kills only the containers that it chooses again after its notice, so this one may be spared.
+            self._actions.append(HurrySnapshot())
+            if name not in self._told_of_preemption:
+                self._told_of_preemption.add(name)
+                self._history.add(name, "YARN may preempt it. With no retry, it runs on until then.", warning=True)
 
     def _on_disconnected(self, event: messages.Disconnected) -> None:
         self._containers.connected.discard(event.task)

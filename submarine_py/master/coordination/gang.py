@@ -109,6 +109,10 @@ class Gang(Coordinator):
             else:
                 self._give_up(failure)
 
+    def _would_lose_work(self, name: str) -> bool:
+        is_running = self.step == Step.RUNNING and name in self._members and self._tasks[name].ended is None
+        return is_running and not self._outcome and not self._restarts.is_possible
+
     def _preempt(self, cause: Outcome) -> None:
         if self.step == Step.FINISHING and cause.task in self._trailing:
             self._complete()

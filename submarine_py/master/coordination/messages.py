@@ -21,6 +21,8 @@ class Granted(NamedTuple):
     node: str
     container: Optional[str] = None
     node_http_port: Optional[str] = None
+    # This is set only if it differs from the request.
+    vcores: Optional[int] = None
 
 
 class ContainerEnded(NamedTuple):
@@ -201,6 +203,10 @@ class StoreStart(NamedTuple):
     """Write the state now, before any command is started."""
 
 
+class HurrySnapshot(NamedTuple):
+    """Store a snapshot as soon as there is one, without waiting for the interval."""
+
+
 class Dismiss(NamedTuple):
     """End the task's container, and its link."""
 
@@ -223,4 +229,4 @@ TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Snaps
 MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
 PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
 Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
-Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart, Assign, Accept]
+Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart, HurrySnapshot, Assign, Accept]

@@ -181,6 +181,9 @@ class Pool(Coordinator):
         self._start_deadlines.pop(name, None)
         super()._give_up(cause)
 
+    def _would_lose_work(self, name: str) -> bool:
+        return name in self._trials.of_task and not self.plan.retries
+
     def _preempt(self, cause: Outcome) -> None:
         self._give_up(cause, min(self._stop_grace, self.plan.preemption_grace))
 

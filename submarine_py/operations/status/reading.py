@@ -30,7 +30,7 @@ def read(run: Run) -> Observation:
     """Gathers only the evidence that the rules need. The stored state alone decides most runs."""
     seen = Evidence(record=run.record, now=time.time())
     if run.record.is_foreign:
-        return _with_status(run, replace(seen, report=run.report() if run.record.application_id else None))
+        return with_status(run, replace(seen, report=run.report() if run.record.application_id else None))
     seen = replace(seen, state=run.state())
     if not rules.final_outcome(seen):
         seen = replace(seen, concluded=run.load(_CONCLUDED_FILE, Outcome))
@@ -42,14 +42,14 @@ def read(run: Run) -> Observation:
     if not (run.record.application_id and rules.final_outcome(seen)):
         seen = replace(seen, report=run.report(), record=run.record)
     if rules.final_outcome(seen) or seen.application == Application.LIVE:
-        return _with_status(run, seen)
+        return with_status(run, seen)
     # The coordinator may have ended the run since the state was first read.
     seen = replace(seen, state=run.state(), noted=run.load(formats.NOTE_FILE, Outcome))
     outcome = None if rules.final_outcome(seen) else rules.decide(seen)
     if seen.report and outcome and outcome.reason in (*rules.UNEXPLAINED, Reason.OVER_MEMORY):
         seen = replace(seen, cause=run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report))
     run.refuse_if_deleted()
-    return _with_status(run, seen)
+    return with_status(run, seen)
 
 
 def settle(run: Run, seen: Observation) -> Observation:
@@ -65,7 +65,7 @@ def settle(run: Run, seen: Observation) -> Observation:
             _clear_checkpoint_path(run)
         elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.noted:
             # Its request may still arrive, so the run has ended only if no agent can start it any more.
-            abandoned, seen = seen, _with_status(run, replace(seen, submit_was_abandoned=False))
+            abandoned, seen = seen, with_status(run, replace(seen, submit_was_abandoned=False))
             run.forbid_start()
             if run.is_start_forbidden():
                 run.save(formats.NOTE_FILE, outcome)
@@ -96,6 +96,6 @@ def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
     return replace(status, checkpoint_path=moved, saved_model_path=saved_model_path)
 
 
-def _with_status(run: Run, seen: Evidence) -> Observation:
+def with_status(run: Run, seen: Evidence) -> Observation:
     status = summarize(run.runtime, run.record, seen.state, seen.report, rules.decide(seen))
     return Observation(status=status, **{field.name: getattr(seen, field.name) for field in fields(Evidence)})

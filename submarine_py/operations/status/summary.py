@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...common.protocol import EndRule, EventKind, Reason, State, TaskPhase, name_list, role_of, task_name
 from ...common.protocol.formats import Outcome, RunEvent, RunState, TaskState
@@ -119,10 +120,10 @@ def _links(record: Record, state: RunState) -> dict[str, str]:
     links = {}
     for role in record.roles:
         if role.link_label and (task := running.get(task_name(role.name, 0))):
-            links[role.link_label] = f"http://{task.ip}:{task.port}/"
+            links[role.link_label] = task.url()
     for link in record.links:
         if link.task in running:
-            links[link.label] = f"{link.scheme}://{running[link.task].ip}:{link.port}/"
+            links[link.label] = running[link.task].url(link.scheme, link.port)
     return links
 
 
@@ -140,7 +141,7 @@ def _tasks(record: Record, known: dict[str, TaskState], job_ended: float | None)
                 role=role.name,
                 index=index,
                 state=str(task.phase),
-                resources=role.resources,
+                resources=replace(role.resources, vcores=task.vcores) if task.vcores else role.resources,
                 exit_code=task.exit_code,
                 node=task.node,
                 ip=task.ip,

@@ -13,12 +13,13 @@ from ...common.protocol.data import DataFile, DataSet
 from ...common.protocol.snapshots import CONFLICTS, UNFINISHED
 from ...errors import InvalidInput, JobNotFound
 from ...job import Data, Job, is_url, mask_text
-from ...job.data import GLOB, JOB_PREFIX
+from ...job.data import ANY_END, GLOB, JOB_PREFIX
 from ...runtimes import Runtime
 from ...store import Location, listing
 from ..lookup import find_ours
 from ..run_outputs import RunOutputs
 from ..status.reading import observe
+from ..trials import RunTrials
 
 log = logging.getLogger(__name__)
 _MOST_FILES = 1_000_000
@@ -37,7 +38,7 @@ def resolve(runtime: Runtime, job: Job, data: Data) -> tuple[Data, DataSet]:
             location, found = _at_path(runtime, source)
         files = {path: item for path, item in found.items() if not item[1].is_folder}
         files = _without_hidden(data, files) if data.sharded else files
-        _check_count(job, data, len(files))
+        _check_count(job, data, files)
         _check_readable(location, files)
     except (PermissionError, NotADirectoryError) as error:
         where = f" ({error.filename})" if error.filename else ""
@@ -80,22 +81,30 @@ def _why_missing(location: Location, source: str) -> str:
 
 
 def _outputs_of(runtime: Runtime, job: Job, text: str) -> tuple[Location, _Found, str]:
-    name, _, wanted = text.partition("/")
+    spelt, _, wanted = text.partition("/")
+    name = spelt.removesuffix(ANY_END)
     if name == job.name:
         raise InvalidInput(f"{name} cannot be its own data. To go on from its outputs, use --resume.")
     try:
         run = find_ours(runtime, name)
     except JobNotFound as error:
         raise InvalidInput(str(error)) from None
-    state = observe(run).status.state
-    if not state.ended:
+    seen = observe(run)
+    if not (state := seen.status.state).ended:
         raise InvalidInput(f"{name} is {state}, so its outputs are not final. Run `submarine wait {name}` first.")
-    if state != State.SUCCEEDED:
-        log.warning("%s is %s, so its outputs may be incomplete.", name, state)
+    if state != State.SUCCEEDED and name == spelt:
+        raise InvalidInput(
+            f"{name} is {state}, so its outputs may be incomplete. To use them all the same, write "
+            f"{JOB_PREFIX}{name}{ANY_END}."
+        )
     outputs = RunOutputs(run)
     # The folders of unfinished and conflicting files are included only if the source names them.
     aside = {UNFINISHED, CONFLICTS}.difference(wanted.split("/"))
     listed = {path: item for path, item in outputs.list().items() if aside.isdisjoint(path.split("/")[:2])}
+    if run.record.trials:
+        # Each start of a trial has a folder, and only the last one has its result.
+        counted = {trial.starts[-1].folder for trial in RunTrials(run).records(seen.state).values() if trial.starts}
+        listed = {path: item for path, item in listed.items() if path.partition("/")[0] in counted}
     found = _with_links_followed(outputs, listed)
     for notice in outputs.notices:
         log.warning("%s: %s", name, notice)
@@ -142,14 +151,16 @@ def _without_hidden(data: Data, files: _Found) -> _Found:
     return {path: files[path] for path in once.values()}
 
 
-def _check_count(job: Job, data: Data, count: int) -> None:
+def _check_count(job: Job, data: Data, files: _Found) -> None:
+    count, filled = len(files), sum(1 for _, entry in files.values() if entry.size)
     source, workers = mask_text(data.source), sum(role.replicas for role in job.roles if job.takes_shard(role))
     if not count:
         raise InvalidInput(f"The data {source} has no files. See `submarine data ls`.")
-    if data.sharded and count < workers:
+    if data.sharded and filled < workers:
+        empty = f" and {count - filled} empty" if filled < count else ""
         raise InvalidInput(
-            f"{source} has {count} {'file' if count == 1 else 'files'}, too few for {workers} workers to get one each. "
-            "Use fewer workers, split the files, or use --data."
+            f"{source} has {filled} {'file' if filled == 1 else 'files'}{empty}, too few for {workers} workers to get "
+            "one each. Use fewer workers, split the files, or use --data."
         )
     if count > _MOST_FILES:
         raise InvalidInput(f"{source} has over {_MOST_FILES:,} files. Pack them, or read them through hdfs://.")

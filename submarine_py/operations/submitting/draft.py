@@ -73,6 +73,8 @@ class Draft:
         facts = self.runtime.cluster.agent_facts(self.job)
         hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
+        if self.runtime.settings.configuration.get("fs.defaultFS"):
+            plan = plan._replace(umask=self.runtime.locations.site.umask)
         if self.job.resume and self.outputs and not self.job.sweep:
             plan = plan._replace(not_resumed=not_resumed(self.runtime, self.job.name, self.outputs.place))
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
@@ -122,12 +124,14 @@ class Draft:
             working_dir_bytes=get(settings.WORKING_DIR_LIMIT) * 2**20 if job.code and job.code.is_folder else None,
             fixed_folder=self._fixed_folder,
             may_mount=self._may_mount,
+            is_shared=job.share,
         )
 
     def record(self, number: int, staged: Staged, request: Request) -> Record:
         job, plan = self.job, self._plan
         places = (posixpath.split(at.path) for _, at in staged.located)
         paths: Json = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
+        shard_counts = (sum(1 for file in each.files if file.size) for each in self._data if each.sharded)
         return Record(
             name=job.name,
             number=number,
@@ -152,7 +156,7 @@ class Draft:
             min_workers=job.least_workers,
             trials=len(job.sweep.trials) if job.sweep else None,
             has_result=bool(job.pickled_call),
-            most_workers=min((len(each.files) for each in self._data if each.sharded), default=None),
+            most_workers=min(shard_counts, default=None),
             has_keytab=job.distribute_keytab,
             # A TensorBoard only reads its path, which is some other job's.
             outputs=self._outputs_place if job.saves_outputs else None,
@@ -248,7 +252,7 @@ class Draft:
             name=role.name,
             replicas=role.replicas,
             end_rule=role.end_rule,
-            command=placeholders.fill(role.command, self._paths, parameters),
+            command=placeholders.fill(framework.command_of(self.job, role), self._paths, parameters),
             env={**variables, **self.job.env_of(role)},
             files=self.files.links(role),
             image=self.job.image_of(role),
@@ -277,6 +281,24 @@ def _pool_plan(job: Job) -> formats.PoolPlan | None:
 
 
 def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
-    image = runtime.settings.get(settings.TENSORBOARD_IMAGE)
+    """Fills in what the user left out, and holds the job to the site's bounds."""
+    get = runtime.settings.get
+    changes: Json = {}
+    # The site's queue, environment and bounds are those of its cluster.
+    if not runtime.shares_this_machine:
+        changes["queue"] = job.queue or get(settings.DEFAULT_QUEUE) or None
+        if not job.python_env and not any(job.image_of(role) for role in job.roles if not role.is_tensorboard):
+            changes["image"] = get(settings.DEFAULT_IMAGE) or job.image
+            changes["python_env"] = get(settings.DEFAULT_PYTHON_ENV) or None
+        if longest := get(settings.MAX_RUNNING):
+            if (job.run_timeout or 0) > longest:
+                raise InvalidInput(
+                    f"This site lets a job run for {longest:g} s, in {settings.MAX_RUNNING.name}. Give a shorter "
+                    "--running-timeout, and go on afterwards with --resume."
+                )
+            changes["run_timeout"] = job.run_timeout or longest
+        if job.executor_idle_timeout and (longest := get(settings.MAX_IDLE)):
+            changes["executor_idle_timeout"] = min(job.executor_idle_timeout, longest)
+    image = get(settings.TENSORBOARD_IMAGE)
     roles = [replace(role, image=role.image or image or None) if role.is_tensorboard else role for role in job.roles]
-    return replace(job, roles=roles)
+    return replace(job, roles=roles, **changes)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ...common.checkpoints.scan import cause_of
-from ...common.files import FormatError, Json, content_of, temporary_beside
+from ...common.files import ORDINARY_FOLDER, FormatError, Json, content_of, temporary_beside
 from ...common.files.transfer import is_outage
 from ...common.protocol import Reason
 from ...errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError
 from ...job import FRAMEWORKS, Job, JobStatus, mask_text
+from ...job.secrets import MASK
 from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
 from ...store import Record, Records, Store, submit_lock
@@ -38,6 +39,9 @@ def rerun(run: Run, resume: bool) -> JobStatus:
         raise FormatError(f"Cannot read {run.path(JOB_FILE)}: it is damaged.") from error
     if job.executor_idle_timeout:
         raise InvalidInput(f"{record.name} was an executor, whose work came from its client. Run that program again.")
+    masked = {(item.source, item.path) for role in job.roles for item in job.files_of(role) if MASK in item.source}
+    if len(dict(masked)) < len(masked):
+        raise SubmarineError(f"The record of {record.name} cannot tell two of its downloads apart. Submit it anew.")
     for source, file in stored.kept.items():
         if not store.files.stat(file.path):
             raise SubmarineError(f"The copy of {source or 'the code'} that {record.name} had is gone. Submit it anew.")
@@ -61,7 +65,7 @@ def _check_checkpoint_path(draft: Draft, *, dry_run: bool) -> None:
     elif not dry_run and job.saves_outputs:
         probe = temporary_beside(posixpath.join(outputs.path, "probe"))
         try:
-            outputs.files.make_folder(outputs.path, 0o755)
+            outputs.files.make_folder(outputs.path, ORDINARY_FOLDER)
             outputs.files.write(probe, content_of(b""))
             outputs.files.delete(probe)
         except OSError as error:
@@ -129,7 +133,7 @@ def start(run: Run, launch: Launch, request: Request) -> Record:
     """Launches a run that holds its name. Returns its record, not yet stored, with the application's id and queue."""
     store = run.runtime.store
     if launch.job.saves_outputs and not launch.job.checkpoint_path:
-        store.files.make_folder(store.default_checkpoint_path(launch.job.name), 0o755)
+        store.files.make_folder(store.default_checkpoint_path(launch.job.name), ORDINARY_FOLDER)
     run.record = run.record._replace(application_id=run.runtime.start(launch, request))
     # The job runs by now, so a failure of these steps must not pass for that of the launch.
     with contextlib.suppress(SubmarineError, OSError):
@@ -155,7 +159,7 @@ def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
     return draft.preview(staged, request)
 
 
-def submit(draft: Draft, progress: Progress | None) -> JobStatus:
+def submit(draft: Draft, progress: Progress | None, on_claim: Callable[[JobStatus], object] | None = None) -> JobStatus:
     """Submits the job. A refusal at any step leaves no run behind."""
     runtime, job = draft.runtime, draft.job
     store, records, name = runtime.store, Records(runtime.store), _NameCheck(runtime, job.name)
@@ -163,6 +167,8 @@ def submit(draft: Draft, progress: Progress | None) -> JobStatus:
     run = Run(runtime, draft.record(name.next_number, staged, request))
     previous = name.previous.record if name.previous else None
     with submit_lock.held(runtime.settings.home, draft.run_id) as abandon, contextlib.ExitStack() as undo:
+        if on_claim:
+            on_claim(summarize(runtime, run.record, None, None, None))
         try:
             records.claim(run.record, previous)
         except (OSError, ClusterUnavailable):

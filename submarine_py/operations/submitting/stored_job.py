@@ -45,14 +45,24 @@ class StoredJob(NamedTuple):
 
 def for_rerun(runtime: Runtime, job: Job, staged: Staged, commit: str | None) -> StoredJob:
     """The job as `rerun` needs it. It uses this run's stored files, so it keeps no login that fetched them."""
+    names: dict[tuple[str, str | None], str] = {}
+
+    def stored_name(source: str, target: str | None) -> str:
+        """The source with its secrets masked, and then numbered, since two may differ only in those."""
+        masked = secrets.mask_text(source)
+        is_ambiguous = secrets.MASK in masked and target
+        return names.setdefault((source, target), f"{masked}#{len(names)}" if is_ambiguous else masked)
+
     kept = {
-        secrets.mask_text(file.source): CopiedFile(at.path, at.item.size, at.item.archive_suffix, at.item.executables)
+        stored_name(file.source, file.target): CopiedFile(
+            at.path, at.item.size, at.item.archive_suffix, at.item.executables
+        )
         for file, at in staged.located
         if file.source is not None and at.path.startswith(f"{runtime.store.root}/")
     }
     stored = dataclasses.asdict(self_contained(runtime, job))
     for item in (item for owner in (stored, *stored["roles"]) for item in owner["files"]):
-        item["source"] = secrets.mask_text(item["source"])
+        item["source"] = stored_name(item["source"], item["target"])
     if job.code:
         stored["code"] |= {
             "source": secrets.mask_text(job.code.source),

@@ -16,7 +16,7 @@ from ...common.protocol.run_folder import KillRequest, MasterIdentity, Result
 from ...common.system import process_tree
 from ...errors import InvalidInput, NameInUse, SubmarineError
 from ...job import Job, Role
-from ...settings import Settings
+from ...settings import RUNTIME, Settings
 from ...staging.cache import Progress
 from ...store import Record, Store
 from ...store.locations import on_local_disk
@@ -49,6 +49,11 @@ class LocalRuntime(Runtime):
     def check(self, job: Job) -> None:
         if sys.platform != "linux":
             raise InvalidInput("The local runtime needs Linux. Set HADOOP_CONF_DIR to submit to a cluster.")
+        if (job.queue or job.node_label) and not self.settings.get(RUNTIME):
+            raise InvalidInput(
+                "The job names a YARN queue or node label, but no Hadoop configuration was found. Set HADOOP_CONF_DIR, "
+                "or add --runtime local to run it on this machine."
+            )
         if job.priority is not None or job.node_label:
             raise InvalidInput("The local runtime has no queue and one node, so it takes no priority or selector.")
         machine.assign_gpus(job)

@@ -1,5 +1,6 @@
 """What a client can ask of a YARN cluster: its nodes, applications and settings, and whether it is ready for jobs."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from ...common.files import Json
 from ...errors import SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
-from ...job import Job, JobStatus, Node, Resources, Role
+from ...job import GPU, Job, JobStatus, Node, Resources, Role
 from ...store import RoleRecord
 from ..base import Caveat, Cluster, Phase, Report, Runtime
 from . import admission, capacity, direct
@@ -22,6 +23,8 @@ from .tokens import Tokens
 _PLAIN_JOB = Job(name="check", roles=[Role(name="worker", command="true", resources=Resources(memory_mb=256))])
 _ALLOWED_RUNTIMES = "yarn.nodemanager.runtime.linux.allowed-runtimes"
 _DOCKER = "yarn.nodemanager.runtime.linux.docker"
+_DISK_CHECKER = "yarn.nodemanager.disk-health-checker"
+_RENEWS_ITS_TOKENS = "yarn.resourcemanager.proxy-user-privileges.enabled"
 _PHASE_OF_FINAL_STATUS = {"SUCCEEDED": Phase.SUCCEEDED, "KILLED": Phase.KILLED, "ENDED": Phase.KILLED}
 
 
@@ -74,7 +77,12 @@ class YarnCluster(Cluster):
         is_bundle = secure and isinstance(trust, str) and Path(trust).is_file()
         expiry = self._setting("yarn.nm.liveness-monitor.expiry-interval-ms")
         notice = self._setting("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill")
+        most_percent = self._number(f"{_DISK_CHECKER}.max-disk-utilization-per-disk-percentage", 90)
+        checks_share = self._setting(f"{_DISK_CHECKER}.disk-utilization-threshold.enabled").lower() != "false"
         return {
+            "most_disk_share": min(most_percent / 100, 1) if checks_share else 1,
+            "least_free_bytes": int(self._number(f"{_DISK_CHECKER}.min-free-space-per-disk-mb", 0)) << 20,
+            "schedules_gpus": GPU in self._setting("yarn.resource-types") or any(r.resources.gpus for r in job.roles),
             "kerberos": self._site.uses_kerberos,
             "other_issuers": other_issuers,
             "verify_certificates": bool(trust),
@@ -83,6 +91,10 @@ class YarnCluster(Cluster):
             "preemption_grace": 0.6 * (int(notice) / 1000 if notice.isdecimal() else 15),
             "node_expiry": int(expiry) / 1000 if expiry.isdecimal() else None,
         }
+
+    def _number(self, key: str, default: float) -> float:
+        text = self._setting(key)
+        return float(text) if re.fullmatch(r"\d+(\.\d*)?", text) else default
 
     def login_lifetime(self) -> float | None:
         limit_ms = self._site.configuration.get("dfs.namenode.delegation.token.max-lifetime")
@@ -104,7 +116,8 @@ class YarnCluster(Cluster):
             "ResourceManager": lambda: f"Hadoop {self._resource_manager.version} at {self._resource_manager.url}",
             "caller": self._caller,
             "submit route": self._route,
-            **({"tokens": self._try_tokens} if self._tokens.are_needed else {}),
+            **({"tokens": self._try_tokens, "long jobs": self._long_jobs} if self._tokens.are_needed else {}),
+            "ACLs": self._acls,
             "queue": lambda: self._queue(queue or self._setting("yarn.service.queue") or "default"),
             "resource types": self._resources,
             "virtual memory": self._virtual_memory,
@@ -155,6 +168,22 @@ class YarnCluster(Cluster):
                 raise
             raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
         return f"from {' and '.join(services)}"
+
+    def _long_jobs(self) -> str:
+        if self._setting(_RENEWS_ITS_TOKENS).lower() != "true":
+            raise Caveat(
+                "Once a job has outlived its first tokens, YARN can neither aggregate its logs, which the job then "
+                f"stores by itself, nor replace its master. Ask the admin for {_RENEWS_ITS_TOKENS}."
+            )
+        return f"YARN gets fresh tokens for itself, by {_RENEWS_ITS_TOKENS}"
+
+    def _acls(self) -> str:
+        risk = "so anyone may read your jobs' logs and kill them. Ask the admin to"
+        if self._setting("yarn.acl.enable").lower() != "true":
+            raise Caveat(f"off, {risk} set yarn.acl.enable.")
+        if self._setting("yarn.admin.acl") == "*":
+            raise Caveat(f"on, but yarn.admin.acl is *, {risk} name the admins there.")
+        return "on"
 
     def _virtual_memory(self) -> str:
         if risk := admission.virtual_memory_risk(self._resource_manager):

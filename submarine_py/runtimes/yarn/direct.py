@@ -133,6 +133,7 @@ def master_plan(
     proxies = [*site.resource_manager_urls(), f"//{resource_manager.setting('yarn.web-proxy.address')}"]
     scheduler_addresses = resource_manager.scheduler_addresses()
     proxies += [f"//{address}" for address in scheduler_addresses]
+    has_acls = resource_manager.setting("yarn.acl.enable").lower() == "true"
     return YarnPlan(
         roles=[_role(launch, role, facts) for role in job.roles],
         scheduler_addresses=scheduler_addresses,
@@ -143,6 +144,7 @@ def master_plan(
         node_scheme=urlsplit(site.node_manager_url("node")).scheme,
         user=facts.user,
         links=links + [TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
+        admins=resource_manager.setting("yarn.admin.acl") if has_acls else "",
     )
 
 
@@ -175,7 +177,8 @@ def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_log
         environment["SUBMARINE_ENV_ARCHIVE"] = applications.store.uri(paths[formats.ENV_LINK])
         memory_mb = max(memory_mb, _HADOOP_COMMAND_MB)
     may_restart = job.retries and not job.executor_idle_timeout
-    restarts = restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {}
+    # With no retry, a second master runs the job only if the first never began, as on a node that is at fault.
+    restarts = restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {"max-app-attempts": 2}
     application = Application(
         id=application_id,
         name=job.name,

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import re
 import time
+from functools import partial
 from typing import NamedTuple
 
 from ...common.protocol import EndRule, Reason, TaskState, formats, launch_faults
@@ -12,7 +13,7 @@ from ...errors import ClusterUnavailable, SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
 from ...hadoop.resource_manager import ResourceManager
 from ...settings import SUBMIT_ROUTE
-from ...store import Record
+from ...store import Location, Record
 from ..base import APPLICATION_MASTER, LogFile, LogFiles, Report
 from .aggregated_logs import Aggregated
 
@@ -24,7 +25,7 @@ _END = re.compile(
 )
 log = logging.getLogger(__name__)
 _MASTER_TAIL_BYTES = 16 * 1024 * 1024
-_SKIP_SECONDS = 15
+_SKIP_SECONDS, _SEARCH_SECONDS = 15, 60
 _ASSIGNMENT = re.compile(r"Assigned (container_\w+) to (?:component instance )?(\S+) (?:and launch on host|on) (\S+)")
 # Which of these Hadoop's service master logs to depends on the site's log4j settings.
 _SERVICE_MASTER_LOGS = ("serviceam.log", "serviceam-out.txt", "serviceam-err.txt")
@@ -74,8 +75,16 @@ class YarnLogFiles(LogFiles):
     master_files = (formats.MASTER_LOG, formats.STDERR_LOG, *_SERVICE_MASTER_LOGS, "prelaunch.err")
 
     def __init__(
-        self, application_id: str, resource_manager: ResourceManager, nodes: NodeManagers, aggregated: Aggregated
+        self,
+        application_id: str,
+        resource_manager: ResourceManager,
+        nodes: NodeManagers,
+        aggregated: Aggregated,
+        copies: Location | None,
     ) -> None:
+        """`copies` is where the job's containers may have stored their own logs."""
+        self._copies = copies
+        self._next_search = 0.0
         self._application_id = application_id
         self._resource_manager = resource_manager
         self._nodes = nodes
@@ -100,7 +109,18 @@ class YarnLogFiles(LogFiles):
             except ClusterUnavailable as fault:
                 self._unreachable = fault
                 self._skipped_until[node] = time.monotonic() + _SKIP_SECONDS
-        return self._aggregated.find(container.host, container.id, name)
+        # A live job's logs are seldom on HDFS, and each search there takes several requests.
+        if self.job_is_live and time.monotonic() < self._next_search:
+            return None
+        found = [self._aggregated.find(container.host, container.id, name), self._find_copy(container.id, name)]
+        if not any(found):
+            self._next_search = time.monotonic() + _SEARCH_SECONDS
+        return max(filter(None, found), key=lambda file: file.size, default=None)
+
+    def _find_copy(self, container: str, name: str) -> LogFile | None:
+        if self._copies and (entry := self._copies.files.stat(path := f"{self._copies.path}/{container}/{name}")):
+            return LogFile(entry.size, partial(self._copies.files.read, path))
+        return None
 
     def find_failure_cause(self, record: Record, report: Report) -> Fault | None:
         try:
@@ -149,9 +169,17 @@ class YarnLogFiles(LogFiles):
         if attempts is None:
             # The ResourceManager has forgotten the application, so there is only the usual name to go by.
             return _Container(f"{self._application_id.replace('application', 'container')}_01_000001", None, None)
-        if attempts and (last := attempts[-1]).get("containerId"):
-            return _Container(last["containerId"], last["nodeId"].rpartition(":")[0], last["nodeHttpAddress"])
-        return None
+        masters = [
+            _Container(each["containerId"], each["nodeId"].rpartition(":")[0], each["nodeHttpAddress"])
+            for each in attempts
+            if each.get("containerId")
+        ]
+        if len(masters) > 1:
+            # If the last one only found that the job has no retry, the cause is in the log of the one before.
+            self._containers[APPLICATION_MASTER] = masters[-1]
+            if formats.RAN_NOTHING in self._master_text(formats.MASTER_LOG):
+                return masters[-2]
+        return masters[-1] if masters else None
 
     def _find_in_log(self, task: str) -> _Container | None:
         """Find a task's container in the master's log, for a task whose agent never reported."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Self
 
 from ... import settings
+from ...common.protocol import formats
 from ...errors import InvalidInput, SubmarineError
 from ...hadoop.errors import Refused
 from ...hadoop.node_manager import NodeManagers
@@ -130,7 +131,11 @@ class YarnRuntime(Runtime):
         application_id = str(record.application_id)
         nodes = NodeManagers(self._site, self.locations.access, self.user)
         aggregated = Aggregated(self.locations, self._resource_manager, record.user, application_id)
-        return YarnLogFiles(application_id, self._resource_manager, nodes, aggregated)
+        copies = self.store.location(f"{self.store.run_folder(record.name, record.run_id)}/{formats.LOGS_FOLDER}")
+        may_have_copies = self._site.uses_kerberos and not record.is_foreign
+        return YarnLogFiles(
+            application_id, self._resource_manager, nodes, aggregated, copies if may_have_copies else None
+        )
 
     def release_name(self, name: str) -> None:
         self._specs.release_name(name)

@@ -59,7 +59,7 @@ def members_of(
     root: str, found: Found, is_expected_outside: Callable[[str], object] = lambda path: False
 ) -> list[archive.Member]:
     """Returns the archive's members. No link is followed, since a repository could aim one at the user's keys."""
-    members = [_member(root, path, details) for path, details in found]
+    members = [member_of(root, path, details) for path, details in found]
     links = (member for member in members if member.link and not is_expected_outside(member.path))
     if outside := [f"{each.path} -> {each.link}" for each in links if _leads_out(each.path, str(each.link))]:
         log.warning(
@@ -84,13 +84,14 @@ def _scan(folder: str, prefix: str, is_left_out: Callable[[str], bool]) -> Itera
             yield from _scan(entry.path, f"{prefix}{entry.name}/", is_left_out)
 
 
-def _member(root: str, path: str, info: os.stat_result) -> archive.Member:
-    full = os.path.join(root, path) if path else root
+def member_of(root: str, path: str, info: os.stat_result, may_grow: bool = False) -> archive.Member:
+    full, is_private = os.path.join(root, path) if path else root, not info.st_mode & 0o044
     if stat.S_ISDIR(info.st_mode):
-        return archive.Member(path)
+        return archive.Member(path, is_private=is_private)
     if stat.S_ISLNK(info.st_mode):
         return archive.Member(path, link=_link_in_archive(root, path))
-    return archive.Member(path, info.st_size, bool(info.st_mode & 0o100), read=partial(_read, full, info))
+    read = partial(_read, full, info, may_grow)
+    return archive.Member(path, info.st_size, bool(info.st_mode & 0o100), read=read, is_private=is_private)
 
 
 def _link_in_archive(root: str, path: str) -> str:
@@ -106,13 +107,15 @@ def _leads_out(path: str, link: str) -> bool:
     return os.path.normpath(os.path.join(os.path.dirname(path), link)).split("/")[0] in ("", "..")
 
 
-def _read(path: str, seen: os.stat_result) -> Iterator[bytes]:
+def _read(path: str, seen: os.stat_result, may_grow: bool = False) -> Iterator[bytes]:
     """Reads the file, and fails if it has changed since it was measured and its cache entry was named."""
     try:
         with open(path, "rb") as file:
             for offset in range(0, seen.st_size, CHUNK_BYTES):
-                chunk = file.read(min(CHUNK_BYTES, seen.st_size - offset))
-                if _identity(os.fstat(file.fileno())) != _identity(seen):
+                wanted = min(CHUNK_BYTES, seen.st_size - offset)
+                chunk, now = file.read(wanted), os.fstat(file.fileno())
+                has_grown = now.st_ino == seen.st_ino and now.st_size > seen.st_size and len(chunk) == wanted
+                if _identity(now) != _identity(seen) and not (may_grow and has_grown):
                     raise changed_meanwhile(path)
                 yield chunk
     except OSError as error:

@@ -7,6 +7,7 @@ import shutil
 import pytest
 import requests
 
+from submarine_py import Job
 from tests.support import frameworks
 from tests.support.parts import REPOSITORY, conda_env, require, shared_cluster
 from tests.support.scenarios import after
@@ -49,13 +50,13 @@ class Ran:
     ("example", "framework", "words", "ranks"),
     [
         ("lightning", "pytorch", ["--", "python", "train.py"], 2),
-        ("lightning", "pytorch", ["--nproc-per-node", 2, "--", "torchrun", "train.py"], 4),
+        ("lightning", "pytorch", ["--nproc-per-node", 2, "--", "python", "train.py"], 4),
         ("trainer", "pytorch", ["--", "python", "train.py"], 2),
-        ("trainer", "pytorch", ["--", "torchrun", "train.py"], 2),
+        ("trainer", "pytorch", ["--", "torchrun", "--standalone", "train.py"], 2),
         ("trainer", "pytorch", ["--", "accelerate", "launch", "train.py"], 2),
         ("deepspeed", "deepspeed", ["--", "deepspeed", "train.py"], 2),
     ],
-    ids=["lightning", "lightning-torchrun", "trainer", "trainer-torchrun", "accelerate", "deepspeed"],
+    ids=["lightning", "lightning-ranks", "trainer", "trainer-torchrun", "accelerate", "deepspeed"],
 )
 def test_a_stock_script_trains_one_model(alice, example, framework, words, ranks):
     frameworks.assert_equal_weights(Ran(alice, example, framework, *words, memory="3Gi"), ranks)
@@ -98,3 +99,16 @@ def test_two_clusters_share_a_node_and_each_has_only_its_own(alice, engine):
         assert f"sum 500500 from {job.name}/0 {job.name}/1 on 2 cores" in job.output()
         until(lambda job=job: not processes_with("SUBMARINE_JOB", job.name), "all to end with the driver", 20)
     forward.result().ok()
+
+
+def test_a_function_can_have_lightning_start_further_ranks(alice, client_of):
+    def fit():
+        import lightning
+
+        fabric = lightning.Fabric(accelerator="cpu", devices=2)
+        fabric.launch()
+        return fabric.global_rank, int(fabric.all_reduce(fabric.global_rank + 1, reduce_op="sum"))
+
+    env, client = {"SUBMARINE_PYTHON": f"{conda_env('engines')}/bin/python3"}, client_of(alice)
+    job = Job.from_function(fit, name=unique("fit"), resources="memory=3G", env=env)
+    assert client.result(client.submit(job), timeout=300) == (0, 3)

@@ -79,6 +79,20 @@ def test_a_job_reads_one_hdfs_and_writes_another(two, tmp_path):
         assert alice.evidence(f"{job.name}/x") == text
 
 
+def test_a_url_of_the_second_hdfs_never_reaches_the_first(cluster, tmp_path, client_of):
+    alice, path = User(tmp_path, cluster.environment()), f"/user/alice/{unique('same')}"
+    with shared_cluster(hdfs_only=True) as second:
+        there = describe(alice, second).removesuffix("/user/alice") + path
+        files = client_of(alice).data.file_system()
+        files.pipe({f"{path}/a": b"first", f"{there}/a": b"second"})
+        with files.open(f"{there}/a") as file:
+            assert (file.read(), files.cat_file(f"{there}/a")) == (b"second", b"second")
+        files.mv(f"{there}/a", f"{there}/b")
+        assert files.glob(f"{there}/*") == [f"{there}/b"]
+        files.rm(there, recursive=True)
+        assert not files.exists(there) and files.cat(f"{path}/*") == {f"{path}/a": b"first"}
+
+
 def test_each_token_is_renewed_and_goes_only_to_its_issuer(secure, second_secure, tmp_path):
     alice = User(tmp_path, secure.environment())
     out = ("--checkpoint_path", f"{describe(alice, second_secure)}/{unique('out')}")

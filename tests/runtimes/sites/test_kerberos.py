@@ -94,7 +94,8 @@ def test_each_fault_of_the_login_has_its_own_message(cluster, alice):
 
 def test_check(alice):
     findings = {f["name"]: f for f in alice.run("check", "--run", "-o", "json").json()}
-    assert [name for name, finding in findings.items() if finding["level"] != "ok"] == ["Docker"]
+    assert [name for name, finding in findings.items() if finding["level"] != "ok"] == ["long jobs", "Docker"]
+    assert "yarn.resourcemanager.proxy-user-privileges.enabled" in findings["long jobs"]["message"]
     assert "direct" in findings["submit route"]["message"]
     assert "attach and logs work" in findings["test job"]["message"]
 

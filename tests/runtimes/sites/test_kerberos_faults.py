@@ -18,7 +18,7 @@ def test_a_job_saves_and_stops_before_its_tokens_end_unless_a_client_waits_on_it
     cluster, alice = site(
         kerberos=True, settings={f"{token}.max-lifetime": "120000", f"{token}.renew-interval": "120000"}
     )
-    save = "echo weights > $SUBMARINE_OUTPUT_DIR/model"
+    save = "echo weights | tee $SUBMARINE_OUTPUT_DIR/model"
     routes = {route: ("--conf", f"submarine.yarn.submit={route}") for route in ("direct", "services")}
     at_sigterm = f"trap '{save}; exit' TERM; {FOREVER}"
     alone = [Started(alice, "alone", at_sigterm, *flags, workers=2, wait=False) for flags in routes.values()]
@@ -36,6 +36,11 @@ def test_a_job_saves_and_stops_before_its_tokens_end_unless_a_client_waits_on_it
         job.result().ok()
         alice.run("download", job.name).ok()
         assert alice.evidence(f"{job.name}/model") == "weights"
+    for job in watched:
+        # YARN cannot aggregate these logs, and deletes them from the node all the same.
+        number = alice.show(job.name)["applicationId"]
+        until(lambda number=number: not list(cluster.folder.glob(f"node/logs/{number}")), "the node's logs to go")
+        assert alice.run("logs", job.name).ok().out == "weights\n"
 
 
 @pytest.mark.timeout(900)

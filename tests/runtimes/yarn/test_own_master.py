@@ -1,6 +1,7 @@
 """Our master on the real cluster: its route, its page, its end, and what happens without it."""
 
 import http.client
+import re
 import shutil
 import signal
 from functools import partial
@@ -81,7 +82,7 @@ def test_a_job_has_no_jvm_and_says_its_route(cluster, jobs):
 def test_the_page_opens_in_a_browser_through_the_proxy(cluster, jobs):
     job = jobs["shown"]
     job.user.await_state(job.name, "RUNNING")
-    page = browser.open_page(application(cluster, job)["trackingUrl"])
+    page = browser.open_page(application(cluster, job)["trackingUrl"] + "?user.name=alice")
     assert page.findtext(".//title") == f"{job.name}: RUNNING"
     assert page.xpath("//meta[@http-equiv='refresh']")
     rows = [[cell.text_content() for cell in row] for row in page.xpath("//table[1]//tr[td]")]
@@ -99,20 +100,22 @@ def test_the_page_opens_in_a_browser_through_the_proxy(cluster, jobs):
 def test_the_page_answers_only_the_proxy_and_changes_nothing(cluster, jobs):
     job = jobs["shown"]
     job.user.await_state(job.name, "RUNNING")
-    address = application(cluster, job)["amRPCAddress"]
+    found = application(cluster, job)
+    proxied = (requests.get(found["trackingUrl"], params={"user.name": name}, timeout=60) for name in ("alice", "bob"))
+    assert [(reply.status_code, "master-0" in reply.text) for reply in proxied] == [(200, True), (403, False)]
+    # Only YARN's own log has the path that the master registered.
+    accesses = (cluster.folder / "logs/resourcemanager.log").read_text()
+    path = re.search(rf"unchecked http://{found['amRPCAddress']}(/\w+/)", accesses)[1]
 
-    def ask(method, source):
-        connection = http.client.HTTPConnection(address, timeout=60, source_address=(source, 0))
-        connection.request(method, "/")
+    def ask(method, source, path=path):
+        connection = http.client.HTTPConnection(found["amRPCAddress"], timeout=60, source_address=(source, 0))
+        connection.request(method, path, headers={"Cookie": "proxy-user=alice"})
         reply = connection.getresponse()
         return reply.status, job.name.encode() in reply.read()
 
     # The proxy is at 127.0.0.1.
-    assert [ask("GET", "127.0.0.1"), ask("GET", "127.0.0.2"), ask("PUT", "127.0.0.1")] == [
-        (200, True),
-        (403, False),
-        (405, False),
-    ]
+    assert (ask("GET", "127.0.0.1"), ask("PUT", "127.0.0.1")) == ((200, True), (405, False))
+    assert ask("GET", "127.0.0.2") == ask("GET", "127.0.0.1", "/") == (403, False)
     job.user.write("go")
     assert "Route: direct" in job.result().ok().err
     assert hadoop.final_status(cluster, job.name) == "SUCCEEDED"
@@ -134,6 +137,7 @@ def test_without_their_master_all_tasks_stop_and_the_job_fails(cluster, jobs, na
     assert job.result().code == 1
     assert job.ending()[0] == "FAILED"
     assert "master" in job.user.get(job.name)["message"]
+    assert "Assigned container" in job.user.run("logs", job.name, "--diagnose").ok().out, "the first master's log"
     assert hadoop.final_status(cluster, job.name) == "FAILED"
 
 
