@@ -72,9 +72,10 @@ class _Feed:
 
 
 class Follower:
-    def __init__(self, run: Run, seen: Observation | None = None) -> None:
+    def __init__(self, run: Run) -> None:
+        run.expect_polls()
         self._run = run
-        self._seen = seen
+        self._seen: Observation | None = None
         self._feed: _Feed | None = None
         self._changed = threading.Event()
         self._pause = _FIRST_PAUSE_SECONDS
@@ -114,7 +115,8 @@ class Follower:
         state = self._run.state()
         requests = 1 if state is known else _REQUESTS_OF_A_READ
         self._next_read = time.monotonic() + requests * self._pause
-        self._pause = min(self._pause * 1.5**requests, _LONGEST_PAUSE_SECONDS)
+        # The first state is awaited more eagerly, since it has the coordinator's address.
+        self._pause = min(self._pause * (2.5 if state else 1.5) ** requests, _LONGEST_PAUSE_SECONDS)
         return state
 
     def _connect_if_due(self, state: RunState | None) -> None:

@@ -19,7 +19,6 @@ from .following import Follower
 from .lookup import find_task
 from .renew import Renewer
 from .run import Run
-from .status.reading import observe
 from .trials import RunTrials
 
 log = logging.getLogger(__name__)
@@ -42,8 +41,8 @@ class Logs:
         previous: bool = False,
     ) -> None:
         self._run = run
-        self._seen = seen = observe(run)
-        self._renewer, self._follower = Renewer(run), Follower(run, seen)
+        self._renewer, self._follower = Renewer(run), Follower(run)
+        self._seen = seen = self._follower.observe()
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not all_tasks and (tasks or instance or not diagnose):

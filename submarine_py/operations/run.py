@@ -42,6 +42,10 @@ class Run:
         """Stores a file in the run's folder. If the job has just been deleted, it fails and makes no new folder."""
         self._files.save(self.path(name), document, replace=True, via=self.runtime.store.root)
 
+    def expect_polls(self) -> None:
+        """Has the first reading of the state note the file's time too, which spares reading it again."""
+        self._last_state = self._last_state or (None, None)
+
     def state(self) -> RunState | None:
         """The stored state. On HDFS it is read only if it has changed, since a stat costs far less than an open."""
         if not self.runtime.store.description or not self._last_state:

@@ -53,12 +53,11 @@ def test_a_failed_last_copy_fails_the_job(local):
     assert local.ending("j")[:3] == ("FAILED", "outputs_not_saved", "master-0")
 
 
-@pytest.mark.parametrize(("command", "reason"), [("true", "completed"), (f"touch {OUT}/model", "outputs_not_saved")])
-def test_a_command_may_write_by_itself_where_we_cannot(local, command, reason):
-    result = local.job("j", f"echo %checkpoint_path%; {command}", "--checkpoint_path", "s3a://bucket/x")
-    assert "Cannot use the checkpoint path s3a://bucket/x" in result.err
-    assert local.show("j")["reason"] == reason
-    local.run("download", "j").refused(1, "no checkpoint path that this client can read")
+def test_a_command_may_write_by_itself_where_we_cannot_and_keeps_its_other_outputs(local):
+    result = local.job("j", f"echo %checkpoint_path% > {OUT}/model", "--checkpoint_path", "s3a://bucket/x").ok()
+    assert "Its other outputs go to" in result.err
+    local.run("download", "j").ok()
+    assert local.evidence("j/model") == "s3a://bucket/x"
 
 
 def test_a_tensorboard_that_cannot_start_is_a_warning(local):

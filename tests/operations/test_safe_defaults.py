@@ -106,3 +106,12 @@ def test_tensorboard_wants_its_token_or_is_stopped(local, python_flags):
 
 def test_a_broken_executor_raises_the_standard_error():
     assert issubclass(ExecutorBroken, concurrent.futures.BrokenExecutor)
+
+
+def test_a_trial_does_not_find_what_the_last_one_left_in_the_code_folder(local):
+    local.write("p/conf/base", "base\n")
+    command = "cat conf/base && mkdir runs && echo %x% | tee runs/model >> conf/base"
+    local.run("sweep", "--name", "s", "--code", "p", "--param", "x=a,b", "--memory", "256Mi", "--wait", command).ok()
+    assert local.run("logs", "s", "--trial", 2).out == "base\n"
+    local.run("download", "s").ok()
+    assert [local.evidence(f"s/trial-{n}/_working-dir/runs/model") for n in (1, 2)] == ["a", "b"]

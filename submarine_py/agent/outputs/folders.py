@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import posixpath
 import shutil
@@ -12,8 +13,8 @@ from typing import Callable, Dict, List, Optional, Set
 
 from ...common.checkpoints import commits
 from ...common.checkpoints.mirror import AllJobs, Listing, event_mirror, list_snapshot
-from ...common.checkpoints.scan import cause_of
-from ...common.files import FormatError, Json
+from ...common.checkpoints.scan import cause_of, parents
+from ...common.files import FormatError, Json, LocalFileSystem
 from ...common.files.transfer import Cancelled
 from ...common.protocol import EventKind, Manifest, OutputMode, Plan, RolePlan, name_list, task_name
 from ...common.protocol.snapshots import WORKING_DIR, Look
@@ -33,6 +34,7 @@ from .watching import Held
 
 log = logging.getLogger(__name__)
 FOLDER = "__submarine_output"
+_CLOCK_TICK_SECONDS = 0.02
 _MARK = "__submarine_began"
 _FIRST_PAUSE_SECONDS = 3
 _OUTAGE_SECONDS = 300
@@ -118,6 +120,8 @@ class Outputs:
 
     async def begin_trial(self, folder: str, earlier: List[str]) -> None:
         """Prepares the folders for a trial, with the snapshot of the last `earlier` folder that has one."""
+        if self._began is not None and self._role.gets_code:
+            await in_thread(self._reset_code_folder, self._began)
         self._below = self._manifest_name = folder
         self._own_host = self._began = None
         self._told.clear()
@@ -174,9 +178,6 @@ class Outputs:
         if self._fetching and not ending.is_still_running:
             self._fetching.cancel()
         if not saver:
-            has_files = self._role.outputs != OutputMode.EVENTS and not self._plan.outputs
-            if has_files and self._disk.scan({}).files.keys() - self._held.keys():
-                return "this client cannot write to the checkpoint path, as it said at submit"
             return None
         try:
             fault = await asyncio.wait_for(self._store_last(saver, ending), self._plan.last_copy_timeout)
@@ -294,6 +295,20 @@ class Outputs:
             text = f"Not stored, as only {limits} of the working directory are: {names}. Name its folder with --save."
             self.warn(text, EventKind.SET_ASIDE)
         return files
+
+    def _reset_code_folder(self, since: float) -> None:
+        """Undoes what the last trial did to the code folder, but for caches. The next might resume from its files."""
+        root = os.path.realpath(self._working_folder)
+        kept = {each.folder for each in self._disk.roots} | {os.path.abspath(each.target) for each in self._role.files}
+        left = working_dir.find_results(root, since, kept, math.inf).files.values()
+        paths = [os.path.relpath(held.source, root) for held in left]
+        for path in paths:
+            os.unlink(f"{root}/{path}")
+            for folder in sorted(parents(path), reverse=True):
+                LocalFileSystem().delete_if_empty(from_native(f"{root}/{folder}"))
+        if paths:
+            workspace.unpack_project(self._working_folder, list({path.partition("/")[0] for path in paths}))
+            time.sleep(_CLOCK_TICK_SECONDS)  # What was put back must not pass for the next trial's.
 
     def _tell_skipped(self, skipped: Dict[str, str]) -> None:
         by_cause: Dict[str, List[str]] = {}

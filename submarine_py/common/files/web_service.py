@@ -16,6 +16,8 @@ from .filesystem import Content
 
 # A sign-on filter redirects every caller that it takes for a browser, which is any that does not say curl or the like.
 HEADERS = {"User-Agent": "submarine-py (like curl)", "X-XSRF-HEADER": "submarine-py"}
+# No such file exists, and the error shows how the server understood its name.
+_PROBE = "/._submarine+probe"
 _TIMEOUT_SECONDS = 60
 _FAILOVER_SECONDS = 90
 # Larger pieces come from fresh pages of memory each time, which costs more than the extra calls.
@@ -76,6 +78,7 @@ class WebService:
         self._login = login
         self._transport = transport
         self._on_failover = on_failover
+        self._has_second_decoding: Optional[bool] = None
 
     def ask(self, method: str, path: str, operation: str, **query: str) -> Json:
         body = b"".join(self._request(method, path, dict(query, op=operation)).body)
@@ -84,11 +87,14 @@ class WebService:
     def _request(self, method: str, path: str, query: Dict[str, Any], content: Optional[Content] = None) -> Reply:
         login = self._login() if callable(self._login) else self._login
         parameters = urlencode(dict(query, **login), quote_via=quote, errors="surrogateescape")
-        resource = f"{self.api}{quote(to_bytes(path))}?{parameters}"
+        once = twice = self.api + quote(to_bytes(path))
+        if ("+" in path or "%" in path) and path != _PROBE and self._decodes_twice():
+            twice = once.replace("%25", "%2525").replace("%2B", "%252B")
+        resource = f"{twice if method == 'GET' else once}?{parameters}"
 
         def call(url: str) -> Reply:
             try:
-                return self._request_from(url, method, resource, content)
+                return self._request_from(url, method, resource, content, twice if twice != once else "")
             except ConnectionError as fault:
                 # A standby may be about to become active. If no NameNode answers, waiting is no use.
                 raise TryNext(fault, may_wait=isinstance(fault, NotActive)) from None
@@ -98,11 +104,24 @@ class WebService:
 
         return fail_over(self._urls, call, Backoff(_FAILOVER_SECONDS, first=1, longest=1), error_of)
 
-    def _request_from(self, url: str, method: str, resource: str, content: Optional[Content]) -> Reply:
+    def _decodes_twice(self) -> bool:
+        """Whether this is Hadoop 3.1.1, whose DataNodes decode a path twice, as its NameNode does for a GET."""
+        if self._has_second_decoding is None:
+            try:
+                self.ask("GET", _PROBE, "GETFILESTATUS")
+                said = ""
+            except (FileNotFoundError, PermissionError) as error:
+                said = str(error)
+            self._has_second_decoding = _PROBE.replace("+", " ") in said
+        return self._has_second_decoding
+
+    def _request_from(self, url: str, method: str, resource: str, content: Optional[Content], data_path: str) -> Reply:
+        """With a `data_path`, the DataNode is asked for that in place of the path that the NameNode gave."""
         reply = self._transport(method, url + resource, None)
         if reply.status == 307 and reply.location:
             b"".join(reply.body)
-            reply = self._transport(method, reply.location, content)
+            location = urlsplit(reply.location)._replace(path=data_path).geturl() if data_path else reply.location
+            reply = self._transport(method, location, content)
         elif content and reply.status < 300:
             raise ConnectionError(f"{url.rpartition('@')[2]} named no DataNode to write to")
         if 300 <= reply.status < 400 and reply.location:

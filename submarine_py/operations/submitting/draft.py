@@ -43,9 +43,10 @@ class Draft:
         self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
-        self.has_default_checkpoint_path = job.saves_outputs and not job.checkpoint_path
         self.outputs = runtime.locations.for_agents(job.checkpoint_path) if job.checkpoint_path else None
-        """The checkpoint path, or None if there is none that agents could use."""
+        """Where outputs are stored. It is None only for a job that has none."""
+        self.has_default_checkpoint_path = job.saves_outputs and not self.outputs
+        """This is so too if only the job's own code can write to the path that it names."""
         if self.has_default_checkpoint_path:
             self.outputs = runtime.store.location(runtime.store.default_checkpoint_path(job.name))
         self._outputs_place = self.outputs.place if self.outputs else None

@@ -15,7 +15,7 @@ from ...job import FRAMEWORKS, Job, JobStatus, mask_text
 from ...job.secrets import MASK
 from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
-from ...store import Record, Records, Store, submit_lock
+from ...store import Record, Records, Store, checkpoint_paths, submit_lock
 from ..run import Run
 from ..status.reading import observe
 from ..status.summary import summarize
@@ -57,11 +57,12 @@ def _check_checkpoint_path(draft: Draft, *, dry_run: bool) -> None:
     if not job.checkpoint_path:
         return
     cannot = f"Cannot use the checkpoint path {mask_text(job.checkpoint_path)}"
-    if not outputs:
+    if not outputs or draft.has_default_checkpoint_path:
         message = f"{cannot}: outputs cannot be stored on that kind of file system."
         if job.resume or job.save or not job.saves_outputs or not draft.names_checkpoint_path:
             raise InvalidInput(f"{message} Choose a folder of your own on HDFS.")
-        log.warning("%s Only what the command writes there by itself is kept.", message)
+        where = draft.runtime.store.uri(outputs.path) if outputs else ""
+        log.info("Only the command itself can write to that checkpoint path. Its other outputs go to %s.", where)
     elif not dry_run and job.saves_outputs:
         probe = temporary_beside(posixpath.join(outputs.path, "probe"))
         try:
@@ -132,7 +133,7 @@ def prepare(
 def start(run: Run, launch: Launch, request: Request) -> Record:
     """Launches a run that holds its name. Returns its record, not yet stored, with the application's id and queue."""
     store = run.runtime.store
-    if launch.job.saves_outputs and not launch.job.checkpoint_path:
+    if launch.outputs and checkpoint_paths.is_default(store, launch.job.name, launch.outputs):
         store.files.make_folder(store.default_checkpoint_path(launch.job.name), ORDINARY_FOLDER)
     run.record = run.record._replace(application_id=run.runtime.start(launch, request))
     # The job runs by now, so a failure of these steps must not pass for that of the launch.

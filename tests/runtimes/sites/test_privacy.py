@@ -50,9 +50,9 @@ def test_bob_learns_nothing_that_yarn_does_not_list(site, tmp_path):
     engines = ["--memory", "1Gi", "--env", f"PATH={conda_env('engines')}/bin:/usr/bin:/bin"]
     score = f"""echo '{{"auc": 0.91828}}' > $SUBMARINE_OUTPUT_DIR/metrics.json; {FOREVER}"""
     submits = [
-        alice.start("submit", "pytorch", "--name", "fit", "--memory", "512Mi", *board, train),
-        alice.start("submit", "plain", "--name", "open", "--memory", "512Mi", "--share", *board, train),
-        alice.start_job("java", train, *board, resources="memory=512M", wait=False),
+        alice.start("submit", "pytorch", "--name", "fit", "--memory", "1Gi", *board, train),
+        alice.start("submit", "plain", "--name", "open", "--memory", "1Gi", "--share", *board, train),
+        alice.start_job("java", train, *board, resources="memory=1G", wait=False),
         alice.start("sweep", "--name", "tune", "--memory", "256Mi", "--param", "customer=acme-merger", score),
         alice.start("submit", "dask", "--name", "sums", *engines, FOREVER),
     ]
@@ -62,14 +62,14 @@ def test_bob_learns_nothing_that_yarn_does_not_list(site, tmp_path):
         submit.result().ok()
     boards = {name: events.tensorboard_url(alice, name) for name in ("fit", "open", "java")}
     for url in boards.values():
-        until(lambda url=url: events.scalars(url), "alice's curves")
+        until(lambda url=url: events.scalars(url), "alice's curves", 90)
     forwards = [alice.start("port-forward", *words) for words in (("sums", "dashboard"), ("fit", "tensorboard"))]
     dashboard, forwarded = (f"http://{each.process.stdout.readline().decode().strip()}/" for each in forwards)
 
     # Alice opens hers, just as they are shown.
     with browser.Tab(boards["fit"]) as tab:
         until(lambda: "loss" in (tab.evaluate("document.body?.innerText") or ""), "the curve's card", 120)
-    until(lambda: "Scheduler-" in curl(f"{dashboard}json/identity.json"), "Dask's page")
+    until(lambda: "Scheduler-" in curl(f"{dashboard}json/identity.json"), "Dask's page", 60)
     assert "loss" in curl(f"{forwarded}data/plugin/scalars/tags")
     listed = {
         each["name"]: each for each in json.loads(curl(f"{cluster.rm_url}/ws/v1/cluster/apps", bob.env))["apps"]["app"]

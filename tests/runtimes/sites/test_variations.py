@@ -2,11 +2,12 @@
 
 import pytest
 
-from tests.support import hadoop, logs
+from tests.support import data, hadoop, logs
 from tests.support.frameworks import Submitted
+from tests.support.parts import shared_cluster
 from tests.support.scenarios import FOREVER
 from tests.support.tour import take_tour
-from tests.support.user import Started
+from tests.support.user import Started, User
 
 pytestmark = pytest.mark.variation
 
@@ -64,3 +65,13 @@ def test_a_priority_and_a_node_label(site, tmp_path):
     job = Submitted(alice, "jax", "--workers", 2, "--selector", "partition=gpu", "-p", 4, "true")
     job.result().ok()
     assert hadoop.applications_named(cluster, job.name)[0]["priority"] == 4
+
+
+def test_hadoop_3_1_1_which_decodes_paths_twice_keeps_plus_and_percent(tmp_path):
+    with shared_cluster(version="3.1.1", hdfs_only=True, services_api=False) as cluster:
+        alice, files = User(tmp_path, cluster.environment()), {f"d+%41/{name}": name for name in data.AWKWARD}
+        there = data.store(alice, files)
+        listed = cluster.hadoop("fs", "-ls", "-R", there)
+        assert "/d+%41/a+b=c.txt" in listed and "/d+%41/%2F" in listed
+        alice.run("data", "get", there, "back").ok()
+        assert data.tree(tmp_path / "back") == files

@@ -140,7 +140,9 @@ def test_a_waiting_client_makes_at_most_30_requests_to_the_namenode_in_a_minute(
     }
     names = {way: unique(way) for way in ways}
     for name in names.values():
-        alice.run("submit", "plain", "--name", name, "--memory", "256Mi", after("go")).ok()
+        alice.run(
+            "submit", "plain", "--name", name, "--memory", "256Mi", "-e", f"SPOT={alice.folder}", after("go")
+        ).ok()
     for name in names.values():
         alice.await_state(name, "RUNNING")
     start, waiters = audit.stat().st_size, [threading.Thread(target=ways[way], args=[names[way]]) for way in ways]
