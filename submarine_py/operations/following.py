@@ -22,8 +22,8 @@ from .status.reading import Observation, observe, with_status
 from .status.rules import Application, Evidence, final_outcome
 
 log = logging.getLogger(__name__)
-# These are the pauses after each request to the NameNode, at first and at most.
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 6
+# These are the pauses after each request to the NameNode, at first, while tasks gather, and at most.
+_FIRST_PAUSE_SECONDS, _GATHERING_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1.5, 6
 # A look at a file is one request, and the NameNode counts three more for reading it.
 _REQUESTS_OF_A_READ = 4
 _REPORT_SECONDS = 5
@@ -113,10 +113,14 @@ class Follower:
         if time.monotonic() < self._next_read:
             return known
         state = self._run.state()
-        requests = 1 if state is known else _REQUESTS_OF_A_READ
+        # A job's start is awaited more eagerly, and its first state most of all, as that has the coordinator's address.
+        if state and state.started:
+            self._pause = _LONGEST_PAUSE_SECONDS
+        else:
+            longer = max(2 * self._pause, _GATHERING_PAUSE_SECONDS) if state else 1.5 * self._pause
+            self._pause = min(longer, _LONGEST_PAUSE_SECONDS)
+        requests = _REQUESTS_OF_A_READ if state is not known and self._pause == _LONGEST_PAUSE_SECONDS else 1
         self._next_read = time.monotonic() + requests * self._pause
-        # The first state is awaited more eagerly, since it has the coordinator's address.
-        self._pause = min(self._pause * (2.5 if state else 1.5) ** requests, _LONGEST_PAUSE_SECONDS)
         return state
 
     def _connect_if_due(self, state: RunState | None) -> None:

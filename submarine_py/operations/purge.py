@@ -75,15 +75,18 @@ def prepare_manifests_for_removal(run: Run) -> None:
 def put_away_manifests(runtime: Runtime, cutoff: float, removed: set[str]) -> None:
     """Clears away the manifests of jobs that have no record, if they are of `removed` runs or older than `cutoff`.
 
-    One that lists files in the default checkpoint path moves beside those, since a later purge goes by it.
+    One that lists files in the default checkpoint path moves beside those, since a later purge goes by it. One stays
+    while another job has the same checkpoint path, since that must not take these files for its own.
     """
     store, manifests, records = runtime.store, Manifests(runtime.store), Records(runtime.store)
-    for folder, changed in manifests.folders().items():
-        if (folder.run_id in removed or changed <= cutoff) and not records.numbers(folder.job):
-            listed = manifests.read(folder)
-            is_default = all(checkpoint_paths.is_default(store, folder.job, each.outputs) for each in listed)
-            if not (is_default and manifests.move_beside_outputs(folder)):
-                manifests.remove(folder)
+    old = [folder for folder, changed in manifests.folders().items() if folder.run_id in removed or changed <= cutoff]
+    orphans = [folder for folder in old if not records.numbers(folder.job)]
+    in_use = [record.outputs for name in records.names() for record in records.readable(name)] if orphans else []
+    for folder in orphans:
+        places = [manifest.outputs for manifest in manifests.read(folder)]
+        is_default = all(checkpoint_paths.is_default(store, folder.job, place) for place in places)
+        if not any(place in in_use for place in places) and not (is_default and manifests.move_beside_outputs(folder)):
+            manifests.remove(folder)
 
 
 def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:

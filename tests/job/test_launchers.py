@@ -188,3 +188,9 @@ def test_a_launcher_that_knows_of_no_other_task_fails_the_job_whatever_the_comma
     script = local.write("launch.sh", "python3 -m torch.distributed.run --standalone --nnodes 1 --no-python sleep 100")
     job = Submitted(local, "plain", *with_example("frameworks", "pytorch/train.py"), "--workers", 2, f"sh {script}")
     assert job.result().code == 1 and "worker-1 would train alone" in job.result().err
+
+
+def test_run_never_passes_over_a_number_of_ranks(local):
+    words = ["run", "--dry-run", "--nproc-per-node", 2, "--", "python", "train.py"]
+    assert local.run(*words).json()["roles"][0]["command"] == f"python {RANKS} python train.py"
+    local.run("run", "--framework", "jax", *words[1:]).refused(2, "A JAX job has one process")

@@ -22,7 +22,7 @@ run_flags = with_common_flags(
     ),
     WORKERS,
     click.option("--detach", is_flag=True, help="Return once the job is submitted, and leave it running."),
-    click.option("--nproc-per-node", metavar="N", help="Each task's processes, for its framework's launcher."),
+    click.option("--nproc-per-node", metavar="N", help="Each task's ranks. With no --framework, they are PyTorch's."),
     *PARAMETER_SERVER_FLAGS,
 )
 SWEEP_EXAMPLE = (
@@ -59,11 +59,14 @@ def client_and_run(ctx: click.Context, flags: dict[str, Any]) -> tuple[Client, J
         raise InvalidInput("There is no command to run. Put it last: submarine run -- python train.py")
     if not framework.has_parameter_servers and any(flags[role] for role in ("ps", "chief", "evaluator")):
         raise InvalidInput(f"{framework.title.capitalize()} job has no --ps, --chief or --evaluator. Leave them out.")
+    lacks_ranks = flags["nproc_per_node"] not in (None, "1") and not framework.processes_help
+    if not (kind := framework.with_processes if lacks_ranks else flags["framework"]):
+        raise InvalidInput(f"A{framework.title[1:]} job has one process in each task. Leave out --nproc-per-node.")
     code = "." if flags["code"] is None and not flags["sync_source"] else flags["code"]
     # One word is a line for the shell. Several are the very words that the program gets.
     command = words[0] if len(words) == 1 else shlex.join(words)
     own = {"code": code, "command": [command], "name": flags["name"] or _name_after(code or ".")}
-    return client_and_job(ctx, flags["framework"], flags | own)
+    return client_and_job(ctx, kind, flags | own)
 
 
 def _name_after(folder: str) -> str:

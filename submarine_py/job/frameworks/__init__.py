@@ -43,6 +43,7 @@ FRAMEWORKS: dict[str, Framework] = {
         title="a plain",
         kind="PlainJob",
         aliases=("plain", "plainjob"),
+        with_processes="pytorch",
         example='--workers 2 --localization work.py "python3 work.py"',
     ),
     "xgboost": Framework(

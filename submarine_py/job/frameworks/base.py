@@ -30,6 +30,8 @@ class Framework:
     can_change_size: bool = True
     processes_help: str = ""
     """The help for --nproc-per-node. It is empty if the framework lacks that flag."""
+    with_processes: str = ""
+    """The framework that `run` takes in its place if it is given --nproc-per-node."""
     process_words: tuple[str, ...] = ()
     """What `Job.processes_per_task` may be, besides a number."""
 

@@ -74,7 +74,7 @@ class Draft:
         facts = self.runtime.cluster.agent_facts(self.job)
         hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
-        if self.runtime.settings.configuration.get("fs.defaultFS"):
+        if hdfs or (self.outputs and self.outputs.description):
             plan = plan._replace(umask=self.runtime.locations.site.umask)
         if self.job.resume and self.outputs and not self.job.sweep:
             plan = plan._replace(not_resumed=not_resumed(self.runtime, self.job.name, self.outputs.place))

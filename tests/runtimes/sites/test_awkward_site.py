@@ -34,7 +34,7 @@ def test_jobs_run_or_are_refused_clearly_and_no_node_is_lost(site):
 
     jobs = [Submitted(alice, "plain", "--workers", 4, "--cpu", 2, "--memory", "256Mi", "true") for _ in range(3)]
     said = "".join(job.result().ok().err for job in jobs)
-    assert "could not launch" in said and "usercache/alice" in said
+    assert "could not launch" in said and "Not able to initialize user directories" in said
     assert len({task["node"] for job in jobs for task in job.get()["instances"]}) == 1
     assert "YARN granted 1 of the 2 vcores" in alice.run("get", jobs[0].name, "-e").out
 
@@ -47,7 +47,7 @@ def test_jobs_run_or_are_refused_clearly_and_no_node_is_lost(site):
     shutil.rmtree(good / "alice")
     (good / "alice").touch()
     nowhere = Submitted(alice, "plain", "--memory", "256Mi", "true").result()
-    assert nowhere.code == 1 and "usercache/alice" in nowhere.err
+    assert nowhere.code == 1 and "Not able to initialize user directories" in nowhere.err
     assert [node["state"] for node in hadoop.rm(cluster, "/ws/v1/cluster/nodes").json()["nodes"]["node"]] == [
         "RUNNING"
     ] * 2
