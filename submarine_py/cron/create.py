@@ -12,7 +12,7 @@ from ..common.files import Json, content_of
 from ..errors import InvalidInput, NameInUse
 from ..job import CodeSync, Job, Role, Schedule, mask_text
 from ..operations.submitting import job_files, sequence, stored_job
-from ..operations.submitting.draft import Draft
+from ..operations.submitting.draft import Draft, with_site_defaults
 from ..operations.submitting.stored_job import CopiedFile
 from ..runtimes import Runtime, docker_login
 from ..staging.cache import Cache, Item, Located, Progress
@@ -135,7 +135,9 @@ def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
     sources = Sources(runtime.settings, runtime.locations, runtime.store)
     wanted = dict.fromkeys(item.source for role in job.roles for item in job.files_of(role))
     items = {source: sources.open(source) for source in wanted if is_copied(source)}
-    for environment in filter(is_copied, (job.python_env, runtime.settings.get(settings.AGENT_PYTHON))):
+    for environment in filter(
+        is_copied, (with_site_defaults(runtime, job).python_env, runtime.settings.get(settings.AGENT_PYTHON))
+    ):
         if environment in wanted:
             raise InvalidInput(f"{environment} is both a Python environment and a localized item. Keep one.")
         items[str(environment)] = open_environment(str(environment), sources)

@@ -40,3 +40,12 @@ def test_a_master_that_mapped_too_much_is_told_from_a_task_that_did():
     said = "failed 1 times due to AM Container for appattempt_1_0003_000001 exited with  exitCode: -103\nFailing this"
     fault = logs.fault_in_diagnostics(RECORD, said)
     assert (fault.task, fault.reason) == (None, "application_failed") and "submit=direct" in fault.message
+
+
+def test_a_master_that_no_node_could_start_says_why():
+    said = (
+        "failed 2 times due to AM Container for appattempt_1_0005_000002 exited with  exitCode: -1000\n"
+        "Failing this attempt.Diagnostics: [2026-01-02 03:04:05.678]Not able to initialize {user} directories\n"
+        "For more detailed output, check the application tracking page"
+    )
+    assert logs.fault_in_diagnostics(RECORD, said).message.endswith("master: Not able to initialize {user} directories")

@@ -1,5 +1,6 @@
 """Keeps downloads within the share of a disk that YARN allows. Past that, it gives up the disk, and then the node."""
 
+import contextlib
 import errno
 import os
 import shutil
@@ -58,7 +59,8 @@ class DiskRoom(NamedTuple):
                 on_bytes(size)
 
             if held >= _RELEASE_STEP_BYTES:
-                os.posix_fallocate(reserve.fileno(), 0, held)
+                with contextlib.suppress(OSError):  # Some file systems cannot hold room.
+                    os.posix_fallocate(reserve.fileno(), 0, held)
                 # Another task may have passed the first check at the same moment.
                 self.check(folder, needed, held)
             transfer.download_all(files, downloads, count, cancelled, patience)

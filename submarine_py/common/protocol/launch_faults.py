@@ -15,8 +15,8 @@ NEVER_RAN = (
     'exited with code 0 but never ran the job. An image\'s ENTRYPOINT must run its arguments: end it with exec "$@".'
 )
 # These are from Hadoop's ContainerExitStatus.
-_ABORTED, _DISKS_FAILED, _PREEMPTED, _OVER_VIRTUAL_MEMORY, _OVER_MEMORY = -100, -101, -102, -103, -104
-_TOO_MANY_LOGS, _NEVER_STARTED = -109, -1000
+_ABORTED, _DISKS_FAILED, _PREEMPTED, OVER_VIRTUAL_MEMORY, _OVER_MEMORY = -100, -101, -102, -103, -104
+_TOO_MANY_LOGS, NEVER_STARTED = -109, -1000
 # The NodeManager gives this when it cannot set up a container's cgroups or GPUs.
 _NOT_SET_UP = -1
 # These lines of diagnostics name no cause: the native executor's greeting, Java's frames, and YARN's own headings.
@@ -131,7 +131,7 @@ def outcome_in_diagnostics(diagnostics: str) -> Optional[Fault]:
 def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, diagnostics: str) -> Optional[Fault]:
     """Explains a container's exit status and diagnostics. Returns None if its agent chose to exit."""
     # A container that YARN is killing has "succeeded" if its agent leaves before the SIGKILL, so the text counts too.
-    if status == _OVER_VIRTUAL_MEMORY or "beyond the 'VIRTUAL' memory limit" in diagnostics:
+    if status == OVER_VIRTUAL_MEMORY or "beyond the 'VIRTUAL' memory limit" in diagnostics:
         message = (
             f"{task} went over YARN's limit on virtual memory: ask for more than {memory_mb} MiB, or ask the admin "
             "to raise yarn.nodemanager.vmem-pmem-ratio or turn off yarn.nodemanager.vmem-check-enabled."
@@ -144,7 +144,7 @@ def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, d
     if status == _DISKS_FAILED or (status == _ABORTED and "lost" in diagnostics):
         message = f"The node of {task} was lost or became unhealthy{RESUME_ADVICE}"
         return Fault(task, Reason.NODE_LOST, message)
-    if status == _NEVER_STARTED:
+    if status == NEVER_STARTED:
         return Fault(
             task, Reason.LAUNCH_FAILED, f"The node could not fetch the files of {task}: {cause_in(diagnostics)}"
         )

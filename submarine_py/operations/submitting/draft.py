@@ -39,7 +39,7 @@ class Draft:
         """The job before defaults and data were resolved, which a rerun starts from."""
         resolved = [data_sets.resolve(runtime, job, each) for each in job.data]
         self._data = [data_set for _, data_set in resolved]
-        self.job = job = replace(_with_site_defaults(runtime, job), data=[data for data, _ in resolved])
+        self.job = job = replace(with_site_defaults(runtime, job), data=[data for data, _ in resolved])
         self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
@@ -281,7 +281,7 @@ def _pool_plan(job: Job) -> formats.PoolPlan | None:
     return formats.PoolPlan(idle_timeout=job.executor_idle_timeout) if job.is_pool else None
 
 
-def _with_site_defaults(runtime: Runtime, job: Job) -> Job:
+def with_site_defaults(runtime: Runtime, job: Job) -> Job:
     """Fills in what the user left out, and holds the job to the site's bounds."""
     get = runtime.settings.get
     changes: Json = {}

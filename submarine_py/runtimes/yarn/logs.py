@@ -29,20 +29,30 @@ _SKIP_SECONDS, _SEARCH_SECONDS = 15, 60
 _ASSIGNMENT = re.compile(r"Assigned (container_\w+) to (?:component instance )?(\S+) (?:and launch on host|on) (\S+)")
 # Which of these Hadoop's service master logs to depends on the site's log4j settings.
 _SERVICE_MASTER_LOGS = ("serviceam.log", "serviceam-out.txt", "serviceam-err.txt")
+# What the exit status of the master's container means, where it is not the master's own.
+_MASTER_EXITS = {
+    launch_faults.NO_PYTHON: (
+        Reason.LAUNCH_FAILED,
+        "The master's node has no Python 3.6 or later with ssl. "
+        "Run `submarine install-python` once, or ship one with --python_env.",
+    ),
+    launch_faults.OVER_VIRTUAL_MEMORY: (
+        Reason.APPLICATION_FAILED,
+        f"YARN killed the job's master for its virtual memory. Try --conf {SUBMIT_ROUTE.name}=direct, "
+        "or ask the admin to turn off yarn.nodemanager.vmem-check-enabled.",
+    ),
+    launch_faults.NEVER_STARTED: (Reason.LAUNCH_FAILED, "The node could not fetch the files of the master: {cause}"),
+}
 
 
 def fault_in_diagnostics(record: Record, diagnostics: str) -> Fault | None:
     """Find the fault in the report's diagnostics. They name a container only if it made the master give up."""
     if told := launch_faults.outcome_in_diagnostics(diagnostics):
         return told
-    if re.search(rf"AM Container for \S+ exited with +exitCode: {launch_faults.NO_PYTHON}\b", diagnostics):
-        fix = "Run `submarine install-python` once, or ship one with --python_env."
-        return Fault(None, Reason.LAUNCH_FAILED, f"The master's node has no Python 3.6 or later with ssl. {fix}")
-    if re.search(r"AM Container for \S+ exited with +exitCode: -103\b", diagnostics):
-        fix = (
-            f"Try --conf {SUBMIT_ROUTE.name}=direct, or ask the admin to turn off yarn.nodemanager.vmem-check-enabled."
-        )
-        return Fault(None, Reason.APPLICATION_FAILED, f"YARN killed the job's master for its virtual memory. {fix}")
+    exited = re.search(r"AM Container for \S+ exited with +exitCode: (-?\d+)", diagnostics)
+    if exited and (known := _MASTER_EXITS.get(int(exited[1]))):
+        cause = launch_faults.cause_in(diagnostics.partition("For more detailed output")[0])
+        return Fault(None, known[0], known[1].format(cause=cause))
     failed = re.search(r"\[COMPINSTANCE (\S+)-(\d+) ", diagnostics)
     role = record.role(failed[1]) if failed else None
     return launch_faults.explain(f"{role.name}-{failed[2]}", role.image, diagnostics) if failed and role else None

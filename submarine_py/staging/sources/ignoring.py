@@ -1,9 +1,9 @@
 """Decides which files of a project's folder stay behind: what git ignores, keys and logins, and `.submarineignore`."""
 
+import contextlib
 import os
 import posixpath
 import re
-import shutil
 import stat
 import subprocess
 import tempfile
@@ -37,6 +37,13 @@ def git(folder: str | Path, *words: str) -> bytes:
     """Runs git, and returns its output. Raises `OSError` or `subprocess.SubprocessError`."""
     words, env = ("git", "--no-optional-locks", *words), without_hook_variables()
     return subprocess.run(words, capture_output=True, check=True, cwd=folder, env=env, timeout=_GIT_SECONDS).stdout
+
+
+def _has_git() -> bool:
+    """Whether git is installed in version 2.18 or later, which has the options that we use."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return list(map(int, re.findall(rb"\d+", git("/", "--version"))[:2])) >= [2, 18]
+    return False
 
 
 def _ignored_by_git(folder: Path) -> set[str]:
@@ -88,7 +95,7 @@ class Selection:
         self._is_home = is_home
         self._seen: Counter[str] = Counter()
         # A home is only measured, for its refusal, which is not worth git's time.
-        self._asks_git = bool(shutil.which("git")) and not is_home
+        self._asks_git = not is_home and _has_git()
         self._ignored = _ignored_by_git(root) if self._asks_git else set()
         # These are the ignore files that apply in each folder, with the strongest first.
         self._ignore_files = {"": self._ignore_files_in("")}
