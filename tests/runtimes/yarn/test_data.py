@@ -40,7 +40,8 @@ def test_jobs_on_both_routes_beside_the_commands(new_user):
 
 def test_what_hdfs_would_refuse_is_refused_first(cluster, alice, new_user):
     source = data.store(alice, {"open": "a", "closed": "b"})
-    hadoop.hdfs(cluster, f"{source}/closed", "SETPERMISSION", "PUT", permission="600").raise_for_status()
+    for path, permission in {"": "755", "/open": "644", "/closed": "600"}.items():
+        hadoop.hdfs(cluster, f"{source}{path}", "SETPERMISSION", "PUT", permission=permission).raise_for_status()
     shared = unique("/tmp/shared")
     hadoop.hdfs(cluster, source, "RENAME", "PUT", destination=shared).raise_for_status()
     new_user("bob").job("j", "true", "--data", shared).refused(2, "Cannot read the data", "closed")
