@@ -235,7 +235,9 @@ class ResourceManager:
         self._call("DELETE", f"/app/v1/services/{name}")
 
     def _ask_setting(self, key: str) -> str:
-        return str(self._call("GET", "/conf", params={"name": key}, standby_answers=True)["property"]["value"])
+        # After a 404, Hadoop closes the connection without saying so, and the next request on it would be lost.
+        answer = self._call("GET", "/conf", params={"name": key}, headers={"Connection": "close"}, standby_answers=True)
+        return str(answer["property"]["value"])
 
     def _get_if_known(self, path: str) -> Json | None:
         try:
@@ -284,7 +286,8 @@ class ResourceManager:
 
         `standby_answers` says that a standby serves this path too, so an answer does not show which one is active.
         """
-        params, headers = {"user.name": self._user, **options.pop("params", {})}, {"Accept": "application/json"}
+        params = {"user.name": self._user, **options.pop("params", {})}
+        headers = {"Accept": "application/json", **options.pop("headers", {})}
         none_active = ClusterUnavailable("No ResourceManager is active. Try again when the failover is over.")
 
         def call(url: str) -> Json:

@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.slow
 USERS = {"NCCL_DEBUG": "INFO", "OMPI_MCA_btl_base_verbose": "0"}
 SUBMIT = f"{shlex.quote(sys.executable)} -m submarine_py submit tf --memory 256Mi --wait --name"
-TORCHRUN = "GROUP_RANK=1 ROLE_NAME=default LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none OMP_NUM_THREADS=1"
+TORCHRUN = "GROUP_RANK=1 ROLE_NAME=default LOCAL_WORLD_SIZE=1 TORCHELASTIC_RUN_ID=none OMP_NUM_THREADS=1"
 NO_MPI = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs mpirun")
 
 

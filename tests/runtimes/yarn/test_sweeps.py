@@ -18,7 +18,7 @@ def test_the_page_shows_the_trials_and_a_second_master_runs_only_the_rest(cluste
     )
     sweep.await_trials(lambda trials: trials[1]["metrics"])
     (application,) = hadoop.applications_named(cluster, sweep.name)
-    page = browser.open_page(application["trackingUrl"])
+    page = browser.open_page(application["trackingUrl"] + "?user.name=alice")
     rows = [[cell.text_content() for cell in row] for row in page.xpath("//table[1]//tr")]
     assert [row[:2] + row[3:] for row in rows] == [
         ["Trial", "State", "n", "tag", "token", "<b>loss"],
