@@ -161,5 +161,6 @@ server.accept()"""
         connection.sendall(data := os.urandom(20 * 2**20))
         connection.shutdown(socket.SHUT_WR)
         assert connection.makefile("rb").read() == data[::-1]
-    socket.create_connection((host, int(port)), 60).close()
-    assert running.result().code == 0 and "SUCCEEDED" in forward.result().ok().err
+    with socket.create_connection((host, int(port)), 60):
+        assert running.result().code == 0
+    assert "SUCCEEDED" in forward.result().ok().err
