@@ -76,7 +76,7 @@ def put_away_manifests(runtime: Runtime, cutoff: float, removed: set[str]) -> No
     """Clears away the manifests of jobs that have no record, if they are of `removed` runs or older than `cutoff`.
 
     One that lists files in the default checkpoint path moves beside those, since a later purge goes by it. One stays
-    while another job has the same checkpoint path, since that must not take these files for its own.
+    where another job's purge can reach its files, since that purge must leave them.
     """
     store, manifests, records = runtime.store, Manifests(runtime.store), Records(runtime.store)
     old = [folder for folder, changed in manifests.folders().items() if folder.run_id in removed or changed <= cutoff]
@@ -85,8 +85,17 @@ def put_away_manifests(runtime: Runtime, cutoff: float, removed: set[str]) -> No
     for folder in orphans:
         places = [manifest.outputs for manifest in manifests.read(folder)]
         is_default = all(checkpoint_paths.is_default(store, folder.job, place) for place in places)
-        if not any(place in in_use for place in places) and not (is_default and manifests.move_beside_outputs(folder)):
+        # A default checkpoint path can be purged even after its job's records are gone.
+        others = in_use if is_default else [*in_use, store.location(store.jobs).place]
+        is_needed = any(_overlap(place, other) for place in places for other in others if other)
+        if not is_needed and not (is_default and manifests.move_beside_outputs(folder)):
             manifests.remove(folder)
+
+
+def _overlap(first: StorePath, second: StorePath) -> bool:
+    """Whether one of the folders is the other, or lies inside it."""
+    paths = [checkpoint_paths.real_path(first), checkpoint_paths.real_path(second)]
+    return first.store == second.store and posixpath.commonpath(paths) in paths
 
 
 def _has_files_left(runtime: Runtime, manifest: Manifest) -> bool:
@@ -169,13 +178,12 @@ class _Deletion:
 
     def _other_runs(self, place: StorePath) -> Iterator[Run]:
         """Other jobs' runs whose checkpoint path is inside this one, or contains it."""
-        store, ours = self._runtime.store, checkpoint_paths.real_path(place)
+        store = self._runtime.store
         records = Records(store)
         for record in (each for name in records.names() if name != self._name for each in records.readable(name)):
             if (other := record.outputs) and other.store == place.store:
                 moved = (other._replace(path=path) for path in checkpoint_paths.possible_paths(store, other))
-                paths = map(checkpoint_paths.real_path, moved)
-                if any(posixpath.commonpath([ours, path]) in (ours, path) for path in paths):
+                if any(_overlap(place, each) for each in moved):
                     yield Run(self._runtime, record)
 
 

@@ -69,6 +69,14 @@ def test_purge_leaves_a_job_that_resumed_from_the_default_path_whole(local):
     assert downloaded(local, "tune") == {"config": "j", "model": "tune"}
 
 
+def test_purge_leaves_a_pruned_job_that_resumed_from_the_default_path_whole(local, client):
+    local.job("j", f"echo j > {OUT}/config").ok()
+    local.job("tune", f"echo tune > {OUT}/model", "--resume", "--checkpoint_path", DEFAULT).ok()
+    client.prune(0)
+    local.run("delete", "j", "--purge").ok()
+    assert files_in(local.folder / DEFAULT) == {"config": "j", "model": "tune"}
+
+
 @pytest.mark.parametrize("path_of_b", ["real/ck", "link/ck"])
 def test_purge_leaves_the_outputs_of_another_job_even_of_a_deleted_one(local, path_of_b):
     (local.folder / "real").mkdir()

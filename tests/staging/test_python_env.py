@@ -86,9 +86,10 @@ def test_every_script_starts_the_shipped_python_however_the_prefix_is_spelt(loca
     (packages / "inside.pth").write_text("import sys\n../../../extra\n" if packed else f"{local.folder}/my env/extra\n")
     assert (local.folder / "my env/bin/pip").read_text().startswith("#!/bin/sh")
     subprocess.run(["tar", "czf", "packed.tar.gz", "my env"], cwd=local.folder, check=True)
-    command = "{ pip -V; python -c 'import only_here; print(only_here.__file__)'; } > $SPOT/seen"
+    command = "{ pwd; pip -V; python -c 'import only_here; print(only_here.__file__)'; } > $SPOT/seen"
     local.job("j", command, "--python_env", "packed.tar.gz" if packed else "my env").ok()
-    assert [str(local.home) in line for line in local.evidence("seen").splitlines()] == [True, True]
+    work_dir, *lines = local.evidence("seen").splitlines()
+    assert [work_dir in line for line in lines] == [True, True], lines
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,8 @@ class Run:
     is_default: bool
     has_record: bool = True
     is_purged: bool = False
+    is_pruned: bool = False
+    """A prune forgets which files the run wrote."""
     chosen: str = ""
     """Its checkpoint path at the submit."""
     is_fresh_start: bool = False
@@ -164,7 +166,7 @@ class Ownership(RuleBasedStateMachine):
     def prune(self):
         self.client.prune(0)
         for run in self.runs:
-            run.has_record = False
+            run.has_record, run.is_pruned = False, True
 
     @precondition(recorded)
     @rule(data=st.data())
@@ -180,7 +182,7 @@ class Ownership(RuleBasedStateMachine):
                 got = {}
         own = {path: file.text for path, file in self.below(run.folder).items() if run in (file.writer, *file.resumers)}
         # A file that no run lists comes along, since a task may write to the checkpoint path by itself.
-        unlisted = {file.text for file in self.files.values() if not file.writer or file.writer.is_purged}
+        unlisted = {f.text for f in self.files.values() if not f.writer or f.writer.is_purged or f.writer.is_pruned}
         assert own.items() <= got.items()
         assert {got[path] for path in got.keys() - own.keys()} <= unlisted
 
@@ -191,7 +193,7 @@ class Ownership(RuleBasedStateMachine):
             f"{top}/{path}"
             for top in (self.store.jobs, f"{root}/shared")
             for path, entry in files.walk(top)
-            if not entry.is_folder
+            if not entry.is_folder and "/_manifests/" not in f"/{path}"
         ]
         outputs = [path for path in paths if "/staging/" in path or "/shared/" in path]
         stored = {path: b"".join(files.read(path)).decode() for path in outputs}
