@@ -36,6 +36,7 @@ __all__ = [
     "Data",
     "DiskUse",
     "EndRule",
+    "Environment",
     "Event",
     "ExecutorBroken",
     "FileInfo",

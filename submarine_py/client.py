@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from . import runtimes
-from .errors import InvalidInput
-from .job import Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage, Trial
+from .errors import InvalidInput, JobNotFound
+from .job import Environment, Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage, Trial
 from .job.fields import Word
 from .operations.error_translation import public_api
 from .operations.lookup import find, find_ours
 from .operations.status.reading import detailed_status
+from .operations.submit_notes import status_of_submit
 from .settings import DEFAULT_RESOURCES, MAX_IDLE, Settings, SettingValue
 
 if TYPE_CHECKING:
@@ -93,10 +94,11 @@ class Client:
 
         `on_claim` gets the run before anything of it can start, so that an interrupted caller can `stop` it.
         """
+        from .operations.probe import probe
         from .operations.submitting.draft import Draft
         from .operations.submitting.sequence import submit
 
-        return submit(Draft(self._runtime, job), on_progress, on_claim)
+        return submit(Draft(self._runtime, job, probe=probe), on_progress, on_claim)
 
     def rerun(self, job: str | JobStatus, *, resume: bool = False) -> JobStatus:
         """Submit that run's job again under its name, with the very files that it had. Its data is listed anew."""
@@ -106,8 +108,15 @@ class Client:
 
     def status(self, job: str | JobStatus) -> JobStatus:
         """The job's status now. This works for jobs that the Java client submitted, too."""
-        run = find(self._runtime, job)
-        return detailed_status(run, is_latest=job == run.record.name)
+        try:
+            run = find(self._runtime, job)
+        except JobNotFound:
+            if isinstance(job, str) and (submitting := status_of_submit(self._runtime, job)):
+                return submitting
+            raise
+        is_latest = job == run.record.name
+        status = detailed_status(run, is_latest=is_latest)
+        return (is_latest and status.state.ended and status_of_submit(self._runtime, status.name)) or status
 
     def list(self, *, all_users: bool = False) -> builtins.list[JobStatus]:
         """The status of each job's latest run. Other users' jobs show only what YARN tells everyone."""
@@ -271,6 +280,18 @@ class Client:
         from .operations.cleanup import prune
 
         return prune(self._runtime, seconds, dry_run)
+
+    def environments(self) -> builtins.list[Environment]:
+        """The environments whose layers are in the upload cache, the last used first."""
+        from .operations.environments import list_environments
+
+        return list_environments(self._runtime)
+
+    def remove_environment(self, environment_id: str) -> int:
+        """Drop an environment's own layers from the cache, and have it solved anew. Returns the bytes freed."""
+        from .operations.environments import remove_environment
+
+        return remove_environment(self._runtime, environment_id)
 
     def download(
         self, job: str | JobStatus, folder: str | os.PathLike[str], *, trial: int | None = None

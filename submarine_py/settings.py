@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from .errors import InvalidInput
 from .hadoop.configuration import Configuration, find_folder
 from .job import Resources, mask_text, values
+from .job.platform import Platform
 from .job.secrets import MASK
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,14 @@ HTTP_TIMEOUT = _amount("submarine.http.timeout-seconds", "60")
 OUTAGE_LIMIT = _amount("submarine.wait.outage-limit-seconds", "900", may_be_zero=True)
 SIZE_LIMIT = _amount("submarine.localization.max-allowed-file-size-mb", "2048", may_be_zero=True)
 CODE_SIZE_LIMIT = _amount("submarine.code.max-size-mb", "256")
+ENVIRONMENT_SIZE_LIMIT = _amount("submarine.environment.max-size-mb", "51200")
+PLATFORM = Key(
+    "submarine.environment.platform",
+    "",
+    lambda text: Platform.parse(text) if text else None,
+    "like x86_64,glibc=2.28 or aarch64,glibc=2.34,driver=550.54, with a glibc of 2.17 or later",
+)
+CONDA_CHANNEL = Key("submarine.environment.conda-channel", "conda-forge", str)
 COPY_INTERVAL = _amount("submarine.outputs.interval-seconds", "30")
 LAST_COPY_TIMEOUT = _amount("submarine.outputs.last-copy-timeout-seconds", "1800")
 WORKING_DIR_LIMIT = _amount("submarine.outputs.working-dir-max-size-mb", "5120", may_be_zero=True)

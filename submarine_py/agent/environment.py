@@ -9,7 +9,7 @@ import shutil
 import socket
 from typing import Dict, List, Optional
 
-from ..common import parent_job, relocation
+from ..common import parent_job
 from ..common.protocol import TaskState, formats
 from ..common.protocol.formats import KEYTAB_LINK
 from ..common.system import network, process_tree
@@ -190,10 +190,20 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         env.update(libhdfs_variables(env))
     elif not role.image and "CLASSPATH" not in role.env:
         env.update(node_libhdfs_variables(env))
-    prefix = relocation.find_prefix() if role.python_env else None
-    if prefix:
-        env.update(_activation_variables(env, prefix))
-        env.pop("PYTHONHOME", None)
+    if plan.environment.layers:
+        for name in ("PYTHONHOME", "VIRTUAL_ENV"):
+            env.pop(name, None)
+        env.update(_activation_variables(env, formats.ENV_FOLDER))
+    if plan.environment.models:
+        # Online, each load would first try to reach the hub, and wait.
+        cache = from_native(os.path.abspath(formats.MODELS_FOLDER))
+        env.update(HF_HUB_CACHE=cache, HF_HUB_OFFLINE=role.env.get("HF_HUB_OFFLINE", "1"))
+        for name in ("TRANSFORMERS_CACHE", "SENTENCE_TRANSFORMERS_HOME"):
+            env.pop(name, None)
+    if plan.environment.python_path and role.gets_code:
+        project = from_native(os.path.abspath(to_native(plan.working_dir or ".")))
+        folders = [os.path.normpath(f"{project}/{folder}") for folder in plan.environment.python_path]
+        env["PYTHONPATH"] = ":".join(filter(None, [*folders, env.get("PYTHONPATH")]))
     env.update(hdfs_plugin.install(plan, role, env))
     return env
 

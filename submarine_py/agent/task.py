@@ -7,10 +7,10 @@ import shutil
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-from ..common import relocation, web_login
+from ..common import web_login
 from ..common.files import Json
 from ..common.protocol import ClusterMap, EndRule, Plan, Problem, Reason, RolePlan, TaskState
-from ..common.protocol.formats import AttemptStart
+from ..common.protocol.formats import ENV_FOLDER, AttemptStart
 from ..common.protocol.wording import over_memory_message, task_name
 from ..common.system import network
 from ..common.system.processes import Processes
@@ -20,7 +20,7 @@ from . import environment, gpus, monitors, usage
 from .command import NOT_STARTED, SCRIPT_START, Command, Exit
 from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
-from .inputs import workspace
+from .inputs import layers, workspace
 from .inputs.data import TaskData
 from .outputs.folders import Outputs
 
@@ -68,11 +68,9 @@ class Task:
                 f"The node ignored the image {self.role.image} and started {self.name} outside Docker. "
                 "Ask the admin for LinuxContainerExecutor with the docker runtime, or use --python_env instead."
             )
-        if self.role.python_env and not relocation.find_prefix():
-            return Reason.LAUNCH_FAILED, (
-                f"The shipped environment has no bin/python that {self.name} can run. A virtual environment needs "
-                "its base Python at the same path on the node; a conda environment brings its own."
-            )
+        unfit = layers.why_unfit(self.plan.environment)
+        if unfit:
+            return Reason.LAUNCH_FAILED, f"{self.name} cannot run on {self.address.node}: {unfit}."
         try:
             self._gpu_variables = await gpus.claim(self.plan, self.role, self.processes)
         except OSError as error:
@@ -87,11 +85,7 @@ class Task:
         environment.add_user_and_host(str(self.address.ip))
         workspace.place_all(self.role.files)
         workspace.unpack_project(self.working_dir)
-        if self.role.python_env:
-            try:
-                relocation.relocate(str(relocation.find_prefix()))
-            except (OSError, ValueError) as error:  # Docker mounts it read-only.
-                log.warning("the paths that are compiled into the environment stay as they are: %s", error)
+        layers.assemble(self.plan.environment, self.working_dir)
         os.makedirs(self.working_dir, exist_ok=True)
         self.outputs.prepare(is_node_shared=self.plan.task_count > 1)
 
@@ -112,12 +106,10 @@ class Task:
         self._add_defaults(self._gpu_variables)
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
-        if self.role.python_env and os.path.isdir(f"{relocation.find_prefix()}/conda-meta"):
+        if os.path.isdir(f"{ENV_FOLDER}/conda-meta"):
             await self._run_activation_scripts()
         if self.address.token:
-            web_login.install(web_login.FOLDER, self.address.token)
-            folders = from_native(os.path.abspath(web_login.FOLDER)), self.env.get("PYTHONPATH")
-            self.env["PYTHONPATH"] = ":".join(filter(None, folders))
+            self.env.update(web_login.install(web_login.FOLDER, self.address.token, self.env))
         self.env["SUBMARINE_ATTEMPT"] = str(attempt.number)
         if self._framework.set_up_chief and self.name == self.plan.chief:
             self._add_defaults(self._framework.set_up_chief(self.plan, self.agents, self.env.get("PATH", os.defpath)))
@@ -177,8 +169,8 @@ class Task:
             await self.processes.capture([python, "-c", _FIND_MODULE, needs[0]], self.env, _HELPER_SECONDS)
         except OSError:
             return Reason.LAUNCH_FAILED, (
-                f"The {python} of {self.name} has no module {needs[0]}. Install {needs[1]} in a conda or virtual "
-                "environment and ship that with --python-env, or use an --image that has it."
+                f"The {python} of {self.name} has no module {needs[0]}. Add {needs[1]} to the project's "
+                "requirements, or use a --python-env or an --image that has it."
             )
         return None
 

@@ -31,6 +31,7 @@ _COMMANDS = {
     "prune": "control:prune",
     "cron": "cron",
     "data": "data",
+    "env": "env",
     "download": "results:download",
     "tensorboard": "connect:tensorboard",
     "check": "setup:check",

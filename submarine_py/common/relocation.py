@@ -9,8 +9,6 @@ import os
 import re
 from typing import Dict, Iterator, Match, Optional
 
-from .protocol.formats import ENV_LINK
-
 _MARK = ".submarine-relocated"
 MAX_SCRIPT_BYTES = 1024 * 1024
 # Installers write the second form where the path has a space, or is too long for the kernel.
@@ -26,18 +24,15 @@ _SYSTEM_FOLDERS = (b"/bin", b"/usr/bin", b"/usr/local/bin")
 _LONGEST_PREFIX = 255
 
 
-def find_prefix() -> Optional[str]:
-    """Finds the environment in the task's working directory. Its archive may have it in a top folder."""
-    pythons = [f"{ENV_LINK}/bin/python", *sorted(glob.glob(f"{ENV_LINK}/*/bin/python"))]
-    return next((os.path.dirname(os.path.dirname(path)) for path in pythons if os.access(path, os.X_OK)), None)
+def with_shipped_python(script: bytes, python: Optional[bytes] = None) -> bytes:
+    """Returns the script, changed so that the first Python on the PATH runs it.
 
-
-def with_shipped_python(script: bytes) -> bytes:
-    """Returns the script, changed so that the first Python on the PATH runs it."""
+    Without `python`, that keeps its name, and a script for the system's Python stays as it is.
+    """
     shebang = next(filter(None, (pattern.match(script) for pattern in _SHEBANGS)), None)
-    if not shebang or shebang.group("folder") in _SYSTEM_FOLDERS:
+    if not shebang or (not python and shebang.group("folder") in _SYSTEM_FOLDERS):
         return script
-    python, options = shebang.group("python"), shebang.group("options")
+    python, options = python or shebang.group("python"), shebang.group("options")
     # The kernel would pass the name and the options to env as one word.
     start = (
         b"#!/bin/sh\n'''exec' %s%s \"$0\" \"$@\" #'''\n" % (python, options)
@@ -47,7 +42,7 @@ def with_shipped_python(script: bytes) -> bytes:
     return start + script[shebang.end() :]
 
 
-def relocate(prefix: str) -> None:
+def relocate(prefix: str, conda_meta: str) -> None:
     """Relocates the environment once for all of a node's tasks. Each file is replaced whole, so a kill does no harm."""
     prefix = os.path.realpath(prefix)
     lock = os.open(prefix, os.O_RDONLY)
@@ -55,7 +50,7 @@ def relocate(prefix: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if os.path.exists(os.path.join(prefix, _MARK)):
             return
-        old_prefixes = _old_prefixes(prefix)
+        old_prefixes = _old_prefixes(prefix, conda_meta)
         # The _sysconfigdata files come last, since the old prefix of the other files is read from them.
         for path in sorted(old_prefixes, key=lambda path: "_sysconfigdata" in path):
             if path.startswith("bin/"):
@@ -68,16 +63,16 @@ def relocate(prefix: str) -> None:
         os.close(lock)
 
 
-def _old_prefixes(prefix: str) -> Dict[str, str]:
+def _old_prefixes(prefix: str, conda_meta: str) -> Dict[str, str]:
     """Returns the old prefix of each file that holds one."""
-    installed, placeholders = _installed_at(prefix), _conda_pack_placeholders(prefix)
+    installed, placeholders = installed_at(prefix), _conda_pack_placeholders(prefix)
     # Otherwise conda-unpack has been run, or conda installed it.
     if not installed or installed in placeholders.values():
         return placeholders
-    return dict.fromkeys(placeholders or _changed_at_install(prefix), installed)
+    return dict.fromkeys(placeholders or changed_at_install(conda_meta), installed)
 
 
-def _installed_at(prefix: str) -> Optional[str]:
+def installed_at(prefix: str) -> Optional[str]:
     for path in glob.glob(f"{glob.escape(prefix)}/lib/python3*/_sysconfigdata*.py"):
         with open(path, encoding="utf-8", errors="surrogateescape") as settings:
             found = re.search(r"""^\s*['"]prefix['"]: ['"](/.+)['"],""", settings.read(), re.MULTILINE)
@@ -94,8 +89,9 @@ def _conda_pack_placeholders(prefix: str) -> Dict[str, str]:
     return {}
 
 
-def _changed_at_install(prefix: str) -> Iterator[str]:
-    for path in glob.glob(f"{glob.escape(prefix)}/conda-meta/*.json"):
+def changed_at_install(conda_meta: str) -> Iterator[str]:
+    """Yields the files into which conda wrote the environment's path."""
+    for path in glob.glob(f"{glob.escape(conda_meta)}/*.json"):
         with open(path, encoding="utf-8") as record:
             files = json.load(record).get("paths_data", {}).get("paths", [])
         for file in files:
@@ -138,7 +134,7 @@ def _is_plain_file(path: str) -> bool:
 
 
 def _write(path: str, data: bytes) -> None:
-    """Replaces a file by a rename, since the agent may be running from it. YARN leaves the folders read-only."""
+    """Replaces a file by a rename, since the agent may be running from it. Its folder may be read-only."""
     folder, temporary = os.path.dirname(path), f"{path}{_MARK}"
     folder_mode = os.stat(folder).st_mode
     os.chmod(folder, folder_mode | 0o200)

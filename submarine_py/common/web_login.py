@@ -9,7 +9,7 @@ import contextlib
 import hmac
 import os
 import sys
-from typing import Any, Iterator, Tuple
+from typing import Any, Dict, Iterator, Mapping, Optional, Tuple
 
 # This is in a task's working directory.
 FOLDER = "__submarine_login"
@@ -20,8 +20,8 @@ def new_token() -> str:
     return os.urandom(16).hex()
 
 
-def install(folder: str, token: str) -> None:
-    """Writes the folder. A server gets the login by having that first on its PYTHONPATH."""
+def install(folder: str, token: str, env: Optional[Mapping[str, str]] = None) -> Dict[str, str]:
+    """Writes the folder, and returns the variables that give a server the login when they are added to `env`."""
     import pkgutil
 
     os.makedirs(folder, 0o700, exist_ok=True)
@@ -29,6 +29,8 @@ def install(folder: str, token: str) -> None:
     for name, content in (("sitecustomize.py", source), ("token", token.encode())):
         with open(os.path.join(folder, name), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(content)
+    path = os.fsencode(os.path.abspath(folder)).decode("utf-8", "surrogateescape")
+    return {"PYTHONPATH": ":".join(filter(None, [path, (env or {}).get("PYTHONPATH")]))}
 
 
 @contextlib.contextmanager

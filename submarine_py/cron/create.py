@@ -11,14 +11,14 @@ from .. import settings
 from ..common.files import Json, content_of
 from ..errors import InvalidInput, NameInUse
 from ..job import CodeSync, Job, Role, Schedule, mask_text
-from ..operations.submitting import job_files, sequence, stored_job
+from ..operations.probe import probe
+from ..operations.submitting import environment, job_files, sequence, stored_job
 from ..operations.submitting.draft import Draft, with_site_defaults
 from ..operations.submitting.stored_job import CopiedFile
 from ..runtimes import Runtime, docker_login
 from ..staging.cache import Cache, Item, Located, Progress
 from ..staging.sources import code
 from ..staging.sources.by_scheme import Sources
-from ..staging.sources.python_env import open_environment
 from ..store import HADOOP_SCHEMES, split_url
 from .hosting import scheduler
 from .stored import Definition, Definitions, Ledger
@@ -31,22 +31,25 @@ log = logging.getLogger(__name__)
 def dry_run(runtime: Runtime, schedule: Schedule) -> tuple[Definition, Json]:
     """Returns the definition, and what its first run would send."""
     definition = _define(runtime, schedule)
-    return definition, sequence.dry_run(runtime, _first_job(definition), is_scheduled=True)
+    first = replace(_first_job(definition), packages=schedule.job.packages)
+    return definition, sequence.dry_run(runtime, first, is_scheduled=True)
 
 
 def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> Definition:
+    schedule = replace(schedule, job=environment.with_needs(schedule.job))
     store, definition = runtime.store, _define(runtime, schedule)
     Definitions(store).refuse_if_taken(definition.name)
     job, ledger = _first_job(definition), Ledger(store, definition)
     uploads, copies, items = [], {}, {}
-    for number, (source, item) in enumerate(_items_to_copy(runtime, job).items()):
+    resolved, layers = environment.resolve(runtime, with_site_defaults(runtime, schedule.job), probe, progress)
+    for number, (source, item) in enumerate((_items_to_copy(runtime, job, bool(resolved.layers)) | layers).items()):
         path = posixpath.join(ledger.folder, "files", f"{number}{item.archive_suffix}")
         uploads.append(Located(item, path, present=False))
         items[source] = replace(item, in_place=path)
         copies[source] = CopiedFile(path, item.size, item.archive_suffix, item.executables)
-    definition = definition._replace(kept=copies)
+    definition = definition._replace(kept=copies, environment=resolved)
     # Refuse now whatever would fail every run, since nobody watches those start.
-    draft = Draft(runtime, job, items)
+    draft = Draft(runtime, job, items, resolved)
     if job.code and job.code.mode in ("git", "rsync") and scheduler.will_run_elsewhere(runtime):
         _check_login(job.code)
     sequence.prepare(draft, dry_run=True, is_scheduled=True, tries_checkpoint_path=True)
@@ -126,7 +129,7 @@ def _self_contained_code(sync: CodeSync) -> CodeSync:
     return replace(sync, password=sync.password or os.environ.get("RSYNC_PASSWORD")) if sync.mode == "rsync" else sync
 
 
-def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
+def _items_to_copy(runtime: Runtime, job: Job, has_layers: bool) -> dict[str, Item]:
     """Returns all that a scheduler could not fetch, since it has neither this machine's disk nor its cloud logins."""
 
     def is_copied(source: str | None) -> bool:
@@ -135,12 +138,11 @@ def _items_to_copy(runtime: Runtime, job: Job) -> dict[str, Item]:
     sources = Sources(runtime.settings, runtime.locations, runtime.store)
     wanted = dict.fromkeys(item.source for role in job.roles for item in job.files_of(role))
     items = {source: sources.open(source) for source in wanted if is_copied(source)}
-    for environment in filter(
-        is_copied, (with_site_defaults(runtime, job).python_env, runtime.settings.get(settings.AGENT_PYTHON))
-    ):
-        if environment in wanted:
-            raise InvalidInput(f"{environment} is both a Python environment and a localized item. Keep one.")
-        items[str(environment)] = open_environment(str(environment), sources)
+    archive = None if has_layers else with_site_defaults(runtime, job).python_env
+    for source in filter(is_copied, (archive or "", runtime.settings.get(settings.AGENT_PYTHON))):
+        if source in wanted:
+            raise InvalidInput(f"{source} is both a Python environment and a localized item. Keep one.")
+        items[source] = job_files.open_whole_environment(source, sources)
     if job.code and job.code.is_folder:
         items[job_files.CODE] = job_files.open_folder(runtime, job, job.code)
     return items

@@ -14,6 +14,7 @@ from .status import (
     Attempt,
     Copied,
     DiskUse,
+    Environment,
     Event,
     FileInfo,
     Finding,

@@ -15,6 +15,7 @@ from .description import JobDescription
 from .frameworks import FRAMEWORKS
 from .localization import RESERVED_PREFIX, TAKEN_BY_YARN, is_url
 from .role import Role
+from .secrets import mask_text
 from .values import check_name
 
 MAX_ROLES = 100
@@ -25,6 +26,7 @@ MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_VARIABLES = 10_000
 MAX_SAVED_PATHS = 100
 _VARIABLE_NAME = re.compile(r"[^=\s]+")
+_MODEL = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII)
 
 
 def check_job(job: JobDescription) -> None:
@@ -49,6 +51,7 @@ def check_job(job: JobDescription) -> None:
         raise InvalidInput("The job has no workers to deal shards to. Use --data.")
     _check_quicklinks(job)
     _check_options(job)
+    _check_requirements(job)
     if job.min_workers is not None:
         _check_elastic(job, job.min_workers)
 
@@ -100,6 +103,28 @@ def _check_environment(env: Mapping[str, str]) -> None:
                 f"The environment is too large at {name}: Linux takes 128 KiB for one variable, and a job "
                 "1 MiB for all. Put the value in a file and localize that."
             )
+
+
+def _check_requirements(job: JobDescription) -> None:
+    if job.python_env and (job.requirements or job.python or job.extras):
+        raise InvalidInput(
+            "--python-env is a ready environment, so it takes no --requirements, --python or --extra. Leave those "
+            'out, or add --python-env "". To add a package to it, use --with.'
+        )
+    if job.python and not re.fullmatch(r"3\.[0-9]{1,2}(\.[0-9]{1,2})?", job.python):
+        raise InvalidInput(f"--python takes a version such as 3.12, not {job.python!r}.")
+    for package in (*job.packages, *job.implied_packages):
+        if not package.isprintable() or package.strip()[:1] in ("", "-", "#"):
+            raise InvalidInput("Each --with takes one package, such as numpy or 'torch>=2.5'.")
+    for extra in job.extras:
+        if not re.fullmatch(r"\w[\w.-]*", extra, re.ASCII):
+            raise InvalidInput(f"{extra!r} is not the name of an extra. Give one name to each --extra.")
+    for model in job.hf_models:
+        if not _MODEL.fullmatch(model) or ".." in model:
+            raise InvalidInput(f"{mask_text(model)!r} is not a model's id. Write it like openai-community/gpt2@main.")
+    for model, count in Counter(model.partition("@")[0] for model in set(job.hf_models)).items():
+        if count > 1:
+            raise InvalidInput(f"The model {model} is given in {count} revisions. Keep one.")
 
 
 def _check_targets(targets: Sequence[str]) -> None:

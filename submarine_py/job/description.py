@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 from ..common.checkpoints.scan import parents
@@ -41,6 +42,20 @@ class JobDescription:
     docker_network: str | None = None
     docker_client_config: str | None = None
     python_env: str | None = None
+    """A ready environment to ship. An empty text does without the site's default one."""
+    requirements: str | None = None
+    """The file to build an environment from. None looks for one in the code folder, and an empty text does not."""
+    packages: Sequence[str] = field(default=(), repr=False)
+    """Further packages to install, each as a line of a requirements file."""
+    implied_packages: Sequence[str] = ()
+    """Packages that the command needs. They are added if the task's Python lacks them and is not an image's."""
+    extras: Sequence[str] = ()
+    python: str | None = None
+    """The version of Python to build the environment with, such as 3.12."""
+    hf_models: Sequence[str] = ()
+    """Hugging Face models that the tasks can load with no internet, each as ID or ID@REVISION."""
+    secret_env: Sequence[str] = ()
+    """The variables whose values are never shown, besides those whose names say that they are secret."""
     quicklinks: Sequence[Quicklink] = ()
     processes_per_task: Annotated[str, values.count_or_text] | None = None
     """For torchrun, a number, `auto`, `cpu` or `gpu`; for MPI, each worker's slots."""
@@ -104,6 +119,15 @@ class JobDescription:
     def least_workers(self) -> int | None:
         """The fewest workers that the job can run with, or None if its size is fixed."""
         return 1 if self.is_pool else self.min_workers
+
+    @property
+    def builds_environment(self) -> bool:
+        """Whether the job asks for a Python of its own, with packages that are solved for the nodes."""
+        return not self.python_env and bool(self.requirements or self.packages or self.python)
+
+    @property
+    def code_folder(self) -> Path | None:
+        return Path(self.code.source).expanduser().resolve() if self.code and self.code.is_folder else None
 
     @property
     def runs_functions(self) -> bool:

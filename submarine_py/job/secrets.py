@@ -22,7 +22,7 @@ _ASSIGNING_FLAG = r"(?:--?(?:env|conf|label|annotation|param)|-[ela])"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _DEEPEST_QUOTING = 6
 # Masking shorter values would hide too much of a task's output, or of text where no name precedes the value.
-_SHORTEST_IN_OUTPUT, _SHORTEST_IN_TEXT = 4, 8
+_SHORTEST_IN_OUTPUT, SHORTEST_IN_TEXT = 4, 8
 
 
 def pasteable(words: Sequence[str]) -> str:
@@ -103,7 +103,7 @@ def secret_values(env: Mapping[str, str], texts: Iterable[str] = (), words: Sequ
 def _masked(text: str, found: Iterable[_Secret], known: Collection[str]) -> str:
     spans = [(each.start, each.end) for each in found]
     for value in known:
-        if len(value) >= _SHORTEST_IN_TEXT and value in text:
+        if len(value) >= SHORTEST_IN_TEXT and value in text:
             spans += [match.span() for match in re.finditer(re.escape(value), text)]
     pieces, copied = [], 0
     for start, end in sorted(spans):

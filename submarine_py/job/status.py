@@ -161,6 +161,26 @@ class TrialCounts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Environment:
+    """The Python, packages and models that were resolved for a job. Packages are NAME==VERSION, models ID@COMMIT."""
+
+    id: str
+    source: str
+    python: str
+    packages: tuple[str, ...]
+    models: tuple[str, ...]
+    size: int | None = None
+    """The bytes of its layers, some of which others may share. Only `Client.environments` gives the last two."""
+    last_use: float | None = None
+
+    def __str__(self) -> str:
+        count = len(self.packages)
+        packages = f" and {count} package{'s' * (count != 1)}" if count else ""
+        made = f"Python {self.python}{packages}" if self.python else ""
+        return ", ".join(filter(None, [made, self.source and f"from {self.source}", *self.models]))
+
+
+@dataclass(frozen=True, kw_only=True)
 class JobStatus:
     """A job at one moment. Times are Unix seconds. `message` says why the job waits, or why it ended."""
 
@@ -190,6 +210,7 @@ class JobStatus:
     run_parameters: str = ""
     commit: str | None = None
     """The commit of the code that was fetched from git."""
+    environment: Environment | None = None
     attempt: int = 1
     attempts: tuple[Attempt, ...] = ()
     workers: int | None = None

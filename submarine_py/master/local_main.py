@@ -128,6 +128,7 @@ class LocalContainers:
         if role["image"]:
             mounted = [stored for stored in role["files"] if stored["mount_at"]]
             mounts = role["mounts"] + [(str(files[m["link"]]), m["mount_at"], not m["reusable"]) for m in mounted]
+            mounts += [(str(path), str(path), False) for path in files.values() if self._run not in path.parents]
             mounts += [(str(work), role["fixed_folder"], True)] if role.get("fixed_folder") else []
             order = {"role": dict(role, gpus=gpus), "arguments": arguments, "logs": str(logs), "mounts": mounts}
             words = [sys.executable, "-P", "-m", "submarine_py.runtimes.local.docker_container", json.dumps(order)]
@@ -150,10 +151,11 @@ class LocalContainers:
         await self._master.report_exit(name, code, said)
 
     async def _localize(self, stored: Json) -> Path:
-        """Makes a copy of the file that the run's tasks share, so that none of them can spoil the cache."""
+        """Makes a copy of the file that the run's tasks share. A layer's copy stays for later runs, as on a node."""
         copy: Path = self._run / run_folder.LOCALIZED / stored["link"]
-        if copy.exists():
-            return copy
+        target = Path(stored["path"] + run_folder.UNPACKED_SUFFIX) if _is_layer(stored) else copy
+        if target.exists():
+            return target
         copy.parent.mkdir(exist_ok=True)
         if stored["unpack"]:
             copy.mkdir()
@@ -161,10 +163,17 @@ class LocalContainers:
             code = await self._processes.start(words, {"PATH": os.environ.get("PATH", os.defpath)})[1]
             if code:
                 raise OSError(f"tar could not unpack {stored['path']}, and exited with code {code}")
+            # Another run may have been faster.
+            with contextlib.suppress(OSError):
+                copy.rename(target)
         else:
             await in_thread(shutil.copyfile, stored["path"], copy)
             copy.chmod(0o500)
-        return copy
+        return target if target.exists() else copy
+
+
+def _is_layer(stored: Json) -> bool:
+    return bool(stored["link"].startswith((formats.LAYER_LINK, formats.MODEL_LINK)))
 
 
 def _end_with_master() -> None:

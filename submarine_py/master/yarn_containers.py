@@ -27,6 +27,7 @@ _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.03, 1
 _PARALLEL_STARTS = 8
 _AVOID_SECONDS = 60
 _STOP_SECONDS = 15
+_UNPACKING_POLL_SECONDS = 2
 
 
 def main() -> int:
@@ -93,6 +94,7 @@ class YarnContainers:
         self._is_registered = True
         # What to ask for may depend on an earlier master's state.
         await self._master.has_claimed.wait()
+        self._spawn(self._report_unpacking())
         pause = _SHORTEST_PAUSE_SECONDS
         while True:
             self._changed.clear()
@@ -196,6 +198,18 @@ class YarnContainers:
                 is_lost = has_called_node and isinstance(error, ConnectionError)
                 reason = Reason.NODE_LOST if is_lost else Reason.LAUNCH_FAILED
                 self._master.fail_to_start(task, f"YARN could not launch {task}: {error}", reason)
+
+    async def _report_unpacking(self) -> None:
+        """Asks one node at a time how far it is with a task's files, since an environment can take minutes."""
+        server = self._master.server
+        while True:
+            await asyncio.sleep(_UNPACKING_POLL_SECONDS)
+            task = next((task for task in self._containers if not server.coordinator.task(task).ip), None)
+            if task:
+                with contextlib.suppress(OSError):
+                    done = await self._call(self._client.count_localized, self._containers[task])
+                    if done != server.coordinator.task(task).unpacked:
+                        server.handle(messages.Unpacking(task, done, len(self._plan.role(role_of(task)).files)))
 
     async def _dismiss(self, task: str) -> None:
         """Ends the task's container. Its node is asked first, since only a stop there proves that the command ended."""

@@ -11,12 +11,11 @@ from ..errors import SubmarineError, WaitTimeout
 from ..job import GPU, Finding, Job, Resources, Role
 from ..runtimes import Caveat, Runtime
 from ..settings import DEFAULT_QUEUE
-from . import cleanup, lookup
 from .agents import Agents
 from .error_translation import translate_errors
 from .logs import Logs
-from .submitting.draft import Draft
-from .submitting.sequence import submit
+from .probe import SMALL, temporary_run
+from .run import Run
 from .wait import wait
 
 _JOB_SECONDS, _GPU_SECONDS = 600, 60
@@ -61,38 +60,35 @@ def _try_store(runtime: Runtime) -> str:
     return f"can read and write {store.uri(store.root)}"
 
 
+def _stdout_of(run: Run) -> bytes:
+    return b"".join(chunk.data for chunk in Logs(run, None, False, ["stdout"], False).read(False, None))
+
+
 def _try_job(runtime: Runtime, queue: str | None) -> str:
     command = 'echo ready; [ "$SUBMARINE_INDEX" = 1 ] || for _ in $(seq 600); do [ -e go ] && break; sleep 0.2; done'
-    role = Role(name="worker", replicas=2, command=command, resources=Resources(memory_mb=256))
-    job = Job(name=f"check-{os.urandom(4).hex()}", roles=[role], queue=queue, start_timeout=_JOB_SECONDS / 2)
-    run = lookup.find(runtime, submit(Draft(runtime, job), None))
-    try:
+    role = Role(name="worker", replicas=2, command=command, resources=SMALL)
+    with temporary_run(runtime, Job(name="check", roles=[role], queue=queue, start_timeout=_JOB_SECONDS / 2)) as run:
         status = wait(runtime, run, _JOB_SECONDS, None, until=lambda status: status.state == State.RUNNING)
         if status.state == State.RUNNING:
             Agents(run).execute(None, ["touch", "go"], (None, io.BytesIO(), io.BytesIO()), terminal=False)
             status = wait(runtime, run, _JOB_SECONDS, None)
         if status.state != State.SUCCEEDED:
             raise SubmarineError(f"{status.application_id} ended {status.state}: {status.message}")
-        if b"".join(chunk.data for chunk in Logs(run, None, False, ["stdout"], False).read(False, None)) != b"ready\n":
+        if _stdout_of(run) != b"ready\n":
             raise SubmarineError(f"{status.application_id} succeeded, but its log is not what it printed.")
-    finally:
-        cleanup.delete(runtime, job.name, with_outputs=True)
     return "two tasks met and succeeded; attach and logs work"
 
 
 def _try_gpu(runtime: Runtime, queue: str | None) -> str:
     command = 'echo "${SUBMARINE_GPUS_ON_NODE:-$(nvidia-smi --query-gpu=uuid --format=csv,noheader | wc -l)}"'
     role = Role(name="worker", command=command, resources=Resources(memory_mb=256, other={GPU: 1}))
-    job = Job(name=f"check-{os.urandom(4).hex()}", roles=[role], queue=queue)
-    run = lookup.find(runtime, submit(Draft(runtime, job), None))
     try:
-        if (status := wait(runtime, run, _GPU_SECONDS, None)).state != State.SUCCEEDED:
-            raise SubmarineError(f"{status.application_id} ended {status.state}: {status.message}")
-        seen = b"".join(chunk.data for chunk in Logs(run, None, False, ["stdout"], False).read(False, None)).decode()
+        with temporary_run(runtime, Job(name="check", roles=[role], queue=queue)) as run:
+            if (status := wait(runtime, run, _GPU_SECONDS, None)).state != State.SUCCEEDED:
+                raise SubmarineError(f"{status.application_id} ended {status.state}: {status.message}")
+            seen = _stdout_of(run).decode()
     except WaitTimeout:
         raise Caveat(f"No GPU came free within {_GPU_SECONDS} s, so nothing was tried.") from None
-    finally:
-        cleanup.delete(runtime, job.name, with_outputs=True)
     if seen.strip() == "0":
         raise Caveat("nvidia-smi finds no GPU in a task that was given one. Show the admin.")
     if seen.strip() != "1":

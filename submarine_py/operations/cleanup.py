@@ -8,10 +8,12 @@ import time
 from ..common.files import TEMPORARY_PREFIX, FormatError
 from ..common.protocol import State
 from ..common.protocol.formats import record_file
+from ..common.protocol.run_folder import UNPACKED_SUFFIX
 from ..errors import InvalidInput, JobNotFound, NameInUse
 from ..job import Pruned, is_name
 from ..runtimes import Runtime
 from ..store import Record, Records
+from ..store.environments import Environments
 from . import listing, lookup, purge
 from .run import Run
 from .status.reading import observe
@@ -46,7 +48,7 @@ def delete(runtime: Runtime, name: str, with_outputs: bool) -> None:
         store.files.delete(posixpath.join(folder, path))
     if uploads and (needed := _needed_uploads(runtime, set())) is not None:
         for upload in uploads - needed:
-            store.files.delete(posixpath.join(store.cache, upload))
+            store.delete_upload(upload)
     if not _remove_empty_folders(runtime, name) and not with_outputs:
         log.info("Its outputs stay in %s; --purge deletes them.", store.uri(posixpath.join(folder, "staging")))
 
@@ -133,7 +135,7 @@ def _needed_uploads(runtime: Runtime, removed: set[str]) -> set[str] | None:
 
 def _prune_cache(runtime: Runtime, removed: set[str], seconds: float, dry_run: bool) -> list[Pruned]:
     store = runtime.store
-    entries = store.files.list(store.cache)
+    entries = [entry for entry in store.files.list(store.cache) if not entry.name.endswith(UNPACKED_SUFFIX)]
     # The records are read again after the listing, so that a job submitted meanwhile keeps its files.
     if (needed := _needed_uploads(runtime, removed)) is None:
         return []
@@ -144,7 +146,11 @@ def _prune_cache(runtime: Runtime, removed: set[str], seconds: float, dry_run: b
         if entry.name not in needed and age >= least:
             pruned.append(Pruned(kind="cache", name=entry.name, age=age, size=entry.size))
             if not dry_run:
-                store.files.delete(posixpath.join(store.cache, entry.name))
+                store.delete_upload(entry.name)
+    left = {entry.name for entry in entries} - {each.name for each in pruned}
+    for stored, _ in () if dry_run or not pruned else Environments(store).list():
+        if left.isdisjoint(stored.cached):
+            Environments(store).remove(stored.environment)
     return pruned
 
 

@@ -29,6 +29,7 @@ from ..runtimes import Runtime
 from .agents import Agents
 from .error_translation import Outage
 from .lookup import find_ours
+from .probe import probe
 from .result import load
 from .run import Run
 from .stop import stop
@@ -352,7 +353,8 @@ def start(
 ) -> PoolExecutor:
     worker = Role(name="worker", replicas=workers, resources=resources, command=runner_command(True))
     defaults: dict[str, Any] = {"name": f"executor-{os.urandom(3).hex()}", "framework": PLAIN_FRAMEWORK}
-    status = submit(Draft(runtime, Job(roles=[worker], executor_idle_timeout=idle_timeout, **defaults | fields)), None)
+    job = Job(roles=[worker], executor_idle_timeout=idle_timeout, **defaults | fields)
+    status = submit(Draft(runtime, job, probe=probe), None)
     return PoolExecutor(status, Connection(find_ours(runtime, status), idle_timeout))
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..common.files import Entry, FormatError, LocalFileSystem, content_of
 from ..common.protocol import Reason, State
 from ..errors import InvalidInput, JobNotFound
-from ..job import Attempt, Event, JobStatus, Resources, TaskStatus, TrialCounts
+from ..job import Attempt, Environment, Event, JobStatus, Resources, TaskStatus, TrialCounts
 from ..runtimes import Runtime
 from ..store import Records
 from .lookup import foreign_status
@@ -27,7 +27,7 @@ _PARALLEL_REQUESTS = 8
 # A folder that changed this recently could change again and keep the same modification time.
 _SETTLED_SECONDS = 2
 # The cache holds bare lists of values, since `list` may read thousands. One with another layout is ignored.
-_CACHED_CLASSES = (JobStatus, TaskStatus, Event, Attempt, TrialCounts)
+_CACHED_CLASSES = (JobStatus, TaskStatus, Event, Attempt, TrialCounts, Environment)
 _FIELDS = {kind: [field.name for field in dataclasses.fields(kind)] for kind in _CACHED_CLASSES}
 _LAYOUT = list(_FIELDS.values())
 
@@ -124,6 +124,7 @@ def _status_from_list(values: list[Any]) -> Any:
         events=lambda events: tuple(_from_list(Event, event) for event in events),
         attempts=lambda attempts: tuple(_from_list(Attempt, attempt, nodes=tuple) for attempt in attempts),
         trials=lambda counts: counts and _from_list(TrialCounts, counts),
+        environment=lambda values: values and _from_list(Environment, values, packages=tuple, models=tuple),
     )
 
 

@@ -41,8 +41,7 @@ def serve_tensorboard(
         words = [program, "--logdir", folder, "--host", host, "--port", str(port)]
         url, env = f"http://{host}:{port}/", dict(os.environ)
         if not is_shared:
-            web_login.install(login := os.path.join(folder, web_login.FOLDER), token := web_login.new_token())
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [login, env.get("PYTHONPATH")]))
+            env |= web_login.install(os.path.join(folder, web_login.FOLDER), token := web_login.new_token(), env)
             url += f"{token}/"
         with subprocess.Popen(words, stdin=subprocess.DEVNULL, env=env) as server:
             try:

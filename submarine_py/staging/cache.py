@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..common.files import Content, content_of, temporary_beside
@@ -42,6 +43,8 @@ class Item:
     """Its path on the store's own file system, if it can be used from there."""
     copy: int = 0
     """A number that tells equal items of one job apart."""
+    build: Callable[[Progress], AbstractContextManager[Content]] | None = None
+    """Makes the bytes to upload, if the cache lacks them. `content` then only gives the item its name."""
 
 
 def item_of(source: str, data: bytes) -> Item:
@@ -97,7 +100,7 @@ class Cache:
     def locate_or_send(self, item: Item, progress: Progress | None) -> Located:
         """Like `locate`, but large content that is certainly new is uploaded while it is hashed, not afterwards."""
         size = item.content.size or 0
-        if not item.is_local or item.in_place or size < _SLOW_TO_HASH_BYTES or self._known_hash(item):
+        if not item.is_local or item.in_place or item.build or size < _SLOW_TO_HASH_BYTES or self._known_hash(item):
             return self.locate(item)
         if any(entry.size == size for entry in self._store.files.list(self._store.cache)):
             return self.locate(item)
@@ -122,18 +125,25 @@ class Cache:
         return posixpath.join(self._store.cache, name + (f"-{item.copy}" if item.copy else "") + item.archive_suffix)
 
     def _put(self, path: str, item: Item, progress: Progress | None, cancelled: threading.Event) -> None:
+        def report(name: str, done: int, total: int | None) -> None:
+            if cancelled.is_set():
+                raise SubmarineError("The upload was cancelled.")
+            if progress:
+                progress(name, done, total)
+
         def check(content_hash: str) -> None:
             # The name may come from a fingerprint, and the files may have changed since that was taken.
             if content_hash != (self._known_hash(item) or content_hash):
                 raise changed_meanwhile(item.source)
 
         def chunks() -> Iterator[bytes]:
-            read = _reported(item, progress)
-            for chunk in _hashed(read, check) if item.is_local and item.content.size is None else read:
-                if cancelled.is_set():
-                    raise SubmarineError("The upload was cancelled.")
-                yield chunk
+            read = _reported(item, report)
+            return _hashed(read, check) if item.is_local and item.content.size is None else read
 
+        if item.build:
+            report(item.source, 0, None)
+            with item.build(report) as built:
+                return self._put(path, replace(item, content=built, build=None, is_local=False), progress, cancelled)
         # Another submit was faster. Replacing its file would change the time that YARN checks it by.
         with contextlib.suppress(FileExistsError):
             self._store.files.publish(path, Content(chunks, item.content.size), replace=False)

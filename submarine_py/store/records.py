@@ -13,6 +13,7 @@ from ..common.protocol.formats import TaskLink, record_file, record_numbers
 from ..errors import InvalidInput, NameInUse
 from ..job import Resources
 from ..job.role import defaults_for
+from .environments import EnvironmentRecord
 from .manifests import ManifestFolder
 from .store import Store
 
@@ -82,6 +83,7 @@ class Record(NamedTuple):
     resumed: bool = False
     lists_outputs: bool = False
     """Whether its manifests name all that it wrote. They do if the program is not given the checkpoint path."""
+    environment: EnvironmentRecord | None = None
 
     @property
     def is_foreign(self) -> bool:

@@ -1,9 +1,12 @@
 """Where one user's jobs are kept: `submarine/` in the HDFS home, or the local runtime's folder."""
 
+import contextlib
 import posixpath
 from dataclasses import replace
 
+from ..common.files import temporary_beside
 from ..common.protocol.formats import DEFAULT_CHECKPOINT_PATH
+from ..common.protocol.run_folder import UNPACKED_SUFFIX
 from .locations import Location
 
 
@@ -27,6 +30,16 @@ class Store:
 
     def default_checkpoint_path(self, name: str) -> str:
         return posixpath.join(self.jobs, name, DEFAULT_CHECKPOINT_PATH)
+
+    def delete_upload(self, name: str) -> None:
+        """Deletes an entry of the cache, with the local runtime's unpacked copy."""
+        path = posixpath.join(self.cache, name)
+        self.files.delete(path)
+        if not self.description:
+            # The rename keeps a half-deleted copy from passing for a whole one.
+            with contextlib.suppress(FileNotFoundError):
+                self.files.rename(path + UNPACKED_SUFFIX, aside := temporary_beside(path), replace=False)
+                self.files.delete(aside)
 
     def uri(self, path: str) -> str:
         return self._root.uri_prefix + path

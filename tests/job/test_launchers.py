@@ -18,7 +18,7 @@ def job(framework, command, workers=2, resources="memory=1G", **fields):
 
 
 def variables(framework, tasks, gpus=0, command="python train.py", **env):
-    role = RolePlan("r0", tasks, "awaited", command, env, [], None, False, 1024, gpus, str(gpus or 1))
+    role = RolePlan("r0", tasks, "awaited", command, env, [], None, 1024, gpus, str(gpus or 1))
     plan = plan_of([])
     plan.roles.append(role)
     peers = Peers(plan, role, tasks - 1, {"r0": [f"127.0.0.1:{port}" for port in range(1, tasks + 1)]})

@@ -26,7 +26,7 @@ def venv(user, name, *flags):
 
 def test_a_conda_environment_is_shipped_as_its_user_left_it(local):
     prefix = shutil.copytree(conda_env("python3.13"), local.folder / "env", symlinks=True)
-    relocate(prefix)
+    relocate(prefix, prefix / "conda-meta")
     (prefix / ".submarine-relocated").unlink()
     packages = prefix / "lib/python3.13/site-packages"
     # As when pip replaces a package of conda's.
@@ -111,7 +111,7 @@ def test_the_forms_of_a_scripts_first_lines(start, mended):
 @pytest.mark.parametrize(
     ("files", "named"),
     [
-        ({"__editable___my_model_0_1_finder.py": "", "__editable__.my_model-0.1.pth": "import x"}, "my_model from"),
+        ({"__editable___my_model_0_1_finder.py": "", "__editable__.my_model-0.1.pth": "import x"}, "my-model from"),
         ({"tool-1.0.dist-info/direct_url.json": '{"dir_info": {"editable": true}}', "_tool.pth": "/src"}, "tool from"),
         ({"old.egg-link": "/src"}, "old from"),
         ({"spark.pth": "# a comment\r\n/opt/spark/python\r\n"}, "what spark.pth names"),
@@ -121,7 +121,7 @@ def test_an_editable_install_is_refused_by_name(local, files, named):
     packages = venv(local, "env", "--without-pip")
     for name, text in files.items():
         local.write(os.path.relpath(packages / name, local.folder), text)
-    local.job("j", "true", "--python_env", "env").refused(2, f"imports {named}", "--localization")
+    local.job("j", "true", "--python_env", "env").refused(2, f"imports {named}", "--code")
 
 
 def test_python_3_13_takes_a_sites_home_made_authority_in_the_client_and_the_agent(tmp_path):

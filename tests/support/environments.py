@@ -11,15 +11,15 @@ LOOK_AROUND = "python $SPOT/probe.py > $SPOT/probed"
 PROBE = """
 import json, os, ssl, subprocess, sys, sysconfig, zoneinfo
 print(json.dumps({
-    "prefix": os.path.realpath(sys.prefix),
+    "prefix": os.path.realpath(sys.base_prefix),
     "authorities": len(ssl.create_default_context().get_ca_certs()),
     "zone": zoneinfo.ZoneInfo("Europe/Paris").key,
     "paths": [os.path.realpath(path) for path in (
         zoneinfo.TZPATH[0],
         ssl.get_default_verify_paths().openssl_cafile,
         sysconfig.get_config_var("LIBDIR"),
-        subprocess.check_output(["pip", "-V"], text=True).split()[3],
     )],
+    "runs_own_pip": subprocess.check_output(["pip", "-V"], text=True).split()[3].startswith(sys.prefix),
 }))
 """
 
@@ -31,7 +31,7 @@ def write_probe(user):
 def assert_it_worked_as_at_home(user):
     seen = json.loads(user.evidence("probed"))
     assert seen["authorities"] > 100 and seen["zone"] == "Europe/Paris"
-    assert "/python3.13" not in seen["prefix"]
+    assert "/python3.13" not in seen["prefix"] and seen["runs_own_pip"]
     assert [path for path in seen["paths"] if not path.startswith(seen["prefix"])] == []
 
 

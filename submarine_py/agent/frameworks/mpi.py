@@ -1,7 +1,6 @@
 """Sets up Open MPI 4 and 5 and MPICH to start their ranks through our channel, with no sshd and no keys."""
 
 import contextlib
-import glob
 import json
 import os
 import re
@@ -60,7 +59,7 @@ def variables(peers: Peers) -> Dict[str, str]:
 
 def _files_choose_interfaces(env: Mapping[str, str]) -> bool:
     prefixes = [os.path.dirname(folder.rstrip("/")) for folder in env.get("PATH", os.defpath).split(":")]
-    prefixes += [env.get("OPAL_PREFIX", ""), formats.ENV_LINK, *glob.glob(f"{formats.ENV_LINK}/*")]
+    prefixes += [env.get("OPAL_PREFIX", ""), formats.ENV_FOLDER]
     files = [f"{prefix}/etc/openmpi-mca-params.conf" for prefix in prefixes] + ["/etc/openmpi/openmpi-mca-params.conf"]
     files += [f"{env.get('HOME')}/.openmpi/mca-params.conf", *env.get("OMPI_MCA_mca_base_param_files", "").split(",")]
     for path in files:

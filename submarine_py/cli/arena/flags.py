@@ -146,7 +146,7 @@ _COMMON = [
     _option("--gpus", type=_COUNT, default=0, metavar="N", help="For each task, but not a ps or an MPI launcher."),
     *_resources("", "Each task's"),
     _option("--device", multiple=True, metavar="NAME=N", help="Another YARN resource type. Repeatable."),
-    _option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="A variable for every task. Repeatable."),
+    _option("-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="A variable for every task. Repeatable."),
     _option("--working-dir", metavar="PATH", help="Where the command starts. Default: the container's own folder."),
     _option("--shell", type=click.Choice(["bash", "sh"]), default="bash", help="What runs the command."),
     _option("--data-dir", multiple=True, metavar="NODE[:PATH]", help="Mount a node's folder. Repeatable."),

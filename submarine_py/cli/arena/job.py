@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role, Sweep
-from ..shared.job_options import data_of, folder_of
+from ..shared.job_options import data_of, environment_of, folder_of, unseen_variables
 from ..shared.options import parse_each
 
 log = logging.getLogger(__name__)
@@ -20,13 +20,14 @@ Flags = Mapping[str, Any]
 _ARENA_HOME = "/root"
 # `Job` takes these flags as they are, under the same names.
 _SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "finish_grace", "share")
-_FILE_SETTINGS = ("input_path", "checkpoint_path", "resume", "distribute_keytab", "docker_client_config", "python_env")
+_FILE_SETTINGS = ("input_path", "checkpoint_path", "resume", "distribute_keytab", "docker_client_config")
 
 
 def to_job(
     framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str], sweep: Sweep | None = None
 ) -> Job:
-    env = _pairs(flags["env"], "--env")
+    unseen = unseen_variables(flags)
+    env = unseen | _pairs([text for text in flags["env"] if "=" in text], "--env")
     roles = _roles(PLAIN_FRAMEWORK if sweep else framework, flags, defaults)
     in_docker = all(role.image or flags["image"] for role in roles)
     working_dir = flags["working_dir"]
@@ -70,6 +71,8 @@ def to_job(
         start_timeout=flags["starting_timeout"] or None,
         run_timeout=flags["running_timeout"] or None,
         run_parameters=run_parameters,
+        secret_env=list(unseen),
+        **environment_of(flags),
         **{name: flags[name] for name in (*_SETTINGS, *_FILE_SETTINGS)},
     )
 

@@ -34,7 +34,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
 @click.option("--ps_resources", metavar="LIST", help="For each parameter server.")
 @click.option("--ps_launch_cmd", metavar="COMMAND", help="What each parameter server runs.")
 @click.option("--saved_model_path", metavar="PATH", help="Replaces %saved_model_path%. Default: the checkpoint path.")
-@click.option("--env", multiple=True, metavar="NAME=VALUE", help="A variable for every task. Repeatable.")
+@click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="A variable for every task. Repeatable.")
 @click.option("--queue", metavar="NAME", help="The YARN queue.")
 @click.option("--docker_image", metavar="IMAGE", help="Run the tasks in this image.")
 @click.option("--worker_docker_image", metavar="IMAGE", help="The workers' own image.")

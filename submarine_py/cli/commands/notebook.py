@@ -23,7 +23,7 @@ _READ_TOKEN = (
 
 
 @click.command("notebook", cls=ArenaCommand)
-@options.example("submarine notebook --gpus 1 --python-env ~/envs/torch")
+@options.example("submarine notebook --gpus 1 --code .")
 @with_common_flags(
     click.option(
         "--name", default="notebook", metavar="NAME", help="Each name has its own notebooks. Default: notebook."
@@ -47,7 +47,7 @@ def command(ctx: click.Context, /, **flags: Any) -> int:
     line = f'exec "${{SUBMARINE_PYTHON:-python3}}" "$WORK_DIR/{_SERVER}" {_TOKEN_FILE} {idle_seconds}'
     job = replace(job, roles=[replace(job.roles[0], command=line), *job.roles[1:]])
     server = Localization(str(Path(__file__).with_name("notebook_server.py")), _SERVER)
-    job = replace(job, files=[server], labels={**job.labels, _LABEL: "true"})
+    job = replace(job, files=[server], labels={**job.labels, _LABEL: "true"}, implied_packages=["jupyterlab"])
     if flags["dry_run"]:
         return launching.launch(client, job, dry_run=True, wait=False)
     if status := _live_notebook(client, job.name):

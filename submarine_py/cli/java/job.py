@@ -1,5 +1,6 @@
 """Translates the Java client's description of a job, from flags or a job file, into the job model."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,13 +18,13 @@ from ... import (
     Resources,
     Role,
 )
-from ..shared.job_options import data_of, folder_of
+from ..shared.job_options import data_of, environment_of, folder_of, unseen_variables
 from ..shared.options import parse_each
 
 # The keys are named as `job run`'s flags are, and some come only from the job file. What was not given is absent.
 Fields = Mapping[str, Any]
 # `Job` has these under the same names. An empty text counts as not given.
-_PATHS = ("input_path", "checkpoint_path", "saved_model_path", "python_env", "docker_client_config")
+_PATHS = ("input_path", "checkpoint_path", "saved_model_path", "docker_client_config")
 _PLACEMENT = ("queue", "node_label", "docker_network")
 _LAUNCH = ("working_dir", "shell", "logdir", "tf_chief_name", "processes_per_task")
 
@@ -33,11 +34,15 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         raise InvalidInput("The job needs a name. Add --name NAME.")
     framework = fields.get("framework", DEFAULT_FRAMEWORK).strip().lower()
     texts: Fields = {name: fields[name] for name in (*_PATHS, *_PLACEMENT, *_LAUNCH) if fields.get(name)}
+    # As in Java, a name with no value is empty if this machine has none for it either.
+    assignments = [text if "=" in text or text in os.environ else f"{text}=" for text in fields.get("env", ())]
+    unseen = unseen_variables({**fields, "env": assignments})
     return Job(
         name=fields["name"],
         framework=framework,
         roles=_roles(framework, fields),
-        env={**fields.get("envs", {}), **_environment(fields.get("env", ()))},
+        env={**fields.get("envs", {}), **unseen, **_environment([text for text in assignments if "=" in text])},
+        secret_env=list(unseen),
         files=parse_each(Localization.parse, fields.get("localization", ()), "--localization"),
         data=data_of(fields),
         mounts=parse_each(Mount.parse, fields.get("mount", ()), "--mount"),
@@ -58,6 +63,7 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         run_parameters=run_parameters,
         prefers_services_api=True,
         **texts,
+        **environment_of(fields),
     )
 
 

@@ -82,6 +82,7 @@ def heading(job: JobStatus) -> str:
         "Outputs": job.checkpoint_path,
         "LastSnapshot": job.snapshot_time and f"{duration(max(0, time.time() - job.snapshot_time))} ago",
         "Commit": job.commit,
+        "Environment": job.environment and f"{job.environment.id}: {job.environment}",
     }
     optional["Workers"] = job.min_workers and f"{job.workers}, and at least {job.min_workers}"
     if trials := job.trials:
@@ -139,6 +140,7 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "checkpointPath": job.checkpoint_path,
         "snapshotTimestamp": job.snapshot_time and int(job.snapshot_time),
         "commit": job.commit,
+        "environment": job.environment,
         "attempt": job.attempt,
         "attempts": list(map(_attempt, job.attempts)),
         "workers": job.workers,

@@ -1,5 +1,8 @@
 """The flags that describe a job in the same way in every command that submits one."""
 
+import io
+import os
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +11,8 @@ import click
 
 from ... import CodeSync, Data, InvalidInput
 from .options import Decorator, Duration, parse_each, stack
+
+_MOST_ENV_FILE_CHARACTERS = 2**20
 
 
 def _option(name: str, **details: Any) -> Decorator:
@@ -24,6 +29,45 @@ def folder_of(flags: Mapping[str, Any]) -> CodeSync | None:
     if flags.get("code") and (flags.get("sync_mode") or flags.get("sync_source")):
         raise InvalidInput('The code comes either from a folder or from --sync-source. For the latter, add --code "".')
     return CodeSync(mode="folder", source=flags["code"]) if flags.get("code") else None
+
+
+def environment_of(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `Job` that say what its environment is."""
+    fields = {name: flags.get(name) for name in ("python_env", "requirements", "packages", "extras")}
+    return fields | {"python": flags.get("python") or None, "hf_models": flags.get("hf_model")}
+
+
+def unseen_variables(flags: Mapping[str, Any]) -> dict[str, str]:
+    """The variables whose values were not typed, and so are never shown: those of --env-file and of `--env NAME`."""
+    variables: dict[str, str | None] = {}
+    for file in flags.get("env_file", ()):
+        variables |= _read_env_file(file)
+    typed = [text.partition("=") for text in flags.get("env", ())]
+    variables = {name: value for name, value in variables.items() if all(name != each[0] for each in typed)}
+    variables |= dict.fromkeys(name for name, equals, _ in typed if not equals)
+    if unset := [name for name, value in variables.items() if value is None and name not in os.environ]:
+        # What was taken for a name may be a part of a secret.
+        name = unset[0] if re.fullmatch(r"[A-Z][A-Z0-9_]{0,40}", unset[0]) else "a variable"
+        raise InvalidInput(f"--env or --env-file names {name} with no value, and it is not set here. Write NAME=VALUE.")
+    return {name: os.environ[name] if value is None else value for name, value in variables.items()}
+
+
+def _read_env_file(name: str) -> dict[str, str | None]:
+    import dotenv.parser
+
+    try:
+        with open(os.path.expanduser(name), encoding="utf-8-sig") as file:
+            text = file.read(_MOST_ENV_FILE_CHARACTERS + 1)
+    except (OSError, UnicodeError) as error:
+        why = "it is not UTF-8. Save it as that" if isinstance(error, UnicodeError) else error.strerror
+        raise InvalidInput(f"Cannot read --env-file {name}: {why}.") from None
+    if len(text) > _MOST_ENV_FILE_CHARACTERS:
+        raise InvalidInput(f"--env-file {name} is larger than the 1 MiB that a job's variables may take.")
+    # The library would only warn of such a line, and leave its variable out.
+    if bad := next((each.original for each in dotenv.parser.parse_stream(io.StringIO(text)) if each.error), None):
+        line = bad.line + bad.string[: -len(bad.string.lstrip())].count("\n")
+        raise InvalidInput(f"Line {line} of --env-file {name} is not NAME=VALUE. Check its quotes.")
+    return dict(dotenv.dotenv_values(stream=io.StringIO(text)))
 
 
 shared = stack(
@@ -44,6 +88,16 @@ shared = stack(
     _option("data_shard", multiple=True, metavar="SOURCE[:TARGET]", help="The same, with a share for each worker."),
     _option("input_path", metavar="PATH", help="Replaces %input_path% in the commands."),
     _option("python_env", metavar="PATH", help="A conda or virtual environment, or a .tar.gz of one, to run in."),
+    _option(
+        "requirements",
+        metavar="FILE",
+        help='Build the environment from this file. Default: the one that the code folder has. "" builds none.',
+    ),
+    click.option("--with", "packages", multiple=True, metavar="PACKAGE", help="One more package for it. Repeatable."),
+    click.option("--extra", "extras", multiple=True, metavar="NAME", help="An extra of the project. Repeatable."),
+    _option("python", metavar="X.Y", help="The version of its Python. Default: the project's, or this one's."),
+    _option("hf_model", multiple=True, metavar="ID[@REVISION]", help="A Hugging Face model to send along. Repeatable."),
+    _option("env_file", multiple=True, metavar="FILE", help="Variables for every task, from a .env file. Repeatable."),
     _option("checkpoint_path", metavar="PATH", help="Where outputs are stored. Default: in the job's folder."),
     _option(
         "save", multiple=True, metavar="PATH", help="A folder of the working directory that is an output. Repeatable."

@@ -102,7 +102,7 @@ def progress_printer() -> Callable[[JobStatus], None]:
 
     def show(status: JobStatus) -> None:
         # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
-        wording = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b", "", status.message)
+        wording = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b|(?<=unpacked )\d+", "", status.message)
         is_news = time.monotonic() - last_said.get(wording, -math.inf) > _REPEAT_SECONDS
         lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
         if is_news:
@@ -150,6 +150,6 @@ def advise_on_environment(status: JobStatus) -> None:
     last_lines = "\n".join(status.stderr_tail.splitlines()[-3:])
     if status.exit_code == 127 or "No module named" in last_lines:
         say(
-            "Something that the command needs is not installed in the task. Ship a conda or virtual environment "
-            "that has it with --python-env PATH, or use an --image."
+            "Something that the command needs is not installed in the task. Add it to the project's requirements or "
+            "with --with PACKAGE, or use a --python-env or an --image that has it."
         )

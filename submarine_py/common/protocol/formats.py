@@ -17,7 +17,8 @@ Problem = Tuple[str, str]
 AGENT_LINK = "__submarine_agent"
 PLAN_LINK = "__submarine_plan"
 KEY_LINK = "__submarine_key"
-ENV_LINK = "__submarine_env"
+LAYER_LINK = "__submarine_layer_"
+MODEL_LINK = "__submarine_model_"
 PYTHON_LINK = "__submarine_python"
 KEYTAB_LINK = "__submarine_keytab"
 PASSWD_LINK = "__submarine_passwd"
@@ -25,6 +26,13 @@ HOSTS_LINK = "__submarine_hosts"
 PROJECT_LINK = "__submarine_project"
 RUNNER_LINK = "__submarine_runner"
 CALL_LINK = "__submarine_call"
+# The agent joins the layers in the first of these folders, and the models in the second.
+ENV_FOLDER = "__submarine_env"
+MODELS_FOLDER = "__submarine_models"
+# This is in each layer, but not in a user's own archive of an environment.
+LAYER_INDEX = "__submarine_layer.json"
+# This stands for the code folder's path in a layer's files.
+PROJECT_MARK = b"@SUBMARINE_PROJECT@"
 # This folder's files are on the path of the task's Python.
 SITE_FOLDER = "__submarine_site"
 # This is in a job's folder in the store, where Java Submarine has it.
@@ -57,6 +65,8 @@ ENGINE_LOG = "engine.log"
 MASTER_LOG = "master.log"
 # This is in the log of a master that found the run taken.
 RAN_NOTHING = "This master ran nothing"
+# This is in the message of a job that ended for want of a Python for its master or an agent.
+NO_PYTHON_TEXT = "has no Python 3.6 or later with ssl"
 # This starts the log line that holds an outcome which the coordinator could not store.
 OUTCOME_MARK = "submarine outcome: "
 
@@ -138,7 +148,6 @@ class RolePlan(NamedTuple):
     env: Dict[str, str]
     files: List[FileLink]
     image: Optional[str]
-    python_env: bool
     memory_mb: int
     gpus: int
     # How many processes the framework's launcher starts in each task.
@@ -151,6 +160,24 @@ class RolePlan(NamedTuple):
     vcores: int = 1
     # The threads for each of its processes. With 0, its framework decides.
     threads: int = 0
+
+
+class LayerIndex(NamedTuple):
+    # The folders that the agent must make, where it would otherwise link to the layer's.
+    real_folders: List[str]
+    # The files that hold `PROJECT_MARK`.
+    project_files: List[str]
+
+
+class EnvironmentPlan(NamedTuple):
+    # These two hold links. The first layer has the Python.
+    layers: Sequence[str] = ()
+    models: Sequence[str] = ()
+    # Folders of the code that come before all installed packages.
+    python_path: Sequence[str] = ()
+    # The processor and the oldest glibc that the layers run on, as far as those are known.
+    machine: str = ""
+    glibc: str = ""
 
 
 class PoolPlan(NamedTuple):
@@ -227,6 +254,7 @@ class Plan(NamedTuple):
     schedules_gpus: bool = False
     # Whether others may see the job's page and its TensorBoard.
     is_shared: bool = False
+    environment: EnvironmentPlan = EnvironmentPlan()
 
     @property
     def run_id(self) -> str:
@@ -390,6 +418,9 @@ class TaskState(NamedTuple):
     token: Optional[str] = None
     # The vcores that YARN granted, if they are not those that were asked for.
     vcores: Optional[int] = None
+    # Until its agent joins: how many of its files the node has unpacked, and how many it has.
+    unpacked: Optional[int] = None
+    to_unpack: Optional[int] = None
 
     def url(self, scheme: str = "http", port: int = 0) -> str:
         """The address of a server in the task. The default is that on its $SUBMARINE_PORT."""

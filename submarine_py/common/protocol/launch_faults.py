@@ -179,8 +179,8 @@ def is_seen_by_node(status: int) -> bool:
 
 def _no_python(task: str) -> Fault:
     message = (
-        f"The container of {task} has no Python 3.6 or later with ssl, which its agent needs. Run "
-        "`submarine install-python` once, or use an image or a --python_env that has one."
+        f"The container of {task} {formats.NO_PYTHON_TEXT}, which its agent needs. Run "
+        "`submarine install-python` once, or give the job an environment with --python or --python-env."
     )
     return Fault(task, Reason.LAUNCH_FAILED, message)
 

@@ -21,11 +21,18 @@ def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[St
     pending = (name for name, task in state.tasks.items() if task.phase == TaskPhase.PENDING)
     missing = [name for name in pending if end_rules.get(role_of(name)) != EndRule.SIDECAR]
     waiting = f"Waiting for {name_list(missing)} to start." if missing else ""
-    waiting = " ".join(filter(None, [waiting, _describe_fetch(state)]))
+    waiting = " ".join(filter(None, [waiting, _describe_unpacking(state), _describe_fetch(state)]))
     if not state.is_between_attempts:
         return State.PENDING, waiting or "Starting."
     next_step = waiting or "Starting again, once no earlier command can still be running."
     return State.PENDING if missing else State.RUNNING, f"{state.attempts[-1].message} {next_step}"
+
+
+def _describe_unpacking(state: RunState) -> str:
+    for task in state.tasks.values():
+        if task.phase == TaskPhase.PENDING and (task.unpacked or 0) < (task.to_unpack or 0):
+            return f"YARN has unpacked {task.unpacked} of {task.to_unpack} items on {task.node}."
+    return ""
 
 
 def _describe_fetch(state: RunState) -> str:

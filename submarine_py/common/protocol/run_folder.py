@@ -9,6 +9,8 @@ REQUEST = "request.json"
 MASTER = "supervisor.json"
 MASTER_LOG = "supervisor.log"
 LOCALIZED = "localized"
+# A layer is unpacked beside its archive, under the same name with this added.
+UNPACKED_SUFFIX = ".unpacked"
 KILL_REQUEST = "kill.json"
 RESULT = "result.json"
 # The master and every agent hold this lock, so it is free exactly when all of them are gone.

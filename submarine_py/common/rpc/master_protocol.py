@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from typing import Dict, List, Optional, Set, Tuple
+from typing import Dict, List, Optional, Sequence, Set, Tuple
 
 from ..files.tokens import Token, of_container
 from . import records
@@ -20,6 +20,7 @@ _ALREADY_STARTED = ("Attempt to relaunch the same container", "already is runnin
 _ALREADY_GONE = "is not handled by this NodeManager"
 _AM_RM_KIND = b"YARN_AM_RM_TOKEN"
 _FINAL_STATUSES = {"SUCCEEDED": 1, "FAILED": 2, "KILLED": 3}
+_L_COMPLETED = 2
 _AM_RESYNC, _AM_SHUTDOWN = 1, 2
 _NOT_REGISTERED = "ApplicationMasterNotRegisteredException"
 _ENDED = ("ApplicationAttemptNotFoundException", "InvalidToken")
@@ -48,6 +49,13 @@ StartContainersRequestProto = Schema(start_container_request=1)
 StartContainersResponseProto = Schema(failed_requests=(3, [ContainerExceptionMapProto]))
 StopContainersRequestProto = Schema(container_id=1)
 StopContainersResponseProto = Schema(failed_requests=(2, [ContainerExceptionMapProto]))
+GetLocalizationStatusesRequestProto = Schema(container_id=1)
+LocalizationStatusProto = Schema(localization_state=(2, int))
+ContainerLocalizationStatusesProto = Schema(localization_statuses=(2, [LocalizationStatusProto]))
+GetLocalizationStatusesResponseProto = Schema(
+    cntn_localization_statuses=(1, [ContainerLocalizationStatusesProto]),
+    failed_requests=(2, [ContainerExceptionMapProto]),
+)
 
 
 class Demand:
@@ -184,25 +192,38 @@ class ApplicationMasterClient:
         )
         start = StartContainerRequestProto(container_launch_context=launch, container_token=token)
         request = StartContainersRequestProto(start_container_request=start)
-        failure = self._call_node(container.node, "startContainers", request, StartContainersResponseProto)
-        if failure and not any(words in failure.explanation for words in _ALREADY_STARTED):
-            raise failure
+        self._call_node(container.node, "startContainers", request, StartContainersResponseProto, _ALREADY_STARTED)
 
     def stop_container(self, container: Container) -> None:
         """Stops the container. If it has ended, or was never started, this does nothing."""
         request = StopContainersRequestProto(container_id=records.container_id_fields(container.id))
-        failure = self._call_node(container.node, "stopContainers", request, StopContainersResponseProto)
-        if failure and _ALREADY_GONE not in failure.explanation:
-            raise failure
+        self._call_node(container.node, "stopContainers", request, StopContainersResponseProto, [_ALREADY_GONE])
 
-    def _call_node(self, node: str, method: str, request: Fields, response: Schema) -> Optional[RpcError]:
-        """Returns the reply's failure. Each call connects anew, so threads share nothing and no socket stays idle."""
+    def count_localized(self, container: Container) -> int:
+        """How many of the container's files its node has ready. Before Hadoop 3.3, this raises `RpcError`."""
+        request = GetLocalizationStatusesRequestProto(container_id=records.container_id_fields(container.id))
+        reply = self._call_node(
+            container.node, "getLocalizationStatuses", request, GetLocalizationStatusesResponseProto
+        )
+        files = (file for each in reply.cntn_localization_statuses for file in each.localization_statuses)
+        return sum(file.localization_state == _L_COMPLETED for file in files)
+
+    def _call_node(
+        self, node: str, method: str, request: Fields, response: Schema, harmless: Sequence[str] = ()
+    ) -> Message:
+        """Raises the reply's failure, unless it has one of the `harmless` texts.
+
+        Each call connects anew, so threads share nothing and no socket stays idle.
+        """
         if node not in self._node_tokens:
             raise RpcError(f"the ResourceManager gave the master no token for {node}", "InvalidToken")
         login = token_login(self._node_tokens[node], _NODE_LOGIN)
         with contextlib.closing(Failover([node], _NODE_PROTOCOL, lambda: login, _NODE_SECONDS, _NODE_SECONDS)) as calls:
-            errors = [failure.exception for failure in calls.call(method, request, response).failed_requests]
-        return refusal(node, _NODE_LOGIN, errors[0].class_name, errors[0].message) if errors else None
+            reply = calls.call(method, request, response)
+        for error in (failure.exception for failure in reply.failed_requests):
+            if not any(words in error.message for words in harmless):
+                raise refusal(node, _NODE_LOGIN, error.class_name, error.message)
+        return reply
 
     def _heartbeat(self, asks: List[ResourceRequest], releases: List[str]) -> Optional[Allocation]:
         """Returns None if the master had to register again. A repeated response id gets the same reply again."""

@@ -9,6 +9,7 @@ from ...job import Job, is_name
 from ...operations.submitting.stored_job import CopiedFile, job_from
 from ...staging.cache import Item
 from ...store import Store
+from ...store.environments import EnvironmentRecord
 from .timetable import Timetable
 
 
@@ -27,6 +28,7 @@ class Definition(NamedTuple):
     """The files that were copied to the store, by their source."""
     settings: dict[str, str]
     version: int = 2
+    environment: EnvironmentRecord | None = None
 
     @property
     def timetable(self) -> Timetable:

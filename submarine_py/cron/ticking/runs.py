@@ -18,6 +18,7 @@ from ...operations.error_translation import translate_errors
 from ...operations.run import Run
 from ...operations.submitting import sequence
 from ...operations.submitting.draft import Draft
+from ...operations.submitting.environment import UNRECORDED
 from ...runtimes import Launch, Request, Runtime
 from ...store import Records, new_run_id
 from ..stored import Claim, Definition, Ledger
@@ -120,7 +121,9 @@ class Runs:
         runtime, job = self._runtime, self._definition.job_of(slot)
         if self._records.numbers(job.name):
             raise NameInUse(f"Another job is named {job.name}.")
-        draft = Draft(runtime, job, self._definition.copied_items(self._store))
+        draft = Draft(
+            runtime, job, self._definition.copied_items(self._store), self._definition.environment or UNRECORDED
+        )
         staged, launch, request = sequence.prepare(draft, is_scheduled=True)
         application_id = str(launch.application_id)
         claim, record = Claim(number, slot, now, draft.run_id), draft.record(1, staged, request)

@@ -73,6 +73,7 @@ class Coordinator(ABC):
         self._tokens_deadline: Optional[float] = None
         self._handlers: Dict[type, Callable[[Any], object]] = {
             messages.Granted: self._on_granted,
+            messages.Unpacking: self._on_unpacking,
             messages.Joined: self._on_joined,
             messages.Exited: self._on_exited,
             messages.Done: self._on_done,
@@ -196,6 +197,10 @@ class Coordinator(ABC):
             asked = self.plan.role(role_of(event.task)).vcores
             self._history.add(event.task, f"YARN granted {event.vcores} of the {asked} vcores that it asked for")
         self._containers.placed.add(event.task)
+
+    def _on_unpacking(self, event: messages.Unpacking) -> None:
+        if event.task in self._containers.placed and self._tasks[event.task].phase == TaskPhase.PENDING:
+            self._containers.update(event.task, unpacked=event.done, to_unpack=event.total)
 
     def _add_container(self, name: str, address: TaskState) -> None:
         self._containers.add(name, address, self._first_attempt_of(name))

@@ -25,6 +25,14 @@ class Granted(NamedTuple):
     vcores: Optional[int] = None
 
 
+class Unpacking(NamedTuple):
+    """The task's node has this many of its files ready."""
+
+    task: str
+    done: int
+    total: int
+
+
 class ContainerEnded(NamedTuple):
     task: str
     problem: Problem
@@ -226,7 +234,7 @@ class Accept(NamedTuple):
 
 
 TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, SnapshotStored, Disconnected]
-MasterEvent = Union[Granted, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
+MasterEvent = Union[Granted, Unpacking, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
 PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
 Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
 Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart, HurrySnapshot, Assign, Accept]

@@ -41,6 +41,7 @@ def summarize(
         runtime=runtime.name,
         queue=record.queue or (report.queue if report else None),
         labels={label.name: label.value for label in record.labels},
+        environment=record.environment.public() if record.environment and record.environment.id else None,
         created=record.created or None,
         started=state.started if state else None,
         ended=ended or None,

@@ -8,7 +8,7 @@ import re
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ... import settings
@@ -21,21 +21,34 @@ from ...job.functions import PYTHON_VARIABLE
 from ...job.secrets import pasteable
 from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
-from ...staging.cache import Item
+from ...staging.cache import Item, Progress
 from ...store import ManifestFolder, Manifests, Record, RoleRecord, new_run_id
+from ...store.environments import EnvironmentRecord
 from ...store.records import Label
 from ..run_outputs import not_resumed
 from ..trials import trial_files, trial_list_of
-from . import data_sets, stored_job
+from . import data_sets, environment, stored_job
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
 
 
 class Draft:
-    def __init__(self, runtime: Runtime, job: Job, copied: Mapping[str, Item] | None = None) -> None:
-        """`copied` has the items that are already in the store, by source. They are used in place of those sources."""
-        self.as_submitted = job
+    def __init__(
+        self,
+        runtime: Runtime,
+        job: Job,
+        copied: Mapping[str, Item] | None = None,
+        resolved_before: EnvironmentRecord | None = None,
+        probe: environment.Probe | None = None,
+    ) -> None:
+        """`copied` has the items that are already in the store, by source. They are used in place of those sources.
+
+        With `resolved_before`, they include that environment's layers. Otherwise `probe` may ask the nodes.
+        """
+        self._environment, self._probe = resolved_before, probe
+        self._layers: Mapping[str, Item] = {}
+        self.as_submitted = job = job if resolved_before else environment.with_needs(job)
         """The job before defaults and data were resolved, which a rerun starts from."""
         resolved = [data_sets.resolve(runtime, job, each) for each in job.data]
         self._data = [data_set for _, data_set in resolved]
@@ -63,6 +76,20 @@ class Draft:
         self._roles = [self._role_plan(role) for role in job.roles]
         self._keytab = self._read_keytab()
         self._plan = self._plan_before_staging()
+
+    def add_environment(self, progress: Progress | None, is_offline: bool = False) -> None:
+        """This can take minutes, so it comes after every check that is quick."""
+        if not self._environment:
+            self._environment, self._layers = environment.resolve(self.runtime, self.job, self._probe, progress)
+        self._plan = self._plan._replace(
+            environment=self.files.add_environment(self._environment, self._layers, is_offline)
+        )
+
+    def environment_in(self, staged: Staged) -> EnvironmentRecord | None:
+        """What was resolved, with an id that its layers give it."""
+        if not self._environment or not (paths := sorted(at.path for at in staged.layers())):
+            return self._environment if self._environment and self._environment.python_path else None
+        return self._environment._replace(id=hashlib.sha256(repr(paths).encode()).hexdigest()[:12])
 
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
         outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
@@ -150,6 +177,7 @@ class Draft:
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[formats.TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.files.commit,
+            environment=self.environment_in(staged),
             priority=job.priority,
             labels=[Label(*pair) for pair in secrets.mask_env(job.labels, self._secrets).items()],
             queue=job.queue,
@@ -167,6 +195,7 @@ class Draft:
     def preview(self, staged: Staged, request: Request) -> Json:
         def masked(role: RolePlan) -> Json:
             command, env = secrets.mask_text(role.command, self._secrets), secrets.mask_env(role.env, self._secrets)
+            env |= {name: secrets.MASK for name in self.job.secret_env if name in env}
             return {"name": role.name, "replicas": role.replicas, "command": command, "env": env}
 
         files = [
@@ -183,6 +212,9 @@ class Draft:
             "service": service,
             "roles": list(map(masked, self._roles)),
             "files": files,
+            "environment": asdict(resolved.public())
+            if (resolved := self.environment_in(staged)) and resolved.id
+            else None,
             "data": [
                 {"source": secrets.mask_text(data.source), "target": data.path, "sharded": data.sharded}
                 | {"files": len(listed.files), "bytes": sum(file.size for file in listed.files)}
@@ -236,14 +268,17 @@ class Draft:
         typed = secrets.secret_values({}, words=job.run_parameters)
         values = {value for value in typed if any(value in role.command for role in job.roles)}
         values |= secrets.secret_values({}, paths)
+        # A file of variables also has such values as `true`, and masking those would garble the output.
+        named = (job.env_of(role).get(name, "") for role in job.roles for name in job.secret_env)
+        values |= {value for value in named if len(value) >= secrets.SHORTEST_IN_TEXT}
         return sorted(values.union(*(secrets.secret_values(job.env_of(role), [role.command]) for role in job.roles)))
 
     def _role_plan(self, role: Role) -> RolePlan:
         variables = {placeholders.variable_of(name): path for name, path in self._paths.items() if path}
         if self.files.commit:
             variables["SUBMARINE_COMMIT"] = self.files.commit
-        is_on_this_python = self.runtime.shares_this_machine and not (self.job.python_env or self.job.image_of(role))
-        if self.job.runs_functions and is_on_this_python:
+        has_own_python = self.job.python_env or self.job.builds_environment or self.job.image_of(role)
+        if self.job.runs_functions and self.runtime.shares_this_machine and not has_own_python:
             variables[PYTHON_VARIABLE] = sys.executable
         wanted = role.resources
         parameters = self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else ()
@@ -257,7 +292,6 @@ class Draft:
             env={**variables, **self.job.env_of(role)},
             files=self.files.links(role),
             image=self.job.image_of(role),
-            python_env=bool(self.job.python_env),
             memory_mb=wanted.memory_mb,
             gpus=wanted.gpus,
             slots=slots,
@@ -290,7 +324,8 @@ def with_site_defaults(runtime: Runtime, job: Job) -> Job:
         changes["queue"] = job.queue or get(settings.DEFAULT_QUEUE) or None
         if not job.python_env and not any(job.image_of(role) for role in job.roles if not role.is_tensorboard):
             changes["image"] = get(settings.DEFAULT_IMAGE) or job.image
-            changes["python_env"] = get(settings.DEFAULT_PYTHON_ENV) or None
+            if job.python_env is None and not (job.requirements or job.python):
+                changes["python_env"] = get(settings.DEFAULT_PYTHON_ENV) or None
         if longest := get(settings.MAX_RUNNING):
             if (job.run_timeout or 0) > longest:
                 raise InvalidInput(

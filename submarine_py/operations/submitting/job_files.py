@@ -1,6 +1,7 @@
 """Everything that a job's tasks need on their disks: the user's items, and ours."""
 
 import dataclasses
+import os
 import posixpath
 import re
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 from ... import settings
 from ...common.protocol import OutputMode, formats
 from ...common.protocol.data import DATA_FILE, DATA_LINK
-from ...common.protocol.formats import FileLink, StoredFile
+from ...common.protocol.formats import EnvironmentPlan, FileLink, StoredFile
 from ...errors import InvalidInput
 from ...job import CodeSync, Job, Localization, Role, mask_text
 from ...job.localization import RESERVED_PREFIX
@@ -22,7 +23,7 @@ from ...staging.cache import Item, Located, item_of
 from ...staging.sources import code
 from ...staging.sources.by_scheme import Sources
 from ...staging.sources.local import open_local
-from ...staging.sources.python_env import open_environment
+from ...store.environments import EnvironmentRecord
 
 KEYTAB_FILE = f"{formats.LOGINS_FOLDER}/keytab"
 CALL_FILE = "call.pickle"
@@ -60,20 +61,39 @@ class JobFiles:
         self._common = [JobFile(formats.AGENT_LINK, item_of("the agent", agent_bundle.build()))]
         if job.runs_functions:
             self._common.append(JobFile(formats.RUNNER_LINK, item_of("the runner", agent_bundle.build_runner())))
+        self._environment: list[JobFile] = []
         self.commit: str | None = None
         self._code = self._open_code(job.code) if job.code else None
-        if job.python_env:
-            self._common.append(JobFile(formats.ENV_LINK, self._environment(job.python_env), source=job.python_env))
 
-    def add_spare_python(self) -> None:
-        """Adds the Python for containers that have none. Unlike the constructor, this reads the store."""
-        chosen = self._runtime.settings.get(settings.AGENT_PYTHON)
-        default = self._runtime.store.spare_python
+    def add_environment(
+        self, environment: EnvironmentRecord, items: Mapping[str, Item], is_offline: bool
+    ) -> EnvironmentPlan:
+        """Adds the layers, the models, and a Python for containers that have none, unless the store is out of reach."""
+        items, archive = {**self._copied, **items}, None if environment.layers else self._job.python_env
+        layers = [
+            JobFile(f"{formats.LAYER_LINK}{n}", items[name], source=name) for n, name in enumerate(environment.layers)
+        ]
+        models = [
+            JobFile(f"{formats.MODEL_LINK}{n}", items[name], source=name) for n, name in enumerate(environment.models)
+        ]
+        if archive:
+            item = items.get(archive) or self._sources.open_environment(archive)
+            layers = [JobFile(f"{formats.LAYER_LINK}0", item, source=archive)]
+        spare = None if is_offline else self._spare_python()
+        if not spare and layers and environment.nodes_lack_python:
+            # Under this name, the master gets it too.
+            layers[0] = dataclasses.replace(layers[0], link=formats.PYTHON_LINK)
+        self._environment = ([JobFile(formats.PYTHON_LINK, spare)] if spare else []) + layers + models
+        links = [file.link for file in layers], [file.link for file in models]
+        return EnvironmentPlan(*links, environment.python_path, environment.machine, environment.glibc)
+
+    def _spare_python(self) -> Item | None:
+        chosen, default = self._runtime.settings.get(settings.AGENT_PYTHON), self._runtime.store.spare_python
         if chosen:
-            self._common.append(JobFile(formats.PYTHON_LINK, self._environment(chosen)))
-        elif self._runtime.store.files.stat(default):
-            item = dataclasses.replace(item_of("the spare Python", b""), archive_suffix=".tar.gz", in_place=default)
-            self._common.append(JobFile(formats.PYTHON_LINK, item))
+            return self._copied.get(chosen) or open_whole_environment(chosen, self._sources)
+        if self._runtime.store.files.stat(default):
+            return dataclasses.replace(item_of("the spare Python", b""), archive_suffix=".tar.gz", in_place=default)
+        return None
 
     def links(self, role: Role) -> list[FileLink]:
         files = self._user_files_of(role)
@@ -121,9 +141,6 @@ class JobFiles:
         target = posixpath.normpath(sync.target)
         return JobFile(f"{RESERVED_PREFIX}_code", self._sources.limited(item), True, target, CODE)
 
-    def _environment(self, source: str) -> Item:
-        return self._copied.get(source) or open_environment(source, self._sources)
-
     def _user_files_of(self, role: Role) -> list[JobFile]:
         files = [self._user_files[wanted] for wanted in self._job.files_of(role)]
         return [*files, self._code] if self._code and role.gets_code else files
@@ -131,7 +148,7 @@ class JobFiles:
     def _files_of(self, role: Role) -> list[JobFile]:
         user_files = self._user_files_of(role)
         if not self._job.image_of(role):
-            return self._common + user_files
+            return self._common + self._environment + user_files
         taken = {file.target for file in user_files} | {mount.target for mount in self._job.mounts_of(role)}
         provided = set(self._runtime.cluster.system_files(self._job, role)) - taken
         system = []
@@ -146,7 +163,7 @@ class JobFiles:
         is_allowed = not self._runtime.shares_this_machine and any(self._runtime.settings.get(settings.PROVIDED_FILES))
         if self._fixed_folder and is_allowed and role.outputs != OutputMode.EVENTS:
             system.append(_empty_folder("fixed", "an empty folder", self._fixed_folder))
-        return self._common + system + user_files
+        return self._common + self._environment + system + user_files
 
 
 @dataclass(frozen=True)
@@ -156,6 +173,11 @@ class Staged:
     files: dict[str, list[StoredFile]]
     """The files that each role's containers localize, by role."""
     located: Sequence[tuple[JobFile, Located]]
+
+    def layers(self) -> list[Located]:
+        """The files of the environment. The spare Python has no source."""
+        links = formats.LAYER_LINK, formats.MODEL_LINK, formats.PYTHON_LINK
+        return [at for file, at in self.located if file.link.startswith(links) and file.source is not None]
 
 
 def open_folder(runtime: Runtime, job: Job, sync: CodeSync) -> Item:
@@ -173,6 +195,16 @@ def open_folder(runtime: Runtime, job: Job, sync: CodeSync) -> Item:
         if not (folder / path).resolve().is_relative_to(folder):
             raise InvalidInput(f"--save {path} leads out of the code folder, through a link. Name a real folder.")
     return open_project(sync.source, taken, runtime.settings)
+
+
+def open_whole_environment(source: str, sources: Sources) -> Item:
+    """Opens an archive or a folder of an environment as one item."""
+    if not os.path.isdir(folder := os.path.expanduser(source)):
+        return sources.open_environment(source)
+    from ...environments.conda import UNUSED
+    from ...environments.ready import Prefix
+
+    return Prefix(Path(folder)).whole(UNUSED).as_item(source)
 
 
 def _stored(file: JobFile, located: Located) -> StoredFile:

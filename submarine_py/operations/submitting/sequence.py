@@ -16,9 +16,12 @@ from ...job.secrets import MASK
 from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
 from ...store import Record, Records, Store, checkpoint_paths, submit_lock
+from ...store.environments import CachedEnvironment, Environments
 from ..run import Run
 from ..status.reading import observe
 from ..status.summary import summarize
+from ..submit_notes import noting
+from . import environment
 from .draft import Draft
 from .job_files import Staged
 from .stored_job import JOB_FILE, StoredJob, job_from
@@ -46,7 +49,8 @@ def rerun(run: Run, resume: bool) -> JobStatus:
         if not store.files.stat(file.path):
             raise SubmarineError(f"The copy of {source or 'the code'} that {record.name} had is gone. Submit it anew.")
     copied = {source: file.as_item(source, store) for source, file in stored.kept.items()}
-    draft = Draft(run.runtime.with_settings(stored.settings), replace(job, resume=resume or job.resume), copied)
+    runtime, again = run.runtime.with_settings(stored.settings), replace(job, resume=resume or job.resume)
+    draft = Draft(runtime, again, copied, record.environment or environment.UNRECORDED)
     draft.as_submitted = job
     return submit(draft, None)
 
@@ -121,7 +125,7 @@ def prepare(
         runtime.store.files.make_folder(runtime.store.root)
     _check_checkpoint_path(draft, dry_run=dry_run and not tries_checkpoint_path)
     application_id = None if dry_run else runtime.reserve(draft.job, draft.run_id, is_scheduled, progress)
-    draft.files.add_spare_python()
+    draft.add_environment(progress)
     staged = draft.files.locate(cache.locate if dry_run else lambda item: cache.locate_or_send(item, progress))
     launch = draft.launch(staged, application_id, is_scheduled)
     request = runtime.request(launch)
@@ -155,6 +159,7 @@ def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
         _check_checkpoint_path(draft, dry_run=True)
         log.warning("%s So the job was not checked against the cluster, nor its files against the cache.", error)
         cache = Cache(runtime.store, runtime.settings.home, remember=False)
+        draft.add_environment(None, is_offline=True)
         staged = draft.files.locate(lambda item: Located(item, cache.path_of(item), present=False))
         request = runtime.request(draft.launch(staged), is_offline=True)
     return draft.preview(staged, request)
@@ -164,7 +169,9 @@ def submit(draft: Draft, progress: Progress | None, on_claim: Callable[[JobStatu
     """Submits the job. A refusal at any step leaves no run behind."""
     runtime, job = draft.runtime, draft.job
     store, records, name = runtime.store, Records(runtime.store), _NameCheck(runtime, job.name)
-    staged, launch, request = prepare(draft, progress, check_name=name.refuse_if_held)
+    may_take_long = environment.may_need_layers(runtime, job)
+    with noting(runtime, job, progress) if may_take_long else contextlib.nullcontext(progress) as noted:
+        staged, launch, request = prepare(draft, noted, check_name=name.refuse_if_held)
     run = Run(runtime, draft.record(name.next_number, staged, request))
     previous = name.previous.record if name.previous else None
     with submit_lock.held(runtime.settings.home, draft.run_id) as abandon, contextlib.ExitStack() as undo:
@@ -196,6 +203,9 @@ def submit(draft: Draft, progress: Progress | None, on_claim: Callable[[JobStatu
         undo.pop_all()
     # If this update fails, the application is still found through the runtime.
     _ignoring_errors(lambda: records.update(record))
+    cached = [posixpath.basename(at.path) for at in staged.layers() if posixpath.dirname(at.path) == store.cache]
+    if cached and (used := record.environment):
+        _ignoring_errors(lambda: Environments(store).note_use(CachedEnvironment(used, cached)))
     return summarize(runtime, record, None, None, None)
 
 

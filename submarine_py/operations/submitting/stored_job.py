@@ -97,6 +97,8 @@ def self_contained(runtime: Runtime, job: Job) -> Job:
         job,
         roles=[replace(role, files=named(role.files)) for role in job.roles],
         files=named(job.files),
+        # Its packages are never solved again, and their addresses may hold logins.
+        packages=list(map(secrets.mask_text, job.packages)),
         data=[replace(each, source=data_source(each.source), target=each.path) for each in job.data],
         input_path=job.input_path and runtime.locations.path_for_tasks(job.input_path),
         checkpoint_path=job.checkpoint_path and runtime.locations.path_for_tasks(job.checkpoint_path),

@@ -32,8 +32,6 @@ _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
 _MOST_MASTERS = 20
 # This is enough for the largest list of trials.
 _POOL_MEMORY_MB = 128
-# This is enough for the JVM of `hadoop fs -get`, with the launcher's options.
-_HADOOP_COMMAND_MB = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,13 +167,7 @@ def restart_options(attempts: int) -> dict[str, int]:
 
 def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_logins: bytes | None) -> str:
     job, application_id, files = launch.job, str(launch.application_id), plan.roles[0].files
-    environment = {"LOG_DIR": "<LOG_DIR>"}
     memory_mb = memory_for(job.task_count) + (_POOL_MEMORY_MB if job.is_pool else 0)
-    # Few nodes have no Python, so the launcher fetches the job's environment only on those.
-    paths = {file.link: file.path for file in files}
-    if formats.ENV_LINK in paths and formats.PYTHON_LINK not in paths:
-        environment["SUBMARINE_ENV_ARCHIVE"] = applications.store.uri(paths[formats.ENV_LINK])
-        memory_mb = max(memory_mb, _HADOOP_COMMAND_MB)
     may_restart = job.retries and not job.executor_idle_timeout
     # With no retry, a second master runs the job only if the first never began, as on a node that is at fault.
     restarts = restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {"max-app-attempts": 2}
@@ -186,7 +178,7 @@ def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_log
         queue=job.queue,
         command=formats.agent_command("--master"),
         memory_mb=memory_mb,
-        environment=environment,
+        environment={"LOG_DIR": "<LOG_DIR>"},
         files=[file for file in files if file.link in _OUR_FILES],
         tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},
         job=job,

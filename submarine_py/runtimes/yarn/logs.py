@@ -33,8 +33,8 @@ _SERVICE_MASTER_LOGS = ("serviceam.log", "serviceam-out.txt", "serviceam-err.txt
 _MASTER_EXITS = {
     launch_faults.NO_PYTHON: (
         Reason.LAUNCH_FAILED,
-        "The master's node has no Python 3.6 or later with ssl. "
-        "Run `submarine install-python` once, or ship one with --python_env.",
+        f"The master's node {formats.NO_PYTHON_TEXT}. Run `submarine install-python` once, or give the job an "
+        "environment with --python or --python-env.",
     ),
     launch_faults.OVER_VIRTUAL_MEMORY: (
         Reason.APPLICATION_FAILED,

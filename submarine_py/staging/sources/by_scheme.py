@@ -17,6 +17,7 @@ from .local import open_local
 from .remote import open_web, tree_item
 
 _MIB = 1024 * 1024
+_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 # YARN pastes a file's path into bash, so one with any other character goes through the cache.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_/.,=+@-]+")
 
@@ -27,17 +28,28 @@ class Sources:
         self._locations = locations
         self._store = store
 
-    def open(self, text: str) -> Item:
-        return self.limited(self._open(text))
+    def open(self, text: str, key: settings.Key[float] = settings.SIZE_LIMIT) -> Item:
+        return self.limited(self._open(text), key)
 
-    def limited(self, item: Item) -> Item:
-        limit = self._settings.get(settings.SIZE_LIMIT)
+    def open_environment(self, text: str) -> Item:
+        """Opens an archive of a conda or virtual environment."""
+        item = self.open(text, settings.ENVIRONMENT_SIZE_LIMIT)
+        suffix = next((each for each in _ARCHIVE_SUFFIXES if text.partition("?")[0].endswith(each)), None)
+        if not suffix or item.archive_suffix:
+            raise InvalidInput(
+                f"{item.source} is not a Python environment. Give the folder of a conda or virtual environment on this "
+                "machine, or a .tar.gz of one (a .zip would lose its symlinks)."
+            )
+        return dataclasses.replace(item, archive_suffix=suffix)
+
+    def limited(self, item: Item, key: settings.Key[float] = settings.SIZE_LIMIT) -> Item:
+        limit = self._settings.get(key)
 
         def check(size: int, amount: str) -> None:
             if size > limit * _MIB:
                 raise InvalidInput(
                     f"{item.source} holds {amount}, and the limit for one item is {limit:g} MiB. "
-                    f"Let the job read it from HDFS, or raise {settings.SIZE_LIMIT.name}."
+                    f"Let the job read it from HDFS, or raise {key.name}."
                 )
 
         def counted() -> Iterator[bytes]:
