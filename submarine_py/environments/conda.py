@@ -120,7 +120,7 @@ def _url_of(channel: str, site_settings: settings.Settings) -> str:
 
 def _explain(said: str, what: str, subdir: str) -> SubmarineError:
     kind, _, cause = said[:3000].partition(": ")
-    if re.search("Solver|MatchSpec", kind) and not re.search("request|repodata|subdir", cause, re.IGNORECASE):
+    if "MatchSpec" in kind or cause.startswith("Cannot solve"):
         return InvalidInput(f"Cannot solve {what} for {subdir}. Change the versions, or use --python-env.\n{cause}")
     return SubmarineError(
         f"Cannot fetch {what}: {' '.join(cause.split()).rstrip('.') or kind}. Name a mirror of conda-forge in "

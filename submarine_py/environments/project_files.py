@@ -16,11 +16,15 @@ def is_pointer(file: Path) -> bool:
     return bool(_POINTER.fullmatch(file.name)) and file.is_file()
 
 
-def mended_pointer(file: Path, prefix: Path, project: Path | None) -> bytes:
-    """Returns the file's content, with the paths that lie in the environment or the project as a task has them."""
+def mended_pointer(file: Path, prefix: Path, project: Path | None, installed_at: bytes = b"") -> bytes:
+    """Returns the file's content, with the paths that lie in the environment or the project as a task has them.
+
+    `installed_at` is the path that conda wrote into the environment's files.
+    """
 
     def mended(spelt: bytes) -> bytes:
-        path = (file.parent / os.fsdecode(spelt)).resolve()
+        is_condas = installed_at and spelt.startswith(installed_at + b"/")
+        path = (file.parent / os.fsdecode(bytes(prefix) + spelt[len(installed_at) :] if is_condas else spelt)).resolve()
         if path.is_relative_to(prefix):
             return spelt if file.suffix == ".py" else os.fsencode(os.path.relpath(path, file.parent))
         if project and path.is_relative_to(project):

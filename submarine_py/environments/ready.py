@@ -29,6 +29,7 @@ _SCRIPTS = "scripts"
 # A conda installation's base environment holds all the others, and the cache of their packages.
 _NOT_ITS_OWN = ("envs", "pkgs", "conda-bld")
 _BASE_PYTHON = re.compile(r"bin/(python|pypy)[^/]*")
+_MOST_LINKS = 10
 _ELF_MACHINES = {b"\x3e\0": "x86_64", b"\xb7\0": "aarch64"}
 # A program may start conda's Python by its real path, as a Jupyter kernel does. This shows that one the layers too.
 _FIND_LAYERS = (
@@ -61,15 +62,16 @@ class Prefix:
     @cached_property
     def distributions(self) -> dict[str, tuple[str, Path]]:
         """Each installed package's version and its folder of metadata, by name."""
-        folders = ((*folder.stem.split("-"), "", folder) for folder in sorted(self.site_packages.glob("*.*-info")))
-        return {canonicalize_name(each[0]): (each[1], each[-1]) for each in folders if each[1]}  # type: ignore
+        parts = {folder: folder.stem.split("-") for folder in sorted(self.site_packages.glob("*-*.*-info"))}
+        return {canonicalize_name(name): (version, folder) for folder, (name, version, *_) in parts.items()}
 
     @property
     def base_python(self) -> str | None:
         """The program outside of the environment that its `python` is a link to, if it is one."""
         link = self.path / "bin/python"
-        while link.is_symlink() and link.is_relative_to(self.path) and link.exists():
-            link = Path(os.path.normpath(link.parent / link.readlink()))
+        for _ in range(_MOST_LINKS):
+            if link.is_symlink() and link.is_relative_to(self.path):
+                link = Path(os.path.normpath(link.parent / link.readlink()))
         return None if link.is_relative_to(self.path) else str(link)
 
     @cached_property
@@ -158,7 +160,7 @@ class Prefix:
         outside = {name for name, folder in editable.items() if not (project and folder.is_relative_to(project))}
         mended = {}
         for file in filter(project_files.is_pointer, self.site_packages.glob("*")):
-            data = project_files.mended_pointer(file, self.path, project)
+            data = project_files.mended_pointer(file, self.path, project, self._conda_prefix)
             mended[str(file.relative_to(self.path))] = data
             if file.suffix == ".pth":
                 lines = (line for line in data.splitlines() if not line.startswith((b"#", b"import ", b"import\t")))

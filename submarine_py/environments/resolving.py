@@ -181,7 +181,7 @@ class Resolver:
                 solved = wheels.solve(inputs, lines, installed, _hashes_in(listed), tools.solutions_folder(home) / pins)
                 packages += [package for package in solved if package.name not in known]
         self._refuse_newer_cuda(packages)
-        if inputs and as_numbers(self._platform.glibc) < as_numbers(_ASSUMED.glibc):
+        if (inputs or lines) and as_numbers(self._platform.glibc) < as_numbers(_ASSUMED.glibc):
             largest = sorted(
                 (each for each in packages if "manylinux" in each.wheel), key=lambda each: -each.installed_size
             )

@@ -55,7 +55,7 @@ def test_a_workspace_runs_as_edited_and_a_rerun_as_it_was(developer, index, is_l
     developer.write("packages/lib/lib/__init__.py", "import sub_alpha\nWORD = 'new'")
     assert developer.uploads() == []
     where = "python -c \"import lib; print(lib.__file__.startswith('$WORK_DIR'))\""
-    assert developer.job_prints(f"cd / && app && {where}").split() == ["first", "new", "1.0", "True"]
+    assert developer.job_prints(f"cd src && app && {where}").split() == ["first", "new", "1.0", "True"]
     assert developer.job_prints("--extra", "more", f"{VERSIONS} sub_beta") == "2.0"
 
     index.is_down = True
