@@ -23,9 +23,9 @@ class Marks:
         path = self.folder / event
         return path.read_text().count("\n") if path.exists() else 0
 
-    def times(self, event: str, count: int) -> list[float]:
+    def times(self, event: str, count: int, seconds: float = _LIMIT_SECONDS) -> list[float]:
         """Waits until the event has been noted that often."""
-        wait_for(f"{count} marks of {event}", lambda: self.count(event) >= count, _LIMIT_SECONDS)
+        wait_for(f"{count} marks of {event}", lambda: self.count(event) >= count, seconds)
         return sorted(map(float, (self.folder / event).read_text().split()))
 
     @contextlib.contextmanager
