@@ -20,7 +20,7 @@ from .timing import interleaved, running
 
 _PACKAGES = ["torch", "transformers"]
 _LIMIT_SECONDS = 2400
-_PACK = "import sys; from cluster_pack import packaging; packaging.pack_in_pex(sys.argv[2:], sys.argv[1], allow_large_pex=True)"
+_PACK = "import sys, cluster_pack.packaging as p; p.pack_in_pex(sys.argv[2:], sys.argv[1], allow_large_pex=True)"
 
 
 class Run(NamedTuple):

@@ -144,6 +144,25 @@
     </description>
   </property>
   <property>
+    <name>submarine.environment.max-size-mb</name>
+    <value>51200</value>
+    <description>The most that a ready Python environment may hold, in MiB.</description>
+  </property>
+  <property>
+    <name>submarine.environment.platform</name>
+    <value></value>
+    <description>
+      The processor and the oldest glibc of the nodes, for which environments are built, such as
+      x86_64,glibc=2.28. Add the oldest NVIDIA driver, as in ,driver=550.54, to refuse a CUDA that it cannot run.
+      Empty means that each user's first submit runs a tiny job to find out.
+    </description>
+  </property>
+  <property>
+    <name>submarine.environment.conda-channel</name>
+    <value>conda-forge</value>
+    <description>Where clients fetch Python and conda-forge's packages: a channel's name, or a mirror's URL.</description>
+  </property>
+  <property>
     <name>submarine.agent.python</name>
     <value></value>
     <description>

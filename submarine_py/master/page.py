@@ -19,6 +19,7 @@ from ..common.protocol.formats import YarnPlan
 from ..common.protocol.progress import describe_progress
 from ..common.protocol.trials import TrialRecord
 from ..common.system.waiting import in_thread
+from ..common.web_login import new_token
 from .master import Master
 
 _REQUEST_SECONDS = 10
@@ -67,7 +68,7 @@ async def listen(master: Master, plan: YarnPlan) -> Tuple[int, str]:
 
     Without that path, a user who can log in to the proxy's host could pass for the proxy, and so for anyone.
     """
-    path = f"/{os.urandom(16).hex()}/"
+    path = f"/{new_token()}/"
 
     async def answer(request: bytes, peer: str) -> Tuple[str, str]:
         has_path = request.partition(b" ")[2].startswith(path[:-1].encode())

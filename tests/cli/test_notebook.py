@@ -53,6 +53,17 @@ def test_a_cell_runs_in_a_browser_and_the_notebook_comes_back(anywhere):
 
 
 @pytest.mark.slow
-def test_without_jupyter_it_says_how_to_ship_it(local):
-    result = local.run("notebook", "--env", f"SUBMARINE_PYTHON={conda_env('python3.13')}/bin/python3")
+def test_with_building_turned_off_it_says_how_to_ship_jupyter(local):
+    python = f"SUBMARINE_PYTHON={conda_env('python3.13')}/bin/python3"
+    result = local.run("notebook", "--env", python, "--requirements", "")
     assert result.code == 1 and "No module named 'jupyterlab'" in result.err and "--python-env" in result.err
+
+
+@pytest.mark.variation
+def test_it_gets_jupyter_without_being_told(local):
+    command = local.start("notebook", "--env", "PATH=/usr/bin:/bin")
+    address, token = command.process.stdout.readline().decode().strip().split("/lab?token=")
+    assert requests.post(f"{address}/api/kernels", params={"token": token}, timeout=120).json()["name"] == "python3"
+    assert "JupyterLab" in requests.get(f"{address}/lab", params={"token": token}, timeout=60).text
+    command.process.send_signal(signal.SIGINT)
+    assert command.result().code == 130

@@ -11,8 +11,10 @@ from submarine_py.common.files import documents
 from submarine_py.common.protocol import data, formats, run_folder, trials
 from submarine_py.cron.stored import definitions, generations, ledger
 from submarine_py.cron.ticking import runs
+from submarine_py.environments import nodes
+from submarine_py.operations import submit_notes
 from submarine_py.operations.submitting import stored_job
-from submarine_py.store import records
+from submarine_py.store import environments, records
 from tests.support.parts import REPOSITORY
 
 STORED = REPOSITORY / "tests/stored"
@@ -48,7 +50,13 @@ FORMATS = {
     "*.trimmed": None,
     "schedulers/*.json": generations.Generation,
     "pulse.json": generations.Heartbeat,
+    "environments/environments/*.json": environments.CachedEnvironment,
+    "nodes/*.json": nodes.Nodes,
+    "submits/*.json": submit_notes.SubmitNote,
+    "__submarine_layer.json": formats.LayerIndex,
 }
+# A run's plan is carried out by the code that was stored with it, and no client ever read this field.
+ONLY_FOR_ITS_OWN_AGENTS = {".roles[].python_env"}
 NEVER_STORED = {data.Share, formats.AttemptStart}
 # In a task's working directory, or in the format of Docker, pip or the user.
 NOT_OUR_FORMATS = {"agents.json", "config.json", "docker-config.json", "direct_url.json", "metrics.json"}
@@ -69,7 +77,7 @@ def lost(stored, opened, where=""):
         return [place for key in stored for place in lost(stored[key], opened.get(key, lost), f"{where}.{key}")]
     if isinstance(stored, list) and isinstance(opened, list) and len(stored) == len(opened):
         return [place for pair in zip(stored, opened, strict=True) for place in lost(*pair, f"{where}[]")]
-    return [] if stored == opened else [where]
+    return [] if stored == opened or where in ONLY_FOR_ITS_OWN_AGENTS else [where]
 
 
 def classes_in(value):
@@ -91,7 +99,19 @@ def test_each_sample_is_of_a_known_format():
 
 
 def test_each_stored_class_is_in_a_sample():
-    modules = data, formats, trials, definitions, generations, ledger, runs, stored_job, run_folder, records
+    modules = (
+        data,
+        formats,
+        trials,
+        definitions,
+        generations,
+        ledger,
+        runs,
+        stored_job,
+        run_folder,
+        records,
+        environments,
+    )
     defined = {
         kind
         for module in modules

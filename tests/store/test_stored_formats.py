@@ -123,3 +123,9 @@ def test_a_commit_that_was_cut_short_is_finished_by_the_next_reader(tmp_path):
     commits.clear_up(LocalFileSystem(), str(folder), "20270101-000000-abcdef")
     found = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
     assert found == {"latest": "step-2!\n", "step-2/rank-0": "2\n", "step-2/rank-1": "2\n"}
+
+
+def test_a_run_with_layers_opens_whole(local):
+    user = with_store(local, "environments")
+    shown = user.run("get", "layered", "-o", "json").json()
+    assert (shown["status"], shown["environment"]["packages"]) == ("SUCCEEDED", ["six==1.17.0"])

@@ -6,9 +6,13 @@ import hashlib
 import http.server
 import io
 import json
+import select
+import socket
 import tarfile
 import threading
 import zipfile
+
+from tests.cluster.docker.network import PrivateNetwork
 
 COMPILING_SETUP = (
     "from setuptools import *; setup(name={name!r}, version={version!r}, ext_modules=[Extension('c', ['c.c'])])"
@@ -83,5 +87,32 @@ def package_index():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield index
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def proxy_to_the_caches(cluster):
+    """Lets a client in a cluster's own network fetch packages and models. Yields that client's variables."""
+
+    class Tunnel(http.server.BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            with socket.create_connection((self.path.rpartition(":")[0], 443), 60) as cache:
+                self.send_response(200)
+                self.end_headers()
+                other_end = {cache: self.connection, self.connection: cache}
+                with contextlib.suppress(OSError):
+                    while (ready := select.select(list(other_end), [], [], 300)[0]) and (data := ready[0].recv(2**20)):
+                        other_end[ready[0]].sendall(data)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as server:
+        # A thread stays in the network in which it was started, and so do those that it starts.
+        with PrivateNetwork(cluster.folder).outside():
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield {"HTTPS_PROXY": f"http://127.0.0.1:{server.server_port}"}
         finally:
             server.shutdown()

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from tests.support import data, hadoop, scenarios
+from tests.support.index import proxy_to_the_caches
 from tests.support.scenarios import FOREVER, ME
 from tests.support.terminal import assert_attach_is_a_real_terminal
 from tests.support.user import Started, until
@@ -32,6 +33,18 @@ FAULTS = {
     "no-python": (["bare"], "launch_failed", "submarine install-python"),
     "swallowed": (["swallowing-entrypoint"], "launch_failed", "ENTRYPOINT"),
 }
+
+
+@pytest.mark.parametrize(
+    "env", [pytest.param(LOCAL, id="local"), pytest.param({}, id="yarn", marks=pytest.mark.variation)]
+)
+def test_an_environment_is_built_for_an_image_that_has_no_python(cluster, new_user, env):
+    user = new_user("bob", **env)
+    with proxy_to_the_caches(cluster) as proxy:
+        command = "python -c 'import markupsafe._speedups, ssl, sys; print(sys.version_info[1])' > $SPOT/seen"
+        flags = *user.in_docker("bare"), "--with", "markupsafe", "--python", "3.12"
+        user.job("built", command, *flags, env=proxy).ok()
+    assert user.evidence("seen") == "12"
 
 
 def start_fault(user, name):

@@ -13,7 +13,7 @@ import requests
 import submarine_py
 from tests.support import browser, hadoop
 from tests.support.scenarios import FOREVER, ME, after, by_role
-from tests.support.user import Started, processes_with, until
+from tests.support.user import Started, processes_with, unique, until
 
 pytestmark = pytest.mark.cluster
 LABEL = "Caf\u00e9 notes"
@@ -161,13 +161,20 @@ def test_the_services_route_says_what_it_cannot_do(new_user):
     assert "no lost container" in alice.job("j", "true", "--retry", 1, "--dry-run").ok().err
 
 
-def test_on_a_node_with_no_python_the_master_fetches_the_jobs_own(cluster, alice):
+def with_no_python_for_masters(alice, queue):
+    # The nodes' answer is remembered for each spelling of a queue, and this one must not reach other tests.
+    alice.env["SUBMARINE_JOB_DEFAULT_QUEUE"] = queue
     # The test's node has a Python, so this copy's launcher overlooks it when it is to start a master.
     package = shutil.copytree(Path(submarine_py.__file__).parent, alice.folder / "copy/submarine_py")
     launcher = package / "master/launcher.sh"
     only_shipped = '    case "$1:$python" in --master:[!.]*) continue ;; esac\n'
     launcher.write_text(launcher.read_text().replace('    if "$python"', f'{only_shipped}    if "$python"'))
     alice.env["PYTHONPATH"] = str(package.parent)
+    return alice
+
+
+def test_on_a_node_with_no_python_the_master_gets_the_jobs_own(cluster, new_user):
+    alice = with_no_python_for_masters(new_user("bob"), "root.research")
     for name in ("python", "python3"):
         alice.write(f"env/bin/{name}", '#!/bin/sh\nexec /usr/bin/python3 "$@"', 0o755)
     environment = shutil.make_archive(alice.folder / "env", "gztar", alice.folder / "env")
@@ -176,8 +183,14 @@ def test_on_a_node_with_no_python_the_master_fetches_the_jobs_own(cluster, alice
         Started(alice, "bare", "true"),
     )
     alice.await_state(job.name, "RUNNING")
-    assert Path(hadoop.process_of(application(cluster, job), "--master").cwd(), "__submarine_env/bin").is_dir()
+    assert Path(hadoop.process_of(application(cluster, job), "--master").cwd(), "__submarine_python/bin").is_dir()
     alice.write("go")
     job.result().ok()
     assert bare.result().code == 1
     assert "submarine install-python" in bare.result().err
+
+
+@pytest.mark.variation
+def test_nodes_with_no_python_are_asked_with_one_that_is_sent(cluster, new_user):
+    user = with_no_python_for_masters(new_user("bob"), "research")
+    user.job(unique("built"), "python -c 'import ssl'", "--python", "3.12").ok()
