@@ -63,6 +63,8 @@ __all__ = [
     "Schedule",
     "ScheduleStatus",
     "ScheduledRun",
+    "StackGroup",
+    "Stacks",
     "State",
     "SubmarineError",
     "Sweep",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from . import runtimes
 from .errors import InvalidInput, JobNotFound
-from .job import Environment, Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, TaskUsage, Trial
+from .job import Environment, Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, Stacks, TaskUsage, Trial
 from .job.fields import Word
 from .operations.error_translation import public_api
 from .operations.lookup import find, find_ours
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class Client:
     """One user's jobs on one runtime. Every method raises only `SubmarineError` and its subclasses.
 
-    Where a method takes a `job`, that is a name, which means its latest run, or an application's id or
-    a `JobStatus`, which mean that very run. Notices go to the logger `submarine_py`.
+    Where a method takes a `job`, that is a name, which means its latest run, or NAME/RUN_ID, an application's
+    id or a `JobStatus`, which mean that very run. Notices go to the logger `submarine_py`.
     """
 
     # Each method imports what it needs, since the imports take longer than most requests do.
@@ -123,6 +123,12 @@ class Client:
         from .operations.listing import list_jobs
 
         return list_jobs(self._runtime, all_users)
+
+    def runs(self, name: str | None = None) -> builtins.list[JobStatus]:
+        """Every run, or those of one job, the newest first. Outputs that have no record any more are `UNKNOWN`."""
+        from .operations.listing import list_runs
+
+        return list_runs(self._runtime, name)
 
     def wait(
         self,
@@ -246,6 +252,12 @@ class Client:
 
         return Agents(find_ours(self._runtime, job)).usage()
 
+    def stacks(self, job: str | JobStatus, *, stored: bool = False) -> builtins.list[Stacks]:
+        """The stacks of the job's Pythons now. With `stored`, or after its end, those that it stored, oldest first."""
+        from .operations.stacks import stacks
+
+        return stacks(find_ours(self._runtime, job), stored)
+
     def nodes(self, *, with_jobs: bool = False) -> builtins.list[Node]:
         return self._runtime.cluster.nodes(with_jobs, self.list)
 
@@ -299,7 +311,7 @@ class Client:
         """Copy that run's outputs, or one trial's, into a new or empty folder, all or none. Returns the files."""
         from .operations.download import download
 
-        return download(find_ours(self._runtime, job), Path(folder), trial)
+        return download(self._runtime, job, Path(folder), trial)
 
     def serve_tensorboard(
         self,

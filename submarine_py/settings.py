@@ -92,6 +92,13 @@ DEFAULT_IMAGE = Key("submarine.job.default-image", "", str)
 DEFAULT_PYTHON_ENV = Key("submarine.job.default-python-env", "", str)
 MAX_RUNNING = _amount("submarine.job.max-running-seconds", "0", may_be_zero=True)
 MAX_IDLE = _amount("submarine.job.max-idle-seconds", "0", may_be_zero=True)
+STALL_TIMEOUT = _amount("submarine.job.stall-timeout-seconds", "0", may_be_zero=True)
+MAX_STALL_TIMEOUT = _amount("submarine.job.max-stall-timeout-seconds", "0", may_be_zero=True)
+IDLE_GPU_TIMEOUT = _amount("submarine.job.idle-gpu-timeout-seconds", "0", may_be_zero=True)
+MAX_IDLE_GPU_TIMEOUT = _amount("submarine.job.max-idle-gpu-timeout-seconds", "0", may_be_zero=True)
+WASTE_NOTICE = _amount("submarine.job.waste-notice-seconds", "600")
+PARTIAL_HOLD = _amount("submarine.job.partial-hold-seconds", "60")
+UNOPENED_TIMEOUT = _amount("submarine.tensorboard.unopened-timeout-seconds", "43200", may_be_zero=True)
 SUBMIT_ROUTE = _choice("submarine.yarn.submit", "auto", "services", "direct")
 KEYTAB = Key("submarine.kerberos.keytab", "", str)
 PRINCIPAL = Key("submarine.kerberos.principal", "", str)
@@ -166,6 +173,10 @@ class Settings:
         if final and chosen != value:
             raise InvalidInput(f"{source} makes {key.name} final at {_shown(value)}, so it cannot be {_shown(chosen)}.")
         return chosen
+
+    def is_set(self, key: Key[Any]) -> bool:
+        """Whether the site or the user gave the key another value than its default."""
+        return bool(self.get(key) != key.convert(key.default))
 
     def data_path(self, source: str) -> str:
         """The path, with its first part replaced by the value of `submarine.data.NAME` if that is set."""

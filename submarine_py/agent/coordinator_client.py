@@ -10,7 +10,8 @@ from ..common.protocol import ClusterMap, Problem, Reason, over_memory_message
 from ..common.protocol.channel import Link
 from ..common.protocol.formats import AttemptStart
 from ..common.protocol.stores import open_store
-from . import command, usage
+from ..common.protocol.wording import size_text
+from . import command, flight_recorder, usage
 from .pool_workers import CallWorker, PoolWorker, TrialWorker
 from .task import Task
 
@@ -64,6 +65,8 @@ class CoordinatorClient:
                     task.stop(message["grace"], message["succeeded"])
                 elif message["type"] == "usage":
                     self._measuring = asyncio.ensure_future(self._send_usage())
+                elif message["type"] == "stacks":
+                    self._collecting = asyncio.ensure_future(self._send_stacks(message["with_flight_recorder"]))
                 elif message["type"] == "release":
                     return
         finally:
@@ -78,6 +81,8 @@ class CoordinatorClient:
             self._terminated = True
             message = f"{task.name} was ended from outside, by the cluster or by a signal to its agent."
             problem = problem or (Reason.TASK_TERMINATED, message)
+            if self._work:
+                self._link.send("report", **task.activity.report())
             self._link.send("problem", problem=problem, over_memory=self._over_memory())
             task.stop(task.plan.stop_grace)
 
@@ -103,11 +108,17 @@ class CoordinatorClient:
     async def _send_usage(self) -> None:
         self._link.send("usage", **await self._task.measure_usage())
 
+    async def _send_stacks(self, with_flight_recorder: bool) -> None:
+        task = self._task
+        self._link.send("stacks", stacks=documents.to_json(await task.collect_stacks(with_flight_recorder)))
+        if with_flight_recorder:
+            await flight_recorder.store_dumps(task.plan, task.name, task.attempt.number)
+
     def _over_memory(self) -> Optional[str]:
         """A message if the task is over its memory. YARN then sends a plain SIGTERM, and says why only in a log."""
-        task = self._task
-        if task.address.container and usage.container_memory() > task.role.memory_mb << 20:
-            return over_memory_message(task.name, task.role.memory_mb)
+        task, used = self._task, usage.container_memory()
+        if task.address.container and used > task.role.memory_mb << 20:
+            return over_memory_message(task.name, task.role.memory_mb, size_text(used))
         return None
 
     async def _run_and_report(self, cluster: Optional[ClusterMap]) -> None:
@@ -117,7 +128,7 @@ class CoordinatorClient:
             if cluster is not None and self._worker:
                 problem = await self._worker.run(cluster)
             elif cluster is not None:
-                code, stopped, cause = await task.run(cluster)
+                code, stopped, cause = await task.run(cluster, self._link.send)
                 if cause:
                     self._link.send("problem", problem=cause)
                 stderr = command.read(task.plan.secrets) if code and not stopped else ""
@@ -128,5 +139,6 @@ class CoordinatorClient:
             # Left unreported, this would keep the whole job waiting on a task that only sends heartbeats.
             log.exception("the task could not be run")
             problem = Reason.LAUNCH_FAILED, f"{task.name} could not run its command: {error}."
+        await flight_recorder.store_dumps(task.plan, task.name, task.attempt.number)
         await self._log_copies.update()
         self._link.send("done", problem=problem)

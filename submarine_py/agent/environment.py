@@ -204,7 +204,7 @@ def for_task(peers: Peers, index: int, address: TaskState, output_folder: str) -
         project = from_native(os.path.abspath(to_native(plan.working_dir or ".")))
         folders = [os.path.normpath(f"{project}/{folder}") for folder in plan.environment.python_path]
         env["PYTHONPATH"] = ":".join(filter(None, [*folders, env.get("PYTHONPATH")]))
-    env.update(hdfs_plugin.install(plan, role, env))
+    hdfs_plugin.install(plan, role, env)
     return env
 
 

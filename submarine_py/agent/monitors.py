@@ -1,14 +1,20 @@
-"""Watches a running command for what would make its result wrong, or show it to others. Each returns the problem."""
+"""Watches a running command for what would make its result wrong, show it to others, or leave it running unused."""
 
 import asyncio
 import contextlib
-from typing import Dict, Optional
+import time
+from typing import Dict, Optional, Set
 
 from ..common.protocol import Problem, Reason
 from ..common.system import process_tree
+from ..common.system.processes import variables_of
+from ..common.system.waiting import in_thread
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 3
 _ANSWER_SECONDS = 60
+# Linux lists a connection for a minute after its server has closed it.
+_CONNECTIONS_SECONDS = 30
+_ESTABLISHED, _LISTENING = "01", "0A"
 
 
 async def find_lone_world(task: str) -> Optional[Problem]:
@@ -17,7 +23,7 @@ async def find_lone_world(task: str) -> Optional[Problem]:
     while True:
         await asyncio.sleep(pause)
         pause = min(pause * 1.05, _LONGEST_PAUSE_SECONDS)
-        for env in (_environment_of(process.pid) for process in process_tree.descendants()):
+        for env in (variables_of(process.pid) for process in process_tree.descendants()):
             # torchrun and accelerate set the first, and deepspeed the second.
             here = env.get(b"LOCAL_WORLD_SIZE") or env.get(b"LOCAL_SIZE")
             if here and here == env.get(b"WORLD_SIZE"):
@@ -27,12 +33,6 @@ async def find_lone_world(task: str) -> Optional[Problem]:
                 )
             if here and b"WORLD_SIZE" in env:
                 return None
-
-
-def _environment_of(pid: int) -> Dict[bytes, bytes]:
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        return dict(line.partition(b"=")[::2] for line in file.read().split(b"\0"))
-    return {}
 
 
 async def find_open_server(task: str, ip: str, port: int) -> Optional[Problem]:
@@ -53,3 +53,26 @@ async def find_open_server(task: str, ip: str, port: int) -> Optional[Problem]:
                     f"{task} was stopped, since it would serve anyone. The login needs a Python server that heeds "
                     "PYTHONPATH. To do without one, add --share."
                 )
+
+
+async def await_no_visitors(port: int, seconds: float) -> None:
+    """Returns once no connection to the port has been open, or has come, for so many seconds."""
+    known: Set[str] = set()
+    visited = time.monotonic()
+    while time.monotonic() < visited + seconds:
+        await asyncio.sleep(min(seconds / 10, _CONNECTIONS_SECONDS))
+        states = await in_thread(_connections_to, port)
+        if _ESTABLISHED in states.values() or states.keys() - known:
+            visited = time.monotonic()
+        known = set(states)
+
+
+def _connections_to(port: int) -> Dict[str, str]:
+    """Each connection's state, by its caller's address."""
+    states = {}
+    for table in ("tcp", "tcp6"):
+        with contextlib.suppress(OSError), open(f"/proc/net/{table}") as lines:
+            for _, local, caller, state, _ in (line.split(None, 4) for line in lines):
+                if local.endswith(f":{port:04X}") and state != _LISTENING:
+                    states[caller] = state
+    return states

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import socket
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any, Awaitable, Deque, Dict, Iterator, Optional, Tuple
+from typing import Any, Awaitable, Deque, Dict, Optional
 
 from ..common import parent_job, runner
 from ..common.files import Json
@@ -15,18 +14,14 @@ from ..common.protocol import ClusterMap, EventKind, Problem, Reason, formats
 from ..common.protocol.calls import CallFiles, is_large, is_stored
 from ..common.protocol.channel import Link
 from ..common.protocol.stores import open_store
-from ..common.protocol.trials import METRICS_FILE, log_file
+from ..common.protocol.trials import log_file
 from ..common.protocol.wording import exit_code_text
 from ..common.system.waiting import first_of, in_thread
 from . import command, usage
 from .command import Exit
+from .metrics import MetricsFiles
 from .task import Task
 
-# Metrics are limited, since the master and every client hold those of thousands of trials.
-_MOST_METRICS_BYTES = 1024 * 1024
-_MOST_NUMBERS = 100
-_LONGEST_NAME = 100
-_METRICS_SECONDS = 2
 _SHORTEST_SECRET = 4
 
 
@@ -41,9 +36,20 @@ class PoolWorker(ABC):
         self._assignments.append(assignment)
         self._has_assignment.set()
 
-    @abstractmethod
     async def run(self, cluster: ClusterMap) -> Optional[Problem]:
         """Works until the task is told to stop, or has a problem that it returns."""
+        task = self._task
+        await task.set_environment(cluster)
+        task.activity.begin_attempt()
+        reporting = asyncio.ensure_future(task.activity.keep_reporting(task.env, self._link.send))
+        try:
+            return await self._work()
+        finally:
+            reporting.cancel()
+            self._link.send("report", **task.activity.report())
+
+    @abstractmethod
+    async def _work(self) -> Optional[Problem]: ...
 
     async def _next_assignment(self, *interruptions: Awaitable[Any]) -> Optional[Json]:
         if not self._assignments:
@@ -52,47 +58,12 @@ class PoolWorker(ABC):
         return self._assignments.popleft() if self._assignments and not self._task.stopping.is_set() else None
 
 
-def _read_metrics(folder: str) -> Tuple[Optional[Dict[str, float]], str]:
-    """Returns the numbers in a trial's metrics file, and what is wrong with that file, if anything."""
-    path = os.path.join(folder, METRICS_FILE)
-    if not os.path.exists(path):
-        return None, ""
-    try:
-        if not os.path.isfile(path) or os.path.getsize(path) > _MOST_METRICS_BYTES:
-            return None, "it is not a file of at most 1 MiB"
-        with open(path, "rb") as file:
-            document = json.loads(file.read(), parse_int=_whole_number)
-        if not isinstance(document, dict):
-            return None, 'it is not an object, such as {"loss": 0.1}'
-        numbers = list(_numbers(document, ""))
-    except (OSError, ValueError, RecursionError) as error:
-        return None, f"it cannot be read as JSON: {getattr(error, 'strerror', None) or error}"
-    if document and not numbers:
-        return None, "none of its values is a number"
-    too_many = f"it has over {_MOST_NUMBERS} numbers" if len(numbers) > _MOST_NUMBERS else ""
-    return dict(numbers[:_MOST_NUMBERS]), too_many
-
-
-def _numbers(document: Json, prefix: str) -> Iterator[Tuple[str, float]]:
-    for name, value in document.items():
-        if isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{name}.")
-        elif isinstance(value, (int, float)) and not isinstance(value, bool):
-            yield (prefix + name)[:_LONGEST_NAME], value
-
-
-def _whole_number(text: str) -> float:
-    """Parses a JSON integer. A very long one becomes a float here, since a client could not convert it."""
-    return int(text) if len(text) < 20 else float(text)
-
-
 class CallWorker(PoolWorker):
     def __init__(self, task: Task, link: Link) -> None:
         super().__init__(task, link)
         self._files = CallFiles(open_store(task.plan, task.plan.store), task.plan.run_folder, task.plan.write_via)
 
-    async def run(self, cluster: ClusterMap) -> Optional[Problem]:
-        await self._task.set_environment(cluster)
+    async def _work(self) -> Optional[Problem]:
         problem, is_restart = None, False
         while not problem and not self._task.stopping.is_set():
             self._task.begin_command()
@@ -112,7 +83,8 @@ class CallWorker(PoolWorker):
                 assignment = await self._next_assignment(self._running)
                 if not assignment:
                     break
-                has_died_in_a_call = not await self._run_call(assignment)
+                with task.activity.working():
+                    has_died_in_a_call = not await self._run_call(assignment)
             ended = await self._running
         problem = await task.finish()
         if has_died_in_a_call:
@@ -170,8 +142,7 @@ class CallWorker(PoolWorker):
 
 
 class TrialWorker(PoolWorker):
-    async def run(self, cluster: ClusterMap) -> Optional[Problem]:
-        await self._task.set_environment(cluster)
+    async def _work(self) -> Optional[Problem]:
         env = self._task.env
         while True:
             assignment = await self._next_assignment()
@@ -189,11 +160,14 @@ class TrialWorker(PoolWorker):
         task.env = parent_job.with_variables(env, own)
         limit = task.plan.pool and task.plan.pool.trial_timeout
         timer = asyncio.get_event_loop().call_later(limit, task.command.stop, task.plan.stop_grace) if limit else None
-        measuring = asyncio.ensure_future(self._report_metrics())
+        metrics = MetricsFiles(task.outputs.path, task.working_dir)
+        measuring = asyncio.ensure_future(metrics.follow(self._link.send))
         out, err = (log_file(folder, name) for name in (formats.STDOUT_LOG, formats.STDERR_LOG))
         log_folder = os.environ["LOG_DIR"]
         with open(os.path.join(log_folder, out), "ab") as stdout, open(os.path.join(log_folder, err), "ab") as stderr:
-            code, stopped, is_over_memory = await task.run_command(stdout=stdout, stderr=stderr)
+            running = task.run_command(stdout=stdout, stderr=stderr)
+            with task.activity.working(out, err):
+                code, stopped, is_over_memory = await running
         measuring.cancel()
         if timer:
             timer.cancel()
@@ -210,18 +184,8 @@ class TrialWorker(PoolWorker):
         if save_error and (code or stopped):
             task.outputs.warn(f"Trial {assignment['number']} {save_error}", EventKind.UNSAVED)
         secrets = task.plan.secrets + [value for value in assignment["secrets"] if len(value) >= _SHORTEST_SECRET]
-        numbers, metrics_error = _read_metrics(task.outputs.path)
+        numbers, metrics_error = metrics.read()
         tail = command.read(secrets, err) if code else ""
         return dict(
             code=code, stopped=stopped, problem=problem, stderr=tail, metrics=numbers, metrics_fault=metrics_error
         )
-
-    async def _report_metrics(self) -> None:
-        sent = None
-        while True:
-            await asyncio.sleep(_METRICS_SECONDS)
-            # The trial may be writing the file just now, so an error counts only at its end.
-            numbers = _read_metrics(self._task.outputs.path)[0]
-            if numbers and numbers != sent:
-                sent = numbers
-                self._link.send("measured", metrics=numbers)

@@ -5,28 +5,32 @@ import logging
 import os
 import shutil
 import sys
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from ..common import web_login
 from ..common.files import Json
 from ..common.protocol import ClusterMap, EndRule, Plan, Problem, Reason, RolePlan, TaskState
 from ..common.protocol.formats import ENV_FOLDER, AttemptStart
-from ..common.protocol.wording import over_memory_message, task_name
+from ..common.protocol.stacks import ProcessStack
+from ..common.protocol.wording import over_memory_message, size_text, task_name
 from ..common.system import network
 from ..common.system.processes import Processes
 from ..common.system.text import from_native, to_bytes, to_native
 from ..common.system.waiting import in_thread
-from . import environment, gpus, monitors, usage
+from . import environment, flight_recorder, gpus, monitors, stacks, usage
+from .activity import Activity
 from .command import NOT_STARTED, SCRIPT_START, Command, Exit
 from .frameworks import FRAMEWORKS
 from .frameworks.base import Peers
 from .inputs import layers, workspace
 from .inputs.data import TaskData
+from .metrics import MetricsFiles
 from .outputs.folders import Outputs
 
 log = logging.getLogger(__name__)
 _SCRIPT = "__submarine_command"
 _HELPER_SECONDS = 60
+_DUMP_SECONDS = 5
 _FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
 
 
@@ -50,6 +54,7 @@ class Task:
         self.output_dir = output_dir
         self.outputs = Outputs(plan, role, index, self.working_dir)
         self.data = TaskData(plan, role, self.name)
+        self.activity = Activity(plan, role, self.processes, self.outputs)
         self.begin_attempt(AttemptStart(1, 1, []))
 
     def begin_attempt(self, attempt: AttemptStart) -> None:
@@ -98,12 +103,23 @@ class Task:
     async def measure_usage(self) -> Json:
         return await usage.measure(self.processes, self.env, self.role.gpus > 0)
 
+    async def collect_stacks(self, with_flight_recorder: bool) -> List[ProcessStack]:
+        self.activity.ignore_io(_DUMP_SECONDS)
+        # Servers and sidecars do other work than the ranks, so their stacks are compared among themselves.
+        kind = "" if self.role.end_rule in (EndRule.AWAITED, EndRule.TRAILING) else self.role.name
+        found = await stacks.collect(self.name, kind, self.working_dir)
+        if not (with_flight_recorder and await flight_recorder.ask_for_dumps()):
+            self.activity.ignore_io(0)
+        return found
+
     async def set_environment(self, cluster: ClusterMap) -> Peers:
         attempt, earlier = self.attempt, {task_name(self.role.name, index) for index in range(self.index)}
         place = 0 if self.plan.pool else self.index - len(earlier.intersection(attempt.absent))
         peers = Peers(self.plan, self.role, place, cluster, self.address.ports or {})
         self.env = environment.for_task(peers, self.index, self.address, self.output_dir)
         self._add_defaults(self._gpu_variables)
+        self.env.update(stacks.install(self.env))
+        self.env = {**(flight_recorder.variables(self.plan) if self.role.gpus else {}), **self.env}
         if "DOCKER_HADOOP_HDFS_HOME" in self.env:
             await self._add_hadoop_class_path()
         if os.path.isdir(f"{ENV_FOLDER}/conda-meta"):
@@ -118,7 +134,7 @@ class Task:
             script.write(SCRIPT_START + to_bytes((before and f"{before}; ") + self.role.command.lstrip()) + b"\n")
         return peers
 
-    async def run(self, cluster: ClusterMap) -> Tuple[int, bool, Optional[Problem]]:
+    async def run(self, cluster: ClusterMap, send: Callable[..., None]) -> Tuple[int, bool, Optional[Problem]]:
         """Returns the command's exit code, whether it was stopped, and a better reason than the code, if any."""
         attempt, peers = self.attempt, await self.set_environment(cluster)
         if attempt.number > 1:
@@ -129,15 +145,39 @@ class Task:
         # A container's address may be Docker's own, so any two tasks with images may share a node.
         on_node = [each for each in peers.addresses if self.role.image or each.startswith(f"{self.address.ip}:")]
         await self.outputs.begin_attempt(attempt.number > 1, len(on_node) > 1)
+        metrics = MetricsFiles(self.outputs.path, self.working_dir)
         monitoring = asyncio.ensure_future(self._monitor(peers))
+        reporting = asyncio.ensure_future(self._report(metrics, send))
+        self.activity.begin_attempt()
         try:
-            code, stopped, is_over_memory = NOT_STARTED if problem else await self.run_command()
+            with self.activity.working():
+                code, stopped, is_over_memory = NOT_STARTED if problem else await self.run_command()
             problem = problem or (monitoring.result() if monitoring.done() else None)
         finally:
             monitoring.cancel()
+            reporting.cancel()
+        send("report", **self.activity.report())
+        if self.role.end_rule != EndRule.SIDECAR:
+            metrics.send(send)
         if is_over_memory:
-            problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb)
+            used = size_text(self.activity.peak_memory) if self.activity.peak_memory > self.role.memory_mb << 20 else ""
+            problem = Reason.OVER_MEMORY, over_memory_message(self.name, self.role.memory_mb, used)
         return code, stopped, problem
+
+    async def _report(self, metrics: MetricsFiles, send: Callable[..., None]) -> None:
+        """Tells the coordinator how the command gets on, until it is cancelled."""
+        timeout = self.plan.limits.unopened_timeout
+        watching = [self.activity.keep_reporting(self.env, send)]
+        watching += [] if self.role.end_rule == EndRule.SIDECAR else [metrics.follow(send)]
+        watching += [self._end_if_unopened(timeout, send)] if timeout else []
+        await asyncio.gather(*watching)
+
+    async def _end_if_unopened(self, timeout: float, send: Callable[..., None]) -> None:
+        await monitors.await_no_visitors(self.address.port or 0, timeout)
+        send(
+            "unopened",
+            message=f"Nobody opened it for {timeout:g} s. `submarine rerun {self.plan.job}` starts it again.",
+        )
 
     async def _monitor(self, peers: Peers) -> Optional[Problem]:
         """Stops the command if it does what it must not, and returns what that was."""

@@ -6,10 +6,11 @@ import itertools
 import math
 import os
 import time
-from typing import Dict, List, Optional
+from typing import Dict, Iterable, List, Optional
 
 from ..common.files import Json
 from ..common.system import process_tree
+from ..common.system.process_tree import Process
 from ..common.system.processes import Processes
 from ..common.system.text import from_native
 
@@ -21,17 +22,30 @@ _QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
 
 
 async def measure(processes: Processes, env: Dict[str, str], has_gpus: bool) -> Json:
-    began, before = time.monotonic(), _cpu_ticks()
+    began, before = time.monotonic(), cpu_seconds(process_tree.descendants())
     await asyncio.sleep(_SAMPLE_SECONDS)
-    cores = (_cpu_ticks() - before) / os.sysconf("SC_CLK_TCK") / (time.monotonic() - began)
-    memory = sum(process.resident_pages for process in process_tree.descendants()) * os.sysconf("SC_PAGE_SIZE")
-    gpus = []
-    if has_gpus:
-        with contextlib.suppress(OSError):
-            words = ["nvidia-smi", _GPU_QUERY, "--format=csv,noheader,nounits"]
-            table = await processes.capture(words, env, _NVIDIA_SMI_SECONDS)
-            gpus = _parse_gpus(table, env.get("CUDA_VISIBLE_DEVICES"))
-    return {"cores": max(cores, 0), "memory": memory, "gpus": gpus}
+    running = process_tree.descendants()
+    cores = (cpu_seconds(running) - before) / (time.monotonic() - began)
+    gpus = await measure_gpus(processes, env) if has_gpus else []
+    return {"cores": max(cores, 0), "memory": memory_of(running), "gpus": gpus}
+
+
+async def measure_gpus(processes: Processes, env: Dict[str, str]) -> List[Json]:
+    with contextlib.suppress(OSError):
+        words = ["nvidia-smi", _GPU_QUERY, "--format=csv,noheader,nounits"]
+        return _parse_gpus(await processes.capture(words, env, _NVIDIA_SMI_SECONDS), env.get("CUDA_VISIBLE_DEVICES"))
+    return []
+
+
+def memory_of(processes: Iterable[Optional[Process]]) -> int:
+    """The sum of their resident memory. It counts a shared page for each process, as YARN's monitor does."""
+    return sum(process.resident_pages for process in processes if process) * os.sysconf("SC_PAGE_SIZE")
+
+
+def cpu_seconds(running: List[Process]) -> float:
+    # A process that ends adds its time to its parent's, which may be us.
+    reaped = os.times().children_user + os.times().children_system
+    return reaped + sum(process.cpu_ticks for process in running) / os.sysconf("SC_CLK_TCK")
 
 
 def _parse_gpus(table: str, visible: Optional[str]) -> List[Json]:
@@ -56,8 +70,7 @@ def out_of_memory_kills() -> int:
 
 def container_memory() -> int:
     """The container's memory in bytes. Like YARN's monitor, it counts the agent and its guard too."""
-    processes = [*process_tree.descendants(), *map(process_tree.look_up, (os.getpid(), os.getppid()))]
-    return sum(process.resident_pages for process in processes if process) * os.sysconf("SC_PAGE_SIZE")
+    return memory_of([*process_tree.descendants(), *map(process_tree.look_up, (os.getpid(), os.getppid()))])
 
 
 def full_disk_remark() -> str:
@@ -68,12 +81,6 @@ def full_disk_remark() -> str:
             if disk.f_blocks and not disk.f_bavail:
                 return f" The disk that holds {from_native(os.path.abspath(folder))} is full."
     return ""
-
-
-def _cpu_ticks() -> float:
-    # A process that ends adds its time to its parent's, which may be us.
-    reaped = os.times().children_user + os.times().children_system
-    return reaped * os.sysconf("SC_CLK_TCK") + sum(process.cpu_ticks for process in process_tree.descendants())
 
 
 def _number(text: str, unit: int) -> Optional[float]:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "get": "status:get",
     "trials": "results:trials",
     "logs": "results:logs",
+    "stacks": "stacks:stacks",
     "attach": "connect:attach",
     "port-forward": "connect:port_forward",
     "wait": "control:wait",

@@ -89,5 +89,8 @@ if __name__ == "sitecustomize":
     _guard_standard_library(os.path.dirname(os.path.abspath(__file__)))
     with contextlib.suppress(ImportError):
         _guard_tornado(os.path.dirname(os.path.abspath(__file__)))
+    # This hides the `sitecustomize` that would load the hook for stacks.
+    with contextlib.suppress(ImportError):
+        __import__("submarine_stacks")
     # TensorBoard would start a second server for its data, which has no login. Without it, it reads them by itself.
     sys.modules["tensorboard_data_server"] = None  # type: ignore[assignment]

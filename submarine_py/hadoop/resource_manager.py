@@ -24,6 +24,7 @@ Json = dict[str, Any]
 T = TypeVar("T")
 LIVE_STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
 _FAILOVER_SECONDS = 90
+_MASTER_SECONDS = 5
 # These are Forbidden, Method Not Allowed and Not Implemented.
 _NO_WRITES = (403, 405, 501)
 _STATIC_USER_KEY = "hadoop.http.staticuser.user"
@@ -163,6 +164,16 @@ class ResourceManager:
                 answer = self._call("GET", path)
                 return as_list(answer.get("containers", answer), "container")
         return []
+
+    def master_page(self, application_id: str, name: str) -> Json:
+        """Returns the JSON that a master serves through YARN's proxy, or nothing if it serves none or is slow."""
+        url, params = f"{self.url}/proxy/{application_id}/{name}", {"user.name": self._user, "proxyapproved": "true"}
+        # A proxy that runs apart from the ResourceManager has an address of its own.
+        if proxy := self.setting("yarn.web-proxy.address"):
+            url = urlsplit(url)._replace(netloc=proxy).geturl()
+        with contextlib.suppress(SubmarineError, ValueError, TypeError):
+            return dict(self._session.request("GET", url, params=params, timeout=_MASTER_SECONDS).json())
+        return {}
 
     def node_web_address(self, node_id: str) -> str | None:
         answer = self._get_if_known(f"/ws/v1/cluster/nodes/{node_id}")

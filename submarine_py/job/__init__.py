@@ -25,6 +25,8 @@ from .status import (
     NodeJob,
     Pruned,
     Removed,
+    StackGroup,
+    Stacks,
     TaskStatus,
     TaskUsage,
     TrialCounts,

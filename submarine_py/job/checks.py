@@ -238,6 +238,9 @@ def _check_options(job: JobDescription) -> None:
         raise InvalidInput("Retries and the priority must be 0 or more, and the running timeout above 0.")
     if not (job.start_timeout is None or 0 < job.start_timeout < math.inf):
         raise InvalidInput("start_timeout must be a number above 0, and finite.")
+    for name, seconds in (("stall_timeout", job.stall_timeout), ("idle_gpu_timeout", job.idle_gpu_timeout)):
+        if not (seconds is None or seconds == 0 or 1 <= seconds < math.inf):
+            raise InvalidInput(f"{name} must be finite and at least 1 second, or 0 for none.")
     if not 0 <= (job.finish_grace or 0) < math.inf:
         raise InvalidInput("finish_grace must be a number, 0 or more, and finite.")
     if job.node_label is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]*", job.node_label, re.ASCII):

@@ -79,6 +79,10 @@ class JobDescription:
     node_label: str | None = None
     labels: Mapping[str, Word] = field(default_factory=dict)
     run_timeout: float | None = None
+    stall_timeout: float | None = None
+    """Ends an attempt, a trial or a call that has shown no progress for so many seconds."""
+    idle_gpu_timeout: float | None = None
+    """Ends the job once it has used none of its GPUs for so many seconds."""
     tf_chief_name: str | None = None
     start_timeout: float | None = None
     finish_grace: float | None = None

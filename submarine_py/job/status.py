@@ -1,5 +1,6 @@
 """What a caller learns about jobs, nodes, logs and files."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -119,6 +120,14 @@ class TaskStatus:
     """The label under which `JobStatus.links` has its address, if its role has one."""
     ports: dict[str, int] = field(default_factory=dict, hash=False)
     """Its ports by name, while it runs. $SUBMARINE_PORT is `main`, unless its framework or link names it."""
+    peak_memory: int | None = None
+    """The most bytes that its processes held at once."""
+    mean_cores: float | None = None
+    mean_gpu_percent: float | None = None
+    held_seconds: float = 0
+    """For how long it held the containers that it has given back."""
+    held_since: float | None = None
+    """When it got the container that it holds now."""
 
     @property
     def name(self) -> str:
@@ -228,6 +237,37 @@ class JobStatus:
     events: tuple[Event, ...] = ()
     links: dict[str, str] = field(default_factory=dict)
     """TensorBoard and the job's quicklinks, by label, while their tasks run."""
+    stalled_since: float | None = None
+    odd_process: str | None = None
+    """While the job is stalled, the process whose stack differs from its peers', such as `worker-1 rank 3`."""
+    held_gpus: int | None = None
+    """The GPUs that another user's job holds. For your own, see `tasks`."""
+    idle_gpus: int = 0
+    gpus_idle_since: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    """The latest numbers of its metrics.json or metrics.jsonl."""
+    expected_end: float | None = None
+    """When its `step` will reach `total_steps`, at the pace so far."""
+    advice: str = ""
+    """Names a request that was far from what the job used, and a better value."""
+
+    @property
+    def vcore_hours(self) -> float:
+        """This and the next two count what the tasks' containers held, used or not."""
+        return self._hours("vcores")
+
+    @property
+    def gib_hours(self) -> float:
+        return self._hours("memory_mb") / 1024
+
+    @property
+    def gpu_hours(self) -> float:
+        return self._hours("gpus")
+
+    def _hours(self, kind: str) -> float:
+        now = time.time()
+        seconds = ((task, task.held_seconds + max(0, now - (task.held_since or now))) for task in self.tasks)
+        return float(sum(getattr(task.resources, kind) * held for task, held in seconds)) / 3600
 
     @property
     def tensorboard_url(self) -> str | None:
@@ -246,6 +286,31 @@ class JobStatus:
             known = ", ".join(list(tasks)[:50]) or "not known"
             raise InvalidInput(f"{self.name} has no instance {instance!r}. Its instances are {known}.")
         return tasks[name]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackGroup:
+    """Processes whose main threads are at the same place. A frame is `FILE:LINE in FUNCTION`, the innermost last."""
+
+    processes: tuple[str, ...]
+    frames: tuple[str, ...]
+    place: str
+    """The innermost frame that is not in a library."""
+    is_odd: bool
+    """Whether most of its peers are somewhere else."""
+    other_threads: tuple[tuple[str, ...], ...]
+    """The first process's other threads."""
+    remark: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacks:
+    """The stacks of a job's Pythons at one moment, the odd ones first. Only stored ones have a `cause`."""
+
+    time: float
+    cause: str
+    groups: tuple[StackGroup, ...]
+    missing_tasks: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,7 @@ _FROZEN_MARGIN_SECONDS = 5
 class Master:
     def __init__(self, plan: Plan, key_file: str, number: int = 1) -> None:
         """`number` counts the masters that YARN has started for the run."""
+        startup.kill_if_frozen_for(plan.heartbeat_timeout + _FROZEN_MARGIN_SECONDS)
         # A small buffer saves memory: a master has thousands of links, and none carries a session's data.
         channel.set_read_buffer(2048)
         self.plan = plan
@@ -46,7 +47,6 @@ class Master:
 
     async def run(self, providing: Awaitable[None]) -> Outcome:
         """Claims the run and coordinates it, while `providing` gets the containers and reports on them."""
-        startup.kill_if_frozen_for(self.plan.heartbeat_timeout + _FROZEN_MARGIN_SECONDS)
         provider, coordinating = asyncio.ensure_future(providing), asyncio.ensure_future(self._coordinate())
         await first_of(provider, coordinating)
         if provider.done():

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import grp
+import json
+import math
 import os
 import pwd
 import re
@@ -15,6 +17,7 @@ from urllib.parse import unquote_plus
 
 from ..common.files import Json
 from ..common.protocol import Plan, RunState, TaskPhase, TaskState, role_of
+from ..common.protocol.activity import IDLE_GPUS_PAGE
 from ..common.protocol.formats import YarnPlan
 from ..common.protocol.progress import describe_progress
 from ..common.protocol.trials import TrialRecord
@@ -49,10 +52,14 @@ h1 .RUNNING {{ background: #2a54 }}
 table {{ border-collapse: collapse; width: 100% }}
 th, td {{ text-align: left; padding: .3em 1em .3em 0; border-bottom: 1px solid #8884; overflow-wrap: anywhere }}
 a {{ margin-right: 1em }}
+figure {{ display: inline-block; width: 20em; margin: 0 1em 1em 0; overflow-wrap: anywhere }}
+svg {{ width: 100%; background: #8881 }}
+polyline {{ fill: none; stroke: #38c; stroke-width: 2; stroke-linecap: round }}
 </style></head><body>
 <h1>{name} <span class="{state}">{state}</span></h1>
 <p>{message}</p>
 <p>{links}</p>
+{curves}
 {trials}
 <h2>Tasks</h2>
 {tasks}
@@ -76,13 +83,17 @@ async def listen(master: Master, plan: YarnPlan) -> Tuple[int, str]:
             return "403 Forbidden", "Open this page through the ResourceManager's ApplicationMaster link."
         if not request.startswith(b"GET "):
             return "405 Method Not Allowed", "This page is read-only."
+        # YARN shows everyone who holds the GPUs, and this adds only whether they are used.
+        if request.split()[1].partition(b"?")[0].endswith(f"/{IDLE_GPUS_PAGE}".encode()):
+            return "200 OK", json.dumps({"idle_gpus": master.server.coordinator.state().idle_gpus})
         cookie = re.search(r"\r\ncookie: *proxy-user=([^;\r]*)", request.decode("latin-1"), re.IGNORECASE)
         viewer = unquote_plus(cookie.group(1)) if cookie else ""
         if not (viewer == plan.user or master.plan.is_shared or await in_thread(is_admin, viewer, plan.admins)):
             return "403 Forbidden", escape(_PRIVATE.format(owner=plan.user, viewer=viewer or "nobody"))
         usage = await master.server.measure_usage(MOST_TASKS)
         state, trials = master.server.coordinator.public_state(), master.server.trials_to_show()
-        return "200 OK", render(master.plan, plan, state, usage, trials, is_for_owner=viewer == plan.user)
+        points = master.server.coordinator.points
+        return "200 OK", render(master.plan, plan, state, usage, trials, viewer == plan.user, points)
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         faults = OSError, EOFError, asyncio.LimitOverrunError, asyncio.TimeoutError
@@ -134,6 +145,7 @@ def render(
     usage: Dict[str, Json],
     trials: _Trials = (),
     is_for_owner: bool = False,
+    points: Sequence[Dict[str, float]] = (),
 ) -> str:
     """Returns the page as HTML. `usage` has the answers of those agents that gave one."""
     job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
@@ -153,10 +165,35 @@ def render(
         state=job_state.value,
         message=escape(message),
         links=" ".join(map(_html, _links(yarn_plan, state, is_for_owner))),
+        curves=_curves(points),
         trials=_trials(trials, state.trials.total) if trials and state.trials else "",
         tasks=tasks,
         events=_table(["Time (UTC)", "Source", "Event"], events),
     )
+
+
+def _curves(points: Sequence[Dict[str, float]]) -> str:
+    """Draws each metric over the steps or, if there are none, over the order of the reports."""
+    axis = "step" if all("step" in point for point in points) else "report"
+    names = dict.fromkeys(name for point in points for name in point if name not in ("step", "total_steps"))
+    figures = []
+    for name in islice(names, _MOST_METRICS):
+        pairs = ((each["step"] if axis == "step" else n, each.get(name, math.nan)) for n, each in enumerate(points, 1))
+        line = [pair for pair in pairs if all(map(math.isfinite, pair))]
+        if line:
+            xs, ys = zip(*line)
+            dots = [f"{x:.1f},{120 - y:.1f}" for x, y in zip(_scaled(xs, 320), _scaled(ys, 120))]
+            caption = f"{ys[-1]:.6g} at {axis} {xs[-1]:.10g}, between {min(ys):.4g} and {max(ys):.4g}"
+            figures.append(
+                f'<figure><svg viewBox="0 0 320 120"><polyline points="{" ".join(dots + dots[-1:])}"/></svg>'
+                f"<figcaption><b>{escape(name)}</b> {caption}</figcaption></figure>"
+            )
+    return "<h2>Metrics</h2>\n" + "\n".join(figures) if figures else ""
+
+
+def _scaled(values: Sequence[float], size: int) -> List[float]:
+    low, span, margin = min(values), max(values) - min(values), 4
+    return [margin + (size - 2 * margin) * ((value - low) / span if 0 < span < math.inf else 0.5) for value in values]
 
 
 def _trials(trials: _Trials, total: int) -> str:

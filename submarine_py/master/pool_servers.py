@@ -72,7 +72,7 @@ class ExecutorServer(CoordinatorServer):
 
     def handle(self, event: messages.Event) -> None:
         super().handle(event)
-        if self._pool.ready_workers != self._told_workers:
+        if self._pool.calls_to_take != self._told_workers:
             self._tell_client()
 
     def _take_message(self, task: str, message: Json) -> None:
@@ -105,7 +105,7 @@ class ExecutorServer(CoordinatorServer):
             self.handle(messages.Closed())
 
     def _tell_client(self, *results: Json) -> None:
-        self._told_workers = self._pool.ready_workers
+        self._told_workers = self._pool.calls_to_take
         if self._uses_mailbox:
             unsent = self._mailbox.unsent
             # Unsent messages are joined, except the first, which may be on its way.

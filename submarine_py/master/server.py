@@ -10,7 +10,7 @@ import posixpath
 import time
 from functools import partial
 from itertools import islice
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from typing import Any, Awaitable, Callable, Dict, List, Optional, Tuple
 
 from ..agent.outputs.snapshot_host import MESSAGE_TYPES, SnapshotHost, host_for_gang
 from ..common.checkpoints.commits import clear_up
@@ -18,14 +18,17 @@ from ..common.files import FileSystem, FormatError, Json, documents
 from ..common.files.transfer import despite_outages
 from ..common.log_copies import LogCopies
 from ..common.protocol import EventKind, Outcome, OutputMode, Plan, RunState, TaskState, formats, role_of, task_name
+from ..common.protocol.activity import Use
 from ..common.protocol.calls import CALLS_FOLDER
 from ..common.protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
 from ..common.protocol.formats import CoordinatorAddress, StopRequest
+from ..common.protocol.stacks import STACKS_FILE, Capture, describe_group
 from ..common.protocol.stores import open_store
 from ..common.protocol.trials import TrialRecord
 from ..common.system.waiting import first_of, in_thread, wait_for_event
 from .coordination import messages
 from .coordination.coordinator import Coordinator, Step
+from .stack_collector import StackCollector
 from .state_writer import StateWriter
 
 log = logging.getLogger(__name__)
@@ -43,11 +46,13 @@ _EVENTS: Dict[str, Any] = {
     "warning": messages.Warned,
     "notice": partial(messages.Warned, kind=EventKind.SET_ASIDE, is_fault=False),
     "snapshot stored": messages.SnapshotStored,
+    "report": lambda task, use, **fields: messages.Reported(task, Use(*use), **fields),
     "measured": messages.Measured,
+    "unopened": lambda task, message: messages.StopRequested(message),
     "trial ended": messages.TrialEnded,
 }
 # These events come very often, and never make a job want another container.
-_FREQUENT_EVENTS = (messages.Called, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
+_FREQUENT_EVENTS = (messages.Called, messages.Reported, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
 
 
 def outcome_line(outcome: Outcome) -> str:
@@ -82,6 +87,7 @@ class CoordinatorServer:
         self._log_copies = LogCopies(plan, store)
         self._usage: Dict[str, Json] = {}
         self._next_usage = 0.0
+        self._stacks = StackCollector(self._tell_task)
         self._timer: Optional[asyncio.Handle] = None
         self._ended = asyncio.Event()
         self._fence = fence
@@ -89,6 +95,7 @@ class CoordinatorServer:
         self._snapshots: Optional[SnapshotHost] = None
         self._action_handlers: Dict[type, Callable[[Any], None]] = {
             messages.StoreOutcome: self._on_store_outcome,
+            messages.StoreStacks: self._on_store_stacks,
             messages.StoreStart: self._on_store_start,
             messages.Start: self._on_start,
             messages.Stop: lambda stop: self._tell_all(stop.tasks, "stop", grace=stop.grace, succeeded=stop.succeeded),
@@ -124,6 +131,8 @@ class CoordinatorServer:
             link.send("stopping")
         elif request["type"] == "follow":
             await self._send_states(link)
+        elif request["type"] == "stacks":
+            link.send("stacks", **documents.to_json(await self._stacks.capture(self.coordinator.running)))
         elif request["type"] == "find chief":
             link.send_heartbeats(self._plan.heartbeat_timeout)
             # An elastic job may have to do without its chief.
@@ -157,10 +166,13 @@ class CoordinatorServer:
         return {name: usage for name, usage in self._usage.items() if name in self._links}
 
     def handle(self, event: messages.Event) -> None:
-        for action in self.coordinator.handle(event, now()):
+        actions = self.coordinator.handle(event, now())
+        # Only a NameNode needs sparing.
+        within = self.coordinator.store_within if self._plan.store and not actions else 0
+        for action in actions:
             self._action_handlers[type(action)](action)
         if not isinstance(event, messages.OutcomeStored):
-            self._writer.changed()
+            self._writer.changed(within)
         if self._timer:
             self._timer.cancel()
         deadline, loop = self.coordinator.deadline, asyncio.get_event_loop()
@@ -257,6 +269,7 @@ class CoordinatorServer:
                 self._take_message(name, await link.receive())
         except LinkLost as loss:
             del self._links[name]
+            self._stacks.take(name, [])
             if name == self._plan.chief:
                 self._chief_has_joined.clear()
             if self._snapshots:
@@ -273,12 +286,33 @@ class CoordinatorServer:
             self._snapshots.lose(task)
         if kind == "usage":
             self._usage[task] = message
+        elif kind == "stacks":
+            self._stacks.take(task, message["stacks"])
         else:
             self.handle(_EVENTS[kind](task, **message))
 
     def _on_store_outcome(self, action: messages.StoreOutcome) -> None:
-        self._storing = asyncio.ensure_future(self._writer.flush(_STORE_BEFORE_SIGNAL_SECONDS))
+        steps: List[Awaitable[object]] = [self._writer.flush(_STORE_BEFORE_SIGNAL_SECONDS)]
+        outcome = self.coordinator.state().outcome if self.coordinator.wants_stacks else None
+        if outcome:
+            steps.append(self._store_stacks(self.coordinator.running, outcome.message))
+        self._storing = asyncio.gather(*steps, return_exceptions=True)
         self._storing.add_done_callback(lambda _: self.handle(messages.OutcomeStored()))
+
+    def _on_store_stacks(self, action: messages.StoreStacks) -> None:
+        async def store() -> None:
+            odd = (await self._store_stacks(action.tasks, "It had stalled.")).odd
+            self.handle(messages.StacksStored(describe_group(odd), odd.first.task) if odd else messages.StacksStored())
+
+        self._storing_stacks = asyncio.ensure_future(store())
+
+    async def _store_stacks(self, tasks: List[str], cause: str) -> Capture:
+        capture = await self._stacks.capture(tasks, cause)
+        stored = self._stacks.keep(capture)
+        if stored:
+            self._writer.unsaved[posixpath.join(self._plan.run_folder, STACKS_FILE)] = stored
+            self._writer.changed()
+        return capture
 
     def _on_store_start(self, action: messages.StoreStart) -> None:
         self._storing_start = asyncio.ensure_future(self._store_start())

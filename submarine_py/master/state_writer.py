@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import logging
+import math
 import posixpath
 from typing import Callable, Dict, List, Optional
 
@@ -51,6 +52,8 @@ class StateWriter:
         self._snapshot = snapshot
         self._changed = asyncio.Event()
         self._urgent = asyncio.Event()
+        self._due = math.inf
+        self._timer: Optional[asyncio.Handle] = None
         self._waiting: List[asyncio.Event] = []
         self._refused = False
         self._stored: Optional[RunState] = None
@@ -61,8 +64,19 @@ class StateWriter:
     def start(self) -> None:
         self._writer = asyncio.ensure_future(self._keep_writing())
 
-    def changed(self) -> None:
-        self._changed.set()
+    def changed(self, within: float = 0) -> None:
+        """Has the state written soon or, for a change that can wait, within so many seconds."""
+        loop = asyncio.get_event_loop()
+        if not within:
+            self._changed.set()
+        elif loop.time() + within < self._due:
+            self._cancel_timer()
+            self._due, self._timer = loop.time() + within, loop.call_later(within, self._changed.set)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._due, self._timer = math.inf, None
 
     async def flush(self, limit_seconds: float) -> bool:
         """Waits, up to the limit, until the state as it is now has been written. Returns whether it was."""
@@ -89,6 +103,7 @@ class StateWriter:
             await self._changed.wait()
             self._changed.clear()
             self._urgent.clear()
+            self._cancel_timer()
             waiting, self._waiting = self._waiting, []
             state = self._snapshot()
             try:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Awaitable, Callable, Deque, Dict, List, Optional, Set, TypeVar
 
@@ -19,6 +19,7 @@ from . import page
 from .coordination import messages
 from .coordination.coordinator import Step
 from .master import Master
+from .server import now
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -145,6 +146,8 @@ class YarnContainers:
             task = self._forget(ended.id)
             if task:
                 self._spawn(self._master.report_exit(task, ended.exit_status, ended.diagnostics))
+        if self._fits(server.coordinator.withheld(now()), allocation.headroom):
+            server.handle(messages.RoomSeen())
         # YARN takes the master last, and the tasks go with it.
         takes_master = os.environ.get("CONTAINER_ID") in allocation.preempting
         going = list(self._task_in) if takes_master else allocation.preempting
@@ -152,6 +155,14 @@ class YarnContainers:
         if tasks:
             server.handle(messages.PreemptionAnnounced(tasks))
         return bool(allocation.granted or allocation.completed)
+
+    def _fits(self, tasks: List[str], headroom: Optional[Dict[str, int]]) -> bool:
+        """Whether there is room for the tasks. Vcores are left out, since many sites do not schedule by them."""
+        needed: Counter[str] = Counter()
+        for task in tasks:
+            needed.update(self._plan.role(role_of(task)).resources)
+        del needed["vcores"]
+        return bool(needed and headroom and all(headroom.get(kind, 0) >= needed[kind] for kind in needed))
 
     def _waiting(self) -> Dict[int, Deque[str]]:
         """The tasks that need a container, by priority."""

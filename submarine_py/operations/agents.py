@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any, BinaryIO, TypeVar
 
 from ..common.files import Json
-from ..common.protocol import State, TaskPhase, TaskState, channel, remote
+from ..common.protocol import RunState, State, TaskPhase, TaskState, channel, remote
 from ..errors import ClusterUnavailable, SubmarineError
 from ..job import GpuUsage, JobStatus, TaskUsage
 from .lookup import find_task
@@ -97,14 +97,17 @@ class Agents:
         return {name: _usage(answer) for name, answer in answers.items() if isinstance(answer, dict)}
 
     def tell_coordinator(self, kind: str, **fields: Any) -> None:
-        address = self._coordinator_address()
-        run_in_own_thread(lambda: self._ask(_COORDINATOR, address, kind, **fields))
+        self.ask_coordinator(kind, self._run.state(), **fields)
+
+    def ask_coordinator(self, kind: str, state: RunState | None, **fields: Any) -> Json:
+        address = self._coordinator_address(state)
+        return run_in_own_thread(lambda: self._ask(_COORDINATOR, address, kind, **fields))
 
     async def connect_to_coordinator(self) -> channel.Link:
-        return await self.connect(_COORDINATOR, self._coordinator_address())
+        return await self.connect(_COORDINATOR, self._coordinator_address(self._run.state()))
 
-    def _coordinator_address(self) -> TaskState:
-        found = self._run.coordinator_address(self._run.state())
+    def _coordinator_address(self, state: RunState | None) -> TaskState:
+        found = self._run.coordinator_address(state)
         return TaskState(ip=found.ip, agent_port=found.port)
 
     async def _ask(self, name: str, task: TaskState, kind: str, **fields: Any) -> Json:

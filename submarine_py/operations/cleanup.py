@@ -14,8 +14,9 @@ from ..job import Pruned, is_name
 from ..runtimes import Runtime
 from ..store import Record, Records
 from ..store.environments import Environments
-from . import listing, lookup, purge
+from . import lookup, purge
 from .run import Run
+from .status import index
 from .status.reading import observe
 from .stop import stop_even_if_unreadable
 from .submitting.stored_job import JOB_FILE, StoredJob
@@ -103,7 +104,7 @@ def prune(runtime: Runtime, seconds: float, dry_run: bool) -> list[Pruned]:
             _remove_empty_folders(runtime, name)
     if not dry_run:
         purge.put_away_manifests(runtime, now - seconds, removed)
-        listing.forget(runtime, removed)
+        index.forget(runtime.store, removed)
     return pruned + _prune_cache(runtime, removed, seconds, dry_run)
 
 

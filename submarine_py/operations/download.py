@@ -5,13 +5,19 @@ import fcntl
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from ..common.checkpoints.mirror import Mirror
+from ..common.checkpoints.commits import finish_commits
+from ..common.checkpoints.mirror import Listing, Mirror, list_snapshot
 from ..common.checkpoints.scan import local_name
-from ..errors import InvalidInput, SubmarineError
-from .run import Run
+from ..common.files import FileSystem
+from ..errors import InvalidInput, JobNotFound, SubmarineError
+from ..job import JobStatus, is_name
+from ..runtimes import Runtime
+from . import kept_outputs
+from .lookup import find_ours, name_and_run
 from .run_outputs import RunOutputs
 from .status.reading import detailed_status
 from .trials import RunTrials
@@ -21,7 +27,17 @@ _MOST_PASSES = 30
 _UNFINISHED = ".submarine-download"
 
 
-def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
+def download(runtime: Runtime, job: str | JobStatus, folder: Path, trial: int | None) -> list[Path]:
+    try:
+        run = find_ours(runtime, job)
+    except JobNotFound:
+        name, run_id = name_and_run(job)
+        kept = is_name(name) and kept_outputs.folder_of(runtime, name, run_id or None)
+        if not kept or trial is not None:
+            raise
+        files = runtime.store.files
+        finish_commits(files, kept)
+        return _copy(files, partial(list_snapshot, files, kept), folder, False, lambda: f"{name} has no outputs left.")
     subject, trial_folder = run.record.name, ""
     if trial is not None:
         subject = f"Trial {trial} of {subject}"
@@ -29,21 +45,31 @@ def download(run: Run, folder: Path, trial: int | None) -> list[Path]:
             raise SubmarineError(f"{subject} has not started, so it has no outputs.")
         trial_folder = starts[-1].folder
     outputs = RunOutputs(run, trial_folder=trial_folder)
+
+    def why_empty() -> str:
+        why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
+        return f"{subject} has no outputs in {detailed_status(run, is_latest=False).checkpoint_path}. {why}"
+
+    copied = _copy(outputs.files, outputs.list, folder, not run.has_outcome(), why_empty)
+    for notice in outputs.notices:
+        log.warning("%s", notice)
+    return copied
+
+
+def _copy(
+    files: FileSystem, listing: Callable[[], Listing], folder: Path, is_live: bool, why_empty: Callable[[], str]
+) -> list[Path]:
     try:
         with _filled_atomically(folder) as unfinished:
-            mirror = Mirror(outputs.files, outputs.list, str(unfinished))
-            _copy_one_snapshot(mirror, is_live=not run.has_outcome())
+            mirror = Mirror(files, listing, str(unfinished))
+            _copy_one_snapshot(mirror, is_live)
             if not any(unfinished.iterdir()):
-                where = detailed_status(run, is_latest=False).checkpoint_path
-                why = " ".join(outputs.notices) or "A job's outputs are what its tasks write to $SUBMARINE_OUTPUT_DIR."
-                raise SubmarineError(f"{subject} has no outputs in {where}. {why}")
+                raise SubmarineError(why_empty())
     except OSError as error:
         if _UNFINISHED not in str(error.filename) and not folder.is_relative_to(str(error.filename)):
             raise
         message = f"Cannot write to {folder}: {error.strerror}. Mend that, or name another folder."
         raise SubmarineError(message) from None
-    for notice in outputs.notices:
-        log.warning("%s", notice)
     return [folder / local_name(path) for path in sorted(mirror.copied)]
 
 

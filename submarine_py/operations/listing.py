@@ -1,24 +1,24 @@
-"""Lists the status of every job. An ended job never changes, so its status is cached on this machine."""
+"""Lists the status of every job, or of every run. Those that have ended come from an index in the store."""
 
 import contextlib
-import dataclasses
-import hashlib
-import json
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-from ..common.files import Entry, FormatError, LocalFileSystem, content_of
-from ..common.protocol import Reason, State
-from ..errors import InvalidInput, JobNotFound
-from ..job import Attempt, Environment, Event, JobStatus, Resources, TaskStatus, TrialCounts
-from ..runtimes import Runtime
+from ..common.files import Entry, FormatError
+from ..common.protocol import State
+from ..errors import JobNotFound, SubmarineError
+from ..job import JobStatus, is_name
+from ..runtimes import Phase, Report, Runtime
 from ..store import Records
-from .lookup import foreign_status
+from . import kept_outputs
+from .lookup import foreign_status, not_found
 from .run import Run
+from .status import index
+from .status.index import IndexedJob
 from .status.reading import observe
 from .status.rules import final_outcome
 
@@ -26,108 +26,113 @@ log = logging.getLogger(__name__)
 _PARALLEL_REQUESTS = 8
 # A folder that changed this recently could change again and keep the same modification time.
 _SETTLED_SECONDS = 2
-# The cache holds bare lists of values, since `list` may read thousands. One with another layout is ignored.
-_CACHED_CLASSES = (JobStatus, TaskStatus, Event, Attempt, TrialCounts, Environment)
-_FIELDS = {kind: [field.name for field in dataclasses.fields(kind)] for kind in _CACHED_CLASSES}
-_LAYOUT = list(_FIELDS.values())
-
-
-class CachedStatus(NamedTuple):
-    folder_time: float
-    """When the job's folder last changed. A rerun adds a record, and so changes it."""
-    status: JobStatus
+_SUBMITS_FOR_AN_UPDATE, _UPDATE_SECONDS = 32, 1
 
 
 def list_jobs(runtime: Runtime, all_users: bool) -> list[JobStatus]:
     """Each job's latest status. Jobs that have not started come first, and then the newest."""
-    store = runtime.store
-    cached = read_cache(runtime)
-    folders = [entry for entry in store.files.list(store.jobs) if entry.is_folder]
-    ended = {f.name: old for f in folders if (old := cached.get(f.name)) and old.folder_time == f.modified}
-    statuses = [old.status for old in ended.values()]
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        unknown = [folder for folder in folders if folder.name not in ended]
-        statuses += filter(None, pool.map(lambda folder: _read_status(runtime, folder, ended), unknown))
-    if ended != cached:
-        write_cache(runtime, ended)
+    statuses = _Listing(runtime, index.LATEST).read()
     if all_users:
-        others = (report for report in runtime.cluster.applications() if report.user != runtime.user)
-        statuses += [foreign_status(runtime, report) for report in others]
+        others = [report for report in runtime.cluster.applications() if report.user != runtime.user]
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            statuses += pool.map(lambda report: _other_users_status(runtime, report), others)
     return sorted(statuses, key=lambda s: (s.state.ended or s.state == State.RUNNING, -(s.created or 0), s.name))
 
 
-def _read_status(runtime: Runtime, folder: Entry, ended: dict[str, CachedStatus]) -> JobStatus | None:
-    try:
-        if not (record := Records(runtime.store).latest(folder.name)):
-            return None
-        seen = observe(Run(runtime, record))
-    except JobNotFound:  # It was deleted just now.
-        return None
-    except (FormatError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        log.warning("%s", error)
-        name, user = folder.name, runtime.user
-        return JobStatus(
-            name=name, state=State.UNKNOWN, message=str(error), runtime=runtime.name, user=user, framework=""
-        )
-    if final_outcome(seen) and abs(time.time() - folder.modified) > _SETTLED_SECONDS:
-        ended[folder.name] = CachedStatus(folder.modified, seen.status)
-    return seen.status
+def list_runs(runtime: Runtime, name: str | None) -> list[JobStatus]:
+    """Every run, or those of one name, with the outputs that have outlived their records. The newest comes first."""
+    statuses = _Listing(runtime, index.ALL).read(name) if name is None or is_name(name) else []
+    if name is not None and not statuses:
+        raise not_found(runtime, name)
+    return sorted(statuses, key=lambda status: (-(status.created or status.ended or 0), status.name))
 
 
-def read_cache(runtime: Runtime) -> dict[str, CachedStatus]:
-    """The cached statuses, by job name. There are none if the file is missing or damaged."""
-    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError, InvalidInput):
-        layout, jobs = json.loads(b"".join(LocalFileSystem().read(_cache_path(runtime))))
-        if layout == _LAYOUT:
-            return {name: CachedStatus(changed, _status_from_list(values)) for name, (changed, values) in jobs.items()}
-    return {}
+def update_now_and_then(runtime: Runtime) -> None:
+    """Brings the indexes up to date after every so many submits, so that no `list` has many runs to read."""
+    counter = runtime.settings.home / "submitting" / "count"
+    with contextlib.suppress(OSError, SubmarineError):
+        with counter.open("ab") as file:
+            file.write(b".")
+        if counter.stat().st_size >= _SUBMITS_FOR_AN_UPDATE:
+            counter.unlink()
+            for which in (index.LATEST, index.ALL):
+                _Listing(runtime, which, time.monotonic() + _UPDATE_SECONDS).read()
 
 
-def forget(runtime: Runtime, run_ids: set[str]) -> None:
-    cached = read_cache(runtime)
-    if (kept := {name: each for name, each in cached.items() if each.status.run_id not in run_ids}) != cached:
-        write_cache(runtime, kept)
+def _other_users_status(runtime: Runtime, report: Report) -> JobStatus:
+    status = foreign_status(runtime, report)
+    idle = runtime.cluster.idle_gpus(report) if report.gpus and report.phase == Phase.RUNNING else None
+    return replace(status, idle_gpus=idle.idle, gpus_idle_since=idle.since) if idle else status
 
 
-def write_cache(runtime: Runtime, jobs: dict[str, CachedStatus]) -> None:
-    text = json.dumps([_LAYOUT, jobs], default=_to_list, separators=(",", ":"))
-    # The cache only saves time, so a read-only home must not stop a listing.
-    with contextlib.suppress(OSError):
-        LocalFileSystem().publish(_cache_path(runtime), content_of(text.encode()), replace=True)
+class _Listing:
+    def __init__(self, runtime: Runtime, which: str, deadline: float = math.inf) -> None:
+        """With a `deadline` it only updates the index, as far as it gets, and warns of nothing."""
+        self._runtime = runtime
+        self._which = which
+        self._deadline = deadline
+        self._records = Records(runtime.store)
+        self._before = index.read(runtime.store, which)
+        self._after = dict(self._before)
 
+    def read(self, name: str | None = None) -> list[JobStatus]:
+        store = self._runtime.store
+        folders = {entry.name: entry for entry in store.files.list(store.jobs) if entry.is_folder}
+        self._after = {known: job for known, job in self._before.items() if known in folders}
+        statuses, unknown = [], []
+        for folder in (each for each in folders.values() if name in (None, each.name)):
+            if (old := self._before.get(folder.name)) and old.folder_time == folder.modified:
+                statuses += [status for _, status in old.runs]
+            else:
+                unknown.append(folder)
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            statuses += [status for runs in pool.map(self._read_job, unknown) for status in runs]
+        if self._after != self._before:
+            index.write(store, self._which, self._after)
+        return statuses
 
-def _cache_path(runtime: Runtime) -> str:
-    store = runtime.store
-    return str(runtime.settings.home / "finished" / hashlib.sha256(store.uri(store.root).encode()).hexdigest())
+    def _read_job(self, folder: Entry) -> list[JobStatus]:
+        if time.monotonic() > self._deadline:
+            return []
+        try:
+            numbers = self._records.numbers(folder.name)[::-1][: 1 if self._which == index.LATEST else None]
+        except (PermissionError, NotADirectoryError) as error:
+            return [self._unreadable(folder.name, error)]
+        runs, final = self._read_runs(folder.name, numbers)
+        is_whole = len(final) == len(numbers)
+        if self._which == index.ALL:
+            kept = kept_outputs.statuses(self._runtime, folder.name, runs)
+            runs, final = runs + kept, final + [(0, status) for status in kept]
+        is_settled = is_whole and abs(time.time() - folder.modified) > _SETTLED_SECONDS
+        self._after.pop(folder.name, None)
+        if is_settled or (final and self._which == index.ALL):
+            self._after[folder.name] = IndexedJob(folder.modified if is_settled else None, final)
+        return runs
 
+    def _read_runs(self, name: str, numbers: Sequence[int]) -> tuple[list[JobStatus], list[tuple[int, JobStatus]]]:
+        """Returns the runs' statuses, and those of them that are final, each with its number."""
+        known = dict(self._before[name].runs) if name in self._before else {}
+        runs, final, is_same_job = [], [], False
+        for number in (number for number in numbers if time.monotonic() < self._deadline):
+            try:
+                # A deleted job's numbers are used again. But once one run is the indexed one, so are all before it.
+                record = None if is_same_job and number in known else self._records.read(name, number)
+                is_same_job |= bool(record and number in known and known[number].run_id == record.run_id)
+                if is_same_job and number in known:
+                    runs.append(known[number])
+                    final.append((number, known[number]))
+                elif record:
+                    seen = observe(Run(self._runtime, record))
+                    runs.append(seen.status)
+                    final += [(number, seen.status)] if final_outcome(seen) else []
+            except JobNotFound:  # It was deleted just now.
+                continue
+            except (FormatError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+                runs.append(self._unreadable(name, error))
+        return runs, final
 
-def _to_list(item: Any) -> object:
-    if isinstance(item, Resources):
-        return json.dumps(dataclasses.asdict(item))
-    return [getattr(item, name) for name in _FIELDS[type(item)]]
-
-
-def _from_list(kind: Any, values: list[Any], **converters: Callable[[Any], object]) -> Any:
-    fields = dict(zip(_FIELDS[kind], values, strict=True))
-    for name, convert in converters.items():
-        fields[name] = convert(fields[name])
-    return kind(**fields)
-
-
-def _status_from_list(values: list[Any]) -> Any:
-    return _from_list(
-        JobStatus,
-        values,
-        state=State,
-        reason=Reason.of,
-        tasks=lambda tasks: tuple(_from_list(TaskStatus, task, resources=_resources) for task in tasks),
-        events=lambda events: tuple(_from_list(Event, event) for event in events),
-        attempts=lambda attempts: tuple(_from_list(Attempt, attempt, nodes=tuple) for attempt in attempts),
-        trials=lambda counts: counts and _from_list(TrialCounts, counts),
-        environment=lambda values: values and _from_list(Environment, values, packages=tuple, models=tuple),
-    )
-
-
-@cache
-def _resources(text: str) -> Resources:
-    return Resources(**json.loads(text))
+    def _unreadable(self, name: str, error: Exception) -> JobStatus:
+        if self._deadline == math.inf:
+            log.warning("%s", error)
+        runtime, user = self._runtime.name, self._runtime.user
+        return JobStatus(name=name, state=State.UNKNOWN, message=str(error), runtime=runtime, user=user, framework="")

@@ -43,6 +43,7 @@ class Logs:
         self._run = run
         self._renewer, self._follower = Renewer(run), Follower(run)
         self._seen = seen = self._follower.observe()
+        self._told_waste: tuple[object, ...] = ()
         self._files = run.runtime.log_files(run.record) if run.record.application_id else None
         tasks = [task.name for task in seen.status.tasks] or (self._files.tasks() if self._files else [])
         if not all_tasks and (tasks or instance or not diagnose):
@@ -68,6 +69,8 @@ class Logs:
                 with translate_errors():
                     # This is checked before reading, so that the last pass sees all that the tasks wrote.
                     ended = self._has_ended()
+                    if follow:
+                        self._warn_of_waste()
                     if self._files:
                         self._files.job_is_live = follow and not ended
                     missing = yield from self._read_files(tail, again=follow)
@@ -88,6 +91,14 @@ class Logs:
                 if not is_temporary or outage.is_too_long(error):
                     raise
                 time.sleep(1)
+
+    def _warn_of_waste(self) -> None:
+        """Whoever follows a silent log learns why it is silent."""
+        status = self._seen.status
+        waste = status.stalled_since, status.gpus_idle_since
+        if any(waste) and waste != self._told_waste:
+            log.warning("%s", status.message)
+        self._told_waste = waste
 
     def _has_ended(self) -> bool:
         return self._seen.status.state.ended

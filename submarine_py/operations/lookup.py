@@ -15,6 +15,7 @@ from ..job import JobStatus, is_name, mask_text
 from ..job.values import match_task
 from ..runtimes import Report, Runtime
 from ..store import Record, Records, java_record
+from . import kept_outputs
 from .run import Run
 from .status import rules
 from .status.summary import summarize
@@ -22,14 +23,23 @@ from .status.summary import summarize
 _APPLICATION_ID = re.compile(r"application_\d+_\d+")
 
 
+def name_and_run(job: str | JobStatus) -> tuple[str, str]:
+    """Splits a status, or a text of the form NAME/RUN_ID. The id is empty for any other text."""
+    if isinstance(job, JobStatus):
+        return job.name, job.run_id
+    name, _, run_id = job.partition("/")
+    return (name, run_id) if is_name(name) and run_id else (job, "")
+
+
 def find(runtime: Runtime, job: str | JobStatus) -> Run:
-    """Finds a run, which may be foreign. A name means its latest run, and a status or an application id that run."""
-    records = Records(runtime.store)
-    if isinstance(job, JobStatus) and job.run_id:
-        record = next((record for record in records.readable(job.name) if record.run_id == job.run_id), None)
-        if not record:
-            list(records.history(job.name))  # Raises if the run's record may be there, but unreadable.
-        return _run_of(runtime, record, job.name)
+    """Finds a run, which may be foreign. A name means its latest run, and all else one very run."""
+    records, (name, run_id) = Records(runtime.store), name_and_run(job)
+    if run_id:
+        record = next((record for record in records.readable(name) if record.run_id == run_id), None)
+        # This raises if the run's record may be there, but unreadable.
+        if not record and list(records.history(name)) and isinstance(job, str):
+            raise JobNotFound(f"{name} has no run {run_id!r}. See `submarine list --runs {name}`.")
+        return _run_of(runtime, record, name)
     name = job if isinstance(job, str) else job.application_id or job.name
     if _APPLICATION_ID.fullmatch(name) or name.startswith("local_"):
         report = runtime.report(_foreign_record(name, runtime.user, name))
@@ -65,6 +75,9 @@ def not_found(runtime: Runtime, name: str) -> JobNotFound:
     records = Records(runtime.store)
     near = difflib.get_close_matches(name.lower(), [other for other in records.names() if other != name], n=3)
     near = [other for other in near if records.numbers(other)]
+    if is_name(name) and not records.numbers(name) and kept_outputs.folder_of(runtime, name, None):
+        where = f"{runtime.user} has no job named {name!r} on {runtime.location}"
+        return JobNotFound(f"{where}, but its outputs are kept. Get them with `submarine download {name}`.")
     hint = f"Did you mean {' or '.join(near)}?" if near else "See `submarine list`."
     return JobNotFound(f"{runtime.user} has no job named {name!r} on {runtime.location}. {hint}")
 
@@ -83,7 +96,8 @@ def _record_of_application(runtime: Runtime, application_id: str, names: list[st
 def foreign_status(runtime: Runtime, report: Report) -> JobStatus:
     record = _foreign_record(report.name, report.user, report.application_id)._replace(created=report.started or 0)
     outcome = rules.decide(rules.Evidence(record=record, now=time.time(), report=report))
-    return dataclasses.replace(summarize(runtime, record, None, report, outcome), started=report.started)
+    status = summarize(runtime, record, None, report, outcome)
+    return dataclasses.replace(status, started=report.started, held_gpus=report.gpus if report.live else None)
 
 
 def _java_clients_run(runtime: Runtime, name: str) -> Run | None:

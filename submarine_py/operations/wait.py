@@ -17,9 +17,11 @@ from .status.reading import Observation
 
 # Hadoop's service master needs about 6 s to end an application whose coordinator has left.
 _LINGER_SECONDS = 30
-# The coordinator enforces the start deadline once there is a container. This margin applies if none ever comes.
+# The coordinator enforces the deadlines once it runs. This margin applies if it never does.
 _DEADLINE_MARGIN_SECONDS = 15
 _LAUNCH_CHECK_SECONDS = 30
+# YARN says this of a master that it has started, and that has not yet called it.
+_LAUNCHED = "AM container is launched"
 
 
 def wait(
@@ -91,11 +93,14 @@ class Watch:
             del self._first_seen["pending"]
             if cause := run.runtime.log_files(run.record).find_failure_cause(run.record, seen.report):
                 run.end(Outcome(cause.reason, cause.message, time.time(), cause.task))
-        has_container = seen.state and any(task.node for task in seen.state.tasks.values())
-        holds_nothing = bool(not has_container and seen.report and seen.report.phase == Phase.RUNNING)
-        if self._has_lasted("no container", holds_nothing, run.record.start_timeout + _DEADLINE_MARGIN_SECONDS):
-            chief = task_name(run.record.roles[0].name, 0)
-            message = start_deadline_message(run.record.start_timeout, [chief])
+        is_launched = seen.report and (seen.report.phase == Phase.RUNNING or _LAUNCHED in seen.report.diagnostics)
+        # Under Hadoop's master, the coordinator needs a container. Our own master has one already.
+        needs_room = run.record.route != "direct" and seen.report and seen.report.phase == Phase.RUNNING
+        limit = (needs_room and run.record.queue_timeout) or run.record.start_timeout
+        if self._has_lasted("no coordinator", bool(is_launched and not seen.state), limit + _DEADLINE_MARGIN_SECONDS):
+            chief = task_name(run.record.roles[0].name, 0) if needs_room else None
+            frozen = f"The job's master did not start within {limit:g} s. See `submarine logs --diagnose`."
+            message = start_deadline_message(limit, [chief]) if chief else frozen
             run.end(Outcome(Reason.START_DEADLINE, message, time.time(), chief))
 
     def _has_lasted(self, condition: str, holds: bool, seconds: float) -> bool:

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from ..common.files import Json
 from ..common.protocol import StorePath, TaskState
+from ..common.protocol.activity import IdleGpus
 from ..common.protocol.formats import StoredFile, YarnPlan
 from ..common.protocol.launch_faults import Fault
 from ..errors import ClusterUnavailable, SubmarineError
@@ -42,6 +43,8 @@ class Report:
     name: str = ""
     user: str = ""
     started: float | None = None
+    gpus: int | None = None
+    """The GPUs that it holds."""
 
     @property
     def live(self) -> bool:
@@ -66,9 +69,13 @@ class Cluster:
         """The checks of `submarine check`, by name. Each returns what it found, or raises."""
         return {}
 
-    def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
-        """Why a task of the role has no container yet, if that can be told."""
+    def why_waiting(self, queue: str | None, roles: Sequence[RoleRecord]) -> str:
+        """Which limit keeps these tasks, each given by its role, from their containers, if that can be told."""
         return ""
+
+    def idle_gpus(self, report: Report) -> IdleGpus | None:
+        """What another user's running job says of its idle GPUs."""
+        return None
 
     def system_files(self, job: Job, role: Role) -> list[str]:
         """Which of /etc/passwd and /etc/hosts a container needs from us, to know its user and host name."""

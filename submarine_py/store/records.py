@@ -84,6 +84,7 @@ class Record(NamedTuple):
     lists_outputs: bool = False
     """Whether its manifests name all that it wrote. They do if the program is not given the checkpoint path."""
     environment: EnvironmentRecord | None = None
+    queue_timeout: float | None = None
 
     @property
     def is_foreign(self) -> bool:

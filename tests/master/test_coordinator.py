@@ -38,7 +38,9 @@ def test_it_always_ends_starts_no_command_twice_and_reports_no_false_success():
     first = "completed task_failed task_lost outputs_not_saved stopped start_deadline run_deadline launch_failed"
     assert {*((reason, 1) for reason in first.split()), ("completed", 2), ("task_failed", 3)} <= endings.keys()
     survived = {each.reason for state in states if state.outcome.reason == "completed" for each in state.attempts}
-    assert {"task_failed", "task_lost", "preempted", "resized", "application_failed"} <= survived
+    assert {"task_failed", "task_lost", "preempted", "resized", "application_failed", "stalled"} <= survived
+    gave_back = (state for state in states if any("given them back" in event.message for event in state.events))
+    assert "completed" in {state.outcome.reason for state in gave_back}
 
 
 @pytest.mark.parametrize(

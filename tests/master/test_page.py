@@ -61,3 +61,12 @@ def test_an_admin_is_one_whom_the_acl_names():
     group = grp.getgrgid(user.pw_gid).gr_name
     assert all(page.is_admin(user.pw_name, acl) for acl in (f"a,{user.pw_name}", f" b,{group}", f"a {group}"))
     assert not any(page.is_admin(name, acl) for name in (user.pw_name, "", "*") for acl in ("", "*", "a b"))
+
+
+def test_it_draws_each_metric_over_its_steps():
+    points = [{"step": step, "total_steps": 9, MARKUP: 1 / step, "broken": float("nan")} for step in (1, 2, 4)]
+    plan = plan_of(["awaited"])
+    yarn_plan = YarnPlan([], [], None, "", "", [], "http", "", [])
+    document = lxml.html.fromstring(page.render(plan, yarn_plan, RunState({}, []), {}, points=points))
+    assert document.xpath("//polyline/@points") == ["4.0,4.0 108.0,78.7 316.0,116.0 316.0,116.0"]
+    assert document.findtext(".//figcaption/b") == MARKUP and not document.xpath("//script")

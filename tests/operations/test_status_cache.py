@@ -1,9 +1,9 @@
-"""The cache of ended jobs gives back what it was given, or nothing."""
+"""The index of ended jobs gives back what it was given, or nothing."""
 
 import pytest
 
 from submarine_py import Client, Event, JobStatus, Reason, Resources, State, TaskStatus
-from submarine_py.operations.listing import CachedStatus, read_cache, write_cache
+from submarine_py.operations.status import index
 
 TASK = TaskStatus(role="worker", index=1, state="Error", resources=Resources.parse("memory=1G,gpu=2"), exit_code=3)
 STATUS = JobStatus(
@@ -18,19 +18,20 @@ STATUS = JobStatus(
     tasks=(TASK,),
     events=(Event(time=1.5, source="job", message="Submitted"),),
 )
+JOBS = {"j": index.IndexedJob(1.25, [(1, STATUS)])}
 
 
 @pytest.fixture
 def runtime(tmp_path, monkeypatch):
     monkeypatch.setenv("SUBMARINE_HOME", str(tmp_path))
     runtime = Client("local")._runtime
-    write_cache(runtime, {"j": CachedStatus(1.25, STATUS)})
+    index.write(runtime.store, index.LATEST, JOBS)
     return runtime
 
 
 def test_a_status_comes_back_whole(runtime):
-    assert read_cache(runtime) == {"j": CachedStatus(1.25, STATUS)}
-    assert read_cache(runtime)["j"].status.state.ended
+    assert index.read(runtime.store, index.LATEST) == JOBS
+    assert index.read(runtime.store, index.LATEST)["j"].runs[0][1].state.ended
 
 
 @pytest.mark.parametrize(
@@ -39,4 +40,4 @@ def test_a_status_comes_back_whole(runtime):
 def test_a_damaged_file_or_one_of_another_release_is_passed_over(runtime, tmp_path, old, new):
     [path] = tmp_path.glob("finished/*")
     path.write_text(path.read_text().replace(old, new))
-    assert read_cache(runtime) == {}
+    assert index.read(runtime.store, index.LATEST) == {}

@@ -5,6 +5,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 from submarine_py.common.protocol import EndRule, Reason, TaskState, role_of
+from submarine_py.common.protocol.activity import Use, WasteLimits
 from submarine_py.master.coordination import messages
 from submarine_py.master.coordination.coordinator import Step
 from submarine_py.master.coordination.gang import Gang
@@ -17,6 +18,7 @@ def plan_of(rules, **fields):
     roles = [SimpleNamespace(name=f"r{number}", end_rule=rule) for number, rule in enumerate(rules)]
     limits = dict(start_timeout=100, finish_grace=5, stop_grace=5, heartbeat_timeout=LEASE - 5, last_copy_timeout=50)
     limits |= dict(retries=0, run_timeout=None, min_workers=None, resize_interval=10, preemption_grace=3)
+    limits |= dict(limits=WasteLimits(), run_id="run", resume=False, pool=None)
     plan = SimpleNamespace(job="j", roles=roles, chief="r0-0", **limits | fields)
     plan.may_restart = bool(plan.retries or plan.min_workers)
     return plan
@@ -47,6 +49,8 @@ class World:
             run_timeout=chance.choice([None, 200]),
             min_workers=chance.randint(1, 2) if is_elastic else None,
         )
+        if seed % 5 == 4:
+            self.plan.limits = WasteLimits(stall_notice=2, stall_timeout=4, partial_hold=3, queue_timeout=300)
         self.now, self.attempt, self.containers, self.stored, self.masters = 1, 0, 0, None, 1
         self.starts, self.members, self.failed, self.succeeded = Counter(), set(), set(), set()
         # How many restarts the cluster or the user has caused, and until when each lost command may run.
@@ -55,7 +59,7 @@ class World:
 
     def start_coordinator(self):
         self.agents = {} if self.has_master else {task: self.new_agent() for task in self.tasks}
-        self.storing, self.outcome_is_stored = None, False
+        self.storing, self.outcome_is_stored, self.owes_stacks = None, False, False
         now = messages.Time(self.now, self.now)
         self.coordinator = Gang(self.plan, self.tasks, now, self.has_master, seconds_to_start=100)
 
@@ -72,6 +76,8 @@ class World:
                 self.storing, self.outcome_is_stored = type(action), False
             elif isinstance(action, messages.Dismiss):
                 self.dismiss(action.task, self.agents[action.task])
+            elif isinstance(action, messages.StoreStacks):
+                self.owes_stacks = True
             elif not isinstance(action, messages.HurrySnapshot):
                 self.tell(action)
 
@@ -137,6 +143,11 @@ class World:
         elif state == "idle" and agent.is_fetching:
             agent.is_fetching = self.chance.random() < 0.5
             self.send(messages.Fetching(task, 1, 2) if agent.is_fetching else messages.Fetched(task))
+        elif state == "running" and self.plan.limits.stall_notice and self.chance.random() < 0.8:
+            self.send(messages.Reported(task, Use(1, 1, 1), silent_seconds=1000))
+            if self.owes_stacks:
+                self.owes_stacks = False
+                self.send(messages.StacksStored())
         elif state == "running" and (agent.is_told_to_stop or self.wants_to_exit(task)):
             code = self.chance.choice([0, 0, 0, 0, 1] if self.trouble else [0] * 5)
             self.fail_if(code or agent.is_told_to_stop, task)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from .user import until
+from .user import Started, until
 
 ME = "$SUBMARINE_ROLE-$SUBMARINE_INDEX"
 FOREVER = "sleep 600"
@@ -127,3 +127,11 @@ def assert_odd_outputs_are_saved_or_named(user, name):
     assert [os.readlink(got / link) for link in ("newest", "ckpt/absolute")] == ["step-5", "../step-5"]
     assert [bool((got / file).stat().st_mode & 0o100) for file in ("run.sh", "model")] == [True, False]
     assert "Warning" not in user.run("delete", name, "--purge").ok().err
+
+
+def fill_tiny_queue(user):
+    """Starts a job that leaves room in the queue `tiny` for a master and for one task of 512 MiB, but not for two."""
+    flags = "--queue", "tiny", "--conf", "submarine.yarn.submit=direct"
+    holder = Started(user, "holder", FOREVER, *flags, resources="memory=896M", wait=False)
+    user.await_state(holder.name, "RUNNING")
+    return holder.name

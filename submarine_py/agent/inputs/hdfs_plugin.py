@@ -1,5 +1,6 @@
 """Makes fsspec in a task's own Python find our `hdfs://`, through an entry point on its path."""
 
+import contextlib
 import os
 import posixpath
 from functools import lru_cache
@@ -10,7 +11,7 @@ from ...common.files.webhdfs import WebHdfs
 from ...common.protocol import Plan, RolePlan, formats
 from ...common.protocol.stores import open_store
 from ...common.system import network
-from ...common.system.text import from_native, to_native
+from ...common.system.text import to_native
 
 _MODULE = "submarine_hdfs"
 _FILES = {
@@ -25,17 +26,15 @@ HdfsFileSystem = choose_class(home, {class_path!a})
 }
 
 
-def install(plan: Plan, role: RolePlan, env: Dict[str, str]) -> Dict[str, str]:
-    """Writes the plugin, and returns the variables to add. A job that is set up for libhdfs gets no plugin."""
+def install(plan: Plan, role: RolePlan, env: Dict[str, str]) -> None:
+    """Writes the plugin to the folder on the task's path. A job that is set up for libhdfs gets no plugin."""
     class_paths = role.env.get("CLASSPATH", ""), "" if plan.store else os.environ.get("CLASSPATH", "")
     if not plan.hdfs or "DOCKER_HADOOP_HDFS_HOME" in env or any("hadoop" in each for each in class_paths):
-        return {}
+        return
     os.makedirs(f"{formats.SITE_FOLDER}/{_MODULE}-1.dist-info", exist_ok=True)
     for name, text in _FILES.items():
         with open(os.path.join(formats.SITE_FOLDER, name), "w", encoding="ascii") as file:
             file.write(text.format(bundle=formats.AGENT_LINK, module=__name__, class_path=env.get("CLASSPATH", "")))
-    folder = from_native(os.path.abspath(formats.SITE_FOLDER))
-    return {"PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), folder]))}
 
 
 def choose_class(home: str, given_class_path: str) -> Any:
@@ -68,6 +67,11 @@ def choose_class(home: str, given_class_path: str) -> Any:
 
         def connect(self, authority: str, path: str) -> Tuple[WebHdfs, str]:
             return hdfs_at(authority), posixpath.normpath(posixpath.join((plan.hdfs or {})["default"].path, path))
+
+        def note_read(self) -> None:
+            # The kernel does not count what a process receives over plain HTTP.
+            with contextlib.suppress(OSError), open(os.path.join(home, formats.READ_MARK), "w"):
+                pass
 
     return TaskFileSystem
 

@@ -17,9 +17,9 @@ from ...common.checkpoints.scan import cause_of, parents
 from ...common.files import FormatError, Json, LocalFileSystem
 from ...common.files.transfer import Cancelled
 from ...common.protocol import EventKind, Manifest, OutputMode, Plan, RolePlan, name_list, task_name
+from ...common.protocol.activity import METRICS_FILE
 from ...common.protocol.snapshots import WORKING_DIR, Look
 from ...common.protocol.stores import open_store
-from ...common.protocol.trials import METRICS_FILE
 from ...common.protocol.wording import size_text
 from ...common.system.text import from_native, to_native
 from ...common.system.waiting import first_of, in_thread
@@ -71,6 +71,10 @@ class Outputs:
     @property
     def _saves(self) -> bool:
         return bool(self._plan.outputs) and self._role.outputs != OutputMode.EVENTS
+
+    @property
+    def is_uploading(self) -> bool:
+        return bool(self._saver and self._saver.is_uploading)
 
     def prepare(self, is_node_shared: bool = False) -> None:
         os.makedirs(self.path, exist_ok=True)

@@ -214,6 +214,10 @@ class Saver:
             self._sending = [self._views[ViewId(*message["view"])]]
             self._work[kind] = asyncio.ensure_future(self._upload(self._sending[0]))
 
+    @property
+    def is_uploading(self) -> bool:
+        return bool(self._sending)
+
     def stop_looking(self) -> None:
         self._is_ending.set()
 

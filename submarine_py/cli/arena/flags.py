@@ -163,7 +163,11 @@ _COMMON = [
     _option("-a", "--annotation", multiple=True, metavar="NAME=VALUE", help="The same as --label."),
     _option("--hostNetwork", "--host-network", "host_network", is_flag=True, help="Use the node's network."),
     _option("--gang", is_flag=True, expose_value=False, help="Start all tasks or none, as every job does."),
-    _option("--starting-timeout", type=options.Duration(), help="How long tasks wait for each other. Default: 30m."),
+    _option(
+        "--starting-timeout",
+        type=options.Duration(),
+        help="How long the job waits for its tasks. Default: 1d for room in the queue, and then 30m.",
+    ),
     _option("--wait", is_flag=True, help="Wait for the end, and exit 0 only on success."),
 ]
 PARAMETER_SERVER_FLAGS = [

@@ -70,6 +70,8 @@ def to_job(
         labels=_pairs([*flags["label"], *flags["annotation"]], "--label or --annotation"),
         start_timeout=flags["starting_timeout"] or None,
         run_timeout=flags["running_timeout"] or None,
+        stall_timeout=flags["stall_timeout"],
+        idle_gpu_timeout=flags["idle_gpu_timeout"],
         run_parameters=run_parameters,
         secret_env=list(unseen),
         **environment_of(flags),

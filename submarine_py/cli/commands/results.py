@@ -88,7 +88,8 @@ def trials(job: str, sort: str | None, output: str) -> None:
 @options.common
 def download(job: str, folder: Path | None, trial: int | None) -> None:
     """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty."""
+    target = folder or job.replace("/", "-")
     with reporting.if_interrupted("Interrupted, so nothing was downloaded."):
-        files = options.client().download(job, folder or job, trial=trial)
+        files = options.client().download(job, target, trial=trial)
     say(f"Downloaded {counted(len(files), 'file')}.")
-    click.echo(plain(str(folder or job)))
+    click.echo(plain(str(target)))

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 import click
 
 from ... import Attempt, Client, ClusterUnavailable, JobStatus, State, TaskStatus, TaskUsage
-from ..output import Columns, duration, memory, moment, plain, print_document, table, table_of
+from ..output import Columns, duration, memory, moment, plain, print_document, run_view, table, table_of
 from ..output import job_view as view
 from ..shared import options
 
 log = logging.getLogger(__name__)
 _DAY = 86400
 _MOST_NODES = 4
+_MOST_METRICS = 3
 
 
 @click.command("list")
-@options.example("submarine list --state running")
+@options.example("submarine list --state running", "submarine list --runs mnist --since 7d --sort loss")
 @options.stack(options.output, options.all_queues, options.filters)
 @click.option(
     "-s",
@@ -29,24 +30,54 @@ _MOST_NODES = 4
 )
 @click.option("-l", "--label", "labels", multiple=True, metavar="KEY[=VALUE]", help="Only jobs with it. Repeatable.")
 @click.option("--all-users", is_flag=True, help="Other users' YARN services too.")
+@click.option("--runs", is_flag=True, help="Every run, or those of NAME, with its id, commit, numbers and cost.")
+@click.argument("name", required=False)
+@click.option("--since", type=options.Duration(), help="Only those that are live, or ended at most this long ago.")
+@click.option("--sort", metavar="[-]KEY", help="By a metric, duration or gpu-hours: lowest first or, with -, highest.")
 @options.common
-def list_jobs(output: str, all_queues: bool, states: tuple[str, ...], labels: tuple[str, ...], all_users: bool) -> None:
+def list_jobs(
+    output: str,
+    all_queues: bool,
+    states: tuple[str, ...],
+    labels: tuple[str, ...],
+    all_users: bool,
+    runs: bool,
+    name: str | None,
+    since: float | None,
+    sort: str | None,
+) -> None:
     """List your jobs: those that wait first, then the newest."""
-    jobs = options.client().list(all_users=all_users)
+    if name is not None and not runs:
+        raise click.UsageError(f"For the runs of one job, add --runs. For its latest, use: submarine get {name}")
+    if runs and all_users:
+        raise click.UsageError("Only your own runs have records, so --runs takes no --all-users.")
+    jobs = options.client().runs(name) if runs else options.client().list(all_users=all_users)
     jobs = [job for job in jobs if options.passes_filters(job, all_queues) and (not states or job.state in states)]
+    jobs = [job for job in jobs if since is None or not job.ended or time.time() - job.ended <= since]
     for key, equals, value in (label.partition("=") for label in labels):
         jobs = [job for job in jobs if key in job.labels and (not equals or job.labels[key] == value)]
+    jobs = run_view.sort(jobs, sort) if sort else jobs
     if output != "wide":
         print_document([view.document(job) for job in jobs], output)
-        return
+    else:
+        click.echo(run_view.as_table(jobs, sort or "") if runs else _jobs_table(jobs, all_queues, all_users))
+
+
+def _jobs_table(jobs: list[JobStatus], all_queues: bool, all_users: bool) -> str:
     columns = view.shared_columns(all_queues, "DURATION")
     if not all_queues:
         columns["QUEUE"] = lambda job: job.queue
     if all_users:
         columns["USER"] = lambda job: job.user
     columns["APPLICATION"] = lambda job: job.application_id
-    columns["REASON"] = lambda job: f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason
-    click.echo(table_of(jobs, columns))
+    columns["REASON"] = lambda job: (
+        f"{job.reason} ({job.exit_code})" if job.exit_code else job.reason or view.waste(job)
+    )
+    if any("step" in job.metrics for job in jobs):
+        columns["STEP"] = view.progress
+    if any(view.metrics_text(job, _MOST_METRICS) for job in jobs):
+        columns["METRICS"] = lambda job: view.metrics_text(job, _MOST_METRICS) or None
+    return table_of(jobs, columns)
 
 
 @click.command("get")
@@ -122,6 +153,11 @@ def _instances(job: JobStatus) -> str:
         "MEMORY": lambda task: memory(task.resources.memory_mb),
         "EXIT_CODE": lambda task: task.exit_code,
     }
+    if any(task.peak_memory for task in job.tasks):
+        columns["PEAK_MEMORY"] = lambda task: task.peak_memory and memory(task.peak_memory / 2**20)
+        columns["MEAN_CORES"] = lambda task: None if task.mean_cores is None else f"{task.mean_cores:.2f}"
+    if any(task.mean_gpu_percent is not None for task in job.tasks):
+        columns["MEAN_GPU"] = lambda task: None if task.mean_gpu_percent is None else f"{task.mean_gpu_percent:.0f}%"
     return "Instances:\n" + table_of(job.tasks, columns, nested=True)
 
 

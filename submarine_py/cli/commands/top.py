@@ -25,34 +25,48 @@ _TITLES = {Resources.GPU: "GPUs", "vcores": "Vcores", "memory-mb": "Memory"}
 @options.job_argument(required=False)
 @click.option("-i", "--instance", metavar="NAME", help="Only this one, such as worker-0 or JOB-worker-0.")
 @click.option("-r", "--refresh", is_flag=True, help="Go on until Ctrl-C or the job's end, with each value's history.")
+@click.option("--all-users", is_flag=True, help="Other users' jobs too, with the GPUs that they hold idle.")
 @options.stack(options.output, options.all_queues, options.filters, options.common)
-def top_job(job: str | None, instance: str | None, refresh: bool, output: str, all_queues: bool) -> None:
+def top_job(
+    job: str | None, instance: str | None, refresh: bool, all_users: bool, output: str, all_queues: bool
+) -> None:
     """Show your jobs' GPUs or, for one job, each task's processor, memory and GPU use."""
     client = options.client()
+    if job and all_users:
+        raise InvalidInput("--all-users shows every job, so it takes no job's name. Keep one.")
     if job:
         show_frames(_one_job(client, options.selected(client, job), instance, output, refresh), refresh)
     elif instance:
         raise InvalidInput("-i needs a job: submarine top job JOB -i INSTANCE")
     else:
-        show_frames(_all_jobs(client, all_queues, output), refresh)
+        show_frames(_all_jobs(client, all_queues, all_users, output), refresh)
 
 
-def _all_jobs(client: Client, all_queues: bool, output: str) -> Iterator[str]:
+def _all_jobs(client: Client, all_queues: bool, all_users: bool, output: str) -> Iterator[str]:
     while True:
-        jobs = [job for job in client.list() if options.passes_filters(job, all_queues)]
-        jobs.sort(key=lambda job: -(view.requested(job, "gpus") or 0))
+        jobs = [job for job in client.list(all_users=all_users) if options.passes_filters(job, all_queues)]
+        # A cluster remembers thousands of jobs that hold nothing any more.
+        jobs = [job for job in jobs if not (all_users and job.state.ended)]
+        jobs.sort(key=lambda job: (-job.idle_gpus, -_gpus_of(job)))
         if output == "wide":
-            yield _jobs_table(jobs, all_queues)
+            yield _jobs_table(jobs, all_queues, all_users)
         else:
             yield as_text([view.document(job) for job in jobs], output)
 
 
-def _jobs_table(jobs: list[JobStatus], all_queues: bool) -> str:
+def _gpus_of(job: JobStatus) -> int:
+    return view.requested(job, "gpus") or job.held_gpus or 0
+
+
+def _jobs_table(jobs: list[JobStatus], all_queues: bool, all_users: bool) -> str:
     running = [job for job in jobs if job.state == State.RUNNING]
-    allocated = sum(view.allocated_gpus(job) or 0 for job in running)
-    requested = sum(view.requested(job, "gpus") or 0 for job in running)
-    listing = table_of(jobs, view.shared_columns(all_queues, "AGE"))
-    return f"{listing}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
+    allocated, requested = sum(view.allocated_gpus(job) or 0 for job in running), sum(map(_gpus_of, running))
+    columns = view.shared_columns(all_queues, "AGE")
+    if all_users:
+        columns["USER"] = lambda job: job.user
+    if all_users or any(job.idle_gpus for job in jobs):
+        columns["GPU(Idle)"] = view.idle_gpus
+    return f"{table_of(jobs, columns)}\n\nTotal Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
 
 
 def _one_job(client: Client, name: str, instance: str | None, output: str, with_history: bool) -> Iterator[str]:

@@ -55,6 +55,8 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         retries=fields.get("retry", 0),
         min_workers=fields.get("min_workers"),
         run_timeout=fields.get("running_timeout") or None,
+        stall_timeout=fields.get("stall_timeout"),
+        idle_gpu_timeout=fields.get("idle_gpu_timeout"),
         start_timeout=fields.get("start_timeout"),
         finish_grace=fields.get("finish_grace"),
         code=folder_of(fields) or _synced_code(fields),

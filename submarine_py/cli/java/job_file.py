@@ -16,6 +16,7 @@ from ... import InvalidInput, parse_duration
 
 log = logging.getLogger(__name__)
 _NULLS = ("", "~", "null", "Null", "NULL")
+_TIMEOUTS_WITH_UNITS = ("running_timeout", "stall_timeout", "idle_gpu_timeout")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 MAX_BYTES = 4 * 1024 * 1024
 MAX_VALUES = 30_000
@@ -76,7 +77,7 @@ _LAYOUT: dict[str, Any] = {
         "queue": ("queue", str),
         "retry": ("retry", int),
         "min_workers": ("min_workers", int),
-        **{key: (key, timedelta) for key in ("running_timeout", "start_timeout", "finish_grace")},
+        **{key: (key, timedelta) for key in (*_TIMEOUTS_WITH_UNITS, "start_timeout", "finish_grace")},
         "wait_all_workers": ("wait_all_workers", bool),
         "priority": ("priority", int),
         "node_label": ("node_label", str),
@@ -140,8 +141,8 @@ def _convert(value: Any, kind: type, where: str) -> object:
         if kind is int and re.fullmatch(r"[0-9]{1,9}", value.strip()):
             return int(value)
         if kind is timedelta:
-            # The flags for all but running_timeout take bare seconds, so their keys do too.
-            is_bare = not where.endswith("running_timeout") and value.strip()[-1:].isdigit()
+            # The other flags take bare seconds, so their keys do too.
+            is_bare = not where.endswith(_TIMEOUTS_WITH_UNITS) and value.strip()[-1:].isdigit()
             with contextlib.suppress(InvalidInput):
                 return parse_duration(f"{value}s" if is_bare else value)
         if kind is bool and value.strip().lower() in _TRUTH:

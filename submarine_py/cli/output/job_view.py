@@ -1,13 +1,15 @@
 """Shows a job with Arena's fields, and with those that YARN users need too."""
 
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from ... import FRAMEWORKS, Attempt, GpuUsage, JobStatus, State, TaskStatus, TaskUsage
-from .tables import UNKNOWN, Columns, block, duration, memory, moment
+from .tables import UNKNOWN, Columns, block, duration, memory, moment, number
 
 _HOLDING = ("Waiting", "Running")
+_MOST_METRICS = 20
 
 
 def trainer(job: JobStatus) -> str | None:
@@ -29,7 +31,7 @@ def requested(job: JobStatus, kind: str) -> int | None:
 
 def allocated_gpus(job: JobStatus) -> int | None:
     if job.state not in (State.PENDING, State.RUNNING) or not job.tasks:
-        return None
+        return job.held_gpus
     # Under Hadoop's service master, the coordinator runs in the chief's container, which stays until the job's end.
     coordinating = job.tasks[0] if job.route in ("services", None) and job.tasks[0].ip else None
     granted = [task for task in job.tasks if task.state in _HOLDING or (task.state == "Pending" and task.node)]
@@ -43,6 +45,35 @@ def gpu_totals(job: JobStatus) -> str:
 
 def total_memory(job: JobStatus) -> str | None:
     return memory(total) if (total := requested(job, "memory_mb")) else None
+
+
+def hours(job: JobStatus, amount: float) -> str | None:
+    return (f"{amount:.2f}" if amount >= 0.1 else f"{amount:.4f}".rstrip("0").rstrip(".")) if job.tasks else None
+
+
+def progress(job: JobStatus) -> str | None:
+    """The step, and the time that is left if that is known."""
+    if "step" not in job.metrics:
+        return None
+    steps = "/".join(number(job.metrics[name]) for name in ("step", "total_steps") if name in job.metrics)
+    return steps + (f", {duration(job.expected_end - time.time())} left" if job.expected_end else "")
+
+
+def metrics_text(job: JobStatus, most: int) -> str:
+    shown = [f"{name}={number(value)}" for name, value in job.metrics.items() if name not in ("step", "total_steps")]
+    return ",".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def idle_gpus(job: JobStatus) -> str | None:
+    return f"{job.idle_gpus} for {duration(time.time() - job.gpus_idle_since)}" if job.gpus_idle_since else None
+
+
+def waste(job: JobStatus) -> str | None:
+    """Says in a few words that the job is stalled, or has idle GPUs."""
+    notes = [f"stalled since {moment(job.stalled_since)}"] if job.stalled_since else []
+    notes += [f"{job.odd_process} differs"] if job.odd_process else []
+    notes += [f"{job.idle_gpus} GPU idle since {moment(job.gpus_idle_since)}"] if job.idle_gpus else []
+    return ", ".join(notes) or None
 
 
 def shared_columns(all_queues: bool, time_title: str) -> Columns[JobStatus]:
@@ -84,6 +115,11 @@ def heading(job: JobStatus) -> str:
         "Commit": job.commit,
         "Environment": job.environment and f"{job.environment.id}: {job.environment}",
     }
+    optional |= {"Step": progress(job), "Metrics": metrics_text(job, _MOST_METRICS).replace(",", ", ")}
+    if job.vcore_hours:
+        amounts = {"vcore": job.vcore_hours, "GiB": job.gib_hours, "GPU": job.gpu_hours}
+        optional["Cost"] = ", ".join(f"{hours(job, amount)} {unit} hours" for unit, amount in amounts.items())
+    optional["Advice"] = job.advice
     optional["Workers"] = job.min_workers and f"{job.workers}, and at least {job.min_workers}"
     if trials := job.trials:
         optional["Trials"] = (
@@ -149,6 +185,17 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "tokensEndTimestamp": job.tokens_end and int(job.tokens_end),
         "links": job.links,
         "labels": job.labels,
+        "stalledTimestamp": job.stalled_since and int(job.stalled_since),
+        "oddProcess": job.odd_process,
+        "idleGPUs": job.idle_gpus,
+        "gpusIdleTimestamp": job.gpus_idle_since and int(job.gpus_idle_since),
+        # JSON has no NaN and no infinity.
+        "metrics": {name: value if math.isfinite(value) else None for name, value in job.metrics.items()},
+        "secondsLeft": job.expected_end and max(0, round(job.expected_end - time.time())),
+        "vcoreHours": job.vcore_hours,
+        "gibHours": job.gib_hours,
+        "gpuHours": job.gpu_hours,
+        "advice": job.advice,
     }
 
 
@@ -187,4 +234,7 @@ def _instance(job: JobStatus, task: TaskStatus, usage: TaskUsage | None) -> dict
         "ports": task.ports,
         "usedCores": usage.cores if usage else None,
         "usedMemory": usage.memory_bytes if usage else None,
+        "peakMemory": task.peak_memory,
+        "meanCores": task.mean_cores,
+        "meanGPUPercent": task.mean_gpu_percent,
     }

@@ -45,6 +45,10 @@ def duration(seconds: float) -> str:
     )
 
 
+def number(value: float) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def moment(when: float | None) -> str:
     return datetime.fromtimestamp(when).strftime("%Y-%m-%d %H:%M:%S") if when else ""
 

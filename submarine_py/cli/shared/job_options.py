@@ -129,6 +129,10 @@ shared = stack(
         help="Run with as few as N workers, and start again from the outputs at each change of size.",
     ),
     _option("running_timeout", type=Duration(), help="Fail the job once it has run this long, such as 12h."),
+    _option(
+        "stall_timeout", type=Duration(), help="End an attempt that shows no progress for this long. It spends a retry."
+    ),
+    _option("idle_gpu_timeout", type=Duration(), help="End the job once it has used none of its GPUs for this long."),
     _option("distribute_keytab", is_flag=True, help="Give the job your --keytab, to renew its tokens and log in with."),
     _option("share", is_flag=True, help="Let anyone see the job's page and its TensorBoard."),
     _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),

@@ -135,6 +135,8 @@ def wait_and_report(client: Client, job: str | JobStatus, timeout: float | None 
             say(f"The end of {status.failed_task}'s stderr:")
             say("\n".join(f"  {line}" for line in status.stderr_tail.splitlines()))
         advise_on_environment(status)
+        if status.advice:
+            say(status.advice)
     click.echo(plain(state_line(status)))
     return 0 if status.state == State.SUCCEEDED else 1
 

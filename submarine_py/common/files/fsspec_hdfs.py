@@ -157,6 +157,9 @@ class HdfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
             content = Content(lambda: transfer.read_whole(source_files, source, entry), entry.size)
             files.publish(target, content, replace=True, mode=ORDINARY_FILE)
 
+    def note_read(self) -> None:
+        """Is called after each read, for a subclass that reports progress."""
+
     def _open(self, path: str, mode: str = "rb", block_size: Any = None, **options: Any) -> "HdfsFile":
         there = self._entry(path) if mode != "rb" else None
         if there and (there.is_folder or mode == "xb"):
@@ -196,6 +199,7 @@ class HdfsFile(AbstractBufferedFile):  # type: ignore[misc]
     def _fetch_range(self, start: int, end: int) -> bytes:
         end = min(end, self.size)
         data = b"".join(transfer.read_exactly(self._files, self._path, start, end))
+        self.fs.note_read()
         now = self._files.stat(self._path) if data else None
         if data and (not now or now.file_id != self.details["file_id"]):
             raise transfer.changed(self._path)

@@ -4,6 +4,7 @@ import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..files import Entry, Json, documents
+from .activity import IdleGpus, Metrics, Stall, Use, WasteLimits
 from .snapshots import quiet_seconds
 from .states import EndRule, OutputMode, TaskPhase
 from .trials import TrialProgress
@@ -35,6 +36,8 @@ LAYER_INDEX = "__submarine_layer.json"
 PROJECT_MARK = b"@SUBMARINE_PROJECT@"
 # This folder's files are on the path of the task's Python.
 SITE_FOLDER = "__submarine_site"
+# A task's program touches this file whenever it has read from HDFS.
+READ_MARK = "__submarine_read"
 # This is in a job's folder in the store, where Java Submarine has it.
 DEFAULT_CHECKPOINT_PATH = "staging/checkpoint_path"
 # These are in a run's folder in the store.
@@ -183,7 +186,7 @@ class EnvironmentPlan(NamedTuple):
 class PoolPlan(NamedTuple):
     fail_fast: bool = False
     trial_timeout: Optional[float] = None
-    # Only an executor has this: how long it outlives its client.
+    # Only an executor has this: how long it keeps its workers with no call, and outlives its client.
     idle_timeout: Optional[float] = None
 
 
@@ -255,6 +258,7 @@ class Plan(NamedTuple):
     # Whether others may see the job's page and its TensorBoard.
     is_shared: bool = False
     environment: EnvironmentPlan = EnvironmentPlan()
+    limits: WasteLimits = WasteLimits()
 
     @property
     def run_id(self) -> str:
@@ -351,6 +355,8 @@ class Container(NamedTuple):
     node_http_port: Optional[str] = None
     # The first attempt that it could take part in.
     attempt: int = 1
+    granted: Optional[float] = None
+    ended: Optional[float] = None
 
 
 class Attempt(NamedTuple):
@@ -421,6 +427,7 @@ class TaskState(NamedTuple):
     # Until its agent joins: how many of its files the node has unpacked, and how many it has.
     unpacked: Optional[int] = None
     to_unpack: Optional[int] = None
+    use: Optional[Use] = None
 
     def url(self, scheme: str = "http", port: int = 0) -> str:
         """The address of a server in the task. The default is that on its $SUBMARINE_PORT."""
@@ -459,6 +466,11 @@ class RunState(NamedTuple):
     trials: Optional[TrialProgress] = None
     # When outputs were last stored.
     snapshot_time: Optional[float] = None
+    stall: Optional[Stall] = None
+    idle_gpus: Optional[IdleGpus] = None
+    metrics: Optional[Metrics] = None
+    # Says why the job has given its containers back for now.
+    gave_back: str = ""
 
     @property
     def is_between_attempts(self) -> bool:

@@ -138,7 +138,8 @@ def explain_exit(task: str, image: Optional[str], memory_mb: int, status: int, d
         )
         return Fault(task, Reason.OVER_VIRTUAL_MEMORY, message)
     if status == _OVER_MEMORY or "beyond the 'PHYSICAL' memory limit" in diagnostics:
-        return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb))
+        used = re.search(r"Current usage: ([\d.]+ [KMGT]?)B of", diagnostics)
+        return Fault(task, Reason.OVER_MEMORY, over_memory_message(task, memory_mb, f"{used[1]}iB" if used else ""))
     if status == _PREEMPTED:
         return Fault(task, Reason.PREEMPTED, preempted_message(task))
     if status == _DISKS_FAILED or (status == _ABORTED and "lost" in diagnostics):

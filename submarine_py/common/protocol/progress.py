@@ -1,7 +1,9 @@
 """What a live run is doing, in the words of both `submarine get` and the job's page."""
 
+import time
 from typing import Mapping, Tuple
 
+from .activity import IdleGpus, Stall
 from .formats import RunState
 from .states import EndRule, State, TaskPhase
 from .wording import name_list, role_of, size_text, without_advice
@@ -13,11 +15,12 @@ def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[St
         return State.RUNNING, f"Retrying: {without_advice(state.outcome.message)}"
     if state.outcome:
         return State.RUNNING if state.started else State.PENDING, f"Ending: {state.outcome.message}"
-    if state.started and state.trials:
-        counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running
-        return State.RUNNING, "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts)
     if state.started and not state.is_between_attempts:
-        return State.RUNNING, f"{_describe_attempt(state)} {_describe_fetch(state)}".strip()
+        notices = [state.stall and describe_stall(state.stall), state.idle_gpus and describe_idle_gpus(state.idle_gpus)]
+        doing = _describe_trials(state) or state.gave_back or ("" if state.stall else _describe_attempt(state))
+        return State.RUNNING, " ".join(filter(None, [doing, _describe_fetch(state), *notices]))
+    if state.gave_back:
+        return State.PENDING, state.gave_back
     pending = (name for name, task in state.tasks.items() if task.phase == TaskPhase.PENDING)
     missing = [name for name in pending if end_rules.get(role_of(name)) != EndRule.SIDECAR]
     waiting = f"Waiting for {name_list(missing)} to start." if missing else ""
@@ -26,6 +29,27 @@ def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[St
         return State.PENDING, waiting or "Starting."
     next_step = waiting or "Starting again, once no earlier command can still be running."
     return State.PENDING if missing else State.RUNNING, f"{state.attempts[-1].message} {next_step}"
+
+
+def describe_stall(stall: Stall) -> str:
+    who = f"{name_list(stall.tasks)} stalled" if stall.tasks else "Stalled"
+    odd = f" The stack of {stall.odd_process} differs from the others'." if stall.odd_process else ""
+    return f"{who} since {_moment(stall.since)}, with no output and no changed file.{odd} See `submarine stacks`."
+
+
+def describe_idle_gpus(gpus: IdleGpus) -> str:
+    return f"GPUs idle since {_moment(gpus.since)}: {gpus.idle} of {gpus.held}."
+
+
+def _moment(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(when))
+
+
+def _describe_trials(state: RunState) -> str:
+    if not state.trials:
+        return ""
+    counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running
+    return "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts)
 
 
 def _describe_unpacking(state: RunState) -> str:

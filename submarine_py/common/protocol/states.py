@@ -46,6 +46,8 @@ class Reason(StrEnum):
     LAUNCH_FAILED = "launch_failed"
     START_DEADLINE = "start_deadline"
     RUN_DEADLINE = "run_deadline"
+    STALLED = "stalled"
+    IDLE_GPUS = "idle_gpus"
     TOKENS_ENDED = "tokens_ended"
     NEVER_LAUNCHED = "never_launched"
     APPLICATION_FAILED = "application_failed"

@@ -10,8 +10,6 @@ from .states import Reason, TrialState
 
 # This file is in a run's folder in the store.
 TRIALS_FILE = "trials.json"
-# This file is in a trial's output folder.
-METRICS_FILE = "metrics.json"
 # A batch is written again and again until it has this many results.
 BATCH_SIZE = 500
 MAX_BATCH_BYTES = 64 * 2**20

@@ -27,9 +27,10 @@ def run_deadline_message(seconds: Optional[float]) -> str:
     return f"It ran for longer than its limit of {seconds:g} s."
 
 
-def over_memory_message(task: str, memory_mb: int) -> str:
+def over_memory_message(task: str, memory_mb: int, used: str = "") -> str:
+    """`used` is the amount that the task had reached, if that is known."""
     return (
-        f"{task} was killed for using more than its {memory_mb} MiB of physical memory: "
+        f"{task} was killed for using {used + ', ' if used else ''}more than its {memory_mb} MiB of physical memory: "
         "ask for more, with memory= in its resources or with --memory."
     )
 

@@ -39,8 +39,9 @@ ResourceBlacklistRequestProto = Schema(blacklist_additions=1, blacklist_removals
 AllocateRequestProto = Schema(ask=1, release=2, blacklist_request=3, response_id=4)
 AllocateResponseProto = Schema(
     a_m_command=(1, int), response_id=(2, int), allocated_containers=(3, [records.ContainerProto]),
-    completed_container_statuses=(4, [records.ContainerStatusProto]), num_cluster_nodes=(7, int),
-    preempt=(8, records.PreemptionMessageProto), nm_tokens=(9, [NMTokenProto]), am_rm_token=(12, TokenProto),
+    completed_container_statuses=(4, [records.ContainerStatusProto]), limit=(5, records.ResourceProto),
+    num_cluster_nodes=(7, int), preempt=(8, records.PreemptionMessageProto), nm_tokens=(9, [NMTokenProto]),
+    am_rm_token=(12, TokenProto),
 )  # fmt: skip
 SerializedExceptionProto = Schema(message=(1, str), class_name=(3, str))
 ContainerExceptionMapProto = Schema(exception=(2, SerializedExceptionProto))
@@ -243,7 +244,10 @@ class ApplicationMasterClient:
             return None
         granted = [records.read_container(container) for container in reply.allocated_containers]
         completed = [records.read_container_status(status) for status in reply.completed_container_statuses]
-        news = Allocation(granted, completed, records.read_preempting(reply.preempt), reply.num_cluster_nodes)
+        # A queue that is over its limit may have less than nothing left.
+        has_room = "limit" in reply and min(reply.limit.memory, reply.limit.virtual_cores) >= 0
+        headroom = records.read_resource(reply.limit) if has_room else None
+        news = Allocation(granted, completed, records.read_preempting(reply.preempt), reply.num_cluster_nodes, headroom)
         self._take_node_tokens(reply.nm_tokens)
         if "am_rm_token" in reply:
             self._token = records.read_token(reply.am_rm_token)

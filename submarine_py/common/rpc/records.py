@@ -98,6 +98,8 @@ class Allocation(NamedTuple):
     # The containers that YARN will kill unless they are given back.
     preempting: Sequence[str] = ()
     cluster_nodes: int = 0
+    # What the queue's and the user's limits still leave for this application, by resource type.
+    headroom: Optional[Dict[str, int]] = None
 
 
 def application_id_fields(text: str) -> Fields:

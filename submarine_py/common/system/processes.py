@@ -85,6 +85,10 @@ def catches(pid: int, number: int) -> bool:
     return bool(mask and int(mask.group(1), 16) >> (number - 1) & 1)
 
 
+def variables_of(pid: int) -> Dict[bytes, bytes]:
+    return dict(line.partition(b"=")[::2] for line in _read(pid, "environ").split(b"\0"))
+
+
 def is_alive(pid: int) -> bool:
     process = process_tree.look_up(pid)
     return bool(process and process.state != "Z")

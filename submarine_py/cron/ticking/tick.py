@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 
 from ...common.files import FormatError
 from ...common.protocol import Reason, State
@@ -17,6 +18,12 @@ from .runs import Runs
 
 log = logging.getLogger(__name__)
 _DELETION_SECONDS = 600
+# With this many live runs, a slot waits. Runs that hang or wait for room would otherwise pile up without end.
+_MOST_LIVE_RUNS: dict[str, float] = {
+    ConcurrencyPolicy.FORBID: 1,
+    ConcurrencyPolicy.ALLOW: 10,
+    ConcurrencyPolicy.REPLACE: math.inf,
+}
 
 
 class Ticker:
@@ -80,7 +87,7 @@ class Ticker:
         self._store.files.delete(self.ledger.folder)
 
     def _due_slot(self, snapshot: Snapshot, now: float) -> int | None:
-        forbidden = self.definition.concurrency_policy == ConcurrencyPolicy.FORBID and snapshot.active
+        forbidden = len(snapshot.active) >= _MOST_LIVE_RUNS[self.definition.concurrency_policy]
         if snapshot.unlaunched or forbidden or snapshot.names & {SUSPENDED, DELETED} or self.definition.is_over(now):
             return None
         return self.timetable.latest_slot(snapshot.last_slot or self.definition.created, now)

@@ -58,15 +58,23 @@ class Containers:
         self.tasks[name] = self.tasks[name]._replace(**fields)  # type: ignore[arg-type]
 
     def want(self, name: str) -> None:
-        self.tasks[name] = TaskState(containers=self.tasks.get(name, TaskState()).containers)
+        before = self.tasks.get(name, TaskState())
+        self.tasks[name] = TaskState(containers=before.containers, use=before.use)
         self.wanted[name] = None
         self.vacant.discard(name)
         self.given_up.pop(name, None)
 
-    def add(self, name: str, address: TaskState, attempt: int) -> None:
-        container = Container(address.container, address.node, address.node_http_port, attempt)
-        self.tasks[name] = address._replace(containers=[*self.tasks[name].containers, container])
+    def add(self, name: str, address: TaskState, attempt: int, now: float) -> None:
+        before = self.tasks[name]
+        container = Container(address.container, address.node, address.node_http_port, attempt, now)
+        self.tasks[name] = address._replace(containers=[*before.containers, container], use=before.use)
         self.wanted.pop(name, None)
+
+    def note_release(self, name: str, now: float) -> None:
+        """Notes when the task's container stopped costing anything."""
+        held = self.tasks[name].containers
+        if held and held[-1].ended is None:
+            self.update(name, containers=[*held[:-1], held[-1]._replace(ended=now)])
 
     def add_lease(self, name: str, until: float, was_silent: bool) -> None:
         if name not in self._known_dead:

@@ -9,12 +9,15 @@ from enum import Enum
 from typing import Any, Callable, Dict, Iterable, List, Optional, Set
 
 from ...common.protocol import SEEN_FROM_INSIDE, EndRule, Reason, TaskPhase
+from ...common.protocol.activity import Stall
 from ...common.protocol.formats import Outcome, Plan, Problem, RunState, TaskState
+from ...common.protocol.progress import describe_idle_gpus, describe_stall
 from ...common.protocol.wording import preempted_message, role_of, run_deadline_message
 from . import containers, messages
 from .containers import RESIZED, Containers
 from .history import History
-from .messages import Action, Dismiss, Event, HurrySnapshot, Release, Start, StoreOutcome, Time
+from .messages import Action, Dismiss, Event, HurrySnapshot, Release, Start, StoreOutcome, StoreStacks, Time
+from .waste import Waste
 
 # How long agents get to disconnect, and to stop beyond what their settings allow.
 _LEAVE_SECONDS = 60
@@ -23,6 +26,10 @@ _TOKENS_END_MESSAGE = (
     "Its HDFS tokens were about to end, so it was stopped. "
     "Submit it again with --resume, and run `submarine renew` each day."
 )
+# How long the stored state may lag behind a report that has news for a user, and behind any other.
+STORE_NEWS_SECONDS, _STORE_ROUTINE_SECONDS = 15, 300
+# Before tasks are stopped for these, their stacks may show who was waiting for whom.
+_NEED_STACKS = (Reason.TASK_FAILED, Reason.OVER_MEMORY, Reason.RUN_DEADLINE, Reason.STALLED, Reason.IDLE_GPUS)
 
 
 class Step(Enum):
@@ -53,6 +60,9 @@ class Coordinator(ABC):
         self._containers = Containers(tasks, has_master)
         self._tasks = self._containers.tasks
         self._history = History()
+        self._waste = Waste(plan.limits)
+        # How long the store may lag behind the latest event.
+        self.store_within = 0.0
         self._now = now
         self._actions: List[Action] = []
         self._outcome: Optional[Outcome] = None
@@ -77,6 +87,8 @@ class Coordinator(ABC):
             messages.Joined: self._on_joined,
             messages.Exited: self._on_exited,
             messages.Done: self._on_done,
+            messages.Reported: self._on_reported,
+            messages.StacksStored: self._on_stacks_stored,
             messages.PreemptionAnnounced: self._on_preemption_announced,
             messages.Disconnected: self._on_disconnected,
             messages.ContainerEnded: self._on_container_ended,
@@ -92,6 +104,7 @@ class Coordinator(ABC):
     def handle(self, event: Event, now: Time) -> List[Action]:
         """Applies the event, and then takes every step whose time has come."""
         self._now, self._history.now, self._actions = now, now.wall, []
+        self.store_within = 0
         if self.step != Step.ENDED and type(event) in self._handlers:
             self._handlers[type(event)](event)
         step = None
@@ -113,6 +126,8 @@ class Coordinator(ABC):
             workers=self._size,
             tokens_end=self._tokens_end,
             snapshot_time=self._history.snapshot_time,
+            stall=None if self._outcome or self._waste.awaits_stacks else self._waste.stall,
+            idle_gpus=None if self._outcome else self._waste.idle_gpus,
         )
 
     def public_state(self) -> RunState:
@@ -141,6 +156,25 @@ class Coordinator(ABC):
     def wanted(self) -> List[str]:
         """The tasks that a master should get containers for."""
         return [] if self.is_ending else list(self._containers.wanted)
+
+    def withheld(self, now: Time) -> List[str]:
+        """The tasks that would be wanted at once if the queue had room for them all."""
+        return []
+
+    @property
+    def running(self) -> List[str]:
+        """The tasks whose commands are running."""
+        return [name for name, task in self._tasks.items() if name in self._working and task.ended is None]
+
+    @property
+    def wants_stacks(self) -> bool:
+        """Whether the outcome is one that the stacks of the tasks which still run may explain."""
+        return bool(self._outcome and self._outcome.reason in _NEED_STACKS)
+
+    @property
+    def points(self) -> List[Dict[str, float]]:
+        """The history of the job's metrics."""
+        return []
 
     @property
     def avoided_nodes(self) -> List[str]:
@@ -173,6 +207,14 @@ class Coordinator(ABC):
         """Decides whether a task whose container and agent are both gone gets another container."""
 
     @abstractmethod
+    def _find_stalled(self) -> Dict[str, float]:
+        """The tasks that count as stalled, each with the seconds."""
+
+    @abstractmethod
+    def _end_stalled(self, names: List[str], stall: Stall) -> None:
+        """Ends what has been stalled for longer than its limit."""
+
+    @abstractmethod
     def _run(self) -> None:
         """Starts whatever work is due, or decides the outcome. It is called only while there is no outcome."""
 
@@ -203,7 +245,7 @@ class Coordinator(ABC):
             self._containers.update(event.task, unpacked=event.done, to_unpack=event.total)
 
     def _add_container(self, name: str, address: TaskState) -> None:
-        self._containers.add(name, address, self._first_attempt_of(name))
+        self._containers.add(name, address, self._first_attempt_of(name), self._now.wall)
         self._history.add(name, f"Got a container on {address.node}")
 
     def _first_attempt_of(self, name: str) -> int:
@@ -218,7 +260,7 @@ class Coordinator(ABC):
             self._add_container(name, address)
         granted = self._tasks[name]
         self._tasks[name] = address._replace(
-            phase=TaskPhase.WAITING, containers=granted.containers, vcores=granted.vcores
+            phase=TaskPhase.WAITING, containers=granted.containers, vcores=granted.vcores, use=granted.use
         )
         self._containers.connected.add(name)
         if event.is_fetching and not event.problem:
@@ -234,8 +276,10 @@ class Coordinator(ABC):
     def _on_exited(self, event: messages.Exited) -> None:
         phase = TaskPhase.STOPPED if event.stopped else TaskPhase.ERROR if event.code else TaskPhase.COMPLETED
         self._containers.update(event.task, phase=phase, exit_code=event.code, ended=self._now.wall)
+        self._waste.forget(event.task, self._now)
 
     def _on_done(self, event: messages.Done) -> None:
+        self._waste.forget(event.task, self._now)
         if event.task in self._working:
             self._finish_task(*event)
 
@@ -254,6 +298,9 @@ class Coordinator(ABC):
 
     def _on_disconnected(self, event: messages.Disconnected) -> None:
         self._containers.connected.discard(event.task)
+        self._waste.forget(event.task, self._now)
+        if not self._has_master:
+            self._containers.note_release(event.task, self._now.wall)
         self._lose_agent(*event)
         self._vacate(event.task)
 
@@ -262,6 +309,7 @@ class Coordinator(ABC):
         name = event.task
         cause, known = self._cause(name, *event.problem), self._containers.given_up.get(name)
         self._containers.end(name, event.is_seen_by_node)
+        self._containers.note_release(name, self._now.wall)
         has_joined = self._tasks[name].phase != TaskPhase.PENDING
         if event.is_explained and known and known.reason in SEEN_FROM_INSIDE:
             self._correct_cause(name, cause)
@@ -306,8 +354,58 @@ class Coordinator(ABC):
         """Continues from an earlier master's state, with none of its containers."""
         self._history.restore(event.state)
         self._tasks.update(event.state.tasks)
+        for name in self._tasks:
+            self._containers.note_release(name, self._now.wall)
         self._size = event.state.workers or self._size
         self._started, self._outcome = event.state.started, event.state.outcome
+
+    # What the tasks use, and what they waste.
+
+    def _on_reported(self, event: messages.Reported) -> None:
+        name, waste = event.task, self._waste
+        before, notices = self._tasks[name].use, (waste.stall, waste.idle_gpus)
+        peak = before.peak_memory if before else 0
+        self._containers.update(name, use=event.use._replace(peak_memory=max(peak, event.use.peak_memory)))
+        if self.step == Step.RUNNING and not self._outcome and name in self._working and not self._is_sidecar(name):
+            waste.note(event, self._now)
+            self._judge_stall()
+            self._judge_gpus()
+        if notices == (waste.stall, waste.idle_gpus):
+            self.store_within = STORE_NEWS_SECONDS if event.use.peak_memory > 1.1 * peak else _STORE_ROUTINE_SECONDS
+
+    def _judge_stall(self) -> None:
+        waste, stalled, timeout = self._waste, self._find_stalled(), self.plan.limits.stall_timeout
+        if not stalled:
+            waste.end_stall(self._now)
+        elif waste.awaits_stacks:
+            return
+        elif not waste.stall or stalled.keys() != set(waste.stalled_tasks):
+            waste.stalled_tasks, waste.awaits_stacks = sorted(stalled), True
+            waste.stall = Stall(self._now.wall - max(stalled.values()), waste.stalled_tasks if self.plan.pool else ())
+            self._actions.append(StoreStacks(waste.stalled_tasks))
+        elif timeout and max(stalled.values()) >= timeout:
+            self._end_stalled([name for name in stalled if stalled[name] >= timeout], waste.stall)
+
+    def _on_stacks_stored(self, event: messages.StacksStored) -> None:
+        waste = self._waste
+        waste.awaits_stacks = False
+        if waste.stall:
+            # A pool's workers run different trials, so their stacks say nothing of each other.
+            waste.stall = waste.stall if self.plan.pool else waste.stall._replace(**event._asdict())
+            self._history.add_notice(describe_stall(waste.stall))
+
+    def _judge_gpus(self) -> None:
+        waste, timeout = self._waste, self.plan.limits.idle_gpu_timeout
+        if not waste.idle_seconds and not waste.idle_gpus:
+            return
+        had_notice = bool(waste.idle_gpus)
+        held = sum(self.plan.role(role_of(name)).gpus for name in self._working if not self._is_sidecar(name))
+        seconds = waste.count_idle_gpus(held, self._now)
+        if waste.idle_gpus and not had_notice:
+            self._history.add_notice(describe_idle_gpus(waste.idle_gpus))
+        if timeout and seconds >= timeout:
+            advice = "Ask for none with --gpus 0, or raise --idle-gpu-timeout and go on with --resume."
+            self._end_job(Reason.IDLE_GPUS, f"It used none of its GPUs for {timeout:g} s. {advice}")
 
     # The end of a job.
 

@@ -3,18 +3,23 @@
 from typing import Dict, Iterable, List, Optional, Set
 
 from ...common.protocol import SEEN_FROM_INSIDE, EndRule, Reason, TaskPhase
+from ...common.protocol.activity import Stall
 from ...common.protocol.formats import AttemptStart, ClusterMap, Outcome, Plan, Problem, RunState
 from ...common.protocol.wording import exit_code_text, name_list, role_of, start_deadline_message, task_name
 from . import messages
 from .containers import LOSSES, RESIZED
-from .coordinator import Coordinator, Step
+from .coordinator import STORE_NEWS_SECONDS, Coordinator, Step
+from .curves import Curves
 from .history import Restarts
 from .messages import Dismiss, Release, Start, Stop, StoreStart, Time
+from .room import RoomWait
 
 _BEFORE_AN_ATTEMPT = (Step.GATHERING, Step.STARTING)
 _EXPLAIN_SECONDS = 5
 # Containers tend to come together, so an elastic job waits this long after one before it starts without the rest.
 _SETTLE_SECONDS = 5
+# A rank that gives up on a stall prints its error first, which ends the stall.
+_AFTER_A_STALL_SECONDS = 120
 
 
 class Gang(Coordinator):
@@ -39,6 +44,12 @@ class Gang(Coordinator):
         self._members: Set[str] = set()
         self._awaited: Set[str] = set()
         self._trailing: Set[str] = set()
+        self._sidecars = set(self._tasks).difference(self._names)
+        self._room = RoomWait(plan.limits, plan.run_id)
+        self._gave_back = ""
+        self._curves = Curves(plan.chief)
+        self._handlers[messages.Measured] = self._on_measured
+        self._handlers[messages.RoomSeen] = self._on_room_seen
         self._handlers[messages.Fetching] = self._on_fetching
         self._handlers[messages.Fetched] = lambda event: self._end_fetch(event.task)
         self._handlers[messages.Failed] = lambda event: self._take_problem(*event)
@@ -59,15 +70,30 @@ class Gang(Coordinator):
             attempts=list(self._restarts.attempts),
             retries_left=self._restarts.retries_left,
             workers=self._size if self._is_elastic else None,
+            metrics=self._curves.latest,
+            gave_back="" if self._room.pause_end is None else self._gave_back,
         )
 
+    @property
+    def wanted(self) -> List[str]:
+        return super().wanted if self._room.pause_end is None else []
+
+    def withheld(self, now: Time) -> List[str]:
+        may_ask = self._room.pause_end is not None and now.monotonic >= self._room.earliest_end
+        return self._names[: self._least] if may_ask else []
+
+    @property
+    def points(self) -> List[Dict[str, float]]:
+        return self._curves.points
+
     def _own_deadlines(self) -> Iterable[Optional[float]]:
-        return [self._next_start() or self._step_deadline]
+        return [self._next_start() or self._step_deadline, *self._room.times]
 
     # Containers and agents that come.
 
     def _on_granted(self, event: messages.Granted) -> None:
         super()._on_granted(event)
+        self._room.note_grant(self._now.monotonic)
         if self.step == Step.GATHERING and self._step_deadline is None:
             self._enter(Step.GATHERING, self.plan.start_timeout)
 
@@ -195,7 +221,7 @@ class Gang(Coordinator):
     def _on_took_over(self, event: messages.TookOver) -> None:
         super()._on_took_over(event)
         state = event.state
-        self._attempt = state.attempt
+        self._attempt, self._curves.latest = state.attempt, state.metrics
         self._restarts.attempts, self._restarts.retries_left = list(state.attempts), state.retries_left or 0
         if not state.outcome or state.will_retry or (self._has_succeeded and not state.ended):
             self._end_lost_attempt(state)
@@ -226,6 +252,65 @@ class Gang(Coordinator):
             self._restarts.retries_left -= cost
             self._attempt += 1
 
+    # The wait for room in the queue.
+
+    def _wait_for_room(self) -> None:
+        held, room = self._containers, self._room
+        has_enough = len(held.placed) - len(held.placed & self._sidecars) >= self._least and room.pause_end is None
+        if not self._has_master or self.step != Step.GATHERING or self._outcome or has_enough:
+            room.end()
+            return
+        room.go_on(self._now.monotonic, any(name not in held.given_up for name in held.placed))
+        if self._is_due(room.deadline):
+            absent = set(self._names[: self._size]) - held.placed or self._names[: self._size]
+            self._end_job(Reason.START_DEADLINE, start_deadline_message(self.plan.limits.queue_timeout or 0, absent))
+        elif self._is_due(room.hold_end):
+            self._give_back()
+
+    def _give_back(self) -> None:
+        names = [name for name in self._tasks if name in self._containers.placed]
+        # A sidecar that runs on between two attempts costs little, and its users would lose their page.
+        for name in (name for name in names if name not in self._working):
+            self._give_up(self._cause(name, RESIZED))
+        self._gave_back = (
+            f"It got only {len(set(names) - self._sidecars)} of {self._least} containers, and has given them back, so "
+            "as not to block other jobs. It will ask again."
+        )
+        self._history.add("job", self._gave_back)
+        self._room.pause(self._now.monotonic)
+        self._enter(Step.GATHERING)
+
+    def _on_room_seen(self, event: messages.RoomSeen) -> None:
+        if self.withheld(self._now):
+            self._room.pause_end = None
+
+    # Progress.
+
+    def _on_measured(self, event: messages.Measured) -> None:
+        self.store_within = STORE_NEWS_SECONDS if self._curves.latest else 0
+        self._curves.add(event, self._now.wall)
+
+    def _find_stalled(self) -> Dict[str, float]:
+        waste = self._waste
+        if self._now.monotonic - waste.progress < (self.plan.limits.stall_notice or 0) or not waste.silent:
+            return {}
+        names = self._working & self._members
+        seconds = min(self._now.monotonic - waste.progress, *(waste.silent.get(name, 0) for name in names))
+        return dict.fromkeys(names, seconds) if seconds else {}
+
+    def _end_stalled(self, names: List[str], stall: Stall) -> None:
+        limit = f"No task showed progress for {self.plan.limits.stall_timeout:g} s, so it counts as stalled."
+        odd = f" The stack of {stall.odd_process} differed from the others'." if stall.odd_process else ""
+        self._end_with(Outcome(Reason.STALLED, f"{limit}{odd} See `submarine stacks`.", self._now.wall, stall.odd_task))
+
+    def _blame_for_stall(self) -> str:
+        """The rank that times out first is one that waited, so its failure names the one that was waited for."""
+        stall = self._waste.last_stall
+        if not stall or self._now.wall - self._waste.last_stall_end > _AFTER_A_STALL_SECONDS:
+            return ""
+        odd = f", and the stack of {stall.odd_process} differed from the others'" if stall.odd_process else ""
+        return f" The job had stalled before{odd}: see `submarine stacks`."
+
     # The size of an elastic gang.
 
     def _on_scaled(self, event: messages.Scaled) -> None:
@@ -255,6 +340,7 @@ class Gang(Coordinator):
     # The start of an attempt.
 
     def _advance(self) -> None:
+        self._wait_for_room()
         if self.step != Step.EXPLAINING:
             super()._advance()
         elif self._is_due(self._step_deadline) or not self._expects_explanation:
@@ -313,6 +399,8 @@ class Gang(Coordinator):
         self._awaited = {name for name in self._members if self._end_rule(name) == EndRule.AWAITED}
         self._trailing = {name for name in self._members if self._end_rule(name) == EndRule.TRAILING}
         self._restarts.begin(self._attempt, self._now.wall, (self._tasks[name].node for name in self._members))
+        self._room.rounds, self._waste.last_stall = 0, None
+        self._curves.begin_attempt(self._now.wall, self._attempt == 1 and not self.plan.resume)
         self._history.add_start(self._attempt, self._last_attempt, len(self._members), self._size)
         self._start_commands([name for name in self._tasks if name in self._members or name in self._idle_sidecars])
         self._enter(Step.RUNNING)
@@ -335,7 +423,7 @@ class Gang(Coordinator):
         if event.stopped:
             self._history.add(name, "Stopped")
         elif code and not self._outcome:
-            message = f"{name} exited with code {exit_code_text(code)}.{event.remark}"
+            message = f"{name} exited with code {exit_code_text(code)}.{event.remark}{self._blame_for_stall()}"
             self._fail(Outcome(Reason.TASK_FAILED, message, self._now.wall, name, code, event.stderr))
         else:
             # Once the job is ending, a task may die of the others being stopped.

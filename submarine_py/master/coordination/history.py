@@ -13,6 +13,7 @@ _NEED_A_MASTER = (*LOSSES, Reason.OVER_MEMORY, Reason.OVER_VIRTUAL_MEMORY)
 _MOST_NODES = 50
 # A long job can warn at each snapshot, and every event makes the stored state larger.
 _MOST_WARNINGS = 100
+_MOST_NOTICES = 10
 _HIDDEN = "Gave a warning. `submarine get -e` shows it."
 
 
@@ -31,7 +32,9 @@ class Restarts:
         return not self.is_forbidden and bool(self.retries_left or self._has_free_restarts)
 
     def can_restart_after(self, reason: str) -> bool:
-        return reason in (Reason.TASK_FAILED, RESIZED) or (self._has_master and reason in _NEED_A_MASTER)
+        return reason in (Reason.TASK_FAILED, Reason.STALLED, RESIZED) or (
+            self._has_master and reason in _NEED_A_MASTER
+        )
 
     def cost(self, outcome: Outcome, losses: Dict[str, Outcome]) -> Optional[int]:
         """How many retries a restart costs, or None if there can be no restart."""
@@ -66,7 +69,7 @@ class History:
     def __init__(self) -> None:
         self.events: List[RunEvent] = []
         self.now = 0.0
-        self._warnings = 0
+        self._warnings = self._notices = 0
         self._public: Dict[int, str] = {}
         self.snapshot_time: Optional[float] = None
 
@@ -115,6 +118,12 @@ class History:
             self.add(task, text, is_fault, _HIDDEN, kind)
         elif self._warnings == _MOST_WARNINGS + 1:
             self.add("job", "Further warnings are only in the agents' logs: see `logs --diagnose`.", warning=True)
+
+    def add_notice(self, text: str) -> None:
+        """Adds a notice of waste. A job that is silent between its epochs would have one for each."""
+        self._notices += 1
+        if self._notices <= _MOST_NOTICES:
+            self.add("job", text, warning=True)
 
     def note_snapshot(self) -> None:
         self.snapshot_time = self.now

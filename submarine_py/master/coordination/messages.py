@@ -1,8 +1,9 @@
 """The events that the coordinator is given, and the actions that it asks for."""
 
-from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple, Union
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from ...common.protocol import ClusterMap, Problem, Reason, RunState, TaskState
+from ...common.protocol.activity import Use
 from ...common.protocol.formats import AttemptStart
 from ...common.protocol.trials import TrialRecord
 
@@ -31,6 +32,10 @@ class Unpacking(NamedTuple):
     task: str
     done: int
     total: int
+
+
+class RoomSeen(NamedTuple):
+    """The queue has room for all the containers that the gang holds off asking for."""
 
 
 class ContainerEnded(NamedTuple):
@@ -123,6 +128,30 @@ class SnapshotStored(NamedTuple):
     task: str
 
 
+class Reported(NamedTuple):
+    task: str
+    use: Use
+    # For how long its command has shown no progress, and each of its GPUs no use.
+    silent_seconds: float = 0
+    idle_gpu_seconds: Sequence[float] = ()
+
+
+class Measured(NamedTuple):
+    """The numbers in the task's metrics files have changed."""
+
+    task: str
+    metrics: Dict[str, float]
+    # Some of the lines that its history has gained.
+    points: Sequence[Dict[str, float]] = ()
+
+
+class StacksStored(NamedTuple):
+    """The answer to `StoreStacks`."""
+
+    odd_process: str = ""
+    odd_task: Optional[str] = None
+
+
 class Listed(NamedTuple):
     """A pool's first work. With no `total`, more may come until `Closed`."""
 
@@ -139,11 +168,6 @@ class Called(NamedTuple):
 
 class Closed(NamedTuple):
     """No more calls will come."""
-
-
-class Measured(NamedTuple):
-    task: str
-    metrics: Optional[Dict[str, float]]
 
 
 class TrialEnded(NamedTuple):
@@ -207,6 +231,12 @@ class StoreOutcome(NamedTuple):
     """Write the state now, before any task is signalled."""
 
 
+class StoreStacks(NamedTuple):
+    """Store the stacks of these tasks, which have stalled."""
+
+    tasks: List[str]
+
+
 class StoreStart(NamedTuple):
     """Write the state now, before any command is started."""
 
@@ -234,7 +264,9 @@ class Accept(NamedTuple):
 
 
 TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, SnapshotStored, Disconnected]
-MasterEvent = Union[Granted, Unpacking, ContainerEnded, PreemptionAnnounced, TookOver, Scaled, TokensChanged, Aborted]
-PoolEvent = Union[Listed, Called, Closed, Measured, TrialEnded]
-Event = Union[TaskEvent, MasterEvent, PoolEvent, StopRequested, OutcomeStored, StartStored, TimePassed]
-Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStart, HurrySnapshot, Assign, Accept]
+ActivityEvent = Union[Reported, Measured, StacksStored]
+ContainerEvent = Union[Granted, Unpacking, RoomSeen, ContainerEnded, PreemptionAnnounced]
+MasterEvent = Union[TookOver, Scaled, TokensChanged, Aborted, StopRequested, OutcomeStored, StartStored, TimePassed]
+PoolEvent = Union[Listed, Called, Closed, TrialEnded]
+Event = Union[TaskEvent, ActivityEvent, ContainerEvent, MasterEvent, PoolEvent]
+Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStacks, StoreStart, HurrySnapshot, Assign, Accept]

@@ -1,9 +1,10 @@
 """The rules of a pool: each worker takes the next trial, and a failure is that trial's alone."""
 
 from collections import deque
-from typing import Deque, Dict, Iterable, Optional
+from typing import Deque, Dict, Iterable, List, Optional
 
 from ...common.protocol import Outcome, Plan, Problem, Reason, RunState, TaskPhase, TaskState, role_of, task_name
+from ...common.protocol.activity import Stall
 from ...common.protocol.formats import AttemptStart
 from ...common.protocol.trials import TrialProgress, TrialRecord, TrialStart
 from ...common.protocol.wording import exit_code_text, start_deadline_message, without_advice
@@ -98,6 +99,9 @@ class Pool(Coordinator):
         # Each container that could not be used makes the pool one smaller, so that a lasting fault has an end.
         self._unusable = 0
         self._start_deadlines: Dict[str, float] = {}
+        # When an executor that has no call gives its workers back, and whether it has.
+        self._idle_deadline: Optional[float] = None
+        self._gave_back = ""
         self._handlers[messages.Fetching] = self._on_fetching
         self._handlers[messages.Fetched] = self._on_fetched
         self._handlers[messages.Failed] = lambda event: self._give_up(self._cause(event.task, *event.problem))
@@ -112,11 +116,17 @@ class Pool(Coordinator):
     def ready_workers(self) -> int:
         return len(self._idle) + len(self._trials.of_task)
 
+    @property
+    def calls_to_take(self) -> int:
+        """How many calls the client may send at a time. With no workers, one call is needed to get them back."""
+        return self.ready_workers or int(bool(self._gave_back))
+
     def state(self) -> RunState:
-        return super().state()._replace(trials=self._trials.progress() if self.plan.is_sweep else None)
+        trials = self._trials.progress() if self.plan.is_sweep else None
+        return super().state()._replace(trials=trials, gave_back=self._gave_back)
 
     def _own_deadlines(self) -> Iterable[Optional[float]]:
-        return [self._step_deadline, *self._start_deadlines.values()]
+        return [self._step_deadline, self._idle_deadline, *self._start_deadlines.values()]
 
     # Containers and agents that come.
 
@@ -282,7 +292,7 @@ class Pool(Coordinator):
             self._complete()
         elif self._is_due(self._step_deadline) and not self.ready_workers:
             absent = self._active or [plan.chief]
-            self._end_job(Reason.START_DEADLINE, start_deadline_message(plan.start_timeout, absent))
+            self._end_job(Reason.START_DEADLINE, start_deadline_message(self._room_timeout or 0, absent))
         else:
             self._assign_trials()
 
@@ -293,17 +303,41 @@ class Pool(Coordinator):
             self._set_started(self._started or self._now.wall)
             self._enter(Step.RUNNING)
         # This comes before any worker is given a trial, so that a pool that was scaled down shrinks.
-        self._balance(trials.unfinished if trials.is_closed else self._size)
+        self._note_idleness()
+        self._balance(trials.unfinished if trials.is_closed or self._gave_back else self._size)
         while trials.waiting and self._idle:
             name = next(iter(self._idle))
             # Only losses in a row count against a worker.
             del self._idle[name], self._containers.replacements[name]
             self._actions.append(Assign(trials.start_next(name, self._tasks[name], self._now.wall)))
-        # A sweep with no container holds nothing, and may wait. An executor's futures must not wait for ever.
-        if self.ready_workers or self._start_deadlines or not self.plan.is_executor:
+        if self.ready_workers or self._start_deadlines or self._gave_back or not self._room_timeout:
             self._step_deadline = None
         elif self._step_deadline is None:
-            self._step_deadline = self._now.monotonic + self.plan.start_timeout
+            self._step_deadline = self._now.monotonic + self._room_timeout
+
+    @property
+    def _room_timeout(self) -> Optional[float]:
+        """How long the pool may have no container. An executor's is shorter, since a program waits for its futures."""
+        return self.plan.start_timeout if self.plan.is_executor else self.plan.limits.queue_timeout
+
+    def _note_idleness(self) -> None:
+        limit = self.plan.pool and self.plan.pool.idle_timeout
+        if not limit or self._trials.unfinished or self._started is None:
+            self._idle_deadline, self._gave_back = None, ""
+        elif self._is_due(self._idle_deadline):
+            self._idle_deadline = None
+            self._gave_back = f"It had no call for {limit:g} s, so it has given its workers back until the next."
+        elif self._idle_deadline is None and not self._gave_back:
+            self._idle_deadline = self._now.monotonic + limit
+
+    def _find_stalled(self) -> Dict[str, float]:
+        return {name: seconds for name, seconds in self._waste.silent.items() if name in self._active}
+
+    def _end_stalled(self, names: List[str], stall: Stall) -> None:
+        """Gives up each worker, so that its trial fails or spends a retry, and the others go on."""
+        for name in names:
+            message = f"{name} showed no progress for {self.plan.limits.stall_timeout:g} s. See `submarine stacks`."
+            self._give_up(self._cause(name, Reason.STALLED, message))
 
     def _on_measured(self, event: messages.Measured) -> None:
         if event.task in self._trials.of_task:
@@ -313,6 +347,7 @@ class Pool(Coordinator):
         name, code = event.task, event.code
         if name not in self._trials.of_task:
             return
+        self._waste.forget(name, self._now)
         self._trials.update(name, exit_code=code, metrics=event.metrics, metrics_fault=event.metrics_fault)
         has_succeeded = not (code or event.stopped or event.problem)
         # A failure in a container that is going is recorded only once that has gone, since YARN may yet say why.
@@ -353,6 +388,10 @@ class Pool(Coordinator):
             self._end_job(Reason.STOPPED, "An earlier master had stopped some of the trials.")
         else:
             self._end_job(Reason.COMPLETED, f"All {trials.total} trials succeeded.")
+
+    def _store_outcome(self) -> None:
+        self._idle_deadline = None
+        super()._store_outcome()
 
     def _stop_tasks(self) -> None:
         for name in list(self._active):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from ...common.protocol import EndRule, EventKind, Reason, State, TaskPhase, name_list, role_of, task_name
 from ...common.protocol.formats import Outcome, RunEvent, RunState, TaskState
@@ -11,6 +12,7 @@ from ...common.protocol.progress import describe_progress
 from ...job import Attempt, Event, JobStatus, TaskStatus, TrialCounts
 from ...runtimes import Phase, Report, Runtime
 from ...store import Record, RoleRecord
+from .advice import advice_on
 
 _AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
 _AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route", "min_workers"]
@@ -55,7 +57,19 @@ def summarize(
         tasks=tasks,
         links={} if outcome or not state else _links(record, state),
         events=tuple(Event(**event._asdict()) for event in events),
+        metrics=state.metrics.values if state and state.metrics else {},
+        advice=advice_on(record, state, reason) if state else "",
+        **(_live_facts(state) if state and not outcome else {}),
     )
+
+
+def _live_facts(state: RunState) -> dict[str, Any]:
+    facts: dict[str, Any] = {"expected_end": state.metrics.expected_end if state.metrics and not state.stall else None}
+    if state.stall:
+        facts |= {"stalled_since": state.stall.since, "odd_process": state.stall.odd_process or None}
+    if state.idle_gpus:
+        facts |= {"idle_gpus": state.idle_gpus.idle, "gpus_idle_since": state.idle_gpus.since}
+    return facts
 
 
 def _unsaved_outputs_warning(record: Record, state: RunState, outcome: Outcome) -> str:
@@ -151,7 +165,22 @@ def _tasks(record: Record, known: dict[str, TaskState], job_ended: float | None)
                 ended=task.ended,
                 link=role.link_label,
                 ports=_ports(record, role, name, task) if is_running else {},
+                **_use(task, job_ended),
             )
+
+
+def _use(task: TaskState, job_ended: float | None) -> dict[str, Any]:
+    periods = [(each.granted, each.ended or job_ended) for each in task.containers if each.granted]
+    # Releases 0.1 and 0.2 stored only when a task's last command ran.
+    periods = periods or ([(task.started, task.ended)] if task.started else [])
+    fields: dict[str, Any] = {
+        "held_seconds": sum(max(0, end - start) for start, end in periods if end),
+        "held_since": next((start for start, end in periods if not end), None),
+    }
+    if use := task.use:
+        gpu = sum(use.gpu_percents) / len(use.gpu_percents) if use.gpu_percents else None
+        fields |= {"peak_memory": use.peak_memory, "mean_cores": use.cores, "mean_gpu_percent": gpu}
+    return fields
 
 
 def _ports(record: Record, role: RoleRecord, name: str, task: TaskState) -> dict[str, int]:

@@ -29,6 +29,7 @@ from ..run_outputs import not_resumed
 from ..trials import trial_files, trial_list_of
 from . import data_sets, environment, stored_job
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
+from .limits import limits_of
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
 
@@ -153,6 +154,7 @@ class Draft:
             fixed_folder=self._fixed_folder,
             may_mount=self._may_mount,
             is_shared=job.share,
+            limits=limits_of(self.runtime, job),
         )
 
     def record(self, number: int, staged: Staged, request: Request) -> Record:
@@ -169,6 +171,7 @@ class Draft:
             roles=[self._role_record(role) for role in job.roles],
             created=time.time(),
             start_timeout=plan.start_timeout,
+            queue_timeout=plan.limits.queue_timeout,
             stop_grace=plan.stop_grace,
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({name for folder, name in places if folder == self.runtime.store.cache}),

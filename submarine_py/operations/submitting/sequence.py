@@ -17,6 +17,7 @@ from ...runtimes import Launch, Request, Runtime, StartUncertain
 from ...staging.cache import Cache, Located, Progress
 from ...store import Record, Records, Store, checkpoint_paths, submit_lock
 from ...store.environments import CachedEnvironment, Environments
+from .. import listing
 from ..run import Run
 from ..status.reading import observe
 from ..status.summary import summarize
@@ -206,6 +207,7 @@ def submit(draft: Draft, progress: Progress | None, on_claim: Callable[[JobStatu
     cached = [posixpath.basename(at.path) for at in staged.layers() if posixpath.dirname(at.path) == store.cache]
     if cached and (used := record.environment):
         _ignoring_errors(lambda: Environments(store).note_use(CachedEnvironment(used, cached)))
+    listing.update_now_and_then(runtime)
     return summarize(runtime, record, None, None, None)
 
 

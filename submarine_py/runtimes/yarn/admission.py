@@ -3,11 +3,13 @@
 import difflib
 import math
 import re
+from collections import Counter
 
+from ...common.protocol import EndRule
 from ...errors import InvalidInput
-from ...hadoop.resource_manager import Json, ResourceManager, node_capacity
+from ...hadoop.resource_manager import ResourceManager, node_capacity
 from ...job import Job, Role
-from .capacity import describe
+from .capacity import describe, is_named, rooms
 
 _VIRTUAL_MEMORY_KEY = "yarn.nodemanager.vmem-check-enabled"
 
@@ -21,7 +23,7 @@ def check_queue(name: str, resource_manager: ResourceManager) -> None:
         return
     leaves = [queue for queue in queues if queue.get("type") == "capacitySchedulerLeafQueueInfo"]
     for queue in leaves:
-        if _is_named(queue, name):
+        if is_named(queue, name):
             if queue["state"] != "RUNNING":
                 raise InvalidInput(f"The queue {name} is {queue['state']} and takes no jobs. Choose another.")
             return
@@ -32,7 +34,7 @@ def check_queue(name: str, resource_manager: ResourceManager) -> None:
 
 def check_room_for_masters(resource_manager: ResourceManager, name: str, own: list[int], others: list[int]) -> None:
     """Refuse if the queue could never run the user's `own` masters beside the `others`. Sizes are in MiB."""
-    queues = [queue for queue in resource_manager.capacity_queues() or [] if _is_named(queue, name)]
+    queues = [queue for queue in resource_manager.capacity_queues() or [] if is_named(queue, name)]
     if not queues or "AMResourceLimit" not in queues[0]:
         return
     ours, theirs = _granted_mb(resource_manager, own), _granted_mb(resource_manager, others)
@@ -55,7 +57,7 @@ def why_no_master_could_start(resource_manager: ResourceManager, name: str, mast
         used_field, limit_field, key = "amUsedResources", "amMaxResources", "maxAMShare"
     for queue in queues:
         # The Fair Scheduler gives a limit only once the queue has been in use.
-        if _is_named(queue, name) and (limit := queue.get(limit_field, {}).get("memory")):
+        if is_named(queue, name) and (limit := queue.get(limit_field, {}).get("memory")):
             used, fix = queue[used_field]["memory"], f"Use another queue, or ask the admin to raise its {key}."
             if used and used + size > limit:
                 return (
@@ -70,12 +72,6 @@ def _granted_mb(resource_manager: ResourceManager, sizes: list[int]) -> int:
     """The memory that these containers take. YARN rounds each up to a multiple of its smallest."""
     step = int(resource_manager.setting("yarn.scheduler.minimum-allocation-mb") or 1024)
     return sum(math.ceil(size / step) * step for size in sizes)
-
-
-def _is_named(queue: Json, name: str) -> bool:
-    # Hadoop 3.2 reports no paths, and the Fair Scheduler gives a path as the name.
-    path = str(queue.get("queuePath", queue["queueName"]))
-    return name == queue["queueName"] or name.removeprefix("root.") == path.removeprefix("root.")
 
 
 def _makes_queues_on_demand(queue: dict[str, object]) -> bool:
@@ -104,6 +100,29 @@ def check(job: Job, resource_manager: ResourceManager, is_direct: bool) -> None:
         nodes = [node_capacity(node) for node in resource_manager.nodes() if node["state"] == "RUNNING"]
         for role in special:
             _check_a_node_fits(role, nodes)
+
+
+def check_gang_fits(job: Job, resource_manager: ResourceManager, master_mb: int) -> None:
+    """Refuse a job whose tasks, which must all run at once, are more than the queue ever gives beside its master."""
+    # With no queue named, the site's placement rules may choose any. A labelled partition has limits of its own.
+    possible = rooms(resource_manager, job.queue)
+    if job.node_label or any(room.report.get("defaultNodeLabelExpression") for room in possible):
+        return
+    workers = [role for role in job.roles if role.end_rule != EndRule.SIDECAR] or job.roles[:1]
+    tasks = [role.resources for role in workers for _ in range(role.replicas)][: job.least_workers]
+    needed = sum((Counter(each.other) for each in tasks), Counter[str]())
+    needed["memory-mb"] = _granted_mb(resource_manager, [master_mb, *(each.memory_mb for each in tasks)])
+    # A scheduler that knows further types must count vcores too. Any other may ignore them.
+    if any(len(room.most) > len(("memory-mb", "vcores")) for room in possible):
+        needed["vcores"] = 1 + sum(each.vcores for each in tasks)
+    for kind, amount in needed.items():
+        if 0 < (most := max((room.most.get(kind, 0) for room in possible), default=0)) < amount:
+            where = f"the queue {job.queue}" if job.queue else "the largest queue"
+            fewer = ", start with fewer workers by --min-workers," if len(tasks) > 1 else ""
+            raise InvalidInput(
+                f"{job.name} can never start: with its master it needs {describe(amount, kind)} at once, and "
+                f"{where} gives at most {most}. Ask for less{fewer} or use another queue."
+            )
 
 
 def _check_role(role: Role, largest: dict[str, int]) -> None:

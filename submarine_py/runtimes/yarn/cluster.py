@@ -1,19 +1,21 @@
 """What a client can ask of a YARN cluster: its nodes, applications and settings, and whether it is ready for jobs."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ... import settings
 from ...common.files import Json
+from ...common.protocol.activity import IDLE_GPUS_PAGE, IdleGpus
 from ...errors import SubmarineError
 from ...hadoop.node_manager import LogGone, NodeManagers
-from ...hadoop.resource_manager import ResourceManager
+from ...hadoop.resource_manager import ResourceManager, amounts, as_list
 from ...job import GPU, Job, JobStatus, Node, Resources, Role
 from ...store import RoleRecord
 from ..base import Caveat, Cluster, Phase, Report, Runtime
-from . import admission, capacity, direct
+from . import admission, capacity, direct, services
 from .aggregated_logs import log_roots
 from .capacity import describe
 from .direct import APPLICATION_TYPE
@@ -34,7 +36,9 @@ def report_of(application: Json) -> Report:
         phase = _PHASE_OF_FINAL_STATUS.get(application["finalStatus"], Phase.FAILED)
     else:
         phase = Phase.RUNNING if state == "RUNNING" else Phase.QUEUED
+    usages = as_list(application.get("resourceInfo"), "resourceUsagesByPartition")
     return Report(
+        gpus=sum(amounts(usage.get("used")).get(GPU, 0) for usage in usages) if usages else None,
         phase=phase,
         diagnostics=application.get("diagnostics", "").strip(),
         queue=application.get("queue"),
@@ -107,8 +111,15 @@ class YarnCluster(Cluster):
         applications = self._resource_manager.applications(applicationTypes=f"yarn-service,{APPLICATION_TYPE}")
         return [report_of(application) for application in applications]
 
-    def why_waiting(self, queue: str | None, role: RoleRecord) -> str:
-        return capacity.why_waiting(self._resource_manager, queue, role)
+    def why_waiting(self, queue: str | None, roles: Sequence[RoleRecord]) -> str:
+        return capacity.why_waiting(self._resource_manager, queue, self._locations.user, roles)
+
+    def idle_gpus(self, report: Report) -> IdleGpus | None:
+        answer = self._resource_manager.master_page(str(report.application_id), IDLE_GPUS_PAGE)
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            idle, held, since = answer["idle_gpus"]
+            return IdleGpus(int(idle), int(held), float(int(since)))
+        return None
 
     def checks(self, queue: str | None) -> dict[str, Callable[[], str]]:
         return {
@@ -150,7 +161,7 @@ class YarnCluster(Cluster):
     def _queue(self, name: str) -> str:
         admission.check_queue(name, self._resource_manager)
         is_direct = self._routes.choose(_PLAIN_JOB) == Route.DIRECT
-        master_mb = direct.memory_for(1) if is_direct else int(self._setting("yarn.service.am-resource.memory") or 1024)
+        master_mb = direct.memory_for(1) if is_direct else services.master_memory(self._resource_manager)
         if why := admission.why_no_master_could_start(self._resource_manager, name, master_mb):
             raise Caveat(why)
         return name
@@ -162,12 +173,12 @@ class YarnCluster(Cluster):
 
     def _try_tokens(self) -> str:
         try:
-            services = self._tokens.try_out()
+            issuers = self._tokens.try_out()
         except (SubmarineError, OSError) as fault:
             if self._routes.choose(_PLAIN_JOB) == Route.DIRECT:
                 raise
             raise Caveat(f"{fault} Until then, jobs with a retry and schedules may not start.") from None
-        return f"from {' and '.join(services)}"
+        return f"from {' and '.join(issuers)}"
 
     def _long_jobs(self) -> str:
         if self._setting(_RENEWS_ITS_TOKENS).lower() != "true":

@@ -160,6 +160,11 @@ def memory_for(tasks: int) -> int:
     return _BASE_MEMORY_MB + tasks // _TASKS_IN_A_MB
 
 
+def memory_of(job: Job) -> int:
+    """The MiB of the job's master."""
+    return memory_for(job.task_count) + (_POOL_MEMORY_MB if job.is_pool else 0)
+
+
 def restart_options(attempts: int) -> dict[str, int]:
     """Returns a master's restart options. A site allows 2 attempts by default, so failures must expire soon."""
     return {"max-app-attempts": attempts, "attempt-failures-validity-interval": 60_000}
@@ -167,7 +172,6 @@ def restart_options(attempts: int) -> dict[str, int]:
 
 def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_logins: bytes | None) -> str:
     job, application_id, files = launch.job, str(launch.application_id), plan.roles[0].files
-    memory_mb = memory_for(job.task_count) + (_POOL_MEMORY_MB if job.is_pool else 0)
     may_restart = job.retries and not job.executor_idle_timeout
     # With no retry, a second master runs the job only if the first never began, as on a node that is at fault.
     restarts = restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {"max-app-attempts": 2}
@@ -177,7 +181,7 @@ def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_log
         run_id=launch.run_id,
         queue=job.queue,
         command=formats.agent_command("--master"),
-        memory_mb=memory_mb,
+        memory_mb=memory_of(job),
         environment={"LOG_DIR": "<LOG_DIR>"},
         files=[file for file in files if file.link in _OUR_FILES],
         tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},

@@ -64,6 +64,8 @@ class YarnRuntime(Runtime):
             raise InvalidInput("Tasks need a network, to reach each other and HDFS. Use host or bridge, not none.")
         route = self._routes.choose(job)
         admission.check(job, self._resource_manager, route == Route.DIRECT)
+        master_mb = direct.memory_of(job) if route == Route.DIRECT else services.master_memory(self._resource_manager)
+        admission.check_gang_fits(job, self._resource_manager, master_mb)
         if any(role.resources.gpus for role in job.roles) and (
             risk := admission.virtual_memory_risk(self._resource_manager)
         ):

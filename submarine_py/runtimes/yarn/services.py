@@ -209,3 +209,9 @@ def start(specs: StoredSpecs, launch: Launch, spec: Json, docker_logins: bytes |
         except ClusterUnavailable:
             break
     raise StartUncertain(lost, name)
+
+
+def master_memory(resource_manager: ResourceManager) -> int:
+    """The MiB of Hadoop's service master."""
+    text = resource_manager.setting("yarn.service.am-resource.memory")
+    return int(text) if text.isdecimal() else 1024
