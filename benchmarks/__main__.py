@@ -29,6 +29,7 @@ from . import (
     submit,
     training,
     upload,
+    waste,
 )
 from .bench import Bench
 from .report import Row
@@ -55,6 +56,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "many-trials": pools.measure_many_trials,
     "listing": listing.measure,
     "agent": agent.measure,
+    "waste": waste.measure,
     "training": training.measure,
     "rendezvous": rendezvous.measure,
 }

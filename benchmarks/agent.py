@@ -11,7 +11,7 @@ from submarine_py.common.protocol.formats import STDERR_LOG, STDOUT_LOG
 from .bench import Bench
 from .report import Row, capped, spread, verdict
 
-_IDLE_SECONDS = 20
+_IDLE_SECONDS = 60
 _MIB = 2**20
 
 
@@ -33,7 +33,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield capped("Agent and guard, idle: PSS", [(a.pss + b.pss) / _MIB for a, b in memory], 18, "MiB")
     resident = [(a.rss + b.rss) / _MIB for a, b in memory]
     yield Row("The same as summed RSS, which counts shared pages twice", spread(resident, "MiB"))
-    yield capped("Agent and guard, idle: share of a core", percents, 1, "%")
+    yield capped("Agent and guard, idle: share of a core", percents, 0.5, "%")
     direct = [stream.name for stream in streams] == [STDOUT_LOG, STDERR_LOG] * 2
     found = "the log files themselves" if direct else ", ".join(map(str, streams))
     yield Row("The command's stdout and stderr", found, target="nothing in between", result=verdict(direct))

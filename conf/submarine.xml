@@ -25,7 +25,8 @@
     <value>1800</value>
     <description>
       How long a task waits, from its own start, for the job's other tasks. Past it the job fails and
-      frees what it held.
+      frees what it held. With another value than 1800, it also limits the wait for room in the queue,
+      which is otherwise a day.
     </description>
   </property>
   <property>
@@ -102,7 +103,56 @@
     <name>submarine.job.max-idle-seconds</name>
     <value>0</value>
     <description>
-      The longest idle timeout of a notebook or an executor. 0 is no limit. Make it final too.
+      The longest idle timeout of a notebook, an executor or a lone TensorBoard. 0 is no limit. Make it final too.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.stall-timeout-seconds</name>
+    <value>0</value>
+    <description>
+      The --stall-timeout of a job that gives none. 0 is none.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.max-stall-timeout-seconds</name>
+    <value>0</value>
+    <description>
+      The longest --stall-timeout on YARN, which a job with none gets. 0 is no limit. Make it final too.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.idle-gpu-timeout-seconds</name>
+    <value>0</value>
+    <description>
+      The --idle-gpu-timeout of a job that gives none. 0 is none.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.max-idle-gpu-timeout-seconds</name>
+    <value>0</value>
+    <description>
+      The longest --idle-gpu-timeout on YARN, which a job with none gets. 0 is no limit. Make it final too.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.waste-notice-seconds</name>
+    <value>600</value>
+    <description>
+      After how long a job is said to be stalled, or a GPU to be idle.
+    </description>
+  </property>
+  <property>
+    <name>submarine.job.partial-hold-seconds</name>
+    <value>60</value>
+    <description>
+      How long a job first holds a part of its containers, at least, before it gives them back.
+    </description>
+  </property>
+  <property>
+    <name>submarine.tensorboard.unopened-timeout-seconds</name>
+    <value>43200</value>
+    <description>
+      How long a TensorBoard that is alone in its job runs with no visitor. 0 is no limit.
     </description>
   </property>
   <property>

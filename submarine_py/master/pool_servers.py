@@ -71,7 +71,10 @@ class ExecutorServer(CoordinatorServer):
             self._has_mail.set()
 
     def handle(self, event: messages.Event) -> None:
+        had_no_workers = not self._pool.ready_workers
         super().handle(event)
+        if had_no_workers and isinstance(event, messages.Called):
+            self.on_change()
         if self._pool.calls_to_take != self._told_workers:
             self._tell_client()
 

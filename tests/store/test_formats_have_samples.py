@@ -8,7 +8,7 @@ import pytest
 
 from submarine_py.common.checkpoints import commits
 from submarine_py.common.files import documents
-from submarine_py.common.protocol import data, formats, run_folder, trials
+from submarine_py.common.protocol import activity, data, formats, run_folder, stacks, trials
 from submarine_py.cron.stored import definitions, generations, ledger
 from submarine_py.cron.ticking import runs
 from submarine_py.environments import nodes
@@ -31,6 +31,7 @@ FORMATS = {
     "logins/tokens.json": formats.FreshTokens,
     "leader.json": formats.CoordinatorAddress,
     "state.json": formats.RunState,
+    "stacks.json": stacks.StoredStacks,
     "scale.json": formats.ScaleRequest,
     "stop.json": formats.StopRequest,
     "commit-*.json": commits.CommitRecord,
@@ -99,19 +100,8 @@ def test_each_sample_is_of_a_known_format():
 
 
 def test_each_stored_class_is_in_a_sample():
-    modules = (
-        data,
-        formats,
-        trials,
-        definitions,
-        generations,
-        ledger,
-        runs,
-        stored_job,
-        run_folder,
-        records,
-        environments,
-    )
+    modules = activity, data, formats, stacks, trials, run_folder, definitions, generations, ledger, runs
+    modules += stored_job, records, environments
     defined = {
         kind
         for module in modules

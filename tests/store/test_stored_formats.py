@@ -129,3 +129,9 @@ def test_a_run_with_layers_opens_whole(local):
     user = with_store(local, "environments")
     shown = user.run("get", "layered", "-o", "json").json()
     assert (shown["status"], shown["environment"]["packages"]) == ("SUCCEEDED", ["six==1.17.0"])
+
+
+def test_a_run_that_stalled_opens_whole(local):
+    user = with_store(local, "waste")
+    assert user.get("hung")["metrics"] == {"step": 5, "total_steps": 9, "loss": 0.2}
+    assert "DIFFERS: worker-1 rank 2" in user.run("stacks", "hung", "--stored").ok().out

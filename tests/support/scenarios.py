@@ -129,9 +129,9 @@ def assert_odd_outputs_are_saved_or_named(user, name):
     assert "Warning" not in user.run("delete", name, "--purge").ok().err
 
 
-def fill_tiny_queue(user):
-    """Starts a job that leaves room in the queue `tiny` for a master and for one task of 512 MiB, but not for two."""
+def fill_tiny_queue(user, resources="memory=896M"):
+    """Starts a job in the queue `tiny`. By default that leaves room for our master and one task of 512 MiB, not two."""
     flags = "--queue", "tiny", "--conf", "submarine.yarn.submit=direct"
-    holder = Started(user, "holder", FOREVER, *flags, resources="memory=896M", wait=False)
+    holder = Started(user, "holder", FOREVER, *flags, resources=resources, wait=False)
     user.await_state(holder.name, "RUNNING")
     return holder.name

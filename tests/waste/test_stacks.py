@@ -14,7 +14,7 @@ PROGRAM = """
 import ctypes, os, re, sys, threading, time
 
 def ready():
-    open(os.environ["SPOT"] + "/" + sys.argv[1] + os.environ["SUBMARINE_INDEX"], "w").write("ready\\n")
+    open(os.environ["SPOT"] + "/" + sys.argv[1] + os.environ["SUBMARINE_RANK"], "w").write("ready\\n")
 
 def wait_for_go():
     while not os.path.exists(os.environ["SPOT"] + "/go"):
@@ -52,13 +52,13 @@ def groups_of(user, name):
 
 def start(user, command, *flags, workers=1):
     program = "--localization", f"{user.write('program.py', PROGRAM)}:."
-    return Started(user, "j", command, "--framework", "plain", *program, *flags, workers=workers)
+    return Started(user, "j", command, *program, *flags, workers=workers)
 
 
 def test_the_odd_task_is_first_even_while_c_code_holds_the_gil(anywhere):
-    odd = "$([ $SUBMARINE_INDEX = 2 ] && echo holding_the_gil || echo usual)"
+    odd = "$([ $SUBMARINE_RANK = 3 ] && echo holding_the_gil || echo usual)"
     job = start(anywhere, f"{PYTHON} program.py {odd}", workers=4)
-    for name in ("usual0", "usual1", "holding_the_gil2", "usual3"):
+    for name in ("usual0", "usual1", "usual2", "holding_the_gil3"):
         anywhere.evidence(name)
     anywhere.await_state(job.name, "RUNNING")
     odd, *others = groups_of(anywhere, job.name)
@@ -129,7 +129,7 @@ def test_stacks_are_stored_before_the_tasks_are_ended(local, cause):
     failing = f"{after('backtrack0')}; exit 3" if cause == "failure" else "sleep 600"
     command = by_role(master=f"{PYTHON} program.py backtrack", worker=failing)
     limit = ("--running_timeout", "5s") if cause == "time limit" else ()
-    job = start(local, command, "--framework", "pytorch", *limit, workers=2)
+    job = start(local, command, *limit, workers=2)
     assert job.result().code == 1
     (capture,) = local.run("stacks", job.name, "-o", "json").json()
     assert capture["cause"] == local.get(job.name)["message"]

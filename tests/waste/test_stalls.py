@@ -1,12 +1,18 @@
 """Stalls: what counts as one, what is said of it, and what --stall-timeout does."""
 
+import fcntl
+import os
+import signal
 import sys
+import time
 
 import pytest
 
+from submarine_py import Job, Role
+from tests.support import hadoop
 from tests.support.parts import conda_env
 from tests.support.scenarios import FOREVER, after, by_role
-from tests.support.user import Started, until
+from tests.support.user import Started, User, unique, until
 
 SOON = ("--conf", "submarine.job.waste-notice-seconds=2")
 DDP = """
@@ -65,13 +71,15 @@ def test_with_no_retry_left_the_job_fails_and_a_last_snapshot_is_stored(local):
 
 def test_the_rank_that_times_out_names_the_one_it_waited_for(local):
     wait = "import os, time\nwhile not os.path.exists(os.environ['SPOT'] + '/go'): time.sleep(0.05)\nexit(1)"
-    odd = "import os, time\nif os.environ['SUBMARINE_INDEX'] == '2': time.sleep(600)\n"
+    odd = "import os, time\nif os.environ['SUBMARINE_RANK'] == '2': time.sleep(600)\n"
     job = Started(
-        local, "j", f"{sys.executable} {local.write('p.py', odd + wait)}", "--framework", "plain", *SOON, workers=3
+        local, "j", f"{sys.executable} {local.write('p.py', odd + wait)}", "--framework", "pytorch", *SOON, workers=3
     )
-    until(lambda: "worker-2 differs" in local.run("get", job.name).out.replace("The stack of ", ""), "the notice")
+    until(
+        lambda: "worker-1 rank 2 differs" in local.run("get", job.name).out.replace("The stack of ", ""), "the notice"
+    )
     local.write("go")
-    assert "had stalled before, and the stack of worker-2 differed" in job.result().err
+    assert "had stalled before, and the stack of worker-1 rank 2 differed" in job.result().err
 
 
 def repeated(step):
@@ -95,8 +103,6 @@ def test_a_job_that_gets_on_is_never_called_stalled(local, command):
 
 
 def test_a_notebooks_silence_is_no_stall(local, client_of):
-    from submarine_py import Job, Role
-
     role = Role(name="server", command="sleep 5", resources="memory=256M", link="Jupyter")
     client = client_of(local)
     assert (
@@ -119,3 +125,28 @@ def test_a_stalled_trial_spends_its_retry_and_the_others_go_on(local):
 @pytest.mark.parametrize(("flag", "value"), [("--stall-timeout", "10"), ("--idle-gpu-timeout", "0.1s")])
 def test_a_bad_timeout_is_refused(local, flag, value):
     local.run("submit", "plain", "--name", "j", flag, value, "true").refused(2)
+
+
+@pytest.mark.cluster
+def test_a_job_that_waits_for_its_data_is_never_called_stalled(cluster, tmp_path):
+    """A lease on the file's block holds up the fetch, and then the program reads slowly by itself."""
+    alice, source = User(tmp_path, cluster.environment()), f"/user/alice/{unique('slow')}"
+    hadoop.put(cluster, source, content := os.urandom(2000))
+    (block,) = (
+        path
+        for path in cluster.folder.rglob("blk_*[0-9]")
+        if path.stat().st_size == 2000 and path.read_bytes() == content
+    )
+    read = f"[(fsspec.open('hdfs://{source}').open().read(), time.sleep(0.5)) for _ in range(24)]"
+    flags = "--data", f"{source}:data", "--stall_timeout", "6s", "--conf", "submarine.yarn.submit=direct"
+    with open(block, "rb+") as leased:
+        previous = signal.signal(signal.SIGIO, signal.SIG_IGN)
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        job = Started(
+            alice, "j", f'{sys.executable} -B -c "import fsspec, time; {read}"', *flags, resources="memory=1G"
+        )
+        until(lambda: "Fetching data" in alice.run("get", job.name).out, "the fetch")
+        time.sleep(10)
+        assert "Fetching data" in alice.run("get", job.name).out
+    signal.signal(signal.SIGIO, previous)
+    assert "talled" not in job.result().ok().err

@@ -118,9 +118,9 @@ def test_the_history_has_every_run_and_sorts_by_its_numbers(local):
     first = runs(local, "j")[-1]["uuid"]
     assert re.search(rf"j +{first} +SUCCEEDED .* 0.3\n", local.run("list", "--runs", "j").out)
     assert local.get(f"j/{first}")["metrics"] == {"loss": 0.3}
-    local.run("get", "j/none").refused(1, "no run 'none'", "list --runs j")
+    local.run("get", "j/none").refused(4, "no run 'none'", "list --runs j")
     local.run("list", "--runs", "--sort", "lost").refused(2, "No run has lost", "loss")
-    local.run("list", "--runs", "k").refused(1, "no job named")
+    local.run("list", "--runs", "k").refused(4, "no job named")
     local.run("list", "j").refused(2, "--runs")
 
 
@@ -153,11 +153,11 @@ def test_outputs_that_outlive_a_prune_are_listed_and_downloaded(anywhere):
     # On the shared cluster, a prune would take other tests' jobs. A delete removes records in the same way.
     removal = ("delete", job.name) if anywhere.get(job.name)["runtime"] == "yarn" else ("prune", "--since", "0s")
     until(lambda: anywhere.run(*removal).ok() and anywhere.run("get", job.name).code, "the records to go")
-    anywhere.run("get", job.name).refused(1, f"submarine download {job.name}")
+    anywhere.run("get", job.name).refused(4, f"submarine download {job.name}")
     assert [(run["uuid"], run["status"]) for run in runs(anywhere, job.name)] == [("", "UNKNOWN"), (first, "UNKNOWN")]
     assert "outputs are kept" in anywhere.run("list", "--runs", job.name).out
     for job_or_run in (job.name, f"{job.name}/{first}"):
         anywhere.run("download", job_or_run).ok()
     assert [anywhere.evidence(f"{job.name}{end}/model") for end in ("", f"-{first}")] == ["two", "one"]
     anywhere.run("delete", job.name, "--purge").ok()
-    anywhere.run("list", "--runs", job.name).refused(1)
+    anywhere.run("list", "--runs", job.name).refused(4)

@@ -101,7 +101,7 @@ class EndRule(StrEnum):
     SERVED = "served"
     """Stopped once the others are done; fails the job if it fails first."""
     SIDECAR = "sidecar"
-    """Never delays or fails the job. Alone in a job, it runs until it is stopped."""
+    """Never delays or fails the job. Alone in a job, it runs until it is stopped or, as TensorBoard, unused."""
 
 
 class OutputMode(StrEnum):

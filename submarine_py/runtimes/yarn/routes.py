@@ -75,6 +75,7 @@ SERVICES_LACKS = [
         lambda job, tokens, _: tokens.beyond_default_fs(job.paths),
     ),
     Lack("retries failed commands, but replaces no lost container", False, lambda job, *_: job.retries),
+    Lack("neither gives back nor times out while it waits for room", False, lambda job, *_: job.start_timeout),
     Lack("needs proxy users at the KMS, for an encrypted home", False, lambda _, tokens, __: tokens.home_is_encrypted),
 ]
 

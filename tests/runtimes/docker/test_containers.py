@@ -190,3 +190,23 @@ def test_arenas_data_flag_puts_a_named_data_set_at_an_absolute_path(new_user):
     for job in jobs:
         job.result().ok()
         assert data.seen(job, "master-0") == {"day=1/a": "a", "b": "b"}
+
+
+@pytest.mark.parametrize("env", [LOCAL, {}, SERVICES], ids=["local", "direct", "services"])
+def test_stacks_need_no_ptrace(new_user, env):
+    user = new_user(**env)
+    command = 'python3 -c \'import re, os; os.system("echo > $SPOT/up"); re.match("(a*)*b", "a" * 60)\''
+    job = Started(user, "busy", command, *user.in_docker("python"))
+    user.evidence("up")
+    until(lambda: "<string>:1 in <module>" in user.run("stacks", job.name).out, "the stack", 60)
+    user.run("stop", job.name).ok()
+
+
+def test_an_admin_sees_who_holds_gpus_idle(new_user):
+    bob, soon = new_user("bob"), ("--conf", "submarine.job.waste-notice-seconds=2")
+    bob.write("bin/nvidia-smi", "#!/bin/sh\nfor n in $(seq 0 7); do echo $n, GPU-$n, 0, 3, 16276; done", 0o755)
+    flags = "--env", f"PATH={bob.folder}/bin:/usr/bin:/bin", "--conf", "submarine.yarn.submit=direct", *soon
+    job = Started(bob, "idle", FOREVER, *flags, resources="memory=256M,gpu=2")
+    row = rf"{job.name} +RUNNING .* 2 .* bob +2 for \w+\n"
+    until(lambda: re.search(row, new_user().run("top", "job", "--all-users").ok().out), "the idle GPUs", 90)
+    bob.run("stop", job.name).ok()

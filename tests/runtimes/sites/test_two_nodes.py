@@ -54,20 +54,6 @@ def test_open_mpi_5_with_workers_that_share_a_node(alice):
     assert len(set(addresses(job))) < 3
 
 
-def test_of_two_jobs_that_each_need_most_of_the_queue_neither_keeps_it(cluster, alice):
-    jobs = [
-        Started(alice, "greedy", "sleep 1", "--start_timeout", 20, workers=5, resources="memory=2G") for _ in range(2)
-    ]
-    for job in jobs:
-        job.result()
-        assert job.ending()[1] in ("completed", "start_deadline")
-    until(
-        lambda: hadoop.rm(cluster, "/ws/v1/cluster/metrics").json()["clusterMetrics"]["allocatedMB"] == 0,
-        "an empty cluster",
-        60,
-    )
-
-
 def start_spanning(cluster, user):
     """Returns the job, and the task and the index of the node that does not run its master."""
     impatient = (

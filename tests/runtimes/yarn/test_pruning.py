@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import hadoop
-from tests.support.scenarios import FOREVER
+from tests.support.scenarios import FOREVER, fill_tiny_queue
 from tests.support.user import unique
 
 pytestmark = pytest.mark.cluster
@@ -15,7 +15,8 @@ def test_prune_takes_finished_jobs_and_spares_live_ones(cluster, new_user):
     for job, command in {"succeeded": "true", "failed": "false", "running": FOREVER, "killed": FOREVER}.items():
         user.write(job, job)
         user.job(job, command, "--localization", job, wait=False).ok()
-    user.job("pending", "true", "--queue", "tiny", resources="memory=2G", wait=False).ok()
+    holder = fill_tiny_queue(other := new_user())
+    user.job("pending", "true", "--queue", "tiny", resources="memory=1G", wait=False).ok()
     user.run("stop", "killed").ok()
     for job in ("succeeded", "failed", "running", "pending"):
         user.await_state(job, job.upper())
@@ -28,3 +29,4 @@ def test_prune_takes_finished_jobs_and_spares_live_ones(cluster, new_user):
     assert hadoop.names_in(cluster, f"/user/{name}/.yarn/services", user=name) == ["pending", "running"]
     assert [job["name"] for job in user.run("list", "-o", "json").json()] == ["pending", "running"]
     user.run("delete", "pending", "running").ok()
+    other.run("delete", holder).ok()

@@ -8,7 +8,7 @@ import pytest
 from submarine_py import ClusterUnavailable, Job, Resources, Role, State, WaitTimeout
 from tests.support import hadoop, scenarios
 from tests.support.relay import Relay, unused_port
-from tests.support.scenarios import after
+from tests.support.scenarios import after, fill_tiny_queue
 from tests.support.user import Started, unique, until
 
 pytestmark = pytest.mark.cluster
@@ -19,10 +19,8 @@ JOBS = "/user/alice/submarine/jobs"
 def jobs(new_user):
     user = new_user()
     flags = [*scenarios.AWKWARD_FLAGS, *scenarios.make_awkward_folder(user), "--queue", "research"]
-    crowded = ("--queue", "tiny", "--start_timeout", 5)
     return {
         "text": Started(user, "text", f"env -0 > $SPOT/env; {scenarios.LOOK_AT_AWKWARD_FOLDER}", *flags),
-        "crowded": Started(new_user(), "crowded", "true", *crowded, workers=5, resources="memory=512M"),
     }
 
 
@@ -104,9 +102,12 @@ def test_text_and_files_arrive_byte_for_byte(cluster, jobs):
     assert hadoop.hdfs(cluster, JOBS, "LISTSTATUS", user="bob").status_code == 403
 
 
-def test_a_job_that_cannot_get_all_its_tasks_lets_go_of_the_rest(cluster, jobs):
-    job = jobs["crowded"]
+@pytest.mark.parametrize(("route", "memory"), [("direct", "memory=768M"), ("services", "memory=256M")])
+def test_a_job_that_cannot_get_all_its_tasks_lets_go_of_the_rest(cluster, alice, new_user, route, memory):
+    holder, flags = fill_tiny_queue(alice, "memory=512M"), ("--queue", "tiny", "--start_timeout", 5)
+    job = Started(new_user(route=route), "crowded", "true", *flags, workers=2, resources=memory)
     assert job.result().code == 1
+    alice.run("delete", holder).ok()
     assert job.ending()[:2] == ("FAILED", "start_deadline")
     assert hadoop.final_status(cluster, job.name) == "FAILED"
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support import hadoop, logs
-from tests.support.scenarios import FOREVER, after, by_role
+from tests.support.scenarios import FOREVER, after, by_role, fill_tiny_queue
 from tests.support.terminal import assert_attach_is_a_real_terminal
 from tests.support.user import Started, until
 
@@ -22,15 +22,18 @@ def test_logs_at_the_end_and_after_aggregation_are_hadoops_own(cluster, alice):
 def jobs(new_user):
     user = new_user()
     big = "head -c 100000000 /dev/urandom > big; sha256sum < big > $SPOT/sum"
-    return {
+    holder = fill_tiny_queue(user)
+    holding = "--conf", "submarine.yarn.submit=direct", "--conf", "submarine.job.partial-hold-seconds=3600"
+    yield {
         "running": Started(user, "running", f"echo hello; {big}; {FOREVER}"),
-        "pending": Started(user, "pending", "true", "--queue", "tiny", workers=5, resources="memory=512M"),
+        "pending": Started(user, "pending", "true", "--queue", "tiny", *holding, workers=2, resources="memory=512M"),
         "succeeded": Started(user, "succeeded", "echo hello"),
         "failed": Started(user, "failed", "echo hello; exit 3"),
         "hog": Started(new_user(route="direct"), "hog", by_role(master=FOREVER, worker=HOG), workers=2),
         "services hog": Started(new_user(route="services"), "hog", by_role(master=FOREVER, worker=HOG), workers=2),
         "bob": Started(new_user("bob", "direct"), "bobs", FOREVER, wait=False),
     }
+    user.run("delete", holder).ok()
 
 
 def test_follow_waits_for_the_task_and_gives_each_byte_once(new_user, jobs):
