@@ -90,9 +90,9 @@ def test_an_idle_executor_gives_its_workers_back_and_gets_them_again(anywhere, c
     fields = {"env": {"SUBMARINE_PYTHON": sys.executable}}
     with client.executor(workers=2, resources="memory=256M", idle_timeout=3, **fields) as pool:
         first = pool.submit(os.getpid).result(timeout=120)
+        until(lambda: "given its workers back" in client.status(pool.job).message, "the idle time")
         until(lambda: not any(task.held_since for task in client.status(pool.job).tasks), "the workers to go")
-        status = client.status(pool.job)
-        assert status.state == "RUNNING" and "given its workers back" in status.message
+        assert client.status(pool.job).state == "RUNNING"
         assert first not in [future.result(timeout=120) for future in [pool.submit(os.getpid) for _ in range(4)]]
     assert client.status(pool.job).state == "SUCCEEDED"
 

@@ -131,13 +131,14 @@ def test_a_bad_timeout_is_refused(local, flag, value):
 def test_a_job_that_waits_for_its_data_is_never_called_stalled(cluster, tmp_path):
     """A lease on the file's block holds up the fetch, and then the program reads slowly by itself."""
     alice, source = User(tmp_path, cluster.environment()), f"/user/alice/{unique('slow')}"
-    hadoop.put(cluster, source, content := os.urandom(2000))
+    hadoop.put(cluster, f"{source}/a", content := os.urandom(2000))
+    hadoop.put(cluster, f"{source}/b", b"The submit opens only the last file.")
     (block,) = (
         path
         for path in cluster.folder.rglob("blk_*[0-9]")
         if path.stat().st_size == 2000 and path.read_bytes() == content
     )
-    read = f"[(fsspec.open('hdfs://{source}').open().read(), time.sleep(0.5)) for _ in range(24)]"
+    read = f"[(fsspec.open('hdfs://{source}/a').open().read(), time.sleep(0.5)) for _ in range(24)]"
     flags = "--data", f"{source}:data", "--stall_timeout", "6s", "--conf", "submarine.yarn.submit=direct"
     with open(block, "rb+") as leased:
         previous = signal.signal(signal.SIGIO, signal.SIG_IGN)

@@ -48,7 +48,7 @@ _MXNET_FLAGS = ("num_schedulers", "scheduler_resources", "scheduler_launch_cmd",
     "--start_timeout",
     type=click.FloatRange(min=0, min_open=True),
     metavar="SECONDS",
-    help="How long tasks wait for each other to start. Default: 1800.",
+    help="How long the job waits for its tasks. Default: a day for room, and then 1800.",
 )
 @click.option("--wait_all_workers", is_flag=True, help="With parameter servers: wait for every worker to exit 0.")
 @click.option("--wait_job_finish", is_flag=True, help="Wait for the end, and exit 0 only on success.")

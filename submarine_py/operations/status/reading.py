@@ -84,8 +84,10 @@ def _clear_checkpoint_path(run: Run) -> None:
 
 def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
     """The status, with why tasks wait and where outputs are now. It costs more requests than a poll should."""
-    status, record, store = observe(run).status, run.record, run.runtime.store
-    waiting = [record.role(task.role) for task in status.tasks if task.state == TaskPhase.PENDING and not task.node]
+    seen, record, store = observe(run), run.record, run.runtime.store
+    status, needs_all = seen.status, seen.state and seen.state.gave_back
+    tasks = (task for task in status.tasks if needs_all or (task.state == TaskPhase.PENDING and not task.node))
+    waiting = [record.role(task.role) for task in tasks]
     if status.state == State.PENDING and (roles := list(filter(None, waiting))):
         # A job that can start with fewer workers waits only for its next one.
         why = run.runtime.cluster.why_waiting(status.queue, roles[:1] if record.min_workers else roles)
