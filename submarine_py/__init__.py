@@ -40,6 +40,7 @@ __all__ = [
     "Event",
     "ExecutorBroken",
     "FileInfo",
+    "FileMap",
     "Finding",
     "Framework",
     "GpuUsage",

@@ -29,8 +29,9 @@ if TYPE_CHECKING:
 class Client:
     """One user's jobs on one runtime. Every method raises only `SubmarineError` and its subclasses.
 
-    Where a method takes a `job`, that is a name, which means its latest run, or NAME/RUN_ID, an application's
-    id or a `JobStatus`, which mean that very run. Notices go to the logger `submarine_py`.
+    Where a method takes a `job`, that is the name of a job or a schedule, which means its latest run, or NAME/RUN_ID,
+    an application's id or a `JobStatus`, which mean that very run.
+    Notices go to the logger `submarine_py`.
     """
 
     # Each method imports what it needs, since the imports take longer than most requests do.
@@ -93,12 +94,12 @@ class Client:
         """Start the job and return at once. `on_progress` gets each upload's name, bytes sent and total.
 
         `on_claim` gets the run before anything of it can start, so that an interrupted caller can `stop` it.
+        A job with a `key` starts nothing if that key's run is live or has succeeded, and this returns that run.
         """
         from .operations.probe import probe
-        from .operations.submitting.draft import Draft
-        from .operations.submitting.sequence import submit
+        from .operations.submitting.sequence import submit_once
 
-        return submit(Draft(self._runtime, job, probe=probe), on_progress, on_claim)
+        return submit_once(self._runtime, job, probe, on_progress, on_claim)
 
     def rerun(self, job: str | JobStatus, *, resume: bool = False) -> JobStatus:
         """Submit that run's job again under its name, with the very files that it had. Its data is listed anew."""

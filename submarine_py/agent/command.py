@@ -32,13 +32,14 @@ SCRIPT_START = b"trap exit USR1; "
 _HELPER_SECONDS = 1
 
 
-def read(secrets: List[str], name: str = formats.STDERR_LOG) -> str:
+def read(secrets: List[str], name: str = formats.STDERR_LOG, since: int = 0) -> str:
+    """Returns the end of a log, from no further back than the offset `since`, with the secrets masked."""
     values = sorted(map(to_bytes, secrets), key=len, reverse=True)
     # The read starts far enough back to find a whole secret that lies across the start of the tail.
     length = _BYTES + (len(values[0]) if values else 0)
     try:
         with open(os.path.join(os.environ["LOG_DIR"], name), "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - length))
+            file.seek(max(since, os.fstat(file.fileno()).st_size - length))
             tail = file.read(length)
     except OSError:
         return ""

@@ -12,6 +12,7 @@ from ..common.protocol.formats import AttemptStart
 from ..common.protocol.stores import open_store
 from ..common.protocol.wording import size_text
 from . import command, flight_recorder, usage
+from .map_workers import CommandMapWorker, FunctionMapWorker
 from .pool_workers import CallWorker, PoolWorker, TrialWorker
 from .task import Task
 
@@ -29,7 +30,9 @@ class CoordinatorClient:
         self.told_to_stop = False
         self._worker: Optional[PoolWorker] = None
         if task.plan.pool and task.role.name == task.plan.roles[0].name:
-            self._worker = TrialWorker(task, link) if task.plan.is_sweep else CallWorker(task, link)
+            map_worker = FunctionMapWorker if task.plan.pool.calls_function else CommandMapWorker
+            kind = map_worker if task.plan.is_map else TrialWorker if task.plan.is_sweep else CallWorker
+            self._worker = kind(task, link)
         task.outputs.send = link.send_message
         task.data.send = link.send
 

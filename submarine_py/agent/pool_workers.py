@@ -6,7 +6,7 @@ import os
 import socket
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any, Awaitable, Deque, Dict, Optional
+from typing import Any, Awaitable, Deque, Dict, Iterator, Optional
 
 from ..common import parent_job, runner
 from ..common.files import Json
@@ -29,6 +29,7 @@ class PoolWorker(ABC):
     def __init__(self, task: Task, link: Link) -> None:
         self._task = task
         self._link = link
+        self._limit = task.plan.pool.trial_timeout if task.plan.pool else None
         self._assignments: Deque[Json] = deque()
         self._has_assignment = asyncio.Event()
 
@@ -56,6 +57,26 @@ class PoolWorker(ABC):
             self._has_assignment.clear()
             await first_of(self._has_assignment.wait(), self._task.stopping.wait(), *interruptions)
         return self._assignments.popleft() if self._assignments and not self._task.stopping.is_set() else None
+
+    @contextlib.contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        """Stops the command if the block lasts for longer than a trial may."""
+        task, limit = self._task, self._limit
+        timer = asyncio.get_event_loop().call_later(limit, task.command.stop, task.plan.stop_grace) if limit else None
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
+
+    def _cause_of(self, ended: Exit) -> Optional[Problem]:
+        """Explains a failure better than its exit code does, if that is possible."""
+        task, remark = self._task, usage.full_disk_remark() if ended.code else ""
+        if ended.stopped and not task.stopping.is_set():
+            return Reason.RUN_DEADLINE, f"ran for longer than its limit of {self._limit:g} s."
+        if ended.is_over_memory:
+            return Reason.OVER_MEMORY, f"used more than its {task.role.memory_mb} MiB: ask for more, with --memory."
+        return (Reason.TASK_FAILED, f"exited with code {ended.code}.{remark}") if remark else None
 
 
 class CallWorker(PoolWorker):
@@ -100,8 +121,7 @@ class CallWorker(PoolWorker):
         files, text = self._files, assignment["call"]
         try:
             call = await in_thread(files.unpack, text) if is_stored(text) else files.unpack(text)
-            self._writer.write(runner.LENGTH.pack(len(call)) + call)
-            reply, name = await self._receive(), assignment["folder"]
+            reply, name = await self._exchange(call), assignment["folder"]
             if reply is None:
                 return False
             text = await in_thread(files.pack, reply, name) if is_large(reply) else files.pack(reply, name)
@@ -116,6 +136,10 @@ class CallWorker(PoolWorker):
         else:
             self._link.send("trial ended", code=0, returned=text)
         return True
+
+    async def _exchange(self, call: bytes) -> Optional[bytes]:
+        self._writer.write(runner.LENGTH.pack(len(call)) + call)
+        return await self._receive()
 
     async def _receive(self) -> Optional[bytes]:
         """The Python's next reply, or None once it has exited. Its children may keep the socket open after that."""
@@ -158,28 +182,22 @@ class TrialWorker(PoolWorker):
         own = dict(SUBMARINE_TRIAL=str(assignment["number"]), SUBMARINE_ATTEMPT=str(assignment["attempt"]))
         own.update(assignment["variables"])
         task.env = parent_job.with_variables(env, own)
-        limit = task.plan.pool and task.plan.pool.trial_timeout
-        timer = asyncio.get_event_loop().call_later(limit, task.command.stop, task.plan.stop_grace) if limit else None
         metrics = MetricsFiles(task.outputs.path, task.working_dir)
         measuring = asyncio.ensure_future(metrics.follow(self._link.send))
         out, err = (log_file(folder, name) for name in (formats.STDOUT_LOG, formats.STDERR_LOG))
         log_folder = os.environ["LOG_DIR"]
         with open(os.path.join(log_folder, out), "ab") as stdout, open(os.path.join(log_folder, err), "ab") as stderr:
             running = task.run_command(stdout=stdout, stderr=stderr)
-            with task.activity.working(out, err):
-                code, stopped, is_over_memory = await running
+            with task.activity.working(out, err), self._time_limit():
+                ended = await running
         measuring.cancel()
-        if timer:
-            timer.cancel()
-        remark, save_error = usage.full_disk_remark() if code else "", await task.command.finish()
-        problem: Optional[Problem] = None
-        if stopped and not task.stopping.is_set():
-            problem = Reason.RUN_DEADLINE, f"ran for longer than its limit of {limit:g} s."
-        elif is_over_memory:
-            problem = Reason.OVER_MEMORY, f"used more than its {task.role.memory_mb} MiB: ask for more, with --memory."
-        elif remark:
-            problem = Reason.TASK_FAILED, f"exited with code {code}.{remark}"
-        elif save_error and not code:
+        code, stopped, problem, save_error = (
+            ended.code,
+            ended.stopped,
+            self._cause_of(ended),
+            await task.command.finish(),
+        )
+        if save_error and not code and not problem:
             problem = Reason.OUTPUTS_NOT_SAVED, save_error
         if save_error and (code or stopped):
             task.outputs.warn(f"Trial {assignment['number']} {save_error}", EventKind.UNSAVED)

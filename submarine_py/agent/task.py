@@ -191,8 +191,8 @@ class Task:
             self.command.stop(0)
         return problem
 
-    async def run_command(self, **options: Any) -> Exit:
-        words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT))]
+    async def run_command(self, *arguments: str, **options: Any) -> Exit:
+        words = [shutil.which(self.plan.shell) or "/bin/sh", from_native(os.path.abspath(_SCRIPT)), *arguments]
         for port in self._ports:
             port.hand_over()
         return await self.command.run(words, self.env, cwd=self.working_dir, **options)

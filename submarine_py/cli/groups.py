@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "run:run",
     "submit": "submit",
     "sweep": "run:sweep",
+    "map": "run:map_files",
     "notebook": "notebook",
     "rerun": "control:rerun",
     "list": "status:list_jobs",

@@ -1,4 +1,4 @@
-"""The site's setting behind each of Hadoop's refusals, whose own text does not name it."""
+"""Our refusal of a user's input, and the site's setting behind each of Hadoop's, whose text does not name it."""
 
 import re
 
@@ -58,3 +58,7 @@ def with_advice(refusal: str) -> str:
     """Adds the advice to the refusal's first line, since many messages quote no more than that."""
     advice, (first, line_end, rest) = advice_on(refusal), refusal.partition("\n")
     return f"{first.rstrip('. ')}. {advice}{line_end}{rest}" if advice else refusal
+
+
+class Refusal(ValueError):
+    """Input that cannot be used. The client raises it as `InvalidInput`, and a master fails the job with it."""

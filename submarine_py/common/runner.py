@@ -1,14 +1,16 @@
 """Runs users' functions, in their own Python. It travels with only cloudpickle, so it imports none of ours.
 
 `VERSION call FILE` runs one call, and rank 0 saves its value. `VERSION serve` answers an executor's calls.
+`VERSION map FILE` calls one function for each batch of files.
 """
 
 import os
+import pickle
 import socket
 import struct
 import sys
 import traceback
-from typing import Any, Tuple
+from typing import Any, Callable, Tuple
 
 MOST_BYTES = 64 * 1024 * 1024
 RESULT_FILE = "result.pickle"
@@ -41,7 +43,10 @@ def main(version: str, mode: str, call_file: str = "") -> None:
     sys.path.insert(1, os.getcwd())
     del sys.argv[1:]
     try:
-        _serve() if mode == "serve" else _run_once(call_file)
+        if mode == "call":
+            _run_once(call_file)
+        else:
+            _serve(_mapper(call_file) if mode == "map" else lambda call: pickle.dumps(_answer(call)))
     except Fault as fault:
         sys.exit(str(fault))
 
@@ -56,9 +61,34 @@ def _run_once(call_file: str) -> None:
             result.write(data)
 
 
-def _serve() -> None:
-    import pickle
+def _mapper(call_file: str) -> Callable[[bytes], bytes]:
+    """Loads a map's function. The reply to a batch is empty, or the kind of exception that it raised."""
+    import json
+    from pathlib import Path
 
+    with open(call_file, "rb") as file:
+        function, arguments, options = _load(file.read())
+    if isinstance(function, type):
+        function, arguments, options = function(*arguments, **options), (), {}
+
+    def answer(request: bytes) -> bytes:
+        paths, variables = json.loads(request.decode())
+        os.environ.update(variables)
+        files = Path(paths) if isinstance(paths, str) else list(map(Path, paths))
+        try:
+            function(files, Path(os.environ["SUBMARINE_OUTPUT_DIR"]), *arguments, **options)
+        except Exception as error:
+            traceback.print_exc()
+            return type(error).__name__.encode()
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        return b""
+
+    return answer
+
+
+def _serve(answer: Callable[[bytes], bytes]) -> None:
     connection, pid = socket.socket(fileno=int(os.environ.pop(SOCKET_VARIABLE))), os.getpid()
     connection.set_inheritable(False)
     stream, reply = connection.makefile("rb"), b""
@@ -67,7 +97,7 @@ def _serve() -> None:
         header = stream.read(LENGTH.size)
         if not header:
             return
-        reply = pickle.dumps(_answer(stream.read(*LENGTH.unpack(header))))
+        reply = answer(stream.read(*LENGTH.unpack(header)))
         if os.getpid() != pid:
             os._exit(0)  # The function forked, and this is the child.
 
@@ -99,8 +129,6 @@ def _dump_exception(error: BaseException) -> Tuple[int, bytes]:
 
 
 def _load(data: bytes) -> Any:
-    import pickle
-
     try:
         return pickle.loads(data)
     except Exception as error:

@@ -16,11 +16,11 @@ from ..operations.error_translation import public_api
 from ..operations.status.reading import observe
 from ..runtimes import Runtime
 from ..staging.cache import Progress
+from ..store.ledger import DELETED, SUSPENDED, Claim, Ledger, Snapshot
 from . import create
 from .hosting import scheduler
-from .stored import Claim, Definition, Definitions, Ledger, Snapshot, generations
+from .stored import Definition, Definitions, generations
 from .stored.generations import Heartbeat
-from .stored.ledger import DELETED, SUSPENDED
 from .ticking import loop
 from .ticking.runs import Runs
 from .ticking.tick import Ticker
@@ -48,7 +48,7 @@ class Cron:
         definition = create.create(self._runtime, schedule, on_progress)
         # The status is made before any tick, so that it names the very first runs.
         created = summarize(definition, Snapshot(frozenset([SUSPENDED] if schedule.suspended else [])), None)
-        if created.next_runs:
+        if created.next_runs or created.after:
             scheduler.ensure(self._runtime, created.queue)
         return created
 
@@ -59,7 +59,7 @@ class Cron:
         for name in self._definitions.entries():
             try:
                 if definition := self._definitions.read(name):
-                    statuses.append(summarize(definition, Ledger(self._store, definition).read(), last))
+                    statuses.append(self._status_of(definition, last, with_history=False))
             except FormatError as error:
                 log.warning("%s", error)
         self._warn(statuses, last)
@@ -69,21 +69,19 @@ class Cron:
         """Returns the schedule with its history. Warns if nothing has ticked lately."""
         scheduler.restart_after_upgrade(self._runtime)
         definition, last = self._definitions.find(name), generations.read_heartbeat(self._store)
-        ledger = Ledger(self._store, definition)
-        snapshot = ledger.read()
-        summary = summarize(definition, snapshot, last)
-        self._warn([summary], last)
-        return dataclasses.replace(summary, history=history(self._runtime, definition, ledger, snapshot))
+        status = self._status_of(definition, last)
+        self._warn([status], last)
+        return status
 
     def suspend(self, name: str) -> None:
         """Starts no more runs. Those that have started go on. Safe to repeat."""
-        Ledger(self._store, self._definitions.find(name)).set(SUSPENDED)
+        self._definitions.find(name).ledger(self._store).set(SUSPENDED)
         scheduler.restart_after_upgrade(self._runtime)
 
     def resume(self, name: str) -> None:
         """Starts runs again, and a scheduler if none runs. One run makes up for all missed ones. Safe to repeat."""
         definition = self._definitions.find(name)
-        Ledger(self._store, definition).remove(SUSPENDED)
+        definition.ledger(self._store).remove(SUSPENDED)
         if definition.is_over(time.time()):
             log.warning("The deadline of %s has passed, so nothing will run.", name)
         else:
@@ -102,10 +100,20 @@ class Cron:
         """Ticks until interrupted."""
         loop.serve(self._runtime)
 
+    def _status_of(self, definition: Definition, last: Heartbeat | None, with_history: bool = True) -> ScheduleStatus:
+        ledger = definition.ledger(self._store)
+        snapshot = ledger.read()
+        runs = history(self._runtime, definition, ledger, snapshot) if with_history else ()
+        latest = runs or history(self._runtime, definition, ledger, Snapshot(snapshot.names, snapshot.claims[-1:]))
+        status = summarize(definition, snapshot, last)
+        return dataclasses.replace(status, history=runs, last_run=latest[-1] if latest else None)
+
     def _warn(self, statuses: builtins.list[ScheduleStatus], last: generations.Heartbeat | None) -> None:
-        if waiting := [each.name for each in statuses if each.next_runs and not each.suspended]:
+        if waiting := [each.name for each in statuses if (each.next_runs or each.after) and not each.suspended]:
             scheduler.warn_if_silent(self._runtime, last, waiting[0])
         for each in statuses:
+            if each.after and not self._store.files.stat(self._store.schedule_file(each.after)):
+                log.warning("%s runs after %s, which was deleted, so it starts no run.", each.name, each.after)
             if last and each.name in last.faults:
                 log.warning("The last tick of %s did not get through: %s", each.name, last.faults[each.name])
 
@@ -137,6 +145,7 @@ def summarize(definition: Definition, snapshot: Snapshot, heartbeat: Heartbeat |
         framework=definition.job.get("framework", ""),
         queue=definition.job.get("queue"),
         expression=definition.expression,
+        after=definition.after,
         timezone=definition.timezone,
         concurrency_policy=ConcurrencyPolicy(definition.concurrency_policy),
         deadline=definition.deadline,

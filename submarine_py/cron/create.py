@@ -20,9 +20,9 @@ from ..staging.cache import Cache, Item, Located, Progress
 from ..staging.sources import code
 from ..staging.sources.by_scheme import Sources
 from ..store import HADOOP_SCHEMES, split_url
+from ..store.ledger import SUSPENDED
 from .hosting import scheduler
-from .stored import Definition, Definitions, Ledger
-from .stored.ledger import SUSPENDED
+from .stored import Definition, Definitions
 from .stored.timetable import Timetable
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 def dry_run(runtime: Runtime, schedule: Schedule) -> tuple[Definition, Json]:
     """Returns the definition, and what its first run would send."""
     definition = _define(runtime, schedule)
-    first = replace(_first_job(definition), packages=schedule.job.packages)
+    first = replace(_first_job(runtime, definition), packages=schedule.job.packages)
     return definition, sequence.dry_run(runtime, first, is_scheduled=True)
 
 
@@ -39,7 +39,7 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
     schedule = replace(schedule, job=environment.with_needs(schedule.job))
     store, definition = runtime.store, _define(runtime, schedule)
     Definitions(store).refuse_if_taken(definition.name)
-    job, ledger = _first_job(definition), Ledger(store, definition)
+    job, ledger = _first_job(runtime, definition), definition.ledger(store)
     uploads, copies, items = [], {}, {}
     resolved, layers = environment.resolve(runtime, with_site_defaults(runtime, schedule.job), probe, progress)
     for number, (source, item) in enumerate((_items_to_copy(runtime, job, bool(resolved.layers)) | layers).items()):
@@ -76,7 +76,7 @@ def create(runtime: Runtime, schedule: Schedule, progress: Progress | None) -> D
 def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     now = time.time()
     timetable, deadline = Timetable(schedule.expression, schedule.timezone, now), schedule.deadline
-    first = timetable.next_slot(now)
+    first = now if schedule.after else timetable.next_slot(now)
     if not first:
         raise InvalidInput(f"The schedule {schedule.expression!r} never fires. Check its day, month and weekday.")
     job = asdict(_self_contained(runtime, schedule.job))
@@ -92,6 +92,8 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
         job=job,
         kept={},
         settings=stored_job.own_settings(runtime, schedule.job),
+        after=schedule.after,
+        earlier=_followed_schedules(Definitions(runtime.store), schedule),
     )
     if definition.is_over(first):
         when = "is in the past" if definition.is_over(now) else "comes before the first run"
@@ -101,8 +103,24 @@ def _define(runtime: Runtime, schedule: Schedule) -> Definition:
     return definition
 
 
-def _first_job(definition: Definition) -> Job:
-    return definition.job_of(next(definition.timetable.slots_after(definition.created)))
+def _followed_schedules(definitions: Definitions, schedule: Schedule) -> list[str]:
+    chain, name = [schedule.job.name], schedule.after
+    while name:
+        if name in chain:
+            raise InvalidInput(f"These schedules would wait for each other: {' after '.join([*chain, name])}.")
+        chain.append(name)
+        if not (followed := definitions.read(name)) and name == schedule.after:
+            raise InvalidInput(f"There is no schedule named {name!r} to run after. See `submarine cron list`.")
+        name = followed.after if followed else None
+    return chain[1:]
+
+
+def _first_job(runtime: Runtime, definition: Definition) -> Job:
+    """The job of the first run, to be checked. It lacks the data from schedules, which may have had no run yet."""
+    job = definition._replace(earlier=()).job_of(definition.timetable.next_slot(definition.created) or int(time.time()))
+    scheduled = [each for each in job.sources if Definitions(runtime.store).read(each.job_name or "")]
+    file_map = None if job.map and job.map.data in scheduled else job.map
+    return replace(job, data=[each for each in job.data if each not in scheduled], map=file_map)
 
 
 def _self_contained(runtime: Runtime, job: Job) -> Job:

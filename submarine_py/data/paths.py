@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ..common.files import Entry, FileSystem
+from ..common.files.globs import GLOB
 from ..errors import InvalidInput
 from ..job import is_url, mask_text
-from ..job.data import GLOB
 from ..runtimes import Runtime
 from ..store import Location, listing
 

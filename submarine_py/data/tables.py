@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow
 
 from ..common.files import transfer
+from ..common.files.globs import is_hidden
 from ..errors import InvalidInput
 from ..job.trials_file import csv_header
 from ..store import listing
@@ -75,7 +76,7 @@ def _first_file(matches: list[Match]) -> tuple[str, int]:
         return matches[0].path, matches[0].entry.size
     while pending:
         path, entry = pending.pop()
-        if listing.is_hidden(entry.name) and (len(matches) > 1 or path != matches[0].path):
+        if is_hidden(entry.name) and (len(matches) > 1 or path != matches[0].path):
             continue
         if entry.is_folder:
             pending += sorted(listing.children(files, [path]), reverse=True)

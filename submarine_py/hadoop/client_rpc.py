@@ -7,14 +7,15 @@ from urllib.parse import unquote
 
 from ..common.files import Json, tokens
 from ..common.rpc import records
+from ..common.rpc.client_protocol import CLIENT_PROTOCOL
 from ..common.rpc.connection import Failover, NotSent, RpcError
 from ..common.rpc.protobuf import DecodeError, Fields, Message, Schema
-from ..common.rpc.sasl import Login, Mechanism, SaslError
+from ..common.rpc.sasl import Login, Mechanism, SaslError, token_login
 from .errors import NoAnswer, NotConnected, Refused
 from .http import Access
 from .site import Site
+from .token_login import TokenLogin
 
-_PROTOCOL = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"
 _ADDRESS_KEY, _PRINCIPAL_KEY = "yarn.resourcemanager.address", "yarn.resourcemanager.principal"
 _FAILOVER_SECONDS = 30
 _UNREAD = Schema()
@@ -29,10 +30,13 @@ GetNewApplicationResponseProto = Schema(
     application_id=(1, records.ApplicationIdProto), maximumCapability=(2, records.ResourceProto)
 )
 SubmitApplicationRequestProto = Schema(application_submission_context=1)
+GetDelegationTokenRequestProto = Schema(renewer=1)
+GetDelegationTokenResponseProto = Schema(token=(1, records.TokenProto))
 KillApplicationRequestProto = Schema(application_id=1, diagnostics=2)
 ApplicationSubmissionContextProto = Schema(
-    application_id=1, application_name=2, queue=3, priority=4, am_container_spec=5, maxAppAttempts=8, resource=9,
-    applicationType=10, applicationTags=12, attempt_failures_validity_interval=13, node_label_expression=16,
+    application_id=1, application_name=2, queue=3, priority=4, am_container_spec=5, cancel_tokens_when_complete=6,
+    maxAppAttempts=8, resource=9, applicationType=10, applicationTags=12, attempt_failures_validity_interval=13,
+    node_label_expression=16,
 )  # fmt: skip
 
 
@@ -57,14 +61,19 @@ class ClientRpc:
         request = SubmitApplicationRequestProto(application_submission_context=_submission_context(application))
         self._call("submitApplication", request)
 
+    def delegation_token(self, renewer: str) -> str:
+        request = GetDelegationTokenRequestProto(renewer=renewer)
+        token = self._call("getDelegationToken", request, GetDelegationTokenResponseProto).token
+        return tokens.Token(token.identifier, token.password, token.kind, token.service).url_form()
+
     def kill(self, application_id: str, diagnostics: str) -> None:
         fields = records.application_id_fields(application_id)
         self._call("forceKillApplication", KillApplicationRequestProto(application_id=fields, diagnostics=diagnostics))
 
     def _call(self, method: str, request: Fields, response: Schema = _UNREAD) -> Message:
-        """Calls whichever ResourceManager is active. All three calls are safe to repeat."""
+        """Calls whichever ResourceManager is active. All these calls are safe to repeat."""
         patience = _FAILOVER_SECONDS if len(self._addresses) > 1 else 0
-        resource_manager = Failover(self._addresses, _PROTOCOL, self._login, patience, self._access.timeout)
+        resource_manager = Failover(self._addresses, CLIENT_PROTOCOL, self._login, patience, self._access.timeout)
         try:
             return resource_manager.call(method, request, response)
         except RpcError as error:
@@ -82,6 +91,9 @@ class ClientRpc:
     def _login(self) -> Login:
         if not (kerberos := self._access.login):
             return Login(f"the simple login of {self._user}", "SIMPLE", user=self._user)
+
+        if isinstance(kerberos, TokenLogin):
+            return token_login(kerberos.token_for(tokens.RM_KIND), f"the token of {kerberos.principal}")
 
         def start(service: str, host: str) -> Mechanism:
             from .gssapi_sasl import Gssapi
@@ -118,6 +130,7 @@ def _submission_context(application: Json) -> Fields:
         queue=application["queue"],
         priority=records.PriorityProto(priority=application["priority"]) if "priority" in application else None,
         am_container_spec=records.launch_context_fields(context),
+        cancel_tokens_when_complete=application.get("cancel-tokens-when-complete"),
         maxAppAttempts=application["max-app-attempts"],
         resource=records.resource_fields({"memory-mb": resource["memory"], "vcores": resource["vCores"]}),
         applicationType=application["application-type"],

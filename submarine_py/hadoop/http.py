@@ -23,6 +23,7 @@ from ..common.system import network
 from ..errors import ClusterUnavailable
 from .errors import NoAnswer, NotConnected
 from .kerberos import Login
+from .token_login import TokenLogin
 
 log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
@@ -35,7 +36,7 @@ class Access:
     timeout: float
     verify: str | bool
     """A file of trusted authorities, or whether to verify at all."""
-    login: Login | None
+    login: Login | TokenLogin | None
     memory: Path
     """A folder in which to remember which daemon of a pair is active."""
 
@@ -71,7 +72,7 @@ class Session:
         # A query may hold a token, so messages leave it out.
         log.debug("%s %s", method, _without_login(url).partition("?")[0])
         timeout = options.get("timeout") or (min(_CONNECT_SECONDS, self._access.timeout), self._access.timeout)
-        auth = self._login.auth() if self._login else None
+        auth = self._login.auth(self._service) if self._login else None
         options.update(allow_redirects=False, timeout=timeout, verify=self._access.verify, auth=auth)
         send = partial(self._session.request, method, url, **options)
         try:

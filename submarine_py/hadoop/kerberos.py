@@ -30,7 +30,7 @@ class Login:
         self._auth = HTTPSPNEGOAuth
         self.principal = str(self.credentials().name)
 
-    def auth(self) -> Any:
+    def auth(self, service: str) -> Any:
         """Returns one request's login. A long wait outlasts a ticket, and the user may have renewed it since."""
         return self._auth(creds=self.credentials()) if self._keytab else self._auth()
 

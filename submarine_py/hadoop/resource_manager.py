@@ -81,6 +81,17 @@ class ResourceManager:
         """Returns the HOST:PORT at which a master calls each ResourceManager."""
         return self._site.resource_manager_addresses("yarn.resourcemanager.scheduler.address", 8030, self.setting)
 
+    def client_addresses(self) -> list[str]:
+        """Returns the HOST:PORT at which a client calls each ResourceManager over RPC."""
+        return self._site.resource_manager_addresses("yarn.resourcemanager.address", 8032, self.setting)
+
+    def delegation_token(self, renewer: str) -> str:
+        def by_rest() -> str:
+            path = "/ws/v1/cluster/delegation-token"
+            return str(self._call("POST", path, repeatable=True, json={"renewer": renewer})["token"])
+
+        return self._write(by_rest, lambda rpc: rpc.delegation_token(renewer))
+
     @property
     def release(self) -> tuple[int, ...]:
         """The first two numbers of its version."""

@@ -2,6 +2,7 @@
 
 from .data import Data
 from .docker import Mount
+from .file_map import FileMap
 from .frameworks import DEFAULT_FRAMEWORK, FRAMEWORKS, PLAIN_FRAMEWORK
 from .frameworks.base import Framework
 from .localization import CodeSync, Localization, is_url

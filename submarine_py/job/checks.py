@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 from ..common.protocol import EndRule
 from ..common.protocol.snapshots import OUR_FOLDERS
@@ -25,6 +26,7 @@ MAX_VARIABLE_BYTES = 128 * 1024 - 1
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_VARIABLES = 10_000
 MAX_SAVED_PATHS = 100
+MAX_KEY_CHARACTERS = 500
 _VARIABLE_NAME = re.compile(r"[^=\s]+")
 _MODEL = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII)
 
@@ -32,7 +34,7 @@ _MODEL = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII)
 def check_job(job: JobDescription) -> None:
     check_name(job.name, "job")
     check_framework(job.framework)
-    if job.sweep or job.executor_idle_timeout is not None:
+    if job.is_pool or job.executor_idle_timeout is not None:
         _check_pool(job)
     FRAMEWORKS[job.framework].check(job)
     _check_size(job)
@@ -52,6 +54,7 @@ def check_job(job: JobDescription) -> None:
     _check_quicklinks(job)
     _check_options(job)
     _check_requirements(job)
+    _check_pipeline(job)
     if job.min_workers is not None:
         _check_elastic(job, job.min_workers)
 
@@ -125,6 +128,27 @@ def _check_requirements(job: JobDescription) -> None:
     for model, count in Counter(model.partition("@")[0] for model in set(job.hf_models)).items():
         if count > 1:
             raise InvalidInput(f"The model {model} is given in {count} revisions. Keep one.")
+
+
+def _check_pipeline(job: JobDescription) -> None:
+    if job.name in job.after:
+        raise InvalidInput(f"{job.name} cannot wait for itself. Give --after another job, or this one another name.")
+    if job.key is not None and not (job.key.strip() and len(job.key) <= MAX_KEY_CHARACTERS):
+        raise InvalidInput(f"--key must have from 1 to {MAX_KEY_CHARACTERS} characters, such as the day of the run.")
+    if job.key and job.executor_idle_timeout:
+        raise InvalidInput("An executor's calls come from one client, so it takes no key.")
+    if job.notify_on and not job.notify:
+        raise InvalidInput("--notify-on needs --notify URL.")
+    if job.notify is not None and not _is_web_url(job.notify):
+        raise InvalidInput("--notify takes an http:// or https:// URL, in ASCII and with no spaces.")
+
+
+def _is_web_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return bool(url.scheme in ("http", "https") and url.hostname and url.port != 0 and re.fullmatch("[!-~]+", text))
+    except ValueError:
+        return False
 
 
 def _check_targets(targets: Sequence[str]) -> None:
@@ -208,7 +232,9 @@ def _check_elastic(job: JobDescription, min_workers: int) -> None:
 
 
 def _check_pool(job: JobDescription) -> None:
-    kind, idle_timeout = "A sweep" if job.sweep else "An executor", job.executor_idle_timeout
+    kind, idle_timeout = "A sweep" if job.sweep else "A map" if job.map else "An executor", job.executor_idle_timeout
+    if job.map and (job.sweep or idle_timeout is not None):
+        raise InvalidInput("A map's work is its files, so it cannot be a sweep or an executor too.")
     if job.sweep and job.runs_functions:
         raise InvalidInput("A sweep runs a command. To call a function many times, use an executor.")
     if idle_timeout is not None and not 0 < idle_timeout < math.inf:
@@ -226,6 +252,10 @@ def _check_pool(job: JobDescription) -> None:
         raise InvalidInput("The trials would share a --logdir. Have each write its events to $SUBMARINE_OUTPUT_DIR.")
     if job.sweep:
         placeholders.check_parameters(job.roles[0].command, job.sweep.names)
+    if job.map and job.logdir:
+        raise InvalidInput("A map's files would share a --logdir. Leave it out.")
+    if job.map and not job.pickled_call:
+        placeholders.check_files(job.roles[0].command, job.map.batch_size)
 
 
 def _check_options(job: JobDescription) -> None:

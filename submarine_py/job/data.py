@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Self
 
+from ..common.files.globs import GLOB
 from ..errors import InvalidInput
 from .fields import checked, convert_fields
 from .localization import Localization, is_part_of_url
@@ -14,7 +15,6 @@ JOB_PREFIX = "job:"
 ANY_END = "@ended"
 # The longest path that HDFS takes.
 MAX_PATH_CHARACTERS = 8_000
-GLOB = re.compile(r"[*?\[{]")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Data:
         names = GLOB.sub("\0", parts[2].partition("/")[2] if parts[1] else parts[0]).split("/")
         plain = [name for name in takewhile(lambda name: "\0" not in name, names) if name.strip(".")]
         return Localization(f"/{plain[-1] if plain else 'data'}", self.target).path
+
+    @property
+    def job_name(self) -> str | None:
+        """The job or schedule whose outputs it is, if any."""
+        name = self.source.removeprefix(JOB_PREFIX).partition("/")[0].removesuffix(ANY_END)
+        return name if self.source.startswith(JOB_PREFIX) else None
 
     @classmethod
     @checked

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from ..common.checkpoints.scan import parents
 from ..common.protocol import EndRule, OutputMode
@@ -12,6 +12,7 @@ from . import docker, values
 from .data import Data
 from .docker import Mount
 from .fields import Word
+from .file_map import FileMap
 from .localization import CodeSync, Localization
 from .role import Quicklink, Role
 from .sweep import Sweep
@@ -65,6 +66,16 @@ class JobDescription:
     """Makes the job elastic: it runs with as few as this many of its workers, and starts again at each change."""
     sweep: Sweep | None = None
     """Makes the first role a pool of workers for its trials. `retries` is then for each trial."""
+    map: FileMap | None = None
+    """Makes the first role a pool of workers for those files. `retries` is then for each file or batch."""
+    after: Sequence[Annotated[str, values.run_name]] = ()
+    """The runs that must succeed before this one starts, each as a name, NAME/RUN_ID or a `JobStatus`."""
+    key: str | None = None
+    """With the same name and key, a submit returns the run that is live or has succeeded, and starts no other."""
+    notify: str | None = field(default=None, repr=False)
+    """A URL that is sent one JSON message when the job ends or stalls. It is kept as a secret."""
+    notify_on: Sequence[Literal["success", "failure", "stall"]] = ()
+    """The cases to send a message for. The default is all."""
     pickled_call: str | None = field(default=None, repr=False)
     """The function to call and its arguments, pickled and in base64. `Job.from_function` sets it."""
     executor_idle_timeout: float | None = None
@@ -93,8 +104,13 @@ class JobDescription:
     def paths(self) -> list[str]:
         """The paths that the job's tasks read or write, on any file system."""
         logdir = self.logdir if "://" in (self.logdir or "") else None
-        data = [each.source for each in self.data]
+        data = [each.source for each in self.sources]
         return list(filter(None, (self.input_path, self.checkpoint_path, self.saved_model_path, logdir, *data)))
+
+    @property
+    def sources(self) -> list[Data]:
+        """The job's data, and the files that it maps."""
+        return [*self.data, *([self.map.data] if self.map else [])]
 
     @property
     def saved_paths(self) -> list[str]:
@@ -113,7 +129,7 @@ class JobDescription:
 
     @property
     def is_pool(self) -> bool:
-        return bool(self.sweep or self.executor_idle_timeout)
+        return bool(self.sweep or self.map or self.executor_idle_timeout)
 
     @property
     def is_distributed(self) -> bool:

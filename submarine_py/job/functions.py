@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ..common.protocol import formats
 from ..common.runner import MOST_BYTES
@@ -18,11 +18,11 @@ PYTHON_VARIABLE = "SUBMARINE_PYTHON"
 _PICKLING = threading.RLock()
 
 
-def runner_command(is_executor: bool) -> str:
+def runner_command(mode: Literal["call", "serve", "map"]) -> str:
     """The command that runs a pickled function. It names this version of Python, which alone can run the bytecode."""
-    mode = "serve" if is_executor else f'call "$WORK_DIR/{formats.CALL_LINK}"'
+    call = "" if mode == "serve" else f' "$WORK_DIR/{formats.CALL_LINK}"'
     runner = f'"$WORK_DIR/{formats.RUNNER_LINK}" {sysconfig.get_python_version()}'
-    return f'exec "${{{PYTHON_VARIABLE}:-python3}}" {runner} {mode}'
+    return f'exec "${{{PYTHON_VARIABLE}:-python3}}" {runner} {mode}{call}'
 
 
 def pickle_call(function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]) -> bytes:

@@ -40,7 +40,9 @@ class Job(JobDescription):
     ) -> Self:
         """A job whose every task calls `function(*args, **kwargs)`. `fields` are any others of a `Job`.
 
-        `Client.result` gives what the chief returned. The name is by default the function's.
+        `Client.result` gives what the chief returned. The name is by default the function's. With `map`, each
+        worker calls `function(file, output_dir, *args, **kwargs)` for one file after another, or for a list of
+        them. A class is made once in each worker, with the arguments, and its object is called with those two.
         """
         from .functions import pickle_call, runner_command
 
@@ -49,9 +51,13 @@ class Job(JobDescription):
         if not values.is_list(args) or not isinstance(kwargs, Mapping | None):
             raise values.UnusableValue("args must be a list, even of one item, and kwargs a dict.")
         check_framework(framework)
-        own: dict[str, Any] = {"replicas": workers, "resources": resources}
-        worker = Role(name="worker", command=FRAMEWORKS[framework].in_every_rank(runner_command(False)), **own)
-        roles, called = FRAMEWORKS[framework].roles(worker), name_like(getattr(function, "__name__", ""))
+        own: dict[str, Any] = {"name": "worker", "replicas": workers, "resources": resources}
+        if fields.get("map"):
+            roles = [Role(command=runner_command("map"), **own)]
+        else:
+            command = FRAMEWORKS[framework].in_every_rank(runner_command("call"))
+            roles = FRAMEWORKS[framework].roles(Role(command=command, **own))
+        called = name_like(getattr(function, "__name__", ""))
         if name is None:
             name = called if called and all(role.name != called for role in roles) else "function"
         call = base64.b64encode(pickle_call(function, args, kwargs or {})).decode()

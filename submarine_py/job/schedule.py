@@ -32,8 +32,10 @@ class Schedule:
     """A job to run on a schedule. Each run is named NAME-UNIXSECONDS, after the job and the time it was due."""
 
     job: Job
-    expression: str
+    expression: str = ""
     """A cron expression: 5 fields, 6 with seconds first, or a name such as @daily."""
+    after: str | None = None
+    """In place of that, another schedule. This one runs once for each successful run of it."""
     timezone: Annotated[str, values.zone_name] | None = None
     """A time zone such as Europe/Berlin. The default is UTC."""
     concurrency_policy: ConcurrencyPolicy = ConcurrencyPolicy.ALLOW
@@ -45,6 +47,12 @@ class Schedule:
 
     def __post_init__(self) -> None:
         convert_fields(Schedule, self)
+        if bool(self.expression.strip()) == bool(self.after):
+            raise InvalidInput('Say when it runs, with either --schedule, such as "0 22 * * *", or --after SCHEDULE.')
+        if self.job.after or self.job.key:
+            raise InvalidInput(
+                "A schedule's job takes no key, and waits for no job. A schedule can run after one other."
+            )
         if len(self.job.name) > _LONGEST_NAME:
             raise InvalidInput(
                 f"A schedule's name may have {_LONGEST_NAME} characters, since its runs add 11 and YARN allows 63. "
@@ -91,3 +99,6 @@ class ScheduleStatus:
     """Its runs, oldest first. This is empty in a list of schedules."""
     id: str = ""
     """An id that tells it from an earlier schedule of the same name."""
+    after: str | None = None
+    """The schedule that it follows. It then has no `expression` and no `next_runs`."""
+    last_run: ScheduledRun | None = None

@@ -227,6 +227,11 @@ class JobStatus:
     min_workers: int | None = None
     trials: TrialCounts | None = None
     """A sweep's counts of trials. Other jobs have None."""
+    files: TrialCounts | None = None
+    """A map's counts of files, once its master has listed them."""
+    after: tuple[str, ...] = ()
+    """The runs that were live at its submit and that it waits for, each as NAME/RUN_ID."""
+    key: str | None = None
     snapshot_time: float | None = None
     """When its outputs were last stored."""
     tokens_end: float | None = None

@@ -152,3 +152,10 @@ def _number(value: Any) -> float:
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             return float(value)  # type: ignore[arg-type]
     return math.nan
+
+
+def run_name(value: object, name: str) -> str:
+    """A run as a caller names it: in text, or by its status."""
+    if hasattr(value, "run_id") and hasattr(value, "name"):
+        return f"{value.name}/{value.run_id}".rstrip("/")
+    return text(value, name, "a job's name or status").strip()

@@ -13,7 +13,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Dict, List, Set, Tuple
+from typing import Awaitable, Callable, Dict, List, Set, Tuple
 
 from ..common.files import Json, LocalFileSystem, documents
 from ..common.protocol import Reason, TaskPhase, formats, role_of, run_folder
@@ -197,8 +197,9 @@ def main(run: str, lock: int) -> None:
 
 async def _run(run: Path, lock: int) -> None:
     process_tree.adopt_orphans()
+    last_steps: List[Callable[[], Awaitable[None]]] = []
     try:
-        phase, diagnostics = await _run_until_killed(run, lock)
+        phase, diagnostics = await _run_until_killed(run, lock, last_steps)
     except (OSError, ValueError) as error:
         log.exception("the master cannot go on")
         phase, diagnostics = "FAILED", f"The tasks could not be started: {error}"
@@ -207,9 +208,13 @@ async def _run(run: Path, lock: int) -> None:
     await in_thread(shutil.rmtree, run / run_folder.LOCALIZED, True)
     LocalFileSystem().delete(str(run / formats.RESERVE_FILE))
     LocalFileSystem().save(str(run / run_folder.RESULT), Result(phase, diagnostics, time.time()), True)
+    os.close(lock)
+    for step in last_steps:
+        await step()
 
 
-async def _run_until_killed(run: Path, lock: int) -> Tuple[str, str]:
+async def _run_until_killed(run: Path, lock: int, last_steps: List[Callable[[], Awaitable[None]]]) -> Tuple[str, str]:
+    """Returns the phase and the diagnostics. It adds to `last_steps` what must not delay the run's end."""
     killed = asyncio.Event()
     asyncio.get_event_loop().add_signal_handler(signal.SIGTERM, killed.set)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
@@ -222,6 +227,7 @@ async def _run_until_killed(run: Path, lock: int) -> Tuple[str, str]:
             request = LocalFileSystem().load(str(run / run_folder.KILL_REQUEST), KillRequest)
             return "KILLED", request.diagnostics if request else "Its master got SIGTERM."
         outcome = running.result()
+        last_steps.append(lambda: master.post_end(outcome))
         await first_of(containers.await_released_agents(), killed.wait())
         return "SUCCEEDED" if outcome.reason == Reason.COMPLETED else "FAILED", master.diagnostics(outcome)
     finally:

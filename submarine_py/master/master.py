@@ -4,6 +4,7 @@ import asyncio
 import logging
 from typing import Awaitable, Dict, List, Optional
 
+from ..common import notices
 from ..common.files import FileSystem
 from ..common.protocol import Outcome, Plan, Problem, Reason, channel, launch_faults, role_of
 from ..common.protocol.formats import RAN_NOTHING, CoordinatorAddress
@@ -11,7 +12,7 @@ from ..common.protocol.rendezvous import Rendezvous
 from ..common.protocol.stores import open_store
 from ..common.protocol.wording import exit_code_text, public_message
 from ..common.system import network, startup
-from ..common.system.waiting import first_of
+from ..common.system.waiting import first_of, in_thread
 from . import state_writer
 from .coordination import messages
 from .coordination.gang import Gang
@@ -39,6 +40,9 @@ class Master:
         self.ip = network.own_address(plan.store.get("urls", []))
         # No container may be started before this is set.
         self.has_claimed = asyncio.Event()
+        # This is set once the runs that the job waits for have ended, and so its list of data is final.
+        self.has_waited = asyncio.Event()
+        self._has_told_receiver = False
         self._rendezvous = Rendezvous(plan, self.store)
         self._tls = channel.tls_context(key_file, server=True)
         self._port = 0
@@ -91,9 +95,20 @@ class Master:
         message = public_message(outcome.reason, outcome.message)
         return message + outcome_line(outcome) if self.server.outcome_is_unsaved else message
 
+    async def post_end(self, outcome: Outcome) -> None:
+        """Tells the job's receiver. Call it once the runtime knows of the end, so that nothing waits for this."""
+        plan, has_claimed = self.plan, self.has_claimed.is_set()
+        was_given_up = not has_claimed and self._number == 1 and not self._rendezvous.refusal
+        is_stored = not self.server.outcome_is_unsaved and (has_claimed or bool(outcome.time))
+        is_schedulers_turn = plan.receiver and plan.receiver.has_scheduler and not is_stored
+        if not (was_given_up or is_schedulers_turn or self._has_told_receiver):
+            await in_thread(notices.post_end, plan.receiver, plan.job, plan.run_id, outcome.reason, outcome.message)
+
     async def _coordinate(self) -> Outcome:
         self._port = await channel.listen(self.ip, self._tls, self._requests.serve)
         self.server.address = CoordinatorAddress(self.ip, self._port)
+        failure = await self._await_predecessors()
+        self.has_waited.set()
         if not await self._claim():
             if self._rendezvous.refusal:
                 self.server.outcome_is_unsaved = True
@@ -103,10 +118,25 @@ class Master:
             message = "The job's master was lost, and the job has no retry. See `submarine logs --diagnose`."
             message = message if self._number > 1 else "The run was given up, or its master cannot reach the store."
             return await self._rendezvous.outcome() or Outcome(Reason.APPLICATION_FAILED, message, 0)
-        await self.server.load(self._number)
+        if failure:
+            self.server.handle(messages.Aborted(Reason(failure[0]), failure[1]))
+        else:
+            await self.server.load(self._number)
         self.has_claimed.set()
         self._following = asyncio.ensure_future(self._requests.follow())
         return await self.server.run(self._number)
+
+    async def _await_predecessors(self) -> Optional[Problem]:
+        if not self.plan.after or await self._rendezvous.is_claimed():
+            return None
+        from .predecessors import Predecessors
+
+        predecessors = Predecessors(self.plan, self.store, self._number)
+        failure = await predecessors.wait()
+        self._has_told_receiver = predecessors.has_told_receiver
+        # The start deadline runs from now.
+        self._rendezvous = Rendezvous(self.plan, self.store)
+        return failure
 
     async def _claim(self) -> bool:
         is_first = await self._rendezvous.claim_coordination(self.ip, self._port)
@@ -136,6 +166,10 @@ class Master:
 
 def _server_for(plan: Plan, store: FileSystem, fence: str) -> CoordinatorServer:
     """The server for this kind of job. A master imports only what its job needs, to stay small."""
+    if plan.is_map:
+        from .map_server import MapServer
+
+        return MapServer(plan, store, fence)
     if plan.is_sweep or plan.is_executor:
         from .pool_servers import ExecutorServer, SweepServer
 

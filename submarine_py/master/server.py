@@ -9,10 +9,11 @@ import logging
 import posixpath
 import time
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any, Awaitable, Callable, Dict, List, Optional, Tuple
 
 from ..agent.outputs.snapshot_host import MESSAGE_TYPES, SnapshotHost, host_for_gang
+from ..common import notices
 from ..common.checkpoints.commits import clear_up
 from ..common.files import FileSystem, FormatError, Json, documents
 from ..common.files.transfer import despite_outages
@@ -22,6 +23,7 @@ from ..common.protocol.activity import Use
 from ..common.protocol.calls import CALLS_FOLDER
 from ..common.protocol.channel import MESSAGE, Link, LinkLost, LinkSilent, encode_message
 from ..common.protocol.formats import CoordinatorAddress, StopRequest
+from ..common.protocol.progress import describe_stall
 from ..common.protocol.stacks import STACKS_FILE, Capture, describe_group
 from ..common.protocol.stores import open_store
 from ..common.protocol.trials import TrialRecord
@@ -34,6 +36,7 @@ from .state_writer import StateWriter
 log = logging.getLogger(__name__)
 _STORE_BEFORE_SIGNAL_SECONDS = 3
 _STORE_OUTCOME_SECONDS = 120
+_MOST_STALL_NOTICES = 3
 # Agents sample for half a second. However many people watch, they are asked only so often.
 _USAGE_SECONDS, _USAGE_PAUSE_SECONDS = 0.8, 4
 # The event for each type of message from a task. The message's other fields are the event's.
@@ -88,6 +91,7 @@ class CoordinatorServer:
         self._usage: Dict[str, Json] = {}
         self._next_usage = 0.0
         self._stacks = StackCollector(self._tell_task)
+        self._stall_notices = count()
         self._timer: Optional[asyncio.Handle] = None
         self._ended = asyncio.Event()
         self._fence = fence
@@ -202,7 +206,7 @@ class CoordinatorServer:
             with contextlib.suppress(OSError, asyncio.TimeoutError):
                 await asyncio.wait_for(removal, _STORE_BEFORE_SIGNAL_SECONDS)
         self.outcome_is_unsaved = not await self._writer.flush(_STORE_OUTCOME_SECONDS)
-        outcome = self.coordinator.state().outcome
+        outcome = self._state().outcome
         assert outcome
         log.info("outcome: %s", outcome.message)
         return outcome
@@ -303,6 +307,9 @@ class CoordinatorServer:
         async def store() -> None:
             odd = (await self._store_stacks(action.tasks, "It had stalled.")).odd
             self.handle(messages.StacksStored(describe_group(odd), odd.first.task) if odd else messages.StacksStored())
+            plan, stall = self._plan, self.coordinator.state().stall
+            if stall and next(self._stall_notices) < _MOST_STALL_NOTICES:
+                await in_thread(notices.post_stall, plan.receiver, plan.job, plan.run_id, describe_stall(stall))
 
         self._storing_stacks = asyncio.ensure_future(store())
 

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 # The time between two calls to the ResourceManager: just after a change, and at most.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.03, 1
+# A master that waits for other runs only shows that it is alive.
+_IDLE_PAUSE_SECONDS = 5
 _PARALLEL_STARTS = 8
 _AVOID_SECONDS = 60
 _STOP_SECONDS = 15
@@ -50,7 +52,9 @@ async def _run(plan: Plan, yarn_plan: YarnPlan) -> None:
     # A NodeManager that restarts without recovery forgets its containers, but kills nothing.
     watching = asyncio.ensure_future(node_watch.watch(plan.node_expiry, os.getcwd(), lambda: os._exit(1)))
     page_port, page_path = await page.listen(master, yarn_plan)
-    await containers.finish(await master.run(containers.provide(page_port, page_path)))
+    outcome = await master.run(containers.provide(page_port, page_path))
+    await containers.finish(outcome)
+    await master.post_end(outcome)
     watching.cancel()
 
 
@@ -94,7 +98,9 @@ class YarnContainers:
         await self._call(self._client.register, self._master.ip, page_port, page_url)
         self._is_registered = True
         # What to ask for may depend on an earlier master's state.
-        await self._master.has_claimed.wait()
+        while not await wait_for_event(self._master.has_claimed, _IDLE_PAUSE_SECONDS):
+            with contextlib.suppress(ConnectionError):
+                await self._call(self._client.allocate, [], [])
         self._spawn(self._report_unpacking())
         pause = _SHORTEST_PAUSE_SECONDS
         while True:
@@ -237,6 +243,7 @@ class YarnContainers:
 
     async def _describe(self, file: StoredFile) -> rpc.LocalResource:
         """Describes a file for the nodes. They check its time, so that all tasks get the same content."""
+        await self._master.has_waited.wait()
         store, patience = self._master.store, self._master.plan.start_timeout
         entry = await in_thread(despite_outages, lambda: store.stat(file.path), patience)
         if not entry:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ..common.files import FormatError
-from ..common.refusals import advice_on
-from ..errors import ClusterUnavailable, SubmarineError
+from ..common.refusals import Refusal, advice_on
+from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..job.fields import checked
 
 log = logging.getLogger(__name__)
@@ -79,6 +79,8 @@ def translate_errors() -> Iterator[None]:
         yield
     except (SubmarineError, BrokenPipeError):
         raise
+    except Refusal as refusal:
+        raise InvalidInput(str(refusal)) from None
     except FormatError as error:
         raise SubmarineError(str(error)) from error
     except OSError as error:

@@ -351,7 +351,7 @@ class PoolExecutor(Executor):
 def start(
     runtime: Runtime, workers: int, resources: Resources, idle_timeout: float, fields: dict[str, Any]
 ) -> PoolExecutor:
-    worker = Role(name="worker", replicas=workers, resources=resources, command=runner_command(True))
+    worker = Role(name="worker", replicas=workers, resources=resources, command=runner_command("serve"))
     defaults: dict[str, Any] = {"name": f"executor-{os.urandom(3).hex()}", "framework": PLAIN_FRAMEWORK}
     job = Job(roles=[worker], executor_idle_timeout=idle_timeout, **defaults | fields)
     status = submit(Draft(runtime, job, probe=probe), None)

@@ -49,7 +49,7 @@ def list_runs(runtime: Runtime, name: str | None) -> list[JobStatus]:
 
 def update_now_and_then(runtime: Runtime) -> None:
     """Brings the indexes up to date after every so many submits, so that no `list` has many runs to read."""
-    counter = runtime.settings.home / "submitting" / "count"
+    counter = runtime.settings.home / "submit-count"
     with contextlib.suppress(OSError, SubmarineError):
         with counter.open("ab") as file:
             file.write(b".")

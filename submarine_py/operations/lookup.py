@@ -9,15 +9,17 @@ import re
 import time
 
 from ..common.files import FormatError
-from ..common.protocol import name_list
+from ..common.protocol import State, name_list
 from ..errors import InvalidInput, JobNotFound, SubmarineError
 from ..job import JobStatus, is_name, mask_text
 from ..job.values import match_task
 from ..runtimes import Report, Runtime
 from ..store import Record, Records, java_record
+from ..store.ledger import Ledger, ScheduleId, read_schedule
 from . import kept_outputs
 from .run import Run
 from .status import rules
+from .status.reading import observe
 from .status.summary import summarize
 
 _APPLICATION_ID = re.compile(r"application_\d+_\d+")
@@ -31,8 +33,11 @@ def name_and_run(job: str | JobStatus) -> tuple[str, str]:
     return (name, run_id) if is_name(name) and run_id else (job, "")
 
 
-def find(runtime: Runtime, job: str | JobStatus) -> Run:
-    """Finds a run, which may be foreign. A name means its latest run, and all else one very run."""
+def find(runtime: Runtime, job: str | JobStatus, latest_success: bool = False) -> Run:
+    """Finds a run, which may be foreign. A name means its latest run, and all else one very run.
+
+    With `latest_success`, a schedule's name means the latest of its runs that succeeded.
+    """
     records, (name, run_id) = Records(runtime.store), name_and_run(job)
     if run_id:
         record = next((record for record in records.readable(name) if record.run_id == run_id), None)
@@ -48,11 +53,13 @@ def find(runtime: Runtime, job: str | JobStatus) -> Run:
         record = _record_of_application(runtime, name, [report.name])
         return Run(runtime, record or _foreign_record(report.name, report.user, name))
     record = records.latest(name) if is_name(name) else None
+    if not record and (schedule := read_schedule(runtime.store, name, ScheduleId)):
+        return _scheduled_run(runtime, schedule, latest_success)
     return (None if record else _java_clients_run(runtime, name)) or _run_of(runtime, record, name)
 
 
-def find_ours(runtime: Runtime, job: str | JobStatus) -> Run:
-    run = find(runtime, job)
+def find_ours(runtime: Runtime, job: str | JobStatus, latest_success: bool = False) -> Run:
+    run = find(runtime, job, latest_success)
     if run.record.is_foreign:
         raise SubmarineError(
             f"{run.record.name} was submitted by another client or user, so only its status and logs can be read. "
@@ -80,6 +87,20 @@ def not_found(runtime: Runtime, name: str) -> JobNotFound:
         return JobNotFound(f"{where}, but its outputs are kept. Get them with `submarine download {name}`.")
     hint = f"Did you mean {' or '.join(near)}?" if near else "See `submarine list`."
     return JobNotFound(f"{runtime.user} has no job named {name!r} on {runtime.location}. {hint}")
+
+
+def _scheduled_run(runtime: Runtime, schedule: ScheduleId, latest_success: bool) -> Run:
+    snapshot, see = Ledger(runtime.store, schedule).read(), f"See `submarine cron get {schedule.name}`."
+    for claim in reversed(snapshot.history):
+        name = schedule.run_name(claim.slot)
+        record = None if claim.error else Records(runtime.store).read(name, 1)
+        if not latest_success and claim.error:
+            raise SubmarineError(f"The latest run of {schedule.name}, {name}, never started. {claim.error}")
+        if not latest_success and (record or claim != snapshot.unlaunched):
+            return _run_of(runtime, record, name)
+        if record and observe(run := Run(runtime, record)).status.state == State.SUCCEEDED:
+            return run
+    raise JobNotFound(f"The schedule {schedule.name} has no {'successful ' * latest_success}run on record. {see}")
 
 
 def _run_of(runtime: Runtime, record: Record | None, name: str) -> Run:

@@ -42,8 +42,8 @@ def stop(run: Run, grace: float | None, message: str = "") -> JobStatus:
             log.info("Waiting up to %g s for %s to save its outputs. `get -e` shows any trouble.", limit, record.name)
             run.await_end(limit + _MARGIN_SECONDS, or_outcome=True)
     state = run.state()
-    ended_by_itself = state and state.ended and state.outcome and state.outcome.reason != Reason.STOPPED
-    if ended_by_itself:
+    # Hadoop's master would report a stop as a failure. Ours reports it rightly, and then sends the job's notice.
+    if state and state.ended and state.outcome and (state.master or state.outcome.reason != Reason.STOPPED):
         run.wait_then_kill(_MARGIN_SECONDS / 2)
     else:
         run.end(outcome)

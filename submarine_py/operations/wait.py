@@ -86,6 +86,8 @@ class Watch:
             # YARN would leave the application running for good.
             message = f"No node can hold one of the tasks. {seen.report.diagnostics.splitlines()[0]}"
             run.end(Outcome(Reason.LAUNCH_FAILED, message, time.time()))
+        if run.record.after and not seen.state:
+            return  # Its master stores no state until the runs that it waits for have ended.
         has_our_master = seen.state and seen.state.master
         is_pending = seen.status.state == State.PENDING and not has_our_master
         if seen.report and self._has_lasted("pending", is_pending, _LAUNCH_CHECK_SECONDS):

@@ -6,7 +6,7 @@ import os
 import ssl
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,13 +15,14 @@ import requests
 import urllib3
 
 from .. import settings
-from ..common.files import CHUNK_BYTES, Content
+from ..common.files import CHUNK_BYTES, Content, tokens
 from ..common.files.web_service import Kms, Reply, TokenRefused, Transport
 from ..common.files.webhdfs import SourceFailed, WebHdfs
-from ..errors import InvalidInput, SubmarineError
+from ..errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ..hadoop.http import Access, Session
 from ..hadoop.kerberos import Login
 from ..hadoop.site import KEY_PROVIDER_KEY, Site
+from ..hadoop.token_login import TokenLogin
 
 log = logging.getLogger(__name__)
 _CANCEL_SECONDS = 2
@@ -35,9 +36,18 @@ def access_for(site: Site, site_settings: settings.Settings) -> Access:
     return Access(
         timeout=get(settings.HTTP_TIMEOUT),
         verify=_trusted_authorities(site_settings),
-        login=Login(keytab, principal) if site.uses_kerberos else None,
+        login=_login(keytab, principal) if site.uses_kerberos else None,
         memory=site_settings.home / "active",
     )
+
+
+def _login(keytab: str, principal: str) -> Login | TokenLogin:
+    try:
+        return Login(keytab, principal)
+    except ClusterUnavailable:
+        if keytab or not os.environ.get(tokens.FILE_VARIABLE):
+            raise
+    return TokenLogin()
 
 
 def _trusted_authorities(site_settings: settings.Settings) -> str | bool:
@@ -67,13 +77,20 @@ def connect_to_kms(access: Access, urls: list[str]) -> Kms:
 def hdfs_sessions(site: Site, access: Access, urls: list[str]) -> "Sessions":
     hint = f"Check that it is up, and its address in {site.folder / 'hdfs-site.xml'}."
     hint += " An HDFS that is not in there can be named as webhdfs://HOST:PORT."
-    return Sessions("NameNode", hint, access, urls, site.umask)
+    sessions = Sessions("NameNode", hint, access, urls, site.umask)
+    if isinstance(access.login, TokenLogin):
+        authority = site.name_nodes.authority_at(urls[0])
+        service = site.name_nodes.token_service(authority) if authority else urls[0]
+        sessions.token = partial(access.login.token_for, tokens.HDFS_KIND, service)
+    return sessions
 
 
 class Sessions:
     """The HTTP sessions for one service. Only its own URLs get the login, since a DataNode's URL carries a token."""
 
     def __init__(self, service: str, hint: str, access: Access, urls: list[str], umask: int = 0) -> None:
+        self.token: Callable[[], tokens.Token] | None = None
+        """For a client that has only tokens, this gives the service's."""
         self._umask = umask
         self._access = access
         self._urls = urls
@@ -87,9 +104,14 @@ class Sessions:
     def web_hdfs(self, send: Transport, user: str, is_gateway: bool) -> WebHdfs:
         """`user` is sent only where there is no Kerberos login."""
         access, urls = self._access, self._urls
-        login = {} if access.login else {"user.name": user}
+
+        def login() -> dict[str, str]:
+            if self.token:
+                return {"delegation": self.token().url_form()}
+            return {} if access.login else {"user.name": user}
+
         arguments = access.active_first(urls), login, send, partial(access.remember_active, urls)
-        if access.login and not is_gateway:
+        if access.login and not is_gateway and not self.token:
             return _WithOneToken(self._server, *arguments, umask=self._umask)
         return WebHdfs(*arguments, umask=self._umask)
 

@@ -85,6 +85,11 @@ class Record(NamedTuple):
     """Whether its manifests name all that it wrote. They do if the program is not given the checkpoint path."""
     environment: EnvironmentRecord | None = None
     queue_timeout: float | None = None
+    after: Sequence[str] = ()
+    """The live runs that it was submitted to wait for, each as NAME/RUN_ID."""
+    key: str | None = None
+    command_hash: str | None = None
+    """For a run with a key, this tells whether a later submit with that key has the same commands."""
 
     @property
     def is_foreign(self) -> bool:

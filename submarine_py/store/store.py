@@ -22,6 +22,9 @@ class Store:
         self.manifests = posixpath.join(self.root, "manifests")
         self.cron = posixpath.join(self.root, "cron")
 
+    def schedule_file(self, name: str) -> str:
+        return posixpath.join(self.cron, "schedules", f"{name}.json")
+
     def job_folder(self, name: str) -> str:
         return posixpath.join(self.jobs, name)
 

@@ -61,7 +61,7 @@ def test_quantities_round_up_and_the_site_sets_the_defaults(in_process):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["tf", "--env", "A"], "needs an ="),
+        (["tf", "--env", "A"], "names A with no value"),
         (["tf", "--config-file", "gone.json:/etc/x.json"], "gone.json is not a file"),
         (["tf", "--config-file", "/etc/hostname:conf/x"], "must be a file's absolute path"),
         (["tf", "--config-file", "/etc/hostname:/etc/x"], "needs Docker"),

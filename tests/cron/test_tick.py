@@ -10,10 +10,10 @@ import pytest
 from submarine_py import ClusterUnavailable, InvalidInput, Job, Resources, Role, Schedule
 from submarine_py.cron import api, create
 from submarine_py.cron.stored.definitions import Definitions
-from submarine_py.cron.stored.ledger import SUSPENDED
 from submarine_py.cron.ticking.tick import Ticker
 from submarine_py.settings import Settings
 from submarine_py.staging import agent_bundle, run_key
+from submarine_py.store.ledger import SUSPENDED
 from submarine_py.store.records import Records
 from tests.support.simulation import MemoryCluster, Process
 

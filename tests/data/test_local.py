@@ -15,7 +15,6 @@ from submarine_py.agent.inputs.disk_room import DiskRoom
 from submarine_py.common.files import LocalFileSystem
 from submarine_py.common.files.transfer import Download
 from submarine_py.common.protocol.data import DataFile, Share, deal
-from submarine_py.store import listing
 from tests.agent.test_recovery import AT_ONCE, TELL_AGENT, kill_container
 from tests.support import data, schedules
 from tests.support.data import SHOW, seen
@@ -75,7 +74,7 @@ def test_bad_specifications(sources, words):
 
 def test_a_glob_that_would_explode_is_refused():
     with pytest.raises(InvalidInput, match="10,000 paths"):
-        listing.alternatives("{a,b}" * 200)
+        Client("local").data.list("/" + "{a,b}" * 200)
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=40), st.data())

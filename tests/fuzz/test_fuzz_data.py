@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from submarine_py import Data, InvalidInput
 from submarine_py.common.files import FormatError, documents
+from submarine_py.common.files.globs import matcher
 from submarine_py.common.protocol.data import DataFile, DataList, DataSet
-from submarine_py.store.listing import matcher
 from tests.fuzz.test_fuzz_text import LOCALIZATION_PIECES, NAME
 from tests.support.mutation import mutations
 

@@ -172,7 +172,7 @@ def test_a_launcher_is_told_of_the_tasks_wherever_the_command_finds_it(local):
 def test_an_engine_that_is_not_installed_says_how_to_ship_it(local):
     python = f"SUBMARINE_PYTHON={conda_env('python3.13')}/bin/python3"
     result = local.run("run", "--framework", "dask", "-e", python, "true")
-    assert result.code == 1 and "has no module distributed. Install dask[distributed]" in result.err
+    assert result.code == 1 and "has no module distributed. Add dask[distributed]" in result.err
 
 
 @pytest.mark.slow

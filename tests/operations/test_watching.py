@@ -78,7 +78,7 @@ def test_list_filters(user, words, names):
 def test_get_says_why_a_job_ended(user):
     out = user.run("get", "broken", "-e").ok().out
     assert re.search(r"Status: +FAILED\n.*Reason: +task_failed\nMessage: +worker-0 exited with code 3", out, re.DOTALL)
-    assert re.search(r"broken-master-0 +Stopped .*\n +broken-worker-0 +Error .* 3\n", out)
+    assert re.search(r"broken-master-0 +Stopped .*\n +broken-worker-0 +Error .* 3 .*\n", out)
     assert "bad\\x1b[2J\\x07" in out
     assert re.search(r"worker-0 +Warning +\d+\w +worker-0 exited", out)
 

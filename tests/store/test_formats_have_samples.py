@@ -9,12 +9,12 @@ import pytest
 from submarine_py.common.checkpoints import commits
 from submarine_py.common.files import documents
 from submarine_py.common.protocol import activity, data, formats, run_folder, stacks, trials
-from submarine_py.cron.stored import definitions, generations, ledger
+from submarine_py.cron.stored import definitions, generations
 from submarine_py.cron.ticking import runs
 from submarine_py.environments import nodes
 from submarine_py.operations import submit_notes
 from submarine_py.operations.submitting import stored_job
-from submarine_py.store import environments, records
+from submarine_py.store import environments, ledger, records
 from tests.support.parts import REPOSITORY
 
 STORED = REPOSITORY / "tests/stored"

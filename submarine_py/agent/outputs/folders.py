@@ -9,13 +9,13 @@ import shutil
 import threading
 import time
 from functools import partial
-from typing import Callable, Dict, List, Optional, Set
+from typing import Callable, Dict, List, Optional, Set, Tuple
 
 from ...common.checkpoints import commits
 from ...common.checkpoints.mirror import AllJobs, Listing, event_mirror, list_snapshot
 from ...common.checkpoints.scan import cause_of, parents
 from ...common.files import FormatError, Json, LocalFileSystem
-from ...common.files.transfer import Cancelled
+from ...common.files.transfer import Cancelled, despite_outages, in_parallel
 from ...common.protocol import EventKind, Manifest, OutputMode, Plan, RolePlan, name_list, task_name
 from ...common.protocol.activity import METRICS_FILE
 from ...common.protocol.snapshots import WORKING_DIR, Look
@@ -27,7 +27,7 @@ from ..inputs import workspace
 from ..inputs.disk_room import DiskRoom
 from . import restoring, working_dir
 from .committer import Committer, ManifestFile, unfinished_folder
-from .disk import Disk, Restored, Root
+from .disk import Changed, Disk, Restored, Root, Unreadable
 from .saving import Ending, Saver, Sender
 from .snapshot_host import SnapshotHost
 from .watching import Held
@@ -42,6 +42,8 @@ _OUTAGE_SECONDS = 300
 _FOLLOW_PAUSE_SECONDS = 5
 _LOOK_SECONDS = 1
 _FEW_FILES = 100
+# Their names must fit in one message.
+_MOST_BATCH_RESULTS = 20_000
 
 
 class Outputs:
@@ -70,7 +72,8 @@ class Outputs:
 
     @property
     def _saves(self) -> bool:
-        return bool(self._plan.outputs) and self._role.outputs != OutputMode.EVENTS
+        """Whether the task's outputs are stored as snapshots. A map's are stored only once a batch has succeeded."""
+        return bool(self._plan.outputs) and self._role.outputs != OutputMode.EVENTS and not self._plan.is_map
 
     @property
     def is_uploading(self) -> bool:
@@ -95,7 +98,7 @@ class Outputs:
         self._root, self._files = plan.outputs.path, open_store(plan, plan.outputs.store)
         # A task's next container must not replace the list of this one.
         self._manifest_name = f"{self._task}.{os.urandom(4).hex()}" if plan.saves_alone(self._task) else plan.chief
-        if plan.resume and not plan.is_sweep:
+        if plan.resume and not (plan.is_sweep or plan.is_map):
             self._restore(self._list_own, is_node_shared)
 
     def warn(self, text: str, kind: str = "") -> None:
@@ -146,6 +149,40 @@ class Outputs:
             self._begin()
             await self.finish(Ending(time.time(), True, is_still_running=True))
         self._begin()
+
+    async def begin_batch(self) -> None:
+        """Empties the folders for a map's next batch."""
+        if self._began is not None:
+            await in_thread(self._reset_code_folder, self._began)
+        self._began = None
+        await in_thread(self._restore, dict, False)
+        self._begin()
+
+    def upload_batch(self, name: str) -> List[Tuple[str, str, str]]:
+        """Uploads a batch's results. Returns each one's path, upload and version, or raises `OSError`."""
+        scan = self._disk.scan(self._held)
+        self._tell_skipped(scan.skipped)
+        for path, cause in scan.unreadable.items():
+            raise OSError(f"{path}: {cause}")
+        made = (path for path in scan.files if path not in self._held or self._held[path].file != scan.files[path])
+        results = {path: Held(scan.files[path], scan.sources[path], 0, False) for path in made}
+        # Every batch may leave a scratch file of the same name.
+        for path, held in self._results(Ending(time.time(), True)).items():
+            results[path.replace(WORKING_DIR, f"{WORKING_DIR}/{name}", 1)] = held
+        if len(results) > _MOST_BATCH_RESULTS:
+            raise OSError(f"one batch may have {_MOST_BATCH_RESULTS:,} results. Pack them, or use a smaller batch")
+        sender = Sender(self._disk, self._files, commits.uploads_folder(self._root, self._plan.run_id), False)
+        uploaded = []
+
+        def upload(path: str) -> None:
+            try:
+                sent = despite_outages(lambda: sender.upload(results[path]), self._patience)
+            except (Changed, Unreadable):
+                raise OSError(f"{path} changed, or could not be read") from None
+            uploaded.append((self._files.escape(path), sent.upload, sent.version))
+
+        in_parallel(upload, results, threading.Event())
+        return uploaded
 
     async def store_call(self) -> Optional[str]:
         """Stores what an executor's call has written. Returns what went wrong."""
@@ -291,7 +328,8 @@ class Outputs:
             cut = [path for path in files if changed_at[path] > ending.time - self._plan.quiet_seconds]
             files.update([(f"{aside}/{path}", files.pop(path)) for path in cut])
         whole = [path for path in files if path.startswith(WORKING_DIR)]
-        if whole:
+        if whole and not (self._plan.is_map and WORKING_DIR in self._told):
+            self._told.add(WORKING_DIR)
             self.send({"type": "notice", "text": f"The outputs include {name_list(whole)}."})
         if left:
             limits = f"{size_text(most_bytes)} and {working_dir.MOST_FILES:,} files"

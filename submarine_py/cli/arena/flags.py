@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ... import FRAMEWORKS, Client, Framework, Job, Sweep
+from ... import FRAMEWORKS, Client, Framework, Job
 from ..shared import job_options, options
 from ..shared.options import COMMAND_ALIASES, FRAMEWORK_OF_TYPE
 from .job import to_job
@@ -197,11 +197,9 @@ def with_common_flags(*own: options.Decorator) -> options.Decorator:
     return options.stack(*own, *_COMMON, job_options.shared, options.namespace, options.common)
 
 
-def client_and_job(
-    ctx: click.Context, kind: str, flags: dict[str, Any], sweep: Sweep | None = None
-) -> tuple[Client, Job]:
+def client_and_job(ctx: click.Context, kind: str, flags: dict[str, Any], **pool: Any) -> tuple[Client, Job]:
     if len({flags["queue"], ctx.meta.get("namespace")} - {None}) > 1:
         ctx.fail("--queue and -n both name the YARN queue. Keep one.")
     flags = flags | {"queue": flags["queue"] or ctx.meta.get("namespace")}
     client = options.client(flags["conf"])
-    return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"], sweep)
+    return client, to_job(options.FRAMEWORK_OF_TYPE[kind], flags, client.default_resources, ctx.meta["words"], **pool)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role, Sweep
-from ..shared.job_options import data_of, environment_of, folder_of, unseen_variables
+from ... import FRAMEWORKS, PLAIN_FRAMEWORK, CodeSync, InvalidInput, Job, Localization, Mount, Resources, Role
+from ..shared.job_options import data_of, environment_of, folder_of, pipeline_of, unseen_variables
 from ..shared.options import parse_each
 
 log = logging.getLogger(__name__)
@@ -23,12 +23,11 @@ _SETTINGS = ("name", "queue", "shell", "image", "priority", "tf_chief_name", "fi
 _FILE_SETTINGS = ("input_path", "checkpoint_path", "resume", "distribute_keytab", "docker_client_config")
 
 
-def to_job(
-    framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str], sweep: Sweep | None = None
-) -> Job:
+def to_job(framework: str, flags: Flags, defaults: Resources, run_parameters: Sequence[str], **pool: Any) -> Job:
+    """`pool` is the job's `sweep` or its `map`, if it has one."""
     unseen = unseen_variables(flags)
     env = unseen | _pairs([text for text in flags["env"] if "=" in text], "--env")
-    roles = _roles(PLAIN_FRAMEWORK if sweep else framework, flags, defaults)
+    roles = _roles(PLAIN_FRAMEWORK if pool else framework, flags, defaults)
     in_docker = all(role.image or flags["image"] for role in roles)
     working_dir = flags["working_dir"]
     if working_dir == _ARENA_HOME and not in_docker:
@@ -60,12 +59,11 @@ def to_job(
         code=code,
         save=flags["save"],
         working_dir=working_dir,
-        logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker and not sweep else None),
+        logdir=flags["logdir"] or ("/training_logs" if flags["tensorboard"] and in_docker and not pool else None),
         docker_network="host" if flags["host_network"] and in_docker else flags["docker_network"],
         processes_per_task=flags.get("nproc_per_node"),
         retries=flags["retry"] or 0,
         min_workers=flags["min_workers"],
-        sweep=sweep,
         node_label=_node_label(flags["selector"]),
         labels=_pairs([*flags["label"], *flags["annotation"]], "--label or --annotation"),
         start_timeout=flags["starting_timeout"] or None,
@@ -74,7 +72,9 @@ def to_job(
         idle_gpu_timeout=flags["idle_gpu_timeout"],
         run_parameters=run_parameters,
         secret_env=list(unseen),
+        **pool,
         **environment_of(flags),
+        **pipeline_of(flags),
         **{name: flags[name] for name in (*_SETTINGS, *_FILE_SETTINGS)},
     )
 

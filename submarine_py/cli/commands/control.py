@@ -8,7 +8,7 @@ from ... import InvalidInput, JobStatus, SubmarineError
 from ..java.syntax import java_form
 from ..output import counted, duration, moment, print_document, say, table
 from ..shared import options, reporting
-from ..shared.launching import after_submit
+from ..shared.launching import after_submit, announce
 
 
 @click.command("wait")
@@ -74,6 +74,7 @@ def rerun(job: str, resume: bool, wait: bool) -> int:
     client = options.client()
     with reporting.if_interrupted(f"Interrupted. To see whether the job was started: submarine get {job}"):
         status = client.rerun(options.selected(client, job), resume=resume)
+    announce(client, status)
     return after_submit(client, status, wait)
 
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import click
@@ -20,7 +21,8 @@ from ... import (
     SubmarineError,
 )
 from ..arena.flags import ArenaCommand, ArenaGroup, client_and_job, job_flags
-from ..flags.run import SWEEP_EXAMPLE, client_and_sweep, sweep_flags, with_sweeps_help
+from ..flags import run
+from ..flags.project import ProjectCommand
 from ..output import cron_view as view
 from ..output import print_document, progress_bars, say
 from ..shared import options, reporting
@@ -39,7 +41,7 @@ def _deadline(text: str) -> datetime:
 
 
 _SCHEDULE_FLAGS = [
-    click.option("--schedule", required=True, metavar="CRON", help='Such as "0 22 * * *", "0 0 22 * * ?" or @daily.'),
+    click.option("--schedule", metavar="CRON", help='Such as "0 22 * * *", "0 0 22 * * ?" or @daily.'),
     click.option("--timezone", metavar="ZONE", help="The schedule's, such as Europe/Berlin. Default: UTC."),
     click.option(
         "--concurrency-policy",
@@ -62,9 +64,24 @@ def _framework_command(framework: Framework) -> click.Command:
     )
 
 
-def _sweep_command() -> click.Command:
+def _project_commands() -> Iterator[click.Command]:
+    create, summary = (
+        partial(_create_command, cls=ProjectCommand),
+        "Run a command on a schedule, in this folder as it is.",
+    )
+    yield create(
+        "run",
+        summary,
+        run.RUN_EXAMPLE,
+        run.run_flags,
+        run.client_and_run,
+        hidden_flags=["detach"],
+        passed_over=["after", "key"],
+    )
     summary = "Run a sweep on a schedule. A file of trials is read now, once."
-    return with_sweeps_help(_create_command("sweep", summary, SWEEP_EXAMPLE, sweep_flags, client_and_sweep))
+    yield create("sweep", summary, run.SWEEP_EXAMPLE, run.sweep_flags, run.client_and_sweep, **run.SWEEP)
+    summary = "Run a command for each of a source's files, on a schedule."
+    yield create("map", summary, run.MAP_EXAMPLE, run.map_flags, run.client_and_map, **run.MAP)
 
 
 def _create_command(
@@ -73,19 +90,22 @@ def _create_command(
     example: str,
     own_flags: options.Decorator,
     to_job: Callable[[click.Context, dict[str, Any]], tuple[Client, Job]],
+    cls: type[click.Command] = ArenaCommand,
+    **details: Any,
 ) -> click.Command:
     usage = f'submarine cron {name} --name nightly --schedule "0 22 * * *" {example}'
 
-    @click.command(name, cls=ArenaCommand, help=options.with_example(summary, usage))
+    @click.command(name, cls=cls, help=options.with_example(summary, usage), **details)
     @options.stack(*_SCHEDULE_FLAGS, own_flags)
     @click.pass_context
     def create(ctx: click.Context, /, **flags: Any) -> int:
         if flags["wait"] and flags["suspend"]:
             ctx.fail("--wait waits for the first run, which --suspend holds back. Keep one.")
-        client, job = to_job(ctx, flags)
+        client, job = to_job(ctx, flags | {"after": flags["after"][1:]})
         schedule = Schedule(
             job=job,
-            expression=flags["schedule"],
+            expression=flags["schedule"] or "",
+            after=next(iter(flags["after"]), None),
             timezone=flags["timezone"],
             concurrency_policy=ConcurrencyPolicy(flags["concurrency_policy"]),
             deadline=flags["deadline"],
@@ -99,31 +119,35 @@ def _create_command(
         with reporting.if_interrupted(advice), progress_bars() as on_progress:
             created = client.cron.create(schedule, on_progress=on_progress)
         click.echo(f"Scheduled {job.name} on {client.location}{', suspended' if created.suspended else ''}")
+        if created.after:
+            click.echo(f"It runs after each successful run of {created.after}.")
         if created.next_runs:
             click.echo(f"Next runs ({created.timezone}):")
             click.echo("\n".join(f"  {view.in_zone(created, slot)}" for slot in created.next_runs))
         return reporting.wait_and_report(client, _first_run(client, created)) if flags["wait"] else 0
 
+    for option in create.params:
+        if isinstance(option, click.Option) and option.name in ("after", "key"):
+            option.help, option.metavar = "In place of --schedule: run after each success of this one.", "SCHEDULE"
+            option.hidden = option.name == "key"
     return create
 
 
 def _first_run(client: Client, schedule: ScheduleStatus) -> str:
     due = schedule.next_runs[0] if schedule.next_runs else 0
     time.sleep(max(0, due - time.time()))
-    while time.time() < due + _FIRST_RUN_MARGIN_SECONDS:
-        for run in client.cron.status(schedule.name).history[:1]:
+    while schedule.after or time.time() < due + _FIRST_RUN_MARGIN_SECONDS:
+        for first in client.cron.status(schedule.name).history[:1]:
             with contextlib.suppress(LookupError):
-                return client.status(run.name).name
-            if run.state.ended:
-                raise SubmarineError(f"{run.name}: {run.message}")
+                return client.status(first.name).name
+            if first.state.ended:
+                raise SubmarineError(f"{first.name}: {first.message}")
         time.sleep(2)
     raise SubmarineError(f"No run of {schedule.name} has started. See `submarine cron get {schedule.name}`.")
 
 
-@click.group("cron", cls=ArenaGroup, commands=[*map(_framework_command, FRAMEWORKS.values()), _sweep_command()])
-@options.example(
-    'submarine cron pytorchjob --name nightly --schedule "0 22 * * *" --localization train.py "python3 train.py"'
-)
+@click.group("cron", cls=ArenaGroup, commands=[*_project_commands(), *map(_framework_command, FRAMEWORKS.values())])
+@options.example('submarine cron run --name nightly --schedule "0 22 * * *" -- python train.py')
 def command() -> None:
     """Run training jobs on a schedule."""
 
@@ -132,7 +156,7 @@ def command() -> None:
 @options.example("submarine cron list -o json")
 @options.stack(options.output, options.all_queues, options.namespace, options.common)
 def list_schedules(output: str, all_queues: bool) -> None:
-    """List your schedules, with their next runs."""
+    """List your schedules, with their next runs and last results."""
     schedules = [each for each in options.client().cron.list() if all_queues or options.is_chosen_queue(each.queue)]
     if output == "wide":
         click.echo(view.listing(schedules, all_queues))

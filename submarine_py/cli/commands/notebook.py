@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shlex
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,9 @@ from typing import Any
 import click
 
 from ... import PLAIN_FRAMEWORK, Client, JobNotFound, JobStatus, Localization, SubmarineError
-from ..arena.flags import ArenaCommand, client_and_job, with_common_flags
+from ..arena.flags import client_and_job
+from ..flags.project import ProjectCommand
+from ..flags.run import NOTEBOOK, in_project, notebook_flags
 from ..output import say
 from ..shared import launching, options, reporting
 
@@ -22,29 +25,23 @@ _READ_TOKEN = (
 )
 
 
-@click.command("notebook", cls=ArenaCommand)
-@options.example("submarine notebook --gpus 1 --code .")
-@with_common_flags(
-    click.option(
-        "--name", default="notebook", metavar="NAME", help="Each name has its own notebooks. Default: notebook."
-    ),
-    click.option(
-        "--idle-timeout", type=options.Duration(), default="1h", help="End after this long with no use. Default: 1h."
-    ),
-    click.option("--port", type=click.IntRange(0, 65535), help="The local port. Default: a free one."),
-    click.option(
-        "--detach", is_flag=True, help="Leave the job running at Ctrl-C. The same command then connects again."
-    ),
-)
+@click.command("notebook", cls=ProjectCommand, **NOTEBOOK)
+@options.example("submarine notebook --gpus 1")
+@notebook_flags
 @click.pass_context
 def command(ctx: click.Context, /, **flags: Any) -> int:
-    """Start JupyterLab in a container, and print its address on this machine. Ctrl-C saves and stops it."""
-    if flags["command"] or not flags["idle_timeout"]:
+    """Start JupyterLab in a container, and print its address on this machine. Ctrl-C saves and stops it.
+
+    Words after -- are further options for JupyterLab.
+    """
+    if not all(word.startswith("-") for word in flags["command"][:1]) or not flags["idle_timeout"]:
         ctx.fail("A notebook takes no command, and its --idle-timeout must be above 0.")
-    client, job = client_and_job(ctx, PLAIN_FRAMEWORK, flags | {"command": ["true"], "workers": 1, "resume": True})
+    own = {"command": ["true"], "workers": 1, "resume": True}
+    client, job = client_and_job(ctx, PLAIN_FRAMEWORK, in_project(flags | own))
     if (idle_seconds := min(flags["idle_timeout"], client.longest_idle_time)) < flags["idle_timeout"]:
         say(f"On this site, a notebook ends after {idle_seconds:g} s with no use.")
     line = f'exec "${{SUBMARINE_PYTHON:-python3}}" "$WORK_DIR/{_SERVER}" {_TOKEN_FILE} {idle_seconds}'
+    line = " ".join([line, *map(shlex.quote, flags["command"])])
     job = replace(job, roles=[replace(job.roles[0], command=line), *job.roles[1:]])
     server = Localization(str(Path(__file__).with_name("notebook_server.py")), _SERVER)
     job = replace(job, files=[server], labels={**job.labels, _LABEL: "true"}, implied_packages=["jupyterlab"])
@@ -53,7 +50,7 @@ def command(ctx: click.Context, /, **flags: Any) -> int:
     if status := _live_notebook(client, job.name):
         say(f"{job.name} is running already, with the flags that it was started with. Ctrl-C leaves it running.")
     elif flags["detach"]:
-        launching.announce(client, status := launching.submit(client, job), on_stderr=True)
+        status = launching.submit(client, job, on_stderr=True)
     else:
         with launching.running(client, job) as status:
             return _serve(client, status, flags["port"])

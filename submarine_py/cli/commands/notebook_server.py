@@ -1,4 +1,7 @@
-"""Runs JupyterLab on loopback, in the task's own Python, until it is idle. Arguments: TOKEN_FILE IDLE_SECONDS"""
+"""Runs JupyterLab on loopback, in the task's own Python, until it is idle.
+
+Arguments: TOKEN_FILE IDLE_SECONDS [OPTION...]
+"""
 
 import os
 import secrets
@@ -7,7 +10,7 @@ import time
 from pathlib import Path
 
 
-def main(token_file: str, idle_seconds: float) -> None:
+def main(token_file: str, idle_seconds: float, *own_flags: str) -> None:
     try:
         from jupyterlab.labapp import LabApp
         from tornado.ioloop import PeriodicCallback
@@ -24,7 +27,7 @@ def main(token_file: str, idle_seconds: float) -> None:
     flags = [f"--ServerApp.{name}={value}" for name, value in options.items()]
     # The trash would be on the node, or among the outputs.
     flags += ["--FileContentsManager.delete_to_trash=False", "--LabApp.news_url=None"]
-    server, last_use = LabApp.initialize_server(argv=flags), time.time()
+    server, last_use = LabApp.initialize_server(argv=[*flags, *own_flags]), time.time()
 
     def note_use(**_: object) -> None:
         nonlocal last_use
@@ -55,4 +58,4 @@ def main(token_file: str, idle_seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]))
+    main(sys.argv[1], float(sys.argv[2]), *sys.argv[3:])

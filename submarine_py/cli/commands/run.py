@@ -1,4 +1,4 @@
-"""The commands that take their defaults from the project's pyproject.toml: `run` and `sweep`."""
+"""The commands that run a project's command: `run`, `sweep` and `map`."""
 
 import logging
 import sys
@@ -8,7 +8,19 @@ import click
 
 from ... import Client, JobNotFound, JobStatus, State, SubmarineError
 from ..flags.project import ProjectCommand
-from ..flags.run import SWEEP_EXAMPLE, client_and_run, client_and_sweep, run_flags, sweep_flags, with_sweeps_help
+from ..flags.run import (
+    MAP,
+    MAP_EXAMPLE,
+    RUN_EXAMPLE,
+    SWEEP,
+    SWEEP_EXAMPLE,
+    client_and_map,
+    client_and_run,
+    client_and_sweep,
+    map_flags,
+    run_flags,
+    sweep_flags,
+)
 from ..output import open_stdout, say
 from ..output.printing import prefixed
 from ..shared import launching, options, reporting
@@ -18,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command("run", cls=ProjectCommand)
-@options.example("submarine run --framework pytorch --workers 2 --gpus 1 -- python train.py --lr 0.1")
+@options.example(f"submarine run {RUN_EXAMPLE}")
 @run_flags
 @click.pass_context
 def run(ctx: click.Context, /, **flags: Any) -> int:
@@ -63,11 +75,22 @@ def _show_output(client: Client, status: JobStatus) -> bool:
     return True
 
 
-@with_sweeps_help
-@click.command("sweep", cls=ProjectCommand)
-@options.example(f"submarine sweep --name tune {SWEEP_EXAMPLE}")
+@click.command("sweep", cls=ProjectCommand, **SWEEP)
+@options.example(f"submarine sweep {SWEEP_EXAMPLE}")
 @sweep_flags
 @click.pass_context
 def sweep(ctx: click.Context, /, **flags: Any) -> int:
     """Run a command once for each combination of parameters, in containers that go from one trial to the next."""
     return launch(*client_and_sweep(ctx, flags), dry_run=flags["dry_run"], wait=flags["wait"])
+
+
+@click.command("map", cls=ProjectCommand, **MAP)
+@options.example(f"submarine map {MAP_EXAMPLE}")
+@map_flags
+@click.pass_context
+def map_files(ctx: click.Context, /, **flags: Any) -> int:
+    """Run a command for each file of a folder, a glob or job:NAME, and gather the results in one folder.
+
+    %file% is one file, or %files% a batch. The command writes its results to $SUBMARINE_OUTPUT_DIR.
+    """
+    return launch(*client_and_map(ctx, flags), dry_run=flags["dry_run"], wait=flags["wait"])

@@ -1,9 +1,9 @@
-"""Reads default flags for `run` and `sweep` from `[tool.submarine]` in the current folder's `pyproject.toml`."""
+"""The commands that run a project. They take default flags from `[tool.submarine]` in its `pyproject.toml`."""
 
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import click
 
 from ... import InvalidInput
 from ..arena.flags import ArenaCommand
-from .run import run_flags, sweep_flags
+from .help import format_in_groups
+from .run import map_flags, notebook_flags, run_flags, sweep_flags
 
 _FILE = Path("pyproject.toml")
 MAX_FILE_CHARACTERS = 2**20
@@ -33,6 +34,26 @@ _OVERRIDDEN_BY = {"param": "trials", "trials": "param", "queue": "namespace", "n
 
 
 class ProjectCommand(ArenaCommand):
+    def __init__(
+        self,
+        *arguments: Any,
+        hidden_flags: Collection[str] = (),
+        passed_over: Collection[str] = (),
+        own_help: Mapping[str, str] | None = None,
+        **details: Any,
+    ) -> None:
+        """The project gives no default for the flags that are hidden or `passed_over`. All are named as in Python."""
+        super().__init__(*arguments, **details)
+        self._passed_over = {*hidden_flags, *passed_over}
+        helps = {"code": 'The folder to send as the working directory. Default: this one. "" sends none.'}
+        for option in self.params:
+            if isinstance(option, click.Option):
+                option.hidden = option.name in hidden_flags
+                option.help = (helps | dict(own_help or {})).get(str(option.name), option.help)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        format_in_groups(self.get_params(ctx), ctx, formatter)
+
     def default_words(self, ctx: click.Context, given: set[str]) -> list[str]:
         table, own, words = _read_table(), _by_key(self), list[str]()
         # ctx.meta holds the flags that stood before the command's name.
@@ -45,6 +66,8 @@ class ProjectCommand(ArenaCommand):
                 raise InvalidInput(f"[tool.submarine] in {_FILE} has both {other} and {typed}. Keep one.")
             if not (option := own.get(_key(typed))):
                 _refuse_if_unknown(typed)
+            elif option.name in self._passed_over:
+                continue
             elif option.name in _MERGED or given.isdisjoint({option.name, _OVERRIDDEN_BY.get(str(option.name))}):
                 words += _words_for(ctx, option, typed, value)
         return words
@@ -106,8 +129,9 @@ def _by_key(command: click.Command) -> dict[str, click.Option]:
 
 
 def _refuse_if_unknown(typed: str) -> None:
-    """Raises for a key that neither `run` nor `sweep` has. One that only the other command has is ignored."""
-    valid = sorted({key for flags in (run_flags, sweep_flags) for key in _by_key(click.command()(flags(lambda: None)))})
+    """Raises for a key that none of these commands has. One that only another of them has is ignored."""
+    every = run_flags, sweep_flags, map_flags, notebook_flags
+    valid = sorted({key for flags in every for key in _by_key(click.command()(flags(lambda: None)))})
     if _key(typed) not in valid:
         near = "".join(f" Did you mean {key}?" for key in difflib.get_close_matches(_key(typed), valid, n=1))
         raise InvalidInput(f"[tool.submarine] in {_FILE} has no key {typed}.{near} The keys are: {', '.join(valid)}.")

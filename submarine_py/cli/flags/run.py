@@ -1,4 +1,4 @@
-"""The flags of `run` and of sweeps, and the jobs that they describe. Most flags are those of `submit`."""
+"""The flags of the commands that run a project, and the jobs that they describe. Most flags are those of `submit`."""
 
 import csv
 import os
@@ -9,14 +9,34 @@ from typing import Any
 
 import click
 
-from ... import FRAMEWORKS, PLAIN_FRAMEWORK, Client, InvalidInput, Job, Sweep
-from ..arena.flags import NAME, PARAMETER_SERVER_FLAGS, WORKERS, client_and_job, with_common_flags
+from ... import FRAMEWORKS, PLAIN_FRAMEWORK, Client, FileMap, InvalidInput, Job, Sweep
+from ..arena.flags import PARAMETER_SERVER_FLAGS, WORKERS, client_and_job, with_common_flags
 from ..shared import options
 
 _ROLE_NAMES = ("worker", "master", "chief", "launcher", "driver", "ps", "evaluator", "tensorboard")
 
+
+def _name_flag(suffix: str = "") -> options.Decorator:
+    return click.option("--name", metavar="NAME", help=f"Default: the folder's{suffix and f', with {suffix} added'}.")
+
+
+def _pool_flags(unit: str) -> list[options.Decorator]:
+    return [
+        click.option(
+            *("--parallel", "--workers", "workers"),
+            type=click.IntRange(min=1),
+            default=1,
+            metavar="N",
+            help=f"The most {unit}s at a time, each in a container. Default: 1.",
+        ),
+        click.option(f"--{unit}-timeout", type=options.Duration(), help=f"Fail a {unit} once it has run this long."),
+        click.option("--fail-fast", is_flag=True, help=f"Stop all {unit}s once one has failed."),
+        options.framework(f"Give each {unit} its variables, as to a job of one task. Default: {PLAIN_FRAMEWORK}."),
+    ]
+
+
 run_flags = with_common_flags(
-    click.option("--name", metavar="NAME", help="Default: the folder's."),
+    _name_flag(),
     options.framework(
         f"{options.one_of([each.aliases[0] for each in FRAMEWORKS.values()])} Default: {PLAIN_FRAMEWORK}."
     ),
@@ -25,48 +45,78 @@ run_flags = with_common_flags(
     click.option("--nproc-per-node", metavar="N", help="Each task's ranks. With no --framework, they are PyTorch's."),
     *PARAMETER_SERVER_FLAGS,
 )
-SWEEP_EXAMPLE = (
-    '--param lr=0.1,0.01 --param depth=3,5 --parallel 4 --localization train.py "python3 train.py %lr% %depth%"'
-)
+RUN_EXAMPLE = "--framework pytorch --workers 2 --gpus 1 -- python train.py --lr 0.1"
+SWEEP_EXAMPLE = "--param lr=0.1,0.01 --param depth=3,5 --parallel 4 -- python train.py %lr% %depth%"
+MAP_EXAMPLE = "--parallel 4 /data/reviews -- python score.py %file%"
 # This is the most that Linux passes in one argument, and that Python's CSV reader takes in one value.
 MAX_PARAM_CHARACTERS = 128 * 1024
-_NOT_FOR_SWEEPS = ("min_workers", "data_shard", "logdir", "finish_grace", "tf_chief_name")
-_SWEEP_HELP = {
-    "retry": "Start a trial again from its outputs, up to N times, if it fails or is lost.",
-    "resume": "Run only the trials that have not succeeded in this name's last run.",
+# A pool takes these flags only so that its job can say why they do not fit.
+_NOT_FOR_POOLS = ("min_workers", "data_shard", "logdir", "finish_grace", "tf_chief_name")
+# A project's defaults for these are those of its training, whose name and outputs other jobs must not take.
+_OF_TRAINING = ("name", "checkpoint_path", "after", "key")
+# These say how each command differs from `run`, as arguments of `ProjectCommand`.
+SWEEP: dict[str, Any] = {
+    "hidden_flags": _NOT_FOR_POOLS,
+    "own_help": {
+        "retry": "Start a trial again from its outputs, up to N times, if it fails or is lost.",
+        "resume": "Run only the trials that have not succeeded in this name's last run.",
+    },
 }
+MAP: dict[str, Any] = {
+    "hidden_flags": _NOT_FOR_POOLS,
+    "passed_over": _OF_TRAINING,
+    "own_help": {
+        "retry": "Start a file or a batch again, up to N times, if it fails or is lost.",
+        "resume": "Keep the results so far, and do only the files that are new, changed or failed.",
+        "checkpoint_path": "The folder of results. Default: in the job's folder.",
+    },
+}
+NOTEBOOK: dict[str, Any] = {"hidden_flags": _NOT_FOR_POOLS, "passed_over": (*_OF_TRAINING, "detach")}
 
 sweep_flags = with_common_flags(
-    NAME,
+    _name_flag("-sweep"),
     click.option("--param", multiple=True, metavar="NAME=A,B", help="Values for %NAME% in the command. Repeatable."),
     click.option("--trials", metavar="FILE", help="In place of --param: a CSV or JSON-lines file, a row for each."),
-    click.option(
-        *("--parallel", "--workers", "workers"),
-        type=click.IntRange(min=1),
-        default=1,
-        metavar="N",
-        help="The most trials at a time, each in a container. Default: 1.",
-    ),
-    click.option("--trial-timeout", type=options.Duration(), help="Fail a trial once it has run this long."),
-    click.option("--fail-fast", is_flag=True, help="Stop all trials once one has failed."),
-    options.framework(f"Give each trial its variables, as to a job of one task. Default: {PLAIN_FRAMEWORK}."),
+    *_pool_flags("trial"),
 )
+map_flags = with_common_flags(
+    click.argument("source"),
+    _name_flag("-map"),
+    click.option("--batch-size", type=int, default=1, metavar="N", help="How many files %files% is. Default: 1."),
+    *_pool_flags("file"),
+)
+notebook_flags = with_common_flags(
+    click.option(
+        "--name", default="notebook", metavar="NAME", help="Each name has its own notebooks. Default: notebook."
+    ),
+    click.option(
+        "--idle-timeout", type=options.Duration(), default="1h", help="End after this long with no use. Default: 1h."
+    ),
+    click.option("--port", type=click.IntRange(0, 65535), help="The local port. Default: a free one."),
+    click.option(
+        "--detach", is_flag=True, help="Leave the job running at Ctrl-C. The same command then connects again."
+    ),
+)
+
+
+def in_project(flags: dict[str, Any], suffix: str = "") -> dict[str, Any]:
+    """Fills in the folder to send and the job's name, and joins the command's words."""
+    if not (words := flags["command"]):
+        raise InvalidInput("There is no command to run. Put it last, as in: -- python train.py")
+    code = "." if flags["code"] is None and not flags["sync_source"] else flags["code"]
+    # One word is a line for the shell. Several are the very words that the program gets.
+    command = words[0] if len(words) == 1 else shlex.join(words)
+    return flags | {"code": code, "command": [command], "name": flags["name"] or _name_after(code or ".") + suffix}
 
 
 def client_and_run(ctx: click.Context, flags: dict[str, Any]) -> tuple[Client, Job]:
-    words, framework = flags["command"], FRAMEWORKS[options.FRAMEWORK_OF_TYPE[flags["framework"]]]
-    if not words:
-        raise InvalidInput("There is no command to run. Put it last: submarine run -- python train.py")
+    flags, framework = in_project(flags), FRAMEWORKS[options.FRAMEWORK_OF_TYPE[flags["framework"]]]
     if not framework.has_parameter_servers and any(flags[role] for role in ("ps", "chief", "evaluator")):
         raise InvalidInput(f"{framework.title.capitalize()} job has no --ps, --chief or --evaluator. Leave them out.")
     lacks_ranks = flags["nproc_per_node"] not in (None, "1") and not framework.processes_help
     if not (kind := framework.with_processes if lacks_ranks else flags["framework"]):
         raise InvalidInput(f"A{framework.title[1:]} job has one process in each task. Leave out --nproc-per-node.")
-    code = "." if flags["code"] is None and not flags["sync_source"] else flags["code"]
-    # One word is a line for the shell. Several are the very words that the program gets.
-    command = words[0] if len(words) == 1 else shlex.join(words)
-    own = {"code": code, "command": [command], "name": flags["name"] or _name_after(code or ".")}
-    return client_and_job(ctx, kind, flags | own)
+    return client_and_job(ctx, kind, flags)
 
 
 def _name_after(folder: str) -> str:
@@ -74,21 +124,18 @@ def _name_after(folder: str) -> str:
     return (name if name[:1].isalpha() and name not in _ROLE_NAMES else f"run-{name}")[:40].rstrip("-")
 
 
-def with_sweeps_help(command: click.Command) -> click.Command:
-    """Fits the help to a sweep. Flags that it hides are still taken, so that the job can say why they do not fit."""
-    for option in command.params:
-        if isinstance(option, click.Option):
-            option.hidden = option.name in _NOT_FOR_SWEEPS
-            option.help = _SWEEP_HELP.get(str(option.name), option.help)
-    return command
-
-
 def client_and_sweep(ctx: click.Context, flags: dict[str, Any]) -> tuple[Client, Job]:
     if bool(flags["param"]) == bool(flags["trials"]):
         ctx.fail("Give the trials either as --param NAME=A,B or as --trials FILE.")
     how = {"fail_fast": flags["fail_fast"], "trial_timeout": flags["trial_timeout"] or None}
     sweep = Sweep.read(flags["trials"], **how) if flags["trials"] else Sweep.grid(_grid(flags["param"]), **how)
-    return client_and_job(ctx, flags["framework"], flags | {"workers": min(flags["workers"], len(sweep.trials))}, sweep)
+    flags = in_project(flags, "-sweep") | {"workers": min(flags["workers"], len(sweep.trials))}
+    return client_and_job(ctx, flags["framework"], flags, sweep=sweep)
+
+
+def client_and_map(ctx: click.Context, flags: dict[str, Any]) -> tuple[Client, Job]:
+    file_map = FileMap(flags["source"], flags["batch_size"], flags["fail_fast"], flags["file_timeout"] or None)
+    return client_and_job(ctx, flags["framework"], in_project(flags, "-map"), map=file_map)
 
 
 def _grid(assignments: Sequence[str]) -> dict[str, list[str]]:

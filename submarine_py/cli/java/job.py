@@ -18,7 +18,7 @@ from ... import (
     Resources,
     Role,
 )
-from ..shared.job_options import data_of, environment_of, folder_of, unseen_variables
+from ..shared.job_options import data_of, environment_of, folder_of, pipeline_of, unseen_variables
 from ..shared.options import parse_each
 
 # The keys are named as `job run`'s flags are, and some come only from the job file. What was not given is absent.
@@ -66,6 +66,7 @@ def to_job(fields: Fields, run_parameters: Sequence[str]) -> Job:
         prefers_services_api=True,
         **texts,
         **environment_of(fields),
+        **pipeline_of(fields),
     )
 
 

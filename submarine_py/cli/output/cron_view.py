@@ -24,12 +24,13 @@ def listing(schedules: list[ScheduleStatus], with_queue: bool) -> str:
         "NAMESPACE": lambda each: each.queue or "default",
         "NAME": lambda each: each.name,
         "TYPE": _kind,
-        "SCHEDULE": lambda each: each.expression,
+        "SCHEDULE": lambda each: each.expression or f"after {each.after}",
         "SUSPEND": lambda each: str(each.suspended).lower(),
         "DEADLINE": lambda each: in_zone(each, each.deadline) or None,
         "CONCURRENCYPOLICY": lambda each: each.concurrency_policy,
         "TIMEZONE": lambda each: each.timezone,
         "NEXT": lambda each: _next_run(each) or None,
+        "LAST": lambda each: each.last_run and each.last_run.state.capitalize(),
     }
     if not with_queue:
         del columns["NAMESPACE"]
@@ -68,6 +69,8 @@ def summary(schedule: ScheduleStatus) -> dict[str, Any]:
         "historyLimit": schedule.history_limit,
         "nextScheduleTime": _next_run(schedule),
         "lastTickTime": in_zone(schedule, schedule.last_tick),
+        "after": schedule.after or "",
+        "lastResult": schedule.last_run.state.capitalize() if schedule.last_run else "",
         "uuid": schedule.id,
     }
 

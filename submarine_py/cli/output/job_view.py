@@ -121,10 +121,11 @@ def heading(job: JobStatus) -> str:
         optional["Cost"] = ", ".join(f"{hours(job, amount)} {unit} hours" for unit, amount in amounts.items())
     optional["Advice"] = job.advice
     optional["Workers"] = job.min_workers and f"{job.workers}, and at least {job.min_workers}"
-    if trials := job.trials:
-        optional["Trials"] = (
-            f"{trials.total}: {trials.succeeded} succeeded, {trials.failed} failed, {trials.running} running"
+    for title, counts in (("Trials", job.trials), ("Files", job.files)):
+        optional[title] = counts and (
+            f"{counts.total}: {counts.succeeded} succeeded, {counts.failed} failed, {counts.running} running"
         )
+    optional |= {"After": ", ".join(job.after), "Key": job.key}
     if job.tokens_end:
         optional["TokensEnd"] = moment(job.tokens_end) + (" (renewed by its keytab)" if job.renews_tokens else "")
     optional["Labels"] = ",".join(f"{name}={value}" for name, value in job.labels.items())
@@ -182,6 +183,9 @@ def document(job: JobStatus, usage: Mapping[str, TaskUsage] | None = None) -> di
         "workers": job.workers,
         "minWorkers": job.min_workers,
         "trials": job.trials,
+        "files": job.files,
+        "after": list(job.after),
+        "key": job.key,
         "tokensEndTimestamp": job.tokens_end and int(job.tokens_end),
         "links": job.links,
         "labels": job.labels,

@@ -37,6 +37,14 @@ def environment_of(flags: Mapping[str, Any]) -> dict[str, Any]:
     return fields | {"python": flags.get("python") or None, "hf_models": flags.get("hf_model")}
 
 
+def pipeline_of(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `Job` that make it a step of a pipeline."""
+    cases = [case.strip().lower() for text in flags.get("notify_on", ()) for case in text.split(",")]
+    if unknown := set(cases).difference(("success", "failure", "stall")):
+        raise InvalidInput(f"--notify-on takes success, failure and stall, not {min(unknown)[:20]!r}.")
+    return {name: flags.get(name) for name in ("after", "key", "notify")} | {"notify_on": cases}
+
+
 def unseen_variables(flags: Mapping[str, Any]) -> dict[str, str]:
     """The variables whose values were not typed, and so are never shown: those of --env-file and of `--env NAME`."""
     variables: dict[str, str | None] = {}
@@ -133,6 +141,10 @@ shared = stack(
         "stall_timeout", type=Duration(), help="End an attempt that shows no progress for this long. It spends a retry."
     ),
     _option("idle_gpu_timeout", type=Duration(), help="End the job once it has used none of its GPUs for this long."),
+    _option("after", multiple=True, metavar="JOB", help="Start once this job has succeeded. Repeatable."),
+    _option("key", metavar="TEXT", help="Start nothing if a run of this name and key is live or has succeeded."),
+    _option("notify", metavar="URL", help="Post a JSON message there when the job ends or stalls."),
+    _option("notify_on", multiple=True, metavar="CASES", help="Only for some of: success,failure,stall."),
     _option("distribute_keytab", is_flag=True, help="Give the job your --keytab, to renew its tokens and log in with."),
     _option("share", is_flag=True, help="Let anyone see the job's page and its TensorBoard."),
     _option("conf", multiple=True, metavar="KEY=VALUE", help="A submarine.* setting for this job. Repeatable."),

@@ -22,25 +22,33 @@ def launch(client: Client, job: Job, *, dry_run: bool, wait: bool) -> int:
     return after_submit(client, submit(client, job), wait)
 
 
-def submit(client: Client, job: Job) -> JobStatus:
-    advice = f"Interrupted. To see whether the job was started: submarine get {job.name}"
-    with reporting.if_interrupted(advice), progress_bars() as on_progress:
-        return client.submit(job, on_progress=on_progress)
+def submit(client: Client, job: Job, on_stderr: bool = False) -> JobStatus:
+    with reporting.if_interrupted(f"Interrupted. To see whether the job was started: submarine get {job.name}"):
+        return _submit_and_announce(client, job, [], on_stderr)
 
 
 @contextlib.contextmanager
 def running(client: Client, job: Job) -> Iterator[JobStatus]:
-    """Submits the job for the length of the block. An interruption at any moment stops it."""
-    with reporting.stopping_if_interrupted(client) as on_claim:
-        with progress_bars() as on_progress:
-            status = client.submit(job, on_progress=on_progress, on_claim=on_claim)
+    """Submits the job for the length of the block. An interruption at any moment stops it, unless it was joined."""
+    with reporting.stopping_if_interrupted(client) as claimed:
+        status = _submit_and_announce(client, job, claimed, on_stderr=True)
         with reporting.warning_if_left_running(status):
-            announce(client, status, on_stderr=True)
             yield status
 
 
+def _submit_and_announce(client: Client, job: Job, claimed: list[JobStatus], on_stderr: bool) -> JobStatus:
+    """`claimed` gets the run that this submit makes, and is left empty if it joins the run of its key."""
+    with progress_bars() as on_progress:
+        status = client.submit(job, on_progress=on_progress, on_claim=claimed.append)
+    claimed[:] = [each for each in claimed if each.run_id == status.run_id]
+    if claimed:
+        announce(client, status, on_stderr)
+    else:
+        click.echo(f"Joined {status.name} on {client.location} as {status.application_id}", err=on_stderr)
+    return status
+
+
 def after_submit(client: Client, status: JobStatus, wait: bool) -> int:
-    announce(client, status)
     if wait:
         return reporting.wait_and_report(client, status)
     if any(task.is_tensorboard for task in status.tasks):
@@ -58,6 +66,8 @@ def announce(client: Client, status: JobStatus, on_stderr: bool = False) -> None
     say(f"  In all: {', '.join(amounts)}, {view.total_memory(status)} of memory")
     if status.trials:
         say(f"  Trials: {status.trials.total}")
+    if status.after:
+        say(f"  After: {', '.join(status.after)}")
     if status.route in _ROUTES:
         say(f"  Route: {_ROUTES[status.route]}")
     if status.commit:

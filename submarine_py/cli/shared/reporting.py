@@ -44,14 +44,14 @@ def for_each(names: Sequence[T], act: Callable[[T], str]) -> int:
 
 
 @contextlib.contextmanager
-def stopping_if_interrupted(client: Client) -> Iterator[Callable[[JobStatus], None]]:
-    """Yields an `on_claim` for a submit. From that call on, an interruption of the block stops the job."""
+def stopping_if_interrupted(client: Client) -> Iterator[list[JobStatus]]:
+    """Yields a list for a submit's claims. An interruption of the block stops the last run in it."""
     claimed: list[JobStatus] = []
     try:
-        yield claimed.append
+        yield claimed
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         _defer_interrupts()
-        stopped = _stop(client, claimed[0]) if claimed else None
+        stopped = _stop(client, claimed[-1]) if claimed else None
         if isinstance(interruption, BrokenPipeError):
             raise
         if stopped and stopped.has_unsaved_outputs:
@@ -102,7 +102,9 @@ def progress_printer() -> Callable[[JobStatus], None]:
 
     def show(status: JobStatus) -> None:
         # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
-        wording = re.sub(r"\d+" if status.trials else r"[\d.]+ [KMGT]?i?B\b|(?<=unpacked )\d+", "", status.message)
+        wording = re.sub(
+            r"[\d,]+" if status.trials or status.files else r"[\d.]+ [KMGT]?i?B\b|(?<=unpacked )\d+", "", status.message
+        )
         is_news = time.monotonic() - last_said.get(wording, -math.inf) > _REPEAT_SECONDS
         lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
         if is_news:

@@ -11,9 +11,10 @@ from .filesystem import LocalFileSystem, content_of
 
 HDFS_KIND = b"HDFS_DELEGATION_TOKEN"
 KMS_KIND = b"kms-dt"
+RM_KIND = b"RM_DELEGATION_TOKEN"
 # YARN renews these through the web port, so they serve an HDFS whose RPC address is not known.
 WEB_KINDS = {"http": b"WEBHDFS delegation", "https": b"SWEBHDFS delegation"}
-_FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
+FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
 _HEADER = b"HDTS\0"
 _DAMAGED = "the container's token file is damaged"
 
@@ -30,6 +31,9 @@ class Token(NamedTuple):
     def url_form(self) -> str:
         return base64.urlsafe_b64encode(_encode_fields(self)).decode().rstrip("=")
 
+    def owner(self) -> str:
+        return _Reader(self.identifier[1:]).field().decode(errors="replace")
+
     def last_moment(self) -> float:
         """Returns the time at which a delegation token ends, however often it is renewed."""
         reader = _Reader(self.identifier[1:])
@@ -43,9 +47,9 @@ def from_url_form(text: str) -> Token:
 
 def of_container() -> Dict[bytes, Token]:
     """Returns the container's tokens, by alias. The file is read at each call, since the job may get fresh ones."""
-    if not os.environ.get(_FILE_VARIABLE):
+    if not os.environ.get(FILE_VARIABLE):
         return {}
-    with open(os.environ[_FILE_VARIABLE], "rb") as file:
+    with open(os.environ[FILE_VARIABLE], "rb") as file:
         return dict(parse_file(file.read()))
 
 
@@ -55,7 +59,7 @@ def give_to_container(url_forms: List[str]) -> None:
     for fresh in map(from_url_form, url_forms):
         held = {alias: old for alias, old in held.items() if (old.kind, old.service) != (fresh.kind, fresh.service)}
         held[fresh.service] = fresh
-    LocalFileSystem().publish(from_native(os.environ[_FILE_VARIABLE]), content_of(encode_file(held)), replace=True)
+    LocalFileSystem().publish(from_native(os.environ[FILE_VARIABLE]), content_of(encode_file(held)), replace=True)
 
 
 def parse_file(data: bytes) -> List[Tuple[bytes, Token]]:

@@ -7,6 +7,8 @@ from ..files import FormatError, Json
 
 DATA_LINK = "__submarine_data"
 DATA_FILE = "data.json"
+# A map's files. Only its master reads this.
+INPUTS_FILE = "inputs.json"
 
 
 class DataFile(NamedTuple):
@@ -34,6 +36,29 @@ class DataSet(NamedTuple):
         if file.size < 0 or "\0" in file.path + below or ".." in f"{file.path}/{below}".split("/"):
             raise FormatError(f"The list of the data in {self.root} is damaged. Submit the job again.")
         return f"{self.root.rstrip('/')}/{below}" if below else self.root
+
+
+class DataRequest(NamedTuple):
+    """What a job asks of one source."""
+
+    # The source as messages show it.
+    source: str
+    target: str
+    sharded: bool
+    # How many tasks need a file of their own.
+    shards: int
+    most_files: int
+
+
+class LateData(NamedTuple):
+    """Outputs of a job that is still live, which the master lists once it has ended."""
+
+    request: DataRequest
+    # The path or glob below that job's checkpoint path.
+    wanted: str
+    # The `DataList` in the run's folder, and the place in it.
+    file: str
+    place: int
 
 
 class DataList(NamedTuple):

@@ -5,9 +5,10 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..files import Entry, Json, documents
 from .activity import IdleGpus, Metrics, Stall, Use, WasteLimits
+from .data import LateData
 from .snapshots import quiet_seconds
 from .states import EndRule, OutputMode, TaskPhase
-from .trials import TrialProgress
+from .trials import FileCounts, TrialProgress
 from .wording import role_of, task_name
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
@@ -138,6 +139,8 @@ class YarnPlan(NamedTuple):
     links: List[TaskLink]
     # YARN's admins, as `USER,USER GROUP,GROUP`, if the site has ACLs.
     admins: str = ""
+    # Where a job that waits for others asks the ResourceManager about them.
+    client_addresses: Sequence[str] = ()
 
     def role(self, name: str) -> RoleContainers:
         return next(role for role in self.roles if role.name == name)
@@ -188,6 +191,33 @@ class PoolPlan(NamedTuple):
     trial_timeout: Optional[float] = None
     # Only an executor has this: how long it keeps its workers with no call, and outlives its client.
     idle_timeout: Optional[float] = None
+    # Only a map has these: how many files a worker takes at a time, and whether a function gets them.
+    batch_size: Optional[int] = None
+    calls_function: bool = False
+
+
+class AwaitedRun(NamedTuple):
+    job: str
+    run_folder: str
+    application_id: str
+    # If this is false, an awaited run waits for it. It then only must not be kept from its containers.
+    is_direct: bool = True
+    needs_success: bool = True
+    data: Sequence[LateData] = ()
+    # Whether its manifests name all that it wrote.
+    lists_outputs: bool = False
+
+
+class Receiver(NamedTuple):
+    """Who is told of a run's end and of its stalls."""
+
+    url: str
+    # These are among success, failure and stall.
+    cases: List[str]
+    # The job's own proxy variables, by scheme, and `no`.
+    proxies: Dict[str, str]
+    # Whether a scheduler reports an end that no master could store.
+    has_scheduler: bool = False
 
 
 class Plan(NamedTuple):
@@ -259,6 +289,8 @@ class Plan(NamedTuple):
     is_shared: bool = False
     environment: EnvironmentPlan = EnvironmentPlan()
     limits: WasteLimits = WasteLimits()
+    after: Sequence[AwaitedRun] = ()
+    receiver: Optional[Receiver] = None
 
     @property
     def run_id(self) -> str:
@@ -281,8 +313,12 @@ class Plan(NamedTuple):
         return bool(self.pool and self.pool.idle_timeout)
 
     @property
+    def is_map(self) -> bool:
+        return bool(self.pool and self.pool.batch_size)
+
+    @property
     def is_sweep(self) -> bool:
-        return bool(self.pool) and not self.is_executor
+        return bool(self.pool) and not self.is_executor and not self.is_map
 
     @property
     def may_change_master(self) -> bool:
@@ -471,6 +507,7 @@ class RunState(NamedTuple):
     metrics: Optional[Metrics] = None
     # Says why the job has given its containers back for now.
     gave_back: str = ""
+    files: Optional[FileCounts] = None
 
     @property
     def is_between_attempts(self) -> bool:

@@ -46,6 +46,8 @@ def _moment(when: float) -> str:
 
 
 def _describe_trials(state: RunState) -> str:
+    if state.files:
+        return "Of {:,} files, {:,} are done, {:,} have failed and {:,} are under way.".format(*state.files)
     if not state.trials:
         return ""
     counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running

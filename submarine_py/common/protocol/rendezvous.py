@@ -46,6 +46,9 @@ class Rendezvous:
             address = await self._try_once(lambda: self._claim(mine))
         return address if address and address.port else None
 
+    async def is_claimed(self) -> bool:
+        return bool(await self._try_once(self._read_address))
+
     async def outcome(self) -> Optional[Outcome]:
         """Returns the final outcome, if the run has one."""
         state = await self._try_once(lambda: self._store.load(self._path(formats.STATE_FILE), RunState))

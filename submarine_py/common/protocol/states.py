@@ -49,6 +49,7 @@ class Reason(StrEnum):
     STALLED = "stalled"
     IDLE_GPUS = "idle_gpus"
     TOKENS_ENDED = "tokens_ended"
+    AFTER_FAILED = "after_failed"
     NEVER_LAUNCHED = "never_launched"
     APPLICATION_FAILED = "application_failed"
     STOPPED = "stopped"

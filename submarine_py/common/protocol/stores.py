@@ -44,7 +44,7 @@ def tls_for(plan: Plan, description: Json) -> Optional[ssl.SSLContext]:
 
 def token_for(plan: Plan, issuer: Json) -> Optional[tokens.Token]:
     """Returns the container's token for an issuer. It never gives another's, with which this could act as the user."""
-    held = [token for token in tokens.of_container().values() if token.kind == _kind_of(issuer)]
+    held = [token for token in tokens.of_container().values() if token.kind == kind_of(issuer)]
     service = issuer.get("token_service", "")
     found = [token for token in held if token.service.decode() == service]
     if not found and service == plan.store.get("token_service"):
@@ -63,7 +63,7 @@ def held_tokens(plan: Plan) -> Dict[str, tokens.Token]:
 
 def fetch_token(service: WebService, issuer: Json, renewer: str) -> str:
     """Fetches a token, in the form that a URL takes. `service` must log in by Kerberos."""
-    kind, name = _kind_of(issuer), issuer["token_service"]
+    kind, name = kind_of(issuer), issuer["token_service"]
     answer = service.ask("GET", "/", "GETDELEGATIONTOKEN", renewer=renewer, kind=kind.decode(), service=name)
     if not answer.get("Token"):
         raise OSError(errno.EACCES, f"{issuer['urls'][0]} gives no tokens: it does not use Kerberos")
@@ -80,8 +80,8 @@ def fetch_fresh_token(service: WebService, issuer: Json) -> FreshToken:
 
 
 def is_kms(issuer: Json) -> bool:
-    return _kind_of(issuer) == tokens.KMS_KIND
+    return kind_of(issuer) == tokens.KMS_KIND
 
 
-def _kind_of(issuer: Json) -> bytes:
+def kind_of(issuer: Json) -> bytes:
     return str(issuer["token_kind"]).encode() if "token_kind" in issuer else tokens.HDFS_KIND

@@ -96,6 +96,15 @@ class TrialProgress(NamedTuple):
         return sum(trial.ended is None for trial in self.begun)
 
 
+class FileCounts(NamedTuple):
+    """A map's progress. The files that an earlier run did count as succeeded."""
+
+    total: int
+    succeeded: int
+    failed: int
+    running: int
+
+
 def batch_file(number: int) -> str:
     """Returns a batch's file name. Batch 0 has the results that a run takes over from the one that it resumes."""
     return f"trials-{number}.json"

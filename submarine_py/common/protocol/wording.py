@@ -6,6 +6,8 @@ from typing import Iterable, Optional
 from .states import Reason
 
 RESUME_ADVICE = ": submit again, with --resume."
+# In a map's outcome, the name of a file follows this.
+FILES_FAILED = " files failed: "
 
 
 def task_name(role: str, index: int) -> str:
@@ -47,7 +49,8 @@ def without_advice(message: str) -> str:
 def public_message(reason: str, message: str) -> str:
     """Returns the message for where other users can read it, without a quoted error that may name the user's files."""
     quotes_error = reason in (Reason.LAUNCH_FAILED, Reason.NODE_LOST, Reason.OUTPUTS_NOT_SAVED) and ": " in message
-    return message.partition(": ")[0] + ". `submarine get` says more." if quotes_error else message
+    is_private = quotes_error or FILES_FAILED in message
+    return message.partition(": ")[0] + ". `submarine get` says more." if is_private else message
 
 
 def name_list(names: Iterable[str], most: int = 10) -> str:

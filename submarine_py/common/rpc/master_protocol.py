@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Dict, List, Optional, Sequence, Set, Tuple
 
-from ..files.tokens import Token, of_container
+from ..files.tokens import RM_KIND, Token, of_container
 from . import records
 from .connection import AttemptEnded, Failover, RpcError, refusal
 from .protobuf import Fields, Message, Schema
@@ -100,8 +100,8 @@ class Demand:
 
 
 def container_tokens() -> Dict[bytes, Token]:
-    """Returns the tokens to pass on to tasks. The AM-RM token is left out, as it would let a task act as the master."""
-    return {alias: token for alias, token in of_container().items() if token.kind != _AM_RM_KIND}
+    """Returns the tokens to pass on to tasks. Those for the ResourceManager are the master's alone."""
+    return {alias: token for alias, token in of_container().items() if token.kind not in (_AM_RM_KIND, RM_KIND)}
 
 
 class ApplicationMasterClient:

@@ -1,15 +1,19 @@
 """Schedules as they are stored. A definition never changes, and holds secrets, so it is private."""
 
+import contextlib
 import posixpath
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...common.files import Entry, FormatError, Json
 from ...errors import InvalidInput, JobNotFound, NameInUse
-from ...job import Job, is_name
+from ...job import Data, Job
 from ...operations.submitting.stored_job import CopiedFile, job_from
 from ...staging.cache import Item
 from ...store import Store
 from ...store.environments import EnvironmentRecord
+from ...store.ledger import Ledger, ScheduleId, read_schedule
 from .timetable import Timetable
 
 
@@ -29,6 +33,13 @@ class Definition(NamedTuple):
     settings: dict[str, str]
     version: int = 2
     environment: EnvironmentRecord | None = None
+    after: str | None = None
+    """The schedule whose successful runs it follows, in place of an expression. Its runs have the slots of those."""
+    earlier: Sequence[str] = ()
+    """That schedule and those that it follows in turn, as they were when this one was made."""
+
+    def ledger(self, store: Store) -> Ledger:
+        return Ledger(store, ScheduleId(self.name, self.id))
 
     @property
     def timetable(self) -> Timetable:
@@ -38,13 +49,21 @@ class Definition(NamedTuple):
         return self.deadline is not None and now > self.deadline
 
     def run_name(self, slot: int) -> str:
-        return f"{self.name}-{slot}"
+        return ScheduleId(self.name, self.id).run_name(slot)
 
     def job_of(self, slot: int) -> Job:
+        """The job of a run. As data, a schedule that this one follows means its run of the same slot."""
         try:
-            return job_from(self.job | {"name": self.run_name(slot)})
+            job = job_from(self.job | {"name": self.run_name(slot)})
         except (TypeError, KeyError, AttributeError) as error:
             raise FormatError(f"The job of the schedule {self.name} is damaged. Make the schedule again.") from error
+
+        def of_slot(data: Data) -> str:
+            name = data.job_name
+            return data.source.replace(f":{name}", f":{name}-{slot}", 1) if name in self.earlier else data.source
+
+        data = [replace(each, source=of_slot(each)) for each in job.data]
+        return replace(job, data=data, map=job.map and replace(job.map, source=of_slot(job.map.data)))
 
     def copied_items(self, store: Store) -> dict[str, Item]:
         return {source: copied.as_item(source, store) for source, copied in self.kept.items()}
@@ -52,8 +71,10 @@ class Definition(NamedTuple):
 
 class Definitions:
     def __init__(self, store: Store) -> None:
+        self._store = store
         self._files = store.files
-        self._folder = posixpath.join(store.cron, "schedules")
+        self._path = store.schedule_file
+        self._folder = posixpath.dirname(store.schedule_file(""))
 
     def entries(self) -> dict[str, Entry]:
         """Returns each schedule's file, by name. The entry changes when the schedule is created again."""
@@ -61,13 +82,21 @@ class Definitions:
         return {entry.name.removesuffix(".json"): entry for entry in entries}
 
     def read(self, name: str) -> Definition | None:
-        return self._files.load(self._path(name), Definition, newest=2) if is_name(name) else None
+        return read_schedule(self._store, name, Definition)
 
     def find(self, name: str) -> Definition:
         definition = self.read(name)
         if not definition:
             raise JobNotFound(f"There is no schedule named {name!r}. See `submarine cron list`.")
         return definition
+
+    def followers(self, name: str) -> list[Definition]:
+        """Returns the readable schedules that run after this one."""
+        found = []
+        for other in self.entries():
+            with contextlib.suppress(FormatError):
+                found.append(self.read(other))
+        return [each for each in found if each and each.after == name]
 
     def is_current(self, definition: Definition) -> bool:
         stored = self.read(definition.name)
@@ -85,9 +114,6 @@ class Definitions:
 
     def remove(self, name: str) -> None:
         self._files.delete(self._path(name))
-
-    def _path(self, name: str) -> str:
-        return posixpath.join(self._folder, f"{name}.json")
 
 
 def _taken(name: str) -> InvalidInput:

@@ -35,7 +35,9 @@ class Timetable:
         if len(zones) > 1:
             raise InvalidInput(f"The schedule names the time zone {fields[0]}, and --timezone another. Keep one.")
         self.zone = zones.pop() if zones else zoneinfo.ZoneInfo("UTC")
-        self._interval = 0
+        self._interval, self._minutes = 0, ""
+        if not expression:
+            return  # The schedule follows another, and so has no slots of its own.
         text = " ".join(fields[1:] if prefix else fields).lower()
         if text.startswith("@every"):
             self._interval = _interval(text.removeprefix("@every").replace(" ", ""))
@@ -53,6 +55,8 @@ class Timetable:
         if self._interval:
             first = last + self._interval - (last - self._created) % self._interval
             yield from range(first, _END_OF_TIME, self._interval)
+            return
+        if not self._minutes:
             return
         # With 6 fields, cronsim skips or repeats a daily job when the clocks change. So the seconds are added here.
         for minute in CronSim(self._minutes, datetime.fromtimestamp(last - 60, self.zone)):

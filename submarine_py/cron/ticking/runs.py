@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...common import notices
 from ...common.files import FormatError, Json, NewerFormat, documents
 from ...common.protocol import Outcome, Reason, StorePath, formats
 from ...errors import ClusterUnavailable, NameInUse, SubmarineError
@@ -17,12 +18,12 @@ from ...operations import cleanup
 from ...operations.error_translation import translate_errors
 from ...operations.run import Run
 from ...operations.submitting import sequence
-from ...operations.submitting.draft import Draft
+from ...operations.submitting.draft import Draft, receiver_of
 from ...operations.submitting.environment import UNRECORDED
 from ...runtimes import Launch, Request, Runtime
 from ...store import Records, new_run_id
-from ..stored import Claim, Definition, Ledger
-from ..stored.ledger import DRAFT
+from ...store.ledger import DRAFT, Claim, Ledger
+from ..stored import Definition
 
 log = logging.getLogger(__name__)
 # These are in the run's folder. The first two become the job's record, before and after its start.
@@ -102,6 +103,12 @@ class Runs:
             run.forbid_start()
             run.end(Outcome(reason, message, time.time()))
 
+    def post_end(self, claim: Claim, reason: Reason, message: str) -> None:
+        """Tells the schedule's receiver of an end that no master has reported."""
+        if self._definition.job.get("notify"):
+            receiver = receiver_of(self._definition.job_of(claim.slot), True)
+            notices.post_end(receiver, self._name(claim), claim.run_id, reason, message)
+
     def find(self, claim: Claim) -> Run | None:
         try:
             record = None if claim.error else self._records.read(self._name(claim), 1)
@@ -133,7 +140,7 @@ class Runs:
             _LAUNCHED_RECORD: documents.encode(record._replace(application_id=application_id)),
             _ORDER: documents.encode(order),
         }
-        files = draft.private_files(staged, request) | own_files
+        files = draft.private_files(staged, request, is_scheduled=True) | own_files
         sequence.write_private_files(self._store, self._ledger.path_of(claim, DRAFT), files)
         return claim
 

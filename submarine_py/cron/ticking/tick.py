@@ -12,12 +12,15 @@ from ...operations.run import Run
 from ...operations.stop import stop_even_if_unreadable
 from ...operations.wait import Watch
 from ...runtimes import Runtime
-from ..stored import Claim, Definition, Definitions, Ending, Ledger, Snapshot
-from ..stored.ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED
+from ...store.ledger import DELETED, DRAFT, ENDED, LAUNCHED, SUSPENDED, TRIMMED, Claim, Ending, Snapshot
+from ..stored import Definition, Definitions
+from . import chains
 from .runs import Runs
 
 log = logging.getLogger(__name__)
 _DELETION_SECONDS = 600
+# Beyond the history limit, this many runs are kept for a follower that is suspended or behind.
+_MOST_SPARED_RUNS = 100
 # With this many live runs, a slot waits. Runs that hang or wait for room would otherwise pile up without end.
 _MOST_LIVE_RUNS: dict[str, float] = {
     ConcurrencyPolicy.FORBID: 1,
@@ -30,7 +33,8 @@ class Ticker:
     def __init__(self, runtime: Runtime, definition: Definition) -> None:
         self.definition = definition
         self.timetable = definition.timetable
-        self.ledger = Ledger(runtime.store, definition)
+        self.ledger = definition.ledger(runtime.store)
+        self._runtime = runtime
         self._store = runtime.store
         self._definitions = Definitions(runtime.store)
         self._runs = Runs(runtime, definition, self.ledger)
@@ -61,6 +65,8 @@ class Ticker:
             # Drafting can take minutes, in which the schedule may have been suspended or deleted.
             if self._due_slot(self.ledger.read(), now) == slot and self.ledger.claim(claim):
                 started += self._launch(claim, now)
+                if claim.error:
+                    self._runs.post_end(claim, Reason.LAUNCH_FAILED, claim.error)
             else:
                 self._store.files.delete(self.ledger.path_of(claim, DRAFT))
             snapshot = self.ledger.read()
@@ -71,6 +77,10 @@ class Ticker:
         """Whether a tick, now or later, could have anything to do."""
         snapshot = self.ledger.read()
         upcoming = self.timetable.next_slot(snapshot.last_slot or self.definition.created)
+        if followed := self._definitions.read(self.definition.after or ""):
+            # In this order, a run that ends meanwhile is seen by one or the other.
+            may_follow = Ticker(self._runtime, followed).has_work(now) or self._next_to_follow(snapshot)
+            upcoming = int(now) if may_follow else None
         can_fire = upcoming and not self.definition.is_over(max(upcoming, now))
         return bool(can_fire or snapshot.active or self._surplus(snapshot) or DELETED in snapshot.names)
 
@@ -90,7 +100,12 @@ class Ticker:
         forbidden = len(snapshot.active) >= _MOST_LIVE_RUNS[self.definition.concurrency_policy]
         if snapshot.unlaunched or forbidden or snapshot.names & {SUSPENDED, DELETED} or self.definition.is_over(now):
             return None
+        if self.definition.after:
+            return self._next_to_follow(snapshot)
         return self.timetable.latest_slot(snapshot.last_slot or self.definition.created, now)
+
+    def _next_to_follow(self, snapshot: Snapshot) -> int | None:
+        return next(iter(chains.due_slots(self._store, self.definition, snapshot.last_slot)), None)
 
     def _launch(self, claim: Claim, now: float) -> list[str]:
         name, snapshot = self.definition.run_name(claim.slot), self.ledger.read()
@@ -130,21 +145,26 @@ class Ticker:
             if claim == snapshot.unlaunched:
                 continue
             ending: Ending | None = Ending(State.UNKNOWN, "Its job was deleted, or another job took its name.", now)
+            unreported = None
             if run := self._runs.find(claim):
                 watch = self._watches.get(claim.run_id) or Watch(run)
                 with contextlib.suppress(JobNotFound):
-                    ending = _ending(run, watch, now)
+                    ending, unreported = _ending(run, watch, now)
                 if not ending:
                     watches[claim.run_id] = watch
                     continue
-            self.ledger.mark(claim, ENDED, ending)
+            if self.ledger.mark(claim, ENDED, ending) and ending and unreported:
+                self._runs.post_end(claim, unreported, ending.message)
             noted = True
         self._watches = watches
         return noted
 
     def _surplus(self, snapshot: Snapshot) -> list[Claim]:
         finished = [claim for claim in snapshot.history if snapshot.has(claim, ENDED)]
-        return finished[: max(0, len(finished) - self.definition.history_limit)]
+        surplus = finished[: max(0, len(finished) - self.definition.history_limit)]
+        needed = chains.needed_slots(self._store, self.definition, self.ledger, snapshot) if surplus else set()
+        spared = sorted(needed)[-_MOST_SPARED_RUNS:]
+        return [claim for claim in surplus if claim.slot not in spared]
 
     def _trim(self, snapshot: Snapshot) -> None:
         surplus = self._surplus(snapshot)
@@ -159,13 +179,20 @@ class Ticker:
             self.ledger.remove(name)
 
 
-def _ending(run: Run, watch: Watch, now: float) -> Ending | None:
-    """Returns how the run ended, or None while it runs. If its files are unreadable, it asks only the runtime."""
+def _ending(run: Run, watch: Watch, now: float) -> tuple[Ending | None, Reason | None]:
+    """Returns how the run ended, or None while it runs, and the reason if its master did not live to report it.
+
+    If its files are unreadable, it asks only the runtime.
+    """
     why = "Its record is damaged, or from a newer release."
     try:
         if run.record.roles:
             status, is_over = watch.poll()
-            return Ending(status.state, status.message, status.ended or now) if is_over else None
+            if not is_over:
+                return None, None
+            return Ending(
+                status.state, status.message, status.ended or now
+            ), None if run.has_outcome() else status.reason
     except FormatError as error:
         why = str(error)
-    return None if run.is_live() else Ending(State.UNKNOWN, why, now)
+    return None if run.is_live() else Ending(State.UNKNOWN, why, now), None

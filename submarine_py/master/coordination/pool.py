@@ -1,7 +1,7 @@
 """The rules of a pool: each worker takes the next trial, and a failure is that trial's alone."""
 
 from collections import deque
-from typing import Deque, Dict, Iterable, List, Optional
+from typing import Callable, Deque, Dict, Iterable, List, Optional
 
 from ...common.protocol import Outcome, Plan, Problem, Reason, RunState, TaskPhase, TaskState, role_of, task_name
 from ...common.protocol.activity import Stall
@@ -18,8 +18,9 @@ _LAUNCH_FAULTS = (Reason.LAUNCH_FAILED, Reason.IMAGE_REFUSED, Reason.MOUNT_REFUS
 
 
 class Trials:
-    def __init__(self, retries: int) -> None:
+    def __init__(self, retries: int, label: Callable[[int], str]) -> None:
         self._retries = retries
+        self._label = label
         self._suffix = ""
         self.total = self.succeeded = self.failed = 0
         self.is_closed = False
@@ -84,7 +85,7 @@ class Trials:
             self.succeeded += 1
         elif result.reason != Reason.STOPPED:
             self.failed += 1
-            message, task = f"Trial {result.number} {result.message}", result.starts[-1].task
+            message, task = f"{self._label(result.number)} {result.message}", result.starts[-1].task
             failure = Outcome(str(result.reason), message, result.ended or 0, task, result.exit_code, stderr)
             self.first_failure = self.first_failure or failure
 
@@ -92,7 +93,7 @@ class Trials:
 class Pool(Coordinator):
     def __init__(self, plan: Plan, tasks: Iterable[str], now: Time) -> None:
         super().__init__(plan, tasks, now)
-        self._trials = Trials(plan.retries)
+        self._trials = Trials(plan.retries, self._label)
         self._is_listed = False
         # The workers that are asked for or have a container, and are not given up. This dict keeps their order.
         self._active = dict.fromkeys(self._workers())
@@ -286,8 +287,7 @@ class Pool(Coordinator):
         if not self._is_listed:
             return
         if trials.first_failure and plan.pool and plan.pool.fail_fast:
-            failure = trials.first_failure
-            self._end_with(failure._replace(message=f"{failure.message} The others were stopped, for --fail-fast."))
+            self._fail_with(trials.first_failure, " The others were stopped, for --fail-fast.")
         elif trials.is_closed and not trials.unfinished:
             self._complete()
         elif self._is_due(self._step_deadline) and not self.ready_workers:
@@ -367,7 +367,10 @@ class Pool(Coordinator):
             self._actions.append(Accept(result))
         if cause.reason not in (Reason.COMPLETED, Reason.STOPPED):
             text = result.message if result else f"{self._trials.begun[number].message} It will start again."
-            self._history.add_warning(task, f"{'Trial' if self.plan.is_sweep else 'Call'} {number} {text}")
+            self._history.add_warning(task, f"{self._label(number)} {text}")
+
+    def _label(self, number: int) -> str:
+        return f"{'Trial' if self.plan.is_sweep else 'Call'} {number}"
 
     def _end_start_on(self, name: str, cause: Outcome) -> None:
         """Ends the start of the trial that ran in a container which was given up for this cause."""
@@ -382,12 +385,16 @@ class Pool(Coordinator):
         if self.plan.is_executor:
             self._end_job(Reason.COMPLETED, f"The executor was shut down after {trials.total} calls.")
         elif trials.first_failure:
-            message = f"{trials.failed} of {trials.total} trials failed. {trials.first_failure.message}"
-            self._end_with(trials.first_failure._replace(message=message, time=self._now.wall))
+            self._fail_with(trials.first_failure)
         elif trials.succeeded < trials.total:
             self._end_job(Reason.STOPPED, "An earlier master had stopped some of the trials.")
         else:
             self._end_job(Reason.COMPLETED, f"All {trials.total} trials succeeded.")
+
+    def _fail_with(self, first: Outcome, remark: str = "") -> None:
+        """Ends the job for its first failure. A `remark` says why the others were not waited for."""
+        counts = "" if remark else f"{self._trials.failed} of {self._trials.total} trials failed. "
+        self._end_with(first._replace(message=counts + first.message + remark, time=self._now.wall))
 
     def _store_outcome(self) -> None:
         self._idle_deadline = None

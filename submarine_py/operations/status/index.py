@@ -84,6 +84,8 @@ def _status_from_list(values: list[Any]) -> Any:
         events=lambda events: tuple(_from_list(Event, event) for event in events),
         attempts=lambda attempts: tuple(_from_list(Attempt, attempt, nodes=tuple) for attempt in attempts),
         trials=lambda counts: counts and _from_list(TrialCounts, counts),
+        files=lambda counts: counts and _from_list(TrialCounts, counts),
+        after=tuple,
         environment=lambda values: values and _from_list(Environment, values, packages=tuple, models=tuple),
     )
 

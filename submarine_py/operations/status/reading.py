@@ -88,7 +88,7 @@ def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
     status, needs_all = seen.status, seen.state and seen.state.gave_back
     tasks = (task for task in status.tasks if needs_all or (task.state == TaskPhase.PENDING and not task.node))
     waiting = [record.role(task.role) for task in tasks]
-    if status.state == State.PENDING and (roles := list(filter(None, waiting))):
+    if status.state == State.PENDING and (seen.state or not record.after) and (roles := list(filter(None, waiting))):
         # A job that can start with fewer workers waits only for its next one.
         why = run.runtime.cluster.why_waiting(status.queue, roles[:1] if record.min_workers else roles)
         return replace(status, message=f"{status.message} {why}".strip())

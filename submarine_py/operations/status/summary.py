@@ -15,7 +15,7 @@ from ...store import Record, RoleRecord
 from .advice import advice_on
 
 _AS_RECORDED = ["name", "run_id", "application_id", "user", "priority", "framework", "run_parameters", "commit"]
-_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route", "min_workers"]
+_AS_RECORDED += ["input_path", "checkpoint_path", "saved_model_path", "route", "min_workers", "key"]
 _AM_LIMIT_ADVICE = "The admin decides that in maximum-am-resource-percent."
 
 
@@ -51,6 +51,8 @@ def summarize(
         attempts=tuple(_attempts(state, outcome)) if state else (),
         workers=(state and state.workers) or (record.workers if record.min_workers else None),
         trials=_trial_counts(record, state, outcome),
+        files=_file_counts(state, outcome),
+        after=tuple(record.after),
         snapshot_time=state.snapshot_time if state else None,
         tokens_end=state.tokens_end if state and not outcome else None,
         renews_tokens=record.has_keytab,
@@ -103,6 +105,8 @@ def _live_state(record: Record, state: RunState | None, report: Report | None) -
         if "exceeds maximum AM resource allowed" in report.diagnostics:
             return State.QUEUING, f"{queue_is_full} its maxAMShare allows."
         return State.QUEUING, "Waiting for YARN to start the job's master."
+    if record.after:
+        return State.PENDING, f"Waiting for the end of {name_list(name.partition('/')[0] for name in record.after)}."
     if not record.roles:
         return State.RUNNING, "YARN says that the application is running."
     return State.PENDING, "Waiting for the first task to start."
@@ -115,6 +119,12 @@ def _trial_counts(record: Record, state: RunState | None, outcome: Outcome | Non
         return TrialCounts(total=record.trials)
     running = 0 if outcome else trials.running
     return TrialCounts(total=record.trials, succeeded=trials.succeeded, failed=trials.failed, running=running)
+
+
+def _file_counts(state: RunState | None, outcome: Outcome | None) -> TrialCounts | None:
+    if not (files := state and state.files):
+        return None
+    return TrialCounts(**files._replace(running=0 if outcome else files.running)._asdict())
 
 
 def _attempts(state: RunState, outcome: Outcome | None) -> Iterator[Attempt]:

@@ -2,59 +2,85 @@
 
 import logging
 import os
-import posixpath
 import re
 from dataclasses import replace
 
-from ...common.checkpoints.scan import LINK_SUFFIX, cause_of, local_name
-from ...common.files import Entry
-from ...common.protocol import State, name_list
-from ...common.protocol.data import DataFile, DataSet
-from ...common.protocol.snapshots import CONFLICTS, UNFINISHED
-from ...errors import InvalidInput, JobNotFound
+from ...common.checkpoints.scan import cause_of
+from ...common.data_listing import Found, data_set_of, part_of_outputs
+from ...common.files import globs
+from ...common.protocol import State
+from ...common.protocol.data import DATA_FILE, INPUTS_FILE, DataRequest, DataSet, LateData
+from ...errors import InvalidInput
 from ...job import Data, Job, is_url, mask_text
-from ...job.data import ANY_END, GLOB, JOB_PREFIX
+from ...job.data import ANY_END, JOB_PREFIX
+from ...job.file_map import MAX_FILES
 from ...runtimes import Runtime
 from ...store import Location, listing
-from ..lookup import find_ours
 from ..run_outputs import RunOutputs
 from ..status.reading import observe
 from ..trials import RunTrials
+from .predecessors import Predecessors
 
 log = logging.getLogger(__name__)
 _MOST_FILES = 1_000_000
-_MARKERS = re.compile(r"(^|/)(_SUCCESS|_temporary|_(common_)?metadata|_(started|committed)_\w+|\..*\.crc)(/|$)")
-# This maps a path below the target to the stored path and entry of that file or folder.
-_Found = dict[str, tuple[str, Entry]]
 
 
-def resolve(runtime: Runtime, job: Job, data: Data) -> tuple[Data, DataSet]:
-    """Returns `data` with a source that names its file system, and the list of its files."""
-    source = runtime.settings.data_path(data.source)
-    try:
-        if source.startswith(JOB_PREFIX):
-            location, found, source = _outputs_of(runtime, job, source.removeprefix(JOB_PREFIX))
-        else:
-            location, found = _at_path(runtime, source)
-        files = {path: item for path, item in found.items() if not item[1].is_folder}
-        files = _without_hidden(data, files) if data.sharded else files
-        _check_count(job, data, files)
-        _check_readable(location, files)
-    except (PermissionError, NotADirectoryError) as error:
-        where = f" ({error.filename})" if error.filename else ""
-        message = f"Cannot read the data {mask_text(data.source)}: {cause_of(error)}{where}. Ask its owner for access."
-        raise InvalidInput(message) from None
-    root = location.path.rstrip("/")
-    listed = []
-    for path, (stored, entry) in sorted(files.items()):
-        below = stored[len(root) + 1 :]
-        listed.append(DataFile(path, entry.size, entry.modified, entry.executable, None if below == path else below))
-    empty = found.keys() - files.keys() - set(map(posixpath.dirname, found)) - {""}
-    data_set = DataSet(*location.place, data.path, data.sharded, listed, [] if data.sharded else sorted(empty))
-    return replace(data, source=source, target=data.path), data_set
+class JobData:
+    def __init__(self, runtime: Runtime, job: Job, predecessors: Predecessors) -> None:
+        self._runtime = runtime
+        self._job = job
+        self._predecessors = predecessors
+        self.lists: dict[str, list[DataSet]] = {}
+        """What the run's folder must hold, by the name of the file."""
+        shards = sum(role.replicas for role in job.roles if job.takes_shard(role))
+        data = [self._add(each, DATA_FILE, shards if each.sharded else 0, _MOST_FILES) for each in job.data]
+        file_map = job.map and replace(job.map, source=self._add(job.map.data, INPUTS_FILE, 0, MAX_FILES).source)
+        self.job = replace(job, data=data, map=file_map)
+        """The job, with sources that name their file systems."""
+
+    def _add(self, data: Data, file: str, shards: int, most_files: int) -> Data:
+        source, sets = self._runtime.settings.data_path(data.source), self.lists.setdefault(file, [])
+        request = DataRequest(mask_text(data.source), data.path, data.sharded, shards, most_files)
+        try:
+            if source.startswith(JOB_PREFIX):
+                spelt, _, wanted = source.removeprefix(JOB_PREFIX).partition("/")
+                data_set, source = self._outputs_of(spelt, LateData(request, wanted, file, len(sets)))
+            else:
+                data_set = _readable(request, *_at_path(self._runtime, source))
+        except (PermissionError, NotADirectoryError) as error:
+            where = f" ({error.filename})" if error.filename else ""
+            message = f"Cannot read the data {request.source}: {cause_of(error)}{where}. Ask its owner for access."
+            raise InvalidInput(message) from None
+        sets.append(data_set)
+        return replace(data, source=source, target=data.path)
+
+    def _outputs_of(self, spelt: str, data: LateData) -> tuple[DataSet, str]:
+        name = spelt.removesuffix(ANY_END)
+        if name == self._job.name:
+            raise InvalidInput(f"{name} cannot be its own data. To go on from its outputs, use --resume.")
+        run = self._predecessors.find(name, as_data=name == spelt)
+        seen, outputs, request = observe(run), RunOutputs(run), data.request
+        place, source, state = run.record.outputs, str(run.record.checkpoint_path), seen.status.state
+        assert place
+        if not state.ended:
+            globs.alternatives(data.wanted)
+            # The master lists these, with less memory than a client has.
+            data = data._replace(request=request._replace(most_files=MAX_FILES))
+            self._predecessors.add(run, needs_success=name == spelt, data=data)
+            return DataSet(*place, request.target, request.sharded, [], []), source
+        if state != State.SUCCEEDED and name == spelt:
+            raise InvalidInput(
+                f"{name} is {state}, so its outputs may be incomplete. To use them all the same, write "
+                f"{JOB_PREFIX}{name}{ANY_END}."
+            )
+        listed, trials = outputs.list(), RunTrials(run).records(seen.state).values() if run.record.trials else None
+        for notice in outputs.notices:
+            log.warning("%s: %s", name, notice)
+        root, found = part_of_outputs(outputs.files, name, listed, data.wanted, trials)
+        return _readable(request, replace(self._runtime.locations.reopen(place), path=root), found), source
 
 
-def _at_path(runtime: Runtime, source: str) -> tuple[Location, _Found]:
+def _at_path(runtime: Runtime, source: str) -> tuple[Location, Found]:
     location = runtime.locations.for_agents(source)
     if not location:
         raise InvalidInput(
@@ -72,7 +98,7 @@ def _at_path(runtime: Runtime, source: str) -> tuple[Location, _Found]:
 
 def _why_missing(location: Location, source: str) -> str:
     where = location.uri_prefix + location.path
-    missing = f"Nothing matches {where}." if GLOB.search(source) else f"The data {where} does not exist."
+    missing = f"Nothing matches {where}." if globs.GLOB.search(source) else f"The data {where} does not exist."
     if location.description and not is_url(source) and os.path.exists(os.path.expanduser(source)):
         return f"{missing} It is on this machine: copy it with `submarine data put`, or send it with --localization."
     if re.fullmatch(r"[\w.-]+", source):
@@ -80,93 +106,10 @@ def _why_missing(location: Location, source: str) -> str:
     return f"{missing} See `submarine data ls`."
 
 
-def _outputs_of(runtime: Runtime, job: Job, text: str) -> tuple[Location, _Found, str]:
-    spelt, _, wanted = text.partition("/")
-    name = spelt.removesuffix(ANY_END)
-    if name == job.name:
-        raise InvalidInput(f"{name} cannot be its own data. To go on from its outputs, use --resume.")
-    try:
-        run = find_ours(runtime, name)
-    except JobNotFound as error:
-        raise InvalidInput(str(error)) from None
-    seen = observe(run)
-    if not (state := seen.status.state).ended:
-        raise InvalidInput(f"{name} is {state}, so its outputs are not final. Run `submarine wait {name}` first.")
-    if state != State.SUCCEEDED and name == spelt:
-        raise InvalidInput(
-            f"{name} is {state}, so its outputs may be incomplete. To use them all the same, write "
-            f"{JOB_PREFIX}{name}{ANY_END}."
-        )
-    outputs = RunOutputs(run)
-    # The folders of unfinished and conflicting files are included only if the source names them.
-    aside = {UNFINISHED, CONFLICTS}.difference(wanted.split("/"))
-    listed = {path: item for path, item in outputs.list().items() if aside.isdisjoint(path.split("/")[:2])}
-    if run.record.trials:
-        # Each start of a trial has a folder, and only the last one has its result.
-        counted = {trial.starts[-1].folder for trial in RunTrials(run).records(seen.state).values() if trial.starts}
-        listed = {path: item for path, item in listed.items() if path.partition("/")[0] in counted}
-    found = _with_links_followed(outputs, listed)
-    for notice in outputs.notices:
-        log.warning("%s: %s", name, notice)
-    if not (found := _part_of(found, posixpath.normpath(f"/{wanted}").lstrip("/"))):
-        where = f" at {wanted}" if wanted else ""
-        raise InvalidInput(f"{name} has no outputs{where}. See `submarine download {name}`.")
-    assert run.record.outputs
-    location = runtime.locations.reopen(run.record.outputs)
-    root = posixpath.commonpath([stored for stored, _ in found.values()])
-    if len(found) == 1 and "" not in found:
-        root = posixpath.dirname(root)
-    return replace(location, path=root), found, str(run.record.checkpoint_path)
-
-
-def _with_links_followed(outputs: RunOutputs, found: _Found) -> _Found:
-    """Replaces each link, such as `latest`, with the files that it leads to. A link is stored as a small file."""
-    followed = {path: item for path, item in found.items() if not path.endswith(LINK_SUFFIX)}
-    for path in sorted(found.keys() - followed.keys()):
-        link = os.fsdecode(b"".join(outputs.files.read(found[path][0], 0, 4096)))
-        inside = _part_of(followed, posixpath.normpath(posixpath.join(posixpath.dirname(path), link)))
-        followed |= {posixpath.join(local_name(path), below).rstrip("/"): item for below, item in inside.items()}
-    return followed
-
-
-def _part_of(found: _Found, wanted: str) -> _Found:
-    if not wanted:
-        return found
-    root, is_wanted = wanted, listing.matcher(wanted)
-    if (wildcard := GLOB.search(wanted)) and wanted not in found:
-        root = posixpath.dirname(wanted[: wildcard.start()])
-    return {
-        path[len(root) :].lstrip("/"): item
-        for path, item in found.items()
-        if (f"{path}/".startswith(f"{root}/") if root == wanted else is_wanted(path))
-    }
-
-
-def _without_hidden(data: Data, files: _Found) -> _Found:
-    hidden = {path for path in files if listing.is_hidden(path)}
-    if unusual := [path for path in hidden if not _MARKERS.search(path)]:
-        log.warning("Left out of the shards of %s, as Hadoop hides such names: %s", data.path, name_list(unusual, 5))
-    # Through a link, one file can have two paths.
-    once = {stored: path for path, (stored, _) in sorted(files.items(), reverse=True) if path not in hidden}
-    return {path: files[path] for path in once.values()}
-
-
-def _check_count(job: Job, data: Data, files: _Found) -> None:
-    count, filled = len(files), sum(1 for _, entry in files.values() if entry.size)
-    source, workers = mask_text(data.source), sum(role.replicas for role in job.roles if job.takes_shard(role))
-    if not count:
-        raise InvalidInput(f"The data {source} has no files. See `submarine data ls`.")
-    if data.sharded and filled < workers:
-        empty = f" and {count - filled} empty" if filled < count else ""
-        raise InvalidInput(
-            f"{source} has {filled} {'file' if filled == 1 else 'files'}{empty}, too few for {workers} workers to get "
-            "one each. Use fewer workers, split the files, or use --data."
-        )
-    if count > _MOST_FILES:
-        raise InvalidInput(f"{source} has over {_MOST_FILES:,} files. Pack them, or read them through hdfs://.")
-
-
-def _check_readable(location: Location, files: _Found) -> None:
-    """Opens one file for each combination of owner, group and mode. It reads none of the bytes."""
-    for stored in {(entry.owner, entry.group, entry.mode): stored for stored, entry in files.values()}.values():
+def _readable(request: DataRequest, location: Location, found: Found) -> DataSet:
+    """Makes the list, and opens one file for each combination of owner, group and mode. It reads none of the bytes."""
+    data_set = data_set_of(request, location.place, found)
+    files = (found[file.path] for file in data_set.files)
+    for stored in {(entry.owner, entry.group, entry.mode): stored for stored, entry in files}.values():
         b"".join(location.files.read(stored, 0, 0))
+    return data_set

@@ -12,6 +12,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ... import settings
+from ...common import notices
 from ...common.files import Json, documents
 from ...common.protocol import Plan, RolePlan, StorePath, formats
 from ...common.protocol.data import DATA_FILE, DataList
@@ -27,9 +28,11 @@ from ...store.environments import EnvironmentRecord
 from ...store.records import Label
 from ..run_outputs import not_resumed
 from ..trials import trial_files, trial_list_of
-from . import data_sets, environment, stored_job
+from . import environment, keys, stored_job
+from .data_sets import JobData
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
 from .limits import limits_of
+from .predecessors import Predecessors
 
 _USES_CHECKPOINT_PATH = re.compile(r"%(checkpoint|saved_model)_path%|SUBMARINE_(CHECKPOINT|SAVED_MODEL)_PATH")
 
@@ -51,9 +54,11 @@ class Draft:
         self._layers: Mapping[str, Item] = {}
         self.as_submitted = job = job if resolved_before else environment.with_needs(job)
         """The job before defaults and data were resolved, which a rerun starts from."""
-        resolved = [data_sets.resolve(runtime, job, each) for each in job.data]
-        self._data = [data_set for _, data_set in resolved]
-        self.job = job = replace(with_site_defaults(runtime, job), data=[data for data, _ in resolved])
+        self._predecessors = Predecessors(runtime, job)
+        data = JobData(runtime, job, self._predecessors)
+        self._lists, self._data = data.lists, data.lists.get(DATA_FILE, [])
+        self._sets = [each for sets in data.lists.values() for each in sets]
+        self.job = job = with_site_defaults(runtime, replace(data.job, after=self._predecessors.names))
         self.runtime = runtime
         self.run_id = new_run_id()
         self.folder = runtime.store.run_folder(job.name, self.run_id)
@@ -66,8 +71,8 @@ class Draft:
         self._outputs_place = self.outputs.place if self.outputs else None
         self.names_checkpoint_path = any(_USES_CHECKPOINT_PATH.search(role.command) for role in job.roles)
         """Whether a command is given the checkpoint path, and so may write there by itself."""
-        # A sweep would need a manifest for each trial. In the default path, the run's period identifies its files.
-        self._has_manifests = not (job.sweep and self.has_default_checkpoint_path)
+        # A pool would need a manifest for each trial. In the default path, the run's period identifies its files.
+        self._has_manifests = not ((job.sweep or job.map) and self.has_default_checkpoint_path)
         self._fixed_folder = self._fixed_folder_path()
         self._may_mount = runtime.settings.get(settings.FIXED_PATH) == "mount"
         self._mounted_folder = self._fixed_folder if self._may_mount else None
@@ -93,23 +98,24 @@ class Draft:
         return self._environment._replace(id=hashlib.sha256(repr(paths).encode()).hexdigest()[:12])
 
     def launch(self, staged: Staged, application_id: str | None = None, is_scheduled: bool = False) -> Launch:
-        outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._data]
+        outputs, data = self._outputs_place, [StorePath(each.store, each.root) for each in self._sets]
         files, mounted = staged.files, self._mounted_folder
         return Launch(self.job, self.run_id, self.folder, files, outputs, application_id, is_scheduled, data, mounted)
 
-    def private_files(self, staged: Staged, request: Request) -> dict[str, bytes]:
+    def private_files(self, staged: Staged, request: Request, is_scheduled: bool = False) -> dict[str, bytes]:
         """The files that the run's folder must hold, by name."""
         facts = self.runtime.cluster.agent_facts(self.job)
         hdfs = self.runtime.locations.hdfs_for_tasks(self.job.paths)
         plan = self._plan._replace(outputs=self._outputs_place, yarn=request.yarn, hdfs=hdfs, **facts)
+        plan = plan._replace(receiver=receiver_of(self.job, is_scheduled))
         if hdfs or (self.outputs and self.outputs.description):
             plan = plan._replace(umask=self.runtime.locations.site.umask)
-        if self.job.resume and self.outputs and not self.job.sweep:
+        if self.job.resume and self.outputs and not (self.job.sweep or self.job.map):
             plan = plan._replace(not_resumed=not_resumed(self.runtime, self.job.name, self.outputs.place))
         files = {formats.PLAN_FILE: documents.encode(plan), formats.KEY_FILE: run_key.create(self.run_id)}
         stored = stored_job.for_rerun(self.runtime, self.as_submitted, staged, self.files.commit)
         files[stored_job.JOB_FILE] = documents.encode(stored)
-        files |= {DATA_FILE: documents.encode(DataList(self._data))} if self._data else {}
+        files |= {name: documents.encode(DataList(sets)) for name, sets in self._lists.items()}
         files |= {CALL_FILE: base64.b64decode(self.job.pickled_call)} if self.job.pickled_call else {}
         if self.job.sweep:
             files |= trial_files(self.runtime, self.job, self.job.sweep, self.run_id, self._outputs_place)
@@ -155,13 +161,16 @@ class Draft:
             may_mount=self._may_mount,
             is_shared=job.share,
             limits=limits_of(self.runtime, job),
+            after=self._predecessors.awaited,
         )
 
     def record(self, number: int, staged: Staged, request: Request) -> Record:
         job, plan = self.job, self._plan
         places = (posixpath.split(at.path) for _, at in staged.located)
         paths: Json = {name: path and secrets.mask_text(path) for name, path in self._paths.items()}
-        shard_counts = (sum(1 for file in each.files if file.size) for each in self._data if each.sharded)
+        shard_counts = (
+            sum(1 for file in each.files if file.size) for each in self._data if each.sharded and each.files
+        )
         return Record(
             name=job.name,
             number=number,
@@ -176,7 +185,7 @@ class Draft:
             heartbeat_timeout=plan.heartbeat_timeout,
             cached=sorted({name for folder, name in places if folder == self.runtime.store.cache}),
             resumed=job.resume,
-            lists_outputs=self._has_manifests and not self.names_checkpoint_path,
+            lists_outputs=self._has_manifests and not self.names_checkpoint_path and not job.map,
             run_parameters=pasteable(secrets.mask_arguments(job.run_parameters, self._secrets)),
             links=[formats.TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
             commit=self.files.commit,
@@ -187,7 +196,10 @@ class Draft:
             route=request.route,
             min_workers=job.least_workers,
             trials=len(job.sweep.trials) if job.sweep else None,
-            has_result=bool(job.pickled_call),
+            has_result=bool(job.pickled_call) and not job.map,
+            after=job.after,
+            key=job.key,
+            command_hash=keys.command_hash(self.as_submitted) if job.key else None,
             most_workers=min(shard_counts, default=None),
             has_keytab=job.distribute_keytab,
             # A TensorBoard only reads its path, which is some other job's.
@@ -218,10 +230,11 @@ class Draft:
             "environment": asdict(resolved.public())
             if (resolved := self.environment_in(staged)) and resolved.id
             else None,
+            "after": list(self.job.after),
             "data": [
                 {"source": secrets.mask_text(data.source), "target": data.path, "sharded": data.sharded}
                 | {"files": len(listed.files), "bytes": sum(file.size for file in listed.files)}
-                for data, listed in zip(self.job.data, self._data, strict=True)
+                for data, listed in zip(self.job.sources, self._sets, strict=True)
             ],
         } | trials
 
@@ -270,7 +283,7 @@ class Draft:
         job, paths = self.job, [path for path in self._paths.values() if path]
         typed = secrets.secret_values({}, words=job.run_parameters)
         values = {value for value in typed if any(value in role.command for role in job.roles)}
-        values |= secrets.secret_values({}, paths)
+        values |= secrets.secret_values({}, paths) | ({job.notify} if job.notify else set())
         # A file of variables also has such values as `true`, and masking those would garble the output.
         named = (job.env_of(role).get(name, "") for role in job.roles for name in job.secret_env)
         values |= {value for value in named if len(value) >= secrets.SHORTEST_IN_TEXT}
@@ -284,14 +297,17 @@ class Draft:
         if self.job.runs_functions and self.runtime.shares_this_machine and not has_own_python:
             variables[PYTHON_VARIABLE] = sys.executable
         wanted = role.resources
-        parameters = self.job.sweep.names if self.job.sweep and role is self.job.roles[0] else ()
+        names = self.job.sweep.names if self.job.sweep else ()
+        parameters = placeholders.FILES if self.job.map else {name: placeholders.variable_of(name) for name in names}
         framework = FRAMEWORKS[self.job.framework]
         slots = self.job.processes_per_task or str(framework.default_processes(wanted))
         return RolePlan(
             name=role.name,
             replicas=role.replicas,
             end_rule=role.end_rule,
-            command=placeholders.fill(framework.command_of(self.job, role), self._paths, parameters),
+            command=placeholders.fill(
+                framework.command_of(self.job, role), self._paths, parameters if role is self.job.roles[0] else None
+            ),
             env={**variables, **self.job.env_of(role)},
             files=self.files.links(role),
             image=self.job.image_of(role),
@@ -315,7 +331,17 @@ class Draft:
 def _pool_plan(job: Job) -> formats.PoolPlan | None:
     if job.sweep:
         return formats.PoolPlan(job.sweep.fail_fast, job.sweep.trial_timeout)
+    if job.map:
+        return formats.PoolPlan(job.map.fail_fast, job.map.timeout, None, job.map.batch_size, bool(job.pickled_call))
     return formats.PoolPlan(idle_timeout=job.executor_idle_timeout) if job.is_pool else None
+
+
+def receiver_of(job: Job, is_scheduled: bool) -> formats.Receiver | None:
+    if not job.notify:
+        return None
+    env = {name.lower(): value for name, value in job.env_of(job.roles[0]).items()}
+    proxies = {scheme: env[f"{scheme}_proxy"] for scheme in ("http", "https", "no") if f"{scheme}_proxy" in env}
+    return formats.Receiver(job.notify, list(job.notify_on or notices.CASES), proxies, is_scheduled)
 
 
 def with_site_defaults(runtime: Runtime, job: Job) -> Job:

@@ -8,8 +8,10 @@ from dataclasses import replace
 
 from ...common.checkpoints.scan import cause_of
 from ...common.files import ORDINARY_FOLDER, FormatError, Json, content_of, temporary_beside
+from ...common.files.globs import is_hidden
 from ...common.files.transfer import is_outage
-from ...common.protocol import Reason
+from ...common.protocol import Outcome, Reason
+from ...common.protocol.formats import NOTE_FILE
 from ...errors import ClusterUnavailable, InvalidInput, JobNotFound, NameInUse, SubmarineError
 from ...job import FRAMEWORKS, Job, JobStatus, mask_text
 from ...job.secrets import MASK
@@ -22,13 +24,15 @@ from ..run import Run
 from ..status.reading import observe
 from ..status.summary import summarize
 from ..submit_notes import noting
-from . import environment
+from . import environment, keys
 from .draft import Draft
 from .job_files import Staged
 from .stored_job import JOB_FILE, StoredJob, job_from
 
 log = logging.getLogger(__name__)
 _OLD_APPLICATION_SECONDS = 30
+_MOST_LOST_RACES = 8
+OnClaim = Callable[[JobStatus], object]
 
 
 def rerun(run: Run, resume: bool) -> JobStatus:
@@ -61,10 +65,15 @@ def _check_checkpoint_path(draft: Draft, *, dry_run: bool) -> None:
     job, outputs = draft.job, draft.outputs
     if not job.checkpoint_path:
         return
+    is_fresh_map = job.map and not job.resume and not draft.has_default_checkpoint_path
+    if is_fresh_map and outputs and not all(is_hidden(each.name) for each in outputs.files.list(outputs.path)):
+        raise InvalidInput(
+            f"{mask_text(job.checkpoint_path)} has files already. Add --resume to keep them, or choose an empty folder."
+        )
     cannot = f"Cannot use the checkpoint path {mask_text(job.checkpoint_path)}"
     if not outputs or draft.has_default_checkpoint_path:
         message = f"{cannot}: outputs cannot be stored on that kind of file system."
-        if job.resume or job.save or not job.saves_outputs or not draft.names_checkpoint_path:
+        if job.resume or job.save or job.map or not job.saves_outputs or not draft.names_checkpoint_path:
             raise InvalidInput(f"{message} Choose a folder of your own on HDFS.")
         where = draft.runtime.store.uri(outputs.path) if outputs else ""
         log.info("Only the command itself can write to that checkpoint path. Its other outputs go to %s.", where)
@@ -97,9 +106,12 @@ def _move_default_path_aside(store: Store, draft: Draft, previous: Record | None
 
 
 class StartForbidden(SubmarineError):
-    def __init__(self, name: str) -> None:
+    def __init__(self, run: Run) -> None:
+        note = run.load(NOTE_FILE, Outcome)
+        self.was_overtaken = bool(note and note.reason == Reason.NEVER_LAUNCHED)
+        """Whether another submit gave this one up for too slow. Otherwise the user stopped or deleted the job."""
         super().__init__(
-            f"{name} was not started: while this submit was under way, the job was stopped or deleted, or "
+            f"{run.record.name} was not started: while this submit was under way, the job was stopped or deleted, or "
             "its claim on the name expired and another submit took it. See `submarine list`, and submit again."
         )
 
@@ -148,7 +160,7 @@ def start(run: Run, launch: Launch, request: Request) -> Record:
     with contextlib.suppress(OSError):
         if run.is_start_forbidden():
             _ignoring_errors(run.end)  # Its agents run nothing, so it also ends by itself.
-            raise StartForbidden(launch.job.name)
+            raise StartForbidden(run)
     return run.record
 
 
@@ -166,10 +178,37 @@ def dry_run(runtime: Runtime, job: Job, is_scheduled: bool = False) -> Json:
     return draft.preview(staged, request)
 
 
-def submit(draft: Draft, progress: Progress | None, on_claim: Callable[[JobStatus], object] | None = None) -> JobStatus:
-    """Submits the job. A refusal at any step leaves no run behind."""
+def submit_once(
+    runtime: Runtime, job: Job, probe: environment.Probe, progress: Progress | None, on_claim: OnClaim | None
+) -> JobStatus:
+    """Submits the job, unless a run with its key is live or has succeeded. That run is then returned."""
+    if not job.key:
+        return submit(Draft(runtime, job, probe=probe), progress, on_claim)
+    for _ in range(_MOST_LOST_RACES):
+        found, latest = keys.find_run(runtime, job)
+        if found:
+            return found
+        draft = Draft(runtime, job, probe=probe)
+        try:
+            return submit(draft, progress, on_claim, latest)
+        except NameInUse as error:
+            refusal: SubmarineError = error
+        except StartForbidden as error:
+            if not error.was_overtaken:
+                raise
+            refusal = error
+    raise refusal
+
+
+def submit(
+    draft: Draft, progress: Progress | None, on_claim: OnClaim | None = None, latest: str | None = None
+) -> JobStatus:
+    """Submits the job. A refusal at any step leaves no run behind.
+
+    With `latest`, the name counts as taken unless its latest run has that id, or it has none and the id is empty.
+    """
     runtime, job = draft.runtime, draft.job
-    store, records, name = runtime.store, Records(runtime.store), _NameCheck(runtime, job.name)
+    store, records, name = runtime.store, Records(runtime.store), _NameCheck(runtime, job.name, latest)
     may_take_long = environment.may_need_layers(runtime, job)
     with noting(runtime, job, progress) if may_take_long else contextlib.nullcontext(progress) as noted:
         staged, launch, request = prepare(draft, noted, check_name=name.refuse_if_held)
@@ -192,7 +231,7 @@ def submit(draft: Draft, progress: Progress | None, on_claim: Callable[[JobStatu
         cache.upload([cache.look_again(located) for _, located in staged.located], progress)
         write_private_files(store, draft.folder, draft.private_files(staged, request))
         if run.is_start_forbidden():
-            raise StartForbidden(job.name)
+            raise StartForbidden(run)
         if draft.has_default_checkpoint_path and not job.resume:
             _move_default_path_aside(store, draft, previous, undo)
         undo.callback(_ignoring_errors, lambda: runtime.release_name(job.name))
@@ -219,9 +258,10 @@ def write_private_files(store: Store, folder: str, files: Mapping[str, bytes]) -
 
 
 class _NameCheck:
-    def __init__(self, runtime: Runtime, name: str) -> None:
+    def __init__(self, runtime: Runtime, name: str, latest: str | None) -> None:
         self._runtime = runtime
         self._name = name
+        self._latest = latest
         self.next_number = 1
         self.previous: Run | None = None
         """The latest run, if it has a readable record."""
@@ -242,6 +282,8 @@ class _NameCheck:
             self.next_number = max([self.next_number - 1, *records.numbers(name)]) + 1
             unreadable = (Run.without_record(runtime, name, run_id) for run_id in records.run_ids(name))
             state = "still live" if any(map(Run.is_live, [self.previous] if self.previous else unreadable)) else None
+        if not state and self._latest not in (None, self.previous.record.run_id if self.previous else ""):
+            raise NameInUse(f"Another submit took the name {name} just now. Submit again.")
         if state:
             raise NameInUse(
                 f"The name {name} is held by a job that is {state}. "

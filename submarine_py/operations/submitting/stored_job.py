@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ... import settings
 from ...common.files import Content, Json
-from ...job import CodeSync, Data, Job, Localization, Mount, Quicklink, Resources, Role, Sweep, is_url, secrets
+from ...job import CodeSync, Data, FileMap, Job, Localization, Mount, Quicklink, Resources, Role, Sweep, is_url, secrets
 from ...job.data import JOB_PREFIX
 from ...runtimes import Runtime
 from ...staging.cache import Item
@@ -73,13 +73,13 @@ def for_rerun(runtime: Runtime, job: Job, staged: Staged, commit: str | None) ->
     if (logins := job.docker_client_config) and not is_url(logins):
         stored["docker_client_config"] = os.path.abspath(os.path.expanduser(logins))
     stored["python_env"] = job.python_env and secrets.mask_text(job.python_env)
-    stored["run_parameters"] = secrets.mask_arguments(job.run_parameters)
+    stored["run_parameters"] = secrets.mask_arguments(job.run_parameters, [job.notify or ""])
     return StoredJob(stored, kept, own_settings(runtime, job))
 
 
 def own_settings(runtime: Runtime, job: Job) -> dict[str, str]:
     keys = [key for key in settings.KEYS if not settings.is_about_connecting(key)]
-    return runtime.settings.own_texts(keys + [settings.data_key(each.source) for each in job.data])
+    return runtime.settings.own_texts(keys + [settings.data_key(each.source) for each in job.sources])
 
 
 def self_contained(runtime: Runtime, job: Job) -> Job:
@@ -100,6 +100,7 @@ def self_contained(runtime: Runtime, job: Job) -> Job:
         # Its packages are never solved again, and their addresses may hold logins.
         packages=list(map(secrets.mask_text, job.packages)),
         data=[replace(each, source=data_source(each.source), target=each.path) for each in job.data],
+        map=job.map and replace(job.map, source=data_source(job.map.source)),
         input_path=job.input_path and runtime.locations.path_for_tasks(job.input_path),
         checkpoint_path=job.checkpoint_path and runtime.locations.path_for_tasks(job.checkpoint_path),
         saved_model_path=job.saved_model_path and runtime.locations.path_for_tasks(job.saved_model_path),
@@ -117,8 +118,7 @@ def job_from(stored: Json) -> Job:
         return kind(**{name: value for name, value in (fields | built).items() if name in known})
 
     roles = [build(Role, role, resources=build(Resources, role["resources"])) for role in stored["roles"]]
-    parts = {
-        name: stored.get(name) and build(kind, stored[name]) for name, kind in (("code", CodeSync), ("sweep", Sweep))
-    }
+    kinds = {"code": CodeSync, "sweep": Sweep, "map": FileMap}
+    parts = {name: stored.get(name) and build(kind, stored[name]) for name, kind in kinds.items()}
     job: Job = build(Job, stored, roles=roles, **parts)
     return job

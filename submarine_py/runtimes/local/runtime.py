@@ -103,7 +103,7 @@ class LocalRuntime(Runtime):
             own[self.store.jobs] = False
         if job.input_path and os.path.exists(input_path := self.locations.path_for_tasks(job.input_path)):
             own[input_path.rstrip("/")] = False
-        own |= {place.path: False for place in launch.data if not place.store and job.data_of(role)}
+        own |= {place.path: False for place in launch.data if not place.store and role.end_rule != EndRule.SIDECAR}
         if launch.outputs and not launch.outputs.store:
             own[launch.outputs.path] = True
         mounts = {path: (path, path, writable) for path, writable in own.items() if path}

@@ -32,6 +32,8 @@ _BASE_MEMORY_MB, _TASKS_IN_A_MB = 128, 8
 _MOST_MASTERS = 20
 # This is enough for the largest list of trials.
 _POOL_MEMORY_MB = 128
+# This is enough for the longest list of a map's files, or of the data that a master lists by itself.
+_LISTING_MEMORY_MB = 384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,8 @@ class Applications:
             "max-app-attempts": 1,
             "resource": {"memory": application.memory_mb, "vCores": 1},
             "am-container-spec": container,
+            # Tokens that the client was given are still needed when the job has ended.
+            **({"cancel-tokens-when-complete": False} if self.tokens.given else {}),
             **{name: value for name, value in application.options.items() if value is not None},
         }
 
@@ -143,6 +147,7 @@ def master_plan(
         user=facts.user,
         links=links + [TaskLink(link.label, link.scheme, link.task, link.port) for link in job.quicklinks],
         admins=resource_manager.setting("yarn.admin.acl") if has_acls else "",
+        client_addresses=resource_manager.client_addresses() if job.after else (),
     )
 
 
@@ -162,7 +167,8 @@ def memory_for(tasks: int) -> int:
 
 def memory_of(job: Job) -> int:
     """The MiB of the job's master."""
-    return memory_for(job.task_count) + (_POOL_MEMORY_MB if job.is_pool else 0)
+    lists_files = job.map or (job.after and job.data)
+    return memory_for(job.task_count) + (_LISTING_MEMORY_MB if lists_files else _POOL_MEMORY_MB if job.is_pool else 0)
 
 
 def restart_options(attempts: int) -> dict[str, int]:
@@ -172,7 +178,9 @@ def restart_options(attempts: int) -> dict[str, int]:
 
 def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_logins: bytes | None) -> str:
     job, application_id, files = launch.job, str(launch.application_id), plan.roles[0].files
-    may_restart = job.retries and not job.executor_idle_timeout
+    # A master that waits for other runs may step aside for them.
+    may_restart = (job.retries and not job.executor_idle_timeout) or plan.client_addresses
+    tokens = applications.tokens.for_resource_manager() if plan.client_addresses else {}
     # With no retry, a second master runs the job only if the first never began, as on a node that is at fault.
     restarts = restart_options(min(job.retries + 2, _MOST_MASTERS)) if may_restart else {"max-app-attempts": 2}
     application = Application(
@@ -184,7 +192,7 @@ def start(applications: Applications, launch: Launch, plan: YarnPlan, docker_log
         memory_mb=memory_of(job),
         environment={"LOG_DIR": "<LOG_DIR>"},
         files=[file for file in files if file.link in _OUR_FILES],
-        tokens=_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {},
+        tokens=tokens | (_registry_tokens(json.loads(docker_logins), application_id) if docker_logins else {}),
         job=job,
         other_file_systems=[place.store for place in (launch.outputs, *launch.data) if place],
         options={"priority": job.priority, "app-node-label-expression": job.node_label} | restarts,

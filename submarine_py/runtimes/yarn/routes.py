@@ -57,7 +57,9 @@ class Lack(NamedTuple):
 
 
 SERVICES_LACKS = [
-    Lack("runs no elastic job, sweep or executor", True, lambda job, *_: job.least_workers),
+    Lack("runs no elastic job, sweep, map or executor", True, lambda job, *_: job.least_workers),
+    Lack("waits for no other job, and sends no notice", True, lambda job, *_: job.after or job.notify),
+    Lack("takes no login that is only a token file", True, lambda _, tokens, __: tokens.given),
     Lack("takes no priority or node label", True, lambda job, *_: job.priority is not None or job.node_label),
     Lack(
         "demands a keytab for each node, under Kerberos on Hadoop 3.1",
@@ -67,7 +69,7 @@ SERVICES_LACKS = [
     Lack(
         "gives no token for a checkpoint path or data on a second HDFS",
         True,
-        lambda job, tokens, _: tokens.beyond_default_fs([job.checkpoint_path, *(each.source for each in job.data)]),
+        lambda job, tokens, _: tokens.beyond_default_fs([job.checkpoint_path, *(each.source for each in job.sources)]),
     ),
     Lack(
         "gives no token for other paths on a second HDFS",

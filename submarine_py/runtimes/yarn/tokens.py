@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 
 from ...common.files import Json, tokens
 from ...common.files.webhdfs import WebHdfs
-from ...common.protocol.stores import fetch_token, is_kms
+from ...common.protocol.stores import fetch_token, is_kms, kind_of
 from ...errors import ClusterUnavailable, InvalidInput, SubmarineError
 from ...hadoop.resource_manager import ResourceManager
 from ...hadoop.site import KEY_PROVIDER_KEY
+from ...hadoop.token_login import TokenLogin
 from ...job import Job
 from ...settings import HTTPFS, SUBMIT_ROUTE, Settings
 from ...store import HADOOP_SCHEMES, Location, Locations, Store, split_url
@@ -31,7 +32,9 @@ class Tokens:
         self._store = store
         self._resource_manager = resource_manager
         self._gateway = settings.get(HTTPFS)
-        self.are_needed = bool(locations.access.login)
+        self.are_needed = bool(login := locations.access.login)
+        self.given = login if isinstance(login, TokenLogin) else None
+        """The tokens of a client that has no ticket. It can get no others, so its jobs share these."""
 
     def beyond_default_fs(self, paths: Iterable[str | None]) -> list[Location]:
         """The paths outside the default file system, for which the Services API gets no token."""
@@ -66,12 +69,26 @@ class Tokens:
                 log.warning("The job gets no token for %s. %s", issuer["token_service"], fault)
         return fetched
 
+    def for_resource_manager(self) -> dict[str, str]:
+        """Get the token with which a master asks about other applications."""
+        if not self.are_needed:
+            return {}
+        if self.given:
+            token = self.given.token_for(tokens.RM_KIND)
+        else:
+            manager = self._resource_manager
+            token = tokens.from_url_form(manager.delegation_token(self._renewer_for(self._store.description)))
+            # To renew it, the ResourceManager reads its service as a list of addresses.
+            token = token._replace(service=",".join(manager.client_addresses()).encode())
+        return {token.service.decode(): token.url_form()}
+
     def try_out(self) -> list[str]:
         """Get and cancel the tokens that every application is given, and return their services."""
         issuers = [self._store.description, *self.other_issuers(None)]
         for issuer in issuers:
             token = self._fetch(issuer, self._locations.user)
-            self._locations.token_issuer(issuer).ask("PUT", "/", "CANCELDELEGATIONTOKEN", token=token)
+            if not self.given:
+                self._locations.token_issuer(issuer).ask("PUT", "/", "CANCELDELEGATIONTOKEN", token=token)
         return [issuer["token_service"] for issuer in issuers]
 
     @cached_property
@@ -105,6 +122,8 @@ class Tokens:
         }
 
     def _fetch(self, issuer: Json, renewer: str) -> str:
+        if self.given:
+            return self.given.token_for(kind_of(issuer), issuer["token_service"]).url_form()
         try:
             return fetch_token(self._locations.token_issuer(issuer), issuer, renewer)
         except ClusterUnavailable as fault:

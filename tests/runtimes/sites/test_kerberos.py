@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import data, events, schedules
+from tests.support import data, events, pipelines, schedules
 from tests.support.parts import conda_env, shared_cluster
 from tests.support.scenarios import after
 from tests.support.tour import take_tour
-from tests.support.user import Started, User, until
+from tests.support.user import Started, User, unique, until
 
 pytestmark = pytest.mark.cluster
 NO_TICKET = {"KRB5CCNAME": "FILE:/nonexistent"}
@@ -90,6 +90,51 @@ def test_each_fault_of_the_login_has_its_own_message(cluster, alice):
     alice.run("list", env={"KRB5CCNAME": f"FILE:{alice.folder}/short"}).refused(3, "has expired")
     assert re.match(r"FAIL +login: +You have no Kerberos ticket", alice.run("check", env=NO_TICKET).out)
     alice.job("j", "true", "--conf", "submarine.yarn.submit=services").refused(1, "Services API off")
+
+
+def test_a_ticket_is_enough_for_a_chain_and_no_client_has_to_stay(alice):
+    pipelines.assert_three_jobs_chain(alice)
+
+
+@pytest.mark.variation
+def test_three_schedules_chain(cluster, alice):
+    login = "--keytab", cluster.keytab("alice"), "--principal", cluster.principal("alice")
+    pipelines.assert_three_schedules_chain(alice, *login)
+
+
+def test_a_token_file_is_enough_as_under_oozie(cluster, alice):
+    """The tokens are those of a launcher: one for HDFS and one for YARN, both renewed by the ResourceManager."""
+    fetch = """if True:
+        import sys
+        from submarine_py import Client
+        from submarine_py.common.files import tokens
+        issuer = Client()._runtime._tokens
+        held = {**issuer.fetch([], None), **(issuer.for_resource_manager() if sys.argv[2:] else {})}
+        open(sys.argv[1], "wb").write(tokens.encode_file({k.encode(): tokens.from_url_form(v) for k, v in held.items()}))"""
+    for words in (["hdfs-only"], ["tokens", "and YARN's"]):
+        subprocess.run([sys.executable, "-c", fetch, *words], env=alice.env, cwd=alice.folder, check=True, timeout=120)
+    with_ticket = dict(alice.env)
+    alice.env |= NO_TICKET | {"HADOOP_TOKEN_FILE_LOCATION": f"{alice.folder}/tokens"}
+    first, second = unique("first"), unique("second")
+    pipelines.step(alice, first, f"{after('go')}; echo rows > $SUBMARINE_OUTPUT_DIR/rows").ok()
+    words = (
+        "run",
+        "--name",
+        second,
+        "--key",
+        "k",
+        *pipelines.small(alice),
+        "--data",
+        f"job:{first}:in",
+        "cat in/rows; exit 5",
+    )
+    waiting = alice.start(*words)
+    until(lambda: "Waiting for the end" in alice.run("get", second).out, "the second job's master")
+    alice.write("go")
+    assert (waiting.result().code, waiting.result().out) == (5, "rows\n")
+    assert alice.run("get", first, "-o", "json", env=with_ticket).json()["user"] == alice.get(first)["user"] == "alice"
+    alice.run(*words, env={"HADOOP_TOKEN_FILE_LOCATION": "hdfs-only"}).refused(3, "has no RM_DELEGATION_TOKEN", "kinit")
+    alice.run("list", env={"HADOOP_TOKEN_FILE_LOCATION": "missing"}).refused(3, "Cannot read the token file missing")
 
 
 def test_check(alice):

@@ -9,12 +9,13 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ...common.files import Entry, FormatError, content_of
-from ...store import Store
-from .definitions import Definition
+from ..common.files import Entry, FormatError, content_of
+from ..job import is_name
+from .store import Store
 
+T = TypeVar("T")
 # These are a schedule's flags.
 SUSPENDED = "suspended"
 DELETED = "deleted"
@@ -25,6 +26,16 @@ ENDED = "ended"
 TRIMMED = "trimmed"
 _CLAIM = re.compile(r"claim-(\d+)\.json")
 _MARK = re.compile(r"(\d+)\.([\w-]+)\.\w+")
+
+
+class ScheduleId(NamedTuple):
+    """The first fields of a stored schedule, which are enough to find its runs."""
+
+    name: str
+    id: str
+
+    def run_name(self, slot: int) -> str:
+        return f"{self.name}-{slot}"
 
 
 class Claim(NamedTuple):
@@ -79,9 +90,9 @@ class Snapshot:
 
 
 class Ledger:
-    def __init__(self, store: Store, definition: Definition) -> None:
+    def __init__(self, store: Store, schedule: ScheduleId) -> None:
         self._files = store.files
-        self.folder = posixpath.join(store.cron, "ledgers", f"{definition.name}.{definition.id}")
+        self.folder = posixpath.join(store.cron, "ledgers", f"{schedule.name}.{schedule.id}")
         self._claims: dict[Entry, Claim] = {}
 
     def read(self) -> Snapshot:
@@ -121,9 +132,12 @@ class Ledger:
     def path_of(self, claim: Claim, mark: str) -> str:
         return self._path(_mark_name(claim, mark))
 
-    def mark(self, claim: Claim, mark: str, ending: Ending | None = None) -> None:
+    def mark(self, claim: Claim, mark: str, ending: Ending | None = None) -> bool:
+        """Returns whether this call set the mark, and no other tick."""
         with contextlib.suppress(FileExistsError):
             self._files.save(self.path_of(claim, mark), ending or {}, replace=False)
+            return True
+        return False
 
     def ending(self, claim: Claim) -> Ending | None:
         with contextlib.suppress(FormatError):  # The job's own record may still say.
@@ -143,6 +157,10 @@ class Ledger:
 
     def _path(self, name: str) -> str:
         return posixpath.join(self.folder, name)
+
+
+def read_schedule(store: Store, name: str, kind: type[T]) -> T | None:
+    return store.files.load(store.schedule_file(name), kind, newest=2) if is_name(name) else None
 
 
 def _claim_name(claim: Claim) -> str:
