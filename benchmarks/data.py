@@ -21,7 +21,7 @@ _THREADS = (2, 8)
 def measure_fetch(bench: Bench) -> Iterator[Row]:
     _job(bench)
     for what, count, size in (("2 GiB in 64 files", 64, 32 * _MIB), ("5,000 files of 20 KB", 5000, 20_000)):
-        source = _store(bench, count, size)
+        source = store_files(bench, count, size)
         contenders = {threads: lambda t=threads, s=source: _hadoop_get(bench, s, t) for threads in _THREADS}
         contenders |= {"none": lambda: _job(bench)[0], "ours": lambda s=source: _job(bench, "--data", s)[0]}
         contenders |= {"curl": lambda s=source, n=count: _curl(bench, s, n)}
@@ -35,7 +35,7 @@ def measure_fetch(bench: Bench) -> Iterator[Row]:
 
 
 def measure_commands(bench: Bench) -> Iterator[Row]:
-    folder, large, back = _store(bench, 100, 1), _files(bench, 1, _GIB) / "0", bench.scratch / "back"
+    folder, large, back = store_files(bench, 100, 1), _files(bench, 1, _GIB) / "0", bench.scratch / "back"
     stored, copy = f"{folder}-large", f"{folder}-copy"
     bench.submarine("data", "put", large, stored)
 
@@ -63,7 +63,7 @@ def measure_scale(bench: Bench) -> Iterator[Row]:
     if shutil.disk_usage(bench.cluster.folder).free < 25 * _GIB:
         raise RuntimeError(f"This section needs 25 GiB free in {bench.cluster.folder}.")
     _job(bench)
-    (bare, at_rest), source = _job(bench), _store(bench, 10, _GIB, sparse=True)
+    (bare, at_rest), source = _job(bench), store_files(bench, 10, _GIB, sparse=True)
     took, peak = _job(bench, "--data", source)
     bench.hdfs.delete(source)
     yield capped(
@@ -130,7 +130,7 @@ def _files(bench: Bench, count: int, size: int, sparse: bool = False) -> Path:
     return folder
 
 
-def _store(bench: Bench, count: int, size: int, sparse: bool = False) -> str:
+def store_files(bench: Bench, count: int, size: int, sparse: bool = False) -> str:
     folder = _files(bench, count, size, sparse)
     bench.submarine("data", "put", folder)
     shutil.rmtree(folder)

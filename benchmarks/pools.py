@@ -74,7 +74,7 @@ def measure_many_trials(bench: Bench) -> Iterator[Row]:
 def _sweep(bench: Bench, name: str, count: int, command: str = "true") -> Words:
     trials = bench.scratch / f"{name}.jsonl"
     trials.write_text("".join(json.dumps({"lr": 1 / (1 + n), "depth": n}) + "\n" for n in range(count)))
-    size = "--parallel", "4", "--memory", f"{TASK_MEMORY_MB}Mi"
+    size = "--code", "", "--parallel", "4", "--memory", f"{TASK_MEMORY_MB}Mi"
     return ["sweep", "--name", name, "--trials", trials, *size, "--wait", command]
 
 

@@ -80,8 +80,8 @@ class MapResults:
 
     def publish(self, batches: List[Tuple[DoneBatch, Dict[str, str]]]) -> None:
         """Puts the batches' results in place. Each comes with the name of each result's upload."""
-        page, name = self._page + [batch for batch, _ in batches], f"{self._master_number}-{self._page_number}.json"
-        self._save_page(f"{self._hidden}{_LIST_SUFFIX}/{name}", page)
+        page, name = self._page + [batch for batch, _ in batches], f"{self._master_number}-{self._page_number}"
+        self._save_page(f"{self._hidden}{_LIST_SUFFIX}/{name}.json", page)
         self._save_manifest(name, (item for batch in page for item in batch.results.items()))
         folder = posixpath.relpath(commits.uploads_folder(self._root, self._plan.run_id), self._root)
         moves = [
@@ -97,7 +97,7 @@ class MapResults:
         path = f"{self._root}/{SUCCESS_FILE}"
         self._files.publish(path, content_of(b""), True, ORDINARY_FILE, self._via)
         entry = self._files.stat(path)
-        self._save_manifest("success.json", [(SUCCESS_FILE, entry.version)] if entry else [])
+        self._save_manifest("success", [(SUCCESS_FILE, entry.version)] if entry else [])
 
     def _check_page(self, path: str, inputs: Dict[str, str]) -> List[str]:
         valid: List[DoneBatch] = []
@@ -132,7 +132,7 @@ class MapResults:
     def _save_manifest(self, name: str, versions: Iterable[Tuple[str, str]]) -> None:
         if self._plan.manifest_folder:
             manifest = Manifest(self._place, {path: [version] for path, version in versions}, {}, [])
-            self._store.save(f"{self._plan.manifest_folder}/map-{name}", manifest, True)
+            self._store.save(f"{self._plan.manifest_folder}/map-{name}.json", manifest, True)
 
     def _walk(self, below: str) -> Iterator[str]:
         """Yields the files' paths. It lists in pages, since a master has little memory."""

@@ -27,10 +27,11 @@ def test_a_follower_that_is_behind_runs_once_for_each_success_whatever_the_histo
         succeeded += [name] if local.run("wait", "up").code == 0 else []
     local.run("cron", "suspend", "up").ok()
     local.run("cron", "resume", "down", env={"SUBMARINE_CRON_SCHEDULER": "none"}).ok()
-    for name in succeeded:
-        assert schedules.tick(local, rivals=3) == [name.replace("up", "down")]
-        local.run("wait", "down").ok()
-    assert schedules.tick(local) == [] and lines(local, "seen") == succeeded and len(succeeded) == 2
+    started = schedules.tick(local, rivals=3) + schedules.tick(local)
+    assert started == [name.replace("up", "down") for name in succeeded] and len(started) == 2
+    for name in started:
+        local.run("wait", name).ok()
+    assert schedules.tick(local) == [] and sorted(lines(local, "seen")) == succeeded
     assert schedules.history(local, "up") == []
     listed = {each["name"]: each for each in local.run("cron", "list", "-o", "json").json()}
     assert (listed["down"]["after"], listed["down"]["lastResult"]) == ("up", "Succeeded")

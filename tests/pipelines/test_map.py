@@ -46,8 +46,9 @@ def test_one_file_fails_alone_and_resume_does_only_what_is_new_changed_or_failed
     assert began(anywhere) == ["a", "b", "b", "c", "d", odd]
     assert results(anywhere, name) == {"a.out": "ONE", "c.out": "OLD", "d.out": "", f"{odd}.out": "ODD"}
     assert "5: 4 succeeded, 1 failed, 0 running" in anywhere.run("get", name).out
+    anywhere.run("data", "rm", f"{source}/b", f"{source}/c").ok()
     for file, text in {"b": "mended", "c": "new text", "e": "added"}.items():
-        anywhere.run("data", "put", "--overwrite", anywhere.write(file, text), f"{source}/{file}").ok()
+        anywhere.run("data", "put", anywhere.write(file, text), f"{source}/{file}").ok()
     assert "All 6 files are done, 3 of them before" in run_map(anywhere, source, UPPER, "--resume", name=name).ok().out
     assert began(anywhere) == ["b", "c", "e"]
     expected = {

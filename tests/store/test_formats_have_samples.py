@@ -12,6 +12,7 @@ from submarine_py.common.protocol import activity, data, formats, run_folder, st
 from submarine_py.cron.stored import definitions, generations
 from submarine_py.cron.ticking import runs
 from submarine_py.environments import nodes
+from submarine_py.master import map_results
 from submarine_py.operations import submit_notes
 from submarine_py.operations.submitting import stored_job
 from submarine_py.store import environments, ledger, records
@@ -24,6 +25,8 @@ FORMATS = {
     "plan.json": formats.Plan,
     "job.json": stored_job.StoredJob,
     "data.json": data.DataList,
+    "inputs.json": data.DataList,
+    "*.done/*.json": map_results.DonePage,
     "trials.json": trials.TrialList,
     "trials-*.json": trials.TrialBatch,
     "calls/client-*.json": None,
@@ -58,7 +61,7 @@ FORMATS = {
 }
 # A run's plan is carried out by the code that was stored with it, and no client ever read this field.
 ONLY_FOR_ITS_OWN_AGENTS = {".roles[].python_env"}
-NEVER_STORED = {data.Share, formats.AttemptStart}
+NEVER_STORED = {data.Share, formats.AttemptStart, ledger.ScheduleId}
 # In a task's working directory, or in the format of Docker, pip or the user.
 NOT_OUR_FORMATS = {"agents.json", "config.json", "docker-config.json", "direct_url.json", "metrics.json"}
 
@@ -101,7 +104,7 @@ def test_each_sample_is_of_a_known_format():
 
 def test_each_stored_class_is_in_a_sample():
     modules = activity, data, formats, stacks, trials, run_folder, definitions, generations, ledger, runs
-    modules += stored_job, records, environments
+    modules += stored_job, records, environments, map_results
     defined = {
         kind
         for module in modules

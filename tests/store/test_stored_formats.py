@@ -135,3 +135,10 @@ def test_a_run_that_stalled_opens_whole(local):
     user = with_store(local, "waste")
     assert user.get("hung")["metrics"] == {"step": 5, "total_steps": 9, "loss": 0.2}
     assert "DIFFERS: worker-1 rank 2" in user.run("stacks", "hung", "--stored").ok().out
+
+
+def test_a_map_that_waited_and_chained_schedules_open_whole(local):
+    user = with_store(local, "pipelines")
+    shown = user.get("score")
+    assert (shown["key"], shown["files"]["succeeded"], shown["after"][0].partition("/")[0]) == ("monday", 2, "prepare")
+    assert [each["after"] for each in user.run("cron", "list", "-o", "json").json()] == ["up", ""]

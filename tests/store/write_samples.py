@@ -36,7 +36,9 @@ TIMES_FILE = "times.txt"
 SMALL = ("--memory", "256Mi")
 PLAIN_PATH = ("--env", "PATH=/usr/bin:/bin")
 # Keys, working directories, locks, and what only saves time.
-LEFT_OUT = re.compile(r"(^|/)(key\.pem|work|lock|starting|localized|reserve|hashes|finished|submitting|\w+\.log)(/|$)")
+LEFT_OUT = re.compile(
+    r"(^|/)(key\.pem|submit-count|work|lock|starting|localized|reserve|hashes|finished|submitting|\w+\.log)(/|$)"
+)
 KILLED_AFTER_THE_CLAIM = """
 import os
 from submarine_py.cli.main import main

@@ -110,7 +110,8 @@ def test_a_token_file_is_enough_as_under_oozie(cluster, alice):
         from submarine_py.common.files import tokens
         issuer = Client()._runtime._tokens
         held = {**issuer.fetch([], None), **(issuer.for_resource_manager() if sys.argv[2:] else {})}
-        open(sys.argv[1], "wb").write(tokens.encode_file({k.encode(): tokens.from_url_form(v) for k, v in held.items()}))"""
+        by_alias = {service.encode(): tokens.from_url_form(token) for service, token in held.items()}
+        open(sys.argv[1], "wb").write(tokens.encode_file(by_alias))"""
     for words in (["hdfs-only"], ["tokens", "and YARN's"]):
         subprocess.run([sys.executable, "-c", fetch, *words], env=alice.env, cwd=alice.folder, check=True, timeout=120)
     with_ticket = dict(alice.env)
