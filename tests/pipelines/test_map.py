@@ -214,7 +214,7 @@ def test_a_new_master_does_no_finished_file_again(cluster, tmp_path):
         "map", "--name", name, *small(alice), "--retry", 1, source, f"{UPPER}; test {NAME} != c || {after('go')}"
     ).ok()
     until(lambda: "c" in lines(alice, "began") and len(results(alice, name)) == 2, "two results")
-    hadoop.process_of(alice.get(name)["applicationId"], "--master").kill()
+    hadoop.process_of(hadoop.applications_named(cluster, name)[0], "--master").kill()
     until(lambda: lines(alice, "began").count("c") == 2, "the next master")
     alice.write("go")
     alice.run("wait", name).ok()
@@ -251,7 +251,7 @@ def test_a_real_model_embeds_each_row_once_through_a_killed_container_and_a_bad_
     alice.run(*words).ok()
     until(lambda: (alice.get(name)["files"] or {}).get("succeeded", 0) >= 3, "the first results", 900)
     container = alice.get(name)["instances"][1]["containerId"]
-    for process in hadoop.processes_of(alice.get(name)["applicationId"]):
+    for process in hadoop.processes_of(hadoop.applications_named(cluster, name)[0]):
         with contextlib.suppress(psutil.Error):
             if process.environ().get("CONTAINER_ID") == container:
                 process.send_signal(signal.SIGKILL)
