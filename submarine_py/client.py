@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 from . import runtimes
 from .errors import InvalidInput, JobNotFound
 from .job import Environment, Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, Stacks, TaskUsage, Trial
-from .job.fields import Word
+from .job.fields import TrialName, Word
 from .operations.error_translation import public_api
 from .operations.lookup import find, find_ours
 from .operations.status.reading import detailed_status
@@ -53,6 +53,11 @@ class Client:
     def location(self) -> str:
         """Where this client's jobs run, in words."""
         return self._runtime.location
+
+    @property
+    def runtime(self) -> str:
+        """The name of this client's runtime, such as `yarn` or `local`."""
+        return self._runtime.name
 
     @property
     def default_resources(self) -> Resources:
@@ -161,7 +166,7 @@ class Client:
         diagnose: bool = False,
         attempt: int | None = None,
         previous: bool = False,
-        trial: int | None = None,
+        trial: TrialName | None = None,
     ) -> Iterator[LogChunk]:
         """The chief's stdout and stderr, unless told otherwise. `tail` counts the lines of each file.
 
@@ -198,15 +203,25 @@ class Client:
         return result(find_ours(self._runtime, job), timeout)
 
     def executor(
-        self, workers: int = 1, *, resources: Resources | None = None, idle_timeout: float = 300, **fields: Any
+        self,
+        workers: int = 1,
+        *,
+        resources: Resources | None = None,
+        idle_timeout: float = 300,
+        initializer: Callable[..., object] | None = None,
+        initargs: Sequence[Any] = (),
+        **fields: Any,
     ) -> "PoolExecutor":
         """A `concurrent.futures.Executor` on a pool of containers. `fields` are those of a `Job`, such as `python_env`.
 
-        If this process goes away, the pool ends `idle_timeout` seconds later.
+        Each worker's Python first calls `initializer(*initargs)`. If this process goes away, the pool ends
+        `idle_timeout` seconds later.
         """
         from .operations.executor import start
 
-        return start(self._runtime, workers, resources or self.default_resources, idle_timeout, fields)
+        return start(
+            self._runtime, workers, resources or self.default_resources, idle_timeout, fields, initializer, initargs
+        )
 
     def exec(
         self,
@@ -262,13 +277,18 @@ class Client:
     def nodes(self, *, with_jobs: bool = False) -> builtins.list[Node]:
         return self._runtime.cluster.nodes(with_jobs, self.list)
 
-    def stop(self, job: str | JobStatus, *, grace: float | None = None) -> JobStatus:
-        """Send SIGTERM, allow `grace` seconds to save, then kill. Returns once all is freed. Safe to repeat."""
+    def stop(self, job: str | JobStatus, *, grace: float | None = None, trial: TrialName | None = None) -> JobStatus:
+        """Send SIGTERM, allow `grace` seconds to save, then kill. Returns once all is freed. Safe to repeat.
+
+        With `trial`, it stops only that one of a sweep.
+        """
         from .operations.stop import stop
+        from .operations.trials import stop_trial
 
         if not math.isfinite(grace or 0):
             raise InvalidInput("grace must be a finite number of seconds.")
-        return stop(find_ours(self._runtime, job), grace)
+        run = find_ours(self._runtime, job)
+        return stop(run, grace) if trial is None else stop_trial(run, trial, grace)
 
     def scale(self, job: str | JobStatus, workers: int) -> JobStatus:
         """Have an elastic job, a sweep or an executor aim for that many workers. Returns at once."""
@@ -307,7 +327,7 @@ class Client:
         return remove_environment(self._runtime, environment_id)
 
     def download(
-        self, job: str | JobStatus, folder: str | os.PathLike[str], *, trial: int | None = None
+        self, job: str | JobStatus, folder: str | os.PathLike[str], *, trial: TrialName | None = None
     ) -> builtins.list[Path]:
         """Copy that run's outputs, or one trial's, into a new or empty folder, all or none. Returns the files."""
         from .operations.download import download

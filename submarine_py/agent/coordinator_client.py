@@ -59,7 +59,7 @@ class CoordinatorClient:
                     task.begin_attempt(documents.from_json(AttemptStart, message["attempt"]))
                     cluster = None if self._terminated else message["cluster"]
                     self._work = asyncio.ensure_future(self._run_and_report(cluster))
-                elif message["type"] == "trial" and self._worker:
+                elif message["type"] in ("trial", "stop trial") and self._worker:
                     self._worker.take(message)
                 elif message["type"] == "tokens":
                     self._use_tokens(message["tokens"])

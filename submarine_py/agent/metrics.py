@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import os
 from typing import Callable, Dict, Iterator, List, Optional, Tuple
 
@@ -14,7 +15,8 @@ Numbers = Dict[str, float]
 _MOST_BYTES, _LONGEST_LINE = 1024 * 1024, 64 * 1024
 _MOST_NUMBERS = 100
 _LONGEST_NAME = 100
-_POLL_SECONDS = 2
+_POLL_SECONDS, _SCORE_SECONDS = 2, 0.1
+_STEP_GROWTH = 1.02
 # How many lines of the history are sent for the curves: at first, and of those that it has gained.
 _FIRST_POINTS, _LATER_POINTS = 200, 10
 
@@ -55,6 +57,10 @@ class MetricsFiles:
         if numbers:
             send("measured", metrics=numbers, points=self._new_points())
 
+    def histories(self) -> List[str]:
+        """The history's path, in a list that is empty if there is none."""
+        return [path for _, path in self._present() if path.endswith(HISTORY_FILE) and os.path.isfile(path)]
+
     def _present(self) -> List[Tuple[Tuple[int, ...], str]]:
         """The files that count, each with its version, the newest last."""
         found = [(_version(path), path) for path in self._outputs]
@@ -65,7 +71,7 @@ class MetricsFiles:
     def _new_points(self) -> List[Numbers]:
         """Lines at even distances in what the history has gained, so that the work does not grow with its size."""
         points = []
-        for path in (path for _, path in self._present() if path.endswith(HISTORY_FILE) and os.path.isfile(path)):
+        for path in self.histories():
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 start = self._offset if self._offset <= size else 0
@@ -80,6 +86,49 @@ class MetricsFiles:
             last = _last_line(path)
             points += [] if last in points else [last]
         return [point for point in points if point]
+
+
+class Scores:
+    """Follows one metric through every line that a trial adds to its history."""
+
+    def __init__(self, files: MetricsFiles, metric: str) -> None:
+        self._files = files
+        self._metric = metric
+        self._offset, self._last_step = 0, 0.0
+        self.latest: Optional[float] = None
+
+    async def follow(self, send: Callable[..., None]) -> None:
+        while True:
+            await asyncio.sleep(_SCORE_SECONDS)
+            self.send(send, _MOST_BYTES)
+
+    def send(self, send: Callable[..., None], most_bytes: int = -1) -> None:
+        history, total_steps = [], None
+        for numbers in self._new_lines(most_bytes):
+            self.latest, step = numbers[self._metric], numbers.get("step", 0)
+            # A long history is thinned in the same way for every trial, however its lines fall between two looks.
+            if 0 < step < math.inf and not self._last_step <= step < self._last_step * _STEP_GROWTH:
+                history.append((step, self.latest))
+                self._last_step, total = step, numbers.get("total_steps", 0)
+                total_steps = total if 0 < total < math.inf else None
+        if history:
+            send("scored", history=history, total_steps=total_steps)
+
+    def _new_lines(self, most_bytes: int) -> Iterator[Numbers]:
+        """The whole lines that have the metric. One that is half written is left for the next look."""
+        for path in self._files.histories():
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                start = self._offset = self._offset if self._offset <= os.fstat(file.fileno()).st_size else 0
+                file.seek(start)
+                for line in iter(lambda: file.readline(_LONGEST_LINE), b""):
+                    numbers = _parse_line(line)
+                    if not (numbers or line.endswith(b"\n") or len(line) == _LONGEST_LINE):
+                        return
+                    self._offset += len(line)
+                    if numbers and self._metric in numbers:
+                        yield numbers
+                    if 0 <= most_bytes < self._offset - start:
+                        return
 
 
 def _version(path: str) -> Tuple[int, ...]:

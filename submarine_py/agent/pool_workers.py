@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import socket
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any, Awaitable, Deque, Dict, Iterator, Optional
+from functools import partial
+from typing import Any, Awaitable, Deque, Dict, Iterator, List, Optional
 
 from ..common import parent_job, runner
-from ..common.files import Json
+from ..common.files import Json, LocalFileSystem, content_of
+from ..common.files.transfer import despite_outages
 from ..common.protocol import ClusterMap, EventKind, Problem, Reason, formats
-from ..common.protocol.calls import CallFiles, is_large, is_stored
+from ..common.protocol.calls import CallFiles, is_large, is_stored, pieces_of
 from ..common.protocol.channel import Link
 from ..common.protocol.stores import open_store
 from ..common.protocol.trials import log_file
@@ -19,10 +22,11 @@ from ..common.protocol.wording import exit_code_text
 from ..common.system.waiting import first_of, in_thread
 from . import command, usage
 from .command import Exit
-from .metrics import MetricsFiles
+from .metrics import MetricsFiles, Scores
 from .task import Task
 
 _SHORTEST_SECRET = 4
+_PIECES_FOLDER = "__submarine_pieces"
 
 
 class PoolWorker(ABC):
@@ -72,7 +76,7 @@ class PoolWorker(ABC):
     def _cause_of(self, ended: Exit) -> Optional[Problem]:
         """Explains a failure better than its exit code does, if that is possible."""
         task, remark = self._task, usage.full_disk_remark() if ended.code else ""
-        if ended.stopped and not task.stopping.is_set():
+        if ended.stopped and self._limit and not task.stopping.is_set():
             return Reason.RUN_DEADLINE, f"ran for longer than its limit of {self._limit:g} s."
         if ended.is_over_memory:
             return Reason.OVER_MEMORY, f"used more than its {task.role.memory_mb} MiB: ask for more, with --memory."
@@ -120,11 +124,13 @@ class CallWorker(PoolWorker):
         """Passes a call to the task's Python, and reports its result. Returns False if that Python died."""
         files, text = self._files, assignment["call"]
         try:
-            call = await in_thread(files.unpack, text) if is_stored(text) else files.unpack(text)
+            texts = pieces_of(text)
+            call = await in_thread(self._read_call, texts) if any(map(is_stored, texts)) else self._read_call(texts)
             reply, name = await self._exchange(call), assignment["folder"]
             if reply is None:
                 return False
-            text = await in_thread(files.pack, reply, name) if is_large(reply) else files.pack(reply, name)
+            pack = partial(files.pack, reply, name)
+            text = await in_thread(despite_outages, pack) if is_large(reply) else pack()
         except OSError as error:
             problem = Reason.TASK_FAILED, f"or its result could not pass through the store: {error}"
             self._link.send("trial ended", code=1, problem=problem)
@@ -136,6 +142,21 @@ class CallWorker(PoolWorker):
         else:
             self._link.send("trial ended", code=0, returned=text)
         return True
+
+    def _read_call(self, texts: List[str]) -> bytes:
+        """Joins a call's pieces. The stored ones stay on the disk for the next call, which may share them."""
+        disk, pieces = LocalFileSystem(), []
+        kept = {
+            text: f"{_PIECES_FOLDER}/{hashlib.sha256(text.encode()).hexdigest()}" for text in texts if is_stored(text)
+        }
+        for text in texts:
+            if text in kept and not os.path.exists(kept[text]):
+                disk.publish(kept[text], content_of(despite_outages(partial(self._files.unpack, text))), replace=True)
+            pieces.append(b"".join(disk.read(kept[text])) if text in kept else self._files.unpack(text))
+        for entry in disk.list(_PIECES_FOLDER) if kept else ():
+            if f"{_PIECES_FOLDER}/{entry.name}" not in kept.values():
+                disk.delete(f"{_PIECES_FOLDER}/{entry.name}")
+        return b"".join(pieces)
 
     async def _exchange(self, call: bytes) -> Optional[bytes]:
         self._writer.write(runner.LENGTH.pack(len(call)) + call)
@@ -166,6 +187,19 @@ class CallWorker(PoolWorker):
 
 
 class TrialWorker(PoolWorker):
+    def __init__(self, task: Task, link: Link) -> None:
+        super().__init__(task, link)
+        # The folders of the trial that has begun last, and of the last one that was to be stopped alone.
+        self._current = self._stopped = ""
+
+    def take(self, message: Json) -> None:
+        if message["type"] == "trial":
+            super().take(message)
+            return
+        self._stopped = message["folder"]
+        if self._stopped == self._current:
+            self._task.command.stop(message["grace"])
+
     async def _work(self) -> Optional[Problem]:
         env = self._task.env
         while True:
@@ -178,19 +212,28 @@ class TrialWorker(PoolWorker):
     async def _run_trial(self, assignment: Json, env: Dict[str, str]) -> Json:
         task, folder = self._task, assignment["folder"]
         task.begin_command()
+        self._current = folder
+        if self._stopped == folder:
+            task.command.stop(0)
         await task.outputs.begin_trial(folder, assignment["earlier"])
         own = dict(SUBMARINE_TRIAL=str(assignment["number"]), SUBMARINE_ATTEMPT=str(assignment["attempt"]))
         own.update(assignment["variables"])
         task.env = parent_job.with_variables(env, own)
         metrics = MetricsFiles(task.outputs.path, task.working_dir)
-        measuring = asyncio.ensure_future(metrics.follow(self._link.send))
+        objective = task.plan.pool.objective if task.plan.pool else None
+        scores = Scores(metrics, objective.metric) if objective else None
+        measuring = [asyncio.ensure_future(each.follow(self._link.send)) for each in (metrics, scores) if each]
         out, err = (log_file(folder, name) for name in (formats.STDOUT_LOG, formats.STDERR_LOG))
         log_folder = os.environ["LOG_DIR"]
         with open(os.path.join(log_folder, out), "ab") as stdout, open(os.path.join(log_folder, err), "ab") as stderr:
             running = task.run_command(stdout=stdout, stderr=stderr)
             with task.activity.working(out, err), self._time_limit():
                 ended = await running
-        measuring.cancel()
+        for each in measuring:
+            each.cancel()
+        metrics.send(self._link.send)
+        if scores:
+            scores.send(self._link.send)
         code, stopped, problem, save_error = (
             ended.code,
             ended.stopped,
@@ -203,6 +246,9 @@ class TrialWorker(PoolWorker):
             task.outputs.warn(f"Trial {assignment['number']} {save_error}", EventKind.UNSAVED)
         secrets = task.plan.secrets + [value for value in assignment["secrets"] if len(value) >= _SHORTEST_SECRET]
         numbers, metrics_error = metrics.read()
+        # The history's last line may be about something else, such as the training loss.
+        if objective and scores and scores.latest is not None:
+            numbers = {objective.metric: scores.latest, **(numbers or {})}
         tail = command.read(secrets, err) if code else ""
         return dict(
             code=code, stopped=stopped, problem=problem, stderr=tail, metrics=numbers, metrics_fault=metrics_error

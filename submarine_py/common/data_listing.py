@@ -3,14 +3,14 @@
 import logging
 import posixpath
 import re
-from typing import Dict, Iterable, Optional, Tuple
+from typing import Collection, Dict, Optional, Tuple
 
 from .checkpoints.scan import LINK_SUFFIX, local_name
 from .files import Entry, FileSystem, globs
 from .protocol import StorePath, name_list
 from .protocol.data import DataFile, DataRequest, DataSet
 from .protocol.snapshots import CONFLICTS, UNFINISHED
-from .protocol.trials import TrialRecord
+from .protocol.trials import BEST, Objective, TrialRecord, best_of
 from .refusals import Refusal
 
 log = logging.getLogger(__name__)
@@ -20,13 +20,20 @@ Found = Dict[str, Tuple[str, Entry]]
 
 
 def part_of_outputs(
-    files: FileSystem, job: str, outputs: Found, wanted: str, trials: Optional[Iterable[TrialRecord]]
+    files: FileSystem,
+    job: str,
+    outputs: Found,
+    wanted: str,
+    trials: Optional[Collection[TrialRecord]],
+    objective: Optional[Objective],
 ) -> Tuple[str, Found]:
     """Returns what `job:JOB/WANTED` stands for, and the folder that holds it all. Only a sweep has `trials`."""
     # The folders of unfinished and conflicting files are included only if the source names them.
     aside = {UNFINISHED, CONFLICTS}.difference(wanted.split("/"))
     listed = {path: item for path, item in outputs.items() if aside.isdisjoint(path.split("/")[:2])}
     if trials is not None:
+        first, slash, below = wanted.partition("/")
+        wanted = best_of(job, trials, objective).starts[-1].folder + slash + below if first == BEST else wanted
         # Each start of a trial has a folder, and only the last one has its result.
         counted = {trial.starts[-1].folder for trial in trials if trial.starts}
         listed = {path: item for path, item in listed.items() if path.partition("/")[0] in counted}

@@ -77,7 +77,7 @@ class JobDescription:
     notify_on: Sequence[Literal["success", "failure", "stall"]] = ()
     """The cases to send a message for. The default is all."""
     pickled_call: str | None = field(default=None, repr=False)
-    """The function to call and its arguments, pickled and in base64. `Job.from_function` sets it."""
+    """The function to call and its arguments, pickled and in base64, or an executor's initializer."""
     executor_idle_timeout: float | None = None
     """Makes the first role a pool of workers for an executor's calls. `Client.executor` sets it."""
     distribute_keytab: bool = False

@@ -24,6 +24,8 @@ Converter = Callable[[Any, str], Any]
 """Takes a value, and the name by which to refuse it."""
 
 Word = Annotated[str, values.word]
+TrialName = Annotated[int | str, values.trial_name]
+"""A trial's number, or `best`."""
 _PLAIN: dict[Any, Converter] = {
     str: values.text,
     int: values.whole_number,

@@ -60,7 +60,7 @@ class Job(JobDescription):
         called = name_like(getattr(function, "__name__", ""))
         if name is None:
             name = called if called and all(role.name != called for role in roles) else "function"
-        call = base64.b64encode(pickle_call(function, args, kwargs or {})).decode()
+        call = base64.b64encode(b"".join(pickle_call(function, args, kwargs or {}))).decode()
         return cls(name=name, framework=framework, roles=roles, pickled_call=call, **fields)
 
     def takes_shard(self, role: Role) -> bool:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 
 from ..errors import InvalidInput
+from .shell_quoting import Quoting, substitute
 
 PATHS = ("input_path", "checkpoint_path", "saved_model_path")
 # These are the shell's names for a map's file, and for its batch, which is the arguments of the command's script.
@@ -13,6 +14,15 @@ FILES = {"file": "SUBMARINE_FILE", "files": "@"}
 PARAMETER_NAME = r"[^\W\d][\w.-]*"
 # Formats such as those in `date +%Y-%m-%dT%H` and `printf %s%%` are not placeholders.
 _FORMAT = re.compile(r"%[A-Za-z][T_.-]*%[A-Za-z%]")
+# How a variable's value becomes a part of one word.
+_REFERENCES = {
+    Quoting.NONE: '"{}"',
+    Quoting.DOUBLE: "{}",
+    Quoting.SINGLE: "'\"{}\"'",
+    Quoting.ESCAPES: "'\"{}\"$'",
+    Quoting.DOCUMENT: "{}",
+    Quoting.ARITHMETIC: "{}",
+}
 
 
 def variable_of(placeholder: str) -> str:
@@ -27,24 +37,35 @@ def _in_ascii(character: str) -> str:
     return "_" if character.isascii() else f"U{ord(character):X}"
 
 
-def fill(command: str, paths: Mapping[str, str | None], variables: Mapping[str, str] | None = None) -> str:
-    """Replaces a plain path with itself, and any other placeholder with a quoted reference to its variable."""
+def fill(
+    command: str,
+    paths: Mapping[str, str | None],
+    variables: Mapping[str, str] | None = None,
+    switches: Collection[str] = (),
+) -> str:
+    """Replaces a plain path with itself, and any other placeholder with a quoted reference to its variable.
+
+    One of the `switches` is no word at all while its value is empty.
+    """
     by_name = {name.casefold(): variable for name, variable in (variables or {}).items()}
-    quote = ""
+    optional = {variable_of(name) for name in switches}
 
-    def replace(token: re.Match[str]) -> str:
-        nonlocal quote
-        if token[1] in PATHS:
-            return _path_as_text(token[1], paths[token[1]], quote)
-        if token[1]:
-            return _reference(by_name.get(token[1].casefold()) or variable_of(token[1]), quote)
-        # A backslash escapes nothing between single quotes.
-        mark = token[0][-1] if quote == "'" else token[0]
-        if mark in ("'", '"') and quote in ("", mark):
-            quote = "" if quote else mark
-        return token[0]
+    def replace(name: str, quoting: Quoting) -> str:
+        if name in PATHS and not paths[name]:
+            raise InvalidInput(f"A command uses %{name}%, but the job has none. Add --{name}.")
+        if name in PATHS and shlex.quote(path := str(paths[name])) == path:
+            return path
+        if quoting == Quoting.LITERAL_DOCUMENT:
+            raise InvalidInput(
+                f"%{name}% is in a here-document whose word has quotes, where the shell fills in nothing. Take those "
+                f"quotes away, or have the program read the variable {by_name.get(name.casefold(), variable_of(name))}."
+            )
+        variable = by_name.get(name.casefold()) or variable_of(name)
+        if variable in optional and quoting == Quoting.NONE:
+            return f'${{{variable}:+"${{{variable}}}"}}'
+        return _REFERENCES[quoting].format(f"${{{variable}}}")
 
-    return re.sub(rf"""{_pattern(variables or ())}|\\["'\\]|["']""", replace, command)
+    return substitute(command, _pattern(variables or ()), replace)
 
 
 def check_parameters(command: str, parameters: Collection[str]) -> None:
@@ -68,14 +89,3 @@ def check_files(command: str, batch_size: int) -> None:
 def _pattern(parameters: Collection[str]) -> str:
     """A pattern for any placeholder. It ignores a parameter's case, which may come from a spreadsheet's header."""
     return f"%({'|'.join([*PATHS, *(f'(?i:{re.escape(name)})' for name in parameters)])})%"
-
-
-def _path_as_text(placeholder: str, path: str | None, quote: str) -> str:
-    if not path:
-        raise InvalidInput(f"A command uses %{placeholder}%, but the job has none. Add --{placeholder}.")
-    return path if shlex.quote(path) == path else _reference(variable_of(placeholder), quote)
-
-
-def _reference(variable: str, quote: str) -> str:
-    reference = f"${{{variable}}}"
-    return reference if quote == '"' else f'{quote}"{reference}"{quote}'

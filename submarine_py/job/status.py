@@ -167,6 +167,7 @@ class TrialCounts:
     succeeded: int = 0
     failed: int = 0
     running: int = 0
+    stopped: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

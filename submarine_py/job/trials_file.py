@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import math
 import os
 import re
 import unicodedata
@@ -10,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TextIO, TypeVar
 
 from ..errors import InvalidInput
+from .placeholders import PARAMETER_NAME
 
 # With the wrong separator a line is one value, and the reader refuses a very long one.
 _SAMPLE_CHARACTERS = 64 * 1024
@@ -26,6 +28,12 @@ MAX_FILE_CHARACTERS = 64 * 2**20
 MAX_LINES = 1_100_000
 MAX_ROW_CHARACTERS = 2**20
 MAX_JSON_DEPTH = 100
+_SEPARATORS = ",\t;|"
+_SEPARATOR_LINE = re.compile(r'"?sep=([,;|\t])"?\n', re.IGNORECASE)
+_MOST_TITLE_LINES, _ROWS_TO_COMPARE = 5, 100
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d++)([eE][+-]?\d++)?")
+# A trial may well have one of these where the others have a number.
+_USUAL_WORDS = {"", "none", "null", "auto", "default", "all", "true", "false", "inf", "nan"}
 _JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _JSON_VALUE_START = re.compile(r"[^\s:,]")
 # Python refuses to build a whole number of thousands of digits.
@@ -34,10 +42,10 @@ _DECODER = json.JSONDecoder(parse_int=str)
 
 def csv_header(first_line: str, rest: Iterator[str]) -> tuple[str, str]:
     """The separator and the header line. Excel may name the separator on a line before that."""
-    if named := re.fullmatch(r'"?sep=([,;|\t])"?\n', first_line, re.IGNORECASE):
+    if named := _SEPARATOR_LINE.fullmatch(first_line):
         return named[1], next(rest, "")
     sample = [first_line[:_SAMPLE_CHARACTERS]]
-    return max(",\t;|", key=lambda each: len(next(csv.reader(sample, delimiter=each)))), first_line
+    return max(_SEPARATORS, key=lambda each: len(next(csv.reader(sample, delimiter=each)))), first_line
 
 
 def within_limits(trials: Iterable[T]) -> Iterator[T]:
@@ -116,14 +124,49 @@ def _check_row(characters: int, line_number: int) -> None:
 
 
 def _rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
-    number, first = next(((number, line) for number, line in enumerate(lines, 1) if line.strip()), (0, ""))
+    number, first, lines = _after_titles(lines)
     if first.lstrip().startswith(("#", "//", "```")):
         raise InvalidInput(f"line {number} is a comment or a code fence. Start with the header, or the first object.")
     if first.lstrip().startswith("["):
         raise InvalidInput("it is one JSON array. Write one object on each line.")
     if first.lstrip().startswith("{"):
         return _json_rows(enumerate(itertools.chain([first], lines), number))
-    return _csv_rows(first, lines, number - 1)
+    return _without_units(_csv_rows(first, lines, number - 1))
+
+
+def _after_titles(lines: Iterator[str]) -> tuple[int, str, Iterator[str]]:
+    """Returns the first line that is neither empty nor a title, after its number and before the remaining lines."""
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    number, first = next(filled, (0, ""))
+    head = [first, *itertools.islice(lines, _MOST_TITLE_LINES)]
+    is_text = not first.lstrip().startswith(("{", "[", "#", "//", "```")) and not _SEPARATOR_LINE.fullmatch(first)
+    for index, line in enumerate(head if is_text else ()):
+        # A title has fewer cells than the header, all of whose cells are names.
+        cells, widest = _cells(line), max(map(len, map(_cells, head[:index])), default=math.inf)
+        is_header = len(cells) > widest and all(re.fullmatch(PARAMETER_NAME, cell) for cell in cells)
+        if is_header or (widest <= 1 and line.lstrip().startswith("{")):
+            return number + index, line, itertools.chain(head[index + 1 :], lines)
+    return number, first, itertools.chain(head[1:], lines)
+
+
+def _cells(line: str) -> list[str]:
+    sample = [line[:_SAMPLE_CHARACTERS]]
+    rows = (next(csv.reader(sample, delimiter=each, skipinitialspace=True), []) for each in _SEPARATORS)
+    return [cell.strip() for cell in max(rows, key=len) if cell.strip()]
+
+
+def _without_units(rows: Iterator[dict[str, str]]) -> Iterator[dict[str, str]]:
+    """Refuses a first row that has no number, and a word above a column of numbers."""
+    first, *later = list(itertools.islice(rows, _ROWS_TO_COMPARE)) or [{}]
+    if later and not any(map(_NUMBER.fullmatch, first.values())):
+        for name, cell in first.items():
+            if cell.lower() not in _USUAL_WORDS and all(_NUMBER.fullmatch(row[name]) for row in later):
+                raise InvalidInput(
+                    f"the row below the header looks like units: it has {cell[:30]!r} for {name}, where the others "
+                    "have numbers. Remove that row or, if it is a trial, move it down."
+                )
+    yield from filter(None, [first, *later])
+    yield from rows
 
 
 def _csv_rows(first: str, rest: Iterator[str], skipped: int) -> Iterator[dict[str, str]]:

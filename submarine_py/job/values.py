@@ -159,3 +159,7 @@ def run_name(value: object, name: str) -> str:
     if hasattr(value, "run_id") and hasattr(value, "name"):
         return f"{value.name}/{value.run_id}".rstrip("/")
     return text(value, name, "a job's name or status").strip()
+
+
+def trial_name(value: object, name: str) -> int | str:
+    return "best" if isinstance(value, str) and value.lower() == "best" else whole_number(value, name)

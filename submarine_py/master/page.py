@@ -54,7 +54,7 @@ th, td {{ text-align: left; padding: .3em 1em .3em 0; border-bottom: 1px solid #
 a {{ margin-right: 1em }}
 figure {{ display: inline-block; width: 20em; margin: 0 1em 1em 0; overflow-wrap: anywhere }}
 svg {{ width: 100%; background: #8881 }}
-polyline {{ fill: none; stroke: #38c; stroke-width: 2; stroke-linecap: round }}
+polyline {{ fill: none; stroke-width: 2; stroke-linecap: round }}
 </style></head><body>
 <h1>{name} <span class="{state}">{state}</span></h1>
 <p>{message}</p>
@@ -92,8 +92,8 @@ async def listen(master: Master, plan: YarnPlan) -> Tuple[int, str]:
             return "403 Forbidden", escape(_PRIVATE.format(owner=plan.user, viewer=viewer or "nobody"))
         usage = await master.server.measure_usage(MOST_TASKS)
         state, trials = master.server.coordinator.public_state(), master.server.trials_to_show()
-        points = master.server.coordinator.points
-        return "200 OK", render(master.plan, plan, state, usage, trials, viewer == plan.user, points)
+        curves = master.server.curves_to_show()
+        return "200 OK", render(master.plan, plan, state, usage, trials, viewer == plan.user, curves)
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         faults = OSError, EOFError, asyncio.LimitOverrunError, asyncio.TimeoutError
@@ -135,6 +135,8 @@ class _Link(NamedTuple):
 
 
 _Cell = Union[str, _Link]
+# Each line's label, and its points. A job that is no sweep has one line, with no label.
+_Curves = Dict[str, List[Dict[str, float]]]
 _Trials = Sequence[Tuple[TrialRecord, Dict[str, str]]]
 
 
@@ -145,7 +147,7 @@ def render(
     usage: Dict[str, Json],
     trials: _Trials = (),
     is_for_owner: bool = False,
-    points: Sequence[Dict[str, float]] = (),
+    curves: Optional[_Curves] = None,
 ) -> str:
     """Returns the page as HTML. `usage` has the answers of those agents that gave one."""
     job_state, message = describe_progress(state, {role.name: role.end_rule for role in plan.roles})
@@ -165,30 +167,42 @@ def render(
         state=job_state.value,
         message=escape(message),
         links=" ".join(map(_html, _links(yarn_plan, state, is_for_owner))),
-        curves=_curves(points),
+        curves=_curves(curves or {}),
         trials=_trials(trials, state.trials.total) if trials and state.trials else "",
         tasks=tasks,
         events=_table(["Time (UTC)", "Source", "Event"], events),
     )
 
 
-def _curves(points: Sequence[Dict[str, float]]) -> str:
+def _curves(curves: _Curves) -> str:
     """Draws each metric over the steps or, if there are none, over the order of the reports."""
-    axis = "step" if all("step" in point for point in points) else "report"
-    names = dict.fromkeys(name for point in points for name in point if name not in ("step", "total_steps"))
+    every = [point for points in curves.values() for point in points]
+    axis = "step" if all("step" in point for point in every) else "report"
+    names = dict.fromkeys(name for point in every for name in point if name not in ("step", "total_steps"))
     figures = []
     for name in islice(names, _MOST_METRICS):
-        pairs = ((each["step"] if axis == "step" else n, each.get(name, math.nan)) for n, each in enumerate(points, 1))
-        line = [pair for pair in pairs if all(map(math.isfinite, pair))]
-        if line:
-            xs, ys = zip(*line)
-            dots = [f"{x:.1f},{120 - y:.1f}" for x, y in zip(_scaled(xs, 320), _scaled(ys, 120))]
-            caption = f"{ys[-1]:.6g} at {axis} {xs[-1]:.10g}, between {min(ys):.4g} and {max(ys):.4g}"
-            figures.append(
-                f'<figure><svg viewBox="0 0 320 120"><polyline points="{" ".join(dots + dots[-1:])}"/></svg>'
-                f"<figcaption><b>{escape(name)}</b> {caption}</figcaption></figure>"
-            )
+        lines = {label: _line(points, axis, name) for label, points in curves.items()}
+        if any(lines.values()):
+            figures.append(_figure(name, axis, {label: line for label, line in lines.items() if line}))
     return "<h2>Metrics</h2>\n" + "\n".join(figures) if figures else ""
+
+
+def _line(points: List[Dict[str, float]], axis: str, name: str) -> List[Tuple[float, float]]:
+    pairs = ((each["step"] if axis == "step" else n, each.get(name, math.nan)) for n, each in enumerate(points, 1))
+    return [pair for pair in pairs if all(map(math.isfinite, pair))]
+
+
+def _figure(name: str, axis: str, lines: Dict[str, List[Tuple[float, float]]]) -> str:
+    xs, ys = zip(*(pair for line in lines.values() for pair in line))
+    dots, drawn = (f"{x:.1f},{120 - y:.1f}" for x, y in zip(_scaled(xs, 320), _scaled(ys, 120))), ""
+    for number, (label, line) in enumerate(lines.items()):
+        own, colour = list(islice(dots, len(line))), f"hsl({(205 + 137 * number) % 360} 60% 50%)"
+        drawn += f'<polyline points="{" ".join(own + own[-1:])}" stroke="{colour}"><title>{label}</title></polyline>'
+    latest = (
+        f"{ys[-1]:.6g} at {axis} {xs[-1]:.10g}" if "" in lines else f"of {len(lines)} trials to {axis} {max(xs):.10g}"
+    )
+    caption = f"<b>{escape(name)}</b> {latest}, between {min(ys):.4g} and {max(ys):.4g}"
+    return f'<figure><svg viewBox="0 0 320 120">{drawn}</svg><figcaption>{caption}</figcaption></figure>'
 
 
 def _scaled(values: Sequence[float], size: int) -> List[float]:
@@ -201,7 +215,7 @@ def _trials(trials: _Trials, total: int) -> str:
 
     def row(trial: TrialRecord, parameters: Dict[str, str]) -> List[str]:
         metrics = trial.metrics or {}
-        seconds = (trial.ended or time.time()) - trial.starts[-1].time
+        seconds = (trial.ended or time.time()) - trial.starts[-1].time if trial.starts else 0
         state = str(trial.state) + (" (bad metrics.json)" if trial.metrics_fault else "")
         numbers = [f"{metrics[key]:.6g}" if key in metrics else "" for key in keys]
         return [str(trial.number), state, f"{seconds:.0f} s", *parameters.values(), *numbers]

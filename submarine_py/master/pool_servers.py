@@ -23,7 +23,9 @@ from ..common.protocol.trials import (
 )
 from ..common.system.waiting import in_thread, wait_for_event
 from .coordination import messages
+from .coordination.curves import add_points
 from .coordination.pool import Pool
+from .coordination.search import Search
 from .server import CoordinatorServer, now, task_names
 
 log = logging.getLogger(__name__)
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _LINKED_PAUSE_SECONDS = 0.03, 0.5, 5
 # The client gets this much extra time to notice that there is a master.
 _FIRST_CONTACT_SECONDS = 15
-_MOST_SHOWN = 200
+_MOST_SHOWN, _MOST_CURVES, _MOST_POINTS = 200, 64, 40
 
 
 class ExecutorServer(CoordinatorServer):
@@ -148,10 +150,14 @@ class ExecutorServer(CoordinatorServer):
 
 class SweepServer(CoordinatorServer):
     def __init__(self, plan: Plan, store: FileSystem, fence: str) -> None:
-        super().__init__(Pool(plan, task_names(plan), now()), store, fence)
+        super().__init__(Search(plan, task_names(plan), now()), store, fence)
         self._action_handlers[messages.Assign] = self._on_assign
         self._action_handlers[messages.Accept] = self._on_accept
+        self._action_handlers[messages.StopTrial] = self._on_stop_trial
         self._list = TrialList([], [], [])
+        # The trial that each task was last given, and the histories of the latest trials that have any.
+        self._trial_of: Dict[str, int] = {}
+        self._curves: Dict[int, List[Dict[str, float]]] = {}
         self._batch: List[TrialRecord] = []
         self._batch_number = 1
         self._latest: Deque[TrialRecord] = deque(maxlen=_MOST_SHOWN)
@@ -161,14 +167,14 @@ class SweepServer(CoordinatorServer):
             found = self._store.load(posixpath.join(self._plan.run_folder, TRIALS_FILE), TrialList)
             if not found:
                 raise PermissionError("the run's list of trials is gone")
-            self._list, results = found, []
+            self._list = found
+            results: List[TrialRecord] = []
             for number, batch in read_batches(self._store, self._plan.run_folder):
                 if any(each.number > len(found.values) for each in batch):
                     raise FormatError(f"{batch_file(number)} is damaged: it has a trial that the sweep does not")
                 self._batch_number = number + 1
                 self._latest.extend(batch)
-                # The coordinator only counts these, and there may be thousands.
-                results += [each._replace(metrics=None) for each in batch]
+                results += map(self._with_only_its_score, batch)
             return results
 
         results = await in_thread(despite_outages, read, self._plan.start_timeout)
@@ -190,8 +196,31 @@ class SweepServer(CoordinatorServer):
         trials = [*(progress.begun if progress else []), *reversed(self._latest)][:_MOST_SHOWN]
         return [(trial, self._list.shown(trial.number)) for trial in sorted(trials, key=lambda trial: trial.number)]
 
+    def curves_to_show(self) -> Dict[str, List[Dict[str, float]]]:
+        return {f"trial {number}": points for number, points in self._curves.items()}
+
+    def _with_only_its_score(self, trial: TrialRecord) -> TrialRecord:
+        """The coordinator needs no other number, and there may be thousands of trials."""
+        objective = self._plan.pool and self._plan.pool.objective
+        scores = {
+            name: value for name, value in (trial.metrics or {}).items() if objective and name == objective.metric
+        }
+        return trial._replace(metrics=scores or None)
+
+    def _take_message(self, task: str, message: Json) -> None:
+        if message["type"] == "measured" and message["points"] and task in self._trial_of:
+            add_points(self._curves.setdefault(self._trial_of[task], []), message["points"], _MOST_POINTS)
+            if len(self._curves) > _MOST_CURVES:
+                del self._curves[min(self._curves)]
+        super()._take_message(task, message)
+
+    def _on_stop_trial(self, action: messages.StopTrial) -> None:
+        start = action.trial.starts[-1]
+        self._tell_task(start.task, {"type": "stop trial", "folder": start.folder, "grace": action.grace})
+
     def _on_assign(self, action: messages.Assign) -> None:
         trial = action.trial
+        self._trial_of[trial.starts[-1].task] = trial.number
         listed, number, (*before, start) = self._list, trial.number, trial.starts
         values = listed.values[number - 1]
         self._links[start.task].send(

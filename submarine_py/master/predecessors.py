@@ -136,7 +136,12 @@ class Predecessors:
             )
         for data in run.data:
             root, found = part_of_outputs(
-                files, run.job, outputs, data.wanted, None if trials is None else trials.values()
+                files,
+                run.job,
+                outputs,
+                data.wanted,
+                None if trials is None else trials.values(),
+                theirs.pool.objective if theirs.pool else None,
             )
             path = posixpath.join(self._plan.run_folder, data.file)
             listed = self._store.load(path, DataList)

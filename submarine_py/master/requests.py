@@ -1,17 +1,18 @@
-"""Takes requests for another size and for fresh tokens. They come by the store, and sooner by the channel."""
+"""Takes requests for another size, a trial's stop and fresh tokens. They come by the store or the channel."""
 
 import asyncio
 import logging
 import os
 import posixpath
 import time
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Set
 
 from ..common.files import FileSystem, FormatError, Json, documents, tokens
 from ..common.protocol import Plan, formats
 from ..common.protocol.channel import Link
 from ..common.protocol.formats import FreshToken, FreshTokens, ScaleRequest
 from ..common.protocol.stores import held_tokens
+from ..common.protocol.trials import TRIALS_TO_STOP_FILE, TrialsToStop
 from ..common.system.waiting import in_thread
 from .coordination import messages
 from .server import CoordinatorServer
@@ -30,12 +31,15 @@ class Requests:
         self._ends = {service: token.last_moment() for service, token in held_tokens(plan).items()}
         self._issuers = {service: plan.token_issuers[service] for service in self._ends}
         self._fresh: Dict[str, str] = {}
+        self._stopped_trials: Set[int] = set()
         self._next_keytab_login = 0.0
         self._has_warned = False
 
     async def serve(self, link: Link, request: Json) -> None:
         if request["type"] == "scale":
             self._server.handle(messages.Scaled(request["workers"]))
+        elif request["type"] == "stop trial":
+            self._server.handle(messages.TrialStopRequested(request["number"], request["grace"]))
         elif request["type"] == "renew":
             self._take(documents.from_json(FreshTokens, request).tokens)
         else:
@@ -60,6 +64,11 @@ class Requests:
             scale = await in_thread(load, posixpath.join(folder, formats.SCALE_FILE), ScaleRequest)
             if scale and scale.workers != self._server.coordinator.state().workers:
                 self._server.handle(messages.Scaled(scale.workers))
+        if self._plan.is_sweep:
+            to_stop = await in_thread(load, posixpath.join(folder, TRIALS_TO_STOP_FILE), TrialsToStop)
+            for number in set(to_stop.numbers if to_stop else ()) - self._stopped_trials:
+                self._stopped_trials.add(number)
+                self._server.handle(messages.TrialStopRequested(number))
         if self._issuers:
             fresh = await in_thread(load, posixpath.join(folder, formats.TOKENS_FILE), FreshTokens)
             self._take(fresh.tokens if fresh else [])

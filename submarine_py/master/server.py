@@ -51,11 +51,19 @@ _EVENTS: Dict[str, Any] = {
     "snapshot stored": messages.SnapshotStored,
     "report": lambda task, use, **fields: messages.Reported(task, Use(*use), **fields),
     "measured": messages.Measured,
+    "scored": messages.Scored,
     "unopened": lambda task, message: messages.StopRequested(message),
     "trial ended": messages.TrialEnded,
 }
 # These events come very often, and never make a job want another container.
-_FREQUENT_EVENTS = (messages.Called, messages.Reported, messages.Measured, messages.TrialEnded, messages.SnapshotStored)
+_FREQUENT_EVENTS = (
+    messages.Called,
+    messages.Reported,
+    messages.Measured,
+    messages.Scored,
+    messages.TrialEnded,
+    messages.SnapshotStored,
+)
 
 
 def outcome_line(outcome: Outcome) -> str:
@@ -151,6 +159,10 @@ class CoordinatorServer:
     def trials_to_show(self) -> List[Tuple[TrialRecord, Dict[str, str]]]:
         """The trials for the job's page, each with its parameters."""
         return []
+
+    def curves_to_show(self) -> Dict[str, List[Dict[str, float]]]:
+        """The histories of metrics for the job's page, each with its label."""
+        return {"": self.coordinator.points}
 
     def share_tokens(self, url_forms: List[str]) -> None:
         """Sends the tokens to every agent, including those that join later."""

@@ -27,7 +27,7 @@ _MOST_PASSES = 30
 _UNFINISHED = ".submarine-download"
 
 
-def download(runtime: Runtime, job: str | JobStatus, folder: Path, trial: int | None) -> list[Path]:
+def download(runtime: Runtime, job: str | JobStatus, folder: Path, trial: int | str | None) -> list[Path]:
     try:
         run = find_ours(runtime, job)
     except JobNotFound:

@@ -2,35 +2,33 @@
 
 import asyncio
 import atexit
+import base64
 import contextlib
 import logging
 import math
 import os
-import pickle
 import threading
 import time
 import weakref
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from types import TracebackType
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from .. import settings
-from ..common import runner
-from ..common.files import FormatError, Json
+from ..common.files import FormatError
 from ..common.protocol import Reason, channel
 from ..common.protocol.calls import CallFiles, Mailbox
 from ..common.system.waiting import first_of, wait_for_event
-from ..errors import ExecutorBroken, InvalidInput, SubmarineError
+from ..errors import InvalidInput, SubmarineError
 from ..job import PLAIN_FRAMEWORK, Job, JobStatus, Resources, Role
 from ..job.functions import pickle_call, runner_command
 from ..runtimes import Runtime
 from .agents import Agents
+from .calls import Calls
 from .error_translation import Outage
 from .lookup import find_ours
 from .probe import probe
-from .result import load
 from .run import Run
 from .stop import stop
 from .submitting.draft import Draft
@@ -46,128 +44,7 @@ _CONNECT_SECONDS = 4
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.03, 0.5
 _STATUS_SECONDS = 3
 _LONGEST_SILENCE_SECONDS = 30
-# This keeps a message well below the size of a frame.
-_MOST_CALLS_PER_MESSAGE = 100
-
-
-class RemoteTraceback(Exception):
-    """The traceback of a function's exception, as text. It is set as that exception's `__cause__`."""
-
-
-class _SentCall(NamedTuple):
-    future: Future[Any]
-    text: str
-
-
-class Calls:
-    """The calls and their futures. A call stays here, and can be cancelled, until a worker is free for it.
-
-    Any thread may add and close, and only the connection's thread does the rest.
-    """
-
-    def __init__(self, files: CallFiles) -> None:
-        self._files = files
-        self._lock = threading.RLock()
-        self._queue: deque[tuple[Future[Any], bytes]] = deque()
-        self._sent: dict[int, _SentCall] = {}
-        self._last_number = 0
-        self._broken_by = ""
-        self.is_closed = False
-        self.workers = 0
-
-    @property
-    def awaits_results(self) -> bool:
-        return bool(self._sent)
-
-    @property
-    def is_finished(self) -> bool:
-        return self.is_closed and not self._sent and all(future.cancelled() for future, _ in list(self._queue))
-
-    def refuse_if_closed(self) -> None:
-        if self.is_closed:
-            raise RuntimeError("cannot schedule new futures after shutdown")
-        if self._broken_by:
-            raise ExecutorBroken(self._broken_by)
-
-    def add(self, future: Future[Any], call: bytes) -> None:
-        with self._lock:
-            self.refuse_if_closed()
-            self._queue.append((future, call))
-
-    def close(self, cancel: bool) -> None:
-        with self._lock:
-            self.is_closed = True
-        for future, _ in list(self._queue) if cancel else ():
-            future.cancel()
-
-    def fail_all(self, why: str) -> None:
-        with self._lock:
-            self._broken_by = why
-        futures = [sent.future for sent in self._sent.values()]
-        futures += [future for future, _ in self._queue if future.set_running_or_notify_cancel()]
-        self._sent, self._queue = {}, deque()
-        for future in futures:
-            future.set_exception(ExecutorBroken(why))
-
-    def next_message(self, calls_per_worker: int, resend: bool = False) -> Json:
-        """The next message for the master. With `resend`, it repeats all the calls that have no result yet."""
-        known, most = 0 if resend else self._last_number, len(self._sent) + _MOST_CALLS_PER_MESSAGE
-        while self._queue:
-            future, call = self._queue[0]
-            if not future.cancelled() and len(self._sent) >= min(self.workers * calls_per_worker, most):
-                break
-            self._queue.popleft()
-            if future.set_running_or_notify_cancel():
-                self._send(future, call)
-        calls = [(number, sent.text) for number, sent in self._sent.items() if number > known]
-        return {"calls": calls, "awaited": list(self._sent), "is_last": self.is_finished}
-
-    def take(self, message: Json) -> None:
-        self.workers = message["workers"]
-        for result in message["results"]:
-            if sent := self._sent.get(result["number"]):
-                try:
-                    self._complete(sent.future, result)
-                except SubmarineError as error:
-                    sent.future.set_exception(error)
-                del self._sent[result["number"]]
-                for text in filter(None, (sent.text, result["returned"])):
-                    self._files.discard(text)
-
-    def _send(self, future: Future[Any], call: bytes) -> None:
-        try:
-            text = self._files.pack(call, f"call-{self._last_number + 1}")
-        except (OSError, SubmarineError) as error:
-            future.set_exception(SubmarineError(f"The call could not be stored: {error}"))
-        else:
-            self._last_number += 1
-            self._sent[self._last_number] = _SentCall(future, text)
-
-    def _complete(self, future: Future[Any], result: Json) -> None:
-        if result["fault"]:
-            raise SubmarineError(f"The call {result['fault']}")
-        try:
-            kind, text, data = load(self._files.unpack(result["returned"]))
-        except OSError as error:
-            raise SubmarineError(f"The call's result could not be read from the store: {error}") from error
-        if kind == runner.VALUE:
-            future.set_result(load(data))
-        else:
-            future.set_exception(SubmarineError(text) if kind == runner.FAULT else _exception_of(kind, text, data))
-
-
-def _exception_of(kind: int, traceback: str, data: bytes) -> BaseException:
-    error: BaseException = SubmarineError(f"The function raised an exception that cannot be loaded here:\n{traceback}")
-    with contextlib.suppress(Exception):
-        if kind == runner.EXCEPTION:
-            error = pickle.loads(data)
-        else:
-            error_class, arguments, attributes = pickle.loads(data)
-            error = error_class.__new__(error_class)
-            error.args = arguments
-            vars(error).update(attributes)
-        error.__cause__ = RemoteTraceback(f"\n{traceback}")
-    return error
+_OUTAGE_PAUSE_SECONDS = 1
 
 
 class Connection:
@@ -182,7 +59,7 @@ class Connection:
         self._outage = Outage(run.runtime.settings.get(settings.OUTAGE_LIMIT))
         self._files = CallFiles(run.runtime.store.files, run.path(""), run.runtime.store.root)
         self._files.create()
-        self.calls = Calls(self._files)
+        self.calls = Calls(self._files, Outage(self._outage.limit_seconds))
         self.final_status: JobStatus | None = None
         """This is set once the job has ended."""
         self._heartbeat_seconds = min(idle_timeout / 4, _LONGEST_SILENCE_SECONDS)
@@ -272,7 +149,10 @@ class Connection:
                     await link.drain()
                     return
                 if not message["calls"]:
-                    await wait_for_event(self._wakeup, next_heartbeat - time.monotonic())
+                    pause = next_heartbeat - time.monotonic()
+                    await wait_for_event(
+                        self._wakeup, min(pause, _OUTAGE_PAUSE_SECONDS) if self.calls.is_held_up else pause
+                    )
 
         link.expect_heartbeats(self._run.record.heartbeat_timeout)
         directions = [asyncio.ensure_future(receive()), asyncio.ensure_future(send())]
@@ -304,7 +184,7 @@ class Connection:
                     last_sent, has_closed, pause = time.monotonic(), message["is_last"], _SHORTEST_PAUSE_SECONDS
                 with contextlib.suppress(FileNotFoundError):  # The master removes the folder as it ends.
                     mailbox.flush()
-            is_waiting = calls.awaits_results or not calls.workers or has_closed or mailbox.unsent
+            is_waiting = calls.awaits_results or calls.is_held_up or not calls.workers or has_closed or mailbox.unsent
             await wait_for_event(self._wakeup, pause if is_waiting else min(self._heartbeat_seconds, _STATUS_SECONDS))
 
     def _poll_status(self) -> JobStatus:
@@ -349,9 +229,19 @@ class PoolExecutor(Executor):
 
 
 def start(
-    runtime: Runtime, workers: int, resources: Resources, idle_timeout: float, fields: dict[str, Any]
+    runtime: Runtime,
+    workers: int,
+    resources: Resources,
+    idle_timeout: float,
+    fields: dict[str, Any],
+    initializer: Callable[..., object] | None,
+    initargs: Sequence[Any],
 ) -> PoolExecutor:
-    worker = Role(name="worker", replicas=workers, resources=resources, command=runner_command("serve"))
+    worker = Role(
+        name="worker", replicas=workers, resources=resources, command=runner_command("serve", bool(initializer))
+    )
+    if initializer:
+        fields = fields | {"pickled_call": base64.b64encode(b"".join(pickle_call(initializer, initargs, {}))).decode()}
     defaults: dict[str, Any] = {"name": f"executor-{os.urandom(3).hex()}", "framework": PLAIN_FRAMEWORK}
     job = Job(roles=[worker], executor_idle_timeout=idle_timeout, **defaults | fields)
     status = submit(Draft(runtime, job, probe=probe), None)

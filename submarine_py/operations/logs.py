@@ -195,11 +195,12 @@ class Logs:
 
 
 class TrialLogs(Logs):
-    def __init__(self, run: Run, number: int, streams: Sequence[str], attempt: int | None, previous: bool) -> None:
+    def __init__(self, run: Run, name: int | str, streams: Sequence[str], attempt: int | None, previous: bool) -> None:
         self._trials = RunTrials(run)
         super().__init__(run, None, False, streams, False)
-        self._trial, self._label = self._trials.find(number, self._seen.state), f"trial-{number}"
-        self._offsets = {(self._label, name): None for _, name in self._offsets}
+        self._trial = self._trials.find(name, self._seen.state)
+        number, self._label = self._trial.number, f"trial-{self._trial.number}"
+        self._offsets = {(self._label, file): None for _, file in self._offsets}
         self._reads_earlier_attempt, starts = previous or attempt is not None, len(self._trial.starts)
         # This says which of the trial's starts is being read, counting from 1.
         self._start = starts - 1 if previous else max(starts, 1) if attempt is None else attempt

@@ -1,10 +1,10 @@
 """Fetches the value that a job's function returned in its chief."""
 
-import pickle
 from typing import Any
 
 from ..common.protocol import State
 from ..common.runner import RESULT_FILE
+from ..common.runner.loading import load_result
 from ..errors import InvalidInput, SubmarineError
 from ..store import Manifests
 from .run import Run
@@ -31,7 +31,7 @@ def result(run: Run, timeout: float | None) -> Any:
 
 def load(data: bytes) -> Any:
     try:
-        return pickle.loads(data)
+        return load_result(data)
     except Exception as error:
         raise SubmarineError(
             f"The function's result cannot be loaded here: {error!r}. Use the task's version of Python and its "

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 _MAIN = "import sys\nfrom submarine_agent.master.entry import main\nsys.exit(main())\n"
+_RUNNER_MAIN = "from submarine_runner.main import start\nstart()\n"
 _SOURCE = Path(__file__).parents[1]
 _NEVER_CHECKED = struct.pack("<IQ", 1, 0)
 
@@ -23,8 +24,8 @@ def build_runner() -> bytes:
     """Returns the runner with the client's own cloudpickle, since its pickles name its functions."""
     import cloudpickle
 
-    main = (_SOURCE / "common/runner.py").read_bytes()
-    return _archive(b"", {"__main__.py": main, **_sources_of(Path(cloudpickle.__file__).parent, "cloudpickle")})
+    sources = {"__main__.py": _RUNNER_MAIN.encode(), **_sources_of(_SOURCE / "common/runner", "submarine_runner")}
+    return _archive(b"", sources | _sources_of(Path(cloudpickle.__file__).parent, "cloudpickle"))
 
 
 def _sources_of(package: Path, name: str) -> dict[str, bytes]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..common.files import FormatError
 from ..common.protocol import EndRule, StorePath
 from ..common.protocol.formats import TaskLink, record_file, record_numbers
+from ..common.protocol.trials import Objective
 from ..errors import InvalidInput, NameInUse
 from ..job import Resources
 from ..job.role import defaults_for
@@ -85,6 +86,7 @@ class Record(NamedTuple):
     """Whether its manifests name all that it wrote. They do if the program is not given the checkpoint path."""
     environment: EnvironmentRecord | None = None
     queue_timeout: float | None = None
+    objective: Objective | None = None
     after: Sequence[str] = ()
     """The live runs that it was submitted to wait for, each as NAME/RUN_ID."""
     key: str | None = None

@@ -82,13 +82,19 @@ def rerun(job: str, resume: bool, wait: bool) -> int:
 @options.example("submarine stop mnist --grace 2m")
 @options.jobs_argument
 @click.option("--grace", type=options.Duration(), help="The time to save after SIGTERM. Default: 30s.")
+@options.trial("Stop only that trial of a sweep, which does not fail it.")
 @options.stack(options.filters, options.common)
-def stop(jobs: tuple[str, ...], grace: float | None) -> int:
+def stop(jobs: tuple[str, ...], grace: float | None, trial: int | str | None) -> int:
     """Stop jobs: SIGTERM, time to save, then a last snapshot. Exits 1 if outputs could not be saved."""
     client = options.client()
 
     def act(job: str) -> str:
-        status = client.stop(options.selected(client, job), grace=grace)
+        status = client.stop(options.selected(client, job), grace=grace, trial=trial)
+        if trial is not None:
+            stopped = next(
+                each for each in client.trials(status) if (each.rank == 1 if trial == "best" else each.number == trial)
+            )
+            return f"Trial {stopped.number} of {status.name} is {stopped.state if status.started else 'to be stopped'}."
         reporting.report_outputs(status)
         if status.has_unsaved_outputs:
             raise SubmarineError(f"{status.name} is {status.state}, but not all of its outputs were saved.")

@@ -1,5 +1,6 @@
 """The commands that give what a job has produced: `logs`, `trials` and `download`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from ..shared import options, reporting
 @click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this one. Default: both, in turn.")
 @click.option("-p", "--previous", is_flag=True, help="The last container that the instance lost.")
 @click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="The container that it had in that attempt.")
-@click.option("--trial", type=int, metavar="N", help="That trial of a sweep. -p and --attempt choose an earlier start.")
+@options.trial("That trial of a sweep. -p and --attempt choose an earlier start.")
 @click.option("--diagnose", is_flag=True, help="The agent's and the application master's own logs.")
 @click.option("--since", "--since-time", "since", hidden=True)
 @click.option("--timestamps", is_flag=True, hidden=True)
@@ -67,13 +68,12 @@ java_logs = java_form(logs, "Print a task's output")
 @options.output_in("json", "yaml", "csv")
 @options.stack(options.filters, options.common)
 def trials(job: str, sort: str | None, output: str) -> None:
-    """Show a sweep's trials, with their parameters and the numbers that each wrote to its metrics.json."""
+    """Show a sweep's trials, with their parameters and their numbers. With a metric, the best is first."""
     client = options.client()
     found = client.trials(options.selected(client, job))
-    if sort:
-        found = view.sort(found, sort)
+    found = view.sort(found, sort) if sort else sorted(found, key=lambda trial: trial.rank or math.inf)
     if output == "wide":
-        click.echo(view.as_table(found))
+        click.echo(view.as_table(found, (sort or "").removeprefix("-")))
     elif output == "csv":
         click.echo(view.as_csv(found), nl=False)
     else:
@@ -84,9 +84,9 @@ def trials(job: str, sort: str | None, output: str) -> None:
 @options.example("submarine download mnist results")
 @options.job_argument()
 @click.argument("folder", required=False, type=click.Path(path_type=Path))
-@click.option("--trial", type=int, metavar="N", help="Only those of that trial of a sweep.")
+@options.trial("Only those of that trial of a sweep.")
 @options.common
-def download(job: str, folder: Path | None, trial: int | None) -> None:
+def download(job: str, folder: Path | None, trial: int | str | None) -> None:
     """Fetch a job's outputs into FOLDER, which is ./JOB by default and must be new or empty."""
     target = folder or job.replace("/", "-")
     with reporting.if_interrupted("Interrupted, so nothing was downloaded."):

@@ -9,6 +9,7 @@ _GROUPS = {
     "Schedule": "schedule timezone concurrency_policy deadline history_limit suspend",
     "Common flags": "name param trials batch_size idle_timeout port workers gpus cpu memory framework queue env data "
     "resume retry detach",
+    "Search": "max_trials seed metric goal early_stop min_steps",
     "Code and environment": "code requirements packages extras python python_env hf_model env_file localization "
     "working_dir shell sync_mode sync_source",
     "Data and outputs": "data_shard input_path checkpoint_path save tensorboard logdir share",

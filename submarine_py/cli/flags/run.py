@@ -1,6 +1,5 @@
 """The flags of the commands that run a project, and the jobs that they describe. Most flags are those of `submit`."""
 
-import csv
 import os
 import re
 import shlex
@@ -48,7 +47,7 @@ run_flags = with_common_flags(
 RUN_EXAMPLE = "--framework pytorch --workers 2 --gpus 1 -- python train.py --lr 0.1"
 SWEEP_EXAMPLE = "--param lr=0.1,0.01 --param depth=3,5 --parallel 4 -- python train.py %lr% %depth%"
 MAP_EXAMPLE = "--parallel 4 /data/reviews -- python score.py %file%"
-# This is the most that Linux passes in one argument, and that Python's CSV reader takes in one value.
+# This is the most that Linux passes in one argument.
 MAX_PARAM_CHARACTERS = 128 * 1024
 # A pool takes these flags only so that its job can say why they do not fit.
 _NOT_FOR_POOLS = ("min_workers", "data_shard", "logdir", "finish_grace", "tf_chief_name")
@@ -75,8 +74,23 @@ NOTEBOOK: dict[str, Any] = {"hidden_flags": _NOT_FOR_POOLS, "passed_over": (*_OF
 
 sweep_flags = with_common_flags(
     _name_flag("-sweep"),
-    click.option("--param", multiple=True, metavar="NAME=A,B", help="Values for %NAME% in the command. Repeatable."),
+    click.option(
+        "--param",
+        multiple=True,
+        metavar="NAME=A,B",
+        help="Values for %NAME% in the command, or uniform(A,B), loguniform(A,B) or randint(A,B). Repeatable.",
+    ),
     click.option("--trials", metavar="FILE", help="In place of --param: a CSV or JSON-lines file, a row for each."),
+    click.option("--max-trials", type=click.IntRange(min=1), metavar="N", help="Draw this many trials at random."),
+    click.option("--seed", type=int, metavar="N", help="The same seed draws the same trials. Default: 0."),
+    click.option("--metric", metavar="NAME", help="The number in a trial's metrics.json or .jsonl that is its score."),
+    click.option("--goal", type=click.Choice(["min", "max"], case_sensitive=False), help="Which score is the best."),
+    click.option(
+        "--early-stop",
+        type=click.Choice(["asha"], case_sensitive=False),
+        help="Stop poor trials, by the step in their metrics.jsonl.",
+    ),
+    click.option("--min-steps", type=float, metavar="N", help="The first step at which a trial may be stopped."),
     *_pool_flags("trial"),
 )
 map_flags = with_common_flags(
@@ -127,8 +141,7 @@ def _name_after(folder: str) -> str:
 def client_and_sweep(ctx: click.Context, flags: dict[str, Any]) -> tuple[Client, Job]:
     if bool(flags["param"]) == bool(flags["trials"]):
         ctx.fail("Give the trials either as --param NAME=A,B or as --trials FILE.")
-    how = {"fail_fast": flags["fail_fast"], "trial_timeout": flags["trial_timeout"] or None}
-    sweep = Sweep.read(flags["trials"], **how) if flags["trials"] else Sweep.grid(_grid(flags["param"]), **how)
+    sweep = _sweep(flags)
     flags = in_project(flags, "-sweep") | {"workers": min(flags["workers"], len(sweep.trials))}
     return client_and_job(ctx, flags["framework"], flags, sweep=sweep)
 
@@ -138,7 +151,21 @@ def client_and_map(ctx: click.Context, flags: dict[str, Any]) -> tuple[Client, J
     return client_and_job(ctx, flags["framework"], in_project(flags, "-map"), map=file_map)
 
 
-def _grid(assignments: Sequence[str]) -> dict[str, list[str]]:
+def _sweep(flags: dict[str, Any]) -> Sweep:
+    how = {name: flags[name] for name in ("fail_fast", "metric", "goal", "early_stop", "min_steps")}
+    how["trial_timeout"], space = flags["trial_timeout"] or None, _grid(flags["param"])
+    if flags["max_trials"] and space:
+        return Sweep.random(space, flags["max_trials"], flags["seed"] or 0, **how)
+    if flags["max_trials"] or flags["seed"] is not None:
+        raise InvalidInput(
+            "Random trials need --param and --max-trials. Add those, or leave out --seed and --max-trials."
+        )
+    for name in (name for name in space if isinstance(space[name], str)):
+        raise InvalidInput(f"The parameter {name} is a range, so say how many trials to draw, with --max-trials N.")
+    return Sweep.grid(space, **how) if space else Sweep.read(flags["trials"], **how)
+
+
+def _grid(assignments: Sequence[str]) -> dict[str, list[str] | str]:
     grid = {}
     for name, equals, text in (assignment.partition("=") for assignment in assignments):
         if not equals:
@@ -147,11 +174,5 @@ def _grid(assignments: Sequence[str]) -> dict[str, list[str]]:
             raise InvalidInput(f"The parameter {name} is given twice. List all its values in one: --param {name}=A,B")
         if len(text) > MAX_PARAM_CHARACTERS:
             raise InvalidInput(f"One --param may have {MAX_PARAM_CHARACTERS:,} characters. Use --trials FILE.")
-        try:
-            (row,) = csv.reader([text], skipinitialspace=True, strict=True)
-        except csv.Error:
-            raise InvalidInput(f"The values of {name} have a stray quote or line end. Quote them as in CSV.") from None
-        grid[name] = [value.strip() for value in row]
-        if "" in grid[name] and '""' not in text:
-            raise InvalidInput(f'The parameter {name} has an empty value. Remove the comma, or write "" for it.')
+        grid[name] = Sweep.parse_values(name, text)
     return grid

@@ -124,6 +124,7 @@ def heading(job: JobStatus) -> str:
     for title, counts in (("Trials", job.trials), ("Files", job.files)):
         optional[title] = counts and (
             f"{counts.total}: {counts.succeeded} succeeded, {counts.failed} failed, {counts.running} running"
+            + (f", {counts.stopped} stopped" if counts.stopped else "")
         )
     optional |= {"After": ", ".join(job.after), "Key": job.key}
     if job.tokens_end:

@@ -186,3 +186,14 @@ instance = stack(
     click.option("-i", "--instance", metavar="NAME", help="Such as worker-0 or JOB-worker-0. Default: the chief."),
     click.option("-c", "--container", metavar="ID", help="A YARN container's id, in place of -i."),
 )
+
+
+def _trial(text: str) -> int | str:
+    try:
+        return "best" if text.strip().lower() == "best" else int(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is neither a trial's number nor best.") from None
+
+
+def trial(help_text: str) -> Decorator:
+    return click.option("--trial", type=_trial, metavar="N|best", help=help_text)

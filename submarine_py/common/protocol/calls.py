@@ -5,14 +5,14 @@ import contextlib
 import errno
 import posixpath
 from collections import deque
-from typing import Deque, Optional
+from typing import Deque, List, Optional
 
 from ..files import FileSystem, Json, content_of, documents
 
 # This folder is in a run's folder in the store. It is removed when the run ends.
 CALLS_FOLDER = "calls"
 # The master holds data up to this size in its memory. Anything larger goes through the store.
-_MOST_INLINE_BYTES = 64 * 1024
+MOST_INLINE_BYTES = 64 * 1024
 
 
 class CallFiles:
@@ -63,12 +63,17 @@ class CallFiles:
         return posixpath.join(self._folder, name)
 
 
+def pieces_of(call: str) -> List[str]:
+    """A call's text has one text for each of its pieces. A stored piece is named by its hash, and calls share it."""
+    return call.split(" ")
+
+
 def is_stored(text: str) -> bool:
     return text.startswith("@")
 
 
 def is_large(data: bytes) -> bool:
-    return len(data) > _MOST_INLINE_BYTES
+    return len(data) > MOST_INLINE_BYTES
 
 
 class Mailbox:

@@ -8,7 +8,7 @@ from .activity import IdleGpus, Metrics, Stall, Use, WasteLimits
 from .data import LateData
 from .snapshots import quiet_seconds
 from .states import EndRule, OutputMode, TaskPhase
-from .trials import FileCounts, TrialProgress
+from .trials import FileCounts, Objective, TrialProgress
 from .wording import role_of, task_name
 
 # Each role's `ip:port` addresses, by task index. Sidecars are not in it.
@@ -28,6 +28,8 @@ HOSTS_LINK = "__submarine_hosts"
 PROJECT_LINK = "__submarine_project"
 RUNNER_LINK = "__submarine_runner"
 CALL_LINK = "__submarine_call"
+# This names the Python that runs a function.
+PYTHON_VARIABLE = "SUBMARINE_PYTHON"
 # The agent joins the layers in the first of these folders, and the models in the second.
 ENV_FOLDER = "__submarine_env"
 MODELS_FOLDER = "__submarine_models"
@@ -194,6 +196,7 @@ class PoolPlan(NamedTuple):
     # Only a map has these: how many files a worker takes at a time, and whether a function gets them.
     batch_size: Optional[int] = None
     calls_function: bool = False
+    objective: Optional[Objective] = None
 
 
 class AwaitedRun(NamedTuple):

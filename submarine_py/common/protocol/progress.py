@@ -51,7 +51,8 @@ def _describe_trials(state: RunState) -> str:
     if not state.trials:
         return ""
     counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running
-    return "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts)
+    stopped = f" {state.trials.stopped} were stopped." if state.trials.stopped else ""
+    return "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts) + stopped
 
 
 def _describe_unpacking(state: RunState) -> str:

@@ -49,6 +49,8 @@ class Reason(StrEnum):
     STALLED = "stalled"
     IDLE_GPUS = "idle_gpus"
     TOKENS_ENDED = "tokens_ended"
+    NO_METRIC = "no_metric"
+    TRIAL_STOPPED = "trial_stopped"
     AFTER_FAILED = "after_failed"
     NEVER_LAUNCHED = "never_launched"
     APPLICATION_FAILED = "application_failed"
@@ -128,12 +130,14 @@ class TaskPhase(StrEnum):
 
 
 class TrialState(StrEnum):
-    """A trial's state. Each but the last equals the job's `State` of that name."""
+    """A trial's state. Each but the last two equals the job's `State` of that name."""
 
     PENDING = "PENDING"
     RUNNING = "RUNNING"
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
     KILLED = "KILLED"
+    STOPPED = "STOPPED"
+    """It was stopped alone, as a poor one or by hand, and does not fail its sweep."""
     SKIPPED = "SKIPPED"
     """The job ended before its turn came."""

@@ -1,15 +1,19 @@
 """The JSON files of a sweep: what is to be tried, and what became of each trial. Trials count from 1."""
 
+import math
 import posixpath
 import re
 import sys
-from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..files import FileSystem, FormatError
+from ..refusals import Refusal
 from .states import Reason, TrialState
 
-# This file is in a run's folder in the store.
+# These are in a run's folder in the store.
 TRIALS_FILE = "trials.json"
+TRIALS_TO_STOP_FILE = "stop-trials.json"
+BEST = "best"
 # A batch is written again and again until it has this many results.
 BATCH_SIZE = 500
 MAX_BATCH_BYTES = 64 * 2**20
@@ -43,6 +47,21 @@ class TrialList(NamedTuple):
         return dict(zip(self.names, rows[number - 1]))
 
 
+class Objective(NamedTuple):
+    metric: str
+    maximize: bool
+    stops_early: bool = False
+    min_steps: Optional[float] = None
+
+    def loss(self, score: float) -> float:
+        """Turns a score into a number of which less is better. NaN is the worst."""
+        return math.inf if math.isnan(score) else -score if self.maximize else score
+
+
+class TrialsToStop(NamedTuple):
+    numbers: List[int]
+
+
 class TrialStart(NamedTuple):
     # The name of its folder in the checkpoint path, and of its log files.
     folder: str
@@ -70,9 +89,15 @@ class TrialRecord(NamedTuple):
     metrics_fault: str = ""
     # This is set if the result is from an earlier run, which this one resumes.
     run_id: str = ""
+    # Its score at each rung of early stopping that it has reached.
+    rungs: Sequence[float] = ()
+    # Once it has been told to stop alone: the words that follow "Trial N".
+    why_stopped: str = ""
 
     @property
     def state(self) -> TrialState:
+        if self.reason == Reason.TRIAL_STOPPED:
+            return TrialState.STOPPED
         if self.reason:
             # A job may end as UNKNOWN, and a trial may not.
             return TrialState.__members__.get(Reason.of(self.reason).state.value, TrialState.FAILED)
@@ -90,6 +115,9 @@ class TrialProgress(NamedTuple):
     succeeded: int
     failed: int
     begun: List[TrialRecord]
+    stopped: int = 0
+    # The step of the first rung of early stopping.
+    first_rung: Optional[float] = None
 
     @property
     def running(self) -> int:
@@ -103,6 +131,26 @@ class FileCounts(NamedTuple):
     succeeded: int
     failed: int
     running: int
+
+
+def ranked(trials: Iterable[TrialRecord], objective: Objective) -> List[TrialRecord]:
+    """The trials that have a score, the best first. One that failed or was stopped must not pass for the best."""
+    order = {TrialState.SUCCEEDED: 0, TrialState.RUNNING: 1, TrialState.STOPPED: 2}
+
+    def place(trial: TrialRecord) -> Tuple[bool, int, float, int]:
+        score = (trial.metrics or {})[objective.metric]
+        return math.isnan(score), order.get(trial.state, len(order)), objective.loss(score), trial.number
+
+    return sorted((trial for trial in trials if objective.metric in (trial.metrics or {})), key=place)
+
+
+def best_of(job: str, trials: Iterable[TrialRecord], objective: Optional[Objective]) -> TrialRecord:
+    if not objective:
+        raise Refusal(f"{job} has no best trial, since it was submitted with no --metric and --goal.")
+    for trial in ranked(trials, objective)[:1]:
+        if trial.state == TrialState.SUCCEEDED and not math.isnan((trial.metrics or {})[objective.metric]):
+            return trial
+    raise Refusal(f"{job} has no best trial: none has succeeded with a number for {objective.metric}.")
 
 
 def batch_file(number: int) -> str:

@@ -1,7 +1,7 @@
 """A gang's metrics: the latest numbers, the pace of its steps, and a thinned history for the job's page."""
 
 import math
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, Iterable, List, Optional, Tuple
 
 from ...common.protocol.activity import Metrics
 from .messages import Measured
@@ -9,6 +9,16 @@ from .messages import Measured
 _MOST_POINTS = 400
 # Further away than this, an expected end says nothing.
 _LONGEST_SECONDS = 10 * 365 * 86400
+
+
+def add_points(points: List[Dict[str, float]], new: Iterable[Dict[str, float]], most: int) -> None:
+    for point in new:
+        # A command that starts again from a checkpoint repeats its last steps.
+        while "step" in point and points and points[-1].get("step", -math.inf) > point["step"]:
+            points.pop()
+        points.append(point)
+    while len(points) > most:
+        points[:] = points[:-1:2] + points[-1:]
 
 
 class Curves:
@@ -34,13 +44,7 @@ class Curves:
             self.points = []
         self._task = event.task
         self.latest = Metrics(event.metrics, now, self._expected_end(event.metrics, now))
-        for point in event.points or [event.metrics]:
-            # A job that starts again from a checkpoint repeats its last steps.
-            while "step" in point and self.points and self.points[-1].get("step", -math.inf) > point["step"]:
-                self.points.pop()
-            self.points.append(point)
-        if len(self.points) > _MOST_POINTS:
-            self.points = self.points[:-1:2] + self.points[-1:]
+        add_points(self.points, event.points or [event.metrics], _MOST_POINTS)
 
     def _expected_end(self, values: Dict[str, float], now: float) -> Optional[float]:
         step, total, origin = values.get("step", math.nan), values.get("total_steps", math.nan), self._origin

@@ -145,6 +145,19 @@ class Measured(NamedTuple):
     points: Sequence[Dict[str, float]] = ()
 
 
+class Scored(NamedTuple):
+    """A trial's history has gained these steps, each with its score."""
+
+    task: str
+    history: Sequence[Tuple[float, float]]
+    total_steps: Optional[float] = None
+
+
+class TrialStopRequested(NamedTuple):
+    number: int
+    grace: Optional[float] = None
+
+
 class StacksStored(NamedTuple):
     """The answer to `StoreStacks`."""
 
@@ -257,6 +270,13 @@ class Assign(NamedTuple):
     trial: TrialRecord
 
 
+class StopTrial(NamedTuple):
+    """Stop the trial's command, and keep its worker."""
+
+    trial: TrialRecord
+    grace: float
+
+
 class Accept(NamedTuple):
     """Keep the trial's one result."""
 
@@ -267,6 +287,7 @@ TaskEvent = Union[Joined, Fetching, Fetched, Exited, Failed, Done, Warned, Snaps
 ActivityEvent = Union[Reported, Measured, StacksStored]
 ContainerEvent = Union[Granted, Unpacking, RoomSeen, ContainerEnded, PreemptionAnnounced]
 MasterEvent = Union[TookOver, Scaled, TokensChanged, Aborted, StopRequested, OutcomeStored, StartStored, TimePassed]
-PoolEvent = Union[Listed, Called, Closed, TrialEnded]
+PoolEvent = Union[Listed, Called, Closed, Scored, TrialStopRequested, TrialEnded]
 Event = Union[TaskEvent, ActivityEvent, ContainerEvent, MasterEvent, PoolEvent]
-Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStacks, StoreStart, HurrySnapshot, Assign, Accept]
+PoolAction = Union[Assign, StopTrial, Accept]
+Action = Union[Start, Stop, Release, Dismiss, StoreOutcome, StoreStacks, StoreStart, HurrySnapshot, PoolAction]

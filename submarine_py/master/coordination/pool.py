@@ -1,93 +1,19 @@
 """The rules of a pool: each worker takes the next trial, and a failure is that trial's alone."""
 
-from collections import deque
-from typing import Callable, Deque, Dict, Iterable, List, Optional
+from typing import Dict, Iterable, List, Optional
 
-from ...common.protocol import Outcome, Plan, Problem, Reason, RunState, TaskPhase, TaskState, role_of, task_name
+from ...common.protocol import Outcome, Plan, Problem, Reason, RunState, TaskPhase, role_of, task_name
 from ...common.protocol.activity import Stall
 from ...common.protocol.formats import AttemptStart
-from ...common.protocol.trials import TrialProgress, TrialRecord, TrialStart
-from ...common.protocol.wording import exit_code_text, start_deadline_message, without_advice
+from ...common.protocol.wording import exit_code_text, start_deadline_message
 from . import messages
 from .containers import LOSSES, RESIZED
 from .coordinator import Coordinator, Step
 from .messages import Accept, Assign, Dismiss, Start, Stop, Time
+from .trials import Trials
 
 # After these, a new container would fail in the same way.
 _LAUNCH_FAULTS = (Reason.LAUNCH_FAILED, Reason.IMAGE_REFUSED, Reason.MOUNT_REFUSED)
-
-
-class Trials:
-    def __init__(self, retries: int, label: Callable[[int], str]) -> None:
-        self._retries = retries
-        self._label = label
-        self._suffix = ""
-        self.total = self.succeeded = self.failed = 0
-        self.is_closed = False
-        self.waiting: Deque[int] = deque()
-        # The trials that have started and have no result yet, and the number of the trial that each task runs.
-        self.begun: Dict[int, TrialRecord] = {}
-        self.of_task: Dict[str, int] = {}
-        self.first_failure: Optional[Outcome] = None
-
-    @property
-    def unfinished(self) -> int:
-        return len(self.waiting) + len(self.of_task)
-
-    def progress(self) -> TrialProgress:
-        return TrialProgress(self.total, self.succeeded, self.failed, list(self.begun.values()))
-
-    def set_list(self, total: Optional[int], results: Iterable[TrialRecord], suffix: str) -> None:
-        finished = set()
-        for result in results:
-            finished.add(result.number)
-            self.begun.pop(result.number, None)
-            self._count(result, "")
-        self.total, self.is_closed, self._suffix = total or 0, total is not None, suffix
-        self.waiting.extend(n for n in range(1, self.total + 1) if n not in finished and n not in self.begun)
-
-    def add(self) -> None:
-        self.total += 1
-        self.waiting.append(self.total)
-
-    def close(self) -> None:
-        self.is_closed = True
-
-    def start_next(self, name: str, task: TaskState, now: float) -> TrialRecord:
-        number = self.of_task[name] = self.waiting.popleft()
-        before = self.begun.get(number, TrialRecord(number, []))
-        # A start that was lost may still be writing, so no other ever has its folder.
-        folder = f"trial-{number}{self._suffix}" + (f".{len(before.starts) + 1}" if before.starts else "")
-        start = TrialStart(folder, now, name, len(task.containers), task.container, task.node, task.node_http_port)
-        self.begun[number] = TrialRecord(number, [*before.starts, start], before.retries_used)
-        return self.begun[number]
-
-    def update(self, name: str, **fields: object) -> None:
-        number = self.of_task[name]
-        self.begun[number] = self.begun[number]._replace(**fields)  # type: ignore[arg-type]
-
-    def end_start(self, number: int, cause: Outcome, may_retry: bool) -> Optional[TrialRecord]:
-        """Returns the trial's result, unless it is to start again."""
-        trial = self.begun[number]._replace(ended=cause.time, message=without_advice(cause.message))
-        cost = 0 if cause.reason == Reason.PREEMPTED else 1
-        is_final = cause.reason in (Reason.COMPLETED, Reason.STOPPED, Reason.OUTPUTS_NOT_SAVED)
-        if may_retry and not is_final and self._retries and trial.retries_used + cost <= self._retries:
-            self.begun[number] = trial._replace(retries_used=trial.retries_used + cost)
-            self.waiting.appendleft(number)
-            return None
-        del self.begun[number]
-        result = trial._replace(reason=cause.reason)
-        self._count(result, cause.stderr)
-        return result
-
-    def _count(self, result: TrialRecord, stderr: str) -> None:
-        if result.reason == Reason.COMPLETED:
-            self.succeeded += 1
-        elif result.reason != Reason.STOPPED:
-            self.failed += 1
-            message, task = f"{self._label(result.number)} {result.message}", result.starts[-1].task
-            failure = Outcome(str(result.reason), message, result.ended or 0, task, result.exit_code, stderr)
-            self.first_failure = self.first_failure or failure
 
 
 class Pool(Coordinator):
@@ -361,13 +287,12 @@ class Pool(Coordinator):
 
     def _end_start(self, number: int, cause: Outcome) -> None:
         """Ends the latest start of a trial, which then either has its result or waits to start again."""
-        task = self._trials.begun[number].starts[-1].task
-        result = self._trials.end_start(number, cause, may_retry=not self._outcome)
+        trial, result = self._trials.begun[number], self._trials.end_start(number, cause, may_retry=not self._outcome)
         if result:
             self._actions.append(Accept(result))
-        if cause.reason not in (Reason.COMPLETED, Reason.STOPPED):
+        if cause.reason not in (Reason.COMPLETED, Reason.STOPPED) and not trial.why_stopped:
             text = result.message if result else f"{self._trials.begun[number].message} It will start again."
-            self._history.add_warning(task, f"{self._label(number)} {text}")
+            self._history.add_warning(trial.starts[-1].task, f"{self._label(number)} {text}")
 
     def _label(self, number: int) -> str:
         return f"{'Trial' if self.plan.is_sweep else 'Call'} {number}"
@@ -386,8 +311,11 @@ class Pool(Coordinator):
             self._end_job(Reason.COMPLETED, f"The executor was shut down after {trials.total} calls.")
         elif trials.first_failure:
             self._fail_with(trials.first_failure)
-        elif trials.succeeded < trials.total:
+        elif trials.succeeded + trials.stopped < trials.total:
             self._end_job(Reason.STOPPED, "An earlier master had stopped some of the trials.")
+        elif trials.stopped:
+            counts = f"{trials.succeeded} succeeded and {trials.stopped} were stopped"
+            self._end_job(Reason.COMPLETED, f"Of {trials.total} trials, {counts}.")
         else:
             self._end_job(Reason.COMPLETED, f"All {trials.total} trials succeeded.")
 

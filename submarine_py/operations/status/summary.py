@@ -118,7 +118,9 @@ def _trial_counts(record: Record, state: RunState | None, outcome: Outcome | Non
     if not (trials := state and state.trials):
         return TrialCounts(total=record.trials)
     running = 0 if outcome else trials.running
-    return TrialCounts(total=record.trials, succeeded=trials.succeeded, failed=trials.failed, running=running)
+    return TrialCounts(
+        total=record.trials, succeeded=trials.succeeded, failed=trials.failed, running=running, stopped=trials.stopped
+    )
 
 
 def _file_counts(state: RunState | None, outcome: Outcome | None) -> TrialCounts | None:

@@ -10,6 +10,7 @@ from ...common.data_listing import Found, data_set_of, part_of_outputs
 from ...common.files import globs
 from ...common.protocol import State
 from ...common.protocol.data import DATA_FILE, INPUTS_FILE, DataRequest, DataSet, LateData
+from ...common.protocol.trials import BEST, best_of
 from ...errors import InvalidInput
 from ...job import Data, Job, is_url, mask_text
 from ...job.data import ANY_END, JOB_PREFIX
@@ -64,6 +65,8 @@ class JobData:
         assert place
         if not state.ended:
             globs.alternatives(data.wanted)
+            if run.record.trials and not run.record.objective and data.wanted.partition("/")[0] == BEST:
+                best_of(name, [], None)
             # The master lists these, with less memory than a client has.
             data = data._replace(request=request._replace(most_files=MAX_FILES))
             self._predecessors.add(run, needs_success=name == spelt, data=data)
@@ -76,7 +79,7 @@ class JobData:
         listed, trials = outputs.list(), RunTrials(run).records(seen.state).values() if run.record.trials else None
         for notice in outputs.notices:
             log.warning("%s: %s", name, notice)
-        root, found = part_of_outputs(outputs.files, name, listed, data.wanted, trials)
+        root, found = part_of_outputs(outputs.files, name, listed, data.wanted, trials, run.record.objective)
         return _readable(request, replace(self._runtime.locations.reopen(place), path=root), found), source
 
 

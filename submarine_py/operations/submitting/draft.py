@@ -18,7 +18,6 @@ from ...common.protocol import Plan, RolePlan, StorePath, formats
 from ...common.protocol.data import DATA_FILE, DataList
 from ...errors import InvalidInput
 from ...job import FRAMEWORKS, Job, Role, is_url, placeholders, secrets
-from ...job.functions import PYTHON_VARIABLE
 from ...job.secrets import pasteable
 from ...runtimes import Launch, Request, Runtime
 from ...staging import run_key
@@ -27,7 +26,7 @@ from ...store import ManifestFolder, Manifests, Record, RoleRecord, new_run_id
 from ...store.environments import EnvironmentRecord
 from ...store.records import Label
 from ..run_outputs import not_resumed
-from ..trials import trial_files, trial_list_of
+from ..trials import objective_of, trial_files, trial_list_of
 from . import environment, keys, stored_job
 from .data_sets import JobData
 from .job_files import CALL_FILE, KEYTAB_FILE, JobFiles, Staged
@@ -196,7 +195,8 @@ class Draft:
             route=request.route,
             min_workers=job.least_workers,
             trials=len(job.sweep.trials) if job.sweep else None,
-            has_result=bool(job.pickled_call) and not job.map,
+            has_result=bool(job.pickled_call) and not job.is_pool,
+            objective=objective_of(job.sweep) if job.sweep else None,
             after=job.after,
             key=job.key,
             command_hash=keys.command_hash(self.as_submitted) if job.key else None,
@@ -295,19 +295,18 @@ class Draft:
             variables["SUBMARINE_COMMIT"] = self.files.commit
         has_own_python = self.job.python_env or self.job.builds_environment or self.job.image_of(role)
         if self.job.runs_functions and self.runtime.shares_this_machine and not has_own_python:
-            variables[PYTHON_VARIABLE] = sys.executable
+            variables[formats.PYTHON_VARIABLE] = sys.executable
         wanted = role.resources
-        names = self.job.sweep.names if self.job.sweep else ()
+        names, switches = (self.job.sweep.names, self.job.sweep.switches) if self.job.sweep else ([], [])
         parameters = placeholders.FILES if self.job.map else {name: placeholders.variable_of(name) for name in names}
         framework = FRAMEWORKS[self.job.framework]
+        command, parameters = framework.command_of(self.job, role), parameters if role is self.job.roles[0] else {}
         slots = self.job.processes_per_task or str(framework.default_processes(wanted))
         return RolePlan(
             name=role.name,
             replicas=role.replicas,
             end_rule=role.end_rule,
-            command=placeholders.fill(
-                framework.command_of(self.job, role), self._paths, parameters if role is self.job.roles[0] else None
-            ),
+            command=placeholders.fill(command, self._paths, parameters, switches),
             env={**variables, **self.job.env_of(role)},
             files=self.files.links(role),
             image=self.job.image_of(role),
@@ -330,7 +329,7 @@ class Draft:
 
 def _pool_plan(job: Job) -> formats.PoolPlan | None:
     if job.sweep:
-        return formats.PoolPlan(job.sweep.fail_fast, job.sweep.trial_timeout)
+        return formats.PoolPlan(job.sweep.fail_fast, job.sweep.trial_timeout, objective=objective_of(job.sweep))
     if job.map:
         return formats.PoolPlan(job.map.fail_fast, job.map.timeout, None, job.map.batch_size, bool(job.pickled_call))
     return formats.PoolPlan(idle_timeout=job.executor_idle_timeout) if job.is_pool else None

@@ -1,25 +1,23 @@
-"""Runs users' functions, in their own Python. It travels with only cloudpickle, so it imports none of ours.
+"""The runner's process.
 
-`VERSION call FILE` runs one call, and rank 0 saves its value. `VERSION serve` answers an executor's calls.
-`VERSION map FILE` calls one function for each batch of files.
+`VERSION call FILE` runs one call, and rank 0 saves its value. `VERSION serve [FILE]` runs an executor's initializer
+and answers its calls. `VERSION map FILE` calls one function for each batch of files.
 """
 
 import os
 import pickle
 import socket
-import struct
 import sys
 import traceback
+import types
 from typing import Any, Callable, Tuple
 
-MOST_BYTES = 64 * 1024 * 1024
-RESULT_FILE = "result.pickle"
-SOCKET_VARIABLE = "SUBMARINE_CALLS_SOCKET"
+from . import EXCEPTION, EXCEPTION_PARTS, FAULT, LENGTH, MOST_BYTES, RESULT_FILE, SOCKET_VARIABLE, VALUE
+from .loading import load_call, load_result
+
 _CALL_VARIABLE = "SUBMARINE_CALL"
-# The length that comes before each call and each reply on the socket.
-LENGTH = struct.Struct("!I")
-# A reply is one of these, a text and a pickle. The text still tells what happened if the pickle cannot be loaded.
-VALUE, EXCEPTION, EXCEPTION_PARTS, FAULT = range(4)
+# Python would otherwise free the module that started this one.
+_FIRST_MAIN = sys.modules["__main__"]
 
 
 class Fault(Exception):
@@ -31,8 +29,7 @@ def main(version: str, mode: str, call_file: str = "") -> None:
     # module has no spec. With no file either, multiprocessing's children do not try to import it.
     if mode == "call":
         os.environ[_CALL_VARIABLE] = f"{version} {call_file}"
-    globals().update(__spec__=None)
-    globals().pop("__file__", None)
+    sys.modules["__main__"] = types.ModuleType("__main__")
     own = "{}.{}".format(*sys.version_info)
     if own != version:
         sys.exit(
@@ -44,17 +41,24 @@ def main(version: str, mode: str, call_file: str = "") -> None:
     del sys.argv[1:]
     try:
         if mode == "call":
-            _run_once(call_file)
+            _save(_call(call_file))
+        elif mode == "map":
+            _serve(_mapper(call_file))
         else:
-            _serve(_mapper(call_file) if mode == "map" else lambda call: pickle.dumps(_answer(call)))
+            if call_file:
+                _call(call_file)
+            _serve(lambda call: pickle.dumps(_answer(call)))
     except Fault as fault:
         sys.exit(str(fault))
 
 
-def _run_once(call_file: str) -> None:
+def _call(call_file: str) -> object:
     with open(call_file, "rb") as file:
         function, arguments, options = _load(file.read())
-    value = function(*arguments, **options)
+    return function(*arguments, **options)
+
+
+def _save(value: object) -> None:
     if os.environ.get("SUBMARINE_RANK") == "0" and os.environ.get("LOCAL_RANK", "0") == "0":
         data = _dump(value)
         with open(os.path.join(os.environ["SUBMARINE_OUTPUT_DIR"], RESULT_FILE), "wb") as result:
@@ -118,7 +122,7 @@ def _dump_exception(error: BaseException) -> Tuple[int, bytes]:
     """Pickles an exception, in parts if need be: pickle calls the class with `args`, which many classes do not take."""
     try:
         data = _dump(error)
-        if str(_load(data)) == str(error):
+        if str(load_result(data)) == str(error):
             return EXCEPTION, data
     except Exception:
         pass
@@ -130,11 +134,11 @@ def _dump_exception(error: BaseException) -> Tuple[int, bytes]:
 
 def _load(data: bytes) -> Any:
     try:
-        return pickle.loads(data)
+        return load_call(data)
     except Exception as error:
         raise Fault(
             f"The function or its arguments cannot be loaded in the task: {error!r}. "
-            "Give the job the modules that they need, with python_env, an image or files."
+            "Give the job what they and their modules import, with code, packages, python_env or an image."
         ) from error
 
 
@@ -153,7 +157,7 @@ def _dump(value: object) -> bytes:
     return data
 
 
-if __name__ == "__main__":
+def start() -> None:
     if sys.argv[1:]:
         main(*sys.argv[1:])
     elif _CALL_VARIABLE in os.environ:
