@@ -4,7 +4,7 @@ import importlib.metadata
 from collections.abc import Iterable
 from typing import Any
 
-from .. import PLAIN_FRAMEWORK, Client, CodeSync, Job, Role
+from .. import PLAIN_FRAMEWORK, Client, Job, Role
 from ..environments.needs import with_needs
 
 _OWN_ENVIRONMENT = ("image", "python_env", "requirements", "packages")
@@ -12,7 +12,7 @@ _OWN_ENVIRONMENT = ("image", "python_env", "requirements", "packages")
 
 def fields_in_project(client: Client, folder: str, libraries: Iterable[str], given: dict[str, Any]) -> dict[str, Any]:
     """If neither the project nor the caller names an environment, it gets the `libraries` in this Python's versions."""
-    fields = {"code": CodeSync(mode="folder", source=folder)} | given
+    fields: dict[str, Any] = {"code": folder} | given
     job = Job(
         name="project",
         framework=PLAIN_FRAMEWORK,

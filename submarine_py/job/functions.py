@@ -86,9 +86,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
             is_copied = name == "__main__" or name in cloudpickle.list_registry_pickle_by_value()
             self.names_own_module |= not is_copied and name in _own_modules(len(sys.modules))
+            if isinstance(value, type) and issubclass(value, Warning) and _is_library(name):
+                return loading.warning_category, (name, value.__qualname__)
             if is_cached and (is_copied or "<locals>" in value.__qualname__):
                 return loading.with_cache, (value.__wrapped__, *value.cache_parameters().values())
         return super().reducer_override(value)
+
+
+def _is_library(module: str) -> bool:
+    return "-packages/" in (getattr(sys.modules.get(module), "__file__", None) or "")
 
 
 @functools.lru_cache(maxsize=1)

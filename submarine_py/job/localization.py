@@ -116,6 +116,13 @@ class CodeSync:
     username: str | None = field(default=None, repr=False)
     password: str | None = field(default=None, repr=False)
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """A folder of this machine, as `--code` names it."""
+        return cls(mode="folder", source=text)
+
+    _of_path = parse
+
     @property
     def is_folder(self) -> bool:
         return self.mode == "folder"

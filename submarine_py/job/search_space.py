@@ -71,6 +71,8 @@ def parse_values(name: str, text: str) -> list[str] | str:
     """Splits a list at the commas outside quotes and brackets. The text of a range is returned whole."""
     if _RANGE.match(text):
         return text
+    if not text.strip():
+        raise InvalidInput(f"The parameter {name} has no values. Give it one or more.")
     found, bare, position = [], [], 0
     while position <= len(text):
         if quoted := _QUOTED_VALUE.match(text, position):

@@ -185,7 +185,7 @@ def test_only_a_completed_trial_has_succeeded():
 
 def test_a_batch_is_read_once_and_only_up_to_its_limit(tmp_path):
     (tmp_path / "trials-01.json").touch()
-    assert results_in(tmp_path, documents.encode(TrialBatch([RESULT]))) == [RESULT]
+    assert results_in(tmp_path, documents.encode(TrialBatch([RESULT]))) == [RESULT._replace(rungs=[])]
     os.truncate(tmp_path / "trials-1.json", MAX_BATCH_BYTES * 100)
     with pytest.raises(FormatError, match="limit of 64 MiB"):
         list(read_batches(LocalFileSystem(), str(tmp_path)))

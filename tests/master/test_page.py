@@ -67,6 +67,6 @@ def test_it_draws_each_metric_over_its_steps():
     points = [{"step": step, "total_steps": 9, MARKUP: 1 / step, "broken": float("nan")} for step in (1, 2, 4)]
     plan = plan_of(["awaited"])
     yarn_plan = YarnPlan([], [], None, "", "", [], "http", "", [])
-    document = lxml.html.fromstring(page.render(plan, yarn_plan, RunState({}, []), {}, points=points))
+    document = lxml.html.fromstring(page.render(plan, yarn_plan, RunState({}, []), {}, curves={"": points}))
     assert document.xpath("//polyline/@points") == ["4.0,4.0 108.0,78.7 316.0,116.0 316.0,116.0"]
     assert document.findtext(".//figcaption/b") == MARKUP and not document.xpath("//script")

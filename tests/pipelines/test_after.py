@@ -131,7 +131,7 @@ def test_waiting_masters_step_aside_for_a_job_that_needs_their_room(cluster, tmp
         "--worker-memory",
         "1920Mi",
         "--conf",
-        "submarine.job.partial-hold-seconds=0",
+        "submarine.job.partial-hold-seconds=900",
     ).ok()
     step(alice, second, "true", "-n", "tiny", "--after", first).ok()
     alice.run("delete", holder).ok()

@@ -33,7 +33,7 @@ def test_values_stay_text_and_each_trial_has_its_own_log_outputs_and_numbers(any
     rows = csv.DictReader(anywhere.run("trials", sweep.name, "-o", "csv").ok().out.splitlines(keepends=True))
     assert [row["v"].removeprefix("'") for row in rows] == AWKWARD
     assert len(anywhere.run("trials", sweep.name).ok().out.splitlines()) == 7
-    assert sweep.get()["trials"] == {"total": 6, "succeeded": 6, "failed": 0, "running": 0}
+    assert sweep.get()["trials"] == {"total": 6, "succeeded": 6, "failed": 0, "running": 0, "stopped": 0}
     anywhere.run("logs", sweep.name, "--trial", 7).refused(2, "Its trials are 1 to 6")
 
 
@@ -130,7 +130,7 @@ def test_a_killed_master_is_no_success_and_leaves_the_results_so_far(local):
 
 
 def test_a_fault_that_every_container_would_have_ends_it_at_once(local):
-    sweep = Swept(local, "--param", "n=1,2,3", "--parallel", 2, "--working-dir", "/proc/none", "true")
+    sweep = Swept(local, "--param", "n=1,2,3", "--parallel", 2, "--code", "", "--working-dir", "/proc/none", "true")
     assert sweep.result().code == 1 and sweep.get()["reason"] == "launch_failed"
     assert sweep.column("state") == ["SKIPPED"] * 3
 

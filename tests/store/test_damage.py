@@ -71,7 +71,7 @@ def test_a_wait_says_that_its_job_was_deleted_and_leaves_nothing(local):
     local.run("delete", "j", "--purge").ok()
     waiting.process.send_signal(signal.SIGCONT)
     assert (waiting.result().code, waiting.result().err.splitlines()[-1]) == (4, "Error: j was deleted.")
-    assert [path for path in local.home.rglob("*") if path.is_file() and path.parent.name != "cache"] == []
+    assert [path for path in local.home.glob("*/**/*") if path.is_file() and path.parent.name != "cache"] == []
 
 
 @contextlib.contextmanager

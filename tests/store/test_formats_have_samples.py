@@ -37,6 +37,7 @@ FORMATS = {
     "stacks.json": stacks.StoredStacks,
     "scale.json": formats.ScaleRequest,
     "stop.json": formats.StopRequest,
+    "stop-trials.json": trials.TrialsToStop,
     "commit-*.json": commits.CommitRecord,
     "note.json": formats.Outcome,
     "verdict.json": formats.Outcome,

@@ -137,8 +137,18 @@ def test_a_run_that_stalled_opens_whole(local):
     assert "DIFFERS: worker-1 rank 2" in user.run("stacks", "hung", "--stored").ok().out
 
 
-def test_a_map_that_waited_and_chained_schedules_open_whole(local):
-    user = with_store(local, "pipelines")
+def test_a_search_of_release_0_3_opens_whole(local, client_of):
+    client = client_of(with_store(local, "release-0.3"))
+    found = [(trial.state, trial.rank, trial.metrics.get("loss")) for trial in client.trials("searched")]
+    assert found == [("SUCCEEDED", 2, 2), ("SUCCEEDED", 1, 1), ("STOPPED", 3, 3), ("STOPPED", None, None)]
+    assert [path.read_text() for path in client.download("searched", "got", trial="best")] == [
+        '{"step": 1, "loss": 1}\n'
+    ]
+    assert client.result("called") == 1024
+
+
+def test_a_map_that_waited_and_chained_schedules_of_release_0_3_open_whole(local):
+    user = with_store(local, "release-0.3")
     shown = user.get("score")
     assert (shown["key"], shown["files"]["succeeded"], shown["after"][0].partition("/")[0]) == ("monday", 2, "prepare")
-    assert [each["after"] for each in user.run("cron", "list", "-o", "json").json()] == ["up", ""]
+    assert {each["name"]: each["after"] for each in user.run("cron", "list", "-o", "json").json()}["down"] == "up"

@@ -28,12 +28,13 @@ from submarine_py.settings import Settings
 from submarine_py.store.locations import Locations
 from tests.support import schedules
 from tests.support.parts import REPOSITORY, write_xml
+from tests.support.pipelines import receiver
 from tests.support.user import User, until
 
 TARGET = REPOSITORY / f"tests/stored/release-{__version__.rpartition('.')[0]}"
 # Git keeps no times, and manifests know a file by its size and time.
 TIMES_FILE = "times.txt"
-SMALL = ("--memory", "256Mi")
+SMALL = ("--memory", "256Mi", "--code", "")
 PLAIN_PATH = ("--env", "PATH=/usr/bin:/bin")
 # Keys, working directories, locks, and what only saves time.
 LEFT_OUT = re.compile(
@@ -82,6 +83,31 @@ def write_sweep(user):
     user.run("rerun", "tuned", "--resume", "--wait").ok()
 
 
+def write_search(user):
+    """Its third trial is stopped early, and its fourth by hand."""
+    command = """echo '{"step": 1, "loss": '%n%} > $SUBMARINE_OUTPUT_DIR/metrics.jsonl; """
+    command += "[ %n% -lt 3 ] && sleep 3 || exec sleep 600"
+    rule = "--metric", "loss", "--goal", "min", "--early-stop", "asha"
+    user.run("sweep", "--name", "searched", "--param", "n=2,1,3,4", *rule, *SMALL, command).ok()
+    user.run("stop", "searched", "--trial", 4).ok()
+    user.run("wait", "searched").ok()
+
+
+def write_pipeline(user):
+    user.run(
+        "run", "--detach", "--name", "prepare", *SMALL, "sleep 3; cd $SUBMARINE_OUTPUT_DIR; echo 1 > a; echo 2 > b"
+    )
+    with receiver() as hook:
+        own = "--key", "monday", "--notify", hook.url, "--checkpoint-path", user.home / "staging/scores"
+        user.run(
+            "map", "--name", "score", *own, *SMALL, "--wait", "job:prepare", "cp %file% $SUBMARINE_OUTPUT_DIR"
+        ).ok()
+    by_hand = {"SUBMARINE_CRON_SCHEDULER": "none"}
+    user.run("cron", "run", "--name", "up", "--schedule", "@yearly", *SMALL, *PLAIN_PATH, "true", env=by_hand).ok()
+    chained = "--after", "up", "--data", "job:up"
+    user.run("cron", "run", "--name", "down", *chained, *SMALL, *PLAIN_PATH, "true", env=by_hand).ok()
+
+
 def write_functions(user):
     """A built-in function is pickled by its name, so its pickle has no path and fits every Python."""
     client, messages = Client(settings={"submarine.executor.route": "store"}), {}
@@ -120,7 +146,7 @@ def write_schedules(user):
 
     user.write("project/try.sh", "echo tried $1\n")
     sweep = ("--param", "n=4", "--code", "project", "sh try.sh %n%")
-    user.run("cron", "sweep", "--name", "drafted", *often, *sweep).ok()
+    user.run("cron", "sweep", "--name", "drafted", "--schedule", "@every 1s", *SMALL[:2], *PLAIN_PATH, *sweep).ok()
     killed = copy.copy(user)
     killed.program = [sys.executable, "-c", KILLED_AFTER_THE_CLAIM]
     until(lambda: killed.run("cron", "tick").code == 9, "the first slot")
@@ -173,7 +199,8 @@ def main():
     (folder / "no-hadoop").mkdir()
     env = {"SUBMARINE_RUNTIME_CLASS": "local", "HADOOP_CONF_DIR": str(folder / "no-hadoop"), "LOGNAME": "alice"}
     with User(folder, env) as user, mock.patch.dict(os.environ, user.env):
-        for write in (write_gangs, write_sweep, write_functions, write_schedules, write_what_only_yarn_has):
+        jobs = write_gangs, write_sweep, write_search, write_functions
+        for write in (*jobs, write_schedules, write_pipeline, write_what_only_yarn_has):
             write(user)
     copy_out(user, own_user)
     shutil.rmtree(folder)

@@ -28,7 +28,7 @@ def data_of(flags: Mapping[str, Any]) -> list[Data]:
 def folder_of(flags: Mapping[str, Any]) -> CodeSync | None:
     if flags.get("code") and (flags.get("sync_mode") or flags.get("sync_source")):
         raise InvalidInput('The code comes either from a folder or from --sync-source. For the latter, add --code "".')
-    return CodeSync(mode="folder", source=flags["code"]) if flags.get("code") else None
+    return CodeSync.parse(flags["code"]) if flags.get("code") else None
 
 
 def environment_of(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,14 @@ def with_cache(function: Any, maxsize: Any, typed: bool) -> Any:
     return fresh if function.__closure__ else _cached.setdefault((function.__module__, function.__code__), fresh)
 
 
+def warning_category(module: str, name: str) -> Any:
+    """Scikit-learn sends all the client's warning filters, which may name libraries that the task does not have."""
+    try:
+        return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    except (ImportError, AttributeError):
+        return type(name, (Warning,), {})
+
+
 class _CallUnpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
