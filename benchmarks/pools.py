@@ -58,7 +58,7 @@ def measure_executor(bench: Bench) -> Iterator[Row]:
         "rested": lambda: round_trip([sys.executable], by_store, 3, pause=5.1),
     }
     times = interleaved(bench.rounds, contenders)
-    yield within("A call to a warm executor and back", times["ours"], "Dask", times["dask"], 3, "ms")
+    yield within("A call to a warm executor and back", times["ours"], "Dask", times["dask"], 0.2, "ms")
     yield capped("The same through the store alone", times["store"], 1000, "ms")
     yield capped("The same after a pause of 5 s", times["rested"], 1000, "ms")
 
