@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import socket
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from functools import partial
@@ -26,6 +27,7 @@ from .metrics import MetricsFiles, Scores
 from .task import Task
 
 _SHORTEST_SECRET = 4
+_LONGEST_WAIT_FOR_A_SAVE = 3
 _PIECES_FOLDER = "__submarine_pieces"
 
 
@@ -191,6 +193,7 @@ class TrialWorker(PoolWorker):
         super().__init__(task, link)
         # The folders of the trial that has begun last, and of the last one that was to be stopped alone.
         self._current = self._stopped = ""
+        self._stopping: Optional[asyncio.Future[None]] = None
 
     def take(self, message: Json) -> None:
         if message["type"] == "trial":
@@ -198,7 +201,14 @@ class TrialWorker(PoolWorker):
             return
         self._stopped = message["folder"]
         if self._stopped == self._current:
-            self._task.command.stop(message["grace"])
+            self._stopping = asyncio.ensure_future(self._stop_between_saves(self._task.command, message["grace"]))
+
+    async def _stop_between_saves(self, trial: command.Command, grace: float) -> None:
+        """A trial reports its score just before or after it saves, and a signal then would spoil that save."""
+        deadline = time.monotonic() + min(grace, _LONGEST_WAIT_FOR_A_SAVE)
+        while time.monotonic() < deadline and await trial.is_saving():
+            await asyncio.sleep(0.1)
+        trial.stop(grace)
 
     async def _work(self) -> Optional[Problem]:
         env = self._task.env

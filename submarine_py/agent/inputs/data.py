@@ -41,14 +41,14 @@ class TaskData:
 
     async def fetch(self, index: int, cluster: Optional[ClusterMap], stopping: asyncio.Event) -> Optional[Problem]:
         """Fetches the task's data, and reports progress. With no `cluster`, it assumes the job's submitted size."""
-        cancelled, reported = threading.Event(), 0
+        cancelled, reported = threading.Event(), None
         work = asyncio.ensure_future(in_thread(self._fetch_share, self._share(index, cluster), cancelled))
         try:
             while not work.done():
                 await asyncio.wait([work], timeout=min(_REPORT_SECONDS, self._plan.start_timeout / 4))
                 if stopping.is_set():
                     return None
-                if self._fetched != reported:
+                if self._fetched != reported and (self._fetched or not work.done()):
                     reported = self._fetched
                     self.send("fetching", fetched=reported, total=self._total)
             work.result()
