@@ -36,9 +36,14 @@ def read_log_header(stream: Stream) -> int | None:
 
 class NodeManagers:
     def __init__(self, site: Site, access: Access, user: str) -> None:
-        self._user = user
+        self.user = user
         self._site = site
         self._session = Session("NodeManager", "This machine must be able to reach the nodes' web ports.", access)
+
+    def refusal(self, whose: str) -> SubmarineError:
+        return SubmarineError(
+            f"YARN refused to show {self.user} the logs of {whose}. Ask the job's owner, or an admin of its queue."
+        )
 
     def log_size(self, node: str, container: str, name: str) -> int:
         # Hadoop 3.2 sends the header, and so the length, only along with some content.
@@ -61,10 +66,10 @@ class NodeManagers:
     @contextmanager
     def _last_bytes(self, node: str, container: str, name: str, count: int) -> Iterator[tuple[int, Stream]]:
         url = f"{self._site.node_manager_url(node)}/ws/v1/node/containers/{container}/logs/{name}"
-        with self._session.request("GET", url, params={"size": -count, "user.name": self._user}, stream=True) as reply:
+        with self._session.request("GET", url, params={"size": -count, "user.name": self.user}, stream=True) as reply:
             if reply.status_code != 200:
-                if "not authorized" in reply.text:
-                    raise SubmarineError(f"{self._user} may not read the logs of {container}.")
+                if reply.status_code == 403 or "not authorized" in reply.text:
+                    raise self.refusal(container)
                 raise LogGone(f"{node} has no {name} of {container}.")
             try:
                 stream = Stream(reply.iter_content(_CHUNK_BYTES))

@@ -1,6 +1,7 @@
 """`run`, a project's defaults, and the commands that scripts need beside them."""
 
 import os
+import re
 import signal
 import socket
 
@@ -8,7 +9,7 @@ import pytest
 
 from submarine_py.cli.commands import job
 from submarine_py.cli.java import job_file
-from tests.support import schedules
+from tests.support import manual, schedules
 from tests.support.parts import on_yarn_only_with_all
 from tests.support.user import unique, until
 
@@ -164,3 +165,11 @@ server.accept()"""
     with socket.create_connection((host, int(port)), 60):
         assert running.result().code == 0
     assert "SUCCEEDED" in forward.result().ok().err
+
+
+def test_no_status_line_comes_before_the_output_that_it_follows_or_names_a_task_twice(local):
+    command = "echo said $SUBMARINE_ATTEMPT; exit $((2 - SUBMARINE_ATTEMPT))"
+    words = f"run --name j --code '' --memory 256Mi --workers 2 --retry 1 '{command}'"
+    printed = manual.run_script(local, f"submarine {words}").partition("Submitted")[2]
+    assert printed.rindex("] said 2") < printed.index("exited with code 0")
+    assert not re.search(r"(worker-\d): \1|ING: \w+ing: ", printed)

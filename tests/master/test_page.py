@@ -31,7 +31,7 @@ JOINED = messages.Joined("r0-0", TaskState(ip="10.0.0.1", node=MARKUP, container
 def test_text_stays_text():
     document = render(JOINED, messages.StopRequested(MARKUP))
     assert not document.xpath("//script")
-    assert document.findtext(".//p") == f"Ending: {MARKUP}"
+    assert document.findtext(".//p") == f"{MARKUP} The job is about to end."
     assert [link.text for link in document.xpath("//a")] == [MARKUP, "logs"]
     assert document.xpath("//a/@href")[1].endswith(f"/container_1/{MARKUP}")
 

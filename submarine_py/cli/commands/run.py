@@ -43,8 +43,14 @@ def run(ctx: click.Context, /, **flags: Any) -> int:
         return launching.launch(client, job, dry_run=flags["dry_run"], wait=False)
     open_stdout()
     show_progress = reporting.progress_printer()
+
+    def show_start(status: JobStatus) -> None:
+        # Whatever came after the start is told after the output.
+        if not status.started or (not status.state.ended and not any(task.ended for task in status.tasks)):
+            show_progress(status)
+
     with launching.running(client, job) as status:
-        status = client.wait(status, on_change=show_progress, until=lambda now: bool(now.started))
+        status = client.wait(status, on_change=show_start, until=lambda now: bool(now.started))
         was_shown = bool(status.started) and _show_output(client, status)
         status = client.wait(status, on_change=show_progress)
     if not was_shown and status.stderr_tail:

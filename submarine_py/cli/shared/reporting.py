@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import click
 
-from ... import Client, JobNotFound, JobStatus, State, SubmarineError
+from ... import Client, Event, JobNotFound, JobStatus, State, SubmarineError
 from ..output import plain, say
 
 T = TypeVar("T")
@@ -20,6 +20,11 @@ _STOP_REQUEST_SECONDS = 20
 
 def state_line(status: JobStatus) -> str:
     return f"{status.name} {status.state}: {status.message}"
+
+
+def _event_line(event: Event) -> str:
+    names_source = event.source == "job" or event.source in event.message.replace("'", " ").split()
+    return event.message if names_source else f"{event.source}: {event.message}"
 
 
 @contextlib.contextmanager
@@ -117,7 +122,7 @@ def progress_printer() -> Callable[[JobStatus], None]:
         warnings = (
             event for event in status.events if (event.warning or event.kind) and event.message not in status.message
         )
-        lines += [f"{event.source}: {event.message}" for event in warnings]
+        lines += map(_event_line, warnings)
         for line in lines:
             if line not in said:
                 said.add(line)
@@ -147,7 +152,7 @@ def report_outputs(status: JobStatus) -> None:
     """Says what was set aside or lost, where no wait has shown the job's events."""
     for event in status.events:
         if event.kind and event.message != status.message:
-            say(f"{event.source}: {event.message}")
+            say(_event_line(event))
 
 
 def advise_on_environment(status: JobStatus) -> None:

@@ -5,16 +5,17 @@ from typing import Mapping, Tuple
 
 from .activity import IdleGpus, Stall
 from .formats import RunState
-from .states import EndRule, State, TaskPhase
+from .states import EndRule, Reason, State, TaskPhase
 from .wording import name_list, role_of, size_text, without_advice
 
 
 def describe_progress(state: RunState, end_rules: Mapping[str, str]) -> Tuple[State, str]:
     """Returns a live run's state, and a sentence about it. `end_rules` has each role's rule."""
     if state.outcome and state.will_retry:
-        return State.RUNNING, f"Retrying: {without_advice(state.outcome.message)}"
+        return State.RUNNING, f"{without_advice(state.outcome.message)} Stopping the tasks, to start them again."
     if state.outcome:
-        return State.RUNNING if state.started else State.PENDING, f"Ending: {state.outcome.message}"
+        cause = "" if state.outcome.reason == Reason.COMPLETED else f"{state.outcome.message} "
+        return State.RUNNING if state.started else State.PENDING, f"{cause}The job is about to end."
     if state.started and not state.is_between_attempts:
         notices = [state.stall and describe_stall(state.stall), state.idle_gpus and describe_idle_gpus(state.idle_gpus)]
         doing = _describe_trials(state) or state.gave_back or ("" if state.stall else _describe_attempt(state))

@@ -184,12 +184,20 @@ class YarnLogFiles(LogFiles):
             for each in attempts
             if each.get("containerId")
         ]
+        if attempts and not masters:
+            self._raise_if_refused()
         if len(masters) > 1:
             # If the last one only found that the job has no retry, the cause is in the log of the one before.
             self._containers[APPLICATION_MASTER] = masters[-1]
             if formats.RAN_NOTHING in self._master_text(formats.MASTER_LOG):
                 return masters[-2]
         return masters[-1] if masters else None
+
+    def _raise_if_refused(self) -> None:
+        """The ResourceManager gives no error to a user whom its ACLs refuse. It only leaves out the containers."""
+        application = self._resource_manager.application(self._application_id) or {}
+        if application.get("state") in ("RUNNING", "FINISHED") and application.get("user") != self._nodes.user:
+            raise self._nodes.refusal(self._application_id)
 
     def _find_in_log(self, task: str) -> _Container | None:
         """Find a task's container in the master's log, for a task whose agent never reported."""

@@ -101,6 +101,7 @@ def test_bob_learns_nothing_that_yarn_does_not_list(site, tmp_path):
     assert not any(learnt.values()), learnt
     assert "JupyterLab" in curl(notebook_url)
     assert [curl(url, None, "nobody") for url in (dashboard, forwarded, notebook_url)] == [""] * 3
+    bob.run("logs", listed["fit"]["id"], "--all").refused(1, "YARN refused to show bob the logs")
     bob.run("data", "ls", "/user/alice/submarine/jobs").refused(1, "denied")
 
     notebook.process.send_signal(signal.SIGINT)

@@ -21,7 +21,7 @@ def test_the_quickstart_trains(tmp_path, flags):
         )
     # The example itself fails unless its loss falls.
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "State: SUCCEEDED" in done.stdout
+    assert "State: SUCCEEDED" in done.stdout and "Stopped" not in done.stdout + done.stderr
     assert float(re.search(r"ckpt-8: accuracy (\S+)", done.stdout)[1]) > 0.8
     assert "tensorboard" in done.stdout
     assert ("to YARN" in done.stdout) == ("Route: direct" in done.stderr) == bool(flags)
