@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import contextlib
 import logging
 import os
 import re
@@ -24,8 +25,10 @@ from .tally import Tally
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/campaign", description="Hit jobs with faults, and check what is left.")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--local", type=int, default=1000, metavar="N", help="local jobs that a fault must land on")
-    parser.add_argument("--yarn", type=int, default=100, metavar="N", help="the same on YARN, which needs root")
+    parser.add_argument("--local", type=int, default=2000, metavar="N", help="local jobs that a fault must land on")
+    parser.add_argument("--yarn", type=int, default=140, metavar="N", help="the same on two nodes of YARN")
+    parser.add_argument("--kerberos", type=int, default=30, metavar="N", help="the same on a Kerberised cluster")
+    parser.add_argument("--docker", type=int, default=30, metavar="N", help="the same in Docker on YARN")
     parser.add_argument("--histories", type=int, default=100_000, metavar="N", help="runs of the coordinator alone")
     at_once = f"jobs that overlap; by default {LocalSite.at_once} locally and {YarnSite.at_once} on YARN"
     parser.add_argument("--at-once", type=int, metavar="N", help=at_once)
@@ -34,29 +37,30 @@ def main() -> int:
     faults = [fault for fault in JOB_FAULTS | CLUSTER_FAULTS if re.search(options.only, fault, re.IGNORECASE)]
     if not faults:
         parser.error(f"no fault's name matches {options.only!r}")
-    if min(options.local, options.yarn, options.histories) < 0:
-        parser.error("--local, --yarn and --histories must be 0 or more")
+    wanted = {runtime: getattr(options, runtime) for runtime in ("local", "yarn", "kerberos", "docker")}
+    if min(*wanted.values(), options.histories) < 0:
+        parser.error("the numbers of jobs and histories must be 0 or more")
     if options.at_once is not None and options.at_once < 1:
         parser.error("--at-once must be 1 or more")
-    if options.local and not JOB_FAULTS.keys() & faults:
-        parser.error(f"{options.only!r} matches only faults of a cluster. Add --local 0.")
-    if options.yarn and os.geteuid():
-        parser.error("the cluster's two nodes need root. Run as root, or with --yarn 0.")
+    if (options.local or options.kerberos or options.docker) and not JOB_FAULTS.keys() & faults:
+        parser.error(f"{options.only!r} matches only faults of a cluster. Add --local 0 --kerberos 0 --docker 0.")
+    if (options.yarn or options.docker) and os.geteuid():
+        parser.error("two nodes and Docker need root. Run as root, or with --yarn 0 --docker 0.")
 
     folder = Path(tempfile.mkdtemp(prefix="submarine-campaign-"))
+    folder.chmod(0o755)
     _isolate(folder)
     # As an installed copy is. Otherwise each master and agent may spend most of its time compiling.
     compileall.compile_dir(Path(submarine_py.__file__).parent, quiet=2)
     logging.basicConfig(filename=folder / "clients.log", format="%(asctime)s %(message)s")
     tally, began = Tally(), time.monotonic()
     histories.run(options.histories, options.seed, tally)
-    if options.local:
-        Runner(LocalSite(folder / "home"), folder, options.seed, tally, faults, options.at_once).run(options.local)
-    if options.yarn:
-        with YarnSite.started(folder / "cluster") as site:
-            Runner(site, folder, options.seed, tally, faults, options.at_once).run(options.yarn)
+    for runtime in filter(wanted.get, wanted):
+        local = contextlib.nullcontext(LocalSite(folder / "home"))
+        with local if runtime == "local" else YarnSite.started(runtime, folder / runtime) as site:
+            Runner(site, folder, options.seed, tally, faults, options.at_once).run(wanted[runtime])
     print(f"{tally.table()}\n\nSeed {options.seed}: {tally.violations} violations in {time.monotonic() - began:.0f} s.")
-    short = [runtime for runtime in ("local", "yarn") if tally.landed[runtime] < getattr(options, runtime)]
+    short = [runtime for runtime, count in wanted.items() if tally.landed[runtime] < count]
     for runtime in short:
         print(f"Faults landed on only {tally.landed[runtime]} jobs of --{runtime}.", file=sys.stderr)
     if tally.violations or short:
@@ -72,9 +76,7 @@ def _isolate(folder: Path) -> None:
         if name.startswith(("HADOOP_", "SUBMARINE_")) or name.lower().endswith("_proxy"):
             del os.environ[name]
     (folder / "no-hadoop").mkdir()
-    os.environ.update(
-        SUBMARINE_HOME=str(folder / "home"), HADOOP_CONF_DIR=str(folder / "no-hadoop"), HADOOP_USER_NAME="alice"
-    )
+    os.environ.update(SUBMARINE_HOME=str(folder / "home"), HADOOP_CONF_DIR=str(folder / "no-hadoop"))
 
 
 if __name__ == "__main__":

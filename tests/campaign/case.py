@@ -3,8 +3,8 @@
 import contextlib
 import fcntl
 import logging
+import math
 import os
-import posixpath
 import random
 import signal
 import threading
@@ -14,16 +14,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from submarine_py import Client, JobNotFound, JobStatus, Reason, SubmarineError, Trial
-from submarine_py.common.protocol.formats import DEFAULT_CHECKPOINT_PATH
 
 from . import trainer
 from .processes import Process
 from .sites import Site
 from .tally import describe
-from .workload import ELASTIC, GANG, SWEEP, Shape, Workload
+from .workload import ELASTIC, GANG, Shape, Workload
 
 T = TypeVar("T")
-MOMENTS = ("starting", "running", "ending")
+_MOMENTS = {"starting": 2, "running": 3, "saving": 3, "stored": 2, "ending": 2}
 
 
 def within(seconds: float, look: Callable[[], T], pause: float = 0.1) -> T:
@@ -39,13 +38,13 @@ class Case:
         """The job's name is the case's label, unless it takes over the `name` of an earlier job."""
         self.site, self.label, self.name = site, label, name or label
         self.dice = dice = random.Random(f"{seed} {label}")
-        self.moment = shape.moment or dice.choices(MOMENTS, (1, 2, 1))[0]
-        held = self.moment != "ending" and dice.random() < 0.7
+        self.moment = shape.moment or dice.choices(list(_MOMENTS), list(_MOMENTS.values()))[0]
+        held = self.moment == "stored" or (self.moment != "ending" and dice.random() < 0.7)
         self.workload = workload = Workload(self.name, folder / label, dice, shape, held=held)
-        workload.data_source = site.data_folder(label)
+        workload.data_source, workload.image = site.data_folder(label), site.image
         self.has_waiter = dice.random() < 0.5
-        self.has_our_master = site.runtime == "local" or shape.needs_our_master or workload.kind != GANG
-        self.has_our_master |= dice.random() < 2 / 3
+        self.has_our_master = site.runtime != "yarn" or shape.needs_our_master or workload.kind != GANG
+        self.has_our_master |= dice.random() < 3 / 4
         self.client_options = site.client_options(self.has_our_master)
         self.client = Client(**self.client_options)
         self.hit = ""
@@ -56,7 +55,16 @@ class Case:
         """Whether the manual says that it gets over its fault."""
         self.has_free_restarts = workload.kind == ELASTIC
         self.asked_size: int | None = None
-        self.killed_pids: set[int] = set()
+        self.killed_starts: set[str] = set()
+        self.may_lose_files = False
+        """Whether the fault may have taken a container, or its way to the store."""
+        self.may_be_killed = False
+        self.struck_at = math.inf
+        self.step_stored_before: int | None = 0
+        """The step that the store had just before the fault. It is None if the wait for one was in vain."""
+        self.stored: dict[str, bytes] = {}
+        """The checkpoint path's files in the end."""
+        self.follower: JobStatus | None = None
         self.stalled_file = ""
         self.refusal = ""
         self.reports: list[JobStatus] = []
@@ -91,9 +99,18 @@ class Case:
             return
         if self.moment == "fetching":
             self._stall_fetch()
+        if self.workload.shape.has_follower:
+            self._submit_follower()
         if self.has_waiter:
             self._waiter = threading.Thread(target=self._wait, args=(submitted,), daemon=True)
             self._waiter.start()
+
+    def _submit_follower(self) -> None:
+        try:
+            self.follower = self.client.submit(self.workload.follower())
+        except SubmarineError:
+            if not self.client.status(self.name).state.ended:
+                raise
 
     def _stall_fetch(self) -> None:
         """A lease makes whoever opens one of the files wait, as on a slow disk. The others arrive."""
@@ -123,16 +140,34 @@ class Case:
             time.sleep(dice.uniform(0, self.site.launch_seconds))
         elif self.moment == "fetching":
             self.await_while_live(lambda: self.fetching_agents() or workload.diary("began"))
+        elif self.moment == "stored" and not workload.is_pool:
+            has_snapshot = self.await_while_live(self._stored_step, pause=0.5)
+            if not has_snapshot and self.holdings() and workload.diary("saved"):
+                self.step_stored_before = None
+            time.sleep(dice.uniform(0, workload.orders["step_seconds"]))
         else:
-            what, longest_delay = ("began", 3) if self.moment == "running" else ("finished", 0.3)
-            trial = dice.choice(workload.awaited) if workload.kind == SWEEP else None
-            self.await_while_live(lambda: workload.diary(what, trial))
-            time.sleep(dice.uniform(0, longest_delay / (2 if trial else 1)))
+            delays = {"saving": workload.orders["stall_seconds"] + 0.1, "ending": 0.3}
+            what = {"saving": "saving", "ending": "finished"}.get(self.moment, "began")
+            trial = dice.choice(workload.awaited) if workload.is_pool else None
+            # A held pool's last trial never finishes, and a map saves nothing.
+            what = "began" if workload.is_pool and (workload.held or not workload.has_trials) else what
+            step = dice.randint(1, workload.orders["steps"]) * (what == "saving")
+            self.await_while_live(lambda: any(entry.step >= step for entry in workload.diary(what, trial)))
+            time.sleep(dice.uniform(0, delays.get(self.moment, 1.5 if trial else 6)))
         self.note_trials()
+        if self.moment == "stored" and self.step_stored_before is not None:
+            self.step_stored_before = self._stored_step()
+        self.struck_at = time.time()
+
+    def _stored_step(self) -> int:
+        with contextlib.suppress(OSError):
+            if trainer.is_whole(content := self.site.read(f"{self.checkpoints}/latest")):
+                return trainer.stamp_of(content)[0]
+        return 0
 
     def note_trials(self) -> None:
         # A stalled DataNode answers no other request either.
-        if self.workload.kind == SWEEP and self.moment != "fetching":
+        if self.workload.has_trials and self.moment != "fetching":
             # Its submit may still be under way.
             with contextlib.suppress(SubmarineError):
                 self.trials_before = self.client.trials(self.name)
@@ -149,19 +184,24 @@ class Case:
             return any(words in event.message for event in self.client.status(self.name).events)
         return False
 
-    def land(self, what: str, *, fatal: bool, survivable: bool = False, is_master: bool = False) -> None:
+    def land(
+        self, what: str, *, fatal: bool, survivable: bool = False, is_master: bool = False, is_gentle: bool = False
+    ) -> None:
         """Only a held job is sure to have had work left. One with a retry, or that had not begun, may recover."""
         workload, self.hit = self.workload, what
-        cannot_go_on = not workload.may_restart and (is_master or workload.kind != SWEEP)
+        self.may_lose_files = not is_gentle
+        cannot_go_on = not workload.may_restart and (is_master or not workload.is_pool)
         self.doomed = fatal and workload.held and cannot_go_on and bool(workload.diary("began"))
         self.must_succeed = survivable and not workload.fails_by_itself
 
     def processes(self) -> list[Process]:
         return self.site.processes(self.name)
 
-    def holdings(self) -> list[str]:
-        processes = [f"process {process.pid} ({' '.join(process.words)[-50:]})" for process in self.processes()]
-        return processes or self.site.holdings(self.name)
+    def holdings(self, name: str = "") -> list[str]:
+        processes = self.site.processes(name or self.name)
+        return [f"process {each.pid} ({' '.join(each.words)[-50:]})" for each in processes] or self.site.holdings(
+            name or self.name
+        )
 
     def settle(self) -> None:
         """Wait for the job to let go of everything, with no help from a client unless it has a waiter."""
@@ -169,10 +209,10 @@ class Case:
         if not self.doomed:
             self.workload.release()
         # Twice, since a process that is just calling exec shows no marks.
-        for _ in range(2):
-            time.sleep(0.5)
-            if not within(self.site.patience_seconds, lambda: not self.holdings(), pause=0.5):
-                self.left = self.holdings()
+        for name in [self.name, self.follower and self.follower.name] * 2:
+            time.sleep(0.25)
+            if name and not within(self.site.patience_seconds, lambda name=name: not self.holdings(name), pause=0.5):
+                self.left = self.holdings(name)
                 break
         if self._waiter:
             self._waiter.join(0 if self.left else self.site.patience_seconds)
@@ -180,16 +220,21 @@ class Case:
                 self.left.append("the waiting client")
         with contextlib.suppress(JobNotFound):
             self.reports.append(self.client.status(self.name))
-        if self.workload.kind == SWEEP and self.reports and self.outcome != Reason.NEVER_LAUNCHED:
+        if self.workload.has_trials and self.reports and self.outcome != Reason.NEVER_LAUNCHED:
             self.trials = self.client.trials(self.name)
+        self.follower = self.follower and self.client.status(self.follower)
+        self.stored = self.site.tree(self.checkpoints)
 
     @property
     def checkpoints(self) -> str:
-        return f"jobs/{self.name}/{DEFAULT_CHECKPOINT_PATH}"
+        return f"jobs/{self.name}/staging/checkpoint_path"
+
+    def stored_in(self, folder: str) -> dict[str, bytes]:
+        prefix = folder and f"{folder}/"
+        return {path.removeprefix(prefix): data for path, data in self.stored.items() if path.startswith(prefix)}
 
     def has_saved(self, path: str, digest: str) -> bool:
-        folder, name = posixpath.split(f"{self.checkpoints}/{path}")
-        return name in self.site.names_in(folder) and trainer.digest(self.site.read(f"{folder}/{name}")) == digest
+        return trainer.digest(self.stored.get(path, b"")) == digest
 
     def clear_away(self) -> None:
         """So that what one job left does not spoil the next."""
@@ -205,7 +250,12 @@ class Case:
 
     def __str__(self) -> str:
         workload = self.workload
-        flags = {"held": workload.held, "retry": workload.retries, "data": workload.data, "waited for": self.has_waiter}
+        flags = {
+            "held": workload.held,
+            "retry": workload.retries,
+            "data": workload.has_data,
+            "waited for": self.has_waiter,
+        }
         flags[f"named {self.name}"] = self.name != self.label
         flags["Services route"] = not self.has_our_master
         return ", ".join([self.moment, f"{workload.kind} of {len(workload.tasks)}", *filter(flags.get, flags)])

@@ -5,18 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from submarine_py import Job, Role, State, SubmarineError
-from submarine_py.common.files.filesystem import TEMPORARY_PREFIX
-from submarine_py.common.protocol.snapshots import UNFINISHED
 
-from . import sweep_checks, trainer
+from . import checkpoint_checks, pool_checks, trainer
 from .case import Case
-from .workload import ELASTIC, SMALL, SWEEP
+from .workload import ELASTIC, SMALL
 
 
 def no_false_success(case: Case) -> Iterator[str]:
     claims = ["the client"] * any(report.state == State.SUCCEEDED for report in case.reports)
     claims += ["the runtime"] * case.site.claims_success(case.name)
-    shortfalls = sweep_checks.shortfalls if case.workload.kind == SWEEP else _shortfalls
+    shortfalls = pool_checks.shortfalls if case.workload.is_pool else _shortfalls
     for shortfall in shortfalls(case) if claims else ():
         yield f"{' and '.join(claims)} reported success, but {shortfall}"
 
@@ -38,6 +36,31 @@ def _shortfalls(case: Case) -> Iterator[str]:
             yield f"the last model of {task} was not saved"
 
 
+def the_status_is_true(case: Case) -> Iterator[str]:
+    states, workload = {report.state for report in case.reports}, case.workload
+    if len(states) > 1 or not all(state.ended for state in states):
+        yield f"once it was over, its clients were told {' and '.join(sorted(states))}"
+    if State.KILLED in states and not case.may_be_killed:
+        yield f"it is KILLED, but nobody stopped it. {case.reports[-1].message}"
+    if case.outcome == "task_failed" and not workload.diary("failed") and not case.killed_starts:
+        yield f"no command failed or was killed, but it says: {case.reports[-1].message} {case.reports[-1].stderr_tail}"
+
+
+def the_follower_ran_only_after_a_success(case: Case) -> Iterator[str]:
+    if not case.follower:
+        return
+    followed, has_succeeded = case.workload.diary("followed"), case.outcome == "completed"
+    due = "completed" if has_succeeded else "after_failed"
+    if case.follower.reason != due and (case.hit != "the waiting master" or case.follower.reason == "completed"):
+        yield f"it ended as {case.outcome}, and its follower as {case.follower.reason}. {case.follower.message}"
+    if len(followed) > has_succeeded or (case.follower.reason == "completed" and not followed):
+        yield f"it ended as {case.outcome}, and its follower ran {len(followed)} times"
+    snapshot = {path: trainer.digest(content) for path, content in case.stored.items() if not path.startswith("_")}
+    for entry in followed:
+        if missing := snapshot.items() - entry.data.items():
+            yield f"its follower did not get {min(missing)[0]}"
+
+
 def it_recovered(case: Case) -> Iterator[str]:
     if case.must_succeed and case.outcome != "completed":
         message = case.reports[-1].message if case.reports else ""
@@ -55,7 +78,7 @@ def nothing_ran_twice(case: Case) -> Iterator[str]:
     workload = case.workload
     # A sweep's second master does not know of the starts that the first never stored. It has other containers.
     starts = Counter(
-        (entry.name, entry.attempt, entry.container * (workload.kind == SWEEP and bool(workload.retries)))
+        (entry.name, entry.attempt, entry.container * (workload.is_pool and bool(workload.retries)))
         for entry in workload.diary("began")
     )
     for (name, attempt, _), count in starts.items():
@@ -65,28 +88,24 @@ def nothing_ran_twice(case: Case) -> Iterator[str]:
         yield f"{entry.name} began attempt {entry.attempt} while an earlier one still ran"
 
 
-def nothing_torn(case: Case) -> Iterator[str]:
-    site, paths = case.site, _visible(case, case.checkpoints)
-    if case.workload.kind == SWEEP:
-        paths = [f"{folder}/{name}" for folder in paths for name in _visible(case, f"{case.checkpoints}/{folder}")]
-    for path in paths:
-        if not path.endswith("metrics.json") and not trainer.is_whole(
-            content := site.read(f"{case.checkpoints}/{path}")
-        ):
-            yield f"the checkpoint {path} is torn, at {len(content)} bytes"
+def no_input_is_torn(case: Case) -> Iterator[str]:
+    site = case.site
     # Entries never change, so each is read once.
-    for name in _visible(case, "cache"):
-        if name not in site.read_cache_entries:
+    for name in site.names_in("cache"):
+        if name not in site.read_cache_entries and not name.startswith("."):
             site.read_cache_entries.add(name)
             if not name.startswith(hashlib.sha256(site.read(f"cache/{name}")).hexdigest()):
                 yield f"the cache entry {name} is torn"
     for entry in case.workload.diary("got-torn-input"):
         yield f"{entry.name} got a torn file from the cache"
+    for entry in case.workload.diary("began"):
+        if entry.package != case.workload.package:
+            yield f"{entry.name} got version {entry.package!r} of its package, and not {case.workload.package}"
 
 
 def data_is_whole(case: Case) -> Iterator[str]:
     workload, began = case.workload, case.workload.diary("began")
-    submitted = {name: trainer.digest(content) for name, content in workload.data.items()}
+    submitted = {name: trainer.digest(content) for name, content in workload.data.items() if workload.has_data}
     for entry in began:
         for name in sorted(name for name, digest in entry.data.items() if digest != submitted.get(name)):
             yield f"{entry.name} got a {name} that is not the one of the submit"
@@ -114,8 +133,9 @@ def name_is_free(case: Case) -> Iterator[str]:
 
 def checks_for(case: Case) -> list[Callable[[Case], Iterator[str]]]:
     """Those that only look."""
-    general = [no_false_success, it_recovered, nothing_left, nothing_ran_twice, nothing_torn, data_is_whole]
-    return general + sweep_checks.CHECKS * (case.workload.kind == SWEEP)
+    general = [no_false_success, the_status_is_true, the_follower_ran_only_after_a_success, it_recovered]
+    general += [nothing_left, nothing_ran_twice, no_input_is_torn, data_is_whole, *checkpoint_checks.CHECKS]
+    return general + pool_checks.checks_for(case)
 
 
 def violations(case: Case, *, has_heir: bool = False) -> list[str]:
@@ -131,7 +151,3 @@ def violations(case: Case, *, has_heir: bool = False) -> list[str]:
         with case.noting_errors(name_is_free.__name__):
             found += name_is_free(case)
     return case.errors + found
-
-
-def _visible(case: Case, folder: str) -> list[str]:
-    return [name for name in case.site.names_in(folder) if not name.startswith((TEMPORARY_PREFIX, UNFINISHED))]

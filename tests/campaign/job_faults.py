@@ -12,18 +12,39 @@ from submarine_py import SubmarineError
 
 from .case import Case, within
 from .processes import Process
-from .workload import CHIEF, ELASTIC, GANG, LARGEST_SIZE, SWEEP, Shape
+from .workload import CHIEF, ELASTIC, GANG, LARGEST_SIZE, MAP, SEARCH, SWEEP, Entry, Shape
 
 
 def kill_command(case: Case) -> None:
+    def began(process: Process) -> list[Entry]:
+        entries = [entry for entry in case.workload.diary("began") if f"={entry.container}\0" in process.text]
+        return [entry for entry in entries if "trainer.py" in process.words and entry.pid == process.own_pid]
+
+    victims: dict[int, Entry] = {}
+
     def commands() -> list[Process]:
-        pids = [entry.pid for entry in case.workload.diary("began")]
-        return [process for process in case.processes() if process.pid in pids]
+        found = [(process, entries[-1]) for process in case.processes() if (entries := began(process))]
+        victims.update((process.pid, entry) for process, entry in found)
+        return [process for process, _ in found]
 
     if victim := _strike(case, commands, signal.SIGKILL):
-        name = next(entry.name for entry in case.workload.diary("began") if entry.pid == victim.pid)
-        case.killed_pids.add(victim.pid)
-        case.land(f"the command of {name}", fatal=True, survivable=bool(case.workload.retries))
+        entry = victims[victim.pid]
+        case.killed_starts.add(entry.start)
+        case.land(f"the command of {entry.name}", fatal=True, survivable=bool(case.workload.retries), is_gentle=True)
+
+
+def stop(case: Case) -> None:
+    case.submit()
+    case.await_moment()
+    case.may_be_killed = True
+    case.reports.append(case.client.stop(case.name))
+    if case.outcome == "stopped":
+        case.land("the job", fatal=True, is_gentle=True)
+
+
+def kill_waiting_master(case: Case) -> None:
+    if _strike(case, lambda: _master(case, is_followers=True) if case.follower else [], signal.SIGKILL):
+        case.land("the waiting master", fatal=False, survivable=True, is_gentle=True)
 
 
 def kill_agent(case: Case, *, chiefs: bool = False) -> None:
@@ -54,7 +75,7 @@ def freeze_master(case: Case) -> None:
 
 
 def kill_client(case: Case) -> None:
-    stage = case.dice.choice(["uploading", "claiming", "claiming", "waiting"])
+    stage = "building" if case.workload.package else case.dice.choice(["uploading", "claiming", "claiming", "waiting"])
     command = [sys.executable, "-m", f"{__package__}.submitter"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
         try:
@@ -66,13 +87,15 @@ def kill_client(case: Case) -> None:
             if stage == "waiting":
                 case.await_moment()
             else:
-                time.sleep(case.dice.uniform(0, case.site.launch_seconds * 0.05))
+                time.sleep(case.dice.uniform(0, 2 if stage == "building" else case.site.launch_seconds * 0.05))
         finally:
             client.kill()
     if client.returncode == -signal.SIGKILL:
-        case.land(f"the client, {stage}", fatal=False)
+        case.land(f"the client, {stage}", fatal=False, survivable=stage == "building", is_gentle=True)
     # A request that was already on its way may still start the job.
     time.sleep(case.site.launch_seconds)
+    if stage == "building":
+        case.submit()
 
 
 def resize(case: Case, *, kills_an_agent: bool = False) -> None:
@@ -96,7 +119,8 @@ def resize(case: Case, *, kills_an_agent: bool = False) -> None:
         case.await_while_live(lambda: any(entry.size == sizes[-1] for entry in workload.diary("began")))
     if case.await_while_live(lambda: case.has_event("Scaled to"), pause=1) and (victim or not kills_an_agent):
         also = f", and the agent of {victim.agent_of}" if victim else ""
-        case.land(f"its size, with {sizes}{also}", fatal=False, survivable=True)
+        case.land(f"its size, with {sizes}{also}", fatal=False, survivable=True, is_gentle=not victim)
+    case.may_lose_files |= bool(victim)
 
 
 def change_source(case: Case) -> None:
@@ -117,7 +141,7 @@ def _survives_a_lost_container(case: Case) -> bool:
 
 
 def _survives_a_lost_master(case: Case) -> bool:
-    return case.site.runtime == "yarn" and case.has_our_master and bool(case.workload.retries)
+    return case.site.runtime != "local" and case.has_our_master and bool(case.workload.retries)
 
 
 def _freeze_seconds(case: Case) -> float | None:
@@ -130,8 +154,9 @@ def _thaw(frozen: Process, seconds: float | None) -> None:
         frozen.signal(signal.SIGCONT)
 
 
-def _master(case: Case) -> list[Process]:
-    masters = {process.pid: process for process in case.processes() if case.site.is_master(process)}
+def _master(case: Case, is_followers: bool = False) -> list[Process]:
+    processes = case.site.processes(case.follower.name) if is_followers else case.processes()
+    masters = {process.pid: process for process in processes if case.site.is_master(process)}
     # The local master's first process forks it, and leaves.
     return [master for master in masters.values() if all(other.parent != master.pid for other in masters.values())]
 
@@ -176,12 +201,17 @@ def _hit(case: Case, find: Callable[[], list[Process]], number: int) -> Process 
 _ANY = Shape()
 _ELASTIC = Shape(kinds=(ELASTIC,))
 _SWEEP = Shape(kinds=(SWEEP,), retry_chance=0.6)
+_SEARCH, _MAP = _SWEEP._replace(kinds=(SEARCH,)), _SWEEP._replace(kinds=(MAP,))
+_CHAIN = Shape(kinds=(GANG,), needs_our_master=True, has_follower=True)
 _FETCH = Shape(kinds=(GANG, GANG, ELASTIC, SWEEP), moment="fetching")
 # Hadoop's service master has no timer that ends it when it freezes.
 _OURS = Shape(needs_our_master=True, retry_chance=0.6)
 
 JOB_FAULTS: dict[str, tuple[Callable[[Case], None], Shape]] = {
+    "Stop": (stop, _ANY),
+    "Stop several ranks": (stop, Shape(fewest_tasks=2)),
     "Kill a task": (kill_command, _ANY),
+    "Kill one of several ranks": (kill_command, Shape(fewest_tasks=2, retry_chance=0.8)),
     "Kill an agent": (kill_agent, Shape(fewest_tasks=2)),
     "Kill the chief's agent": (partial(kill_agent, chiefs=True), _ANY),
     "Freeze an agent": (freeze_agent, _ANY),
@@ -196,6 +226,16 @@ JOB_FAULTS: dict[str, tuple[Callable[[Case], None], Shape]] = {
     "Sweep: kill the master": (kill_master, _SWEEP),
     "Sweep: freeze the master": (freeze_master, _SWEEP),
     "Sweep: resize": (resize, _SWEEP),
+    "Search: kill a worker": (kill_agent, _SEARCH),
+    "Search: kill a trial": (kill_command, _SEARCH),
+    "Search: kill the master": (kill_master, _SEARCH),
+    "Map: kill a command": (kill_command, _MAP),
+    "Map: kill a worker": (kill_agent, _MAP),
+    "Map: kill the master": (kill_master, _MAP),
+    "Chain: kill a task": (kill_command, _CHAIN),
+    "Chain: kill the master": (kill_master, _CHAIN),
+    "Chain: kill the waiting master": (kill_waiting_master, _CHAIN),
+    "Environment: kill the client": (kill_client, Shape(kinds=(GANG,), needs_our_master=True, has_package=True)),
     "Fetch: kill an agent": (kill_agent, _FETCH),
     "Fetch: freeze an agent": (freeze_agent, _FETCH),
     "Fetch: kill the master": (kill_master, _FETCH),

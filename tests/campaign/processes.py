@@ -6,8 +6,6 @@ import threading
 import time
 from typing import NamedTuple
 
-from submarine_py.common.system import process_tree
-
 _FRESH_SECONDS = 0.15
 _LONGEST_UNREAD_SECONDS = 3
 
@@ -27,6 +25,13 @@ class Process(NamedTuple):
         is_agent = len(self.words) > 5 and "python" in self.words[0] and self.words[3].endswith("__submarine_agent")
         return "-".join(self.words[4:6]) if is_agent else None
 
+    @property
+    def own_pid(self) -> int:
+        """Its id as it knows it, which differs in Docker."""
+        with contextlib.suppress(OSError):
+            return int(_text_of(self.pid, "status").partition("NSpid:")[2].splitlines()[0].split()[-1])
+        return 0
+
     def open_files(self) -> list[str]:
         paths = []
         with contextlib.suppress(OSError):
@@ -37,9 +42,9 @@ class Process(NamedTuple):
 
     def signal(self, number: int) -> bool:
         """Returns whether it was still there to be hit."""
-        now = process_tree.look_up(self.pid)
-        if now and now.start_ticks == self.start_ticks and now.state != "Z":
-            with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(OSError):
+            state, _, start_ticks = _stat_of(self.pid)
+            if start_ticks == self.start_ticks and state != "Z":
                 os.kill(self.pid, number)
                 return True
         return False
@@ -82,12 +87,20 @@ class ProcessTable:
     def _read(self, pid: int) -> Process | None:
         with contextlib.suppress(OSError):
             environment = _text_of(pid, "environ")
-            if self._mark in environment and (stat := process_tree.look_up(pid)):
+            if self._mark in environment:
                 command = _text_of(pid, "cmdline")
-                return Process(pid, stat.parent, stat.start_ticks, command.split("\0")[:-1], command + environment)
+                return Process(pid, *_stat_of(pid)[1:], command.split("\0")[:-1], command + environment)
         return None
 
 
 def _text_of(pid: int, name: str) -> str:
     with open(f"/proc/{pid}/{name}", "rb") as file:
         return file.read().decode(errors="replace")
+
+
+def _stat_of(pid: int) -> tuple[str, int, int]:
+    """Its state, its parent, and when it started."""
+    fields = _text_of(pid, "stat").rpartition(")")[2].split()
+    if not fields:
+        raise ProcessLookupError(pid)
+    return fields[0], int(fields[1]), int(fields[19])

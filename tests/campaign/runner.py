@@ -18,7 +18,7 @@ from .tally import Result, Tally, describe, say
 from .workload import Shape
 
 # A cluster's fault comes once the first of these runs. It finds the others, submitted later, at other stages.
-_BATCH_MOMENTS = ("running", "running", "running", "ending", "starting")
+_BATCH_MOMENTS = ("running", "saving", "running", "ending", "starting")
 _LATEST_SUBMIT_SECONDS = 10
 # So that a run ends even if its faults never land.
 _MOST_JOBS_FOR_A_HIT = 3
@@ -31,6 +31,8 @@ class Runner:
         self._site, self._folder, self._seed, self._tally = site, folder, seed, tally
         self._at_once = at_once or site.at_once
         self._job_faults = [fault for fault in JOB_FAULTS if fault in faults]
+        if not site.reaches_packages:
+            self._job_faults = [fault for fault in self._job_faults if not JOB_FAULTS[fault][1].has_package]
         self._cluster_faults = [fault for fault in CLUSTER_FAULTS if fault in faults and site.runtime == "yarn"]
         self._labels = (f"{site.runtime}-{number}" for number in itertools.count(1))
 
@@ -91,6 +93,7 @@ class Runner:
             return name * has_heir
         with case.noting_errors("its fault"):
             strike(case)
+        case.must_succeed |= not case.hit and not case.workload.fails_by_itself and not case.may_be_killed
         is_sound = self._conclude(fault, case, has_heir)
         return case.name * (has_heir and is_sound)
 
@@ -100,6 +103,8 @@ class Runner:
         shapes = [shape._replace(moment=moment) for moment in (shape.moment or "running", *moments)]
         if not (cases := list(filter(None, (self._prepare(fault, next(self._labels), each) for each in shapes)))):
             return
+        for case in cases:
+            case.may_lose_files = case.may_be_killed = True
         dice = random.Random(f"{self._seed} {cases[0].label} {fault}")
 
         def submit(case: Case, delay: float) -> None:
@@ -123,7 +128,7 @@ class Runner:
 
     def _prepare(self, fault: str, label: str, shape: Shape, name: str = "") -> Case | None:
         try:
-            case = Case(self._site, label, self._folder, self._seed, shape, name)
+            case = Case(self._site, label, self._site.shared_folder or self._folder, self._seed, shape, name)
             case.store_data()
         except Exception as error:
             self._count(fault, label, Result(False, "not submitted", [f"its set-up raised {describe(error)}"]))

@@ -1,15 +1,19 @@
 """Where the jobs run, and what is there, seen past the code under test."""
 
+import base64
 import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
+from urllib.parse import quote, urlsplit
 
 import requests
 
 from tests.cluster import Cluster, Variation
-from tests.support import hadoop
 
+from . import trainer
 from .processes import Process, ProcessTable
 
 NODE_EXPIRY_SECONDS = 24
@@ -22,9 +26,8 @@ def _settings(heartbeat: float, start: float) -> dict[str, str]:
     return {
         "submarine.agent.heartbeat-timeout-seconds": str(heartbeat),
         "submarine.job.start-timeout-seconds": str(start),
-        "submarine.job.stop-grace-seconds": "4",
+        "submarine.job.stop-grace-seconds": "8",
         "submarine.job.resize-interval-seconds": "1",
-        "submarine.outputs.interval-seconds": "0.7",
         "submarine.outputs.last-copy-timeout-seconds": "60",
     }
 
@@ -36,6 +39,8 @@ class LocalSite:
     patience_seconds = 60
     at_once = 16
     most_jobs_for_a_name = 6
+    reaches_packages = True
+    image = shared_folder = None
 
     def __init__(self, home: Path) -> None:
         """`home` must be this process's $SUBMARINE_HOME."""
@@ -66,6 +71,12 @@ class LocalSite:
     def read(self, path: str) -> bytes:
         return (self._home / path).read_bytes()
 
+    def tree(self, folder: str) -> dict[str, bytes]:
+        return trainer.tree(str(self._home / folder))
+
+    def left_on_nodes(self, name: str) -> list[str]:
+        return [str(path) for path in self._home.glob(f"jobs/{name}/runs/*/work/*")]
+
     def data_folder(self, name: str) -> str:
         return f"{self._home}-data/{name}"
 
@@ -78,16 +89,20 @@ class LocalSite:
 
 
 class YarnSite:
-    runtime = "yarn"
+    """The runtime `yarn` has two nodes, and `kerberos` and `docker` have one."""
+
     heartbeat_seconds = 10
-    launch_seconds = 10
+    launch_seconds = 6
     patience_seconds = 180
     at_once = 8
     most_jobs_for_a_name = 1
     _STORE = "/user/alice/submarine"
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, runtime: str, cluster: Cluster) -> None:
+        self.runtime, self.cluster = runtime, cluster
+        self.reaches_packages = not cluster.variation.has_own_network
+        self.image = cluster.image("python") if cluster.variation.docker else None
+        self.shared_folder = cluster.shared_dir if self.image else None
         self.read_cache_entries: set[str] = set()
         self._table = ProcessTable(f"={cluster.folder}/")
         # Kept here, since a ResourceManager may forget them.
@@ -95,7 +110,7 @@ class YarnSite:
 
     @classmethod
     @contextlib.contextmanager
-    def started(cls, folder: Path) -> Iterator["YarnSite"]:
+    def started(cls, runtime: str, folder: Path) -> Iterator["YarnSite"]:
         settings = {
             "yarn.resourcemanager.recovery.enabled": "true",
             "yarn.resourcemanager.fs.state-store.uri": (folder / "rm-state").as_uri(),
@@ -115,10 +130,12 @@ class YarnSite:
             "yarn.scheduler.capacity.root.default.capacity": "93.75",
             f"yarn.scheduler.capacity.root.{BORROWING_QUEUE}.capacity": "2",
         }
-        cluster = Cluster.start(folder, Variation(nodes=2, settings=settings))
+        own = {"nodes": 2} if runtime == "yarn" else {runtime: True, "services_api": False}
+        cluster = Cluster.start(folder, Variation(settings=settings, **own))
         try:
-            with cluster.network():
-                yield cls(cluster)
+            login = {name: value for name, value in cluster.environment().items() if name != "HADOOP_CONF_DIR"}
+            with cluster.network(), mock.patch.dict(os.environ, login):
+                yield cls(runtime, cluster)
         finally:
             cluster.stop()
 
@@ -145,7 +162,7 @@ class YarnSite:
         numbers = [identity.removeprefix("application") + "_" for identity in self._application_ids[name]]
         containers = []
         for node in self.nodes("RUNNING"):
-            answer = requests.get(f"http://{node['nodeHTTPAddress']}/ws/v1/node/containers", timeout=60).json()
+            answer = self._ask(f"http://{node['nodeHTTPAddress']}/ws/v1/node/containers").json()
             containers += [c["id"] for c in (answer["containers"] or {}).get("container", []) if c["state"] != "DONE"]
         return [container for container in containers if any(number in container for number in numbers)]
 
@@ -153,22 +170,39 @@ class YarnSite:
         return any(application["finalStatus"] == "SUCCEEDED" for application in self._applications(name))
 
     def nodes(self, state: str) -> list[dict]:
-        answer = hadoop.rm(self.cluster, "/ws/v1/cluster/nodes", params={"states": state}).json()
+        answer = self._ask(f"{self.cluster.rm_url}/ws/v1/cluster/nodes", states=state).json()
         return (answer["nodes"] or {}).get("node", [])
 
     def names_in(self, folder: str) -> list[str]:
-        return hadoop.names_in(self.cluster, f"{self._STORE}/{folder}")
+        return [entry["pathSuffix"] for entry in self._list(folder)]
 
     def read(self, path: str) -> bytes:
-        answer = hadoop.hdfs(self.cluster, f"{self._STORE}/{path}", "OPEN")
+        answer = self._hdfs(f"{self._STORE}/{path}", op="OPEN")
         answer.raise_for_status()
         return answer.content
+
+    def tree(self, folder: str) -> dict[str, bytes]:
+        files = {}
+        for entry in self._list(folder):
+            name = entry["pathSuffix"]
+            if entry["type"] == "FILE":
+                files[name] = self.read(f"{folder}/{name}")
+            else:
+                files |= {f"{name}/{path}": content for path, content in self.tree(f"{folder}/{name}").items()}
+        return files
+
+    def left_on_nodes(self, name: str) -> list[str]:
+        """YARN removes the tasks' folders, but a Docker engine may keep a container that YARN has forgotten."""
+        running = self.cluster.docker("ps", "--format", "{{.Names}}").stdout.decode().split() if self.image else []
+        numbers = [identity.removeprefix("application") + "_" for identity in self._application_ids[name]]
+        return [container for container in running if any(number in container for number in numbers)]
 
     def data_folder(self, name: str) -> str:
         return f"/user/alice/data/{name}"
 
     def put_data(self, name: str, file: str, content: bytes) -> None:
-        hadoop.put(self.cluster, f"{self.data_folder(name)}/{file}", content)
+        path = f"{self.data_folder(name)}/{file}"
+        self._hdfs(path, "PUT", content, op="CREATE", overwrite="true").raise_for_status()
 
     def data_on_disk(self, name: str, file: str, content: bytes) -> Path:
         """The DataNode's file of its one block."""
@@ -178,8 +212,26 @@ class YarnSite:
                     return block
         raise FileNotFoundError(f"no block holds {file} of {name}")
 
+    def _list(self, folder: str) -> list[dict]:
+        answer = self._hdfs(f"{self._STORE}/{folder}", op="LISTSTATUS")
+        return [] if answer.status_code == 404 else answer.json()["FileStatuses"]["FileStatus"]
+
+    def _hdfs(self, path: str, method: str = "GET", data: bytes | None = None, **query: str) -> requests.Response:
+        return self._ask(f"{self.cluster.namenode_url}/webhdfs/v1{quote(path)}", method, data, **query)
+
+    def _ask(self, url: str, method: str = "GET", data: bytes | None = None, **query: str) -> requests.Response:
+        if not self.cluster.variation.kerberos:
+            return requests.request(method, url, params=query | {"user.name": "alice"}, data=data, timeout=60)
+        import gssapi
+
+        server = gssapi.Name(f"HTTP@{urlsplit(url).hostname}", gssapi.NameType.hostbased_service)
+        token = base64.b64encode(gssapi.SecurityContext(name=server, usage="initiate").step()).decode()
+        return requests.request(
+            method, url, params=query, data=data, headers={"Authorization": f"Negotiate {token}"}, timeout=60
+        )
+
     def _applications(self, name: str) -> list[dict]:
-        answer = hadoop.rm(self.cluster, "/ws/v1/cluster/apps", params={"applicationTags": f"name: {name}"}).json()
+        answer = self._ask(f"{self.cluster.rm_url}/ws/v1/cluster/apps", applicationTags=f"name: {name}").json()
         applications = (answer["apps"] or {}).get("app", [])
         self._application_ids[name] |= {application["id"] for application in applications}
         return applications

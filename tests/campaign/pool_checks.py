@@ -1,23 +1,24 @@
-"""A sweep's results, as a client and the store have them, against the trials' own diary."""
+"""The results of a sweep or a map, as a client and the store have them, against the commands' own diary."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from submarine_py import Reason, Trial, TrialState
 
+from . import trainer
 from .case import Case
+from .workload import MAP, SEARCH
 
-_RESULTS = (TrialState.SUCCEEDED, TrialState.FAILED, TrialState.KILLED)
+_RESULTS = (TrialState.SUCCEEDED, TrialState.FAILED, TrialState.KILLED, "STOPPED")
 
 
 def shortfalls(case: Case) -> Iterator[str]:
-    """What speaks against the success of the whole sweep."""
-    succeeded = {trial.number for trial in case.trials if trial.state == TrialState.SUCCEEDED}
-    for number in range(1, len(case.workload.parameters) + 1):
-        if number not in succeeded:
-            yield f"trial {number} did not succeed"
+    """What speaks against the success of the whole pool."""
+    done = {f"trial-{trial.number}" for trial in case.trials if trial.state in (TrialState.SUCCEEDED, "STOPPED")}
+    done |= {path.removesuffix(".model") for path in case.stored if case.workload.kind == MAP}
+    yield from (f"{name} did not succeed" for name in case.workload.awaited if name not in done)
 
 
 def one_result_each(case: Case) -> Iterator[str]:
@@ -58,21 +59,44 @@ def _flaws(case: Case, trial: Trial) -> Iterator[str]:
     name, diary = f"trial-{trial.number}", case.workload.diary
     # A second master counts the starts anew, so the last one of that number is meant.
     starts = [entry for entry in diary("began", name) if entry.attempt == trial.attempts][-1:]
-    pids = {entry.pid for entry in starts}
-    finished = next((entry for entry in diary("finished", name) if entry.pid in pids), None)
+    ids = {entry.start for entry in starts}
+    finished = next((entry for entry in diary("finished", name) if entry.start in ids), None)
     if trial.reason != Reason.APPLICATION_FAILED and any(e.attempt > trial.attempts for e in diary("began", name)):
         yield "it began again after that"
     if trial.state == TrialState.SUCCEEDED:
         if not finished:
             yield "that start never finished"
-        elif trial.metrics != finished.metrics or str(finished.metrics["x"]) != trial.parameters["x"]:
-            yield f"it shows {trial.metrics} for {trial.parameters}, and wrote {finished.metrics}"
+        elif trial.metrics != {
+            "step": finished.step,
+            "x": int(trial.parameters["x"]),
+            "start": int(finished.start, 16),
+        }:
+            yield f"it shows {trial.metrics} for {trial.parameters}, which that start did not write"
         elif not case.has_saved(f"{trial.folder}/{name}.model", finished.model):
             yield "its model was not saved"
-    elif trial.reason == Reason.TASK_FAILED:
-        has_failed = any(entry.pid in pids for entry in diary("failed", name))
-        if not has_failed and not any(entry.pid in case.killed_pids for entry in starts):
-            yield f"its command neither failed nor was killed. {trial.message}"
+    elif trial.state == "STOPPED":
+        if case.workload.kind != SEARCH or int(trial.parameters["x"]) == min(case.workload.parameters):
+            yield "no trial had a better score"
+    elif trial.reason == Reason.TASK_FAILED and ids.isdisjoint(
+        [*case.killed_starts, *(e.start for e in diary("failed"))]
+    ):
+        yield f"its command neither failed nor was killed. {trial.message}"
 
 
-CHECKS = [one_result_each, results_last, results_are_true]
+def each_file_has_a_true_result(case: Case) -> Iterator[str]:
+    finished = {(f"{entry.name}.model", entry.model) for entry in case.workload.diary("finished")}
+    for path, content in case.stored.items():
+        is_result = path.endswith(".model") and not path.startswith((".", "_"))
+        if is_result and (path, trainer.digest(content)) not in finished:
+            yield f"{path} is not of a start that succeeded"
+    # The mark is written just before the outcome, so a master that is killed in between leaves it.
+    if "_SUCCESS" in case.stored:
+        yield from (f"there is a _SUCCESS, but {shortfall}" for shortfall in shortfalls(case))
+    elif case.outcome == "completed":
+        yield "it succeeded, but there is no _SUCCESS"
+
+
+def checks_for(case: Case) -> list[Callable[[Case], Iterator[str]]]:
+    if case.workload.has_trials:
+        return [one_result_each, results_last, results_are_true]
+    return [each_file_has_a_true_result] * (case.workload.kind == MAP)
