@@ -78,8 +78,9 @@ def _lost(case: Case, saved: list[Entry], begun: list[Entry], folder: str, next_
 
 
 def no_temporary_file_is_left(case: Case) -> Iterator[str]:
+    """A map's list of the files that are done is hidden too, but is meant to stay."""
     paths = [*case.stored, *case.site.names_in(case.checkpoints)]
-    if left := [path for path in paths if _TEMPORARY in path]:
+    if left := [path for path in paths if _TEMPORARY in path and not path.partition("/")[0].endswith(".done")]:
         yield f"the checkpoint path still has {min(left)}"
     yield from (f"the node still has {path}" for path in case.site.left_on_nodes(case.name))
 

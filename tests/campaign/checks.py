@@ -90,9 +90,9 @@ def nothing_ran_twice(case: Case) -> Iterator[str]:
 
 def no_input_is_torn(case: Case) -> Iterator[str]:
     site = case.site
-    # Entries never change, so each is read once.
+    # Entries never change, so each is read once. An environment's layers are not named for their bytes.
     for name in site.names_in("cache"):
-        if name not in site.read_cache_entries and not name.startswith("."):
+        if name not in site.read_cache_entries and not name.startswith(".") and ".tar" not in name:
             site.read_cache_entries.add(name)
             if not name.startswith(hashlib.sha256(site.read(f"cache/{name}")).hexdigest()):
                 yield f"the cache entry {name} is torn"

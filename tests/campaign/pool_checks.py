@@ -45,7 +45,7 @@ def one_result_each(case: Case) -> Iterator[str]:
 
 def results_last(case: Case) -> Iterator[str]:
     for before, after in zip(case.trials_before, case.trials, strict=False):
-        if before.state in _RESULTS and before != after:
+        if before.state in _RESULTS and vars(before) | {"rank": 0} != vars(after) | {"rank": 0}:
             yield f"the result of trial {before.number} changed from {before} to {after}"
 
 

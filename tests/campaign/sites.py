@@ -55,7 +55,7 @@ class LocalSite:
         return self._table.with_any([f"{self._home}/jobs/{name}/"])
 
     def is_master(self, process: Process) -> bool:
-        return any("master import main" in word for word in process.words)
+        return any(word.endswith("main(sys.argv[2], int(sys.argv[3]))") for word in process.words)
 
     def holdings(self, name: str) -> list[str]:
         return []

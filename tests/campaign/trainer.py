@@ -153,6 +153,7 @@ class Trainer:
     def write_log(self):
         if self.orders["log"]:
             path = f"{self.outputs}/{self.orders['log'].format(self.name)}"
+            os.makedirs(os.path.dirname(path), exist_ok=True)
             self.log = self.log or open(path, "ab", buffering=0)  # noqa: SIM115
             self.log.write(os.urandom(40) if self.orders["log_is_binary"] else b"step %d\n" % self.step)
             self.log = self.log if self.orders["log_stays_open"] else self.log.close()
@@ -230,10 +231,11 @@ def tree(root):
 
 
 def start_loader():
-    """A child that dies of SIGTERM, as a DataLoader's workers do."""
-    pid = os.fork()
+    """A child that dies of SIGTERM, and some seconds after its parent, as a DataLoader's workers do."""
+    parent, pid = os.getpid(), os.fork()
     if not pid:
-        time.sleep(LONGEST_LIFE_SECONDS)
+        while os.getppid() == parent:
+            time.sleep(5)
         os._exit(0)
     return pid
 

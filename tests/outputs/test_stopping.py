@@ -73,3 +73,29 @@ def test_a_save_that_sigterm_cuts_off_is_set_aside_and_named(local):
     folder = files[1]
     assert files == ["_unfinished", folder, f"{folder}/second", f"{folder}/third", "first"]
     assert f"Set aside in {folder}, as their save may not have finished: third, second" in said
+
+
+KILLED_IN_A_SAVE = """
+import os, time
+path = os.environ["SUBMARINE_OUTPUT_DIR"] + "/model"
+if not os.fork():
+    while os.getppid() != int(os.environ["AGENT"]):
+        time.sleep(0.1)
+    time.sleep(5)
+    os._exit(0)
+with open(path, "w") as file:
+    file.write("whole")
+time.sleep(6)
+with open(path, "w") as file:
+    file.write("torn!")
+    file.flush()
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_save_that_a_kill_cut_off_is_no_snapshot_while_a_data_loader_keeps_the_pipe_open(local):
+    local.write("train.py", KILLED_IN_A_SAVE)
+    command = "set -o pipefail; AGENT=$PPID python3 train.py | cat"
+    assert local.job("j", command, "--localization", "train.py").code == 1
+    local.run("download", "j", "got").ok()
+    assert [path.read_text() for path in sorted(local.folder.glob("got/**/model"))] == ["torn!", "whole"]

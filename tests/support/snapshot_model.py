@@ -74,6 +74,11 @@ class MemoryDisk:
             scan.folders.update(parents(path))
         return scan
 
+    orphans = frozenset()
+
+    def is_unchanged(self, source, file):
+        return True
+
     def writers(self):
         return self.open
 

@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import stat
-from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 from ...common.checkpoints.scan import LocalFile, Scan, describe, local_name
 from ...common.files import CHUNK_BYTES
@@ -46,6 +46,8 @@ class Disk:
         """The first root is the output folder, and has no prefix."""
         self.roots = roots
         self._numbers = itertools.count()
+        # As `writers` last found them: the processes whose parent has died, and which keep its pipe open.
+        self.orphans: Set[int] = set()
 
     def scan(self, restored: Mapping[str, Restored]) -> Scan:
         scan = Scan()
@@ -74,7 +76,9 @@ class Disk:
     def writers(self) -> Dict[str, bool]:
         """The files that the task's processes have open to write to, each with whether it is only appended to."""
         found: Dict[str, bool] = {}
-        for process in process_tree.descendants():
+        processes = process_tree.descendants()
+        self.orphans = {each.pid for each in processes if each.parent == os.getpid() and _holds_a_pipe(each.pid)}
+        for process in processes:
             with contextlib.suppress(OSError):
                 for descriptor in list(os.scandir(f"/proc/{process.pid}/fd")):
                     with contextlib.suppress(OSError):
@@ -82,6 +86,11 @@ class Disk:
                         if path.startswith("/") and descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
                             found[path] = found.get(path, True) and _appends(process.pid, descriptor.name)
         return found
+
+    def is_unchanged(self, source: str, file: LocalFile) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(file.link) or describe(os.stat(source)) == file
+        return False
 
     def read_part(self, source: str, start: int, end: int) -> Optional[bytes]:
         with contextlib.suppress(OSError), open(source, "rb", buffering=0) as file:
@@ -132,6 +141,13 @@ class Disk:
             raise Changed(source) from None
         except OSError as error:
             raise Unreadable(error) from None
+
+
+def _holds_a_pipe(pid: int) -> bool:
+    """The agent's own children do not count. Each of those leads a session."""
+    with contextlib.suppress(OSError):
+        return os.getsid(pid) != pid and os.readlink(f"/proc/{pid}/fd/1").startswith("pipe:")
+    return False
 
 
 def _appends(pid: int, descriptor: str) -> bool:

@@ -18,6 +18,8 @@ _TAIL_BYTES = 64
 _LOG_BYTES_A_SECOND = 256 * 1024
 _SHORTEST_LONG_OPEN_SECONDS, _LONGEST_LONG_OPEN_SECONDS = 10, 60
 _FREQUENT_REWRITES = 2
+# PyTorch's data loaders outlive a killed program by up to 5 s, and keep a command such as `train | tee` from ending.
+_ORPHAN_SECONDS = 8
 
 
 class Held(NamedTuple):
@@ -178,13 +180,20 @@ class Watcher:
         self._is_view_stale |= not is_same or (scan.folders, scan.unreadable) != (before.folders, before.unreadable)
         open_paths = {path for path in self._recent if self._behaviours[path].opened_at is not None}
         self._open_at_end |= set(filter(self._is_data, open_paths)) if is_last else set()
+        orphans = self._disk.orphans
         writers = self._disk.writers() if (changed or open_paths) and not is_last else {}
         for path in (changed | open_paths) & scan.files.keys():
-            self._note(path, before.files.get(path), writers.get(scan.sources[path]), now, is_last)
+            appends = writers.get(scan.sources[path])
+            # A file that was closed just after the scan was still open at the scan.
+            if appends is None and not is_last and not self._disk.is_unchanged(scan.sources[path], scan.files[path]):
+                appends = False
+            self._note(path, before.files.get(path), appends, now, is_last)
         saved = (self._behaviours[path] for path in changed)
         saved_at = max((each.finished_at for each in saved if not each.is_appended and not each.rewrites), default=0)
         for path in list(self._recent):
             self._classify(path, saved_at, now)
+        if self._disk.orphans - orphans and self.still_seconds(now) < self.quiet:
+            self._settled_at = now + _ORPHAN_SECONDS
         self._looked_at = now
 
     def _note_removed_folders(self, before: Scan) -> None:
@@ -200,7 +209,7 @@ class Watcher:
         """Notes a deleted file. A temporary one that came and went between two views is no change."""
         behaviour = self._behaviours.setdefault(path, _Behaviour())
         if (path in self._latest.files or path in self.restored) and not (behaviour.is_log or self._is_frequent(path)):
-            self._settled_at = now
+            self._settled_at = max(self._settled_at, now)
         behaviour.opened_at, behaviour.tail = None, None
         behaviour.changed_at, behaviour.is_appended = now, False
         self._recent.add(path)
