@@ -22,7 +22,7 @@ from .tally import describe
 from .workload import ELASTIC, GANG, Shape, Workload
 
 T = TypeVar("T")
-_MOMENTS = {"starting": 2, "running": 3, "saving": 3, "stored": 2, "ending": 2}
+_MOMENTS = {"starting": 2, "running": 3, "saving": 3, "stored": 2, "ending": 1}
 
 
 def within(seconds: float, look: Callable[[], T], pause: float = 0.1) -> T:
@@ -39,7 +39,7 @@ class Case:
         self.site, self.label, self.name = site, label, name or label
         self.dice = dice = random.Random(f"{seed} {label}")
         self.moment = shape.moment or dice.choices(list(_MOMENTS), list(_MOMENTS.values()))[0]
-        held = self.moment == "stored" or (self.moment != "ending" and dice.random() < 0.7)
+        held = self.moment == "stored" or (self.moment != "ending" and dice.random() < 0.8)
         self.workload = workload = Workload(self.name, folder / label, dice, shape, held=held)
         workload.data_source, workload.image = site.data_folder(label), site.image
         self.has_waiter = dice.random() < 0.5

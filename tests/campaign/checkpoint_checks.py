@@ -68,7 +68,8 @@ def _lost(case: Case, saved: list[Entry], begun: list[Entry], folder: str, next_
     is_followed = begun[-1].step > last.step
     if step >= last.step or (is_followed and not orders["has_folders"]):
         return
-    if last.is_at_stop or (not is_followed and case.struck_at - last.time > _SETTLED_SECONDS):
+    ended_at = min([case.struck_at, *(each.time for each in case.workload.diary("failed"))])
+    if last.is_at_stop or (not is_followed and ended_at - last.time > _SETTLED_SECONDS):
         when = "in answer to the stop" if last.is_at_stop else "long before the fault"
         yield f"step {last.step} was saved {when}, but the snapshot {folder} then had step {step}"
     stamps = (trainer.stamp_of(content) for content in stored.values() if trainer.is_whole(content))

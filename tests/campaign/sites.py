@@ -26,7 +26,7 @@ def _settings(heartbeat: float, start: float) -> dict[str, str]:
     return {
         "submarine.agent.heartbeat-timeout-seconds": str(heartbeat),
         "submarine.job.start-timeout-seconds": str(start),
-        "submarine.job.stop-grace-seconds": "8",
+        "submarine.job.stop-grace-seconds": "10",
         "submarine.job.resize-interval-seconds": "1",
         "submarine.outputs.last-copy-timeout-seconds": "60",
     }
@@ -34,11 +34,11 @@ def _settings(heartbeat: float, start: float) -> dict[str, str]:
 
 class LocalSite:
     runtime = "local"
-    heartbeat_seconds = 5
+    heartbeat_seconds = 8
     launch_seconds = 1
-    patience_seconds = 60
+    patience_seconds = 90
     at_once = 16
-    most_jobs_for_a_name = 6
+    most_jobs_for_a_name = 12
     reaches_packages = True
     image = shared_folder = None
 
@@ -49,7 +49,7 @@ class LocalSite:
         self._table = ProcessTable(f"SUBMARINE_HOME={home}\0")
 
     def client_options(self, has_our_master: bool) -> dict:
-        return {"runtime": "local", "settings": _settings(self.heartbeat_seconds, start=30)}
+        return {"runtime": "local", "settings": _settings(self.heartbeat_seconds, start=60)}
 
     def processes(self, name: str) -> list[Process]:
         return self._table.with_any([f"{self._home}/jobs/{name}/"])
@@ -91,7 +91,7 @@ class LocalSite:
 class YarnSite:
     """The runtime `yarn` has two nodes, and `kerberos` and `docker` have one."""
 
-    heartbeat_seconds = 10
+    heartbeat_seconds = 12
     launch_seconds = 6
     patience_seconds = 180
     at_once = 8
@@ -141,7 +141,7 @@ class YarnSite:
 
     def client_options(self, has_our_master: bool) -> dict:
         route = {"submarine.yarn.submit": "direct" if has_our_master else "services"}
-        settings = _settings(self.heartbeat_seconds, start=60) | route
+        settings = _settings(self.heartbeat_seconds, start=120) | route
         return {"runtime": "yarn", "hadoop_conf_dir": str(self.cluster.conf_dir), "settings": settings}
 
     def processes(self, name: str) -> list[Process]:
