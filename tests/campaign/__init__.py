@@ -1,1 +1,1 @@
-"""The fault campaign, which `scripts/campaign` runs. docs/faults.md describes it."""
+"""The fault campaign, which `scripts/campaign` runs. docs/contributing/faults.md describes it."""

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import pytest
 
-from submarine_py import Job, Reason, Role, TrialState
+from submarine_py import Job, Reason, Role, State, TrialState
 from submarine_py.master.coordination import containers
 from submarine_py.master.coordination.pool import Trials
-from tests.campaign import checks, histories, job_faults, sweep_checks
+from tests.campaign import checkpoint_checks, checks, histories, job_faults, pool_checks
 from tests.campaign.case import Case
 from tests.campaign.runner import Runner
 from tests.campaign.sites import LocalSite
 from tests.campaign.tally import Tally
-from tests.campaign.workload import ELASTIC, GANG, SMALL, SWEEP, Shape
+from tests.campaign.workload import ELASTIC, GANG, MAP, SMALL, SWEEP, Shape
 
 pytestmark = pytest.mark.slow
 
@@ -28,8 +28,9 @@ def site(local, monkeypatch):
 def sound_case(local, site, shape, sharded=False):
     case = Case(site, "j", local.folder / "evidence", 1, shape)
     case.workload.is_sharded = sharded
-    for orders in case.workload.orders.values():
-        orders.update(exit_code=0, stall_seconds=0, steps=0)
+    case.workload.orders.update(
+        failing=None, stall_seconds=0, steps=3, step_seconds=0, has_folders=True, files=2, bytes=99
+    )
     case.workload.release()
     case.store_data()
     case.submit()
@@ -52,7 +53,6 @@ def rewrite_diary(case, what, name, /, **fields):
 
 def test_each_check_of_any_job_can_fail(local, site):
     case = sound_case(local, site, Shape(kinds=(GANG,), retry_chance=0))
-    saved = local.home / case.checkpoints
     rewrite_diary(case, "finished", "master-0", model="a later one")
     assert complains(checks.no_false_success, case, "the last model of master-0 was not saved")
     rewrite_diary(case, "finished", "master-0", what="overlapped")
@@ -63,11 +63,11 @@ def test_each_check_of_any_job_can_fail(local, site):
 
     entry = max((local.home / "cache").iterdir(), key=lambda path: path.stat().st_size)
     whole = entry.read_bytes()
-    for path in (entry, saved / "master-0.model"):
-        path.write_bytes(path.read_bytes()[:-1])
+    entry.write_bytes(whole[:-1])
     site.read_cache_entries.clear()
-    assert complains(checks.nothing_torn, case, f"the cache entry {entry.name} is torn")
-    assert complains(checks.nothing_torn, case, "the checkpoint master-0.model is torn")
+    assert complains(checks.no_input_is_torn, case, f"the cache entry {entry.name} is torn")
+    case.workload.package = "1.2"
+    assert complains(checks.no_input_is_torn, case, "of its package, and not 1.2")
     entry.write_bytes(whole)
 
     site.patience_seconds = 0.3
@@ -81,6 +81,61 @@ def test_each_check_of_any_job_can_fail(local, site):
     case.reports.append(case.client.stop("j", grace=0))
     case.must_succeed = True
     assert complains(checks.it_recovered, case, "should have got over its fault")
+    assert complains(checks.the_status_is_true, case, "were told KILLED and SUCCEEDED")
+    assert complains(checks.the_status_is_true, case, "nobody stopped it")
+    case.reports = [replace(case.reports[0], state=State.FAILED, reason=Reason.TASK_FAILED)]
+    assert complains(checks.the_status_is_true, case, "no command failed")
+
+
+def test_each_check_of_checkpoints_can_fail(local, site):
+    case = sound_case(local, site, Shape(kinds=(GANG,), fewest_tasks=2, retry_chance=0, has_follower=True))
+    whole, part = case.stored, "checkpoint-3/rank-1.part-1"
+
+    def with_files(check, words, changes):
+        case.stored = {path: content for path, content in (whole | changes).items() if content is not None}
+        return complains(check, case, words)
+
+    one_snapshot, nothing_lost = (
+        checkpoint_checks.the_store_has_one_snapshot,
+        checkpoint_checks.nothing_finished_was_lost,
+    )
+    assert with_files(one_snapshot, f"{part} is torn", {part: whole[part][:-1]})
+    assert with_files(one_snapshot, "master-0.model is torn", {"master-0.model": b"half"})
+    assert with_files(one_snapshot, "lacks rank-1.part-1", {part: whole[part.replace("-3", "-2")]})
+    assert with_files(one_snapshot, "latest is of step 0", {"latest": None})
+    assert with_files(one_snapshot, "is a temporary file", {f"tmp-{part}": whole[part]})
+    assert with_files(one_snapshot, "folders are back", {p.replace("-2/", "-1/"): data for p, data in whole.items()})
+    assert with_files(checkpoint_checks.no_temporary_file_is_left, "still has", {"._submarine-run/uploads/a": b""})
+    assert with_files(checks.the_follower_ran_only_after_a_success, "did not get more", {"more": b""})
+
+    last = {path: None for path in whole if path.startswith("checkpoint-3")}
+    aside, case.struck_at = {f"_unfinished/a/{path}": whole[path] for path in last}, 0
+    assert with_files(nothing_lost, "is nowhere in the store", last)
+    assert not with_files(nothing_lost, "", last | aside)
+    case.struck_at += 10**10
+    assert complains(nothing_lost, case, "long before the fault")
+    for task in case.workload.awaited:
+        rewrite_diary(case, "saved", task, is_at_stop=True)
+    assert complains(nothing_lost, case, "in answer to the stop")
+    for step, words in {3: "step 3 was in the store, and then step 2", None: "no snapshot was stored"}.items():
+        case.step_stored_before = step
+        assert complains(checkpoint_checks.what_was_stored_stays, case, words)
+
+    rewrite_diary(case, "began", "worker-0", step=1, flaws=["latest is torn"])
+    for words in ("latest is torn", "began at the steps {0, 1}"):
+        assert complains(checkpoint_checks.each_restart_saw_one_snapshot, case, words)
+    case.reports.append(replace(case.reports[0], reason=Reason.TASK_FAILED))
+    for words in ("its follower as completed", "ran 1 times"):
+        assert complains(checks.the_follower_ran_only_after_a_success, case, words)
+
+
+def test_each_check_of_a_map_can_fail(local, site):
+    case = sound_case(local, site, Shape(kinds=(MAP,), retry_chance=0))
+    case.stored["part-0.model"] = case.stored.pop("part-1.model")
+    assert complains(pool_checks.each_file_has_a_true_result, case, "part-0.model is not of a start that succeeded")
+    assert complains(pool_checks.each_file_has_a_true_result, case, "a _SUCCESS, but part-1 did not succeed")
+    del case.stored["_SUCCESS"]
+    assert complains(pool_checks.each_file_has_a_true_result, case, "no _SUCCESS")
 
 
 def test_each_check_of_a_size_and_of_data_can_fail(local, site):
@@ -113,27 +168,28 @@ def test_each_check_of_a_sweep_can_fail(local, site):
         return complains(check, case, words)
 
     assert with_first(checks.no_false_success, "trial 1 did not succeed", state=TrialState.SKIPPED)
-    assert with_first(sweep_checks.one_result_each, "trial 1 is still RUNNING", state=TrialState.RUNNING)
-    assert with_first(sweep_checks.one_result_each, "not those of the submit", parameters=second.parameters)
-    assert with_first(sweep_checks.results_last, "the result of trial 1 changed", folder="trial-1.2")
-    assert with_first(sweep_checks.results_are_true, "that start never finished", attempts=2)
-    assert with_first(sweep_checks.results_are_true, "it shows", metrics=second.metrics)
-    assert with_first(sweep_checks.results_are_true, "began again", attempts=0)
+    assert with_first(pool_checks.one_result_each, "trial 1 is still RUNNING", state=TrialState.RUNNING)
+    assert with_first(pool_checks.one_result_each, "not those of the submit", parameters=second.parameters)
+    assert with_first(pool_checks.results_last, "the result of trial 1 changed", folder="trial-1.2")
+    assert with_first(pool_checks.results_are_true, "that start never finished", attempts=2)
+    assert with_first(pool_checks.results_are_true, "it shows", metrics=second.metrics)
+    assert with_first(pool_checks.results_are_true, "began again", attempts=0)
     assert with_first(
-        sweep_checks.results_are_true, "neither failed", state=TrialState.FAILED, reason=Reason.TASK_FAILED
+        pool_checks.results_are_true, "neither failed", state=TrialState.FAILED, reason=Reason.TASK_FAILED
     )
 
-    (local.home / case.checkpoints / "trial-1/trial-1.model").write_bytes(b"half of it")
-    assert with_first(sweep_checks.results_are_true, "its model was not saved")
-    assert with_first(checks.nothing_torn, "the checkpoint trial-1/trial-1.model is torn")
+    assert with_first(pool_checks.results_are_true, "no trial had a better score", state=TrialState.STOPPED)
+
+    case.stored["trial-1/trial-1.model"] = b"half of it"
+    assert with_first(pool_checks.results_are_true, "its model was not saved")
 
     (batch,) = local.home.glob("jobs/j/runs/*/trials-1.json")
     stored = json.loads(batch.read_text())
     batch.write_text(json.dumps(stored | {"results": [each for each in stored["results"] if each["number"] == 1] * 2}))
-    assert with_first(sweep_checks.one_result_each, "trial 1 has 2 stored results")
-    assert with_first(sweep_checks.one_result_each, "trial 2 has 0 stored results")
+    assert with_first(pool_checks.one_result_each, "trial 1 has 2 stored results")
+    assert with_first(pool_checks.one_result_each, "trial 2 has 0 stored results")
     case.trials = []
-    assert complains(sweep_checks.one_result_each, case, "none is listed")
+    assert complains(pool_checks.one_result_each, case, "none is listed")
 
 
 def test_an_exception_is_a_violation_and_the_campaign_goes_on(local, site, monkeypatch, capsys):

@@ -7,6 +7,7 @@ import pytest
 
 from submarine_py import Reason, settings
 from submarine_py.runtimes.yarn.routes import SERVICES_LACKS
+from tests.support.manual import USERS_PAGES
 from tests.support.parts import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
@@ -29,7 +30,7 @@ def test_every_end_reason_and_setting_is_in_the_manual():
 
 
 def test_the_manual_lists_what_the_services_route_lacks():
-    assert [lack.text for lack in SERVICES_LACKS if lack.text not in (DOCS / "admin.md").read_text()] == []
+    assert [lack.text for lack in SERVICES_LACKS if lack.text not in (DOCS / "contributing/sites.md").read_text()] == []
 
 
 def test_the_command_reference_is_up_to_date():
@@ -56,13 +57,5 @@ def test_troubleshooting_quotes_real_messages():
     assert [quotation for quotation in quotations if quotation not in texts] == []
 
 
-def test_the_python_example_runs(local):
-    example = re.search(r"```python\n(.*?)```", (DOCS / "python-api.md").read_text(), re.DOTALL)[1]
-    printed = subprocess.check_output([sys.executable, "-c", example], env=local.env, text=True, timeout=120)
-    assert printed == "worker-0 rank 0\nworker-1 rank 1\n"
-
-
-def test_the_example_of_functions_runs(local):
-    example = re.search(r"```python\n(.*?)```", (DOCS / "functions.md").read_text(), re.DOTALL)[1]
-    printed = subprocess.check_output([sys.executable, "-c", example], env=local.env, text=True, timeout=120)
-    assert printed == "[0, 1, 4, 9]\n{'loss': 0.25}\n"
+def test_the_users_pages_are_short():
+    assert sum(len(page.read_text().split()) for page in USERS_PAGES) <= 16_000

@@ -1,8 +1,9 @@
 """The commands in README.md, docs/ and --help.
 
-- A block fenced as `sh local` or `console local` is run on the local runtime, and must exit 0. A page's blocks run in
+- A block fenced as `sh local` or `python local` is run on the local runtime, and must exit 0. A page's blocks run in
   order, in one empty folder with a link to examples/. So they must name no other host, and leave no job running.
 - The tutorial's blocks are fenced as `sh anywhere` or `console anywhere`, and test_tutorial.py runs them.
+- The README's blocks are `sh scripts`, which test_quickstart.py and CI run, and `sh installed`, for test_installing.py.
 - A third word, as in `sh local pytorch`, names a framework that the block needs. It then runs alone, as a slow test.
 - Every `submarine ...` in any shell block, and in every --help, goes through the real parser, and nothing is run.
 - In inline code that starts with `submarine` or with a command's name, each flag must be one of that command's.
@@ -17,7 +18,7 @@ import pytest
 
 from submarine_py.cli.groups import submarine
 from tests.support import manual
-from tests.support.parts import conda_env, require
+from tests.support.parts import REPOSITORY, conda_env, require
 
 CONDA_ENVS = {"pytorch": "frameworks", "jax": "frameworks", "mpi": "mpi-mpich"}
 every_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
@@ -40,6 +41,8 @@ def test_the_local_examples_run(local, script, framework):
         manual.run_script(local, script, conda_env(CONDA_ENVS[framework]) / "bin")
     else:
         require(not framework or importlib.util.find_spec(framework), framework)
+        # Hydra finds no plugin of an editable install.
+        local.env["PYTHONPATH"] = str(REPOSITORY)
         manual.run_script(local, script)
 
 
@@ -62,7 +65,8 @@ def mistakes_in(monkeypatch, caplog):
 @every_page
 def test_the_commands_in_blocks_parse(page, mistakes_in):
     blocks = list(manual.shell_blocks(page.read_text()))
-    assert [block.tags for block in blocks if block.tags[1:2] not in ([], ["local"], ["anywhere"])] == []
+    known = [["local"], ["anywhere"], ["scripts"], ["installed"]] + [[]] * (page not in manual.USERS_PAGES)
+    assert [block.tags for block in blocks if block.tags[1:2] not in known] == [], "no test runs these"
     assert mistakes_in("\n".join(block.script for block in blocks)) == []
 
 

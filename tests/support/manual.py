@@ -12,6 +12,7 @@ from .parts import REPOSITORY
 from .user import DEADLINE
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+USERS_PAGES = [page for page in PAGES if page.parent.name != "contributing" and page.name != "commands.md"]
 _BLOCK = re.compile(r"^ *```(.*)\n((?s:.*?))^ *```", re.MULTILINE)
 _OPERATORS = set("();<>|&")
 
@@ -24,13 +25,15 @@ class Block:
 
 
 def shell_blocks(text):
-    """Of a transcript, only what was typed after `$ `."""
+    """Of a transcript, only what was typed after `$ `. A Python program comes as the command that runs it."""
     for fence, body in _BLOCK.findall(text):
         tags, script = fence.split(), body.replace("\\\n", "")
         if typed := re.findall(r"^ *\$ (.*)", script, re.MULTILINE):
             yield Block(tags, "\n".join(typed))
         elif tags[:1] in (["sh"], ["bash"], ["shell"], ["crontab"]):
             yield Block(tags, script)
+        elif tags[:1] == ["python"]:
+            yield Block(tags, f"python - <<'PROGRAM'\n{body}PROGRAM")
 
 
 def shown_lines(text):
@@ -70,7 +73,8 @@ def inline_code(text):
 
 def submarine_commands(script):
     """The words after `submarine`, for each time that the script runs it."""
-    for line in script.replace("\\\n", "").splitlines():
+    outside_documents = re.sub(r"<<'?([A-Z]+)'?\n.*?^\1$", "", script, flags=re.DOTALL | re.MULTILINE)
+    for line in outside_documents.replace("\\\n", "").splitlines():
         for inner in re.findall(r'"\$\((submarine .*?)\)"', line):
             yield from submarine_commands(inner)
         lexer = shlex.shlex(re.sub(r" [12]>", " >", line), posix=True, punctuation_chars=True)
