@@ -16,6 +16,8 @@ _ANSWERS_A_SECOND = 200
 _SCAN_SHARE = 50
 # A job that has been busy for this many quiet times is judged by its own pauses, if those are shorter.
 _BUSY_QUIET_TIMES = 3
+# A long save has pauses of its own, so such a job is judged by them only shortly before a snapshot would be forced.
+_LONG_SAVE_SHARE = 0.8
 # Files that are rewritten all the time get this long to settle, and can hold back only a few looks in a row.
 _REWRITE_SECONDS, _MOST_LOOKS_HELD_BACK = 0.2, 3
 _GOLDEN_RATIO = 0.618
@@ -174,9 +176,10 @@ class Snapshots:
     def _ask(self, now: float) -> None:
         busy = now - self._confirmed_at
         quiet: Optional[float] = self._quiet
-        if busy > max(2 * self._interval - 2 * self._quiet, (_BUSY_QUIET_TIMES + 1) * self._quiet):
+        patience = max(2 * self._interval - 2 * self._quiet, (_BUSY_QUIET_TIMES + 1) * self._quiet)
+        if busy > patience:
             quiet = None
-        elif busy > _BUSY_QUIET_TIMES * self._quiet and not self._is_long_save:
+        elif busy > (_LONG_SAVE_SHARE * patience if self._is_long_save else _BUSY_QUIET_TIMES * self._quiet):
             quiet = min(self._quiet, 0.7 * self._longest_pause)
         self._look, self._answers, self._asked_at = Look(self._look.number + 1, quiet, self._confirmed_look), {}, now
         self._actions.append(AskForLook(sorted(self._running), self._look))
@@ -184,7 +187,9 @@ class Snapshots:
     def _judge_look(self, answers: Dict[str, Looked], now: float) -> None:
         self._answers, took, quiet = None, now - self._asked_at, self._look.quiet
         slowest_scan = max((answer.scan_seconds for answer in answers.values()), default=0)
-        period = max(self._quiet / 2, _SHORTEST_PERIOD_SECONDS, len(self._tasks) / _ANSWERS_A_SECOND)
+        # A shorter pause is found only by more frequent looks.
+        pause = quiet / 2 if quiet and quiet < self._quiet else self._quiet
+        period = max(pause / 2, _SHORTEST_PERIOD_SECONDS, len(self._tasks) / _ANSWERS_A_SECOND)
         # The period varies, so that the looks cannot keep step with a program's saves.
         period *= 1 - 0.4 * (self._look.number * _GOLDEN_RATIO % 1)
         self._next_look = now + max(period, min(_SCAN_SHARE * slowest_scan, self._interval / 3))
