@@ -1,1 +1,1 @@
-"""What `scripts/bench` runs. docs/performance.md has the method."""
+"""What `scripts/bench` runs. docs/contributing/benchmarks.md has the method."""

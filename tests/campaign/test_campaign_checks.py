@@ -31,6 +31,8 @@ def sound_case(local, site, shape, sharded=False):
     case.workload.orders.update(
         failing=None, stall_seconds=0, steps=3, step_seconds=0, has_folders=True, files=2, bytes=99
     )
+    # No look would see a folder that the chief makes and removes within a moment.
+    case.workload.orders["all_ranks_rotate"] = True
     case.workload.release()
     case.store_data()
     case.submit()
@@ -167,7 +169,7 @@ def test_each_check_of_a_sweep_can_fail(local, site):
         case.trials = [replace(first, **fields), second, *others]
         return complains(check, case, words)
 
-    assert with_first(checks.no_false_success, "trial 1 did not succeed", state=TrialState.SKIPPED)
+    assert with_first(checks.no_false_success, "trial-1 did not succeed", state=TrialState.SKIPPED)
     assert with_first(pool_checks.one_result_each, "trial 1 is still RUNNING", state=TrialState.RUNNING)
     assert with_first(pool_checks.one_result_each, "not those of the submit", parameters=second.parameters)
     assert with_first(pool_checks.results_last, "the result of trial 1 changed", folder="trial-1.2")
