@@ -52,7 +52,7 @@ class Case:
         self.doomed = False
         """Whether the job lost something that it cannot succeed without."""
         self.must_succeed = False
-        """Whether the manual says that it gets over its fault."""
+        """Whether it had no fault, or one that the manual says it gets over."""
         self.has_free_restarts = workload.kind == ELASTIC
         self.asked_size: int | None = None
         self.killed_starts: set[str] = set()
@@ -97,6 +97,7 @@ class Case:
                 raise
             self.refusal = str(refusal)
             return
+        self.must_succeed = not (self.workload.fails_by_itself or self.may_be_killed)
         if self.moment == "fetching":
             self._stall_fetch()
         if self.workload.shape.has_follower:

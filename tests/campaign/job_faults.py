@@ -36,7 +36,7 @@ def kill_command(case: Case) -> None:
 def stop(case: Case) -> None:
     case.submit()
     case.await_moment()
-    case.may_be_killed = True
+    case.may_be_killed, case.must_succeed = True, False
     case.reports.append(case.client.stop(case.name))
     if case.outcome == "stopped":
         case.land("the job", fatal=True, is_gentle=True)

@@ -93,7 +93,6 @@ class Runner:
             return name * has_heir
         with case.noting_errors("its fault"):
             strike(case)
-        case.must_succeed |= not case.hit and not case.workload.fails_by_itself and not case.may_be_killed
         is_sound = self._conclude(fault, case, has_heir)
         return case.name * (has_heir and is_sound)
 

@@ -103,7 +103,7 @@ def test_a_project_has_defaults_and_a_flag_overrides_them(in_process):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("wokers = 2", "Did you mean workers? The keys are: annotation, "),
+        ("wokers = 2", "Did you mean workers? The keys are: after, "),
         ("memory = 'lots'", "memory in [tool.submarine] of pyproject.toml: 'lots' is not"),
         ("resume = 'yes'", "true or false"),
         ("gpus = [1]", "one text or number"),

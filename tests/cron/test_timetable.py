@@ -51,7 +51,7 @@ def test_a_daily_job_runs_once_on_both_days_when_the_clocks_change(expression):
 @pytest.mark.parametrize(
     ("expression", "zone", "words"),
     [
-        ("", None, "0 fields"),
+        ("* *", None, "2 fields"),
         ("0 0 0 * * ? 2026", None, "7 fields"),
         ("61 * * * *", None, "bad minute"),
         ("0 0 30 2 *", None, "bad day-of-month"),

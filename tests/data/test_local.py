@@ -74,7 +74,7 @@ def test_bad_specifications(sources, words):
 
 def test_a_glob_that_would_explode_is_refused():
     with pytest.raises(InvalidInput, match="10,000 paths"):
-        Client("local").data.list("/" + "{a,b}" * 200)
+        Client("local").data.ls("/" + "{a,b}" * 200)
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=40), st.data())
