@@ -75,8 +75,8 @@ _LAYOUT: dict[str, Any] = {
     },
     "scheduling": {
         "queue": ("queue", str),
-        "after": ("after", list),
-        **{key: (key, str) for key in ("key", "notify", "notify_on")},
+        **{key: (key, list) for key in ("after", "notify_on")},
+        **{key: (key, str) for key in ("key", "notify")},
         "retry": ("retry", int),
         "min_workers": ("min_workers", int),
         **{key: (key, timedelta) for key in (*_TIMEOUTS_WITH_UNITS, "start_timeout", "finish_grace")},
