@@ -79,8 +79,8 @@ class Command:
             self._grace, self._job_succeeded = grace, job_succeeded
             self._stopping.set()
 
-    async def is_saving(self) -> bool:
-        return self._began.is_set() and not self._ended.is_set() and await self._outputs.is_saving()
+    async def is_saving(self, reported_at: Optional[float]) -> bool:
+        return self._began.is_set() and not self._ended.is_set() and await self._outputs.is_saving(reported_at)
 
     async def await_running(self, seconds: float) -> bool:
         return await wait_for_event(self._began, seconds) and not self._ended.is_set()

@@ -114,6 +114,12 @@ class Scores:
         if history:
             send("scored", history=history, total_steps=total_steps)
 
+    def reported_at(self) -> Optional[float]:
+        """When the history last grew."""
+        with contextlib.suppress(OSError):
+            return max(map(os.path.getmtime, self._files.histories()), default=None)
+        return None
+
     def _new_lines(self, most_bytes: int) -> Iterator[Numbers]:
         """The whole lines that have the metric. One that is half written is left for the next look."""
         for path in self._files.histories():

@@ -194,6 +194,7 @@ class TrialWorker(PoolWorker):
         # The folders of the trial that has begun last, and of the last one that was to be stopped alone.
         self._current = self._stopped = ""
         self._stopping: Optional[asyncio.Future[None]] = None
+        self._scores: Optional[Scores] = None
 
     def take(self, message: Json) -> None:
         if message["type"] == "trial":
@@ -206,7 +207,9 @@ class TrialWorker(PoolWorker):
     async def _stop_between_saves(self, trial: command.Command, grace: float) -> None:
         """A trial reports its score just before or after it saves, and a signal then would spoil that save."""
         deadline = time.monotonic() + min(grace, _LONGEST_WAIT_FOR_A_SAVE)
-        while time.monotonic() < deadline and await trial.is_saving():
+        while time.monotonic() < deadline and await trial.is_saving(
+            self._scores.reported_at() if self._scores else None
+        ):
             await asyncio.sleep(0.1)
         trial.stop(grace)
 
@@ -231,7 +234,7 @@ class TrialWorker(PoolWorker):
         task.env = parent_job.with_variables(env, own)
         metrics = MetricsFiles(task.outputs.path, task.working_dir)
         objective = task.plan.pool.objective if task.plan.pool else None
-        scores = Scores(metrics, objective.metric) if objective else None
+        self._scores = scores = Scores(metrics, objective.metric) if objective else None
         measuring = [asyncio.ensure_future(each.follow(self._link.send)) for each in (metrics, scores) if each]
         out, err = (log_file(folder, name) for name in (formats.STDOUT_LOG, formats.STDERR_LOG))
         log_folder = os.environ["LOG_DIR"]

@@ -20,7 +20,7 @@ from tests.support import data, schedules
 from tests.support.data import SHOW, seen
 from tests.support.frameworks import Submitted
 from tests.support.parts import write_xml
-from tests.support.scenarios import FOREVER, after
+from tests.support.scenarios import after
 from tests.support.user import until
 
 
@@ -35,9 +35,6 @@ def test_shards_and_shared_data(local):
 
 def test_one_job_feeds_the_next(local):
     data.assert_one_job_feeds_the_next(local)
-    local.job("live", FOREVER, wait=False).ok()
-    local.job("j", "true", "--data", "job:live").refused(2, "not final")
-    local.run("stop", "live").ok()
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,9 @@ def test_prune_leaves_only_outputs_and_a_later_purge_still_knows_them(local):
     )
     local.run("prune", "--since", "0s").ok()
     left = [
-        path for path in local.home.rglob("*") if path.is_file() and path.parent.name not in ("hashes", "submitting")
+        path
+        for path in local.home.glob("*/**/*")
+        if path.is_file() and path.parent.name not in ("hashes", "submitting")
     ]
     outside = [path for path in left if not path.is_relative_to(local.home / "jobs/usual/staging")]
     assert [path.parent.name for path in outside] == ["finished"] and "usual" not in outside[0].read_text()

@@ -130,7 +130,7 @@ def test_poor_trials_are_stopped_and_the_best_is_named_without_its_number(anywhe
         *((n, "SUCCEEDED") for n in "345"),
         *((n, "STOPPED") for n in ("80", "90", "NaN")),
     ]
-    assert "stopped at step 1, with a loss of 80" in trials[3]["message"]
+    assert "stopped at step 1, where its loss was 80" in trials[3]["message"]
     assert (sweep.download("--trial", 3)["model"], sweep.download("--trial", "best")["model"]) == ("90\n", "3\n")
     anywhere.run("logs", sweep.name, "--trial", "best").ok()
     used = anywhere.run(
@@ -191,3 +191,16 @@ def test_asha_survives_a_killed_worker_and_a_killed_master(cluster, tmp_path):
     ]
     assert lines(alice, "starts") == ["5", "4", "90", "3", "3", "2", "2", "80", "70"]
     assert hadoop.final_status(cluster, sweep.name) == "SUCCEEDED"
+
+
+@pytest.mark.slow
+def test_a_trial_that_saves_at_every_quick_step_is_stopped_with_its_last_save(local):
+    line = "{\"step\": '$step', \"loss\": '%n%'}"
+    command = (
+        f"cd {OUT}; for step in $(seq %n%); do echo $step > model; echo '{line}' >> metrics.jsonl; sleep 0.8; done"
+    )
+    sweep = Swept(local, "--param", "n=1,2,99", *ASHA, command)
+    sweep.result().ok()
+    kept = sweep.download("--trial", 3)
+    assert sweep.column("state")[2] == "STOPPED" and kept.keys() == {"model", "metrics.jsonl"}
+    assert int(kept["model"]) == len(kept["metrics.jsonl"].splitlines())

@@ -202,10 +202,12 @@ class Outputs:
         if self._saver:
             self._saver.stop_looking()
 
-    async def is_saving(self) -> bool:
+    async def is_saving(self, reported_at: Optional[float] = None) -> bool:
         """Whether a save is under way. A slow look counts as yes, since a stop must not wait for it."""
         try:
-            return bool(self._saver and await asyncio.wait_for(in_thread(self._saver.is_saving), _LOOK_SECONDS))
+            return bool(
+                self._saver and await asyncio.wait_for(in_thread(self._saver.is_saving, reported_at), _LOOK_SECONDS)
+            )
         except asyncio.TimeoutError:
             return True
 

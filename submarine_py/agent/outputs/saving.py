@@ -221,9 +221,12 @@ class Saver:
     def stop_looking(self) -> None:
         self._is_ending.set()
 
-    def is_saving(self) -> bool:
+    def is_saving(self, reported_at: Optional[float] = None) -> bool:
+        """A save that came wholly before a trial's report of its score is finished."""
         with self.lock:
             self.watcher.observe(time.time())
+            if reported_at:
+                self.watcher.finish_save(reported_at, time.time())
             return self.watcher.still_seconds(time.time()) < self.watcher.quiet
 
     def has_changes(self) -> bool:

@@ -125,6 +125,15 @@ class Watcher:
                 latest = max(latest, behaviour.changed_at if behaviour.opened_at is None else math.inf)
         return max(0.0, min(now - latest, 2 * self.quiet))
 
+    def finish_save(self, moment: float, now: float) -> None:
+        """Takes the last save for finished if the program did something else after it, at that moment."""
+        recent = [path for path in self._recent if path in self.scan.files and self._is_data(path)]
+        is_closed = all(self._behaviours[path].opened_at is None for path in recent)
+        if is_closed and self._settled_at <= now and all(self.scan.files[path].modified <= moment for path in recent):
+            self._settled_at = min(self._settled_at, now - 2 * self.quiet)
+            for path in recent:
+                self._behaviours[path].changed_at = min(self._behaviours[path].changed_at, now - 2 * self.quiet)
+
     def has_shrunk(self) -> bool:
         """Whether a file that was rewritten in place is much shorter than in the latest view."""
         for path in self._behaviours.keys() & self.scan.files.keys():

@@ -108,7 +108,9 @@ def progress_printer() -> Callable[[JobStatus], None]:
     def show(status: JobStatus) -> None:
         # A message that differs only in its amounts, as a fetch's does, is repeated only now and then.
         wording = re.sub(
-            r"[\d,]+" if status.trials or status.files else r"[\d.]+ [KMGT]?i?B\b|(?<=unpacked )\d+", "", status.message
+            r"[\d,]+| Stopped early.*" if status.trials or status.files else r"[\d.]+ [KMGT]?i?B\b|(?<=unpacked )\d+",
+            "",
+            status.message,
         )
         is_news = time.monotonic() - last_said.get(wording, -math.inf) > _REPEAT_SECONDS
         lines = [f"{status.state}: {status.message}"] if is_news and not status.state.ended else []
@@ -122,8 +124,8 @@ def progress_printer() -> Callable[[JobStatus], None]:
         warnings = (
             event for event in status.events if (event.warning or event.kind) and event.message not in status.message
         )
-        lines += map(_event_line, warnings)
-        for line in lines:
+        # An event comes before the state that it led to.
+        for line in [*map(_event_line, warnings), *lines]:
             if line not in said:
                 said.add(line)
                 say(f"{time.strftime('%H:%M:%S')} {line}")

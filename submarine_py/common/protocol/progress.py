@@ -52,7 +52,7 @@ def _describe_trials(state: RunState) -> str:
     if not state.trials:
         return ""
     counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running
-    stopped = f" {state.trials.stopped} were stopped." if state.trials.stopped else ""
+    stopped = f" Stopped early: {state.trials.stopped}." if state.trials.stopped else ""
     return "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts) + stopped
 
 

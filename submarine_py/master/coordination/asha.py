@@ -43,7 +43,7 @@ class Asha:
                     standing = f"{better} of {count} trials had a better one"
                     return (
                         scores,
-                        f"was stopped at step {step:g}, with a {self._objective.metric} of {score:.6g}: {standing}.",
+                        f"was stopped at step {step:g}, where its {self._objective.metric} was {score:.6g}: {standing}.",
                     )
         return scores, ""
 
