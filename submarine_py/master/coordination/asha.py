@@ -40,10 +40,10 @@ class Asha:
                 better, count = self._add(len(scores), score)
                 scores.append(score)
                 if math.isnan(score) or (count >= _FACTOR and better * _FACTOR >= count):
-                    standing = f"{better} of {count} trials had a better one"
+                    standing = f"{self._objective.metric} was {score:.6g}: {better} of {count} trials had a better one"
                     return (
                         scores,
-                        f"was stopped at step {step:g}, where its {self._objective.metric} was {score:.6g}: {standing}.",
+                        f"was stopped at step {step:g}, where its {standing}.",
                     )
         return scores, ""
 
