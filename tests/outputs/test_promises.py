@@ -13,10 +13,16 @@ def test_a_few_histories_keep_the_promises():
     snapshot_model.play(range(200))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("part", range(4))
-def test_ten_thousand_histories_keep_the_promises(part):
-    kills = snapshot_model.play(range(200 + part, 10_200, 4))
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        pytest.param(range(200, 2200), marks=pytest.mark.slow),
+        pytest.param(range(2200, 10_200), marks=pytest.mark.variation),
+    ],
+    ids=str,
+)
+def test_ten_thousand_histories_keep_the_promises(seeds):
+    kills = snapshot_model.play(seeds)
     assert set(range(STEPS_OF_A_SHORT_COMMIT)) <= kills.keys()
 
 

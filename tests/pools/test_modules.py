@@ -79,7 +79,7 @@ def test_a_module_finds_its_files_in_the_sent_folder(local):
     )
     main = "import submarine_py, work; print(*submarine_py.Client().executor(code='.').submit(work.read).result())"
     path, text = output(local, "-c", main).split()
-    assert text == "cat" and path.startswith(str(local.home))
+    assert text == "cat" and path.startswith("/tmp/submarine-")
 
 
 def test_calls_that_share_a_large_argument_store_it_once(local, client_of, monkeypatch):

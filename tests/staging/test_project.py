@@ -91,7 +91,7 @@ def make_tree(root, chance):
     git(root, "add", "-f", "--", *chance.sample(files, min(len(files), chance.randrange(3))))
 
 
-@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 1000), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 1000), marks=pytest.mark.variation)], ids=str)
 def test_it_sends_what_git_lists_in_generated_trees(tmp_path, home, seeds):
     (home / ".config/git/ignore").write_text("/c.log\n")
     left_out = 0

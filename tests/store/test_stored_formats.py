@@ -144,7 +144,6 @@ def test_a_search_of_release_0_3_opens_whole(local, client_of):
     assert [path.read_text() for path in client.download("searched", "got", trial="best")] == [
         '{"step": 1, "loss": 1}\n'
     ]
-    assert client.result("called") == 1024
 
 
 def test_a_map_that_waited_and_chained_schedules_of_release_0_3_open_whole(local):

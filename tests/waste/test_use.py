@@ -140,7 +140,7 @@ def test_submits_keep_the_index_up_to_date(local, client_of):
     local.job("early", "true").ok()
     local.job("later", "sleep 2.5").ok()
     assert not index.read(store, index.LATEST)
-    local.write("submarine-home/submitting/count", "." * 31)
+    local.write("submarine-home/submit-count", "." * 31)
     local.job("last", "true").ok()
     assert "early" in index.read(store, index.LATEST) and "early" in index.read(store, index.ALL)
 
