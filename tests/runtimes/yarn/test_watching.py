@@ -60,7 +60,8 @@ def test_a_waiting_job_says_why(jobs):
 def test_a_task_over_its_memory_is_explained(cluster, jobs, name):
     job = jobs[name]
     assert job.result().code == 1
-    assert "worker-0 was killed for using more than its 256 MiB of physical memory" in job.user.run("get", job.name).out
+    amounts = r"worker-0 was killed for using ([\d.]+) MiB, more than its 256 MiB of physical memory"
+    assert 256 < float(re.search(amounts, job.user.run("get", job.name).out)[1]) < 500
     assert job.ending()[:3] == ("FAILED", "over_memory", "worker-0")
     assert hadoop.final_status(cluster, job.name) == "FAILED"
     assert "beyond the 'PHYSICAL' memory limit" in job.user.run("logs", job.name, "--diagnose").ok().out
