@@ -12,7 +12,7 @@ from ..common.system.waiting import in_thread
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 3
 _ANSWER_SECONDS = 60
-# Linux lists a connection for a minute after its server has closed it.
+# Linux lists a connection for another minute, at the end that closed it first.
 _CONNECTIONS_SECONDS = 30
 _ESTABLISHED, _LISTENING = "01", "0A"
 
@@ -68,11 +68,13 @@ async def await_no_visitors(port: int, seconds: float) -> None:
 
 
 def _connections_to(port: int) -> Dict[str, str]:
-    """Each connection's state, by its caller's address."""
-    states = {}
+    """Each connection's state, by its caller's address. A caller on this machine may be the only end that is listed."""
+    states, suffix = {}, f":{port:04X}"
     for table in ("tcp", "tcp6"):
         with contextlib.suppress(OSError), open(f"/proc/net/{table}") as lines:
-            for _, local, caller, state, _ in (line.split(None, 4) for line in lines):
-                if local.endswith(f":{port:04X}") and state != _LISTENING:
-                    states[caller] = state
+            for _, local, remote, state, _ in (line.split(None, 4) for line in lines):
+                if local.endswith(suffix) and state != _LISTENING:
+                    states[remote] = state
+                elif remote == local.partition(":")[0] + suffix:
+                    states[local] = state
     return states

@@ -57,9 +57,16 @@ def test_one_odd_record_hides_no_job_and_holds_no_name(local, change):
 def test_a_live_job_with_a_newer_file_ends_a_wait_at_once_keeps_its_name_and_can_be_deleted(local, pattern):
     local.job("j", FOREVER, wait=False).ok()
     local.await_state("j", "RUNNING")
-    edit(local, pattern, lambda document: document.update(version=2))
-    assert "Still waiting" not in local.run("wait", "j").refused(1, "upgrade submarine-py").err
-    local.job("j", "true").refused(2, "held by a job")
+    # This master would write its state again, in its own version.
+    (identity,) = local.home.glob("jobs/j/runs/*/supervisor.json")
+    master = json.loads(identity.read_text())["pid"]
+    os.kill(master, signal.SIGSTOP)
+    try:
+        edit(local, pattern, lambda document: document.update(version=2))
+        assert "Still waiting" not in local.run("wait", "j").refused(1, "upgrade submarine-py").err
+        local.job("j", "true").refused(2, "held by a job")
+    finally:
+        os.kill(master, signal.SIGCONT)
     local.run("delete", "j").ok()
     assert (local.processes(), os.listdir(local.home / "jobs")) == ([], [])
 

@@ -161,7 +161,7 @@ class LocalFileSystem(FileSystem):
             is_link = stat.S_ISLNK(info.st_mode)
             info = os.stat(to_native(path)) if is_link else info
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
                 return None
             raise
         is_folder, executable = stat.S_ISDIR(info.st_mode), bool(info.st_mode & stat.S_IXUSR)
