@@ -17,7 +17,7 @@ from ..store.environments import Environments
 from . import lookup, purge
 from .run import Run
 from .status import index
-from .status.reading import observe
+from .status.reading import clear_checkpoint_path, observe
 from .stop import stop_even_if_unreadable
 from .submitting.stored_job import JOB_FILE, StoredJob
 
@@ -72,6 +72,9 @@ def delete_run(run: Run) -> None:
 
 def _remove(run: Run, keeps_outputs: bool = True) -> None:
     if keeps_outputs:
+        # A task that YARN lost or forgot may have uploaded after everyone else had cleared up.
+        with contextlib.suppress(OSError):
+            clear_checkpoint_path(run)
         purge.prepare_manifests_for_removal(run)
     Records(run.runtime.store).remove(run.record)
 

@@ -34,5 +34,11 @@ def possible_paths(store: Store, place: StorePath) -> list[str]:
     return [place.path, *(posixpath.join(staging, name) + inside[2] for name in reversed(names))]
 
 
+def likely_paths(store: Store, place: StorePath, run_id: str) -> list[str]:
+    """Returns the path, and the first place that it was moved to since that run. Runs' ids sort by their time."""
+    present, *moved = possible_paths(store, place)
+    return [present, *sorted(path for path in moved if path.partition(f"{DEFAULT_CHECKPOINT_PATH}-")[2] >= run_id)[:1]]
+
+
 def real_path(place: StorePath) -> str:
     return place.path if place.store else os.path.realpath(place.path)

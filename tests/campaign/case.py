@@ -59,6 +59,8 @@ class Case:
         self.may_lose_files = False
         """Whether the fault may have taken a container, or its way to the store."""
         self.may_be_killed = False
+        self.may_outlive_its_end = False
+        """Whether YARN may have lost or forgotten a task that still runs."""
         self.struck_at = math.inf
         self.step_stored_before: int | None = 0
         """The step that the store had just before the fault. It is None if the wait for one was in vain."""

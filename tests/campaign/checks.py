@@ -132,10 +132,10 @@ def name_is_free(case: Case) -> Iterator[str]:
 
 
 def checks_for(case: Case) -> list[Callable[[Case], Iterator[str]]]:
-    """Those that only look."""
+    """The last may delete the job's records."""
     general = [no_false_success, the_status_is_true, the_follower_ran_only_after_a_success, it_recovered]
     general += [nothing_left, nothing_ran_twice, no_input_is_torn, data_is_whole, *checkpoint_checks.CHECKS]
-    return general + pool_checks.checks_for(case)
+    return [*general, *pool_checks.checks_for(case), checkpoint_checks.no_temporary_file_is_left]
 
 
 def violations(case: Case, *, has_heir: bool = False) -> list[str]:

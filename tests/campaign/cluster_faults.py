@@ -46,6 +46,7 @@ def cut_network(site: YarnSite, cases: list[Case], dice: random.Random) -> None:
 
 def restart(site: YarnSite, cases: list[Case], dice: random.Random, *, daemon: str, forgets: bool = False) -> None:
     for case in cases:
+        case.may_outlive_its_end = forgets
         if case.holdings():
             case.land(f"the {daemon}", fatal=forgets)
     _kill(site, daemon)
@@ -115,6 +116,7 @@ def _busiest_node(site: YarnSite, cases: list[Case]) -> int:
 
 def _land_on_node(site: YarnSite, cases: list[Case], node: int, *, fatal: bool) -> None:
     for case in cases:
+        case.may_outlive_its_end = fatal
         if there := _on_node(site, case, node):
             # YARN replaces a master that went with its node, and the tasks may then go on.
             case.land(f"the node of {', '.join(there)}", fatal=fatal and there != ["the master"])

@@ -71,6 +71,17 @@ def test_a_live_job_with_a_newer_file_ends_a_wait_at_once_keeps_its_name_and_can
     assert (local.processes(), os.listdir(local.home / "jobs")) == ([], [])
 
 
+def test_delete_removes_what_a_lost_task_uploaded_after_the_end_and_keeps_the_outputs(local):
+    for _ in range(3):
+        local.job("j", "echo kept > $SUBMARINE_OUTPUT_DIR/model").ok()
+        (latest,) = {run.name for run in local.home.glob("jobs/j/runs/*")} - {
+            folder.name.removeprefix("._submarine-") for folder in local.home.glob("jobs/j/staging/*/._submarine-*")
+        }
+        (local.home / f"jobs/j/staging/checkpoint_path/._submarine-{latest}/uploads").mkdir(parents=True)
+    local.run("delete", "j").ok()
+    assert [os.listdir(folder) for folder in local.home.glob("jobs/j/staging/checkpoint_path*")] == [["model"]] * 3
+
+
 def test_a_wait_says_that_its_job_was_deleted_and_leaves_nothing(local):
     waiting = local.start_job("j", FOREVER)
     until(lambda: b"RUNNING" in waiting.process.stderr.readline(), "the wait's first polls")

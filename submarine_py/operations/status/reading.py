@@ -57,12 +57,13 @@ def settle(run: Run, seen: Observation) -> Observation:
     outcome = rules.decide(seen)
     if not outcome or rules.final_outcome(seen) or run.record.is_foreign:
         return seen
+    # A forgotten run is left alone, since it may be live on another cluster that shares this HDFS.
     # A status must still be readable where nothing can be written, as in safe mode.
     with contextlib.suppress(OSError):
         if seen.application == Application.ENDED:
             run.runtime.store.files.delete(run.path(formats.LOGINS_FOLDER))
             run.save(_CONCLUDED_FILE, outcome)
-            _clear_checkpoint_path(run)
+            clear_checkpoint_path(run)
         elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.noted:
             # Its request may still arrive, so the run has ended only if no agent can start it any more.
             abandoned, seen = seen, with_status(run, replace(seen, submit_was_abandoned=False))
@@ -73,12 +74,13 @@ def settle(run: Run, seen: Observation) -> Observation:
     return seen
 
 
-def _clear_checkpoint_path(run: Run) -> None:
+def clear_checkpoint_path(run: Run) -> None:
+    """Finishes the last commit of a run that is over, and removes its uploads."""
     from ...common.checkpoints.commits import clear_up
 
     if place := run.record.outputs:
         with contextlib.suppress(FormatError, SubmarineError):
-            for path in checkpoint_paths.possible_paths(run.runtime.store, place):
+            for path in checkpoint_paths.likely_paths(run.runtime.store, place, run.record.run_id):
                 clear_up(run.runtime.locations.reopen(place).files, path, run.record.run_id)
 
 
