@@ -69,6 +69,15 @@ def test_a_save_after_a_loss_counts_only_if_the_lost_task_never_saves(local, oth
     assert local.evidence("found") == found
 
 
+def test_a_first_save_is_set_aside_if_a_task_is_lost_while_all_answer_a_stop(local):
+    end = "[ $SUBMARINE_RANK = 0 ] || kill -9 $PPID; exit 0"
+    command = f"cd {OUT}; trap 'echo 1 > part-$SUBMARINE_RANK; {end}' TERM; echo > $SPOT/$SUBMARINE_RANK; sleep 600"
+    run(local, command, "--workers", 2, "--detach").ok()
+    local.evidence("0"), local.evidence("1")
+    local.run("stop", "j")
+    assert downloaded(local) == {"_unfinished/master-0/part-0": "1"}
+
+
 def test_a_folder_that_the_chief_removes_goes_with_the_others_parts(local):
     stored = "until [ -e $SPOT/out/old/0 -a -e $SPOT/out/old/1 ]; do sleep 0.1; done"
     command = f"cd {OUT}; mkdir old; touch old/$SUBMARINE_RANK; {stored}; touch new-$SUBMARINE_RANK"

@@ -71,6 +71,7 @@ class Snapshots:
         self._last_looks: Dict[str, LastLook] = {}
         self._still_since: Dict[str, float] = {}
         self._unacknowledged: Set[str] = set()
+        self._told_to_stop: Set[str] = set()
         # Once a task is stopped, has failed or is lost, no further look counts.
         self._is_ending = False
         self._stored: Moment = dict.fromkeys(tasks, ViewId())
@@ -136,6 +137,9 @@ class Snapshots:
             self._answers.pop(task, None)
         if self._answers is not None and len(self._answers) >= len(self._running) and not self._is_ending:
             self._judge_look(self._answers, now)
+
+    def stopping(self, tasks: Iterable[str]) -> None:
+        self._told_to_stop.update(self._running.intersection(tasks))
 
     def committed(self, fault: Optional[str]) -> None:
         assert self._committing
@@ -274,13 +278,17 @@ class Snapshots:
         if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False
 
+        # A task that was lost during the stop may have answered it with a save. Only an earlier save shows who saves.
+        has_earlier_save = any(view.without_logs for view in self._confirmed.values())
+        possible_writers = self.writers if has_earlier_save else self.writers | (lost & self._told_to_stop)
+
         def may_lack_a_part(task: str, last: LastLook) -> bool:
             is_news = last.part.view.without_logs != self._confirmed[task].without_logs
             if not is_news or len(missing) <= (task in missing) or (not lost and last.still_seconds >= self._quiet):
                 return False
             # A program that ended well needed nothing from tasks that have never saved anything.
             has_ended_well = last.has_saved_at_stop or (last.has_succeeded and not lost)
-            return not (has_ended_well and self.writers.isdisjoint(missing))
+            return not (has_ended_well and possible_writers.isdisjoint(missing))
 
         return not any(may_lack_a_part(*item) for item in lasts.items())
 
