@@ -75,7 +75,7 @@ def test_a_first_save_is_set_aside_if_a_task_is_lost_while_all_answer_a_stop(loc
     run(local, command, "--workers", 2, "--detach").ok()
     local.evidence("0"), local.evidence("1")
     local.run("stop", "j")
-    assert downloaded(local) == {"_unfinished/master-0/part-0": "1"}
+    assert downloaded(local) == {"_unfinished/worker-0/part-0": "1"}
 
 
 def test_a_folder_that_the_chief_removes_goes_with_the_others_parts(local):
