@@ -247,6 +247,8 @@ class TrialWorker(PoolWorker):
         metrics.send(self._link.send)
         if scores:
             scores.send(self._link.send)
+        # YARN may remove a preempted container's files while its outputs are being stored.
+        numbers, metrics_error = metrics.read()
         code, stopped, problem, save_error = (
             ended.code,
             ended.stopped,
@@ -258,7 +260,6 @@ class TrialWorker(PoolWorker):
         if save_error and (code or stopped):
             task.outputs.warn(f"Trial {assignment['number']} {save_error}", EventKind.UNSAVED)
         secrets = task.plan.secrets + [value for value in assignment["secrets"] if len(value) >= _SHORTEST_SECRET]
-        numbers, metrics_error = metrics.read()
         # The history's last line may be about something else, such as the training loss.
         if objective and scores and scores.latest is not None:
             numbers = {objective.metric: scores.latest, **(numbers or {})}
