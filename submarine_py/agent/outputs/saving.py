@@ -13,7 +13,7 @@ from functools import partial
 from typing import AbstractSet, Callable, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from ...common.checkpoints.scan import LocalFile, cause_of, parents
-from ...common.files import Content, FileSystem, Json, content_of
+from ...common.files import ORDINARY_FOLDER, Content, FileSystem, Json, content_of
 from ...common.files.transfer import Cancelled, despite_outages
 from ...common.protocol import Plan, name_list, snapshots
 from ...common.protocol.snapshots import LastLook, Look, Looked, Part, SentFile, ViewId
@@ -102,6 +102,11 @@ class Sender:
         checksum = f"{entry.size}:{checksums[0]:x}" if self._has_peers else ""
         return SentFile(name, entry.version, held.file.modified, checksum, held.since, held.is_log)
 
+    def publish(self, held: Held, path: str) -> None:
+        """Stores one file with no commit. It is written above the uploads, which a new master removes."""
+        self._files.make_folder(posixpath.dirname(path), ORDINARY_FOLDER)
+        self._files.publish(path, self.content(held, [0]), True, mode_of(held.file), posixpath.dirname(self._uploads))
+
     def content(self, held: Held, checksums: List[int]) -> Content:
         """Yields the file's bytes, and then adds their checksum to the list."""
         link = held.file.link and content_of(to_bytes(held.file.link))
@@ -170,7 +175,7 @@ def set_aside(sender: Sender, view: View, files: FileSystem, root: str, task: st
             continue
         aside = files.escape(f"{folder}/{path}")
         try:
-            files.publish(posixpath.join(root, aside), sender.content(held, [0]), True, mode_of(held.file))
+            sender.publish(held, posixpath.join(root, aside))
         except (Changed, Unreadable) as error:
             log.warning("cannot set %s aside: %r", path, error)
             continue
