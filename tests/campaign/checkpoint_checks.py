@@ -69,7 +69,12 @@ def _lost(case: Case, saved: list[Entry], begun: list[Entry], folder: str, next_
     if step >= last.step or (is_followed and not orders["has_folders"]):
         return
     ended_at = min([case.struck_at, *(each.time for each in case.workload.diary("failed"))])
-    if last.is_at_stop or (not is_followed and ended_at - last.time > _SETTLED_SECONDS):
+    # A save that came around a task's failure may be torn, and is set aside together with all after it.
+    has_failure = bool(case.killed_starts or case.workload.diary("failed")) and orders["has_folders"]
+    is_doubtful = has_failure and any(
+        not each.is_at_stop and ended_at - each.time <= _SETTLED_SECONDS for each in saved
+    )
+    if (last.is_at_stop and not is_doubtful) or (not is_followed and ended_at - last.time > _SETTLED_SECONDS):
         when = "in answer to the stop" if last.is_at_stop else "long before the fault"
         yield f"step {last.step} was saved {when}, but the snapshot {folder} then had step {step}"
     stamps = (trainer.stamp_of(content) for content in stored.values() if trainer.is_whole(content))
