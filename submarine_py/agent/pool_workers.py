@@ -211,6 +211,7 @@ class TrialWorker(PoolWorker):
             self._scores.reported_at() if self._scores else None
         ):
             await asyncio.sleep(0.1)
+        await self._task.outputs.note_finished_save()
         trial.stop(grace)
 
     async def _work(self) -> Optional[Problem]:

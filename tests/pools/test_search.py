@@ -194,13 +194,14 @@ def test_asha_survives_a_killed_worker_and_a_killed_master(cluster, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_trial_that_saves_at_every_quick_step_is_stopped_with_its_last_save(local):
+@pytest.mark.parametrize("at_stop", ["-", "echo > cut; kill -9 $$"], ids=["dies", "is killed as it writes"])
+def test_a_trial_that_saves_at_every_quick_step_is_stopped_with_its_last_save(local, at_stop):
     line = "{\"step\": '$step', \"loss\": '%n%'}"
     command = (
         f"cd {OUT}; for step in $(seq %n%); do echo $step > model; echo '{line}' >> metrics.jsonl; sleep 0.8; done"
     )
-    sweep = Swept(local, "--param", "n=1,2,99", *ASHA, command)
+    sweep = Swept(local, "--param", "n=1,2,99", *ASHA, f"trap '{at_stop}' TERM; {command}")
     sweep.result().ok()
-    kept = sweep.download("--trial", 3)
+    kept = {path: text for path, text in sweep.download("--trial", 3).items() if not path.endswith("/cut")}
     assert sweep.column("state")[2] == "STOPPED" and kept.keys() == {"model", "metrics.jsonl"}
     assert int(kept["model"]) == len(kept["metrics.jsonl"].splitlines())

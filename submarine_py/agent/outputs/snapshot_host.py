@@ -99,6 +99,14 @@ class SnapshotHost:
             self._rules.hurry(time.monotonic())
             self._advance()
 
+    async def look_now(self) -> None:
+        """Returns after a look at the present files, so that they can be the snapshot whatever is written next."""
+        rules, began = self._rules, time.monotonic()
+        while rules and rules is self._rules and not rules.has_looked_since(began):
+            rules.look_now(time.monotonic())
+            self._advance()
+            await asyncio.sleep(0.01)
+
     async def end_attempt(self) -> None:
         """Waits until the attempt's last commit is over."""
         for task in () if self._is_over.is_set() else self._tasks:

@@ -155,6 +155,13 @@ class Snapshots:
         """Sends the latest confirmed look now, and the next ones as soon after as at a job's start."""
         self._pause, self._next_send = min(_FIRST_PAUSE_SECONDS, self._interval), now
 
+    def look_now(self, now: float) -> None:
+        self._next_look = min(self._next_look, now)
+
+    def has_looked_since(self, moment: float) -> bool:
+        """Whether a look that began at that moment or later has been judged, or none will come any more."""
+        return self._is_ending or not self._running or (self._asked_at >= moment and self._answers is None)
+
     def advance(self, now: float) -> List[Action]:
         if self._sending and not self._senders and self._running:
             moment, self._sending = self._sending, None
