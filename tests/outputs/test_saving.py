@@ -78,12 +78,12 @@ def test_a_first_save_is_set_aside_if_a_task_is_lost_while_all_answer_a_stop(loc
     assert downloaded(local) == {"_unfinished/worker-0/part-0": "1"}
 
 
-def test_a_folder_that_the_chief_removes_goes_with_the_others_parts(local):
+@pytest.mark.parametrize("removal", ["rm -r old", "rm old/0; sleep 2; rmdir old"], ids=["at once", "slowly"])
+def test_a_folder_that_the_chief_removes_goes_with_the_others_parts(local, removal):
     stored = "until [ -e $SPOT/out/old/0 -a -e $SPOT/out/old/1 ]; do sleep 0.1; done"
     command = f"cd {OUT}; mkdir old; touch old/$SUBMARINE_RANK; {stored}; touch new-$SUBMARINE_RANK"
-    run(
-        local, f"{command}; [ $SUBMARINE_RANK = 1 ] || rm -r old", "--workers", 2, "--checkpoint-path", "out", *OFTEN
-    ).ok()
+    flags = "--workers", 2, "--checkpoint-path", "out", *OFTEN
+    run(local, f"{command}; [ $SUBMARINE_RANK = 1 ] || {{ {removal}; }}", *flags).ok()
     assert sorted(os.listdir(local.folder / "out")) == ["new-0", "new-1"]
 
 

@@ -77,6 +77,8 @@ class Watcher:
         self._settled_at = -math.inf
         self._number = 0
         self._removed_folders: Dict[str, int] = {}
+        # The folders that have lost a file. A look may come after their last file has gone, and before they do.
+        self._shrunk_folders: Set[str] = set()
         self._latest = self.views[0]
         self._is_view_stale = False
         self._held: Set[str] = set()
@@ -182,10 +184,11 @@ class Watcher:
         self.scan = scan
         is_same = scan.files == before.files
         changed = set() if is_same else {path for path, file in scan.files.items() if before.files.get(path) != file}
-        for path in () if is_same else before.files.keys() - scan.files.keys():
+        deleted = set() if is_same else before.files.keys() - scan.files.keys()
+        for path in deleted:
             self._note_deletion(path, now)
-        if before.folders - scan.folders and not scan.unreadable:
-            self._note_removed_folders(before)
+        if (deleted or before.folders - scan.folders) and not scan.unreadable:
+            self._note_removed_folders({path: before.files[path] for path in deleted})
         self._is_view_stale |= not is_same or (scan.folders, scan.unreadable) != (before.folders, before.unreadable)
         open_paths = {path for path in self._recent if self._behaviours[path].opened_at is not None}
         self._open_at_end |= set(filter(self._is_data, open_paths)) if is_last else set()
@@ -205,14 +208,15 @@ class Watcher:
             self._settled_at = now + _ORPHAN_SECONDS
         self._looked_at = now
 
-    def _note_removed_folders(self, before: Scan) -> None:
+    def _note_removed_folders(self, deleted: Dict[str, LocalFile]) -> None:
         """Notes the removed folders that held files, unless one of those files has moved elsewhere."""
         here = set(self.scan.files.values())
-        filled: Set[str] = set()
         moved: Set[str] = set()
-        for path, file in before.files.items():
-            (moved if file in here else filled).update(parents(path))
-        self._removed_folders.update(dict.fromkeys(filled - moved - self.scan.folders, self._number - 1))
+        for path, file in deleted.items():
+            (moved if file in here else self._shrunk_folders).update(parents(path))
+        removed = self._shrunk_folders - moved - self.scan.folders
+        self._removed_folders.update(dict.fromkeys(removed, self._number - 1))
+        self._shrunk_folders -= moved | removed
 
     def _note_deletion(self, path: str, now: float) -> None:
         """Notes a deleted file. A temporary one that came and went between two views is no change."""
