@@ -8,7 +8,7 @@ import pytest
 from submarine_py import InvalidInput, Job, Role
 from tests.support import hadoop
 from tests.support.pipelines import assert_three_jobs_chain, lines, small, step
-from tests.support.scenarios import after, fill_tiny_queue
+from tests.support.scenarios import after
 from tests.support.user import User, unique, until
 
 OUT = "cd $SUBMARINE_OUTPUT_DIR"
@@ -120,29 +120,14 @@ def test_in_python_a_status_names_the_run(local, client_of):
 @pytest.mark.timeout(900)
 def test_waiting_masters_step_aside_for_a_job_that_needs_their_room(cluster, tmp_path):
     """The queue holds the first job and its master, but not a waiting master beside them."""
-    alice, (first, second) = User(tmp_path, cluster.environment()), map(unique, ("first", "second"))
-    holder = fill_tiny_queue(alice, "memory=256M")
-    step(
-        alice,
-        first,
-        "true",
-        "-n",
-        "tiny",
-        "--worker-memory",
-        "1920Mi",
-        "--conf",
-        "submarine.job.partial-hold-seconds=900",
-    ).ok()
+    alice, (gate, first, second) = User(tmp_path, cluster.environment()), map(unique, ("gate", "first", "second"))
+    # YARN starts no master behind a request that it cannot grant, so both must run before the first job asks.
+    step(alice, gate, after("go")).ok()
+    large = "--worker-memory", "1920Mi", "--conf", "submarine.job.partial-hold-seconds=900"
+    step(alice, first, "true", "-n", "tiny", "--after", gate, *large).ok()
     step(alice, second, "true", "-n", "tiny", "--after", first).ok()
-    alice.run("delete", holder).ok()
-    until(lambda: alice.get(second)["message"] == f"Waiting for the end of {first}.", "the waiting master")
-    assert alice.get(first)["status"] == "PENDING"
+    until(lambda: alice.get(second)["message"] == f"Waiting for the end of {first}.", "the waiting master", 60)
+    alice.write("go")
     alice.run("wait", second).ok()
-    assert (
-        len(
-            hadoop.rm(cluster, f"/ws/v1/cluster/apps/{alice.get(second)['applicationId']}/appattempts").json()[
-                "appAttempts"
-            ]["appAttempt"]
-        )
-        == 2
-    )
+    path = f"/ws/v1/cluster/apps/{alice.get(second)['applicationId']}/appattempts"
+    assert len(hadoop.rm(cluster, path).json()["appAttempts"]["appAttempt"]) == 2

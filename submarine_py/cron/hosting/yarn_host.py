@@ -61,8 +61,8 @@ class YarnHost(Host):
     def start(self, generation: Generation) -> None:
         runtime, folder = self.runtime, self.generations.folder_of(generation.number)
         job = replace(SCHEDULER_JOB, name=_application_name(generation), queue=generation.queue)
-        runtime.check(job)
         self._check_room_for_a_run(self._applications.queue_of(job.queue))
+        runtime.check(job)
         site = self._site_files()
         members = [archive.Member(name, len(data), read=partial(list, [data])) for name, data in site.items()]
         contents = {

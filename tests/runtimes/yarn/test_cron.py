@@ -45,9 +45,11 @@ def test_what_no_run_could_do_is_refused_at_creation(alice):
 
 @pytest.mark.cluster
 def test_a_scheduler_that_would_leave_no_room_for_a_run_is_not_started(cluster, alice):
+    write_xml(alice.home / "submarine.xml", {"submarine.cron.scheduler": "none"})
+    create(alice, "crowding", "@daily", "true", "--queue", "tiny").ok()
     # The queue has 2 GiB. Where YARN rounds each container up to that, it holds only one master.
     write_xml(alice.home / "submarine.xml", {"yarn.scheduler.minimum-allocation-mb": 2048})
-    said = create(alice, "crowding", "@daily", "true", "--queue", "tiny").ok().err
+    said = alice.run("cron", "resume", "crowding").ok().err
     assert all(words in said for words in ("no run could start", "maximum-am-resource-percent", "cron serve"))
     assert not hadoop.live_schedulers(cluster)
     alice.run("cron", "delete", "crowding").ok()
