@@ -34,4 +34,4 @@ def test_the_page_shows_the_trials_and_a_second_master_runs_only_the_rest(cluste
 
 
 def test_the_services_route_is_refused(new_user):
-    Swept(new_user(route="services"), "--param", "n=1", "true").result().refused(2, "sweep or executor")
+    Swept(new_user(route="services"), "--param", "n=1", "true").result().refused(2, "sweep, map or executor")
