@@ -16,8 +16,8 @@ def test_a_few_histories_keep_the_promises():
 @pytest.mark.parametrize(
     "seeds",
     [
-        pytest.param(range(200, 2200), marks=pytest.mark.slow),
-        pytest.param(range(2200, 10_200), marks=pytest.mark.variation),
+        pytest.param(range(200, 700), marks=pytest.mark.slow),
+        pytest.param(range(700, 10_200), marks=pytest.mark.variation),
     ],
     ids=str,
 )

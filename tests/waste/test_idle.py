@@ -97,7 +97,7 @@ def test_an_idle_executor_gives_its_workers_back_and_gets_them_again(anywhere, c
     assert client.status(pool.job).state == "SUCCEEDED"
 
 
-@pytest.mark.slow
+@pytest.mark.variation
 def test_a_lone_tensorboard_lasts_while_it_is_opened_and_then_ends(local):
     local.env["PATH"] = f"{os.path.dirname(sys.executable)}:{local.env['PATH']}"
     flags = "--tensorboard", "--num_workers", 0, "--conf", "submarine.tensorboard.unopened-timeout-seconds=20"

@@ -10,7 +10,7 @@ import pytest
 
 from submarine_py import Job, Role
 from tests.support import hadoop
-from tests.support.parts import conda_env
+from tests.support.parts import conda_env, on_yarn_only_with_all
 from tests.support.scenarios import FOREVER, after, by_role
 from tests.support.user import Started, User, unique, until
 
@@ -30,6 +30,7 @@ dist.destroy_process_group()
 
 
 @pytest.mark.slow
+@on_yarn_only_with_all
 def test_of_four_ddp_ranks_the_one_that_sleeps_is_named_and_the_retry_succeeds(anywhere):
     command = f"PATH={conda_env('frameworks')}/bin:$PATH; torchrun --nproc-per-node 2 {anywhere.write('ddp.py', DDP)}"
     flags = "--framework", "pytorch", "--stall_timeout", "30s", "--retry", 1
@@ -146,8 +147,9 @@ def test_a_job_that_waits_for_its_data_is_never_called_stalled(cluster, tmp_path
         job = Started(
             alice, "j", f'{sys.executable} -B -c "import fsspec, time; {read}"', *flags, resources="memory=1G"
         )
-        until(lambda: "Fetching data" in alice.run("get", job.name).out, "the fetch")
+        # The DataNode answers nobody meanwhile, so `get` cannot show the fetch.
+        until(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the fetch")
         time.sleep(10)
-        assert "Fetching data" in alice.run("get", job.name).out
+        assert [each["runningContainers"] for each in hadoop.applications_named(cluster, job.name)] == [2]
     signal.signal(signal.SIGIO, previous)
     assert "talled" not in job.result().ok().err

@@ -14,6 +14,7 @@ from submarine_py.master.coordination.messages import Measured
 from submarine_py.operations.status import index
 from submarine_py.operations.status.advice import advice_on
 from submarine_py.store import Record, RoleRecord
+from tests.support.parts import on_yarn_only_with_all
 from tests.support.scenarios import after
 from tests.support.user import Started, until
 
@@ -145,6 +146,7 @@ def test_submits_keep_the_index_up_to_date(local, client_of):
     assert "early" in index.read(store, index.LATEST) and "early" in index.read(store, index.ALL)
 
 
+@on_yarn_only_with_all
 def test_outputs_that_outlive_a_prune_are_listed_and_downloaded(anywhere):
     job = Started(anywhere, "kept", f"echo one > {OUT}/model")
     job.result().ok()

@@ -136,6 +136,7 @@ def test_the_local_runtime_sets_limits_and_removes_its_containers(cluster, new_u
         until(lambda: not cluster.docker("ps", "-aq", "--filter", label).stdout, "the container's removal", 30)
 
 
+@pytest.mark.variation
 def test_a_private_registry(cluster, new_user):
     with cluster.private_registry() as (image, login):
         refused = Started(new_user(), "no-login", "true", "--docker_image", image)
