@@ -51,7 +51,7 @@ def measure_chain(bench: Bench) -> Iterator[Row]:
 
 def _watched_map(bench: Bench, count: int) -> tuple[float, float]:
     """The milliseconds for each file, and the master's peak RSS."""
-    source, name = store_files(bench, count, 0), bench.new_name("many")
+    source, name = store_files(bench, count, 0, sparse=True), bench.new_name("many")
     command = "wc -c %files% > $SUBMARINE_OUTPUT_DIR/$SUBMARINE_BATCH"
     words = ["map", "--name", name, *_SMALL, "--parallel", "2", "--batch-size", "1000", "--wait", source, command]
     began, peak = time.monotonic(), 0.0
