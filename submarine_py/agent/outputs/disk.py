@@ -115,9 +115,8 @@ class Disk:
             # With a full disk, the file itself will do if it stays as it is.
             self.release(held)
             held = source
-        with contextlib.suppress(OSError):
-            if describe(os.stat(source)) == file:
-                return held
+        if self.is_unchanged(source, file):
+            return held
         self.release(held)
         raise Changed(source)
 

@@ -1,7 +1,6 @@
 """A task's output folders through its attempts, trials or calls: restoring them, and having them stored."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import os
@@ -215,8 +214,7 @@ class Outputs:
     async def note_finished_save(self) -> None:
         """Lets a trial fall back on the files that it has now, in case a stop cuts off its next write."""
         if self._own_host:
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._own_host.look_now(), _LOOK_SECONDS)
+            await self._own_host.look_now(_LOOK_SECONDS)
 
     def lose_coordinator(self) -> None:
         if not self._plan.saves_alone(self._task):

@@ -16,7 +16,7 @@ from ...common.files.transfer import despite_outages
 from ...common.protocol import EventKind, Plan, name_list
 from ...common.protocol import snapshots as protocol
 from ...common.protocol.stores import open_store
-from ...common.system.waiting import in_thread
+from ...common.system.waiting import in_thread, wait_until
 from . import snapshots
 from .committer import Committed, Committer, ManifestFile
 from .restoring import of_run
@@ -99,13 +99,18 @@ class SnapshotHost:
             self._rules.hurry(time.monotonic())
             self._advance()
 
-    async def look_now(self) -> None:
-        """Returns after a look at the present files, so that they can be the snapshot whatever is written next."""
+    async def look_now(self, seconds: float) -> None:
+        """Waits for a look at the present files, so that they can be the snapshot whatever is written next."""
         rules, began = self._rules, time.monotonic()
-        while rules and rules is self._rules and not rules.has_looked_since(began):
+
+        def has_looked() -> bool:
+            if not rules or rules is not self._rules or rules.has_looked_since(began):
+                return True
             rules.look_now(time.monotonic())
             self._advance()
-            await asyncio.sleep(0.01)
+            return False
+
+        await wait_until(has_looked, seconds)
 
     async def end_attempt(self) -> None:
         """Waits until the attempt's last commit is over."""
