@@ -7,6 +7,9 @@ import time
 from typing import Container, Dict, List, NamedTuple, Optional
 
 _PR_SET_CHILD_SUBREAPER = 36
+# The node's other processes, which are read only once, since none can become our descendant. Each id is kept with
+# the inode of its folder in /proc, which is another when the id is used again.
+_unrelated: Dict[int, int] = {}
 
 
 class Process(NamedTuple):
@@ -43,10 +46,19 @@ def descendants() -> List[Process]:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return []  # Far cheaper than reading all of /proc, which a pool would do after each trial.
+    global _unrelated
+    inodes = {int(entry.name): entry.inode() for entry in os.scandir("/proc") if entry.name.isdigit()}
+    known = dict(inodes.items() & _unrelated.items())
     children: Dict[int, List[Process]] = {}
-    for process in filter(None, (look_up(int(name)) for name in os.listdir("/proc") if name.isdigit())):
+    for process in filter(None, map(look_up, sorted(inodes.keys() - known.keys() - {os.getpid()}))):
         children.setdefault(process.parent, []).append(process)
-    found = children.pop(os.getpid(), [])
+    # A process whose parent ended during this pass is below neither root, and so is read again the next time.
+    _unrelated = {**known, **{process.pid: inodes[process.pid] for process in _below([0, *known], children)}}
+    return _below([os.getpid()], children)
+
+
+def _below(roots: List[int], children: Dict[int, List[Process]]) -> List[Process]:
+    found = [process for root in roots for process in children.pop(root, [])]
     for process in found:
         found.extend(children.pop(process.pid, []))
     return found
