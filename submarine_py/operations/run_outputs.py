@@ -97,12 +97,7 @@ class RunOutputs:
         return {self.files.unescape(path.removeprefix(self._below)): item for path, item in found.items()}
 
     def _candidate_folders(self) -> Iterator[Listing]:
-        store, record = self._run.runtime.store, self._run.record
-        if checkpoint_paths.is_default(store, record.name, self._place):
-            folders = [checkpoint_paths.present_default_path(store, record)]
-        else:
-            folders = checkpoint_paths.possible_paths(store, self._place)
-        for folder in folders:
+        for folder in checkpoint_paths.paths_of_run(self._run.runtime.store, self._run.record, self._place):
             finish_commits(self.files, folder)
             walked = self.files.walk(posixpath.join(folder, self._below).rstrip("/"), self._below)
             yield {path: (posixpath.join(folder, path), entry) for path, entry in walked if self._wanted(path)}

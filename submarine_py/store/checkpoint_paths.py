@@ -19,8 +19,17 @@ def present_default_path(store: Store, record: Record) -> str:
     folder = store.default_checkpoint_path(record.name)
     if len(paths := possible_paths(store, store.location(folder).place)) == 1:
         return folder
+    if (own := f"{folder}-{record.run_id}") in paths:
+        return own
     runs = [other for other in reversed(Records(store).readable(record.name)) if other.number > record.number]
-    return next((path for run in [record, *runs] if (path := f"{folder}-{run.run_id}") in paths), folder)
+    return next((path for run in runs if (path := f"{folder}-{run.run_id}") in paths), folder)
+
+
+def paths_of_run(store: Store, record: Record, place: StorePath) -> list[str]:
+    """Returns each place where what the run stored at `place` may be now."""
+    if is_default(store, record.name, place):
+        return [present_default_path(store, record)]
+    return possible_paths(store, place)
 
 
 def possible_paths(store: Store, place: StorePath) -> list[str]:
@@ -32,12 +41,6 @@ def possible_paths(store: Store, place: StorePath) -> list[str]:
     staging, default = posixpath.split(store.jobs + inside[1].removeprefix(jobs))
     names = sorted(entry.name for entry in store.files.list(staging) if entry.name.startswith(f"{default}-"))
     return [place.path, *(posixpath.join(staging, name) + inside[2] for name in reversed(names))]
-
-
-def likely_paths(store: Store, place: StorePath, run_id: str) -> list[str]:
-    """Returns the path, and the first place that it was moved to since that run. Runs' ids sort by their time."""
-    present, *moved = possible_paths(store, place)
-    return [present, *sorted(path for path in moved if path.partition(f"{DEFAULT_CHECKPOINT_PATH}-")[2] >= run_id)[:1]]
 
 
 def real_path(place: StorePath) -> str:

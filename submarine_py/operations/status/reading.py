@@ -80,7 +80,7 @@ def clear_checkpoint_path(run: Run) -> None:
 
     if place := run.record.outputs:
         with contextlib.suppress(FormatError, SubmarineError):
-            for path in checkpoint_paths.likely_paths(run.runtime.store, place, run.record.run_id):
+            for path in checkpoint_paths.paths_of_run(run.runtime.store, run.record, place):
                 clear_up(run.runtime.locations.reopen(place).files, path, run.record.run_id)
 
 
