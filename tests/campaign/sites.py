@@ -37,7 +37,7 @@ class LocalSite:
     heartbeat_seconds = 8
     launch_seconds = 1
     patience_seconds = 90
-    at_once = 16
+    at_once = 12
     most_jobs_for_a_name = 12
     reaches_packages = True
     image = shared_folder = None
