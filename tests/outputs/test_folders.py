@@ -16,7 +16,7 @@ from submarine_py.agent.inputs.disk_room import DiskRoom
 from submarine_py.agent.outputs.committer import Committer
 from submarine_py.agent.outputs.disk import Changed, Disk, Root
 from submarine_py.agent.outputs.restoring import Restorer
-from submarine_py.agent.outputs.saving import Ending, Sender, send_last_look
+from submarine_py.agent.outputs.saving import Ending, Sender, send_last_look, set_aside
 from submarine_py.agent.outputs.watching import Watcher
 from submarine_py.common.checkpoints import commits
 from submarine_py.common.checkpoints.mirror import Mirror, event_mirror, list_outputs, list_snapshot
@@ -113,6 +113,22 @@ def test_files_appear_in_the_order_of_their_writing_and_old_ones_go_last(task):
     assert task.store().keys() == {"z-weights", "a-pointer"}
     assert task.files.shown == ["show z-weights", "show a-pointer", "delete weights"]
     assert not (task.remote / "old").exists()
+
+
+def test_a_kill_while_a_file_is_set_aside_leaves_no_part_of_it_outside_the_runs_hidden_folder(task):
+    task.write("model")
+    task.watcher.observe(task.now, is_last=True)
+    (task.remote / "._submarine-run").mkdir(parents=True)
+    stored_at_rename = []
+
+    class Observed(LocalFileSystem):
+        def rename(self, *arguments):
+            stored_at_rename.extend(path.parent.name for path in task.remote.rglob("*") if path.is_file())
+            super().rename(*arguments)
+
+    sender = Sender(task.disk, Observed(), commits.uploads_folder(str(task.remote), "run"), False)
+    (aside,) = set_aside(sender, task.watcher.last_view({}), Observed(), str(task.remote), "task")
+    assert (stored_at_rename, (task.remote / aside).read_text()) == (["._submarine-run"], "data")
 
 
 @pytest.mark.parametrize(("mode", "is_quiet"), [("w", False), ("a", True)])

@@ -205,3 +205,14 @@ def test_a_trial_that_saves_at_every_quick_step_is_stopped_with_its_last_save(lo
     kept = {path: text for path, text in sweep.download("--trial", 3).items() if not path.endswith("/cut")}
     assert sweep.column("state")[2] == "STOPPED" and kept.keys() == {"model", "metrics.jsonl"}
     assert int(kept["model"]) == len(kept["metrics.jsonl"].splitlines())
+
+
+@pytest.mark.slow
+def test_a_trial_keeps_its_numbers_if_their_file_goes_once_its_command_has_ended(local):
+    """YARN removes a preempted container's files. Here a process that was left running does that as it is stopped."""
+    remover = "trap 'rm metrics.json; exit' TERM; touch ready; while :; do sleep 0.1; done"
+    command = f"""cd {OUT}; echo '{{"loss": '%n%'}}' > metrics.json; ({remover}) &
+        until [ -e ready ]; do sleep 0.1; done"""
+    sweep = Swept(local, "--param", "n=7", command)
+    sweep.result().ok()
+    assert (sweep.column("metrics"), sweep.download("--trial", 1)) == ([{"loss": 7}], {"ready": ""})
