@@ -289,6 +289,7 @@ class CoordinatorServer:
             if name == self._plan.chief:
                 self._chief_has_joined.clear()
             if self._snapshots:
+                self._snapshots.may_still_save([name] if isinstance(loss, LinkSilent) else [])
                 self._snapshots.lose(name)
             self.handle(messages.Disconnected(name, str(loss), isinstance(loss, LinkSilent)))
             raise
@@ -351,7 +352,7 @@ class CoordinatorServer:
     def _on_stop(self, stop: messages.Stop) -> None:
         self._tell_all(stop.tasks, "stop", grace=stop.grace, succeeded=stop.succeeded)
         if self._snapshots:
-            self._snapshots.stopping(stop.tasks)
+            self._snapshots.may_still_save(stop.tasks)
 
     def _on_dismiss(self, action: messages.Dismiss) -> None:
         if action.task in self._links:

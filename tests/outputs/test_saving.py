@@ -78,6 +78,15 @@ def test_a_first_save_is_set_aside_if_a_task_is_lost_while_all_answer_a_stop(loc
     assert downloaded(local) == {"_unfinished/worker-0/part-0": "1"}
 
 
+def test_a_first_save_is_set_aside_if_a_silent_task_may_have_taken_part(local):
+    save = "trap 'echo 1 > part-$SUBMARINE_RANK; exit 0' TERM"
+    command = f"cd {OUT}; {save}; [ $SUBMARINE_RANK = 0 ] || kill -STOP $PPID; sleep 600"
+    flags = "--workers", 2, "--conf", "submarine.agent.heartbeat-timeout-seconds=3"
+    assert "no heartbeat" in run(local, command, *flags).err
+    got = downloaded(local)
+    assert got["_unfinished/worker-0/part-0"] == "1" and "part-0" not in got
+
+
 @pytest.mark.parametrize("removal", ["rm -r old", "rm old/0; sleep 2; rmdir old"], ids=["at once", "slowly"])
 def test_a_folder_that_the_chief_removes_goes_with_the_others_parts(local, removal):
     stored = "until [ -e $SPOT/out/old/0 -a -e $SPOT/out/old/1 ]; do sleep 0.1; done"

@@ -90,9 +90,9 @@ class SnapshotHost:
             self._rules.ended(task, None, time.monotonic())
             self._advance()
 
-    def stopping(self, tasks: Iterable[str]) -> None:
+    def may_still_save(self, tasks: Iterable[str]) -> None:
         if self._rules:
-            self._rules.stopping(tasks)
+            self._rules.may_still_save(tasks)
 
     def hurry(self) -> None:
         if self._rules:

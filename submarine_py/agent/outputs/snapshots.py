@@ -71,7 +71,7 @@ class Snapshots:
         self._last_looks: Dict[str, LastLook] = {}
         self._still_since: Dict[str, float] = {}
         self._unacknowledged: Set[str] = set()
-        self._told_to_stop: Set[str] = set()
+        self._may_save_unseen: Set[str] = set()
         # Once a task is stopped, has failed or is lost, no further look counts.
         self._is_ending = False
         self._stored: Moment = dict.fromkeys(tasks, ViewId())
@@ -138,8 +138,9 @@ class Snapshots:
         if self._answers is not None and len(self._answers) >= len(self._running) and not self._is_ending:
             self._judge_look(self._answers, now)
 
-    def stopping(self, tasks: Iterable[str]) -> None:
-        self._told_to_stop.update(self._running.intersection(tasks))
+    def may_still_save(self, tasks: Iterable[str]) -> None:
+        """Notes tasks whose commands may be running during the stop, even if no last look of theirs will come."""
+        self._may_save_unseen.update(self._running.intersection(tasks))
 
     def committed(self, fault: Optional[str]) -> None:
         assert self._committing
@@ -285,9 +286,9 @@ class Snapshots:
         if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False
 
-        # A task that was lost during the stop may have answered it with a save. Only an earlier save shows who saves.
+        # A lost task may have taken part in the others' save at the stop. Only an earlier save shows who saves.
         has_earlier_save = any(view.without_logs for view in self._confirmed.values())
-        possible_writers = self.writers if has_earlier_save else self.writers | (lost & self._told_to_stop)
+        possible_writers = self.writers if has_earlier_save else self.writers | (lost & self._may_save_unseen)
 
         def may_lack_a_part(task: str, last: LastLook) -> bool:
             is_news = last.part.view.without_logs != self._confirmed[task].without_logs
