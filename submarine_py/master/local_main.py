@@ -202,7 +202,7 @@ async def _run(run: Path, lock: int) -> None:
         phase, diagnostics = await _run_until_killed(run, lock, last_steps)
     except (OSError, ValueError) as error:
         log.exception("the master cannot go on")
-        phase, diagnostics = "FAILED", f"The tasks could not be started: {error}"
+        phase, diagnostics = "FAILED", f"The job's master cannot go on: {error}"
     finally:
         process_tree.kill_descendants()
     await in_thread(shutil.rmtree, run / run_folder.LOCALIZED, True)

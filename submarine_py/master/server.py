@@ -102,6 +102,7 @@ class CoordinatorServer:
         self._stall_notices = count()
         self._timer: Optional[asyncio.Handle] = None
         self._ended = asyncio.Event()
+        self._failure: asyncio.Future[Exception] = asyncio.get_event_loop().create_future()
         self._fence = fence
         self._are_outputs_final = False
         self._snapshots: Optional[SnapshotHost] = None
@@ -130,9 +131,11 @@ class CoordinatorServer:
         self._writer.start()
         self.handle(messages.TimePassed())
         ending = asyncio.ensure_future(self._store_end())
-        await first_of(ending, self._writer.is_fenced.wait())
+        await first_of(ending, self._writer.is_fenced.wait(), self._failure)
         if self._writer.is_fenced.is_set():
             raise OSError("a later master has taken over")
+        if not ending.done():
+            raise OSError(f"the coordinator failed with {self._failure.result()!r}") from self._failure.result()
         return ending.result()
 
     async def serve(self, link: Link, request: Json) -> None:
@@ -182,11 +185,17 @@ class CoordinatorServer:
         return {name: usage for name, usage in self._usage.items() if name in self._links}
 
     def handle(self, event: messages.Event) -> None:
-        actions = self.coordinator.handle(event, now())
+        try:
+            actions = self.coordinator.handle(event, now())
+            for action in actions:
+                self._action_handlers[type(action)](action)
+        except Exception as error:
+            # The event loop would only log it, and the job would wait for ever on an action that was never done.
+            if not self._failure.done():
+                self._failure.set_result(error)
+            raise
         # Only a NameNode needs sparing.
         within = self.coordinator.store_within if self._plan.store and not actions else 0
-        for action in actions:
-            self._action_handlers[type(action)](action)
         if not isinstance(event, messages.OutcomeStored):
             self._writer.changed(within)
         if self._timer:

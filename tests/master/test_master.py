@@ -6,6 +6,7 @@ import signal
 import psutil
 import pytest
 
+from tests.support.parts import REPOSITORY
 from tests.support.scenarios import FOREVER, ME
 from tests.support.user import processes_with, until
 
@@ -25,6 +26,22 @@ def test_without_their_master_all_tasks_stop_and_the_job_fails(local, number):
     assert local.run("wait", "j").code == 1
     assert local.ending("j")[0] == "FAILED"
     assert "master" in local.get("j")["message"]
+
+
+def test_a_mistake_in_the_coordinator_ends_the_job_and_is_named(local):
+    local.write(
+        "site/sitecustomize.py",
+        """import sys
+if sys.orig_argv[1:3] == ["-P", "-c"]:
+    from submarine_py.master.server import CoordinatorServer
+    CoordinatorServer._on_stop = lambda *_: 1 / 0
+""",
+    )
+    command = f"[ $SUBMARINE_RANK = 0 ] || exit 1; {FOREVER}"
+    assert local.job("j", command, workers=2, env={"PYTHONPATH": f"{local.folder}/site:{REPOSITORY}"}).code == 1
+    until(lambda: not local.processes(), "every process to end", 60)
+    assert local.ending("j")[0] == "FAILED"
+    assert "ZeroDivisionError" in next(local.home.glob("jobs/j/runs/*/result.json")).read_text()
 
 
 def test_the_route_is_local(local):
