@@ -83,9 +83,11 @@ class Agent:
         self._tls = channel.tls_context(formats.KEY_LINK, server=False)
         self.serve_as_coordinator: Optional[Callable[[Link, Json], Awaitable[None]]] = None
         self._client: Optional[CoordinatorClient] = None
+        self._guard, self._loop = os.getppid(), asyncio.get_event_loop()
+        task.outputs.is_container_gone = self._is_container_gone
 
     async def run(self, coordinate: "Coordinate") -> bool:
-        self._heartbeat = asyncio.ensure_future(watchdog.send_heartbeats(os.getppid()))
+        self._heartbeat = asyncio.ensure_future(watchdog.send_heartbeats(self._guard))
         ip = str(self._task.address.ip)
         port = await channel.listen(ip, channel.tls_context(formats.KEY_LINK, server=True), self._serve)
         self._task.address = self._task.address._replace(agent_port=port)
@@ -111,6 +113,15 @@ class Agent:
         self.terminate()
         process_tree.signal_descendants(signal.SIGKILL)
         loop.call_later(_ORPHAN_SECONDS, _kill_all_and_exit)
+
+    def _is_container_gone(self) -> bool:
+        """A node deletes a container's files only after its guard has died, or after it has moved their folder."""
+        if os.getppid() != self._guard:
+            return True
+        is_node_lost = bool(self.plan.node_expiry) and node_watch.is_removed(self._container_dir)
+        if is_node_lost:
+            self._loop.call_soon_threadsafe(self._lose_node)
+        return is_node_lost
 
     def _lose_node(self) -> None:
         if not self._master:

@@ -87,6 +87,29 @@ def test_a_first_save_is_set_aside_if_a_silent_task_may_have_taken_part(local):
     assert got["_unfinished/worker-0/part-0"] == "1" and "part-0" not in got
 
 
+# As on YARN, the guard is killed and then the files go, here while the agent waits for a process that is left over.
+CONTAINER_ENDS = f"""guard=$(ps -o ppid= -p $PPID); agent=$PPID
+    (trap "kill -STOP $agent; kill -9 $guard; rm {OUT}/part-1; kill -CONT $agent; exit" TERM; touch $SPOT/left
+        while :; do sleep 0.1; done) &
+    {after("left")}"""
+
+
+def test_what_a_task_finds_once_its_container_has_gone_is_no_snapshot(local):
+    first = f"echo 1 > part-$SUBMARINE_RANK; [ $SUBMARINE_RANK = 0 ] && exit; sleep 0.3; {CONTAINER_ENDS}; exit"
+    command = f"cd {OUT}; if [ $SUBMARINE_ATTEMPT = 1 ]; then {first}; fi; echo found $(ls) > $SPOT/found"
+    run(local, command, "--workers", 2, "--retry", 1).ok()
+    assert (local.evidence("found"), downloaded(local)) == ("found", {"_unfinished/worker-0/part-0": "1"})
+
+
+@pytest.mark.parametrize("verb", ["sweep --param file=1", "map inputs"], ids=["sweep", "map"])
+def test_a_trial_whose_container_goes_before_its_outputs_are_stored_has_not_succeeded(local, verb):
+    local.write("inputs/one", "1")
+    command = f"echo %file% > {OUT}/part-1; {CONTAINER_ENDS}"
+    flags = "--name", "j", "--code", "", "--memory", "256Mi", f"--env=SPOT={local.folder}", "--wait"
+    result = local.run(*verb.split(), *flags, command)
+    assert result.code == 1 and "ended from outside" in result.err
+
+
 @pytest.mark.parametrize("removal", ["rm -r old", "rm old/0; sleep 2; rmdir old"], ids=["at once", "slowly"])
 def test_a_folder_that_the_chief_removes_goes_with_the_others_parts(local, removal):
     stored = "until [ -e $SPOT/out/old/0 -a -e $SPOT/out/old/1 ]; do sleep 0.1; done"

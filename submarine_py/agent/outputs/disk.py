@@ -5,11 +5,11 @@ import itertools
 import os
 import shutil
 import stat
-from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
+from typing import Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 from ...common.checkpoints.scan import LocalFile, Scan, describe, local_name
 from ...common.files import CHUNK_BYTES
-from ...common.protocol.snapshots import CONFLICTS
+from ...common.protocol.snapshots import CONFLICTS, CONTAINER_GONE
 from ...common.system import process_tree
 from ...common.system.text import to_native
 
@@ -42,9 +42,10 @@ class Root(NamedTuple):
 
 
 class Disk:
-    def __init__(self, roots: List[Root]) -> None:
+    def __init__(self, roots: List[Root], is_container_gone: Callable[[], bool] = bool) -> None:
         """The first root is the output folder, and has no prefix."""
         self.roots = roots
+        self._is_container_gone = is_container_gone
         self._numbers = itertools.count()
         # As `writers` last found them: the processes whose parent has died, and which keep its pipe open.
         self.orphans: Set[int] = set()
@@ -64,6 +65,9 @@ class Disk:
                     if path not in restored or restored[path].file != scan.files[path]:
                         scan.add(f"{CONFLICTS}/output-dir/{local_name(path)}", scan.sources[path], self.roots[0].folder)
                 scan.update(own)
+        # The node may be deleting the files, so one that is missing says nothing about the task.
+        if self._is_container_gone():
+            scan.unreadable["."] = CONTAINER_GONE
         return scan
 
     def place_of(self, path: str) -> Tuple[str, str]:

@@ -56,6 +56,7 @@ class Outputs:
         self._patience = min(plan.start_timeout, _OUTAGE_SECONDS)
         # It sends a message to the coordinator.
         self.send: Callable[[Json], None] = lambda message: log.warning("%s", message.get("text"))
+        self.is_container_gone: Callable[[], bool] = bool
         self._saver: Optional[Saver] = None
         self._own_host: Optional[SnapshotHost] = None
         self._early_look: Optional[Json] = None
@@ -91,7 +92,7 @@ class Outputs:
             return
         if plan.logdir:
             os.makedirs(to_native(plan.logdir), exist_ok=True)
-        self._disk = Disk([Root("", self.path), *self._other_roots()])
+        self._disk = Disk([Root("", self.path), *self._other_roots()], self.is_container_gone)
         self._held = {path: Restored(file, "") for path, file in self._disk.scan({}).files.items()}
         if not plan.outputs:
             return

@@ -248,6 +248,8 @@ class Saver:
         last: LastLook = await in_thread(despite_outages, step, self._plan.last_copy_timeout)
         self._send_report("last look", snapshots.encode(last))
         unreadable = last.part.unreadable
+        if snapshots.may_lack_files(last):
+            return snapshots.CONTAINER_GONE if ending.has_succeeded else None
         return f"{name_list(unreadable)}: {min(unreadable.values())}" if unreadable else None
 
     def versions(self) -> Dict[str, Restored]:

@@ -7,7 +7,17 @@ uploaded and committed once in each interval. At the end, the last look takes it
 
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Union
 
-from ...common.protocol.snapshots import EMPTY_PART, LastLook, Look, Looked, Part, SentFile, ViewId, quiet_seconds
+from ...common.protocol.snapshots import (
+    EMPTY_PART,
+    LastLook,
+    Look,
+    Looked,
+    Part,
+    SentFile,
+    ViewId,
+    may_lack_files,
+    quiet_seconds,
+)
 
 _FIRST_PAUSE_SECONDS = 3
 _SHORTEST_PERIOD_SECONDS = 0.1
@@ -132,7 +142,7 @@ class Snapshots:
             self._parts[task].update((part.view, part) for part in (*last.earlier, last.part))
             self._unacknowledged.add(task)
             self.writers.update([task] if last.part.view.without_logs else [])
-        self._is_ending |= not (last and last.has_succeeded)
+        self._is_ending |= not last or not last.has_succeeded or may_lack_files(last)
         if last and self._answers is not None:
             self._answers.pop(task, None)
         if self._answers is not None and len(self._answers) >= len(self._running) and not self._is_ending:
@@ -281,7 +291,7 @@ class Snapshots:
 
     def _is_last_look_whole(self) -> bool:
         lasts = self._last_looks
-        lost = set(self._tasks) - lasts.keys()
+        lost = {task for task in self._tasks if task not in lasts or may_lack_files(lasts[task])}
         missing = lost.union(task for task, last in lasts.items() if last.has_failed)
         if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False

@@ -15,7 +15,7 @@ async def watch(expiry_seconds: Optional[float], working_dir: str, on_lost: Call
     host, port = os.environ.get("NM_HOST"), os.environ.get("NM_HTTP_PORT")
     last_seen = None
     while host and port and expiry_seconds:
-        if _is_removed(working_dir):
+        if is_removed(working_dir):
             return on_lost()
         try:
             _, writer = await asyncio.wait_for(asyncio.open_connection(host, int(port)), _CONNECT_SECONDS)
@@ -40,7 +40,7 @@ def kill_forgotten_master() -> None:
                 os.kill(int(pid), signal.SIGKILL)
 
 
-def _is_removed(working_dir: str) -> bool:
+def is_removed(working_dir: str) -> bool:
     """Whether the folder is gone. A NodeManager that restarts without recovery clears folders, but kills nothing."""
     try:
         # Docker's mount of a removed folder stays, with no links.
