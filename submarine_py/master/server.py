@@ -111,7 +111,7 @@ class CoordinatorServer:
             messages.StoreStacks: self._on_store_stacks,
             messages.StoreStart: self._on_store_start,
             messages.Start: self._on_start,
-            messages.Stop: self._on_stop,
+            messages.Stop: lambda stop: self._tell_all(stop.tasks, "stop", grace=stop.grace, succeeded=stop.succeeded),
             messages.Release: lambda release: self._tell_all(release.tasks, "release"),
             messages.Dismiss: self._on_dismiss,
             messages.HurrySnapshot: lambda _: self._snapshots.hurry() if self._snapshots else None,
@@ -298,7 +298,6 @@ class CoordinatorServer:
             if name == self._plan.chief:
                 self._chief_has_joined.clear()
             if self._snapshots:
-                self._snapshots.may_still_save([name] if isinstance(loss, LinkSilent) else [])
                 self._snapshots.lose(name)
             self.handle(messages.Disconnected(name, str(loss), isinstance(loss, LinkSilent)))
             raise
@@ -357,11 +356,6 @@ class CoordinatorServer:
             savers = [name for name in gang if plan.role(role_of(name)).outputs != OutputMode.EVENTS]
             if savers:
                 self._snapshots.begin(savers)
-
-    def _on_stop(self, stop: messages.Stop) -> None:
-        self._tell_all(stop.tasks, "stop", grace=stop.grace, succeeded=stop.succeeded)
-        if self._snapshots:
-            self._snapshots.may_still_save(stop.tasks)
 
     def _on_dismiss(self, action: messages.Dismiss) -> None:
         if action.task in self._links:

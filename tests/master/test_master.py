@@ -34,7 +34,7 @@ def test_a_mistake_in_the_coordinator_ends_the_job_and_is_named(local):
         """import sys
 if sys.orig_argv[1:3] == ["-P", "-c"]:
     from submarine_py.master.server import CoordinatorServer
-    CoordinatorServer._on_stop = lambda *_: 1 / 0
+    CoordinatorServer._on_store_outcome = lambda *_: 1 / 0
 """,
     )
     command = f"[ $SUBMARINE_RANK = 0 ] || exit 1; {FOREVER}"

@@ -6,7 +6,7 @@ A gang's coordinator runs this. A trial, an executor's worker and a sidecar are 
 import asyncio
 import logging
 import time
-from typing import Any, Callable, Dict, Iterable, List, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 from ...common.checkpoints.commits import finish_commits
 from ...common.checkpoints.mirror import list_snapshot
@@ -89,10 +89,6 @@ class SnapshotHost:
         if self._rules and task in self._tasks:
             self._rules.ended(task, None, time.monotonic())
             self._advance()
-
-    def may_still_save(self, tasks: Iterable[str]) -> None:
-        if self._rules:
-            self._rules.may_still_save(tasks)
 
     def hurry(self) -> None:
         if self._rules:

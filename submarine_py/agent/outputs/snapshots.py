@@ -81,7 +81,6 @@ class Snapshots:
         self._last_looks: Dict[str, LastLook] = {}
         self._still_since: Dict[str, float] = {}
         self._unacknowledged: Set[str] = set()
-        self._may_save_unseen: Set[str] = set()
         # Once a task is stopped, has failed or is lost, no further look counts.
         self._is_ending = False
         self._stored: Moment = dict.fromkeys(tasks, ViewId())
@@ -147,10 +146,6 @@ class Snapshots:
             self._answers.pop(task, None)
         if self._answers is not None and len(self._answers) >= len(self._running) and not self._is_ending:
             self._judge_look(self._answers, now)
-
-    def may_still_save(self, tasks: Iterable[str]) -> None:
-        """Notes tasks whose commands may be running during the stop, even if no last look of theirs will come."""
-        self._may_save_unseen.update(self._running.intersection(tasks))
 
     def committed(self, fault: Optional[str]) -> None:
         assert self._committing
@@ -296,9 +291,9 @@ class Snapshots:
         if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False
 
-        # A lost task may have taken part in the others' save at the stop. Only an earlier save shows who saves.
+        # A lost task may have had a part in a save that no look saw. Only an earlier save shows who saves.
         has_earlier_save = any(view.without_logs for view in self._confirmed.values())
-        possible_writers = self.writers if has_earlier_save else self.writers | (lost & self._may_save_unseen)
+        possible_writers = self.writers if has_earlier_save else self.writers | lost
 
         def may_lack_a_part(task: str, last: LastLook) -> bool:
             is_news = last.part.view.without_logs != self._confirmed[task].without_logs
