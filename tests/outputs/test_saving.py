@@ -101,6 +101,14 @@ def test_what_a_task_finds_once_its_container_has_gone_is_no_snapshot(local):
     assert (local.evidence("found"), downloaded(local)) == ("found", {"_unfinished/worker-0/part-0": "1"})
 
 
+def test_a_save_and_its_rotation_count_if_the_container_of_a_task_that_never_saves_goes(local):
+    chief = "trap 'sleep 0.1; echo 2 > new; rm old; exit 0' TERM; echo 1 > old; sleep 600"
+    worker = "until [ -e $SPOT/out/old ]; do sleep 0.1; done; kill -9 $(ps -o ppid= -p $PPID); sleep 600"
+    command = f"cd {OUT}; if [ $SUBMARINE_RANK = 0 ]; then {chief}; else {worker}; fi"
+    assert run(local, command, "--workers", 2, "--checkpoint-path", "out").code == 1
+    assert files_in(local.folder / "out") == {"new": "2"}
+
+
 @pytest.mark.parametrize("verb", ["sweep --param file=1", "map inputs"], ids=["sweep", "map"])
 def test_a_trial_whose_container_goes_before_its_outputs_are_stored_has_not_succeeded(local, verb):
     local.write("inputs/one", "1")

@@ -9,7 +9,7 @@ from typing import Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional
 
 from ...common.checkpoints.scan import LocalFile, Scan, describe, local_name
 from ...common.files import CHUNK_BYTES
-from ...common.protocol.snapshots import CONFLICTS, CONTAINER_GONE
+from ...common.protocol.snapshots import CONFLICTS
 from ...common.system import process_tree
 from ...common.system.text import to_native
 
@@ -65,9 +65,7 @@ class Disk:
                     if path not in restored or restored[path].file != scan.files[path]:
                         scan.add(f"{CONFLICTS}/output-dir/{local_name(path)}", scan.sources[path], self.roots[0].folder)
                 scan.update(own)
-        # The node may be deleting the files, so one that is missing says nothing about the task.
-        if self._is_container_gone():
-            scan.unreadable["."] = CONTAINER_GONE
+        scan.is_container_gone = self._is_container_gone()
         return scan
 
     def place_of(self, path: str) -> Tuple[str, str]:

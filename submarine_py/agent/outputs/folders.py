@@ -28,7 +28,7 @@ from ..inputs.disk_room import DiskRoom
 from . import restoring, working_dir
 from .committer import Committer, ManifestFile, unfinished_folder
 from .disk import Changed, Disk, Restored, Root, Unreadable
-from .saving import Ending, Saver, Sender
+from .saving import CONTAINER_GONE, Ending, Saver, Sender
 from .snapshot_host import SnapshotHost
 from .watching import Held
 
@@ -163,6 +163,8 @@ class Outputs:
         """Uploads a batch's results. Returns each one's path, upload and version, or raises `OSError`."""
         scan = self._disk.scan(self._held)
         self._tell_skipped(scan.skipped)
+        if scan.is_container_gone:
+            raise OSError(CONTAINER_GONE)
         for path, cause in scan.unreadable.items():
             raise OSError(f"{path}: {cause}")
         made = (path for path in scan.files if path not in self._held or self._held[path].file != scan.files[path])

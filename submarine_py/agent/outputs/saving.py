@@ -24,6 +24,7 @@ from .disk import Changed, Disk, Restored, Unreadable
 from .watching import Held, View, Watcher
 
 log = logging.getLogger(__name__)
+CONTAINER_GONE = "its container was ended first"
 _SECONDS_FOR_A_FILE = 2e-5
 _PIECE_CHARACTERS = 1024 * 1024
 # An executor's worker goes on running while its last look is uploaded.
@@ -134,7 +135,8 @@ def send_last_look(
 ) -> LastLook:
     """Uploads the watcher's last `view`, and says whether a save was cut off."""
     part = sender.send(view)
-    if ending.has_succeeded:
+    has_succeeded = ending.has_succeeded and not watcher.scan.is_container_gone
+    if has_succeeded:
         folders, filled = watcher.scan.folders, {above for path in watcher.scan.files for above in parents(path)}
         part = part._replace(
             empty_folders=sorted(folders - filled - restored_folders),
@@ -156,12 +158,13 @@ def send_last_look(
     return LastLook(
         part,
         earlier,
-        has_succeeded=ending.has_succeeded,
+        has_succeeded=has_succeeded,
         has_failed=not ending.has_succeeded and ending.stopped_at is None,
         was_cut_off=ending.was_saving or (is_broken_off and is_recent),
         still_seconds=watcher.still_seconds(min(ending.time, ending.stopped_at or ending.time)),
         has_saved_at_stop=ending.exit_code == 0
         and (ending.stopped_at or math.inf) <= watcher.first_unconfirmed_change(),
+        is_container_gone=watcher.scan.is_container_gone,
     )
 
 
@@ -248,8 +251,8 @@ class Saver:
         last: LastLook = await in_thread(despite_outages, step, self._plan.last_copy_timeout)
         self._send_report("last look", snapshots.encode(last))
         unreadable = last.part.unreadable
-        if snapshots.may_lack_files(last):
-            return snapshots.CONTAINER_GONE if ending.has_succeeded else None
+        if last.is_container_gone and ending.has_succeeded:
+            return CONTAINER_GONE
         return f"{name_list(unreadable)}: {min(unreadable.values())}" if unreadable else None
 
     def versions(self) -> Dict[str, Restored]:

@@ -15,7 +15,6 @@ from ...common.protocol.snapshots import (
     Part,
     SentFile,
     ViewId,
-    may_lack_files,
     quiet_seconds,
 )
 
@@ -141,7 +140,7 @@ class Snapshots:
             self._parts[task].update((part.view, part) for part in (*last.earlier, last.part))
             self._unacknowledged.add(task)
             self.writers.update([task] if last.part.view.without_logs else [])
-        self._is_ending |= not last or not last.has_succeeded or may_lack_files(last)
+        self._is_ending |= not (last and last.has_succeeded)
         if last and self._answers is not None:
             self._answers.pop(task, None)
         if self._answers is not None and len(self._answers) >= len(self._running) and not self._is_ending:
@@ -286,7 +285,7 @@ class Snapshots:
 
     def _is_last_look_whole(self) -> bool:
         lasts = self._last_looks
-        lost = {task for task in self._tasks if task not in lasts or may_lack_files(lasts[task])}
+        lost = {task for task in self._tasks if task not in lasts or lasts[task].is_container_gone}
         missing = lost.union(task for task, last in lasts.items() if last.has_failed)
         if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False

@@ -187,7 +187,7 @@ class Watcher:
         deleted = set() if is_same else before.files.keys() - scan.files.keys()
         for path in deleted:
             self._note_deletion(path, now)
-        if (deleted or before.folders - scan.folders) and not scan.unreadable:
+        if (deleted or before.folders - scan.folders) and not (scan.unreadable or scan.is_container_gone):
             self._note_removed_folders({path: before.files[path] for path in deleted})
         self._is_view_stale |= not is_same or (scan.folders, scan.unreadable) != (before.folders, before.unreadable)
         open_paths = {path for path in self._recent if self._behaviours[path].opened_at is not None}
@@ -336,7 +336,7 @@ class Watcher:
         gone = {
             path
             for path in (self.restored.keys() | before.files.keys()) - scan.files.keys()
-            if scan.unreadable.keys().isdisjoint([".", path, *parents(path)])
+            if not scan.is_container_gone and scan.unreadable.keys().isdisjoint([".", path, *parents(path)])
         }
         files.update((path, before.files[path]) for path in before.files.keys() - scan.files.keys() - gone)
         superseded = dict(before.superseded)

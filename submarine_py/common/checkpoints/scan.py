@@ -65,6 +65,8 @@ class Scan:
         # The entries that cannot be stored, each with the reason. Only the unreadable ones hold the task's data.
         self.skipped: Dict[str, str] = {}
         self.unreadable: Dict[str, str] = {}
+        # If so, the node may be deleting the files, and one that is missing says nothing about the task.
+        self.is_container_gone = False
 
     def add_folder(self, root: str, prefix: str = "", is_wanted: Callable[[str], bool] = lambda source: True) -> "Scan":
         """Adds all that is below `root`, a real path. Its entries are stored below `prefix`."""

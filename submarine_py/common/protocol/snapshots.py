@@ -10,8 +10,6 @@ WORKING_DIR = "_working-dir"
 # These folders lie beside the snapshot, and are never restored.
 OUR_FOLDERS = (UNFINISHED, CONFLICTS, WORKING_DIR)
 _QUIET_SECONDS = 2
-# Why a task's folders cannot be read, once its node may have begun to delete them.
-CONTAINER_GONE = "its container was ended first"
 
 
 def quiet_seconds(interval: float) -> float:
@@ -99,10 +97,8 @@ class LastLook(NamedTuple):
     still_seconds: float
     # Whether its program exited with code 0 after a stop, and made all its unconfirmed changes in answer to that.
     has_saved_at_stop: bool
-
-
-def may_lack_files(last: LastLook) -> bool:
-    return CONTAINER_GONE in last.part.unreadable.values()
+    # Whether its container had gone, so that the node may have deleted some of its files.
+    is_container_gone: bool = False
 
 
 def encode(report: Tuple[object, ...]) -> str:
