@@ -7,16 +7,7 @@ uploaded and committed once in each interval. At the end, the last look takes it
 
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Union
 
-from ...common.protocol.snapshots import (
-    EMPTY_PART,
-    LastLook,
-    Look,
-    Looked,
-    Part,
-    SentFile,
-    ViewId,
-    quiet_seconds,
-)
+from ...common.protocol.snapshots import EMPTY_PART, LastLook, Look, Looked, Part, SentFile, ViewId, quiet_seconds
 
 _FIRST_PAUSE_SECONDS = 3
 _SHORTEST_PERIOD_SECONDS = 0.1
