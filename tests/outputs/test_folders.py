@@ -115,6 +115,15 @@ def test_files_appear_in_the_order_of_their_writing_and_old_ones_go_last(task):
     assert not (task.remote / "old").exists()
 
 
+def test_what_quick_attempts_set_aside_is_all_kept(task):
+    for attempt in "123":
+        task.begin()
+        task.write("model", attempt)
+        task.committer.commit({}, {"task": task.sender.send(task.look() or task.look()).files}, set())
+        time.sleep(0.002)
+    assert [path.read_text() for path in sorted(task.remote.glob("_unfinished/*/model"))] == list("123")
+
+
 def test_a_kill_while_a_file_is_set_aside_leaves_no_part_of_it_outside_the_runs_hidden_folder(task):
     task.write("model")
     task.watcher.observe(task.now, is_last=True)

@@ -32,7 +32,7 @@ def downloaded(user):
     """With the times in our folders' names left out."""
     folder = user.folder / f"got-{len(list(user.folder.glob('got-*')))}"
     user.run("download", "j", folder).ok()
-    return {re.sub(r"\d{8}-\d{6}(\.|-\w+/)", "", path): text for path, text in files_in(folder).items()}
+    return {re.sub(r"\d{8}-\d{6}-(\d+\.|\w+/)", "", path): text for path, text in files_in(folder).items()}
 
 
 @pytest.mark.parametrize("log", ["exec 3>> train_log.txt", "exec 3> notes", "exec 3> >(cat > piped)"])

@@ -34,7 +34,9 @@ class ManifestFile(NamedTuple):
 
 
 def unfinished_folder(task: str) -> str:
-    return f"{UNFINISHED}/{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}.{task}"
+    """The name has milliseconds, since two attempts can end within a second."""
+    seconds, milliseconds = divmod(int(time.time() * 1000), 1000)
+    return f"{UNFINISHED}/{time.strftime('%Y%m%d-%H%M%S', time.gmtime(seconds))}-{milliseconds:03d}.{task}"
 
 
 class Committer:
