@@ -33,7 +33,9 @@ def source(tmp_path_factory):
 def installed(request, source):
     """The `bin` of a new virtual environment."""
     folder = source.with_name(request.param)
-    requirement = next(source.glob("dist/*.whl")).as_uri() if request.param == "wheel" else f"git+file://{source}"
+    requirement = (
+        next(source.glob("dist/*.whl")).as_uri() if request.param == "wheel" else f"git+file://localhost{source}"
+    )
     call(sys.executable, "-m", "venv", folder)
     call(folder / "bin/pip", "install", "-q", f"submarine-py[hydra] @ {requirement}")
     return folder / "bin"
@@ -41,7 +43,7 @@ def installed(request, source):
 
 @pytest.mark.parametrize("runtime", ["local", "yarn"])
 def test_the_readmes_example(installed, source, cluster, runtime, tmp_path):
-    env = cluster.environment() if runtime == "yarn" else {}
+    env = cluster.environment() if runtime == "yarn" else {"HADOOP_CONF_DIR": ""}
     user = User(tmp_path, env | {"SUBMARINE_HOME": str(source.with_name("home")), "JAVA_HOME": ""})
     user.program = [str(installed / "submarine")]
     shutil.copytree(source / "examples/finetune", tmp_path / "finetune")
