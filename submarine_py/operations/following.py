@@ -81,6 +81,11 @@ class Follower:
         self._pause = _FIRST_PAUSE_SECONDS
         self._next_read = self._next_report = 0.0
 
+    @property
+    def is_fed(self) -> bool:
+        """Whether the coordinator is there, and sends its states."""
+        return bool(self._feed and self._feed.is_live)
+
     def sleep(self, seconds: float) -> None:
         """Sleeps, but wakes when the coordinator has news or has gone."""
         self._changed.wait(seconds)
@@ -98,7 +103,7 @@ class Follower:
     def _observe_live(self, last: Observation) -> Observation | None:
         """Returns None if the application has ended, since that takes all the evidence."""
         run, feed, now = self._run, self._feed, time.monotonic()
-        is_fed = bool(feed and feed.is_live)
+        is_fed = self.is_fed
         state, report = feed.states.pop() if feed and feed.states else last.state, last.report
         if not is_fed or now >= self._next_report:
             report, self._next_report = run.report(), now + _REPORT_SECONDS
