@@ -85,8 +85,12 @@ class Scan:
         return self
 
     def update(self, other: "Scan") -> None:
-        for name, found in vars(other).items():
-            getattr(self, name).update(found)
+        self.files.update(other.files)
+        self.folders.update(other.folders)
+        self.sources.update(other.sources)
+        self.changed_at.update(other.changed_at)
+        self.skipped.update(other.skipped)
+        self.unreadable.update(other.unreadable)
 
     def add(self, path: str, source: str, root: str) -> bool:
         """Adds one entry, and returns whether it is a folder."""
