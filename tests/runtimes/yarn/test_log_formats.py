@@ -39,9 +39,9 @@ def test_compressed_logs_and_outcomes_outlive_the_resource_managers_memory(tmp_p
 def test_a_wait_lasts_until_a_forgotten_job_has_stored_its_end(tmp_path):
     with shared_cluster(services_api=False) as cluster:
         alice = User(tmp_path, cluster.environment())
-        flags = "--name", "j", "--code", "", "--memory", "256Mi", f"--env=SPOT={tmp_path}"
-        waiting = alice.start("run", *flags, f"echo > $SPOT/up; {FOREVER}")
-        alice.evidence("up")
+        alice.job("j", FOREVER, "--conf", "submarine.yarn.submit=direct", wait=False).ok()
+        waiting = alice.start("wait", "j")
+        until(lambda: b"RUNNING" in waiting.process.stderr.readline(), "the job's start")
         cluster.restart("resourcemanager")
         ended = waiting.result()
         assert (ended.code, "UNKNOWN" in ended.out + ended.err) == (1, False), ended.err
