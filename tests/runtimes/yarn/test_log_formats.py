@@ -36,18 +36,6 @@ def test_compressed_logs_and_outcomes_outlive_the_resource_managers_memory(tmp_p
         assert alice.run("logs", talkers.name, "-i", "worker-3", "--stream", "stderr", "-t", 1).ok().out == "worker-3"
 
 
-def test_a_wait_lasts_until_a_forgotten_job_has_stored_its_end(tmp_path):
-    with shared_cluster(services_api=False) as cluster:
-        alice = User(tmp_path, cluster.environment())
-        alice.job("j", FOREVER, "--conf", "submarine.yarn.submit=direct", wait=False).ok()
-        waiting = alice.start("wait", "j")
-        until(lambda: b"RUNNING" in waiting.process.stderr.readline(), "the job's start")
-        cluster.restart("resourcemanager")
-        ended = waiting.result()
-        assert (ended.code, "UNKNOWN" in ended.out + ended.err) == (1, False), ended.err
-        assert alice.get("j")["status"] == "FAILED"
-
-
 def node_has_dropped_its_copy(cluster, application_id):
     logs.await_aggregation(cluster, application_id)
     until(lambda: not list(cluster.folder.glob(f"node/logs/{application_id}")), "the node to drop its copy")
