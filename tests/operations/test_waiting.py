@@ -15,7 +15,7 @@ def poll(monkeypatch):
     follower, clock = Mock(), Mock()
     for name, value in {"Follower": lambda run: follower, "Renewer": Mock(), "time": clock}.items():
         monkeypatch.setattr(wait, name, value)
-    watch = wait.Watch(Mock(is_live=lambda: False))
+    watch = wait.Watch(Mock(is_live=lambda: False, record=Mock(route="direct", start_timeout=600)))
 
     def poll(seconds, state, application=Application.FORGOTTEN, is_fed=False, has_stored_its_end=False):
         stored = SimpleNamespace(ended=has_stored_its_end, all_left=False, master=None)
