@@ -59,12 +59,24 @@ def test_a_checkpoint_that_lacks_a_killed_ranks_part_is_not_restored(local, vict
     assert sorted(os.listdir(local.folder / "out")) == ["5", "_unfinished"]
 
 
-@pytest.mark.parametrize(("others_save", "found"), [(False, "at the stop"), (True, "before")])
-def test_a_save_after_a_loss_counts_only_if_the_lost_task_never_saves(local, others_save, found):
-    chief = "trap 'sleep 0.1; echo at the stop > model; exit 0' TERM; echo before > model; sleep 600"
-    worker = f"{'echo > part;' * others_save} until [ -e $SPOT/out/model ]; do sleep 0.1; done; kill -9 $PPID"
+@pytest.mark.parametrize(
+    ("earlier", "others_save", "found"),
+    [
+        ("model-10", False, "at the stop"),
+        ("model-9", False, "at the stop\nbefore"),
+        ("model-10", True, "before"),
+        ("config.json", False, "before"),
+    ],
+)
+def test_a_save_after_a_loss_counts_only_if_one_of_its_kind_did_without_the_lost_task(
+    local, earlier, others_save, found
+):
+    chief = f"trap 'sleep 0.1; echo at the stop > model-10; exit 0' TERM; echo before > {earlier}; sleep 600"
+    # The chief's agent learns at the next look that its save counted.
+    stored = f"until [ -e $SPOT/out/{earlier} ]; do sleep 0.1; done; sleep 2"
+    worker = f"{'touch part;' * others_save} {stored}; kill -9 $PPID"
     first = f"if [ $SUBMARINE_RANK = 0 ]; then {chief}; else {worker}; fi"
-    command = f"cd {OUT}; if [ $SUBMARINE_ATTEMPT = 1 ]; then {first}; fi; cp model $SPOT/found"
+    command = f"cd {OUT}; if [ $SUBMARINE_ATTEMPT = 1 ]; then {first}; fi; cat * > $SPOT/found"
     run(local, command, "--workers", 2, "--retry", 1, "--checkpoint-path", "out").ok()
     assert local.evidence("found") == found
 

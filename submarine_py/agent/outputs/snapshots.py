@@ -5,6 +5,7 @@ for longer than the look took, since they then held those files at the same mome
 uploaded and committed once in each interval. At the end, the last look takes its place unless a save was cut off.
 """
 
+import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Union
 
 from ...common.protocol.snapshots import EMPTY_PART, LastLook, Look, Looked, Part, SentFile, ViewId, quiet_seconds
@@ -281,17 +282,17 @@ class Snapshots:
         if any(last.was_cut_off for last in lasts.values()) or not self.writers.isdisjoint(lost):
             return False
 
-        # A lost task may have had a part in a save that no look saw. Only an earlier save shows who saves.
-        has_earlier_save = any(view.without_logs for view in self._confirmed.values())
-        possible_writers = self.writers if has_earlier_save else self.writers | lost
-
         def may_lack_a_part(task: str, last: LastLook) -> bool:
             is_news = last.part.view.without_logs != self._confirmed[task].without_logs
             if not is_news or len(missing) <= (task in missing) or (not lost and last.still_seconds >= self._quiet):
                 return False
             # A program that ended well needed nothing from tasks that have never saved anything.
             has_ended_well = last.has_saved_at_stop or (last.has_succeeded and not lost)
-            return not (has_ended_well and possible_writers.isdisjoint(missing))
+            if not has_ended_well or not self.writers.isdisjoint(missing):
+                return True
+            # A lost task may have had a part that no look saw. Only an earlier save of the same kind rules that out.
+            earlier = _kinds_of_file(part for view, part in self._parts[task].items() if view <= self._confirmed[task])
+            return bool(lost) and not (earlier and earlier >= _kinds_of_file([last.part]))
 
         return not any(may_lack_a_part(*item) for item in lasts.items())
 
@@ -304,3 +305,8 @@ class Snapshots:
                 return None
             parts[task] = self._parts[task][max(alike)]
         return parts
+
+
+def _kinds_of_file(parts: Iterable[Part]) -> Set[str]:
+    """The paths of their saves without the numbers, which differ from one save to the next."""
+    return {re.sub(r"\d+", "", path) for part in parts for path, file in part.files.items() if not file.stands_alone}
