@@ -37,7 +37,8 @@ def main() -> int:
     faults = [fault for fault in JOB_FAULTS | CLUSTER_FAULTS if re.search(options.only, fault, re.IGNORECASE)]
     if not faults:
         parser.error(f"no fault's name matches {options.only!r}")
-    wanted = {runtime: getattr(options, runtime) for runtime in ("local", "yarn", "kerberos", "docker")}
+    # The clusters come first, so that one that cannot start shows early.
+    wanted = {runtime: getattr(options, runtime) for runtime in ("docker", "yarn", "kerberos", "local")}
     if min(*wanted.values(), options.histories) < 0:
         parser.error("the numbers of jobs and histories must be 0 or more")
     if options.at_once is not None and options.at_once < 1:

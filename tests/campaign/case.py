@@ -5,6 +5,7 @@ import fcntl
 import logging
 import math
 import os
+import posixpath
 import random
 import signal
 import threading
@@ -163,8 +164,9 @@ class Case:
         self.struck_at = time.time()
 
     def _stored_step(self) -> int:
+        latest = posixpath.join(self.checkpoints, self.workload.orders["save_folder"], "latest")
         with contextlib.suppress(OSError):
-            if trainer.is_whole(content := self.site.read(f"{self.checkpoints}/latest")):
+            if trainer.is_whole(content := self.site.read(latest)):
                 return trainer.stamp_of(content)[0]
         return 0
 
@@ -226,7 +228,7 @@ class Case:
         if self.workload.has_trials and self.reports and self.outcome != Reason.NEVER_LAUNCHED:
             self.trials = self.client.trials(self.name)
         self.follower = self.follower and self.client.status(self.follower)
-        self.stored = self.site.tree(self.checkpoints)
+        self.stored = self.workload.without_save_folder(self.site.tree(self.checkpoints))
 
     @property
     def checkpoints(self) -> str:

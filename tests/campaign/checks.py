@@ -57,7 +57,7 @@ def the_follower_ran_only_after_a_success(case: Case) -> Iterator[str]:
         yield f"it ended as {case.outcome}, and its follower ran {len(followed)} times"
     snapshot = {path: trainer.digest(content) for path, content in case.stored.items() if not path.startswith("_")}
     for entry in followed:
-        if missing := snapshot.items() - entry.data.items():
+        if missing := snapshot.items() - case.workload.without_save_folder(entry.data).items():
             yield f"its follower did not get {min(missing)[0]}"
 
 

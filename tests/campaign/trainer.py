@@ -71,7 +71,7 @@ class Trainer:
         task = f"{env['SUBMARINE_ROLE']}-{env['SUBMARINE_INDEX']}"
         self.name = self.file or (f"trial-{self.trial}" if self.trial else task)
         self.orders = json.loads(env["ORDERS"])
-        self.evidence, self.outputs = env["EVIDENCE"], env["SUBMARINE_OUTPUT_DIR"]
+        self.evidence, self.outputs = env["EVIDENCE"], self.orders["save_folder"] or env["SUBMARINE_OUTPUT_DIR"]
         self.attempt, self.start = int(env["SUBMARINE_ATTEMPT"]), os.urandom(4).hex()
         self.is_alone = self.name != task
         self.rank = 0 if self.is_alone else int(env["SUBMARINE_RANK"])
@@ -103,6 +103,8 @@ class Trainer:
         data = {path: digest(content) for path, content in tree(DATA_FOLDER).items()}
         facts = {"flaws": flaws, "package": os.environ.get("PACKAGE", ""), "folder": os.getcwd()}
         self.tell("began", data=data, **facts)
+        if self.orders["writes_settings"] and not self.rank:
+            self.write("settings", "settings", 100)
         if not is_whole(read("payload")):
             self.tell("got-torn-input")
         # A trial's retry may overlap a start that was cut off, but a task's may not.
@@ -152,7 +154,7 @@ class Trainer:
 
     def write_log(self):
         if self.orders["log"]:
-            path = f"{self.outputs}/{self.orders['log'].format(self.name)}"
+            path = f"{self.orders['logdir'] or self.outputs}/{self.orders['log'].format(self.name)}"
             os.makedirs(os.path.dirname(path), exist_ok=True)
             self.log = self.log or open(path, "ab", buffering=0)  # noqa: SIM115
             self.log.write(os.urandom(40) if self.orders["log_is_binary"] else b"step %d\n" % self.step)

@@ -93,7 +93,10 @@ class Workload:
         self.awaited = [CHIEF, "worker-0", "worker-1"][: dice.randint(fewest_tasks, 3)]
         has_server = len(self.awaited) == 2 and self.kind == GANG and not self.data and dice.random() < 0.3
         self.tasks = self.awaited + [SERVER] * has_server
-        self.orders["servers"] = int(has_server)
+        self.orders |= {"servers": int(has_server), "writes_settings": dice.random() < 0.4}
+        self.orders["logdir"] = "events" * (dice.random() < 0.2)
+        # The release that the campaign must fail on has no such field.
+        self.orders["save_folder"] = "runs" * (dice.random() < 0.3 and hasattr(Job, "save"))
 
     def _shape_pool(self, dice: random.Random) -> None:
         self.tasks = [f"worker-{index}" for index in range(dice.randint(1, 3))]
@@ -118,6 +121,8 @@ class Workload:
         fields |= {"map": submarine_py.FileMap(self.data_source)} if self.kind == MAP else {}
         fields |= {"packages": [self._write_wheel()], "key": self.package} if self.package else {}
         fields |= {"data": [Data(self.data_source, trainer.DATA_FOLDER, self.is_sharded)]} if self.has_data else {}
+        fields |= {"save": [self.orders["save_folder"]]} if self.orders["save_folder"] else {}
+        fields |= {"logdir": self.orders["logdir"]} if self.orders["logdir"] else {}
         least = 1 if self.kind == ELASTIC else None
         return self._job(self.name, self._roles(), retries=self.retries, min_workers=least, **fields)
 
@@ -161,6 +166,11 @@ class Workload:
                     wheel.writestr(name, text)
         return f"own @ {path.as_uri()}"
 
+    def without_save_folder(self, files: dict) -> dict:
+        """The checks name a file in the same way, whichever output folder it was written to."""
+        folder = self.orders["save_folder"]
+        return {path.removeprefix(f"{folder}/"): content for path, content in files.items()}
+
     def release(self) -> None:
         (self.evidence / "hold").unlink(missing_ok=True)
 
@@ -185,6 +195,9 @@ def _orders(dice: random.Random) -> dict:
         "loaders": dice.choice([0, 2]),
         "at_sigterm": dice.choice(["dies", "exits", "saves", "saves"]),
         "servers": 0,
+        "writes_settings": False,
+        "save_folder": "",
+        "logdir": "",
         "held": None,
         "failing": None,
     }
