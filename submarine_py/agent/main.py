@@ -83,8 +83,9 @@ class Agent:
         self._tls = channel.tls_context(formats.KEY_LINK, server=False)
         self.serve_as_coordinator: Optional[Callable[[Link, Json], Awaitable[None]]] = None
         self._client: Optional[CoordinatorClient] = None
+        self._has_lost_node = False
         self._guard, self._loop = os.getppid(), asyncio.get_event_loop()
-        task.outputs.is_container_gone = self._is_container_gone
+        task.outputs.is_container_gone = self._check_container
 
     async def run(self, coordinate: "Coordinate") -> bool:
         self._heartbeat = asyncio.ensure_future(watchdog.send_heartbeats(self._guard))
@@ -114,8 +115,11 @@ class Agent:
         process_tree.signal_descendants(signal.SIGKILL)
         loop.call_later(_ORPHAN_SECONDS, _kill_all_and_exit)
 
-    def _is_container_gone(self) -> bool:
-        """A node deletes a container's files only after its guard has died, or after it has moved their folder."""
+    def _check_container(self) -> bool:
+        """Returns whether the container is gone, and stops the task if its node is lost.
+
+        A node deletes a container's files only after its guard has died, or after it has moved their folder.
+        """
         if os.getppid() != self._guard:
             return True
         is_node_lost = bool(self.plan.node_expiry) and node_watch.is_removed(self._container_dir)
@@ -124,6 +128,9 @@ class Agent:
         return is_node_lost
 
     def _lose_node(self) -> None:
+        if self._has_lost_node:
+            return
+        self._has_lost_node = True
         if not self._master:
             node_watch.kill_forgotten_master()
         if not self._client:

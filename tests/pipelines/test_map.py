@@ -131,9 +131,7 @@ def test_get_counts_the_files_and_a_stop_keeps_those_that_are_done(local):
     for name in "abc":
         local.write(f"in/{name}", name)
     local.run("map", "--name", "m", *small(local), "in", f"{UPPER}; test {NAME} = a || sleep 600").ok()
-    until(
-        lambda: "Of 3 files, 1 are done, 0 have failed and 1 are under way." in local.run("get", "m").out, "the count"
-    )
+    until(lambda: "Files: 1 of 3 done, 0 failed, 1 under way." in local.run("get", "m").out, "the count")
     local.run("stop", "m").ok()
     assert results(local) == {"a.out": "A"}
 

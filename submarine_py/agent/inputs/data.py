@@ -58,6 +58,7 @@ class TaskData:
             return Reason.LAUNCH_FAILED, f"{self._task} could not fetch its data: {_explain(error)}."
         finally:
             cancelled.set()
+            work.cancel()
         return None
 
     def _share(self, index: int, cluster: Optional[ClusterMap]) -> Optional[Share]:

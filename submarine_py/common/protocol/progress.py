@@ -48,12 +48,12 @@ def _moment(when: float) -> str:
 
 def _describe_trials(state: RunState) -> str:
     if state.files:
-        return "Of {:,} files, {:,} are done, {:,} have failed and {:,} are under way.".format(*state.files)
+        return "Files: {1:,} of {0:,} done, {2:,} failed, {3:,} under way.".format(*state.files)
     if not state.trials:
         return ""
     counts = state.trials.total, state.trials.succeeded, state.trials.failed, state.trials.running
     stopped = f" Stopped early: {state.trials.stopped}." if state.trials.stopped else ""
-    return "Of {} trials, {} have succeeded, {} have failed and {} are running.".format(*counts) + stopped
+    return "Trials: {1} of {0} succeeded, {2} failed, {3} running.".format(*counts) + stopped
 
 
 def _describe_unpacking(state: RunState) -> str:
