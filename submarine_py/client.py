@@ -13,11 +13,11 @@ from . import runtimes
 from .errors import InvalidInput, JobNotFound
 from .job import Environment, Finding, Job, JobStatus, LogChunk, Node, Pruned, Resources, Stacks, TaskUsage, Trial
 from .job.fields import TrialName, Word
-from .operations.error_translation import public_api
+from .operations.error_translation import Outage, public_api
 from .operations.lookup import find, find_ours
 from .operations.status.reading import detailed_status
 from .operations.submit_notes import status_of_submit
-from .settings import DEFAULT_RESOURCES, MAX_IDLE, Settings, SettingValue
+from .settings import DEFAULT_RESOURCES, MAX_IDLE, OUTAGE_LIMIT, Settings, SettingValue
 
 if TYPE_CHECKING:
     from .cron.api import Cron
@@ -181,14 +181,21 @@ class Client:
         if previous and attempt is not None:
             raise InvalidInput("previous and attempt contradict each other. Keep one.")
         streams = [stream] if stream else ["stdout", "stderr"]
-        if trial is not None:
-            if instance or all_instances or diagnose:
-                raise InvalidInput("A trial's log is its own, so it goes with no instance and no diagnosis. Keep one.")
-            return TrialLogs(find_ours(self._runtime, job), trial, streams, attempt, previous).read(follow, tail)
-        run = find(self._runtime, job)
-        if run.record.trials and not diagnose:
-            logging.getLogger(__name__).info("Each trial has a log of its own. Choose one with --trial N.")
-        return Logs(run, instance, all_instances, streams, diagnose, attempt, previous).read(follow, tail)
+        if trial is not None and (instance or all_instances or diagnose):
+            raise InvalidInput("A trial's log is its own, so it goes with no instance and no diagnosis. Keep one.")
+
+        def find_logs() -> Logs:
+            if trial is not None:
+                return TrialLogs(find_ours(self._runtime, job), trial, streams, attempt, previous)
+            run = find(self._runtime, job)
+            if run.record.trials and not diagnose:
+                logging.getLogger(__name__).info("Each trial has a log of its own. Choose one with --trial N.")
+            return Logs(run, instance, all_instances, streams, diagnose, attempt, previous)
+
+        # As in `wait`, only a status shows that the cluster's address is right.
+        if follow and isinstance(job, JobStatus):
+            return Outage(self._runtime.settings.get(OUTAGE_LIMIT)).wait_out(find_logs).read(follow, tail)
+        return find_logs().read(follow, tail)
 
     def trials(self, job: str | JobStatus) -> builtins.list[Trial]:
         """A sweep's trials in their order, live or afterwards."""

@@ -5,7 +5,7 @@ import inspect
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -63,6 +63,13 @@ class Outage:
         except SubmarineError as error:
             if not is_outage(error) or self.is_too_long(error):
                 raise
+
+    def wait_out(self, step: Callable[[], T]) -> T:
+        """Repeats a step until no outage is in its way."""
+        while True:
+            with self.tolerated():
+                return step()
+            time.sleep(1)
 
 
 def public_api(kind: type[T]) -> type[T]:

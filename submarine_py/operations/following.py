@@ -28,6 +28,8 @@ _FIRST_PAUSE_SECONDS, _GATHERING_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1.
 _REQUESTS_OF_A_READ = 4
 _REPORT_SECONDS = 5
 _RECONNECT_SECONDS = 60
+# A forgotten job whose coordinator does not answer has this long to store its end.
+_FORGOTTEN_SECONDS = 30
 
 
 class _Feed:
@@ -80,9 +82,10 @@ class Follower:
         self._changed = threading.Event()
         self._pause = _FIRST_PAUSE_SECONDS
         self._next_read = self._next_report = 0.0
+        self._silent_since: float | None = None
 
     @property
-    def is_fed(self) -> bool:
+    def _is_fed(self) -> bool:
         """Whether the coordinator is there, and sends its states."""
         return bool(self._feed and self._feed.is_live)
 
@@ -96,14 +99,26 @@ class Follower:
         is_on_hdfs = run.runtime.store.description and not run.record.is_foreign
         if seen and is_on_hdfs and final_outcome(seen):
             return seen
-        was_live = seen and is_on_hdfs and seen.application == Application.LIVE
-        self._seen = (self._observe_live(seen) if seen and was_live else None) or observe(run)
+        if seen and is_on_hdfs and seen.application == Application.LIVE:
+            latest = self._observe_live(seen) or observe(run)
+            self._seen = seen if self._may_still_store_its_end(latest) else latest
+        else:
+            self._seen = observe(run)
         return self._seen
+
+    def _may_still_store_its_end(self, seen: Observation) -> bool:
+        """A ResourceManager that restarts without recovery forgets the job, which then stops and saves by itself."""
+        is_forgotten = seen.application == Application.FORGOTTEN and not (seen.state and seen.state.ended)
+        if not is_forgotten or self._is_fed:
+            self._silent_since = None
+            return is_forgotten
+        self._silent_since = self._silent_since or time.monotonic()
+        return time.monotonic() - self._silent_since <= _FORGOTTEN_SECONDS
 
     def _observe_live(self, last: Observation) -> Observation | None:
         """Returns None if the application has ended, since that takes all the evidence."""
         run, feed, now = self._run, self._feed, time.monotonic()
-        is_fed = self.is_fed
+        is_fed = self._is_fed
         state, report = feed.states.pop() if feed and feed.states else last.state, last.report
         if not is_fed or now >= self._next_report:
             report, self._next_report = run.report(), now + _REPORT_SECONDS

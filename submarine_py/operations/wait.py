@@ -14,7 +14,6 @@ from .lookup import find_ours
 from .renew import Renewer
 from .run import Run
 from .status.reading import Observation
-from .status.rules import Application
 
 # Hadoop's service master needs about 6 s to end an application whose coordinator has left.
 _LINGER_SECONDS = 30
@@ -67,28 +66,17 @@ class Watch:
         self._run = run
         self._renewer = Renewer(run)
         self._first_seen: dict[str, float] = {}
-        self._live_status: JobStatus | None = None
         self.follower = Follower(run)
 
     def poll(self) -> tuple[JobStatus, bool]:
         run = self._run
         seen = self.follower.observe()
-        if seen.application == Application.LIVE:
-            self._live_status = seen.status
-        if self._live_status and self._may_still_store_its_end(seen):
-            return self._live_status, False
         only_master_is_left = seen.state and seen.state.all_left and not run.runtime.ends_promptly
         if seen.status.state.ended and (only_master_is_left or not run.is_live()):
             return seen.status, True
         self._end_if_stuck(seen)
         self._renewer.renew_if_due(seen.status)
         return seen.status, False
-
-    def _may_still_store_its_end(self, seen: Observation) -> bool:
-        """A ResourceManager that restarts without recovery forgets the job, which then stops and saves by itself."""
-        is_forgotten = seen.application == Application.FORGOTTEN and not (seen.state and seen.state.ended)
-        has_gone = self._has_lasted("forgotten", is_forgotten and not self.follower.is_fed, _LINGER_SECONDS)
-        return is_forgotten and not has_gone
 
     def _end_if_stuck(self, seen: Observation) -> None:
         run = self._run

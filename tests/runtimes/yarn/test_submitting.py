@@ -170,11 +170,11 @@ def test_a_host_name_that_docker_would_refuse_is_refused_on_either_route(new_use
         new_user(route=route).job("n" * 50, "true", "--docker_image", "tf:1").refused(2, "Shorten the job's name")
 
 
-def test_a_wait_for_a_status_outlasts_an_outage_that_began_before_it(cluster, new_user, client_of, caplog):
+def test_following_a_status_outlasts_an_outage_that_began_before_it(cluster, new_user, client_of, caplog):
     alice, name_node = new_user(), hadoop.address(cluster.namenode_url)
     with Relay(name_node) as relay, ThreadPoolExecutor() as pool:
         alice.env |= hadoop.configuration_with(cluster, alice.folder / "conf", {name_node: relay.address})
-        client, role = client_of(alice), Role(name="worker", command="true", resources=Resources(memory_mb=256))
+        client, role = client_of(alice), Role(name="worker", command="echo hi", resources=Resources(memory_mb=256))
         submitted = client.submit(Job(name=unique("early"), roles=[role]))
         # The tasks use the relay too, so it stays up until they are done.
         client.wait(submitted, timeout=120)
@@ -183,11 +183,15 @@ def test_a_wait_for_a_status_outlasts_an_outage_that_began_before_it(cluster, ne
             client.wait(submitted.name, timeout=60)
         with pytest.raises(WaitTimeout):
             client.wait(submitted, timeout=0)
+        with pytest.raises(ClusterUnavailable):
+            client.logs(submitted.name, follow=True)
         caplog.clear()
         waiting = pool.submit(client.wait, submitted, timeout=120)
-        until(lambda: waiting.done() or "Still waiting" in caplog.text, "the first poll to fail")
+        following = pool.submit(client_of(alice).logs, submitted, follow=True)
+        until(lambda: waiting.done() or following.done() or caplog.text.count("Still waiting") == 2, "both to fail")
         relay.down = False
         assert waiting.result().state == State.SUCCEEDED
+        assert b"".join(chunk.data for chunk in following.result()) == b"hi\n"
 
 
 @pytest.mark.variation
