@@ -249,8 +249,8 @@ def leave_a_daemon():
         os.waitpid(child, 0)
         return
     os.setsid()
+    os.closerange(0, 3)
     if not os.fork():
-        os.closerange(0, 3)
         os.execvp("sleep", ["sleep", str(LONGEST_LIFE_SECONDS)])
     os._exit(0)
 

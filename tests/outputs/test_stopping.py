@@ -75,7 +75,7 @@ def test_a_save_that_sigterm_cuts_off_is_set_aside_and_named(local):
     assert f"Set aside in {folder}, as their save may not have finished: third, second" in said
 
 
-KILLED_IN_A_SAVE = """
+WITH_A_LOADER = """
 import os, time
 path = os.environ["SUBMARINE_OUTPUT_DIR"] + "/model"
 if not os.fork():
@@ -83,6 +83,9 @@ if not os.fork():
         time.sleep(0.1)
     time.sleep(5)
     os._exit(0)
+"""
+PIPED = "set -o pipefail; AGENT=$PPID python3 train.py | cat"
+KILLED_IN_A_SAVE = """
 with open(path, "w") as file:
     file.write("whole")
 time.sleep(6)
@@ -94,8 +97,23 @@ with open(path, "w") as file:
 
 
 def test_a_save_that_a_kill_cut_off_is_no_snapshot_while_a_data_loader_keeps_the_pipe_open(local):
-    local.write("train.py", KILLED_IN_A_SAVE)
-    command = "set -o pipefail; AGENT=$PPID python3 train.py | cat"
-    assert local.job("j", command, "--localization", "train.py").code == 1
+    local.write("train.py", WITH_A_LOADER + KILLED_IN_A_SAVE)
+    assert local.job("j", PIPED, "--localization", "train.py").code == 1
     local.run("download", "j", "got").ok()
     assert [path.read_text() for path in sorted(local.folder.glob("got/**/model"))] == ["torn!", "whole"]
+
+
+KILLED_BEFORE_ITS_PART = """
+time.sleep(1)
+if os.environ["SUBMARINE_RANK"] == "1":
+    os.kill(os.getpid(), 9)
+open(path, "w").close()
+time.sleep(600)
+"""
+
+
+def test_a_save_is_no_snapshot_if_a_rank_was_killed_before_its_part_and_its_pipe_stayed_open(local):
+    local.write("train.py", WITH_A_LOADER + KILLED_BEFORE_ITS_PART)
+    assert local.job("j", PIPED, "--localization", "train.py", workers=2).code == 1
+    local.run("download", "j", "got").ok()
+    assert [path.relative_to(local.folder).parts[1] for path in local.folder.glob("got/**/model")] == ["_unfinished"]

@@ -74,7 +74,8 @@ class MemoryDisk:
             scan.folders.update(parents(path))
         return scan
 
-    orphans = frozenset()
+    def orphans(self):
+        return set()
 
     def is_unchanged(self, source, file):
         return True

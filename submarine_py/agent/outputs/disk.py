@@ -47,8 +47,6 @@ class Disk:
         self.roots = roots
         self._is_container_gone = is_container_gone
         self._numbers = itertools.count()
-        # As `writers` last found them: the processes whose parent has died, and which keep its pipe open.
-        self.orphans: Set[int] = set()
 
     def scan(self, restored: Mapping[str, Restored]) -> Scan:
         scan = Scan()
@@ -78,9 +76,7 @@ class Disk:
     def writers(self) -> Dict[str, bool]:
         """The files that the task's processes have open to write to, each with whether it is only appended to."""
         found: Dict[str, bool] = {}
-        processes = process_tree.descendants()
-        self.orphans = {each.pid for each in processes if each.parent == os.getpid() and _holds_a_pipe(each.pid)}
-        for process in processes:
+        for process in process_tree.descendants():
             with contextlib.suppress(OSError):
                 for descriptor in list(os.scandir(f"/proc/{process.pid}/fd")):
                     with contextlib.suppress(OSError):
@@ -88,6 +84,11 @@ class Disk:
                         if path.startswith("/") and descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
                             found[path] = found.get(path, True) and _appends(process.pid, descriptor.name)
         return found
+
+    def orphans(self) -> Set[int]:
+        """The task's processes whose parent has died, and which keep its pipe open."""
+        children = (each.pid for each in process_tree.descendants() if each.parent == os.getpid())
+        return set(filter(_holds_a_pipe, children))
 
     def is_unchanged(self, source: str, file: LocalFile) -> bool:
         with contextlib.suppress(OSError):

@@ -83,12 +83,17 @@ class Watcher:
         self._is_view_stale = False
         self._held: Set[str] = set()
         self._open_at_end: Set[str] = set()
+        self._orphans: Set[int] = set()
 
     def look(self, look: Look, now: float, in_use: Iterable[View] = ()) -> Looked:
         """Scans the folders, and holds a view if they are still. The views `in_use` are being uploaded."""
         self._number = look.number
         self.views = {look.confirmed: self.views[look.confirmed]}
         self.observe(now)
+        # A program that has died may owe a save its part, even if it had not begun to write.
+        known, self._orphans = self._orphans, self._disk.orphans()
+        if self._orphans - known:
+            self._settled_at = now + _ORPHAN_SECONDS
         still, rewritten = self.still_seconds(now, often_rewritten=False), self.still_seconds(now)
         if look.quiet is None or (still > look.quiet and not (self._is_view_stale and self.has_deleted_all())):
             try:
@@ -192,7 +197,6 @@ class Watcher:
         self._is_view_stale |= not is_same or (scan.folders, scan.unreadable) != (before.folders, before.unreadable)
         open_paths = {path for path in self._recent if self._behaviours[path].opened_at is not None}
         self._open_at_end |= set(filter(self._is_data, open_paths)) if is_last else set()
-        orphans = self._disk.orphans
         writers = self._disk.writers() if (changed or open_paths) and not is_last else {}
         for path in (changed | open_paths) & scan.files.keys():
             appends = writers.get(scan.sources[path])
@@ -204,8 +208,6 @@ class Watcher:
         saved_at = max((each.finished_at for each in saved if not each.is_appended and not each.rewrites), default=0)
         for path in list(self._recent):
             self._classify(path, saved_at, now)
-        if self._disk.orphans - orphans and self.still_seconds(now) < self.quiet:
-            self._settled_at = now + _ORPHAN_SECONDS
         self._looked_at = now
 
     def _note_removed_folders(self, deleted: Dict[str, LocalFile]) -> None:
