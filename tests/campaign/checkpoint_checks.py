@@ -70,10 +70,10 @@ def _lost(case: Case, saved: list[Entry], begun: list[Entry], folder: str, next_
         return
     ended_at = min([case.struck_at, *(each.time for each in case.workload.diary("failed"))])
     # A save that came around a task's failure may be torn, and is set aside together with all after it.
-    has_failure = bool(case.killed_starts or case.workload.diary("failed")) and orders["has_folders"]
-    is_doubtful = has_failure and any(
-        not each.is_at_stop and ended_at - each.time <= _SETTLED_SECONDS for each in saved
-    )
+    has_failure = bool(case.killed_starts or case.workload.diary("failed"))
+    writes = [each for each in saved if not each.is_at_stop and orders["has_folders"]]
+    writes += _first_writes(case, last.attempt)
+    is_doubtful = has_failure and any(ended_at - each.time <= _SETTLED_SECONDS for each in writes)
     if (last.is_at_stop and not is_doubtful) or (not is_followed and ended_at - last.time > _SETTLED_SECONDS):
         when = "in answer to the stop" if last.is_at_stop else "long before the fault"
         yield f"step {last.step} was saved {when}, but the snapshot {folder} then had step {step}"
@@ -81,6 +81,13 @@ def _lost(case: Case, saved: list[Entry], begun: list[Entry], folder: str, next_
     kept = {stamp[3] for stamp in stamps if stamp[:2] == (last.step, last.attempt)}
     if missing := trainer.names_in_save(last.size, orders["files"]) - kept:
         yield f"step {last.step} of attempt {last.attempt} was saved, but its {min(missing)} is nowhere in the store"
+
+
+def _first_writes(case: Case, attempt: int) -> list[Entry]:
+    """A settings file looks like a part of a save. So does a closed log, until two looks have seen it grow."""
+    orders = case.workload.orders
+    writes_at_once = orders["writes_settings"] or (orders["log"] and not orders["log_stays_open"])
+    return [each for each in _ranks_beginnings(case) if each.attempt == attempt and writes_at_once]
 
 
 def no_temporary_file_is_left(case: Case) -> Iterator[str]:

@@ -119,6 +119,10 @@ def test_each_check_of_checkpoints_can_fail(local, site):
     for task in case.workload.awaited:
         rewrite_diary(case, "saved", task, is_at_stop=True)
     assert complains(nothing_lost, case, "in answer to the stop")
+    case.killed_starts, case.workload.orders["writes_settings"] = {"a start"}, True
+    for seconds, is_due in {1: False, 60: True}.items():
+        case.struck_at = case.workload.diary("began")[-1].time + seconds
+        assert complains(nothing_lost, case, "in answer to the stop") == is_due
     for step, words in {3: "step 3 was in the store, and then step 2", None: "no snapshot was stored"}.items():
         case.step_stored_before = step
         assert complains(checkpoint_checks.what_was_stored_stays, case, words)
