@@ -114,11 +114,12 @@ def test_what_a_task_finds_once_its_container_has_gone_is_no_snapshot(local):
 
 
 def test_a_save_and_its_rotation_count_if_the_container_of_a_task_that_never_saves_goes(local):
-    chief = "trap 'sleep 0.1; echo 2 > new; rm old; exit 0' TERM; echo 1 > old; sleep 600"
-    worker = "until [ -e $SPOT/out/old ]; do sleep 0.1; done; kill -9 $(ps -o ppid= -p $PPID); sleep 600"
+    chief = "trap 'sleep 0.1; echo 2 > step-2; rm step-1; exit 0' TERM; echo 1 > step-1; sleep 600"
+    stored = "until [ -e $SPOT/out/step-1 ]; do sleep 0.1; done; sleep 2"
+    worker = f"{stored}; kill -9 $(ps -o ppid= -p $PPID); sleep 600"
     command = f"cd {OUT}; if [ $SUBMARINE_RANK = 0 ]; then {chief}; else {worker}; fi"
     assert run(local, command, "--workers", 2, "--checkpoint-path", "out").code == 1
-    assert files_in(local.folder / "out") == {"new": "2"}
+    assert files_in(local.folder / "out") == {"step-2": "2"}
 
 
 @pytest.mark.parametrize("verb", ["sweep --param file=1", "map inputs"], ids=["sweep", "map"])
