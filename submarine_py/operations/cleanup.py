@@ -73,8 +73,7 @@ def delete_run(run: Run) -> None:
 def _remove(run: Run, keeps_outputs: bool = True) -> None:
     if keeps_outputs:
         # A task that YARN lost or forgot may have uploaded after everyone else had cleared up.
-        with contextlib.suppress(OSError):
-            clear_checkpoint_path(run)
+        clear_checkpoint_path(run)
         purge.prepare_manifests_for_removal(run)
     Records(run.runtime.store).remove(run.record)
 

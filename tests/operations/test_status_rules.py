@@ -1,16 +1,20 @@
 """Which evidence decides a run's outcome, once its application has ended."""
 
 import copy
+import os
+import shutil
 
 import pytest
 
 from submarine_py import Reason, State
+from submarine_py.common.protocol import StorePath
 from submarine_py.common.protocol.formats import Outcome, RunState
 from submarine_py.operations.run import ENDED_BY_CLIENT, Run
 from submarine_py.operations.status import reading, rules
 from submarine_py.runtimes.base import Phase, Report
 from submarine_py.settings import Settings
 from submarine_py.store import Record, Records, RoleRecord
+from tests.support.parts import REPOSITORY
 from tests.support.simulation import MemoryCluster
 
 RECORD = Record("j", 1, "run", "alice", "tensorflow", [], application_id="id")
@@ -76,3 +80,21 @@ def test_reading_writes_nothing_and_settling_keeps_what_the_runtime_forgets():
     reading.settle(run, seen)
     cluster.forget_finished()
     assert (reading.read(run).status.reason, cluster.files.find(run.path("logins"))) == ("killed", None)
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_a_status_finishes_the_commit_in_which_the_master_ended(tmp_path, is_forgotten):
+    folder = shutil.copytree(REPOSITORY / "tests/stored/snapshots/checkpoint_path", tmp_path / "outputs")
+    for path in folder.rglob("*"):
+        os.utime(path, (1_800_000_000,) * 2)
+    cluster, run_id = MemoryCluster(Settings()), "20270101-000000-abcdef"
+    roles = [RoleRecord("worker", 1, "awaited", 1, 1, {})]
+    record = RECORD._replace(run_id=run_id, roles=roles, outputs=StorePath({}, str(folder)))
+    Records(cluster.store).claim(record, None)
+    cluster.phases[run_id] = Phase.KILLED
+    if is_forgotten:
+        cluster.forget_finished()
+    assert reading.observe(Run(cluster, record)).status.reason == ("forgotten" if is_forgotten else "killed")
+    found = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    assert found == {"latest": "step-2!\n", "step-2/rank-0": "2\n", "step-2/rank-1": "2\n"}
+    assert (folder / f"._submarine-{run_id}/uploads").exists() == is_forgotten

@@ -57,13 +57,16 @@ def settle(run: Run, seen: Observation) -> Observation:
     outcome = rules.decide(seen)
     if not outcome or rules.final_outcome(seen) or run.record.is_foreign:
         return seen
-    # A forgotten run is left alone, since it may be live on another cluster that shares this HDFS.
     # A status must still be readable where nothing can be written, as in safe mode.
     with contextlib.suppress(OSError):
         if seen.application == Application.ENDED:
             run.runtime.store.files.delete(run.path(formats.LOGINS_FOLDER))
-            run.save(_CONCLUDED_FILE, outcome)
+            # Readers take the outputs of a run that has a stored outcome for final.
             clear_checkpoint_path(run)
+            run.save(_CONCLUDED_FILE, outcome)
+        elif seen.application == Application.FORGOTTEN:
+            # It may be live on another cluster that shares this HDFS, so all that it still needs is left alone.
+            clear_checkpoint_path(run, keeps_uploads=True)
         elif seen.application == Application.UNLAUNCHED and seen.submit_was_abandoned and not seen.noted:
             # Its request may still arrive, so the run has ended only if no agent can start it any more.
             abandoned, seen = seen, with_status(run, replace(seen, submit_was_abandoned=False))
@@ -74,14 +77,15 @@ def settle(run: Run, seen: Observation) -> Observation:
     return seen
 
 
-def clear_checkpoint_path(run: Run) -> None:
+def clear_checkpoint_path(run: Run, keeps_uploads: bool = False) -> None:
     """Finishes the last commit of a run that is over, and removes its uploads."""
-    from ...common.checkpoints.commits import clear_up
+    from ...common.checkpoints.commits import clear_up, finish_commits
 
+    clear = finish_commits if keeps_uploads else clear_up
     if place := run.record.outputs:
-        with contextlib.suppress(FormatError, SubmarineError):
+        with contextlib.suppress(OSError, FormatError, SubmarineError):
             for path in checkpoint_paths.paths_of_run(run.runtime.store, run.record, place):
-                clear_up(run.runtime.locations.reopen(place).files, path, run.record.run_id)
+                clear(run.runtime.locations.reopen(place).files, path, run.record.run_id)
 
 
 def detailed_status(run: Run, *, is_latest: bool) -> JobStatus:
