@@ -18,7 +18,7 @@ from submarine_py import Client, JobNotFound, JobStatus, Reason, SubmarineError,
 
 from . import trainer
 from .processes import Process
-from .sites import Site
+from .sites import MASTER_EXPIRY_SECONDS, Site
 from .tally import describe
 from .workload import ELASTIC, GANG, Shape, Workload
 
@@ -216,7 +216,7 @@ class Case:
         # Twice, since a process that is just calling exec shows no marks.
         for name in [self.name, self.follower and self.follower.name] * 2:
             time.sleep(0.25)
-            if name and not within(self.site.patience_seconds, lambda name=name: not self.holdings(name), pause=0.5):
+            if name and not self._lets_go(name):
                 self.left = self.holdings(name)
                 break
         if self._waiter:
@@ -229,6 +229,13 @@ class Case:
             self.trials = self.client.trials(self.name)
         self.follower = self.follower and self.client.status(self.follower)
         self.stored = self.workload.without_save_folder(self.site.tree(self.checkpoints))
+
+    def _lets_go(self, name: str) -> bool:
+        if within(self.site.patience_seconds, lambda: not self.holdings(name), pause=0.5):
+            return True
+        # A recovered ResourceManager may await a master that it never launched, until that master expires.
+        was_never_launched = not self.site.processes(name) and self.site.awaits_master(name)
+        return was_never_launched and within(MASTER_EXPIRY_SECONDS, lambda: not self.holdings(name), pause=0.5)
 
     @property
     def checkpoints(self) -> str:

@@ -17,6 +17,8 @@ from . import trainer
 from .processes import Process, ProcessTable
 
 NODE_EXPIRY_SECONDS = 24
+# This is longer than a job has to let go, so that YARN does not do our masters' work for them.
+MASTER_EXPIRY_SECONDS = 240
 BORROWING_QUEUE = "research"
 _PREEMPTION = "yarn.resourcemanager.monitor.capacity.preemption"
 _ENDED = ("FINISHED", "FAILED", "KILLED")
@@ -59,6 +61,9 @@ class LocalSite:
 
     def holdings(self, name: str) -> list[str]:
         return []
+
+    def awaits_master(self, name: str) -> bool:
+        return False
 
     def claims_success(self, name: str) -> bool:
         # A run's id begins with its time.
@@ -119,6 +124,7 @@ class YarnSite:
             "yarn.nodemanager.recovery.supervised": "true",
             "yarn.nodemanager.recovery.dir": f"{folder}/nm-state/${{yarn.nodemanager.hostname}}",
             "yarn.nm.liveness-monitor.expiry-interval-ms": str(NODE_EXPIRY_SECONDS * 1000),
+            "yarn.am.liveness-monitor.expiry-interval-ms": str(MASTER_EXPIRY_SECONDS * 1000),
             # The tests' quicker pace takes CPU that the jobs need.
             "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "500",
             "yarn.nodemanager.container-monitor.interval-ms": "3000",
@@ -165,6 +171,10 @@ class YarnSite:
             answer = self._ask(f"http://{node['nodeHTTPAddress']}/ws/v1/node/containers").json()
             containers += [c["id"] for c in (answer["containers"] or {}).get("container", []) if c["state"] != "DONE"]
         return [container for container in containers if any(number in container for number in numbers)]
+
+    def awaits_master(self, name: str) -> bool:
+        """Whether YARN believes that it has launched the job's master, and has not heard from it."""
+        return any(each["state"] == "ACCEPTED" and each.get("amContainerLogs") for each in self._applications(name))
 
     def claims_success(self, name: str) -> bool:
         return any(application["finalStatus"] == "SUCCEEDED" for application in self._applications(name))
