@@ -64,7 +64,9 @@ def test_the_odd_task_is_first_even_while_c_code_holds_the_gil(anywhere):
     odd, *others = groups_of(anywhere, job.name)
     assert (odd["differs"], odd["processes"][0].split()[0]) == (True, "worker-2")
     assert odd["place"] == "program.py:24 in holding_the_gil"
-    assert any(frame.endswith(" in wait_for_go") for frame in odd["otherThreads"][0])
+    # A thread that awaits the GIL wakes every 5 ms, and a request that finds it awake leaves it out.
+    (thread,) = until(lambda: groups_of(anywhere, job.name)[0]["otherThreads"], "the other thread's stack")
+    assert any(frame.endswith(" in wait_for_go") for frame in thread)
     assert sum(len(group["processes"]) for group in others) == 3
     text = anywhere.run("stacks", job.name).ok().out
     assert text.startswith("DIFFERS: worker-2 (pid ") and "    program.py:32 in <module>\n" in text
