@@ -136,7 +136,7 @@ def token_counts(cluster):
     return number, live["beans"][0]["CurrentTokensCount"]
 
 
-def test_a_client_that_polls_takes_one_token_and_gives_it_back(secure, tmp_path):
+def test_a_client_that_waits_takes_one_token_and_gives_it_back(secure, tmp_path):
     alice = User(tmp_path, secure.environment())
     job = Started(alice, "long", FOREVER, *DIRECT, wait=False)
     job.result().ok()
@@ -145,8 +145,9 @@ def test_a_client_that_polls_takes_one_token_and_gives_it_back(secure, tmp_path)
     said = alice.run("wait", job.name, "--timeout", "5s", "--verbose").err
     made_since, live_since = token_counts(secure)
     assert (made_since - made, live_since - live <= 1) == (2, True)
-    assert said.count("/state.json") > 10
-    assert len([line for line in said.splitlines() if "/state.json" in line and secure.namenode_url not in line]) <= 2
+    # An open is the one request that goes on to a DataNode.
+    opened = [line for line in said.splitlines() if "/webhdfs/" in line and secure.namenode_url not in line]
+    assert len(opened) > 1 and sum("/state.json" in line for line in opened) <= 2
 
     with mock.patch.dict("os.environ", alice.env):
         client = Client()
